@@ -1,0 +1,1 @@
+"""The GitHub Action: an event in, an exit code out."""

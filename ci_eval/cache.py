@@ -1,0 +1,127 @@
+"""Everything paid for, kept under the hash of all that determines it.
+
+An entry is one file, written whole and then renamed, with a checksum in front. So runs can share a folder, a kill
+loses nothing that was finished, and a damaged entry is only a miss.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import tempfile
+import threading
+import time
+import weakref
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ci_eval.errors import ConfigError
+
+FORMAT_VERSION = 1
+DEFAULT_FOLDER = ".ci-eval-cache"
+_MARKER = "ci-eval-cache-format"
+
+
+def digest(*parts: Any) -> str:
+    """A stable hash of JSON values and bytes."""
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=_hash_bytes)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _hash_bytes(value: bytes) -> dict[str, str]:
+    return {"sha256": hashlib.sha256(value).hexdigest()}
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Readers see the old contents or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".partial-")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+        os.chmod(name, 0o644)
+        os.replace(name, path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+class Cache:
+    """JSON values by kind (a short name such as "reply") and key (a `digest`). None cannot be stored."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._store = root / f"v{FORMAT_VERSION}"
+        self._computing: weakref.WeakValueDictionary[tuple[str, str], threading.RLock] = weakref.WeakValueDictionary()
+        self._guard = threading.Lock()
+        self._claim()
+
+    def get(self, kind: str, key: str) -> Any:
+        path = self._path(kind, key)
+        try:
+            checksum, _, body = path.read_bytes().partition(b"\n")
+            if checksum != digest(kind, key, body).encode():
+                return None
+            with suppress(OSError):
+                os.utime(path)  # pruning goes by last use
+            return json.loads(zlib.decompress(body))
+        except (OSError, ValueError, zlib.error):
+            return None
+
+    def put(self, kind: str, key: str, value: Any) -> None:
+        body = zlib.compress(json.dumps(value).encode(), 1)
+        with suppress(OSError):  # a full or read-only disk costs time, not the result
+            write_atomically(self._path(kind, key), digest(kind, key, body).encode() + b"\n" + body)
+
+    def fetch(self, kind: str, key: str, compute: Callable[[], Any]) -> Any:
+        """The stored value, or `compute()` stored. Threads that ask at once compute once; errors are not kept."""
+        with self._guard:
+            lock = self._computing.setdefault((kind, key), threading.RLock())
+        with lock:
+            value = self.get(kind, key)
+            if value is None:
+                value = compute()
+                self.put(kind, key, value)
+            return value
+
+    def folder(self, kind: str) -> Path:
+        """A place for large files such as downloads. Write them with `write_atomically`, and verify them on use."""
+        path = self._store / kind
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def prune(self, unused_days: float) -> tuple[int, int]:
+        """Remove what was not used for so long. Returns the number of files and of bytes."""
+        oldest = time.time() - unused_days * 86400
+        files = size = 0
+        for folder, _, names in os.walk(self._store):
+            for path in (Path(folder, name) for name in names):
+                with suppress(FileNotFoundError):
+                    status = path.lstat()
+                    if status.st_mtime <= oldest:
+                        path.unlink()
+                        files, size = files + 1, size + status.st_size
+        return files, size
+
+    def _path(self, kind: str, key: str) -> Path:
+        return self._store / kind / key[:2] / key
+
+    def _claim(self) -> None:
+        marker = self.root / _MARKER
+        found = 0
+        with suppress(OSError, ValueError):
+            found = int(marker.read_text())
+        if found > FORMAT_VERSION:
+            raise ConfigError(
+                f"the cache in {self.root} has format {found}, and this ci-eval reads up to {FORMAT_VERSION}; "
+                "upgrade ci-eval or give another folder with --cache"
+            )
+        if found != FORMAT_VERSION:
+            with suppress(OSError):
+                is_ours_alone = not self.root.exists() or not any(self.root.iterdir())
+                write_atomically(marker, f"{FORMAT_VERSION}\n".encode())
+                if is_ours_alone:
+                    write_atomically(self.root / ".gitignore", b"*\n")

@@ -1,0 +1,1 @@
+"""YAML in, frozen typed values out."""

@@ -1,0 +1,50 @@
+"""Runs git on a checkout that another user may own."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from ci_eval.errors import ConfigError
+
+# Set by hooks and by `git rebase --exec`; they would point our commands at another repository.
+_LOCATING = frozenset({"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"})
+
+
+class GitError(ConfigError):
+    pass
+
+
+def git(
+    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, timeout: float = 600
+) -> bytes:
+    inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    try:
+        done = subprocess.run(
+            ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=false", *arguments],
+            cwd=folder,
+            input=stdin,
+            env={**inherited, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
+            capture_output=True,
+            timeout=timeout,
+        )
+    except FileNotFoundError as error:
+        raise GitError(f"cannot run git in {folder}: {error}; install git, and check the folder") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError(f"`git {arguments[0]}` did not end in {timeout:g} s; check the remote") from error
+    if done.returncode:
+        raise GitError(f"`git {arguments[0]}` failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def repository_root(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def resolve_commit(root: Path, ref: str) -> str:
+    try:
+        return git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+    except GitError as error:
+        raise GitError(f"`{ref}` is not a commit in {root}; check its spelling, or fetch it first") from error

@@ -1,0 +1,134 @@
+"""The parts of ci-eval.yml that every run shares. Providers and kinds of suite validate their own sections."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ci_eval.config.section import Options, Section
+from ci_eval.config.tree import Tree
+from ci_eval.results import Cap, GateRules
+
+CONFIG_VERSION = 1
+DEFAULT_NAME = "ci-eval.yml"
+
+
+def _bytes(value: Any) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", str(value).lower())
+    if not match:
+        raise ValueError(f"{value!r} is not a size; give one such as 512m or 2g")
+    return int(float(match[1]) * 1024 ** (" kmgt".index(match[2] or " ")))
+
+
+Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str | int), Field(ge=2**20)]
+
+
+class BudgetOptions(Options):
+    """The hard cap on the whole run, both sides together."""
+
+    usd: float | None = Field(None, ge=0, strict=True)
+    tokens: int | None = Field(None, ge=0, strict=True)
+    calls: int | None = Field(None, ge=0, strict=True)
+    minutes: float | None = Field(None, ge=0, strict=True)
+
+    def cap(self) -> Cap:
+        return Cap(**self.model_dump())
+
+
+class GateOptions(Options):
+    """When a change is blocked. A suite's `gate` overrides the keys that it sets."""
+
+    margin: float = Field(0.02, ge=0, lt=1)
+    """A drop in the score (0 to 1) of this much or less is tolerated."""
+    confidence: float = Field(0.95, ge=0.5, lt=1)
+    """One minus the share of harmless changes that may be blocked, over all suites together."""
+    rule: Literal["auto", "paired", "strict"] = "auto"
+    """`paired` is the test alone; `auto` also lets confirmed breaks block under 50 cases; `strict` blocks on any."""
+    inconclusive: Literal["pass", "block"] = "pass"
+    advisory: bool = False
+    """Report, but never block."""
+    floor: float | None = Field(None, ge=0, le=1)
+    """Block when the change scores under this."""
+    max_cost_growth: float | None = Field(None, ge=0)
+    """Block when the cost of a case grows by more than this share; 0.25 is 25%."""
+    max_latency_growth: float | None = Field(None, ge=0)
+    """Block when the model's latency grows by more than this share."""
+    early_stop: bool = True
+    """Stop a suite once a regression is certain."""
+    resample: bool = True
+    """Draw fresh samples when a drop exceeds the margin without being proven."""
+
+    def rules(self, override: GateOptions) -> GateRules:
+        return GateRules(**(self.model_dump() | override.model_dump(exclude_unset=True)))
+
+
+class SandboxOptions(Options):
+    """Where generated code runs. The limits are per job."""
+
+    kind: Literal["docker", "process"] = "docker"
+    image: str | None = None
+    """The base image, in place of each toolchain's default."""
+    memory: Size = 2 * 2**30
+    disk: Size = 4 * 2**30
+    cpus: float | None = Field(None, gt=0)
+    processes: int = Field(512, ge=16)
+    setup_network: str | None = None
+    """The Docker network that set-up uses. Nothing after set-up has one."""
+
+
+class Endpoint(Options):
+    """A URL that a change may use, and the key that it may send there."""
+
+    base_url: str
+    api_key_env: str | None = None
+
+
+class SuiteOptions(Options):
+    """The keys that every kind of suite has."""
+
+    kind: str
+    gate: GateOptions = GateOptions()
+    watch: tuple[str, ...] = ()
+    """Globs of further files whose change makes the suite run."""
+    renamed_from: str | None = None
+    seed: int = 0
+    """Fixes the order of the cases and everything else that is drawn at random."""
+
+
+class RootOptions(Options):
+    version: Literal[1] = 1
+    budget: BudgetOptions = BudgetOptions()
+    gate: GateOptions = GateOptions()
+    sandbox: SandboxOptions = SandboxOptions()
+    allow: tuple[Endpoint, ...] = ()
+    """Where a later change may send which key, besides the pairs under `models`."""
+    models: dict[str, dict[str, Any]] = {}
+    suites: dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Config:
+    """One side's config, and the files that its paths refer to."""
+
+    options: RootOptions
+    models: Mapping[str, Section]
+    suites: Mapping[str, Section]
+    tree: Tree
+
+
+def load_config(tree: Tree, name: str = DEFAULT_NAME) -> Config:
+    root = Section.from_yaml(tree.read(name), tree.locate(name))
+    version = root.at("version").value
+    if isinstance(version, int) and version > CONFIG_VERSION:
+        raise root.at("version").error(f"is {version}, and this ci-eval reads up to {CONFIG_VERSION}; upgrade ci-eval")
+    options = root.parse(RootOptions)
+    return Config(
+        options=options,
+        models={name: root.at("models", name) for name in options.models},
+        suites={name: root.at("suites", name) for name in options.suites},
+        tree=tree,
+    )

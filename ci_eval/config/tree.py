@@ -1,0 +1,213 @@
+"""One side's files: a folder as it stands, or a commit. No path, link included, can leave the repository."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from ci_eval.config.git import git
+from ci_eval.config.text import decode
+from ci_eval.errors import ConfigError
+
+MAX_FILE_BYTES = 256 * 2**20
+_MAX_LINKS = 40
+_LINK_MODE = "120000"
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    path: str
+    data: bytes  # a link's target, if it is one
+    executable: bool = False
+    is_link: bool = False
+
+
+class Store(Protocol):
+    """Paths are from the repository's root, with no link among their folders."""
+
+    def names(self, folder: str) -> list[str]:
+        """Every file and link below a folder, sorted."""
+
+    def link(self, path: str) -> str | None: ...
+
+    def is_file(self, path: str) -> bool: ...
+
+    def load(self, paths: Sequence[str]) -> Iterator[File]: ...
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Paths are relative to `folder`, which is where the config lies."""
+
+    store: Store
+    folder: str = ""
+
+    @classmethod
+    def of_folder(cls, root: Path, folder: str = "") -> Tree:
+        return cls(FolderStore(root), folder)
+
+    @classmethod
+    def of_commit(cls, root: Path, commit: str, folder: str = "") -> Tree:
+        return cls(CommitStore(root, commit), folder)
+
+    def locate(self, path: str) -> str:
+        """The path from the repository's root, with links followed."""
+        outside = ConfigError(f"the path `{path}` leaves the repository; give a relative path to a file inside it")
+        if path.startswith("/") or "\0" in path:
+            raise outside
+        pending = f"{self.folder}/{path}".split("/")[::-1]
+        parts: list[str] = []
+        links = 0
+        while pending:
+            part = pending.pop()
+            if part.lower() == ".git" or (part == ".." and not parts):
+                raise outside
+            if part == "..":
+                parts.pop()
+            elif part in ("", "."):
+                continue
+            elif (target := self.store.link("/".join([*parts, part]))) is None:
+                parts.append(part)
+            elif target.startswith("/") or (links := links + 1) > _MAX_LINKS:
+                raise outside
+            else:
+                pending.extend(target.split("/")[::-1])
+        return "/".join(parts)
+
+    def exists(self, path: str) -> bool:
+        return self.store.is_file(self.locate(path))
+
+    def read(self, path: str) -> bytes:
+        located = self.locate(path)
+        if not self.store.is_file(located):
+            hint = "write `/` between folders" if "\\" in path else "paths are relative to the config file"
+            raise ConfigError(f"there is no file `{located or path}`; {hint}")
+        return next(self.store.load([located])).data
+
+    def text(self, path: str) -> str:
+        return decode(self.read(path), self.locate(path))
+
+    def glob(self, pattern: str) -> list[str]:
+        """The files that match, sorted. `**` crosses folders, and naming a folder matches all below it."""
+        parts = pattern.split("/")
+        fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
+        if self.exists(pattern):
+            return [pattern]
+        start = "/".join(parts[:fixed])
+        matcher = _compile_glob("/".join(parts[fixed:]) or "**")
+        return [posixpath.join(start, name) for name in self._below(self.locate(start)) if matcher.fullmatch(name)]
+
+    def walk(self, folder: str) -> Iterator[File]:
+        """The files and links below a folder, with paths relative to it. Nothing of `.git` is among them."""
+        located = self.locate(folder)
+        names = self._below(located)
+        for name, file in zip(names, self.store.load([posixpath.join(located, name) for name in names]), strict=True):
+            yield File(name, file.data, file.executable, file.is_link)
+
+    def _below(self, located: str) -> list[str]:
+        return [name[len(located) :].lstrip("/") for name in self.store.names(located)]
+
+
+def _compile_glob(pattern: str) -> re.Pattern[str]:
+    wildcards = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    pieces = []
+    for token in re.findall(r"(?:\*\*/)+|\*+|\?|\[!?[\w.-]+\]|.", pattern):
+        if len(token) > 1 and token.startswith("["):
+            pieces.append(token.replace("[!", "[^"))
+        else:
+            pieces.append(wildcards.get("**/" if token.endswith("*/") else token[:2], re.escape(token)))
+    try:
+        return re.compile("".join(pieces), re.DOTALL)
+    except re.error as error:
+        raise ConfigError(f"`{pattern}` is not a valid glob ({error.msg}); mend the brackets") from error
+
+
+def _check_size(path: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ConfigError(f"`{path}` is over {MAX_FILE_BYTES // 2**20} MiB; split it, or keep it out of the suite")
+
+
+@dataclass(frozen=True)
+class FolderStore:
+    root: Path
+
+    def names(self, folder: str) -> list[str]:
+        # What git ignores is on neither side, so that a build folder cannot make the two differ.
+        if found := self._known_to_git(folder):
+            return found
+        for parent, folders, files in os.walk(self.root / folder):
+            folders[:] = [name for name in folders if name not in (".git", "__pycache__", ".ci-eval-cache")]
+            paths = (Path(parent, name) for name in (*folders, *files) if name != ".git")
+            found += [path.relative_to(self.root).as_posix() for path in paths if path.is_symlink() or path.is_file()]
+        return sorted(found)
+
+    def _known_to_git(self, folder: str) -> list[str]:
+        if not (self.root / ".git").exists():
+            return []
+        listing = git(self.root, "--literal-pathspecs", "ls-files", "-zco", "--exclude-standard", "--", folder or ".")
+        names = {os.fsdecode(name) for name in listing.split(b"\0") if name} - {folder}
+        return sorted(name for name in names if self.is_file(name) or self.link(name) is not None)
+
+    def link(self, path: str) -> str | None:
+        return os.readlink(self.root / path) if os.path.islink(self.root / path) else None
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(self.root / path)
+
+    def load(self, paths: Sequence[str]) -> Iterator[File]:
+        for path in paths:
+            if (target := self.link(path)) is not None:
+                yield File(path, os.fsencode(target), is_link=True)
+                continue
+            try:
+                status = (self.root / path).stat()
+                _check_size(path, status.st_size)
+                data = (self.root / path).read_bytes()
+            except OSError as error:
+                raise ConfigError(f"cannot read `{path}`: {error.strerror}; check its permissions") from error
+            yield File(path, data, executable=bool(status.st_mode & 0o100))
+
+
+@dataclass(frozen=True)
+class CommitStore:
+    """Reads objects, since `git archive` drops what a change marks `export-ignore`."""
+
+    root: Path
+    commit: str
+
+    @cached_property
+    def _entries(self) -> dict[str, tuple[str, str, int]]:
+        entries = {}
+        for row in git(self.root, "ls-tree", "-rzl", "--full-tree", self.commit).split(b"\0")[:-1]:
+            facts, _, name = row.partition(b"\t")
+            mode, kind, sha, size = facts.decode().split()
+            if kind == "blob":
+                entries[os.fsdecode(name)] = (mode, sha, int(size))
+        return entries
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(name for name in self._entries if not folder or name.startswith(f"{folder}/"))
+
+    def link(self, path: str) -> str | None:
+        is_link = path in self._entries and self._entries[path][0] == _LINK_MODE
+        return os.fsdecode(next(self.load([path])).data) if is_link else None
+
+    def is_file(self, path: str) -> bool:
+        return path in self._entries
+
+    def load(self, paths: Sequence[str]) -> Iterator[File]:
+        entries = [self._entries[path] for path in paths]
+        for path, (_, _, size) in zip(paths, entries, strict=True):
+            _check_size(path, size)
+        output = git(self.root, "cat-file", "--batch", stdin="".join(f"{sha}\n" for _, sha, _ in entries).encode())
+        position = 0
+        for path, (mode, _, size) in zip(paths, entries, strict=True):
+            start = output.index(b"\n", position) + 1
+            position = start + size + 1
+            yield File(path, output[start : start + size], executable=mode == "100755", is_link=mode == _LINK_MODE)

@@ -1,0 +1,1 @@
+"""The statistics that turn paired results into a verdict."""

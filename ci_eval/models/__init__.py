@@ -1,0 +1,1 @@
+"""Model providers, under the cap and the cache."""

@@ -1,0 +1,119 @@
+"""The seam between suites and whatever answers their prompts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, Protocol
+
+from ci_eval.budget import Budget
+from ci_eval.cache import Cache
+from ci_eval.config.schema import Endpoint
+from ci_eval.results import Spend
+from ci_eval.sandbox.base import Sandbox
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gap:
+    """A file with a hole in it, for subjects that build their own prompt."""
+
+    prefix: str
+    suffix: str
+    path: str
+    language: str
+    related: tuple[tuple[str, str], ...] = ()  # (path, snippet)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    """All that a subject may see of a case."""
+
+    text: str  # sent unchanged; in chat, as the last message
+    system: str | None = None
+    history: tuple[tuple[Literal["user", "assistant"], str], ...] = ()
+    gap: Gap | None = None
+    variables: Mapping[str, Any] = field(default_factory=dict)  # what `command` gets on stdin
+    temperature: float | None = None  # replaces the configured one
+
+
+class Finish(StrEnum):
+    """How a reply ended. All but `COMPLETE` are the subject's own doing."""
+
+    COMPLETE = "complete"
+    TRUNCATED = "truncated"
+    REFUSED = "refused"
+    PROMPT_TOO_LONG = "prompt too long"
+    CRASHED = "crashed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    text: str
+    finish: Finish = Finish.COMPLETE
+    detail: str = ""
+    cost: Spend = field(default_factory=Spend)  # as first paid, even if replayed; `seconds` is the latency
+    cached: bool = False
+
+
+class Model(Protocol):
+    """Safe to share between threads; it keeps to its own concurrency."""
+
+    @property
+    def description(self) -> str:
+        """For people: the model's name, or the server's version and hash."""
+
+    def complete(self, prompt: Prompt, sample: str) -> Reply:
+        """One reply, through the cache and under the cap. The same prompt and `sample` replay the same reply.
+
+        Raises `ProviderError`, `SandboxError` or `BudgetExhausted` when there is no answer to judge.
+        """
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    """What every model of a run shares."""
+
+    budget: Budget
+    cache: Cache
+    sandbox: Sandbox
+    environ: Mapping[str, str] = field(repr=False)
+
+
+class ModelSpec(Protocol):
+    """One validated entry of `models`. Reading it costs nothing and contacts nothing."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def style(self) -> Literal["chat", "completion", "gap"]:
+        """Whether it answers a message, continues `Prompt.text`, or needs no text as it reads `Prompt.gap`."""
+
+    @property
+    def concurrency(self) -> int: ...
+
+    @property
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        """Every URL that it would call, each with the variable whose key it would send."""
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """As JSON, all that can alter a reply, the hashes of its files included: no price, key or concurrency."""
+
+    @property
+    def server(self) -> Mapping[str, Any]:
+        """Apart from `settings`, which llm-ls it runs; empty for other providers."""
+
+    def with_server_of(self, other: ModelSpec) -> ModelSpec: ...
+
+    def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
+        """This model at the base's price, else genai-prices', else its own; and a note if it took its own."""
+
+    def worst_cost(self, prompt: Prompt) -> Spend:
+        """The most that one attempt could cost."""
+
+    def open(self, resources: Resources) -> Model:
+        """Spends nothing. Raises `MissingKeyError`, or `ConfigError` for an unknown price under a money cap."""

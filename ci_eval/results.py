@@ -1,0 +1,280 @@
+"""The contents of report.json. Everything that people read is rendered from a `Report` alone."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ci_eval.errors import EXIT_BLOCKED, EXIT_UNMEASURED, ConfigError
+
+SCHEMA_VERSION = 1
+MAX_REPORT_BYTES = 256 * 2**20
+
+Score = Annotated[float, Field(ge=0, le=1)]
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"  # the answer's fault, time-outs of its code included
+    ERRORED = "errored"  # our fault or the provider's
+    SKIPPED = "skipped"  # left out by design
+
+
+class Verdict(StrEnum):
+    """From best to worst."""
+
+    SKIPPED = "skipped"
+    PASSED = "passed"
+    NO_BASELINE = "no-baseline"
+    INCONCLUSIVE = "inconclusive"
+    UNMEASURED = "unmeasured"
+    REGRESSED = "regressed"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True)
+
+
+class Spend(Record):
+    usd: float = 0.0
+    tokens: int = 0
+    calls: int = 0
+    seconds: float = 0.0
+
+    def __add__(self, other: Spend) -> Spend:
+        return Spend(
+            usd=self.usd + other.usd,
+            tokens=self.tokens + other.tokens,
+            calls=self.calls + other.calls,
+            seconds=self.seconds + other.seconds,
+        )
+
+
+class Cap(Record):
+    usd: float | None = None
+    tokens: int | None = None
+    calls: int | None = None
+    minutes: float | None = None
+
+
+class GateRules(Record):
+    """Kept in the report so that `compare` and `merge` judge as the run would have."""
+
+    margin: float = 0.02
+    confidence: float = 0.95
+    rule: Literal["auto", "paired", "strict"] = "auto"
+    inconclusive: Literal["pass", "block"] = "pass"
+    advisory: bool = False
+    floor: float | None = None
+    max_cost_growth: float | None = None
+    max_latency_growth: float | None = None
+    early_stop: bool = True
+    resample: bool = True
+
+
+class CaseResult(Record):
+    """One side's result on one case, its samples averaged."""
+
+    outcome: Outcome
+    score: Score = 0.0
+    output: str = ""
+    reason: str = ""
+    log: str = ""
+    # What the replies cost when first paid for, cached or not; `seconds` is the model's latency.
+    cost: Spend = Spend()
+    # Metric name -> (numerator, denominator). A suite's metric is the sum of the first over the sum of the second.
+    tallies: dict[str, tuple[float, float]] = {}
+    # Plain JSON that belongs to the kind of suite, such as the optimizer's curve.
+    details: dict[str, Any] = {}
+
+    @property
+    def measured(self) -> bool:
+        return self.outcome in (Outcome.PASSED, Outcome.FAILED)
+
+
+class Redraw(Record):
+    """The scores of both sides on fresh samples."""
+
+    base: Score
+    head: Score
+
+
+class CaseReport(Record):
+    id: str
+    group: str = ""
+    # Ways to break the scores down, such as {"language": "rust", "kind": "block"}.
+    labels: dict[str, str] = {}
+    must_pass: bool = False
+    base: CaseResult | None = None
+    head: CaseResult | None = None
+    redraws: tuple[Redraw, ...] = ()
+
+    @property
+    def pair(self) -> tuple[float, float] | None:
+        if self.base and self.head and self.base.measured and self.head.measured:
+            return self.base.score, self.head.score
+        return None
+
+    @property
+    def broke(self) -> bool:
+        return self.pair is not None and self.pair[1] < self.pair[0]
+
+    @property
+    def fixed(self) -> bool:
+        return self.pair is not None and self.pair[1] > self.pair[0]
+
+
+class Sides(Record):
+    base: dict[str, float] = {}
+    head: dict[str, float] = {}
+
+
+class Comparison(Record):
+    """Scores over some cases. A side that did not run is None."""
+
+    base: Score | None = None
+    head: Score | None = None
+    delta: float | None = None
+    interval: tuple[float, float] | None = None
+    measured: int = 0
+    total: int = 0
+    metrics: Sides = Sides()
+    base_cost: Spend = Spend()
+    head_cost: Spend = Spend()
+
+
+class GroupReport(Comparison):
+    name: str
+    regressed: bool = False
+
+
+class Change(Record):
+    """One part of the subject that differs between the sides."""
+
+    what: Literal["prompt", "model", "llm-ls", "settings", "variables", "watch"]
+    summary: str
+    path: str | None = None  # from the repository's root
+    line: int | None = None
+
+
+class Cell(Record):
+    """Where a suite's report sits in a grid of models and prompts."""
+
+    suite: str
+    model: str
+    prompt: str
+
+
+class SuiteReport(Comparison):
+    name: str
+    kind: str
+    verdict: Verdict
+    # Why the verdict is what it is, as a sentence; set for `unmeasured`, `no-baseline`, `regressed` and `skipped`.
+    cause: str = ""
+    gate: GateRules = GateRules()
+    cell: Cell | None = None
+    changes: tuple[Change, ...] = ()
+    p_value: float | None = None
+    # The smallest drop that these cases would catch four times in five; None if they can never block.
+    detectable_drop: float | None = None
+    stopped_early: bool = False
+    # The part of the change whose reversal mends the broken cases.
+    culprit: Change | None = None
+    notes: tuple[str, ...] = ()
+    groups: tuple[GroupReport, ...] = ()
+    cases: tuple[CaseReport, ...] = ()
+    # Cases that the change adds or edits, under the change's own yardstick. They never gate.
+    proposed: tuple[CaseReport, ...] = ()
+
+    @property
+    def blocks(self) -> bool:
+        if self.gate.advisory:
+            return False
+        if self.verdict is Verdict.INCONCLUSIVE:
+            return self.gate.inconclusive == "block"
+        return self.verdict in (Verdict.REGRESSED, Verdict.UNMEASURED)
+
+
+class Waiver(Record):
+    by: str
+    reason: str
+    head: str
+
+
+class HistoryPoint(Record):
+    commit: str
+    time: str
+    scores: dict[str, Score]
+    fresh: bool = False
+
+
+class Shard(Record):
+    index: int = Field(ge=1)
+    count: int = Field(ge=1)
+
+
+class Report(Record):
+    schema_version: int = Field(SCHEMA_VERSION, alias="schema")
+    verdict: Verdict
+    cause: str = ""
+    base: str | None = None
+    head: str | None = None
+    config: str = "ci-eval.yml"  # from the repository's root
+    sandbox: str = ""
+    spend: Spend = Spend()
+    cap: Cap = Cap()
+    command: str = ""  # reproduces the run; with `--suite S --case ID` added, one case
+    notes: tuple[str, ...] = ()
+    shard: Shard | None = None
+    waiver: Waiver | None = None
+    history: tuple[HistoryPoint, ...] = ()
+    suites: tuple[SuiteReport, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        if self.waiver:
+            return 0
+        if self.verdict is Verdict.UNMEASURED:
+            return EXIT_UNMEASURED
+        blocked = self.verdict is Verdict.REGRESSED or any(suite.blocks for suite in self.suites)
+        return EXIT_BLOCKED if blocked else 0
+
+
+def pool_tallies(results: Iterable[CaseResult]) -> dict[str, float]:
+    """Each metric over all the results. One that some result lacks is left out, as it would not be exact."""
+    tallies = [result.tallies for result in results]
+    pooled = {}
+    for name in tallies[0] if tallies else ():
+        if all(name in each for each in tallies) and (whole := sum(each[name][1] for each in tallies)):
+            pooled[name] = sum(each[name][0] for each in tallies) / whole
+    return pooled
+
+
+def read_report(path: Path) -> Report:
+    """Read a report.json, which may come from anyone."""
+    fix = "give a report.json that ci-eval wrote"
+    try:
+        if path.stat().st_size > MAX_REPORT_BYTES:
+            raise ConfigError(f"{path} is over {MAX_REPORT_BYTES // 2**20} MiB; {fix}")
+        data = json.loads(path.read_bytes())
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}; {fix}") from error
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid JSON ({error}); {fix}") from error
+    version = data.get("schema") if isinstance(data, dict) else None
+    if not isinstance(version, int):
+        raise ConfigError(f"{path} has no `schema` number; {fix}")
+    if version > SCHEMA_VERSION:
+        raise ConfigError(
+            f"{path} has schema {version}, and this ci-eval reads up to {SCHEMA_VERSION}; upgrade ci-eval"
+        )
+    try:
+        return Report.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ConfigError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}; {fix}") from error

@@ -1,0 +1,1 @@
+"""Plans what changed, executes both sides and judges them."""

@@ -1,0 +1,43 @@
+"""What a front end asks of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci_eval.results import Shard, Spend
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    config: Path
+    environ: Mapping[str, str] = field(repr=False)
+    base: str | None = None
+    head: str | None = None  # a commit to read as data, in place of the working tree
+    suites: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    sandbox: str | None = None
+    cache: Path | None = None  # None is the default folder beside the config
+    jobs: int | None = None
+    exhaustive: bool = False
+    use_reference: bool = False
+    shard: Shard | None = None
+    max_usd: float | None = None  # can only lower the cap
+    # Another name gives fresh samples. With `base` equal to the head, it measures how the provider has drifted.
+    draw: str = "0"
+    # A stranger's change: with no config on the base it gets no key, and never the `process` sandbox.
+    untrusted: bool = False
+    # Where keys are withheld by design, the sentence that says how to go on. A suite that lacks its key is then
+    # `unmeasured` and the others run; otherwise a missing key is a config error.
+    keyless_advice: str | None = None
+
+
+class Progress:
+    """Told how a run is going, from any thread. This one ignores it."""
+
+    def announce(self, message: str) -> None:
+        """A long step has begun. The text may hold names from the repository."""
+
+    def advance(self, done: int, total: int, spent: Spend) -> None:
+        """So many cases have ended."""

@@ -1,0 +1,133 @@
+"""The seam between ci-eval and the places where untrusted code runs.
+
+A `Recipe` is set up once, with a network, into an `Environment`. Any number of `Job`s start from it, each with its
+own writable copy of the project and no network. Faults of the engine raise `SandboxError`; whatever the code itself
+does, however badly, comes back as data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Protocol
+
+from ci_eval.config.tree import File
+
+Command = tuple[str, ...]
+
+# The name under which a job's Python imports ci_eval/worker.
+WORKER_PACKAGE = "ci_eval_worker"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    name: str  # for messages
+    files: tuple[File, ...] = field(default=(), repr=False)
+    # Run in order, without a shell, in the project's folder. What they leave there or in HOME is kept.
+    commands: tuple[Command, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)  # for set-up and for every job
+    image: str | None = None  # asked for by the user, so it beats the sandbox's own setting
+    default_image: str | None = None  # used if nobody asks for one; None is the Python image
+    timeout: float = 1800
+
+
+@dataclass(frozen=True)
+class Environment:
+    identity: str
+    location: str  # an image or a folder
+    env: Mapping[str, str]
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    TIMED_OUT = "timed out"
+    OUT_OF_MEMORY = "out of memory"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completed:
+    ending: Ending
+    status: int | None
+    stdout: bytes  # at most `max_output` bytes: the tail
+    stderr: bytes
+    truncated: bool
+    seconds: float
+
+
+class WorkerLost(Exception):
+    """A worker ended, garbled its stream or missed its deadline while the job itself stayed sound."""
+
+    def __init__(self, ending: Ending, log: str) -> None:
+        super().__init__(f"the worker {ending}: {log[-2000:]}")
+        self.ending = ending
+        self.log = log
+
+
+class Channel(Protocol):
+    """JSON messages to and from a long-lived worker. One thread may send while another receives."""
+
+    def send(self, message: Mapping[str, Any]) -> None: ...
+
+    def receive(self, timeout: float) -> dict[str, Any]:
+        """The next message. Raises `WorkerLost`, after which the worker and its children are dead."""
+
+    def close(self) -> None: ...
+
+
+class Job(Protocol):
+    """Commands start in `root`, and relative paths, a program's included, are taken from there."""
+
+    @property
+    def root(self) -> str:
+        """The project's folder, as the job sees it."""
+
+    @property
+    def scratch(self) -> str:
+        """An empty folder outside the project."""
+
+    def put(self, files: Mapping[str, bytes], *, executable: bool = False) -> None: ...
+
+    def get(self, path: str, *, max_bytes: int = 16 * 2**20) -> bytes | None:
+        """A regular file's contents; None if there is no such file or it is larger."""
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        timeout: float,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        max_output: int = 2**20,
+    ) -> Completed:
+        """Run to the end or the deadline, then kill whatever it started."""
+
+    def spawn(self, module: str, *, python: str = "python3", env: Mapping[str, str] | None = None) -> Channel:
+        """Start `main()` of a module in ci_eval/worker, which talks through `worker/channel.py`."""
+
+    def close(self) -> None:
+        """Leaves nothing behind. Safe to call twice, and from another thread."""
+
+
+class Sandbox(Protocol):
+    """Safe to share between threads. Making one is free: it contacts nothing until it is used."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def isolates(self) -> bool: ...
+
+    def check(self) -> None:
+        """Raise `SandboxError`, with the fix, if jobs cannot run here."""
+
+    def identify(self, recipe: Recipe) -> str:
+        """A hash of all that decides how jobs of this recipe behave, for cache keys. Sets nothing up."""
+
+    def prepare(self, recipe: Recipe) -> Environment:
+        """Set up, unless that was done before. Raises `SetupError` with the log."""
+
+    def start(self, environment: Environment) -> Job: ...
+
+    def close(self) -> None:
+        """End every job and set-up now; what they were doing raises `SandboxError`, and nothing more can start."""

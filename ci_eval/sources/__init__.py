@@ -1,0 +1,1 @@
+"""Obtains the files of a repository."""

@@ -1,0 +1,1 @@
+"""Many optimizer runs, and their analysis."""

@@ -1,0 +1,110 @@
+"""The seam between a run and the kinds of suite.
+
+Each side reads its config into a `Suite`. The run opens the base's, the yardstick, as a `Bench`, and puts the
+`Subject` of each side on it.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ci_eval.config.schema import SuiteOptions
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.models.base import Model, ModelSpec, Prompt, Resources
+from ci_eval.results import CaseResult
+from ci_eval.suites.prompts import PromptTemplate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What a change may alter. A run may mix the parts of two subjects to find the one at fault."""
+
+    model: ModelSpec | None
+    prompts: Mapping[str, PromptTemplate] = field(default_factory=dict)  # by role, such as "prompt" or "system"
+    settings: Mapping[str, Any] = field(default_factory=dict)  # JSON
+    # Prompt variables by case id, as JSON. A case that is not here keeps the bench's.
+    variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # The names of its model and prompt, if the suite lists several.
+    cell: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    id: str
+    # A hash of what measures this case, so that a run can tell which cases a change edits.
+    fingerprint: str
+    group: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    must_pass: bool = False
+    # Known without asking any subject: `skipped` (a hole that needs no answer) or `errored` (a failed set-up).
+    settled: CaseResult | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services(Resources):
+    jobs: int
+    # Has `jobs` places. Hold one while setting up or running code, and never while waiting for a model.
+    slots: threading.Semaphore
+    exhaustive: bool = False
+    # Judge each case's known good answer and ask no model, as a check of the suite itself.
+    use_reference: bool = False
+    # Keep each case's whole log, and run it even if its result is cached.
+    full_logs: bool = False
+    # Tells the user what a long step is doing.
+    announce: Callable[[str], None] = lambda message: None
+
+
+class Bench(Protocol):
+    """The yardstick, ready to measure. Safe to share between threads."""
+
+    @property
+    def cases(self) -> Sequence[Case]: ...
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """Sentences for the report, such as flaky tests left out. Read after the cases have run."""
+
+    def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
+        """One prompt for each call that `run` would make at most, so that a bad template costs nothing."""
+
+    def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
+        """Ask, then judge. Sample i is asked for as f"{draw}:{i}", so another `draw` gives fresh samples.
+
+        Lets `ProviderError`, `SandboxError`, `SetupError` and `BudgetExhausted` through; the run records `errored`.
+        """
+
+    def close(self) -> None: ...
+
+
+class Suite(Protocol):
+    """One side's validated suite. Making one reads files, but starts, downloads and heavily imports nothing."""
+
+    @property
+    def options(self) -> SuiteOptions: ...
+
+    @property
+    def subjects(self) -> Sequence[Subject]:
+        """One, or one for each cell of a grid."""
+
+    @property
+    def yardstick(self) -> str:
+        """A hash of all that measures, except the contents of `local` sources."""
+
+    def open(self, services: Services) -> Bench:
+        """Find the cases, setting up only what the cache cannot answer. Spends no money.
+
+        Raises `ConfigError` for bad input, and `SetupError` if no case can run.
+        """
+
+
+class SuiteKind(Protocol):
+    """What the `suite` module of each kind's package provides."""
+
+    @property
+    def OPTIONS(self) -> type[SuiteOptions]: ...
+
+    def load(self, section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Suite: ...

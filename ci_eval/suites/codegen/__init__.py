@@ -1,0 +1,1 @@
+"""Code-generation cases: write a function, run it on hidden input."""

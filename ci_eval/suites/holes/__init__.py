@@ -1,0 +1,1 @@
+"""Holed repositories: fill a hole, run the tests."""

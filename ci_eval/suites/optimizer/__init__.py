@@ -1,0 +1,1 @@
+"""The loop that learns to generate strong test suites."""

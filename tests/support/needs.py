@@ -1,0 +1,45 @@
+"""Skips for what this machine lacks. Under CI_EVAL_TEST_STRICT they are failures, so CI cannot pass by skipping."""
+
+import functools
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).resolve().parents[2]
+
+
+def lacking(reason):
+    if os.environ.get("CI_EVAL_TEST_STRICT"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def need_program(name):
+    return shutil.which(name) or lacking(f"{name} is not installed")
+
+
+def need_shared(path):
+    """Outside data, which is read in place from a folder beside the checkout."""
+    found = PROJECT.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"../shared/{path} is not here")
+    return found
+
+
+def need_engine():
+    if not _engine_answers():
+        lacking("no Docker engine answers")
+
+
+@functools.cache
+def _engine_answers():
+    import docker
+
+    try:
+        client = docker.from_env(timeout=30)
+    except docker.errors.DockerException:
+        return False
+    client.close()
+    return True
