@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import re
 import sys
 import time
@@ -11,8 +12,9 @@ from types import FrameType
 from typing import Any
 
 import jinja2
+from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 MAX_PROMPT_CHARACTERS = 16_000_000
 MAX_CPU_SECONDS = 2.0
@@ -74,7 +76,7 @@ class LimitedEnvironment(ImmutableSandboxedEnvironment):
         return self._links.get((parent, template), template)
 
     @staticmethod
-    def concat(pieces: Any) -> str:  # type: ignore[override]
+    def concat(pieces: Any) -> str:
         kept, size = [], 0
         for piece in pieces:
             size += len(piece)
@@ -97,7 +99,7 @@ class LimitedEnvironment(ImmutableSandboxedEnvironment):
             _check_size(_weight(left) + _weight(right))
         return super().call_binop(context, operator, left, right)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         owner = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         _check_arguments(getattr(function, "__name__", ""), (owner, *args, *kwargs.values()))
         return super().call(context, function, *args, **kwargs)
@@ -105,8 +107,6 @@ class LimitedEnvironment(ImmutableSandboxedEnvironment):
 
 def _to_json(value: Any, indent: int | None = None) -> str:
     """Jinja's own is for HTML: it escapes `<`, `'` and other scripts, and sorts keys."""
-    import json
-
     return json.dumps(value, indent=indent, ensure_ascii=False)
 
 
