@@ -121,6 +121,14 @@ class CaseReport(Record):
         return None
 
     @property
+    def errored(self) -> bool:
+        return any(result and result.outcome is Outcome.ERRORED for result in (self.base, self.head))
+
+    @property
+    def skipped(self) -> bool:
+        return any(result and result.outcome is Outcome.SKIPPED for result in (self.base, self.head))
+
+    @property
     def broke(self) -> bool:
         return self.pair is not None and self.pair[1] < self.pair[0]
 
@@ -241,6 +249,8 @@ class Report(Record):
             return 0
         if self.verdict is Verdict.UNMEASURED:
             return EXIT_UNMEASURED
+        if self.shard:
+            return 0  # only the merged shards can block
         blocked = self.verdict is Verdict.REGRESSED or any(suite.blocks for suite in self.suites)
         return EXIT_BLOCKED if blocked else 0
 
