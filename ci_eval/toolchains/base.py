@@ -1,0 +1,182 @@
+"""The seam between the holes suite and the ways to build and test a project.
+
+A `Toolchain` turns a `Project` into a `Recipe`, runs the intact tests once to get a `Reference`, and then judges
+changed files against it: without a job where the text alone decides, else in a warm `Session`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from ci_eval.config.section import Options
+from ci_eval.config.tree import File
+from ci_eval.sandbox.base import Command, Job, Recipe
+
+# Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
+JUDGE_VERSION = 1
+
+Language = Literal["python", "rust", "typescript", "javascript", "java"]
+
+
+def _argument(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("holds a NUL character, which no command can be given; remove it")
+    return text
+
+
+def _assignment(text: str) -> str:
+    if text.find("=") < 1:
+        raise ValueError(f"{text!r:.80} is not NAME=value; write it so, as in TZ=UTC")
+    return text
+
+
+Argument = Annotated[str, AfterValidator(_argument)]
+Program = Annotated[str, Field(min_length=1), AfterValidator(_argument)]
+
+
+class ProjectOptions(Options):
+    """How a repository is set up, built and tested. Commands run in its root, without a shell."""
+
+    language: Language | None = None
+    runner: Literal["pytest", "cargo", "jest", "vitest", "maven"] | None = None
+    """Found from the project's files if left out."""
+    runner_command: Program | None = None
+    """The program that runs the tests, such as the Python of a virtual environment that `setup_commands` make."""
+    runner_args: tuple[Argument, ...] | None = None
+    """For jest and vitest: replaces all arguments."""
+    runner_extra_args: tuple[Argument, ...] = ()
+    """Further arguments for the runner."""
+    build_command: Program | None = None
+    """Runs before the tests; an answer that it rejects fails."""
+    build_args: tuple[Argument, ...] = ()
+    setup_commands: tuple[tuple[Program, tuple[Argument, ...]], ...] | None = None
+    """Each is `[program, [arguments]]`. They run once, with a network, in place of the usual installation."""
+    env: tuple[Annotated[Argument, AfterValidator(_assignment)], ...] = ()
+    """`NAME=value` entries for set-up, the build and the tests."""
+    image: str | None = None
+    """The base image for this repository."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: value for name, _, value in (entry.partition("=") for entry in self.env)}
+
+    @property
+    def setup(self) -> tuple[Command, ...] | None:
+        if self.setup_commands is None:
+            return None
+        return tuple((program, *arguments) for program, arguments in self.setup_commands)
+
+    @property
+    def build(self) -> Command | None:
+        return (self.build_command, *self.build_args) if self.build_command else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    name: str  # for messages
+    files: tuple[File, ...] = field(repr=False)
+    options: ProjectOptions = field(default_factory=ProjectOptions)
+    src_path: str = ""  # the folder or file, from the root, where holes are expected
+
+    @cached_property
+    def contents(self) -> Mapping[str, bytes]:
+        """The regular files, by path."""
+        return {file.path: file.data for file in self.files if not file.is_link}
+
+
+class _Stored(BaseModel):
+    """Goes into the cache by `model_dump(mode="json")`, and comes back by `model_validate`."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Reference(_Stored):
+    """What the intact project does."""
+
+    passing: tuple[str, ...]  # the fixed denominator; never empty
+    failing: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()  # passed in some runs only, so left out of `passing`
+    seconds: float = 0.0  # of one build and whole suite
+    notes: tuple[str, ...] = ()  # sentences for the report
+    data: dict[str, Any] = {}  # JSON that only its toolchain reads
+
+
+class Judgement(_Stored):
+    passed: bool  # every test of `Reference.passing` still passes
+    # How many of those pass. None under `fail_fast`, and only then.
+    tests_passed: int | None = None
+    failed_tests: tuple[str, ...] = ()
+    reason: str = ""  # of a failure: one line that names the failing test
+    log: str = ""
+    test_seconds: float = 0.0  # spent inside the tests that ran
+    route: str = ""  # how it was decided, in a word or two, such as "syntax" or "whole suite"
+
+
+class Session(Protocol):
+    """Judges one change at a time on a job of its own. Each starts from the intact files and clean state."""
+
+    def judge(self, path: str, contents: bytes, *, exhaustive: bool = False, fail_fast: bool = False) -> Judgement:
+        """Judge the project with one file replaced.
+
+        Whatever the code does (a crash, an endless loop, an exit) is a failed judgement and leaves the session
+        usable. After a `SandboxError`, close the session and its job.
+        """
+
+    def close(self) -> None:
+        """Does not close the job."""
+
+
+class Toolchain(Protocol):
+    """Holds no state, and is safe to share between threads."""
+
+    @property
+    def language(self) -> Language: ...
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """Of the files that can have holes, such as ".py"."""
+
+    def detect(self, project: Project) -> bool:
+        """Whether the files look like a project of this runner."""
+
+    def recipe(self, project: Project) -> Recipe: ...
+
+    def reference(self, job: Job, project: Project) -> Reference:
+        """Test the intact project, leaving the job fit for `open`.
+
+        Raises `SetupError` if no test passes, or if the tests do not use the project's own files.
+        """
+
+    def decide(
+        self, project: Project, reference: Reference, path: str, contents: bytes, *, fail_fast: bool = False
+    ) -> Judgement | None:
+        """The judgement, if it needs no job. This is a shortcut, so an exhaustive run does not ask."""
+
+    def open(self, job: Job, project: Project, reference: Reference) -> Session: ...
+
+
+def judge_tests(
+    reference: Reference, failed: Sequence[str], *, fail_fast: bool, detail: str = "", **fields: Any
+) -> Judgement:
+    """The judgement when just these tests of the reference no longer pass; `detail` is why the first does not."""
+    reason = ""
+    if failed:
+        count = "a test fails" if fail_fast else "1 test fails" if len(failed) == 1 else f"{len(failed)} tests fail"
+        reason = f"{count}: {failed[0]}" + (f" ({' '.join(detail.split()):.200})" if detail.strip() else "")
+    return Judgement(
+        passed=not failed,
+        tests_passed=None if fail_fast else len(reference.passing) - len(failed),
+        failed_tests=tuple(failed),
+        reason=reason,
+        **fields,
+    )
+
+
+def judge_broken(reason: str, *, fail_fast: bool, **fields: Any) -> Judgement:
+    """The judgement when no test can be said to pass, as when the code does not build."""
+    return Judgement(passed=False, tests_passed=None if fail_fast else 0, reason=reason, **fields)
