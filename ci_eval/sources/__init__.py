@@ -1,1 +1,41 @@
-"""Obtains the files of a repository."""
+"""Where a repository's files come from. Nothing in them is ever run on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from ci_eval.cache import Cache
+from ci_eval.config.section import suggest
+from ci_eval.config.tree import Tree
+from ci_eval.sources.base import Origin
+from ci_eval.sources.git import GitSource
+from ci_eval.sources.github import GitHubSource
+from ci_eval.sources.local import LocalSource
+from ci_eval.sources.pypi import PyPISource
+from ci_eval.sources.snapshot import Snapshot, make_snapshot
+
+__all__ = ["SOURCES", "Snapshot", "Source", "fetch_source"]
+
+_AnySource = LocalSource | PyPISource | GitSource | GitHubSource
+SOURCES = {"local": LocalSource, "pypi": PyPISource, "git": GitSource, "github": GitHubSource}
+
+
+def _check_type(value: Any) -> Any:
+    if isinstance(value, _AnySource):
+        return value
+    if not isinstance(value, dict) or "type" not in value:
+        raise ValueError(f"needs a `type`, one of {', '.join(SOURCES)}; write it as {{type: local, path: lib}}")
+    if not isinstance(value["type"], str) or value["type"] not in SOURCES:
+        raise ValueError(f"the type `{value['type']}` is unknown; {suggest(str(value['type']), SOURCES)}")
+    return value
+
+
+Source = Annotated[_AnySource, Field(discriminator="type"), BeforeValidator(_check_type)]
+
+
+def fetch_source(source: Origin, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> Snapshot:
+    """Raises `SetupError` if the files cannot be had or are unsafe, and `ConfigError` if a path is wrong."""
+    return make_snapshot(source, source.fetch(tree, cache, environ))

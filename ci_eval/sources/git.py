@@ -1,0 +1,93 @@
+"""A revision of any git repository. Only objects are read: with no checkout, no hook or filter runs."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from ci_eval.cache import Cache
+from ci_eval.config.git import GitError, git, resolve_commit
+from ci_eval.config.tree import CommitStore, File, FolderStore, Tree
+from ci_eval.errors import ConfigError, SetupError
+from ci_eval.sources.base import Revision, SourceOptions
+from ci_eval.sources.download import cached_archive, revision_key, without_credentials
+from ci_eval.sources.limits import Allowance
+
+_REMOTE = re.compile(r"(?:https?|ssh|git)://[\w\[]\S*|\w[\w.-]*@\w[\w.-]*:[\w/~]\S*")
+# This binds redirects and `insteadOf` too. `ext` would run a command, and `file` would read the host's disk.
+_GUARD = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git"}
+
+
+def _url(text: str) -> str:
+    is_path = ":" not in text.removeprefix("file://") and not text.startswith("-")
+    if not text or not text.isprintable() or not (is_path or _REMOTE.fullmatch(text)):
+        raise ValueError("is not a URL that is allowed; give an https, ssh or git URL, or a path in this repository")
+    return text
+
+
+class GitSource(SourceOptions):
+    type: Literal["git"]
+    url: Annotated[str, AfterValidator(_url)]
+    """An https, http, ssh or git URL, or the path of a clone inside this repository (`.` is this one)."""
+    revision: Revision = "HEAD"
+    """A full commit hash, or a tag or branch."""
+
+    @property
+    def label(self) -> str:
+        last = re.split(r"[/:]", without_credentials(self.url).rstrip("/"))[-1]
+        return last.removesuffix(".git") or "git"
+
+    def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> list[File]:
+        if not _REMOTE.fullmatch(self.url):
+            clone = self._clone_inside(tree)
+            return list(self._read(clone, resolve_commit(clone, self.revision)))
+        return cached_archive(self.label, cache, ("git", self.url, revision_key(self.revision)), self._download)
+
+    def _clone_inside(self, tree: Tree) -> Path:
+        assert isinstance(tree.store, FolderStore | CommitStore)
+        root = tree.store.root.resolve()
+        path = self.url.removeprefix("file://")
+        if os.path.isabs(path):
+            path = os.path.relpath(os.path.realpath(path), root / tree.folder)
+        clone = root / Tree.of_folder(root, tree.folder).locate(path)
+        # A change can commit a bare repository, whose settings could point anywhere, but never a `.git`.
+        if not (clone / ".git").exists():
+            raise ConfigError(f"`{self.url}` is not the top of a git clone; for a plain folder use `type: local`")
+        return clone
+
+    def _download(self) -> bytes:
+        from ci_eval.sources.archive import pack
+
+        with tempfile.TemporaryDirectory(prefix="ci-eval-git-") as name:
+            folder = Path(name)
+            git(folder, "init", "--quiet", "--bare", "--template=")
+            try:
+                return pack(self._read(folder, self._fetch_commit(folder)))
+            except GitError as error:
+                message = f"cannot fetch {self.revision} of {self.url}; check `url` and `revision`. {error}"
+                raise SetupError(without_credentials(message)) from None
+
+    def _fetch_commit(self, folder: Path) -> str:
+        fetch = ("fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")
+        try:
+            git(folder, *fetch, "--depth=1", "--", self.url, self.revision, env=_GUARD)
+            return resolve_commit(folder, "FETCH_HEAD")
+        except GitError:
+            # A short hash needs the history, and so does a server that cannot serve a single commit.
+            refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default")
+            git(folder, *fetch, "--", self.url, *refs, env=_GUARD)
+            return resolve_commit(folder, "refs/default" if self.revision == "HEAD" else self.revision)
+
+    def _read(self, clone: Path, commit: str) -> Iterator[File]:
+        allowance = Allowance(self.label)
+        for row in git(clone, "ls-tree", "-rzl", "--full-tree", commit).split(b"\0")[:-1]:
+            facts, _, path = row.partition(b"\t")
+            size = facts.split()[-1]
+            allowance.take(os.fsdecode(path), int(size) if size.isdigit() else 0)
+        return Tree.of_commit(clone, commit).walk("")

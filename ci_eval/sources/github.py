@@ -1,0 +1,44 @@
+"""A revision of a public repository on GitHub, from its archive. No token is sent."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from ci_eval.cache import Cache
+from ci_eval.config.tree import File, Tree
+from ci_eval.errors import SetupError
+from ci_eval.sources.base import Revision, SourceOptions
+from ci_eval.sources.download import NotFound, cached_archive, download, revision_key
+
+DEFAULT_SERVER = "https://github.com"
+
+
+def _segment(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,100}", text, re.ASCII) or not text.strip("."):
+        raise ValueError(f"{text!r:.80} is not a name on GitHub; give `owner` and `name` apart, with no slash")
+    return text
+
+
+class GitHubSource(SourceOptions):
+    type: Literal["github"]
+    owner: Annotated[str, AfterValidator(_segment)]
+    name: Annotated[str, AfterValidator(_segment)]
+    revision: Revision
+    """A full commit hash, or a tag or branch."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.owner}/{self.name}"
+
+    def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> list[File]:
+        server = (environ.get("GITHUB_SERVER_URL") or DEFAULT_SERVER).rstrip("/")
+        url = f"{server}/{self.label}/archive/{self.revision}.zip"
+        key = ("github", server, self.label, revision_key(self.revision))
+        try:
+            return cached_archive(self.label, cache, key, lambda: download(url).data)
+        except NotFound as error:
+            raise SetupError(f"{error}; check the names and the revision, or use `type: git` if private") from error
