@@ -10,6 +10,8 @@ from typing import Any, Literal, Protocol
 from ci_eval.budget import Budget
 from ci_eval.cache import Cache
 from ci_eval.config.schema import Endpoint
+from ci_eval.config.section import Options, Section
+from ci_eval.config.tree import Tree
 from ci_eval.results import Spend
 from ci_eval.sandbox.base import Sandbox
 
@@ -107,6 +109,10 @@ class ModelSpec(Protocol):
     def server(self) -> Mapping[str, Any]:
         """Apart from `settings`, which llm-ls it runs; empty for other providers."""
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files that its own program is given, from the repository's root. None may hold a case's answer."""
+
     def with_server_of(self, other: ModelSpec) -> ModelSpec: ...
 
     def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
@@ -117,3 +123,12 @@ class ModelSpec(Protocol):
 
     def open(self, resources: Resources) -> Model:
         """Spends nothing. Raises `MissingKeyError`, or `ConfigError` for an unknown price under a money cap."""
+
+
+class Provider(Protocol):
+    """What each provider's module has."""
+
+    @property
+    def OPTIONS(self) -> type[Options]: ...
+
+    def load(self, name: str, section: Section, tree: Tree) -> ModelSpec: ...

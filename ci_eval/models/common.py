@@ -1,0 +1,56 @@
+"""What the providers share: the defaults of a spec, and replies kept in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from ci_eval.cache import Cache
+from ci_eval.config.schema import Endpoint
+from ci_eval.models.base import Finish, ModelSpec, Reply
+from ci_eval.results import Spend
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainSpec:
+    """A model with no endpoint, server, files or price."""
+
+    name: str
+
+    @property
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        return ()
+
+    @property
+    def server(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return ()
+
+    def with_server_of(self, other: ModelSpec) -> ModelSpec:
+        return cast(ModelSpec, self)
+
+    def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
+        return cast(ModelSpec, self), None
+
+
+def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
+    asked: list[Reply] = []
+
+    def compute() -> dict[str, Any]:
+        asked.append(reply := ask())
+        return {"text": reply.text, "finish": reply.finish, "detail": reply.detail, "cost": reply.cost.model_dump()}
+
+    kept = cache.fetch("reply", key, compute)
+    if asked:
+        return asked[0]
+    cost = Spend(**kept["cost"])
+    return Reply(text=kept["text"], finish=Finish(kept["finish"]), detail=kept["detail"], cost=cost, cached=True)
+
+
+def valid_text(text: str) -> str:
+    """JSON can carry half a surrogate pair, which no file or report can."""
+    return text.encode(errors="replace").decode()
