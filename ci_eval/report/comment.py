@@ -1,0 +1,135 @@
+"""The pull request's comment, which is also the step summary."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from typing import Any
+
+import jinja2
+
+from ci_eval.report import escape, numbers, summary, tables
+from ci_eval.results import CaseReport, Outcome, Report, SuiteReport, Verdict
+from ci_eval.templating import templates_folder
+
+# GitHub refuses a comment of over 65,536 characters. The rest is room for the bot's first and last lines.
+MAX_BYTES = 60_000
+
+_ICONS = {
+    Verdict.PASSED: "✅",
+    Verdict.INCONCLUSIVE: "✅",
+    Verdict.REGRESSED: "❌",
+    Verdict.UNMEASURED: "⚠️",
+    Verdict.SKIPPED: "⏭️",
+    Verdict.NO_BASELINE: "ℹ️",
+}
+
+
+@dataclass(frozen=True)
+class _Room:
+    cases: int
+    output: int  # characters of one output
+    rows: int  # of one table or list
+    text: int  # characters of one sentence
+
+
+# Tried in turn. The last fits whatever the report holds.
+_ROOMS = (_Room(15, 1200, 60, 1500), _Room(8, 500, 30, 600), _Room(3, 250, 12, 300), _Room(0, 0, 3, 120))
+
+
+class _Markdown(str):
+    """Already escaped. The template escapes every other value that it prints."""
+
+
+def render_comment(report: Report) -> str:
+    facts = _facts(report)
+    for room in _ROOMS:
+        text = _template().render(facts, room=room)
+        if len(text.encode()) <= MAX_BYTES:
+            break
+    return text
+
+
+def _facts(report: Report) -> dict[str, Any]:
+    ran = [suite for suite in report.suites if suite.verdict is not Verdict.SKIPPED or suite.proposed]
+    is_blocked = report.exit_code and report.verdict is Verdict.INCONCLUSIVE
+    return {
+        "report": report,
+        "icon": "☑️" if report.waiver else _ICONS[Verdict.REGRESSED if is_blocked else report.verdict],
+        "ran": ran,
+        "unaffected": [suite.name for suite in report.suites if suite not in ran] if ran else [],
+        "scores": tables.score_table(report),
+        "grids": tables.grid_tables(report),
+        "remarks": [(suite.name, found) for suite in ran if (found := summary.remarks(report, suite))],
+        "broken": _pick(report, lambda case: case.broke),
+        "failing": _pick(
+            report, lambda case: not case.base and bool(case.head and case.head.outcome is Outcome.FAILED)
+        ),
+        "errored": _pick(report, lambda case: case.errored),
+        "fixed": _pick(report, lambda case: case.fixed),
+        "proposed": [(suite, case) for suite in report.suites for case in suite.proposed],
+        "details": [
+            table for suite in ran for table in (tables.metric_table(suite), tables.label_table(suite)) if table.rows
+        ],
+    }
+
+
+def _pick(report: Report, is_wanted: Callable[[CaseReport], bool]) -> list[tuple[SuiteReport, CaseReport]]:
+    """Suites take turns, those that block first, so that a short list shows the worst cases of each."""
+    lists = [
+        [(suite, case) for case in sorted(filter(is_wanted, suite.cases), key=_worst_first)]
+        for suite in sorted(report.suites, key=lambda suite: not suite.blocks)
+    ]
+    return [entry for entry in chain.from_iterable(zip_longest(*lists)) if entry]
+
+
+def _worst_first(case: CaseReport) -> tuple[bool, float]:
+    return not case.must_pass, case.pair[1] - case.pair[0] if case.pair else 0
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    def marked(function: Callable[..., str]) -> Callable[..., str]:
+        return lambda *arguments, **options: _Markdown(function(*arguments, **options))
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(templates_folder() / "report"),
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, _Markdown) else escape.markdown_text(str(value), 120),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "prose": marked(escape.markdown_prose),
+        "code": marked(escape.markdown_code),
+        "block": marked(escape.markdown_block),
+        "table": marked(_table),
+    }
+    return environment.get_template("comment.md.j2", globals={"summary": summary, "plural": numbers.plural})
+
+
+def _table(table: tables.Table, limit: int) -> str:
+    rows = table.rows
+    if len(rows) > limit:  # the rows that matter go before the other repositories
+        rows = tuple(row for row in rows if row.role != "group" or row.verdict)[:limit]
+    lines = [
+        [escape.markdown_text(header) for header in table.headers],
+        [":--" if index < table.labels else "--:" for index in range(len(table.headers))],
+        *(_cells(row) for row in rows),
+    ]
+    text = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return text + (f"\n\n{len(table.rows) - len(rows):,} more rows are in the report." if rows != table.rows else "")
+
+
+def _cells(row: tables.Row) -> list[str]:
+    cells = [escape.markdown_text(cell, 80) for cell in row.cells]
+    if row.role == "group":
+        cells[0] = f"&emsp;↳ {cells[0]}"
+    if row.role == "total":
+        cells[0] = f"**{cells[0]}**"
+    if row.verdict in (Verdict.REGRESSED, Verdict.UNMEASURED):
+        cells[1] = f"**{cells[1]}**"
+    return cells

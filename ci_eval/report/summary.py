@@ -1,0 +1,145 @@
+"""A report in plain sentences, shared by the comment, the page, the status and the terminal.
+
+Nothing here is escaped. Names stand between backticks.
+"""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from ci_eval.report.numbers import dollars, duration, percent, plural, points, signed
+from ci_eval.results import CaseReport, Report, SuiteReport, Verdict
+
+_TREND_POINTS = 12
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def headline(report: Report) -> str:
+    """The verdict as one sentence."""
+    if report.shard and report.verdict is not Verdict.UNMEASURED:
+        return f"Shard {report.shard.index} of {report.shard.count} ran; `ci-eval merge` judges the whole."
+    deciding = _deciding(report)
+    cause = report.cause or next((suite.cause for suite in deciding if suite.cause), "")
+    match report.verdict:
+        case Verdict.REGRESSED:
+            return _sentence(f"{_names(deciding) or 'This change'} regressed", cause)
+        case Verdict.UNMEASURED:
+            return _sentence(f"{_names(deciding) or 'This change'} is unmeasured", cause)
+        case Verdict.SKIPPED:
+            return _sentence("Skipped", cause or "nothing that a suite depends on has changed")
+        case Verdict.NO_BASELINE:
+            scores = ", ".join(f"`{suite.name}` scores {percent(suite.head)}" for suite in deciding[:3])
+            return _sentence(f"{scores or 'Measured'}, with no baseline to compare with", cause)
+        case Verdict.PASSED:
+            margin = max((suite.gate.margin for suite in deciding), default=0)
+            return _sentence(
+                "Passed", f"{_gain(report)}a drop{f' of over {points(margin)}' if margin else ''} is ruled out"
+            )
+    return _inconclusive(report, deciding)
+
+
+def _deciding(report: Report) -> list[SuiteReport]:
+    matching = [suite for suite in report.suites if suite.verdict is report.verdict]
+    return [suite for suite in matching if not suite.gate.advisory] or matching
+
+
+def _inconclusive(report: Report, deciding: Sequence[SuiteReport]) -> str:
+    worse = (Verdict.REGRESSED, Verdict.UNMEASURED)
+    if warned := [suite for suite in report.suites if suite.verdict in worse]:
+        state = "regressed" if warned[0].verdict is Verdict.REGRESSED else "is unmeasured"
+        return f"Nothing blocks, but the advisory suite `{warned[0].name}` {state}."
+    if blocking := [suite for suite in deciding if suite.blocks]:
+        margin = points(blocking[0].gate.margin)
+        return f"Blocked as inconclusive: in {_names(blocking)} a drop of over {margin} is not ruled out."
+    if drops := [suite.detectable_drop for suite in deciding if suite.detectable_drop is not None]:
+        return f"No regression found; drops under {points(max(drops))} cannot be seen."
+    return "No regression found, but there are too few cases ever to block."
+
+
+def _gain(report: Report) -> str:
+    risen = [suite for suite in report.suites if suite.delta and suite.interval and suite.interval[0] > 0]
+    return f"`{risen[0].name}` rose by {points(risen[0].delta or 0)}, and " if risen else ""
+
+
+def _names(suites: Sequence[SuiteReport]) -> str:
+    if len(suites) > 1:
+        return f"`{suites[0].name}` (and {plural(len(suites) - 1, 'other suite')})"
+    return "".join(f"`{suite.name}`" for suite in suites)
+
+
+def _sentence(start: str, cause: str) -> str:
+    first, space, rest = cause.strip().partition(" ")
+    is_plain_word = first.isalpha() and first.istitle()
+    ending = f"{first.lower() if is_plain_word else first}{space}{rest}".removesuffix(".")
+    return f"{start}: {ending}." if ending else f"{start}."
+
+
+def waiver_sentence(report: Report) -> str | None:
+    if not (waiver := report.waiver):
+        return None
+    return f"Accepted by `{waiver.by}` for commit `{waiver.head[:7]}`, until the next push: {waiver.reason}"
+
+
+def remarks(report: Report, suite: SuiteReport) -> list[str]:
+    """What to know about a suite, beyond its row in the table and the headline."""
+    found = []
+    if suite.cause and suite.cause[1:].removesuffix(".") not in headline(report):
+        found.append(suite.cause)
+    if suite.culprit:
+        found.append(f"Undoing this part of the change mends the broken cases: {suite.culprit.summary}.")
+    if suite.stopped_early:
+        found.append(f"Stopped early after {plural(suite.measured, 'case')}, as the verdict was certain.")
+    if suite.delta is not None and suite.verdict is not Verdict.UNMEASURED and not report.shard:
+        if suite.detectable_drop is not None:
+            found.append(f"The smallest drop that it can detect is {points(suite.detectable_drop)}.")
+        elif suite.verdict is not Verdict.REGRESSED:
+            found.append(f"With {plural(suite.measured, 'case')} it is too small ever to block; add cases or seeds.")
+    if trend_line := trend(report, suite):
+        found.append(trend_line)
+    return [*found, *suite.notes]
+
+
+def trend(report: Report, suite: SuiteReport) -> str | None:
+    scores = [point.scores[suite.name] for point in report.history if suite.name in point.scores][-_TREND_POINTS:]
+    if len(scores) < 2:
+        return None
+    # The bars span at least ten points, so that noise does not look like a cliff.
+    middle, span = (min(scores) + max(scores)) / 2, max(max(scores) - min(scores), 0.1)
+    bars = "".join(_BARS[round(((score - middle) / span + 0.5) * (len(_BARS) - 1))] for score in scores)
+    return f"Its last {len(scores)} runs on the default branch: {bars} {percent(scores[0])} → {percent(scores[-1])}."
+
+
+def changes(report: Report) -> dict[str, list[str]]:
+    """Each thing that changed, and the suites that it touches."""
+    found: dict[str, list[str]] = {}
+    for suite in report.suites:
+        for change in suite.changes:
+            found.setdefault(change.summary, []).append(suite.name)
+    return found
+
+
+def spend_sentence(report: Report) -> str:
+    spend, cap = report.spend, report.cap
+    parts = [
+        dollars(spend.usd) + ("" if cap.usd is None else f" of {dollars(cap.usd)}"),
+        plural(spend.calls, "call") + ("" if cap.calls is None else f" of {cap.calls:,}"),
+        plural(spend.tokens, "token") + ("" if cap.tokens is None else f" of {cap.tokens:,}"),
+        duration(spend.seconds) + ("" if cap.minutes is None else f" of {cap.minutes:g} min"),
+    ]
+    return f"Spent {' · '.join(parts)}"
+
+
+def case_scores(case: CaseReport) -> str:
+    """Such as `passed → failed`, or `80.0% → 65.0% (−15.0)` where a score is not all or nothing."""
+    results = [result for result in (case.base, case.head) if result]
+    is_graded = any(0 < result.score < 1 for result in results)
+    shown = " → ".join(percent(each.score) if is_graded and each.measured else each.outcome for each in results)
+    return f"{shown} ({signed(case.pair[1] - case.pair[0])})" if is_graded and case.pair else shown or "not run"
+
+
+def rerun_command(report: Report, suite: SuiteReport, case: CaseReport) -> str | None:
+    """Only `ci-eval run` can pick out one case."""
+    if not report.command.startswith("ci-eval run"):
+        return None
+    return f"{report.command} --suite {shlex.quote(suite.name)} --case {shlex.quote(case.id)}"
