@@ -1,0 +1,242 @@
+"""Turns one suite's results into a verdict, and says when to stop early and what to sample again.
+
+A suite has an allowance: the chance with which it may block a harmless change. Every test that could block is
+charged its exact chance of a false alarm, and the last gets what is left, so together they keep to the allowance.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+from ci_eval.gate import estimate, limits
+from ci_eval.gate.flips import Flips, find_flips
+from ci_eval.gate.gaps import MIN_MEASURED, as_failed, commonest_reason, too_few
+from ci_eval.gate.signflip import TINY, sign_flip
+from ci_eval.results import CaseReport, GateRules, Outcome, Verdict
+
+SMALL_SUITE = 50
+
+# The most of the allowance that each may take.
+_LOOKS_SHARE = 0.25
+_GROUPS_SHARE = 0.4
+_FLIPS_SHARE = 0.2
+_FIRST_DRAW_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    cause: str = ""
+    p_value: float | None = None
+    collapsed: frozenset[str] = field(default_factory=frozenset)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Its methods take the cases in the order in which they were run."""
+
+    rules: GateRules
+    allowance: float
+    planned: int  # the cases that would run if nothing stopped them
+
+    @property
+    def looks(self) -> list[int]:
+        """The numbers of measured pairs after which the suite may stop."""
+        if not self.rules.early_stop or self.planned < SMALL_SUITE:
+            return []
+        points = (25, 40, 60, 90, *(150 * 2**power for power in range(12)))
+        return [point for point in points if point <= 0.8 * self.planned]
+
+    def is_certain(self, so_far: Sequence[CaseReport], everything: Sequence[CaseReport]) -> bool:
+        """Whether to stop at this look. `everything` also holds the cases yet to run, with no results."""
+        differences = _differences(so_far)
+        if self._looks_back(differences)[0]:
+            return True
+        # Passing early is safe only where no single case, repository or limit could still block.
+        rules = self.rules
+        has_other_grounds = (
+            rules.rule == "strict"
+            or any(limit is not None for limit in (rules.floor, rules.max_cost_growth, rules.max_latency_growth))
+            or len({case.group for case in everything}) > 1
+            or any(case.must_pass or case.errored for case in (*so_far, *everything))
+        )
+        if has_other_grounds or not any(case.pair and any(case.pair) for case in so_far):
+            return False
+        level = self.allowance * _LOOKS_SHARE / len(self.looks)
+        return estimate.interval(differences, 1 - level)[0] >= -rules.margin
+
+    def wants_redraw(self, cases: Sequence[CaseReport]) -> list[CaseReport]:
+        """The cases to sample once more on both sides; none when more samples could not alter the verdict."""
+        paired = [case for case in cases if case.pair]
+        if not self.rules.resample or not paired or self._regression(paired):
+            return []
+        # Every case, not only those that broke: a second draw of the unlucky alone would bias the test.
+        if self._exceeds_margin(_differences(paired)) and not any(case.redraws for case in paired):
+            return paired
+        flips = self._flips(paired)
+        return [case for case in self._in_doubt(paired, flips) if not flips.is_confirmed(case)]
+
+    def decide(self, cases: Sequence[CaseReport]) -> Decision:
+        paired = [case for case in cases if case.pair]
+        if paired and (regression := self._regression(paired, is_final=True)):
+            return regression
+        if cause := self._why_unmeasured(cases, paired):
+            return Decision(Verdict.UNMEASURED, cause)
+        differences = _differences(paired)
+        is_ruled_out = estimate.interval(differences, self.rules.confidence)[0] >= -self.rules.margin
+        return Decision(Verdict.PASSED if is_ruled_out else Verdict.INCONCLUSIVE, "", sign_flip(differences).p_value)
+
+    def decide_alone(self, cases: Sequence[CaseReport]) -> Decision:
+        """For a change with no base to compare with."""
+        scores = [case.head.score for case in cases if case.head and case.head.measured]
+        if cause := too_few(cases, len(scores)):
+            return Decision(Verdict.UNMEASURED, cause)
+        if cause := limits.under_floor(None, fmean(scores), self.rules):
+            return Decision(Verdict.REGRESSED, cause)
+        return Decision(Verdict.NO_BASELINE)
+
+    def detectable_drop(self, cases: Sequence[CaseReport]) -> float | None:
+        differences = _differences(cases)
+        if not differences:
+            return None
+        count, move = len(differences), estimate.typical_move(differences)
+        if self.rules.rule == "strict":
+            return move / count
+        if self._counts_flips() and move > 1 - TINY:
+            return min(1.0, (math.floor(self.rules.margin * count + TINY) + 1) / count)
+        variance = estimate.chance_variance(differences)
+        return estimate.detectable_drop(count, variance, move, self.allowance, self.rules.margin)
+
+    def _regression(self, paired: Sequence[CaseReport], *, is_final: bool = False) -> Decision | None:
+        differences = _differences(paired)
+        first = sign_flip(differences)
+        stopped_at, left = self._looks_back(differences)
+        collapsed, charged = self._collapsed_groups(paired)
+        left -= charged + (self.allowance * _FLIPS_SHARE if self._counts_flips() else 0)
+
+        def blocked(cause: str, p_value: float = first.p_value) -> Decision:
+            return Decision(Verdict.REGRESSED, cause, p_value, frozenset(collapsed))
+
+        is_redrawn = any(case.redraws for case in paired)
+        # While a second draw is possible the first gets a small share, as the two are judged together afterwards.
+        has_second = is_redrawn or (self.rules.resample and not is_final)
+        first_level = min(left, self.allowance * _FIRST_DRAW_SHARE) if has_second else left
+        if stopped_at or (self._exceeds_margin(differences) and first.rejects(first_level)):
+            return blocked(f"The score fell by {_drop(differences)}, more than chance explains.")
+        if is_redrawn and self._exceeds_margin(differences):
+            means = [_mean_of_two_draws(case) for case in paired]
+            both = sign_flip(means)
+            if self._exceeds_margin(means) and both.rejects(left - first.size(first_level)):
+                return blocked(
+                    f"Over two draws the score fell by {_drop(means)}, more than chance explains.", both.p_value
+                )
+        if collapsed:
+            name, moves = next(iter(collapsed.items()))
+            return blocked(f"In {name} the score fell by {_drop(moves)}, more than chance explains.")
+        flips = self._flips(paired)
+        confirmed = [case for case in flips.breaks if flips.is_confirmed(case)]
+        if cause := self._blocking_breaks(len(paired), confirmed, len(flips.fixes)):
+            return blocked(cause)
+        base, head = (fmean(scores) for scores in zip(*(case.pair for case in paired if case.pair), strict=True))
+        is_whole = len(paired) >= MIN_MEASURED * self.planned - TINY
+        cause = limits.under_floor(base, head, self.rules) or limits.over_growth(paired, self.rules, self.allowance)
+        return blocked(cause) if cause and is_whole else None
+
+    def _looks_back(self, differences: Sequence[float]) -> tuple[int | None, float]:
+        """The look that proved a regression, if one did, and the allowance that the looks leave."""
+        pot = self.allowance * _LOOKS_SHARE
+        left = self.allowance
+        for point in (point for point in self.looks if point <= len(differences)):
+            test = sign_flip(differences[:point])
+            level = pot / 3
+            if test.rejects(level) and self._exceeds_margin(differences[:point]):
+                return point, left
+            pot, left = pot - test.size(level), left - test.size(level)
+        return None, left
+
+    def _collapsed_groups(self, paired: Sequence[CaseReport]) -> tuple[dict[str, list[float]], float]:
+        groups = defaultdict(list)
+        for case in paired:
+            groups[case.group].extend(_differences([case]))
+        if len(groups) < 2:
+            return {}, 0.0
+        tests = {name: sign_flip(moves) for name, moves in groups.items()}
+        # Tarone's rule: a group with too few moves ever to be significant takes no part of the share.
+        levels = (self.allowance * _GROUPS_SHARE / parts for parts in range(1, len(tests) + 1))
+        level = next(
+            level
+            for parts, level in enumerate(levels, start=1)
+            if sum(test.size(level) > 0 for test in tests.values()) <= parts
+        )
+        fallen = [name for name, test in tests.items() if test.rejects(level) and self._exceeds_margin(groups[name])]
+        return {name: groups[name] for name in sorted(fallen)}, sum(test.size(level) for test in tests.values())
+
+    def _counts_flips(self) -> bool:
+        return self.rules.rule == "auto" and self.rules.resample and self.planned < SMALL_SUITE
+
+    def _flips(self, paired: Sequence[CaseReport]) -> Flips:
+        return find_flips(paired, self.allowance * _FLIPS_SHARE if self.rules.resample else None)
+
+    def _blocking_breaks(self, count: int, breaks: Sequence[CaseReport], fixes: int) -> str | None:
+        confirmed = ", and fresh samples confirm it" if self.rules.resample else ""
+        if protected := [case.id for case in breaks if case.must_pass]:
+            return f"The case {protected[0]} must pass, but it broke{confirmed}."
+        is_outnumbered = self._counts_flips() and (len(breaks) - fixes) / count > self.rules.margin + TINY
+        if is_outnumbered or (breaks and self.rules.rule == "strict"):
+            return f"{len(breaks)} of {count} cases broke{confirmed}."
+        return None
+
+    def _in_doubt(self, paired: Sequence[CaseReport], flips: Flips) -> Sequence[CaseReport]:
+        """The flips whose confirmation would decide whether the suite blocks."""
+        confirmed_fixes = sum(map(flips.is_confirmed, flips.fixes))
+        if not self._blocking_breaks(len(paired), flips.breaks, confirmed_fixes):
+            return []
+        if self._counts_flips():
+            return [*flips.breaks, *flips.fixes]
+        return [case for case in flips.breaks if case.must_pass or self.rules.rule == "strict"]
+
+    def _why_unmeasured(self, cases: Sequence[CaseReport], paired: Sequence[CaseReport]) -> str | None:
+        if cause := too_few(cases, len(paired)):
+            return cause
+        if not any(any(case.pair) for case in paired if case.pair):
+            reason = commonest_reason(paired, Outcome.FAILED)
+            return f"Both sides score 0, so no drop could show. The commonest failure: {reason}"
+        lost = [case for case in cases if case.base and case.base.measured and case.errored]
+        if lost and self.without_redraws()._regression([as_failed(case) for case in (*paired, *lost)]):
+            return (
+                f"{len(lost)} of the change's cases could not be measured, and as failures they would make it "
+                f"regress: {commonest_reason(lost, Outcome.ERRORED)}"
+            )
+        if guarded := [case for case in cases if case.must_pass and case.errored]:
+            reason = commonest_reason(guarded, Outcome.ERRORED)
+            return f"The case {guarded[0].id} must pass, but could not be measured: {reason}"
+        if self._awaits_confirmation(paired):
+            return "Cases broke, and the fresh samples to confirm it could not be drawn; raise the budget or run again."
+        return None
+
+    def _awaits_confirmation(self, paired: Sequence[CaseReport]) -> bool:
+        flips = self._flips(paired)
+        return self._blocking_breaks(len(paired), flips.breaks, len(flips.fixes)) is not None
+
+    def without_redraws(self) -> Gate:
+        """The gate for results that cannot be sampled again."""
+        return replace(self, rules=self.rules.model_copy(update={"resample": False}))
+
+    def _exceeds_margin(self, differences: Sequence[float]) -> bool:
+        return -fmean(differences) > self.rules.margin + TINY
+
+
+def _differences(cases: Sequence[CaseReport]) -> list[float]:
+    return [pair[1] - pair[0] for case in cases if (pair := case.pair)]
+
+
+def _mean_of_two_draws(case: CaseReport) -> float:
+    return fmean([*_differences([case]), *(redraw.head - redraw.base for redraw in case.redraws[:1])])
+
+
+def _drop(differences: Sequence[float]) -> str:
+    return f"{-100 * fmean(differences):.1f} points"

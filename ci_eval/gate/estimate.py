@@ -1,0 +1,84 @@
+"""How large a change is, and how small a one the cases could have shown."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import NormalDist, fmean, stdev
+
+from ci_eval.gate.signflip import TINY
+
+POWER = 0.8
+_quantile = NormalDist().inv_cdf
+
+
+def interval(differences: Sequence[float], confidence: float) -> tuple[float, float]:
+    """A two-sided interval for the mean difference. It is never a point, however well a few cases agree."""
+    z = _quantile((1 + confidence) / 2)
+    if all(abs(each) < TINY or abs(each) > 1 - TINY for each in differences):
+        return _score_interval(differences, z)
+    # One imagined case each way, as large as the largest seen, stands for the moves that few cases can miss.
+    largest = max(map(abs, differences))
+    spread = stdev([*differences, largest, -largest])
+    reach = _student(z, len(differences) + 1) * spread / math.sqrt(len(differences))
+    return max(-1.0, fmean(differences) - reach), min(1.0, fmean(differences) + reach)
+
+
+def _score_interval(differences: Sequence[float], z: float) -> tuple[float, float]:
+    """Tango's interval for paired proportions, which keeps its coverage when few cases flip."""
+    count = len(differences)
+    fixes = sum(each > TINY for each in differences)
+    breaks = sum(each < -TINY for each in differences)
+
+    def fits(delta: float) -> bool:
+        linear = (2 * count - fixes + breaks) * delta - fixes - breaks
+        root = math.sqrt(max(0.0, linear**2 + 8 * count * breaks * delta * (1 - delta)))
+        break_rate = (root - linear) / (4 * count)  # the likeliest, given this delta
+        return (fixes - breaks - count * delta) ** 2 <= z**2 * count * (2 * break_rate + delta * (1 - delta))
+
+    seen = (fixes - breaks) / count
+    return _edge(fits, seen, -1.0), _edge(fits, seen, 1.0)
+
+
+def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+    for _ in range(40):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return inside
+
+
+def _student(z: float, freedom: int) -> float:
+    """Student's quantile from the normal one (Cornish-Fisher). Importing scipy would cost more than a cached run."""
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, start=1))
+
+
+def chance_variance(differences: Sequence[float]) -> float:
+    """The variance that a harmless change would show: twice that of the side to which fewer cases moved."""
+    up = sum(each**2 for each in differences if each > 0)
+    down = sum(each**2 for each in differences if each < 0)
+    return 2 * min(up, down) / len(differences)
+
+
+def typical_move(differences: Sequence[float]) -> float:
+    """How far a case that moves does move: 1 for pass/fail scores."""
+    return fmean([abs(each) for each in differences if abs(each) > TINY] or [1.0])
+
+
+def detectable_drop(count: int, variance: float, move: float, level: float, margin: float) -> float | None:
+    """The smallest drop that the paired test catches four times in five, by the normal approximation."""
+    if 0.5**count > level:
+        return None  # even if every case broke, that could be chance
+    alarm, power = _quantile(1 - level), _quantile(POWER)
+
+    def is_caught(drop: float) -> bool:
+        moved = variance + drop * min(1.0, max(move, drop))
+        needed = max(alarm * math.sqrt(moved / count) + move / count, margin)
+        return drop >= needed + power * math.sqrt(max(0.0, moved - drop**2) / count)
+
+    return _edge(is_caught, 1.0, 0.0)

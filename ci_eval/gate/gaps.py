@@ -1,0 +1,37 @@
+"""What a run failed to measure, and why."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ci_eval.gate.signflip import TINY
+from ci_eval.results import CaseReport, Outcome
+
+MIN_MEASURED = 0.9
+NO_CASES = "There are no cases to measure; add some, or check why all were left out."
+
+
+def as_failed(case: CaseReport) -> CaseReport:
+    if case.head is None or case.head.measured:
+        return case
+    return case.model_copy(update={"head": case.head.model_copy(update={"outcome": Outcome.FAILED, "score": 0.0})})
+
+
+def too_few(cases: Sequence[CaseReport], measured: int) -> str | None:
+    counted = [case for case in cases if not case.skipped]
+    if not counted:
+        return NO_CASES
+    if measured >= MIN_MEASURED * len(counted) - TINY:
+        return None
+    return f"Only {measured} of {len(counted)} cases were measured: {commonest_reason(counted, Outcome.ERRORED)}"
+
+
+def commonest_reason(cases: Sequence[CaseReport], outcome: Outcome) -> str:
+    reasons = (
+        result.reason for case in cases for result in (case.head, case.base) if result and result.outcome is outcome
+    )
+    return (
+        next((reason for reason, _ in Counter(reasons).most_common() if reason), "a side has no result").rstrip(".")
+        + "."
+    )
