@@ -8,6 +8,8 @@ from pathlib import Path
 
 from ci_eval.results import Shard, Spend
 
+DEFAULT_DRAW = "0"
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunRequest:
@@ -25,8 +27,8 @@ class RunRequest:
     shard: Shard | None = None
     max_usd: float | None = None  # can only lower the cap
     # Another name gives fresh samples. With `base` equal to the head, it measures how the provider has drifted.
-    draw: str = "0"
-    # A stranger's change: with no config on the base it gets no key, and never the `process` sandbox.
+    draw: str = DEFAULT_DRAW
+    # A stranger's change: it always runs in Docker, and with no config on the base it may call no endpoint.
     untrusted: bool = False
     # Where keys are withheld by design, the sentence that says how to go on. A suite that lacks its key is then
     # `unmeasured` and the others run; otherwise a missing key is a config error.

@@ -1,0 +1,1 @@
+"""One file for each command. Each imports its work inside the function, so that `--help` stays quick."""

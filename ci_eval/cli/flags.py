@@ -1,0 +1,65 @@
+"""Flags that several commands share."""
+
+from __future__ import annotations
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ci_eval.errors import ConfigError
+
+if TYPE_CHECKING:
+    from ci_eval.results import Shard
+
+DEFAULT_CONFIG = Path("ci-eval.yml")
+DEFAULT_OUT = Path("ci-eval-out")
+
+
+class SandboxKind(StrEnum):
+    DOCKER = "docker"
+    PROCESS = "process"
+
+
+ConfigFlag = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
+OutFlag = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the results are written.")]
+CacheFlag = Annotated[
+    Path | None,
+    typer.Option("--cache", metavar="DIR", help="Where replies and results are kept. Default: .ci-eval-cache."),
+]
+SandboxFlag = Annotated[
+    SandboxKind | None, typer.Option("--sandbox", help="Where code runs. `process` does not isolate it.")
+]
+JobsFlag = Annotated[
+    int | None, typer.Option("--jobs", min=1, metavar="N", help="Jobs that run at once. Default: one for each core.")
+]
+SuiteFlag = Annotated[list[str] | None, typer.Option("--suite", metavar="NAME", help="Only this suite; repeatable.")]
+ExhaustiveFlag = Annotated[bool, typer.Option("--exhaustive", help="Turn every shortcut off.")]
+ShardFlag = Annotated[
+    str | None, typer.Option("--shard", metavar="I/N", help="Run part I of N, from 1; `ci-eval merge` joins them.")
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else, on stdout.")]
+
+
+def parse_shard(text: str | None) -> Shard | None:
+    from ci_eval.results import Shard
+
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ConfigError(f"--shard is {text!r}; give I/N with I from 1 to N, such as 2/4")
+    return Shard(index=int(match[1]), count=int(match[2]))
+
+
+def claim_out(out: Path) -> None:
+    """Fail now, and not after the money is spent, if the results could not be written."""
+    import tempfile
+
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise ConfigError(f"cannot write to {out}: {error.strerror}; give another folder with --out") from error

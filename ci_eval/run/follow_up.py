@@ -1,0 +1,95 @@
+"""Spends what is left of the budget where it decides something: fresh samples, a drifted base, and the culprit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from ci_eval.errors import CiEvalError
+from ci_eval.results import CaseReport, Change, Redraw, Verdict
+from ci_eval.run.changes import fingerprint, revert
+from ci_eval.run.lab import Lab
+from ci_eval.run.trial import Trial
+
+_BLAME_CASES = 30
+
+
+def has_old_base(trial: Trial, lab: Lab, started: float) -> bool:
+    """Whether the base was first sampled by an earlier run than the change. A rerun gets the same answer."""
+    first = {
+        side: lab.services.cache.fetch("first-sampled", fingerprint(subject), lambda: started)
+        for side, subject in trial.subjects.items()
+    }
+    return bool(first.get("base", time.time()) < first.get("head", 0))
+
+
+def redraw(trial: Trial, lab: Lab) -> list[CaseReport]:
+    """The trial's cases, with as many fresh samples as the gate asks for and the budget allows."""
+    assert trial.gate
+    cases = trial.case_reports(lab)
+    while wanted := trial.gate.wants_redraw(cases):
+        lab.services.announce(f"{trial.report.name}: sampling {len(wanted)} cases again")
+        places = _places(cases, wanted)
+        errands = [
+            trial.errand(side, place, f"{trial.draws[side]}-again-{len(cases[place].redraws) + 1}")
+            for place in places
+            for side in ("base", "head")
+        ]
+        results = lab.attempt_all(errands)
+        drawn = 0
+        for place, base, head in zip(places, results[::2], results[1::2], strict=True):
+            if base.measured and head.measured:
+                redraws = (*cases[place].redraws, Redraw(base=base.score, head=head.score))
+                cases[place] = cases[place].model_copy(update={"redraws": redraws})
+                drawn += 1
+        if not drawn:
+            break
+    return cases
+
+
+def drifted_draw(trial: Trial, cases: Sequence[CaseReport], lab: Lab) -> str | None:
+    """If the base, sampled today, fails enough of the broken cases to undo the verdict: a draw to remeasure it by."""
+    assert trial.gate
+    draw = f"today-{fingerprint(trial.subjects['head'])[:12]}"
+    places = _places(cases, [case for case in cases if case.broke])
+    lab.services.announce(f"{trial.report.name}: checking the cached base on {len(places)} broken cases")
+    today = [case.model_copy(update={"redraws": ()}) for case in cases]
+    results = lab.attempt_all([trial.errand("base", place, draw) for place in places])
+    changed = [(place, result) for place, result in zip(places, results, strict=True) if result.measured]
+    changed = [(place, result) for place, result in changed if (cases[place].pair or (0,))[0] > result.score]
+    for place, result in changed:
+        today[place] = today[place].model_copy(update={"base": result})
+    # These samples only raise the alarm. Judging by them would be biased, as only the broken cases got a second try.
+    return draw if changed and trial.gate.decide(today).verdict is not Verdict.REGRESSED else None
+
+
+def find_culprit(trial: Trial, cases: Sequence[CaseReport], lab: Lab) -> Change | None:
+    """Of several changed parts, the one whose reversal wins back most of what broke, and more than any other's."""
+    base, head = trial.subjects["base"], trial.subjects["head"]
+    parts = {change.what: change for change in reversed(trial.report.changes)}
+    hybrids = {what: hybrid for what, change in parts.items() if (hybrid := revert(change, base, head))}
+    places = _places(cases, [case for case in cases if case.broke][:_BLAME_CASES])
+    if len(hybrids) < 2 or not places:
+        return None
+    lab.services.announce(f"{trial.report.name}: undoing each part of the change in turn")
+    before, after = (fmean(scores) for scores in zip(*(cases[place].pair or () for place in places), strict=True))
+    regained = {}
+    for what, hybrid in hybrids.items():
+        try:
+            lab.model(hybrid.model)
+        except CiEvalError:
+            return None
+        results = lab.attempt_all([replace(trial.errand("head", place), subject=hybrid) for place in places])
+        if not all(result.measured for result in results):
+            return None
+        regained[what] = (fmean(result.score for result in results) - after) / (before - after)
+    best, second = sorted(regained, key=regained.__getitem__, reverse=True)[:2]
+    return parts[best] if regained[best] >= 0.5 and regained[best] > regained[second] else None
+
+
+def _places(cases: Sequence[CaseReport], chosen: Sequence[CaseReport]) -> list[int]:
+    # By identity, as a testbed file can hold one hole several times.
+    wanted = set(map(id, chosen))
+    return [place for place, case in enumerate(cases) if id(case) in wanted]

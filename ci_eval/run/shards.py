@@ -1,0 +1,101 @@
+"""Joins the reports of shards, and judges the whole as one machine would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+from ci_eval.errors import ConfigError
+from ci_eval.gate.gaps import NO_CASES
+from ci_eval.gate.judge import judge_stored, worst_verdict
+from ci_eval.results import Cap, CaseReport, Report, Spend, SuiteReport, Verdict
+
+_PARTIAL = "This is one shard's part; `ci-eval merge` gives the verdict."
+
+
+def as_shard(suite: SuiteReport) -> SuiteReport:
+    """A part of the cases decides nothing, unless the suite could not start at all."""
+    was_judged = bool(suite.cases) or suite.cause == NO_CASES
+    if not was_judged or suite.verdict is Verdict.NO_BASELINE:
+        return suite
+    has_failed = suite.verdict is Verdict.UNMEASURED and any(case.errored for case in suite.cases)
+    return suite if has_failed else suite.model_copy(update={"verdict": Verdict.INCONCLUSIVE, "cause": _PARTIAL})
+
+
+def merge_reports(reports: Sequence[Report]) -> Report:
+    if not reports:
+        return Report(verdict=Verdict.UNMEASURED, cause="No shard left a report; see why the shards' jobs failed.")
+    shards = _by_index(reports)
+    first = next(iter(shards.values()))
+    count = first.shard.count if first.shard else 1
+    missing = [index for index in range(1, count + 1) if index not in shards]
+    columns = zip(*(report.suites for report in shards.values()), strict=True)
+    joined = [_join(parts) for parts in columns]
+    suites = tuple(
+        # A shard that could not start holds no cases, so the gate could not know that any are missing.
+        after.model_copy(update={"verdict": before.verdict, "cause": before.cause})
+        if before.verdict is Verdict.UNMEASURED and after.verdict is not Verdict.REGRESSED
+        else after
+        for before, after in zip(joined, judge_stored(joined), strict=True)
+    )
+    cause = first.cause
+    if missing:
+        cause = f"Shard {', '.join(map(str, missing[:20]))} of {count} left no report; run it again, then merge."
+        unmeasured = {"verdict": Verdict.UNMEASURED, "cause": cause}
+        suites = tuple(suite.model_copy(update=unmeasured) if suite.cases else suite for suite in suites)
+    spend = sum((report.spend for report in reports), Spend())
+    return first.model_copy(
+        update={
+            "verdict": Verdict.UNMEASURED if cause else worst_verdict(suites),
+            "cause": cause,
+            "shard": None,
+            "spend": spend.model_copy(update={"seconds": max(report.spend.seconds for report in reports)}),
+            "cap": _whole_cap(first.cap, count),
+            "notes": _distinct(report.notes for report in reports),
+            "suites": suites,
+        }
+    )
+
+
+def _by_index(reports: Sequence[Report]) -> dict[int, Report]:
+    def run_of(report: Report) -> tuple[object, ...]:
+        names = tuple(suite.name for suite in report.suites)
+        return report.base, report.head, report.config, report.shard and report.shard.count, names
+
+    if len(set(map(run_of, reports))) > 1:
+        raise ConfigError("these shards differ in commits, config, suites or number; merge the shards of one run")
+    shards = {report.shard.index if report.shard else 1: report for report in reports}
+    if len(shards) < len(reports):
+        raise ConfigError("a shard is given twice; give each shard's folder once")
+    return dict(sorted(shards.items()))
+
+
+def _join(parts: Sequence[SuiteReport]) -> SuiteReport:
+    cases = _interleave(part.cases for part in parts)
+    unstarted = [part for part in parts if part.verdict is Verdict.UNMEASURED and not part.cases]
+    alone = [part for part in parts if part.verdict is Verdict.NO_BASELINE]
+    model = next(iter(unstarted or alone or parts))
+    update = {
+        "cases": cases,
+        "proposed": _interleave(part.proposed for part in parts),
+        "notes": _distinct(part.notes for part in parts),
+    }
+    if not cases and model.cause == _PARTIAL:
+        return model.model_copy(update=update | {"verdict": Verdict.UNMEASURED, "cause": NO_CASES})
+    if cases and not unstarted and not alone:
+        return model.model_copy(update=update | {"verdict": Verdict.INCONCLUSIVE, "cause": ""})
+    return model.model_copy(update=update)
+
+
+def _interleave(parts: Iterable[Sequence[CaseReport]]) -> tuple[CaseReport, ...]:
+    """Shards were dealt their cases in turn, and this restores the order."""
+    return tuple(case for row in zip_longest(*parts) for case in row if case)
+
+
+def _distinct(notes: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(note for each in notes for note in each))
+
+
+def _whole_cap(part: Cap, count: int) -> Cap:
+    shared = part.model_dump(exclude={"minutes"}, exclude_none=True)
+    return part.model_copy(update={unit: limit * count for unit, limit in shared.items()})

@@ -1,0 +1,59 @@
+"""Keeps keys where the base said they may go, and out of everything that a run reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ci_eval.config.schema import Endpoint
+from ci_eval.results import Report
+from ci_eval.run.sides import Side, Sides
+from ci_eval.suites.base import Subject
+
+# A shorter value is a placeholder for a local server, and blanking it would garble the report.
+_SHORTEST_KEY = 8
+
+
+def unlisted_endpoint(subject: Subject, sides: Sides, *, untrusted: bool) -> str | None:
+    """Why this subject may not run, if it would call where the base does not allow."""
+    if sides.base is None and not untrusted:
+        return None
+    allowed = {(_plain(each.base_url), each.api_key_env) for each in _endpoints(sides.base)}
+    allowed |= {(url, None) for url, _ in allowed}
+    for endpoint in subject.model.endpoints if subject.model else ():
+        if (_plain(endpoint.base_url), endpoint.api_key_env) not in allowed:
+            key = f", api_key_env: {endpoint.api_key_env}" if endpoint.api_key_env else ""
+            return (
+                "The change would use an endpoint or a key that the base does not allow. First merge a change that "
+                f"only adds `- {{base_url: {endpoint.base_url}{key}}}` under `allow` in {sides.config_path}."
+            )
+    return None
+
+
+def redact(report: Report, sides: Sides, environ: Mapping[str, str]) -> Report:
+    names = {each.api_key_env for side in (sides.base, sides.head) for each in _endpoints(side) if each.api_key_env}
+    keys = {key for name in names if len(key := environ.get(name, "").strip()) >= _SHORTEST_KEY}
+    if not keys:
+        return report
+    return Report.model_validate(_without(keys, report.model_dump(mode="json")))
+
+
+def _without(keys: Iterable[str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_without(keys, name): _without(keys, each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without(keys, each) for each in value]
+    if isinstance(value, str):
+        for key in keys:
+            value = value.replace(key, "***")
+    return value
+
+
+def _endpoints(side: Side | None) -> list[Endpoint]:
+    if side is None:
+        return []
+    return [*side.config.options.allow, *(each for model in side.models.values() for each in model.endpoints)]
+
+
+def _plain(url: str) -> str:
+    return url.rstrip("/")
