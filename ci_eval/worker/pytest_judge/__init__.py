@@ -1,0 +1,1 @@
+"""Judges changed files of a Python project with pytest, running only the tests that can tell."""
