@@ -43,6 +43,7 @@ class Ending(StrEnum):
     EXITED = "exited"
     TIMED_OUT = "timed out"
     OUT_OF_MEMORY = "out of memory"
+    OUT_OF_DISK = "out of disk"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,133 @@
+"""What the two sandboxes share: keeping track of jobs, and running a recipe in one."""
+
+from __future__ import annotations
+
+import shlex
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ci_eval.cache import digest
+from ci_eval.config.schema import SandboxOptions
+from ci_eval.errors import SandboxError, SetupError
+from ci_eval.sandbox.base import WORKER_PACKAGE, Ending, Recipe
+from ci_eval.sandbox.host_settings import HostSettings, hide_credentials
+from ci_eval.sandbox.job import AgentJob
+from ci_eval.sandbox.layout import Layout, worker_files
+from ci_eval.sandbox.link import Transport
+from ci_eval.sandbox.pool import Closable, T, close_all
+
+# Raise this when a prepared environment's layout changes.
+ENVIRONMENT_FORMAT = 1
+_LOG_BYTES = 2**16
+_STARTING_SECONDS = 4
+_TIDY = f"import sys; sys.path.append(sys.argv.pop(1)); from {WORKER_PACKAGE}.tidy import main; main()"
+
+
+def recipe_digest(recipe: Recipe, *base: Any) -> str:
+    """What set-up depends on."""
+    files = [(file.path, file.data, file.executable, file.is_link) for file in recipe.files]
+    return digest(ENVIRONMENT_FORMAT, base, files, recipe.commands, dict(recipe.env))
+
+
+def job_digest(set_up: str, options: SandboxOptions) -> str:
+    """What jobs depend on."""
+    return digest(set_up, options.memory, options.disk, options.cpus, options.processes, worker_files())
+
+
+def setup_limits(options: SandboxOptions) -> SandboxOptions:
+    """A compiler needs more than the tests that it builds."""
+    floors = {"memory": 4 * 2**30, "disk": 16 * 2**30, "processes": 2048}
+    return options.model_copy(update={key: max(getattr(options, key), floor) for key, floor in floors.items()})
+
+
+class Jobs:
+    """All that one sandbox has running."""
+
+    def __init__(self) -> None:
+        self._live: set[Closable] = set()
+        self._starting = 0
+        self._closed = False
+        self._changed = threading.Condition()
+        self._builds: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise SandboxError("the run is ending, so no job can start")
+
+    def building(self, key: str) -> threading.Lock:
+        with self._changed:
+            self.check_open()
+            return self._builds[key]
+
+    def start(self, launch: Callable[[], Transport], layout: Layout, env: Mapping[str, str]) -> AgentJob:
+        job = self.track(lambda: AgentJob(launch(), layout, self.forget))
+        try:
+            job.greet(env)
+        except BaseException:
+            job.close()
+            raise
+        return job
+
+    def track(self, make: Callable[[], T]) -> T:
+        """What is still being made when the sandbox closes is closed as well."""
+        with self._changed:
+            self.check_open()
+            self._starting += 1
+        try:
+            thing = make()
+            with self._changed:
+                if not self._closed:
+                    self._live.add(thing)
+                    return thing
+            thing.close()
+            raise SandboxError("the run is ending, so no job can start")
+        finally:
+            with self._changed:
+                self._starting -= 1
+                self._changed.notify_all()
+
+    def forget(self, thing: Closable) -> None:
+        with self._changed:
+            self._live.discard(thing)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            live = list(self._live)
+        deadline = time.monotonic() + _STARTING_SECONDS
+        close_all(live)
+        with self._changed:
+            self._changed.wait_for(lambda: not self._starting, deadline - time.monotonic())
+
+
+def set_up(job: AgentJob, recipe: Recipe, settings: HostSettings) -> None:
+    job.put_files(recipe.files)
+    if not recipe.commands:
+        return
+    job.put(settings.files)
+    env = {name: value for name, value in settings.env.items() if name not in recipe.env}
+    deadline = time.monotonic() + recipe.timeout
+    log = ""
+    for command in recipe.commands:
+        done = job.run(command, timeout=deadline - time.monotonic(), env=env, max_output=_LOG_BYTES)
+        output = hide_credentials((done.stdout + done.stderr).decode(errors="replace"))
+        shown = hide_credentials(shlex.join(command))
+        log += f"$ {shown}\n{output}"
+        if done.status != 0:
+            how = {
+                Ending.EXITED: f"exited with status {done.status}",
+                Ending.TIMED_OUT: f"was still running after {recipe.timeout:g} s",
+            }.get(done.ending, f"ran {done.ending}")
+            raise SetupError(
+                f"set-up of {recipe.name} failed: `{shown:.200}` {how}; mend the set-up commands or the dependencies\n"
+                + "\n".join(line[:300] for line in output.splitlines()[-12:]),
+                log,
+            )
+    done = job.run(["python3", "-I", "-c", _TIDY, job.layout.library, *settings.files], timeout=600)
+    if done.status != 0:
+        log += done.stderr.decode(errors="replace")
+        raise SetupError(f"set-up of {recipe.name} left files that cannot be removed; see its log", log)
+    job.put(settings.lasting_files)

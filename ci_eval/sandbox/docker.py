@@ -1,0 +1,203 @@
+"""Jobs in containers. A base image gains a user and Python once; each recipe is then set up and saved on top of it."""
+
+from __future__ import annotations
+
+import functools
+import io
+import secrets
+import shlex
+import tarfile
+import threading
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
+
+from ci_eval.cache import Cache, digest
+from ci_eval.config.schema import SandboxOptions
+from ci_eval.errors import SandboxError, SetupError
+from ci_eval.sandbox import engine
+from ci_eval.sandbox.base import Environment, Job, Recipe
+from ci_eval.sandbox.common import Jobs, job_digest, recipe_digest, set_up, setup_limits
+from ci_eval.sandbox.engine import Container
+from ci_eval.sandbox.host_settings import borrow, certificates, hide_credentials, proxies
+from ci_eval.sandbox.layout import Layout, worker_files
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+DEFAULT_IMAGE = "python:3.12-bookworm"
+USER = "10001:10001"
+LAYOUT = Layout("/job", ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock"))
+
+_READY = b"ci-eval: ready"
+_CA = "/ci-eval-ca.pem"
+# Runs as root, with nothing of the project in the container.
+_ADAPT = f"""
+adapt() {{
+  if ! command -v python3; then
+    export SSL_CERT_FILE={_CA} DEBIAN_FRONTEND=noninteractive
+    if command -v apt-get; then
+      apt="timeout 900 apt-get -qq -o Acquire::https::CAInfo={_CA}"
+      $apt update && $apt install -y --no-install-recommends python3 python3-venv && rm -rf /var/lib/apt/lists/*
+    elif command -v apk; then apk add --no-cache python3
+    else dnf install -y python3 || microdnf install -y python3 || yum install -y python3
+    fi
+  fi
+  python3 -c 'import ctypes, sys; sys.exit("Python is older than 3.10" if sys.version_info < (3, 10) else 0)' &&
+  echo 'ci-eval:x:{USER}::{LAYOUT.home}:/bin/sh' >> /etc/passwd && echo 'ci-eval:x:10001:' >> /etc/group &&
+  mkdir -p {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} && chown {USER} {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} &&
+  rm {_CA}
+}}
+adapt </dev/null 2>&1 && echo {_READY.decode()} || exit
+"""
+
+
+class DockerSandbox:
+    name = "docker"
+    isolates = True
+
+    def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str]) -> None:
+        self._options = options
+        self._cache = cache
+        self._environ = environ
+        self._setup_network = environ.get("CI_EVAL_SETUP_NETWORK") or options.setup_network or "default"
+        self.labels = {engine.LABEL: "1", engine.RUN_LABEL: secrets.token_hex(8)}
+        self._jobs = Jobs()
+        self._client: APIClient | None = None
+        self._connecting = threading.Lock()
+        self._image_ids: dict[str, str] = {}
+
+    def check(self) -> None:
+        with engine.faults("describe itself"):
+            facts = self._api.info()
+        if facts.get("OSType") != "linux":
+            raise SandboxError("the Docker engine runs Windows containers; switch it to Linux containers")
+        if lacking := [limit for limit in ("MemoryLimit", "PidsLimit") if facts.get(limit) is False]:
+            raise SandboxError(
+                f"the Docker engine cannot enforce {' or '.join(lacking)}; enable its cgroup controllers "
+                "(for rootless Docker, delegate them to the user)"
+            )
+
+    def identify(self, recipe: Recipe) -> str:
+        name = self._base_name(recipe)
+        if name not in self._image_ids:
+            # A new runner has the cache but no image, and needs none if the cache holds every result.
+            known = engine.find_image(self._api, name) or self._cache.get("image", digest(name)) or self._pull(name)
+            self._cache.put("image", digest(name), self._image_ids.setdefault(name, known))
+        return job_digest(recipe_digest(recipe, self._image_ids[name]), self._options)
+
+    def prepare(self, recipe: Recipe) -> Environment:
+        image = self._adapted(self._base_name(recipe))
+        if recipe.files or recipe.commands:
+            base, image = image, f"ci-eval-env:{recipe_digest(recipe, image)[:32]}"
+            with self._jobs.building(image):
+                if not engine.find_image(self._api, image):
+                    self._build(recipe, base, image)
+        return Environment(self.identify(recipe), image, dict(recipe.env))
+
+    def start(self, environment: Environment) -> Job:
+        launch = functools.partial(self._launch, environment.location, self._options, "none")
+        return self._jobs.start(launch, LAYOUT, environment.env)
+
+    def close(self) -> None:
+        self._jobs.close()
+        if self._client:
+            self._client.close()
+
+    @property
+    def _api(self) -> APIClient:
+        self._jobs.check_open()
+        with self._connecting:
+            self._client = self._client or engine.connect(self._environ)
+            return self._client
+
+    @functools.cached_property
+    def _worker_archive(self) -> bytes:
+        return _archive({f"{LAYOUT.library}/{name}": data for name, data in worker_files().items()})
+
+    def _base_name(self, recipe: Recipe) -> str:
+        default = recipe.default_image or DEFAULT_IMAGE
+        return recipe.image or self._options.image or self._environ.get("CI_EVAL_IMAGE") or default
+
+    def _pull(self, name: str) -> str:
+        fix = "check its name and your `docker login`, or name a local image in `sandbox.image` or CI_EVAL_IMAGE"
+        with self._jobs.building(name), engine.faults(f"pull the image {name}", fix):
+            if not engine.find_image(self._api, name):
+                for event in self._api.pull(name, stream=True, decode=True):
+                    self._jobs.check_open()
+                    if "error" in event:
+                        raise OSError(event["error"])
+            return str(self._api.inspect_image(name)["Id"])
+
+    def _adapted(self, name: str) -> str:
+        base = engine.find_image(self._api, name) or self._pull(name)
+        self._cache.put("image", digest(name), base)
+        image = f"ci-eval-base:{digest(base, _ADAPT)[:32]}"
+        with self._jobs.building(image):
+            if not engine.find_image(self._api, image):
+                self._adapt(name, base, image)
+        return image
+
+    def _adapt(self, name: str, base: str, image: str) -> None:
+        archive = _archive({_CA: certificates(self._environ)})
+        host = {"network_mode": self._setup_network}
+        config: dict[str, Any] = {"image": base, "entrypoint": ["sh"], "command": ["-s"], "user": "0"}
+        container = self._jobs.track(lambda: Container(self._api, archive, host, labels=self.labels, **config))
+        # On stdin, since a container's variables are saved with its image.
+        exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in proxies(self._environ).items())
+        log = b""
+        with closing(container):
+            with suppress(OSError):
+                container.write((exports + _ADAPT).encode())
+                for chunk in container.read():
+                    if _READY in (log := log[-(2**16) :] + chunk):
+                        break
+            self._jobs.check_open()
+            if _READY in log:
+                container.commit(image)
+        self._jobs.forget(container)
+        if _READY not in log:
+            text = hide_credentials(log.decode(errors="replace"))
+            advice = "use an image that has Python 3.10 or later, or apt, apk or dnf to install it"
+            raise SetupError(f"the image {name} cannot run jobs; {advice}\n{text[-800:]}", text)
+
+    def _build(self, recipe: Recipe, base: str, image: str) -> None:
+        made: list[Container] = []
+
+        def launch() -> Container:
+            made.append(
+                self._launch(base, setup_limits(self._options), self._setup_network if recipe.commands else "none")
+            )
+            return made[0]
+
+        with closing(self._jobs.start(launch, LAYOUT, recipe.env)) as job:
+            set_up(job, recipe, borrow(self._environ, LAYOUT, sees_host=False))
+            made[0].commit(image)
+
+    def _launch(self, image: str, limits: SandboxOptions, network: str) -> Container:
+        host = {
+            "network_mode": network,
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "init": False,  # the agent is process 1
+            "mem_limit": limits.memory,
+            "memswap_limit": limits.memory,
+            "shm_size": min(64 * 2**20, limits.memory // 4),
+            "pids_limit": limits.processes,
+            # A quota, as the engine refuses `nano_cpus` above the machine's count.
+            **({"cpu_period": 100_000, "cpu_quota": max(1000, int(limits.cpus * 100_000))} if limits.cpus else {}),
+        }
+        program, *arguments = LAYOUT.agent_command("python3", disk=limits.disk)
+        config: dict[str, Any] = {"entrypoint": [program], "command": arguments, "working_dir": LAYOUT.root}
+        return Container(self._api, self._worker_archive, host, image=image, user=USER, labels=self.labels, **config)
+
+
+def _archive(files: Mapping[str, bytes]) -> bytes:
+    """Owned by root, so that a job can read them but not alter them."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, data in files.items():
+            entry = tarfile.TarInfo(path.lstrip("/"))
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return buffer.getvalue()

@@ -1,0 +1,135 @@
+"""The Docker engine, with its faults as `SandboxError`."""
+
+from __future__ import annotations
+
+import secrets
+import socket
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from ci_eval.errors import SandboxError
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+LABEL = "ci-eval"
+RUN_LABEL = "ci-eval.run"
+_CONNECTIONS = 128
+_REQUEST_SECONDS = 600  # committing a large image is one request
+_STREAM_HEADER = struct.Struct(">BxxxI")
+_STDOUT = 1
+
+
+def connect(environ: Mapping[str, str]) -> APIClient:
+    import docker
+
+    # The SDK takes an empty mapping to mean the process's own variables.
+    settings = docker.utils.kwargs_from_env(environment={"DOCKER_HOST": "", **environ})
+    try:
+        api = docker.APIClient(**settings, timeout=20, max_pool_size=_CONNECTIONS)
+    except (docker.errors.DockerException, OSError) as error:
+        where = environ.get("DOCKER_HOST") or "the default socket"
+        cause = "permission was denied" if "Permission denied" in str(error) else "nothing answers"
+        raise SandboxError(
+            f"cannot reach a Docker engine at {where}: {cause}; start Docker or set DOCKER_HOST, "
+            "or run code that you trust with `--sandbox process`, which does not isolate"
+        ) from error
+    api.timeout = _REQUEST_SECONDS
+    return api
+
+
+@contextmanager
+def faults(doing: str, fix: str = "check that the engine is running and has disk space") -> Iterator[None]:
+    from docker.errors import DockerException
+
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        cause = getattr(error, "explanation", None) or error
+        raise SandboxError(f"Docker could not {doing}: {cause}; {fix}") from error
+
+
+def find_image(api: APIClient, name: str) -> str | None:
+    from docker.errors import NotFound
+
+    with faults(f"look for the image {name}", "check the name, and that the engine is running"):
+        try:
+            return str(api.inspect_image(name)["Id"])
+        except NotFound:
+            return None
+
+
+class Container:
+    """A started container and its standard streams. When stdin closes its process ends, and the engine removes it."""
+
+    def __init__(self, api: APIClient, archive: bytes, host: dict[str, Any], **config: Any) -> None:
+        self._api = api
+        self._errors = b""
+        self._attached: Any = None
+        self.name = f"ci-eval-{secrets.token_hex(8)}"
+        try:
+            with faults("start a container"):
+                host_config = api.create_host_config(auto_remove=True, log_config={"type": "none"}, **host)
+                api.create_container(
+                    name=self.name,
+                    host_config=host_config,
+                    stdin_open=True,
+                    hostname="ci-eval",
+                    healthcheck={"test": ["NONE"]},
+                    use_config_proxy=False,
+                    **config,
+                )
+                api.put_archive(self.name, "/", archive)
+                self._attached = api.attach_socket(self.name, dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1))
+                self._socket: socket.socket = getattr(self._attached, "_sock", self._attached)
+                self._socket.settimeout(None)
+                api.start(self.name)
+        except BaseException:
+            self.close()
+            raise
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def read(self) -> Iterator[bytes]:
+        pending = bytearray()
+        while chunk := self._socket.recv(2**18):
+            pending += chunk
+            while len(pending) >= _STREAM_HEADER.size:
+                stream, size = _STREAM_HEADER.unpack_from(pending)
+                if len(pending) < (end := _STREAM_HEADER.size + size):
+                    break
+                data = bytes(pending[_STREAM_HEADER.size : end])
+                del pending[:end]
+                if stream == _STDOUT:
+                    yield data
+                else:
+                    self._errors = (self._errors + data)[-2000:]
+
+    def last_words(self) -> str:
+        return self._errors.decode(errors="replace")
+
+    def commit(self, image: str) -> None:
+        repository, _, tag = image.partition(":")
+        with faults("save an image"):
+            self._api.commit(self.name, repository, tag)
+
+    def close(self) -> None:
+        from docker.errors import APIError, DockerException
+
+        attached, self._attached = self._attached, None
+        with suppress(DockerException, OSError):
+            try:
+                self._api.remove_container(self.name, force=True, v=True)
+            except APIError as error:
+                if error.status_code == 409:  # the engine is removing it already
+                    self._api.wait(self.name, timeout=5, condition="removed")
+        if attached is not None:
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+            with suppress(OSError, ValueError, AttributeError):
+                attached._response.close()
+            attached.close()
+            self._socket.close()

@@ -1,0 +1,62 @@
+"""What every job is given: its folders, its variables, and the worker package."""
+
+from __future__ import annotations
+
+import functools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ci_eval import worker
+from ci_eval.sandbox.base import WORKER_PACKAGE
+
+# The longest that a hosted GitHub job can run.
+LIFETIME_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Layout:
+    top: str
+    temp: tuple[str, ...]  # the first is TMPDIR
+
+    @property
+    def root(self) -> str:
+        return f"{self.top}/project"
+
+    @property
+    def home(self) -> str:
+        return f"{self.top}/home"
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.top}/scratch"
+
+    @property
+    def library(self) -> str:
+        return f"{self.top}/lib"
+
+    def variables(self) -> dict[str, str]:
+        return {
+            "HOME": self.home,
+            "CARGO_HOME": f"{self.home}/.cargo",
+            "TMPDIR": self.temp[0],
+            "LANG": "C.UTF-8",
+            "TZ": "UTC",
+            "CI_EVAL_ROOT": self.root,
+            "CI_EVAL_SCRATCH": self.scratch,
+            "CI_EVAL_TEMP": ":".join(self.temp),
+        }
+
+    def agent_command(self, python: str, **limits: Any) -> list[str]:
+        start = f"import sys; sys.path.append(sys.argv[2]); from {WORKER_PACKAGE}.agent.loop import main; main()"
+        limits |= {"folders": [self.root, self.home, self.scratch, *self.temp], "lifetime": LIFETIME_SECONDS}
+        return [python, "-I", "-S", "-c", start, json.dumps(limits), self.library]
+
+
+@functools.cache
+def worker_files() -> dict[str, bytes]:
+    """By their paths below a job's `library`."""
+    folder = Path(worker.__file__).parent
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
+    return {f"{WORKER_PACKAGE}/{path.relative_to(folder).as_posix()}": path.read_bytes() for path in paths}
