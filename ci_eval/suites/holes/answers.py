@@ -1,0 +1,107 @@
+"""Turns a reply into the text that fills a hole, cut where the hole ends."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from ci_eval.models.extract import code_blocks, strip_reasoning
+from ci_eval.suites.holes.hole import Kind
+from ci_eval.suites.holes.languages import PYTHON, language_of
+from ci_eval.suites.holes.text import Cut, indentation, with_lf
+
+# "verbatim" is for a server that has already cut its answer, as an editor would insert it.
+Manner = Literal["chat", "continuation", "verbatim"]
+
+MAX_ANSWER_CHARACTERS = 100_000
+_MAX_ENDS_TRIED = 10
+_CURSOR_MARK = "<CURSOR>"  # what the default chat prompt puts in the hole
+# What servers leave in the text when they do not treat a model's end token as one.
+_END_TOKEN = re.compile(
+    r"<\|(?:endoftext|end_of_text|im_end|eot_id|file_sep|file_separator|fim_\w+)\|>|<(?:file_sep|fim_\w+|EOT)>"
+    r"|<｜(?:end▁of▁sentence|fim▁\w+)｜>"
+)
+_LEAD_IN = re.compile(r"\A(?:[A-Z][a-z']*[,!]?(?: [\w'`,.-]+){2,}:|(?:Sure|Certainly)\b[^\n]*[.!:])[ \t]*\n+")
+
+
+def cut_answer(reply: str, cut: Cut, kind: Kind, manner: Manner) -> str:
+    text = with_lf(reply[:MAX_ANSWER_CHARACTERS])
+    if text == cut.original or (manner == "verbatim" and kind == "line"):
+        return text
+    if end := next((token for token in _END_TOKEN.finditer(text) if token[0] not in cut.text.string), None):
+        text = text[: end.start()]
+    if manner == "chat":
+        text = _from_chat(text, cut)
+    return text.split("\n")[0] if kind == "line" else _to_end_of_body(text, cut)
+
+
+def _from_chat(reply: str, cut: Cut) -> str:
+    code = _unwrapped(reply)
+    if _CURSOR_MARK not in cut.text.string:
+        code = code.replace(_CURSOR_MARK, "")
+    if code.rstrip("\n") == cut.original:
+        return cut.original
+    lines = _without_repeated_lines(code.split("\n"), cut)
+    if not lines:
+        return ""
+    typed, first = cut.head.lstrip(), lines[0].lstrip()
+    if typed and not first.startswith(typed.rstrip()):
+        return "\n".join([first if typed[-1].isspace() else lines[0], *lines[1:]])
+    # Chat does not keep leading space, so the first line takes the hole's indentation and the rest move with it.
+    wanted = indentation(cut.text.line(cut.line))
+    rest = _reindented(lines[0], lines[1:], wanted)
+    if typed:
+        first = first.removeprefix(typed) if first.startswith(typed) else first.removeprefix(typed.rstrip())
+    return "\n".join([wanted[len(cut.head) :] + first, *rest])
+
+
+def _unwrapped(reply: str) -> str:
+    text = strip_reasoning(reply)
+    if blocks := [block.code for block in code_blocks(text) if block.code.strip()]:
+        return blocks[0]
+    text = _LEAD_IN.sub("", text)
+    inline = re.fullmatch(r"\s*`([^`\n]+)`\s*", text)
+    return inline[1] if inline and "${" not in text else re.sub(r"(?m)^```\w*$", "", text)
+
+
+def _without_repeated_lines(lines: list[str], cut: Cut) -> list[str]:
+    """From the first line of code that is not one of the lines just above the cursor, said again."""
+    numbers = [number for number, line in enumerate(lines) if line.strip()]
+    said = [lines[number].strip() for number in numbers]
+    above: list[str] = []
+    for number in range(cut.line - 1, -1, -1):
+        if len(above) >= len(said) - 1:
+            break
+        above += filter(None, [cut.text.line(number).strip()])
+    above.reverse()
+    repeated = next((count for count in range(len(above), 0, -1) if said[:count] == above[-count:]), 0)
+    return lines[numbers[repeated] :] if numbers else []
+
+
+def _reindented(first: str, rest: list[str], wanted: str) -> list[str]:
+    given = indentation(first)
+    margins = [len(indentation(line)) for line in rest if line.strip()]
+    opens = first.rstrip().endswith((":", "{", "(", "["))
+    # A reply that carries on from the cursor has a bare first line, and the others where they belong.
+    if not given and margins and margins[0] >= len(wanted) + opens:
+        return rest
+    return [wanted + line.removeprefix(given) if line.startswith(given) and line.strip() else line for line in rest]
+
+
+def _to_end_of_body(text: str, cut: Cut) -> str:
+    """Up to the line that leaves the body. One inside a string or brackets only seems to, and does not parse."""
+    language = language_of(cut.text.path)
+    depth = len(indentation(cut.text.line(cut.line)))
+    lines = text.split("\n")
+    exits = [
+        number
+        for number, line in enumerate(lines)
+        if number
+        and line.strip()
+        and len(indentation(line)) < depth
+        and (not line.lstrip().startswith("#") if language is PYTHON else line.lstrip().startswith(("}", "case ")))
+    ]
+    answers = ["\n".join(lines[:end]).rstrip() for end in [*exits[:_MAX_ENDS_TRIED], len(lines)]]
+    if language is None or len(answers) == 1:
+        return answers[0]
+    return next((answer for answer in answers if not language.parse(cut.filled(answer)).has_error), answers[0])

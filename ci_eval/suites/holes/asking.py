@@ -1,0 +1,39 @@
+"""What a subject is shown of a hole, and how its reply is read."""
+
+from __future__ import annotations
+
+from ci_eval.models.base import Gap, Prompt
+from ci_eval.suites.base import Subject
+from ci_eval.suites.holes.answers import Manner
+from ci_eval.suites.holes.hole import Kind
+from ci_eval.suites.holes.languages import language_of
+from ci_eval.suites.holes.repository import Repository
+from ci_eval.suites.holes.text import Cut
+
+_USUAL_SNIPPETS = 3
+
+
+def build_prompt(repository: Repository, cut: Cut, kind: Kind, subject: Subject) -> Prompt:
+    count = subject.settings.get("related")
+    if count is None:
+        count = _USUAL_SNIPPETS * any("related" in template.variables for template in subject.prompts.values())
+    path = cut.text.path
+    related = repository.related(cut, count)
+    gap = Gap(prefix=cut.prefix, suffix=cut.suffix, path=path, language=repository.language(path), related=related)
+    comment = language.comment if (language := language_of(path)) else "#"
+    variables = {
+        "prefix": gap.prefix,
+        "suffix": gap.suffix,
+        "path": path,
+        "language": gap.language,
+        "kind": kind,
+        "related": "".join(f"{comment} {name}\n{snippet}\n\n" for name, snippet in related),
+    }
+    rendered = {role: template.render(variables) for role, template in subject.prompts.items()}
+    return Prompt(text=rendered.get("prompt", ""), system=rendered.get("system"), gap=gap, variables=variables)
+
+
+def manner_of(subject: Subject) -> Manner:
+    if subject.model and subject.model.server:
+        return "verbatim"
+    return "chat" if subject.model and subject.model.style == "chat" else "continuation"

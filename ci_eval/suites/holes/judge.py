@@ -1,0 +1,140 @@
+"""Judges changed files of one repository, through the cache. It starts a job only for what the cache lacks."""
+
+from __future__ import annotations
+
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from ci_eval.cache import digest
+from ci_eval.errors import SetupError
+from ci_eval.sandbox.base import Environment, Job
+from ci_eval.suites.base import Services
+from ci_eval.suites.holes.workshop import Station, Workshop
+from ci_eval.toolchains.base import JUDGE_VERSION, Judgement, Project, Reference, Toolchain
+
+_LOG_CHARACTERS = 4000
+_LISTED_TESTS = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    judgement: Judgement
+    seconds: float  # of building and testing, when first done; no time spent waiting is in it
+
+
+class Judge:
+    def __init__(self, project: Project, toolchain: Toolchain, services: Services, workshop: Workshop) -> None:
+        """Raises `SetupError` if the intact project cannot be set up or tested."""
+        self._project, self._toolchain, self._services, self._workshop = project, toolchain, services, workshop
+        self._recipe = toolchain.recipe(project)
+        self._prepared: Environment | SetupError | None = None
+        self._preparing = threading.Lock()
+        self._owner = digest(
+            JUDGE_VERSION,
+            services.sandbox.identify(self._recipe),
+            type(toolchain).__qualname__,
+            project.options.model_dump(mode="json"),
+            project.src_path,
+        )
+        self._reference: Reference | None = None
+        stored = services.cache.fetch("reference", self._owner, self._test_intact)
+        self.reference = self._reference or Reference.model_validate(stored)
+        # All that a judgement depends on, besides the changed file.
+        self.key = digest(self._owner, sorted(self.reference.passing))
+        self._disagreement: str | None = services.cache.get("disagreement", self.key)
+
+    @property
+    def notes(self) -> list[str]:
+        name, reference = self._project.name, self.reference
+        notes = list(reference.notes)
+        for tests, fault in ((reference.flaky, "flaky"), (reference.failing, "failing")):
+            if tests:
+                more = f" and {len(tests) - _LISTED_TESTS} more" if len(tests) > _LISTED_TESTS else ""
+                listed = ", ".join(tests[:_LISTED_TESTS])
+                notes.append(f"{name}: left out as {fault} on the intact code: {listed}{more}.")
+        if self._disagreement:
+            notes.append(
+                f"{name}: a shortcut disagreed with the whole suite on {self._disagreement}, "
+                "so shortcuts are now off for this repository."
+            )
+        return notes
+
+    def score(self, path: str, contents: bytes, *, fail_fast: bool, recheck: str | None = None) -> Finding:
+        """Judge an answer. `recheck` is the id of a hole on which the shortcuts are to be checked."""
+        exhaustive = self._services.exhaustive or bool(self._disagreement)
+        fresh = self._services.full_logs
+        finding = self._judge(path, contents, fail_fast=fail_fast, exhaustive=exhaustive, fresh=fresh)
+        if exhaustive or not recheck or contents == self._project.contents[path]:
+            return finding
+        thorough = self._judge(path, contents, fail_fast=fail_fast, exhaustive=True, fresh=False)
+        quick, slow = finding.judgement, thorough.judgement
+        if (quick.passed, quick.tests_passed) == (slow.passed, slow.tests_passed):
+            return finding
+        self._disagreement = recheck
+        self._services.cache.put("disagreement", self.key, recheck)
+        return thorough
+
+    def passes(self, path: str, contents: bytes) -> bool:
+        exhaustive = self._services.exhaustive or bool(self._disagreement)
+        return self._judge(path, contents, fail_fast=True, exhaustive=exhaustive, fresh=False).judgement.passed
+
+    def probe(self, path: str, contents: bytes) -> Judgement:
+        """For choosing holes. Always by the shortcuts, so that an exhaustive run has the same holes to compare."""
+        return self._judge(path, contents, fail_fast=True, exhaustive=False, fresh=False).judgement
+
+    def _judge(self, path: str, contents: bytes, *, fail_fast: bool, exhaustive: bool, fresh: bool) -> Finding:
+        def compute() -> dict[str, Any]:
+            self._services.budget.check()
+            started = time.monotonic()
+            judgement = None
+            if not exhaustive:
+                judgement = self._toolchain.decide(self._project, self.reference, path, contents, fail_fast=fail_fast)
+            if judgement is None:
+                with self._workshop.session(self._owner, self._start) as session:
+                    started = time.monotonic()
+                    judgement = session.judge(path, contents, exhaustive=exhaustive, fail_fast=fail_fast)
+            stored = judgement.model_dump(mode="json")
+            if not fresh:
+                stored |= {"log": judgement.log[-_LOG_CHARACTERS:], "failed_tests": judgement.failed_tests[:20]}
+            return {"judgement": stored, "seconds": time.monotonic() - started}
+
+        key = digest(self.key, path, contents, fail_fast, exhaustive)
+        kept = compute() if fresh else self._services.cache.fetch("judgement", key, compute)
+        return Finding(Judgement.model_validate(kept["judgement"]), kept["seconds"])
+
+    def _test_intact(self) -> dict[str, Any]:
+        with self._services.slots:
+            job = self._new_job()
+            try:
+                self._services.announce(f"Testing {self._project.name} intact")
+                self._reference = self._toolchain.reference(job, self._project)
+            except BaseException:
+                job.close()
+                raise
+            self._workshop.keep(self._open(job, self._reference))
+        return self._reference.model_dump(mode="json")
+
+    def _start(self) -> Station:
+        return self._open(self._new_job(), self.reference)
+
+    def _open(self, job: Job, reference: Reference) -> Station:
+        try:
+            return Station(self._owner, job, self._toolchain.open(job, self._project, reference))
+        except BaseException:
+            job.close()
+            raise
+
+    def _new_job(self) -> Job:
+        self._services.budget.check()
+        with self._preparing:
+            if self._prepared is None:
+                self._services.announce(f"Setting up {self._project.name}")
+                try:
+                    self._prepared = self._services.sandbox.prepare(self._recipe)
+                except SetupError as error:
+                    self._prepared = error  # or every hole would try again
+        if isinstance(self._prepared, SetupError):
+            raise SetupError(str(self._prepared), self._prepared.log)
+        return self._services.sandbox.start(self._prepared)

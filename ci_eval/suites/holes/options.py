@@ -1,0 +1,87 @@
+"""What a `kind: holes` suite may say."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from ci_eval.config.schema import SuiteOptions
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
+from ci_eval.sources import Source
+from ci_eval.suites.holes.hole import Hole, Kind, read_holes
+from ci_eval.toolchains.base import ProjectOptions
+
+MAX_HOLES = 100_000
+
+
+class RepositoryOptions(ProjectOptions):
+    """A project to cut holes in. It takes the keys of an entry in testbed's repositories file."""
+
+    source: Source
+    name: str | None = Field(None, min_length=1)
+    """In place of the source's own name, in ids and tables."""
+    holes: int = Field(100, ge=1, le=MAX_HOLES, strict=True)
+    """How many holes to generate from the suite's `seed`."""
+    kinds: tuple[Kind, ...] = Field(("line",), min_length=1)
+    """What generated holes cut: the rest of a line, the body of a block, or that of a function."""
+    holes_file: str | None = None
+    """A file of holes, in place of generated ones."""
+
+    @property
+    def label(self) -> str:
+        return self.name or self.source.label
+
+
+class HolesOptions(SuiteOptions):
+    """Cuts holes in real projects, has the model fill them, and runs the projects' tests."""
+
+    kind: Literal["holes"]
+    model: str
+    prompt: str | None = None
+    """A template with the variables prefix, suffix, path, language, kind and related. The default suits the model."""
+    system: str | None = None
+    """A template for the system message."""
+    related: int | None = Field(None, ge=0, le=20, strict=True)
+    """How many snippets of other files `related` holds: by default 3 if a template uses it."""
+    repositories: tuple[RepositoryOptions, ...] = ()
+    testbed: str | None = None
+    """A repositories file of llm-ls's testbed, with its holes in `holes/` and its local sources in `repositories/`."""
+    samples: int = Field(1, ge=1, le=1000, strict=True)
+    """Answers for each hole."""
+    fail_fast: bool = False
+    """Stop at the first failing test. The scores are the same, but `tests_passed` is absent."""
+    recheck: float = Field(0.02, ge=0, le=1)
+    """The share of holes that are also judged with no shortcut, as a check of the shortcuts."""
+    score_all: bool = False
+    """Score duplicate holes and those that need no answer, as testbed does."""
+
+    @model_validator(mode="after")
+    def _has_repositories(self) -> Self:
+        if not self.repositories and not self.testbed:
+            raise ValueError("there is nothing to cut holes in; add `repositories` or `testbed`")
+        return self
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A repository as configured, with its file of holes read."""
+
+    options: RepositoryOptions
+    section: Section
+    listed: tuple[Hole, ...] | None = None
+
+    @classmethod
+    def load(cls, options: RepositoryOptions, section: Section, tree: Tree) -> Entry:
+        if options.holes_file is None:
+            return cls(options, section)
+        for key in sorted({"holes", "kinds"} & options.model_fields_set):
+            raise section.at(key).error("is for generated holes, but `holes_file` lists them; remove one of the two")
+        try:
+            data = tree.read(options.holes_file)
+        except ConfigError as error:
+            raise section.at("holes_file").error(str(error)) from error
+        return cls(options, section, tuple(read_holes(data, tree.locate(options.holes_file))))

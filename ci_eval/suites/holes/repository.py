@@ -1,0 +1,128 @@
+"""A repository's files, and where a hole lies in them."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
+from ci_eval.sources import fetch_source
+from ci_eval.suites.base import Services
+from ci_eval.suites.holes.anchors import Finder
+from ci_eval.suites.holes.hole import Hole
+from ci_eval.suites.holes.languages import is_test_file, language_of
+from ci_eval.suites.holes.options import Entry
+from ci_eval.suites.holes.placing import Placer
+from ci_eval.suites.holes.related import SnippetIndex
+from ci_eval.suites.holes.text import Cut, Text
+from ci_eval.toolchains import find_toolchain
+from ci_eval.toolchains.base import Project, ProjectOptions
+
+# Larger files are made by programs, not by people.
+MAX_GENERATED_FROM_BYTES = 2**20
+
+
+class Flaw(StrEnum):
+    STALE = "stale"
+    OUT_OF_RANGE = "out of range"
+    DUPLICATE = "duplicate"
+    ANSWER_FREE = "answer-free"
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    hole: Hole  # as listed
+    cut: Cut | None
+    flaw: Flaw | None = None
+    why: str = ""
+
+    @property
+    def place(self) -> str:
+        """Where it is now."""
+        return f"{self.hole.file}:{self.cut.line}:{len(self.cut.head)}" if self.cut else self.hole.place
+
+
+class Repository:
+    def __init__(self, entry: Entry, tree: Tree, services: Services) -> None:
+        """Raises `SetupError` if the source cannot be had."""
+        self.entry = entry
+        self.name = entry.options.label
+        options = ProjectOptions(**{key: getattr(entry.options, key) for key in ProjectOptions.model_fields})
+        try:
+            self.snapshot = fetch_source(entry.options.source, tree, services.cache, services.environ)
+            files, src_path = self.snapshot.files, self.snapshot.src_path
+            self.project = Project(name=self.name, files=files, options=options, src_path=src_path)
+            self.toolchain = find_toolchain(self.project)
+        except ConfigError as error:
+            raise entry.section.error(str(error)) from error
+        self._texts: dict[str, Text | None] = {}
+        self._finders: dict[str, Finder] = {}
+        self._index: SnippetIndex | None = None
+        self._indexing = threading.Lock()
+
+    def language(self, path: str) -> str:
+        language = language_of(path)
+        return language.name if language else self.toolchain.language
+
+    def text(self, path: str) -> Text | None:
+        """None unless it is a regular file of UTF-8 text."""
+        if path not in self._texts:
+            try:
+                self._texts[path] = Text(path, self.project.contents[path])
+            except (KeyError, UnicodeDecodeError):
+                self._texts[path] = None
+        return self._texts[path]
+
+    def code(self) -> list[Text]:
+        """The source files that may have holes."""
+        paths = (
+            path
+            for path, data in self.project.contents.items()
+            if path.endswith(self.toolchain.suffixes)
+            and self.snapshot.includes(path)
+            and not is_test_file(path.removeprefix(f"{self.snapshot.src_path}/"))
+            and len(data) <= MAX_GENERATED_FROM_BYTES
+        )
+        return [text for path in paths if (text := self.text(path))]
+
+    def related(self, cut: Cut, count: int) -> tuple[tuple[str, str], ...]:
+        if not count:
+            return ()
+        with self._indexing:
+            self._index = self._index or SnippetIndex(self.code())
+        return self._index.search(cut, count)
+
+    def locate(self, holes: tuple[Hole, ...]) -> list[Located]:
+        """Each hole's place in today's files, and the flaws that show without running anything."""
+        found = []
+        seen: set[Cut] = set()
+        for hole in holes:
+            each = self._locate(hole)
+            if each.cut in seen:
+                each = Located(hole, each.cut, Flaw.DUPLICATE, "an earlier hole cuts the same text")
+            if each.cut:
+                seen.add(each.cut)
+            found.append(each)
+        self._finders.clear()
+        return found
+
+    def _locate(self, hole: Hole) -> Located:
+        text = self.text(hole.file)
+        if text is None:
+            why = "the file is not UTF-8" if hole.file in self.project.contents else "there is no such file"
+            return Located(hole, None, Flaw.STALE if hole.hash else Flaw.OUT_OF_RANGE, why)
+        if hole.hash:
+            cut = self._finders.setdefault(hole.file, Finder(text)).find(hole)
+            return Located(hole, cut) if cut else Located(hole, None, Flaw.STALE, "the text that it cut is gone")
+        cut = Cut.at(text, hole.line, hole.character, hole.lines or 1)
+        if cut is None:
+            return Located(hole, None, Flaw.OUT_OF_RANGE, "the file has no such line or character (both count from 0)")
+        if hole.lines:
+            return Located(hole, cut)
+        language = language_of(hole.file)
+        end = Placer(text, language).end_of_body(cut.start) if language else None
+        if end is None or end < cut.start:
+            return Located(hole, None, Flaw.OUT_OF_RANGE, f"the cursor is not in the body of a {hole.kind}")
+        return Located(hole, Cut(text, cut.start, end))

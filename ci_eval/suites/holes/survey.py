@@ -1,0 +1,73 @@
+"""Makes repositories ready, side by side: their files, their reference runs, and their holes with any flaws."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ci_eval.config.tree import Tree
+from ci_eval.errors import SandboxError, SetupError
+from ci_eval.suites.base import Services
+from ci_eval.suites.holes.generate import generate_holes
+from ci_eval.suites.holes.judge import Judge
+from ci_eval.suites.holes.options import Entry
+from ci_eval.suites.holes.parallel import in_order
+from ci_eval.suites.holes.repository import Flaw, Located, Repository
+from ci_eval.suites.holes.workshop import Workshop
+
+
+@dataclass(frozen=True)
+class Ready:
+    repository: Repository
+    judge: Judge
+    holes: Sequence[Located]
+
+
+@dataclass(frozen=True)
+class Broken:
+    entry: Entry
+    error: SetupError | SandboxError
+
+
+def survey(
+    entries: Sequence[Entry], tree: Tree, seed: int, services: Services, workshop: Workshop, *, auditing: bool = False
+) -> list[Ready | Broken]:
+    """One result for each entry. Unless `auditing`, a hole that is out of range is a `ConfigError`."""
+
+    def fetch(entry: Entry) -> tuple[Repository, list[Located]] | Broken:
+        try:
+            repository = Repository(entry, tree, services)
+        except SetupError as error:
+            return Broken(entry, error)
+        holes = repository.locate(entry.listed or ())
+        if not auditing and (lost := [each for each in holes if each.flaw is Flaw.OUT_OF_RANGE]):
+            raise entry.section.at("holes_file").error(
+                f"the hole at {lost[0].place} is out of range: {lost[0].why}; "
+                "mend it, or list all such holes with `ci-eval holes check`"
+            )
+        return repository, holes
+
+    def set_up(fetched: tuple[Repository, list[Located]] | Broken) -> Ready | Broken:
+        if isinstance(fetched, Broken):
+            return fetched
+        repository, holes = fetched
+        try:
+            judge = Judge(repository.project, repository.toolchain, services, workshop)
+            if repository.entry.listed is None:
+                return Ready(repository, judge, repository.locate(generate_holes(repository, judge, seed, services)))
+            services.announce(f"Checking the {len(holes)} holes of {repository.name}")
+            return Ready(
+                repository, judge, list(in_order(lambda each: _tried_empty(each, judge), holes, services.jobs))
+            )
+        except (SetupError, SandboxError) as error:
+            services.budget.check()  # a sandbox that the run itself closed is no fault of this repository
+            return Broken(repository.entry, error)
+
+    # Every source is read before any is set up, so that a wrong path is told at once.
+    return list(in_order(set_up, list(in_order(fetch, entries, services.jobs)), services.jobs))
+
+
+def _tried_empty(each: Located, judge: Judge) -> Located:
+    if each.cut and not each.flaw and judge.passes(each.hole.file, each.cut.filled("")):
+        return replace(each, flaw=Flaw.ANSWER_FREE, why="the tests pass with it left empty")
+    return each

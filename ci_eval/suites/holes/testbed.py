@@ -1,0 +1,72 @@
+"""Reads the repositories file of llm-ls's testbed as testbed does, which is without minding unknown keys."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.sources import SOURCES
+from ci_eval.suites.holes.options import RepositoryOptions
+
+REQUEST_KEYS = (
+    *("model", "backend", "url", "context_window", "fim", "request_body", "tokenizer_config", "tokens_to_clear"),
+    *("tls_skip_verify_insecure", "disable_url_path_completion"),
+)
+
+
+@dataclass(frozen=True)
+class TestbedFile:
+    __test__ = False  # pytest would collect it for its name
+
+    root: Section
+    # Their paths are from the tree's folder, like those of a config.
+    repositories: tuple[tuple[RepositoryOptions, Section], ...]
+    ignored: tuple[str, ...]  # unknown keys, each as "file:line: key"
+
+    @property
+    def request(self) -> dict[str, Any]:
+        """The settings for llm-ls."""
+        values = {key: self.root.at(key).value for key in REQUEST_KEYS}
+        # The first files had this name for it.
+        if values["request_body"] is None:
+            values["request_body"] = self.root.at("request_params").value
+        return {key: value for key, value in values.items() if value is not None}
+
+
+def read_testbed(tree: Tree, path: str, holes_folder: str, sources_folder: str) -> TestbedFile:
+    root = Section.from_yaml(tree.read(path), tree.locate(path))
+    listing = root.at("repositories")
+    if not isinstance(listing.value, list) or not listing.value:
+        raise listing.error("should be a list of one or more repositories; give a repositories file of testbed")
+    ignored: list[str] = []
+    _known(root, dict.fromkeys([*REQUEST_KEYS, "request_params", "repositories"]), ignored)
+    repositories = []
+    for section in (listing.at(index) for index in range(len(listing.value))):
+        value = _known(section, RepositoryOptions.model_fields, ignored)
+        kind = section.at("source", "type").value
+        if isinstance(kind, str) and kind in SOURCES:
+            value["source"] = _known(section.at("source"), SOURCES[kind].model_fields, ignored)  # type: ignore[attr-defined]
+            value["source"].setdefault("src_path", "")  # testbed takes the root, where ci-eval would guess
+        options = replace(section, node=replace(section.node, value=value)).parse(RepositoryOptions)
+        if options.holes_file is None:
+            raise section.error("`holes_file` is missing; name a file of the holes folder")
+        changes: dict[str, Any] = {
+            "holes_file": posixpath.join(holes_folder, options.holes_file),
+            "name": options.label,
+        }
+        if options.source.type == "local":
+            folder = posixpath.join(sources_folder, options.source.path)
+            changes["source"] = options.source.model_copy(update={"path": folder})
+        repositories.append((options.model_copy(update=changes), section))
+    return TestbedFile(root, tuple(repositories), tuple(ignored))
+
+
+def _known(section: Section, keys: Mapping[str, Any], ignored: list[str]) -> Any:
+    if not isinstance(section.value, dict):
+        return section.value
+    ignored += [f"{section.file}:{section.at(key).node.line}: {key}" for key in section.value if key not in keys]
+    return {key: value for key, value in section.value.items() if key in keys and value is not None}

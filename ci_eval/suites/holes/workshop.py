@@ -1,0 +1,68 @@
+"""Warm sessions for any number of repositories, with a bound on the jobs that are alive."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ci_eval.sandbox.base import Job
+from ci_eval.suites.base import Services
+from ci_eval.toolchains.base import Session
+
+# Cases come in shuffled order, so with too few idle jobs most holes would pay for a cold start.
+SPARE_JOBS = 16
+
+
+@dataclass(frozen=True)
+class Station:
+    owner: str
+    job: Job
+    session: Session
+
+    def close(self) -> None:
+        try:
+            self.session.close()
+        finally:
+            self.job.close()
+
+
+class Workshop:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._idle: list[Station] = []  # the longest unused first
+        self._lock = threading.Lock()
+        self._closed = False
+
+    @contextmanager
+    def session(self, owner: str, start: Callable[[], Station]) -> Iterator[Session]:
+        """Holds a slot. A session that raised is not used again."""
+        with self._services.slots:
+            self._services.budget.check()
+            with self._lock:
+                station = next((each for each in reversed(self._idle) if each.owner == owner), None)
+                if station:
+                    self._idle.remove(station)
+            station = station or start()
+            try:
+                yield station.session
+            except BaseException:
+                station.close()
+                raise
+            self.keep(station)
+
+    def keep(self, station: Station) -> None:
+        with self._lock:
+            self._idle.append(station)
+            is_full = self._closed or len(self._idle) > self._services.jobs + SPARE_JOBS
+            surplus = self._idle.pop(0) if is_full else None
+        if surplus:
+            surplus.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            idle, self._idle = self._idle, []
+        for station in idle:
+            station.close()
