@@ -1,4 +1,4 @@
-"""Bayesian optimisation of the mixed continuous and categorical knobs, with optuna's tree-structured Parzen estimator."""
+"""Bayesian optimisation of mixed continuous and categorical knobs, with optuna's tree-structured Parzen estimator."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ HINTS = (
 )
 _POPULATION, _TOURNAMENT = 12, 3
 _MUTATION_RATE = 0.2
-_TEST_BREEDING_RATE = 0.2
+_TEST_BREEDING_RATE = 0.15
 # A recipe that paid long ago has used up what it could find.
 _AGEING = 0.93
 _LIMITS = {"fuzz_budget": (MIN_FUZZ_BUDGET, MAX_FUZZ_BUDGET), "batch_size": (2, MAX_BATCH)}
@@ -85,7 +85,7 @@ class Genetic(Learner):
         breeders = [each for each in generators.values() if each.parents]
         if breeders and self._rng.random() < _TEST_BREEDING_RATE:
             return self._rng.choice(breeders)
-        if not parents or self._rng.random() < _MUTATION_RATE:
+        if not parents or self._rng.random() < _MUTATION_RATE / 2:
             return self._rng.choice(list(generators.values()))
         return generators[self._rng.choice(parents).generator]
 

@@ -15,8 +15,8 @@ from ci_eval.suites.optimizer.strategies.saved import Learned
 
 Decision = tuple[Generator, Gap, Knobs]
 
-# Rewards shrink a hundredfold as coverage fills up, so each is measured against the last five or so.
-_SCALE_MEMORY = 0.8
+# Rewards shrink a hundredfold as coverage fills up, so each is measured against the last ten or so.
+_SCALE_MEMORY = 0.9
 
 
 class Learner(ABC):
