@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # Modules by name, so that a run imports only the providers that it uses.
 PROVIDERS = {
+    "openai": "ci_eval.models.openai",
+    "anthropic": "ci_eval.models.anthropic",
     "replay": "ci_eval.models.replay",
     "ngram": "ci_eval.models.ngram",
 }

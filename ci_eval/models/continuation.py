@@ -124,8 +124,9 @@ class _Voters:
     def _compare(self, token: str) -> NDArray[np.float64]:
         """How like each word the token is."""
         same = self._bares == _bare(token)[:64]
-        rarity = np.log(len(self._text) / max(1, np.count_nonzero(same[self._text])))
+        rarity = np.log(len(self._text) / max(1, int(same[self._text].sum())))
         exact = np.array([word == token for word in self.words]) if "\n" in token else same
         worth = _SAME_TOKEN + _RARITY * rarity
         like: NDArray[np.float64] = worth * (0.5 * same + 0.5 * exact)
-        return like + _SAME_SHAPE * (self._shapes == _shape(token)[:64])
+        like += _SAME_SHAPE * (self._shapes == _shape(token)[:64])
+        return like

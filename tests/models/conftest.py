@@ -1,0 +1,56 @@
+from contextlib import ExitStack
+
+import pytest
+
+from ci_eval.budget import Budget
+from ci_eval.cache import Cache
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.models import read_model, upstream
+from ci_eval.models.base import Resources
+from ci_eval.results import Cap
+from tests.support.provider import Provider
+from tests.support.repos import write_files
+
+
+class Rig:
+    """Reads and opens models in a folder of their own. Each `open` is a new run over the same cache."""
+
+    key = "sk-test-0123456789abcdef"
+
+    def __init__(self, folder, stack):
+        self.root = folder / "repo"
+        self.root.mkdir()
+        self.cache = Cache(folder / "cache")
+        self.environ = {"KEY": self.key}
+        self.sandbox = None
+        self.budget = None
+        self._stack = stack
+
+    def serve(self, script="ok"):
+        return self._stack.enter_context(Provider(script))
+
+    def write(self, files):
+        write_files(self.root, files)
+
+    def read(self, entry, name="coder"):
+        return read_model(name, Section.from_value(entry, "ci-eval.yml"), Tree.of_folder(self.root))
+
+    def open(self, entry, **cap):
+        self.budget = Budget(Cap(**cap))
+        spec = self.read(entry) if isinstance(entry, dict) else entry
+        model = spec.open(Resources(budget=self.budget, cache=self.cache, sandbox=self.sandbox, environ=self.environ))
+        self._stack.callback(model.close)
+        return model
+
+    def hosted(self, server, **entry):
+        price = {"input": 1, "output": 2}
+        usual = {"provider": "openai", "model": "small", "max_tokens": 32, "api_key_env": "KEY", "price": price}
+        return usual | {"base_url": server.url} | entry
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    monkeypatch.setattr(upstream, "FIRST_BACKOFF_SECONDS", 0.001)
+    with ExitStack() as stack:
+        yield Rig(tmp_path, stack)

@@ -1,0 +1,133 @@
+"""Prices, and the bound that keeps a run under its cap."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.cap import run_once
+from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError
+from ci_eval.models import wires
+from ci_eval.models.base import Prompt
+from ci_eval.models.prices import Usage, listed_price
+from tests.support.provider import Fail, Say, in_turn
+
+PROMPT = Prompt(text="def add(a, b):")
+MINI = {"provider": "openai", "model": "gpt-4.1-mini"}
+LOCAL = {"provider": "openai", "model": "gpt-4.1-mini", "base_url": "http://127.0.0.1:1/v1"}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_hostile_server_never_bills_more_than_the_cap(seed, tmp_path):
+    run = run_once(seed, tmp_path)
+    assert 0 < run.billed <= run.counted <= run.cap
+    assert run.stopped_by_cap
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [None, {}, {"prompt_tokens": 3}, {"prompt_tokens": -3, "completion_tokens": 1}]
+    + [{"prompt_tokens": count, "completion_tokens": count} for count in ("3", 0, True, None)],
+)
+def test_usage_that_is_missing_or_absurd_costs_the_whole_reservation(rig, usage):
+    entry = rig.hosted(rig.serve(Fail(200, {"choices": [{"text": "a"}], "usage": usage})))
+    reply = rig.open(entry).complete(PROMPT, "0")
+    assert reply.cost.usd == rig.budget.spent.usd == rig.read(entry).worst_cost(PROMPT).usd > 0
+
+
+def test_a_rate_limit_is_free_but_a_server_error_may_be_billed(rig):
+    entry = rig.hosted(rig.serve(in_turn(Fail(429), Fail(500), Say("a", tokens=(3, 4)))))
+    assert rig.open(entry).complete(PROMPT, "0").cost.tokens == 7
+    assert rig.budget.spent.tokens == 7 + rig.read(entry).worst_cost(PROMPT).tokens
+
+
+def test_reasoning_that_is_counted_only_in_the_total_is_paid_for():
+    usage = {
+        "prompt_tokens": 5,
+        "completion_tokens": 2,
+        "total_tokens": 20,
+        "prompt_tokens_details": {"cached_tokens": 9},
+    }
+    assert wires.read_usage({"usage": usage}, wires.OPENAI) == Usage(5, 15, cache_read=5)
+
+
+@pytest.mark.parametrize(
+    ("params", "output"),
+    [
+        ({}, 10),
+        ({"n": 5}, 50),
+        ({"best_of": 7}, 70),
+        ({"max_completion_tokens": 900}, 900),
+        ({"n_predict": 900}, 900),
+        ({"parameters": {"max_new_tokens": 20, "best_of": 2}}, 40),
+        ({"options": {"num_predict": 30}}, 30),
+        ({"prompt": ["a", "b", "c"]}, 30),
+        ({"prediction": "x" * 98}, 110),
+    ],
+)
+def test_every_field_that_raises_the_cost_is_reserved_for(params, output):
+    assert wires.worst_usage({"max_tokens": 10, **params}, wires.OPENAI).output == output
+
+
+@given(st.text())
+def test_the_bound_holds_for_a_tokenizer_of_single_bytes(text):
+    assert wires.worst_usage({"prompt": text, "max_tokens": 1}, wires.OPENAI).input > len(text.encode())
+
+
+def test_a_call_that_does_not_fit_is_not_sent(rig):
+    server = rig.serve()
+    with pytest.raises(BudgetExhausted, match="does not fit"):
+        rig.open(rig.hosted(server, params={"n": 100}), usd=0.001).complete(PROMPT, "0")
+    assert not server.calls
+
+
+def test_a_server_that_ignores_the_limit_is_not_called_again(rig):
+    server = rig.serve(Say("long", tokens=(5, 500)))
+    model = rig.open(rig.hosted(server), usd=1)
+    assert model.complete(PROMPT, "0").cost.tokens == 505
+    with pytest.raises(ProviderError, match="500 tokens under a limit of 32"):
+        model.complete(PROMPT, "1")
+    assert len(server.calls) == 1
+
+
+def test_what_a_server_adds_to_a_prompt_is_reserved_for_once_seen(rig):
+    server = rig.serve(Say("a", tokens=(1000, 1)))
+    model = rig.open(rig.hosted(server), tokens=1900)
+    model.complete(PROMPT, "0")
+    with pytest.raises(BudgetExhausted):
+        model.complete(PROMPT, "1")
+    assert server.bill.tokens == 1001
+
+
+def test_an_unknown_price_is_an_error_only_under_a_money_cap(rig):
+    with pytest.raises(ConfigError, match="price: free"):
+        rig.open(LOCAL, usd=1)
+    assert rig.open(LOCAL, tokens=5).description == "gpt-4.1-mini"
+
+
+def test_listed_prices_follow_the_tier_and_the_size_of_the_prompt(rig):
+    assert listed_price("https://api.openai.com/v1", "gpt-4.1-mini").usd(Usage(10**6, 10**6)) == 2
+    assert listed_price("https://api.openai.com/v1", "no-such-model") is None
+    plain, hurried = (
+        rig.read(MINI | {"params": each}).worst_cost(PROMPT) for each in ({}, {"service_tier": "priority"})
+    )
+    assert hurried.usd > 1.5 * plain.usd
+    tiered = listed_price("https://api.anthropic.com/v1", "claude-sonnet-4-5")
+    assert tiered.most_usd(Usage(400_000, 0)) > 5 * tiered.most_usd(Usage(100_000, 0))
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "rate", "noted"),
+    [
+        (LOCAL | {"price": {"input": 7, "output": 7}}, LOCAL | {"price": "free"}, 7, False),
+        (LOCAL | {"price": {"input": 7, "output": 7}}, LOCAL, 7, False),
+        (MINI, MINI | {"price": "free"}, 0.4, False),
+        (MINI | {"price": "free"}, MINI | {"model": "gpt-4.1", "price": "free"}, 2, False),
+        (MINI | {"price": "free"}, MINI | {"params": {"service_tier": "priority"}, "price": "free"}, 0.7, False),
+        (MINI, LOCAL | {"price": {"input": 3, "output": 3}}, 3, True),
+    ],
+)
+def test_a_change_cannot_set_its_own_price_where_another_is_known(rig, base, head, rate, noted):
+    priced, note = rig.read(head).priced_by((rig.read({"provider": "ngram"}), rig.read(base, "old")))
+    assert priced.service.price({}).usd(Usage(1000, 0)) == pytest.approx(rate / 1000)
+    assert bool(note) == noted
+    assert priced.settings == rig.read(head).settings
