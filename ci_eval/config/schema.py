@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import Tree
@@ -34,6 +34,13 @@ class BudgetOptions(Options):
     tokens: int | None = Field(None, ge=0, strict=True)
     calls: int | None = Field(None, ge=0, strict=True)
     minutes: float | None = Field(None, ge=0, strict=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_given(cls, value: Any) -> Any:
+        if value is None:
+            raise ValueError("is empty; give a number, or remove the key to have no such cap")
+        return value
 
     def cap(self) -> Cap:
         return Cap(**self.model_dump())

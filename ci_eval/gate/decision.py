@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from ci_eval.gate import estimate, limits
+from ci_eval.gate import estimate, limits, second_stage
 from ci_eval.gate.flips import Flips, find_flips
 from ci_eval.gate.gaps import MIN_MEASURED, as_failed, commonest_reason, too_few
 from ci_eval.gate.signflip import TINY, sign_flip
@@ -74,11 +74,10 @@ class Gate:
         paired = [case for case in cases if case.pair]
         if not self.rules.resample or not paired or self._regression(paired):
             return []
-        # Every case, not only those that broke: a second draw of the unlucky alone would bias the test.
-        if self._exceeds_margin(_differences(paired)) and not any(case.redraws for case in paired):
-            return paired
+        short = second_stage.short_of_samples(paired) if self._exceeds_margin(_differences(paired)) else []
         flips = self._flips(paired)
-        return [case for case in self._in_doubt(paired, flips) if not flips.is_confirmed(case)]
+        unconfirmed = [case for case in self._in_doubt(paired, flips) if not flips.is_confirmed(case)]
+        return list({id(case): case for case in (*short, *unconfirmed)}.values())
 
     def decide(self, cases: Sequence[CaseReport]) -> Decision:
         paired = [case for case in cases if case.pair]
@@ -127,12 +126,13 @@ class Gate:
         first_level = min(left, self.allowance * _FIRST_DRAW_SHARE) if has_second else left
         if stopped_at or (self._exceeds_margin(differences) and first.rejects(first_level)):
             return blocked(f"The score fell by {_drop(differences)}, more than chance explains.")
-        if is_redrawn and self._exceeds_margin(differences):
-            means = [_mean_of_two_draws(case) for case in paired]
+        # Judged once, when the samples are all in: a look after each round would be a further chance to err.
+        if is_redrawn and self._exceeds_margin(differences) and (is_final or not second_stage.short_of_samples(paired)):
+            means = second_stage.mean_differences(paired)
             both = sign_flip(means)
             if self._exceeds_margin(means) and both.rejects(left - first.size(first_level)):
                 return blocked(
-                    f"Over two draws the score fell by {_drop(means)}, more than chance explains.", both.p_value
+                    f"With fresh samples the score fell by {_drop(means)}, more than chance explains.", both.p_value
                 )
         if collapsed:
             name, moves = next(iter(collapsed.items()))
@@ -232,10 +232,6 @@ class Gate:
 
 def _differences(cases: Sequence[CaseReport]) -> list[float]:
     return [pair[1] - pair[0] for case in cases if (pair := case.pair)]
-
-
-def _mean_of_two_draws(case: CaseReport) -> float:
-    return fmean([*_differences([case]), *(redraw.head - redraw.base for redraw in case.redraws[:1])])
 
 
 def _drop(differences: Sequence[float]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+import resource
 import sys
 import time
 from collections.abc import Callable, Mapping, Sized
@@ -18,6 +19,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 MAX_PROMPT_CHARACTERS = 16_000_000
 MAX_CPU_SECONDS = 2.0
+MAX_MEMORY = 256 * 2**20
 _MAX_INTEGER_BITS = 4096
 _MAX_WIDTH = 10_000
 # Filters and methods that make as many characters or items as a number says.
@@ -27,10 +29,13 @@ _WIDE_FORMAT = re.compile(r"%[^a-zA-Z%]*(\d{5}|\*)|\{[^{}]*:[^{}]*(\d{5}|\{)")
 
 def render_within_limits(template: jinja2.Template, variables: Mapping[str, Any]) -> str:
     deadline = time.thread_time() + MAX_CPU_SECONDS
+    ceiling = _peak_memory() + MAX_MEMORY
 
     def watch(frame: FrameType, event: str, argument: Any) -> Any:
         if time.thread_time() > deadline:
             raise SecurityError(f"it ran for more than {MAX_CPU_SECONDS:g} s")
+        if _peak_memory() > ceiling:
+            raise SecurityError(f"it used more than {MAX_MEMORY // 2**20} MiB of memory")
         return watch if "environment" in frame.f_globals else None  # line by line only in templates' own code
 
     # Tracing is per thread, and is the one way to stop a loop that yields nothing.
@@ -45,6 +50,10 @@ def render_within_limits(template: jinja2.Template, variables: Mapping[str, Any]
     finally:
         sys.settrace(previous)
     return "".join(pieces)
+
+
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 class _CodeGenerator(jinja2.compiler.CodeGenerator):

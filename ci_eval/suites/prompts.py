@@ -91,10 +91,14 @@ def _parse(path: str, text: str) -> jinja2.nodes.Template:
     if len(text) > MAX_TEMPLATE_CHARACTERS:
         raise ConfigError(f"{path} has over {MAX_TEMPLATE_CHARACTERS:,} characters; shorten it")
     try:
-        return LimitedEnvironment().parse(text)
+        environment = LimitedEnvironment()
+        environment.compile(text, raw=True)  # finds unknown filters too
+        return environment.parse(text)
     except jinja2.TemplateSyntaxError as error:
         fix = "put text that is not Jinja between {% raw %} and {% endraw %}"
-        raise ConfigError(f"{path}:{error.lineno}: not a valid template: {error.message}; {fix}") from error
+        raise ConfigError(
+            f"{path}:{error.lineno}: not a valid template: {str(error.message).rstrip('.')}; {fix}"
+        ) from error
     except RecursionError as error:
         raise ConfigError(f"{path} is nested too deeply; simplify it") from error
 

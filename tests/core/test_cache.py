@@ -1,0 +1,80 @@
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ci_eval.cache import Cache, digest
+from ci_eval.errors import ConfigError
+from tests.support.needs import PROJECT
+
+KEY = digest("key")
+
+
+def entry(root):
+    return next(path for path in (root / "v1").rglob("*") if path.is_file())
+
+
+def test_threads_that_ask_at_once_compute_once(tmp_path):
+    cache, computed = Cache(tmp_path), []
+    with ThreadPoolExecutor(8) as pool:
+        values = list(pool.map(lambda _: cache.fetch("k", KEY, lambda: computed.append(1) or {"a": 1}), range(32)))
+    assert (values, computed) == ([{"a": 1}] * 32, [1])
+
+
+def test_an_error_is_not_kept(tmp_path):
+    cache = Cache(tmp_path)
+    with pytest.raises(ZeroDivisionError):
+        cache.fetch("k", KEY, lambda: 1 / 0)
+    assert cache.fetch("k", KEY, lambda: 2) == 2
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-3], lambda data: data[:-1] + b"?"])
+def test_a_damaged_entry_is_a_miss(tmp_path, damage):
+    cache = Cache(tmp_path)
+    cache.put("k", KEY, "value")
+    entry(tmp_path).write_bytes(damage(entry(tmp_path).read_bytes()))
+    assert cache.get("k", KEY) is None
+
+
+def test_an_entry_under_another_key_is_a_miss(tmp_path):
+    cache, other = Cache(tmp_path), KEY[:2] + "0" * 62
+    cache.put("k", KEY, "value")
+    entry(tmp_path).rename(entry(tmp_path).with_name(other))
+    assert cache.get("k", other) is None
+
+
+def test_a_cache_that_cannot_be_written_still_gives_the_value(tmp_path):
+    (tmp_path / "file").touch()
+    assert Cache(tmp_path / "file" / "cache").fetch("k", KEY, lambda: 1) == 1
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    (tmp_path / "ci-eval-cache-format").write_text("2\n")
+    with pytest.raises(ConfigError, match="upgrade ci-eval"):
+        Cache(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["2\n"]
+
+
+def test_a_folder_of_the_users_gets_no_gitignore(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    Cache(tmp_path)
+    Cache(tmp_path / "new")
+    assert not (tmp_path / ".gitignore").exists()
+    assert (tmp_path / "new" / ".gitignore").exists()
+
+
+def test_pruning_goes_by_last_use(tmp_path):
+    cache = Cache(tmp_path)
+    for name in ("used", "unused"):
+        cache.put(name, KEY, name)
+    for path in (tmp_path / "v1").rglob(KEY):
+        os.utime(path, (0, 0))
+    cache.get("used", KEY)
+    assert cache.prune(30)[0] == 1
+    assert (cache.get("used", KEY), cache.get("unused", KEY)) == ("used", None)
+
+
+def test_format_1_still_opens(tmp_path):
+    shutil.copytree(PROJECT / "tests/fixtures/formats/cache-1", tmp_path / "cache")
+    assert Cache(tmp_path / "cache").get("sample", digest("é", {"b": 1, "a": [b"bytes"]})) == {"text": "é"}

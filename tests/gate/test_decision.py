@@ -1,0 +1,189 @@
+import pytest
+
+from benchmarks.gate import DEFAULTS, Scenario, simulate
+from ci_eval.gate.decision import Gate
+from ci_eval.gate.judge import allowance, judge_suite, worst_verdict
+from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Redraw, Spend, SuiteReport, Verdict
+
+RESULTS = {
+    "1": CaseResult(outcome=Outcome.PASSED, score=1),
+    "0": CaseResult(outcome=Outcome.FAILED, reason="wrong"),
+    "e": CaseResult(outcome=Outcome.ERRORED, reason="503"),
+    "s": CaseResult(outcome=Outcome.SKIPPED),
+}
+
+
+def cases(group="", must_pass=False, **counts):
+    """`_10=3` is three cases that pass on the base and fail on the change."""
+    return [
+        CaseReport(id=f"{group}{key}{n}", group=group, must_pass=must_pass, base=RESULTS[key[1]], head=RESULTS[key[2]])
+        for key, count in counts.items()
+        for n in range(count)
+    ]
+
+
+def gate_for(found, **rules):
+    rules = GateRules(**{"early_stop": False, "resample": False} | rules)
+    return Gate(rules, 0.05, sum(not case.skipped for case in found))
+
+
+def decide(found, **rules):
+    return gate_for(found, **rules).decide(found)
+
+
+def resampled(found, again=lambda case: case.pair, **rules):
+    gate = gate_for(found, resample=True, **rules)
+    while wanted := {case.id for case in gate.wants_redraw(found)}:
+        found = [
+            case.model_copy(update={"redraws": (*case.redraws, Redraw(base=again(case)[0], head=again(case)[1]))})
+            if case.id in wanted
+            else case
+            for case in found
+        ]
+    return gate.decide(found), found
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [
+        ({"_10": 5, "_11": 55}, "regressed"),
+        ({"_10": 4, "_11": 56}, "inconclusive"),
+        ({"_10": 12, "_01": 10, "_11": 98}, "inconclusive"),
+        ({"_10": 10, "_11": 990}, "passed"),  # proven, but within the margin
+        ({"_11": 100}, "inconclusive"),
+        ({"_11": 200}, "passed"),
+        ({"_01": 10, "_11": 20}, "passed"),
+        ({}, "unmeasured"),
+        ({"_ss": 5}, "unmeasured"),
+        ({"_00": 60}, "unmeasured"),
+        ({"_11": 89, "_ee": 11}, "unmeasured"),
+        ({"_11": 90, "_ee": 10}, "inconclusive"),
+        ({"_11": 90, "_e1": 10}, "inconclusive"),
+        ({"_11": 95, "_1e": 5}, "unmeasured"),  # as failures, these would block
+        ({"_11": 98, "_1e": 2}, "inconclusive"),
+        ({"_11": 10, "_ss": 90}, "inconclusive"),
+        ({"_10": 10, "_ee": 90}, "regressed"),  # what is proven stands
+    ],
+)
+def test_verdicts(counts, verdict):
+    assert decide(cases(**counts)).verdict == verdict
+
+
+def test_an_unmeasured_suite_names_the_commonest_cause():
+    assert decide(cases(_11=5, _ee=5)).cause == "Only 5 of 10 cases were measured: 503."
+
+
+def test_a_collapse_in_one_repository_is_not_hidden_by_the_total():
+    decision = decide(cases("small", _10=8) + cases("large", _01=12, _11=300) + cases("other", _11=50))
+    assert (decision.verdict, decision.collapsed) == ("regressed", {"small"})
+
+
+def test_a_small_suite_blocks_on_a_break_that_fresh_samples_confirm():
+    decision, found = resampled(cases(_10=1, _11=19))
+    assert decision.verdict == "regressed"
+    assert "1 of 20 cases broke" in decision.cause
+    assert len(found[0].redraws) == 4
+
+
+def test_a_flip_that_does_not_repeat_is_not_counted():
+    assert resampled(cases(_10=2, _11=18), again=lambda case: (1, 1))[0].verdict == "inconclusive"
+
+
+def test_confirmed_fixes_offset_breaks_unless_the_rule_is_strict():
+    found = cases(_10=2, _01=2, _11=16)
+    assert resampled(found)[0].verdict == "inconclusive"
+    assert resampled(found, rule="strict")[0].verdict == "regressed"
+
+
+def test_the_paired_rule_and_large_suites_do_not_count_single_breaks():
+    assert resampled(cases(_10=2, _11=18), rule="paired")[0].verdict == "inconclusive"
+    assert resampled(cases(_10=2, _11=48))[0].verdict == "inconclusive"
+
+
+def test_a_case_that_must_pass_blocks_whatever_the_total():
+    rest = cases("rest", _01=30, _11=200)
+    assert resampled(cases(must_pass=True, _10=1) + rest)[0].verdict == "regressed"
+    assert decide(cases(must_pass=True, _10=1) + rest).verdict == "regressed"
+    assert decide(cases(must_pass=True, _1e=1) + rest).verdict == "unmeasured"
+
+
+def test_a_break_that_could_not_be_sampled_again_is_not_green():
+    assert decide(cases(_10=1, _11=19), resample=True).verdict == "unmeasured"
+
+
+def test_fresh_samples_are_drawn_only_for_an_unproven_drop_and_at_most_double_the_calls():
+    for counts in ({"_10": 2, "_11": 118}, {"_10": 30, "_11": 90}):
+        assert not any(case.redraws for case in resampled(cases(**counts))[1])
+    _, found = resampled(cases(_10=9, _01=4, _11=107))
+    assert sum(len(case.redraws) for case in found) == 120
+    assert {len(case.redraws) for case in found if case.broke or case.fixed} == {2}
+
+
+def test_the_floor_blocks_but_lets_a_repair_through():
+    assert decide(cases(_11=40, _00=20), floor=0.9).verdict == "regressed"
+    assert decide(cases(_11=40, _01=5, _00=15), floor=0.9).verdict != "regressed"
+    assert decide(cases(_11=55, _00=5), floor=0.9).verdict != "regressed"
+
+
+def costing(base, head):
+    def result(cost):
+        return RESULTS["1"].model_copy(update={"cost": cost})
+
+    return [
+        CaseReport(id=str(n), base=result(a), head=result(b)) for n, (a, b) in enumerate(zip(base, head, strict=True))
+    ]
+
+
+def test_growth_in_cost_blocks_past_its_limit():
+    found = costing([Spend(usd=0.01)] * 10, [Spend(usd=0.015)] * 10)
+    assert "grew by 50%" in decide(found, max_cost_growth=0.25).cause
+    assert decide(found, max_cost_growth=0.6).verdict == "inconclusive"
+
+
+def test_one_slow_call_is_not_growth_in_latency():
+    base = [Spend(seconds=1)] * 20
+    assert decide(costing(base, [Spend(seconds=60), *base[1:]]), max_latency_growth=0.5).verdict == "inconclusive"
+    assert decide(costing(base, [Spend(seconds=2)] * 20), max_latency_growth=0.5).verdict == "regressed"
+
+
+def test_a_suite_passes_early_only_if_no_later_case_could_block():
+    so_far = cases(_01=20, _11=5)
+    gate = Gate(GateRules(), 0.05, 200)
+    assert gate.is_certain(so_far, so_far)
+    assert not gate.is_certain(so_far, [*so_far, CaseReport(id="late", must_pass=True)])
+    assert not gate.is_certain(so_far, [*so_far, CaseReport(id="late", group="other")])
+    assert not gate.is_certain(cases(_11=25), so_far)
+
+
+def test_both_sides_are_scored_on_the_same_cases():
+    found = cases(_11=8, _10=1, _1e=1)
+    suite = SuiteReport(name="s", kind="holes", verdict=Verdict.SKIPPED, cases=found)
+    judged = judge_suite(suite, gate_for(found), has_base=True)
+    assert (judged.base, judged.head, judged.measured, judged.total) == (1, pytest.approx(8 / 9), 9, 10)
+
+
+def test_suites_share_the_allowance_and_advisory_ones_take_none():
+    assert allowance(GateRules(), [GateRules()] * 5 + [GateRules(advisory=True)]) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize(
+    ("gating", "advisory", "verdict"),
+    [
+        (["passed", "unmeasured", "regressed"], [], "regressed"),
+        (["inconclusive", "unmeasured"], [], "unmeasured"),
+        (["skipped", "passed"], ["regressed"], "passed"),
+        (["skipped"], ["regressed"], "inconclusive"),
+        ([], [], "skipped"),
+    ],
+)
+def test_a_run_takes_the_worst_verdict_of_its_gating_suites(gating, advisory, verdict):
+    suites = [SuiteReport(name="s", kind="holes", verdict=each) for each in gating]
+    suites += [SuiteReport(name="a", kind="holes", verdict=each, gate=GateRules(advisory=True)) for each in advisory]
+    assert worst_verdict(suites) == verdict
+
+
+def test_in_simulation_chance_rarely_blocks_and_a_real_drop_does():
+    assert simulate(Scenario(**DEFAULTS), 200)[0] <= 0.05
+    blocked, cases_run, _ = simulate(Scenario(drop=0.3, **DEFAULTS), 60)
+    assert blocked == 1
+    assert cases_run <= 60
