@@ -104,14 +104,12 @@ class LimitedEnvironment(ImmutableSandboxedEnvironment):
                 _check_size(count * _weight(repeated))
         elif operator == "%":
             _check_arguments("format", (left,))
-        elif operator == "+":
-            _check_size(_weight(left) + _weight(right))
-        return super().call_binop(context, operator, left, right)
+        return _checked(super().call_binop(context, operator, left, right))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         owner = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         _check_arguments(getattr(function, "__name__", ""), (owner, *args, *kwargs.values()))
-        return super().call(context, function, *args, **kwargs)
+        return _checked(super().call(context, function, *args, **kwargs))
 
 
 def _to_json(value: Any, indent: int | None = None) -> str:
@@ -123,9 +121,14 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
         _check_arguments(name, (*args, *kwargs.values()))
-        return function(*args, **kwargs)
+        return _checked(function(*args, **kwargs))
 
     return guarded
+
+
+def _checked(value: Any) -> Any:
+    _check_size(_weight(value))
+    return value
 
 
 def _check_arguments(name: str, arguments: tuple[Any, ...]) -> None:

@@ -95,10 +95,9 @@ def _parse(path: str, text: str) -> jinja2.nodes.Template:
         environment.compile(text, raw=True)  # finds unknown filters too
         return environment.parse(text)
     except jinja2.TemplateSyntaxError as error:
+        cause = str(error.message).rstrip(".")
         fix = "put text that is not Jinja between {% raw %} and {% endraw %}"
-        raise ConfigError(
-            f"{path}:{error.lineno}: not a valid template: {str(error.message).rstrip('.')}; {fix}"
-        ) from error
+        raise ConfigError(f"{path}:{error.lineno}: not a valid template: {cause}; {fix}") from error
     except RecursionError as error:
         raise ConfigError(f"{path} is nested too deeply; simplify it") from error
 

@@ -30,7 +30,7 @@ def test_no_path_leaves_the_repository(tree, path):
 
 
 def test_a_missing_file_is_named(tree):
-    with pytest.raises(ConfigError, match="there is no file `eval/p/z.j2`"):
+    with pytest.raises(ConfigError, match=r"there is no file `eval/p/z.j2`"):
         tree.read("p/z.j2")
 
 
