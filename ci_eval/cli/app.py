@@ -15,8 +15,13 @@ from ci_eval.errors import EXIT_UNMEASURED, EXIT_USAGE, CiEvalError, SetupError
 # Modules of cli/commands, in the order that --help lists them. `_` in a name becomes `-`.
 COMMANDS = [
     "run",
+    "holes",
+    "testbed",
     "compare",
     "merge",
+    "calibrate",
+    "demo",
+    "schema",
 ]
 
 _EXAMPLES = """\b

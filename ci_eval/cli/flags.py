@@ -59,7 +59,10 @@ def claim_out(out: Path) -> None:
     import tempfile
 
     try:
-        out.mkdir(parents=True, exist_ok=True)
+        if not out.exists():
+            out.mkdir(parents=True, exist_ok=True)
+            # Otherwise the results would become part of a `local` source, and alter it on every run.
+            (out / ".gitignore").write_text("*\n")
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
         raise ConfigError(f"cannot write to {out}: {error.strerror}; give another folder with --out") from error

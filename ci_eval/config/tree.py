@@ -18,6 +18,7 @@ from ci_eval.errors import ConfigError
 MAX_FILE_BYTES = 256 * 2**20
 _MAX_LINKS = 40
 _LINK_MODE = "120000"
+_NEVER_SOURCE = frozenset({".git", "__pycache__", ".venv", ".ci-eval-cache", "ci-eval-out"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +143,7 @@ class FolderStore:
         if found := self._known_to_git(folder):
             return found
         for parent, folders, files in os.walk(self.root / folder):
-            folders[:] = [name for name in folders if name not in (".git", "__pycache__", ".ci-eval-cache")]
+            folders[:] = [name for name in folders if name not in _NEVER_SOURCE]
             paths = (Path(parent, name) for name in (*folders, *files) if name != ".git")
             found += [path.relative_to(self.root).as_posix() for path in paths if path.is_symlink() or path.is_file()]
         return sorted(found)

@@ -27,15 +27,15 @@ NOT_ISOLATED = "The process sandbox does not isolate: generated code ran with th
 
 def run(request: RunRequest, progress: Progress) -> Report:
     """Raises `ConfigError` for bad input, before any money is spent. An interrupted run returns what it has."""
-    return _run_sides(read_sides(request), request, progress)
+    return run_sides(read_sides(request), request, progress)
 
 
 def evaluate(config: Config, request: RunRequest, progress: Progress) -> Report:
     """Measure one side, from a config that need not be in a file."""
-    return _run_sides(Sides(head=read_side(config), config_path=request.config.name), request, progress)
+    return run_sides(Sides(head=read_side(config), config_path=request.config.name), request, progress)
 
 
-def _run_sides(sides: Sides, request: RunRequest, progress: Progress) -> Report:
+def run_sides(sides: Sides, request: RunRequest, progress: Progress) -> Report:
     plan = make_plan(sides, request)
     sandbox = choose_sandbox(plan.sandbox, request).kind
     notes = plan.notes
