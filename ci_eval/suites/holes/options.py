@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -29,7 +29,7 @@ class RepositoryOptions(ProjectOptions):
     kinds: tuple[Kind, ...] = Field(("line",), min_length=1)
     """What generated holes cut: the rest of a line, the body of a block, or that of a function."""
     holes_file: str | None = None
-    """A file of holes, in place of generated ones."""
+    """A file of holes to use. `holes` and `kinds` then say what `ci-eval holes generate` writes to it."""
 
     @property
     def label(self) -> str:
@@ -40,8 +40,9 @@ class HolesOptions(SuiteOptions):
     """Cuts holes in real projects, has the model fill them, and runs the projects' tests."""
 
     kind: Literal["holes"]
-    model: str
-    prompt: str | None = None
+    model: str | Annotated[tuple[str, ...], Field(min_length=1)]
+    """A name from `models`. Several models or prompts make a grid."""
+    prompt: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """A template with the variables prefix, suffix, path, language, kind and related. The default suits the model."""
     system: str | None = None
     """A template for the system message."""
@@ -78,8 +79,6 @@ class Entry:
     def load(cls, options: RepositoryOptions, section: Section, tree: Tree) -> Entry:
         if options.holes_file is None:
             return cls(options, section)
-        for key in sorted({"holes", "kinds"} & options.model_fields_set):
-            raise section.at(key).error("is for generated holes, but `holes_file` lists them; remove one of the two")
         try:
             data = tree.read(options.holes_file)
         except ConfigError as error:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from ci_eval.cache import digest
-from ci_eval.config.section import Section
+from ci_eval.config.section import Section, suggest
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
 from ci_eval.suites.base import Bench, Services, Subject
 from ci_eval.suites.holes.options import Entry, HolesOptions, RepositoryOptions
-from ci_eval.suites.holes.testbed import read_testbed
+from ci_eval.suites.holes.testbed import TestbedFile, read_testbed, with_request_settings
 from ci_eval.suites.prompts import PromptTemplate
 
 OPTIONS = HolesOptions
@@ -45,27 +46,55 @@ class HolesSuite:
 
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> HolesSuite:
     options = section.parse(OPTIONS)
-    model = section.choose("model", models)
-    prompts = {role: _template(section.at(role), tree) for role in ("prompt", "system") if getattr(options, role)}
-    if "prompt" not in prompts and model.style in DEFAULT_PROMPTS:
-        prompts["prompt"] = PromptTemplate.built_in(DEFAULT_PROMPTS[model.style])
-    settings = {} if options.related is None else {"related": options.related}
     entries = [Entry.load(*each, tree) for each in list_repositories(options, section, tree)]
-    return HolesSuite(options, [Subject(model=model, prompts=prompts, settings=settings)], entries, tree)
+    system = {"system": _template(section.at("system"), tree)} if options.system else {}
+    settings = {} if options.related is None else {"related": options.related}
+    cells = list(itertools.product(_each(section.at("model")), _each(section.at("prompt"))))
+    subjects = []
+    for model_name, prompt_path in cells:
+        model = _model(model_name, models)
+        if options.testbed and model.server:
+            model = with_request_settings(model, _testbed(options.testbed, tree), tree)
+        prompts = {}
+        if prompt_path.value is not None:
+            prompts["prompt"] = _template(prompt_path, tree)
+        elif model.style in DEFAULT_PROMPTS:
+            prompts["prompt"] = PromptTemplate.built_in(DEFAULT_PROMPTS[model.style])
+        cell = (model.name, str(prompt_path.value or "default")) if len(cells) > 1 else None
+        subjects.append(Subject(model=model, prompts=prompts | system, settings=settings, cell=cell))
+    return HolesSuite(options, subjects, entries, tree)
 
 
 def list_repositories(options: HolesOptions, section: Section, tree: Tree) -> list[tuple[RepositoryOptions, Section]]:
     listed = [(each, section.at("repositories", index)) for index, each in enumerate(options.repositories)]
     if options.testbed:
-        folder = posixpath.dirname(options.testbed)
-        holes, sources = posixpath.join(folder, "holes"), posixpath.join(folder, "repositories")
-        listed += read_testbed(tree, options.testbed, holes, sources).repositories
+        listed += _testbed(options.testbed, tree).repositories
     names = set()
     for each, place in listed:
         if each.label in names:
             raise place.error(f"another repository is also called `{each.label}`; give one of them a `name`")
         names.add(each.label)
     return listed
+
+
+def _testbed(path: str, tree: Tree) -> TestbedFile:
+    folder = posixpath.dirname(path)
+    return read_testbed(tree, path, posixpath.join(folder, "holes"), posixpath.join(folder, "repositories"))
+
+
+def _each(section: Section) -> list[Section]:
+    if not isinstance(section.value, list):
+        return [section]
+    if len(set(section.value)) < len(section.value):
+        raise section.error("lists the same thing twice; remove one")
+    return [section.at(index) for index in range(len(section.value))]
+
+
+def _model(section: Section, models: Mapping[str, ModelSpec]) -> ModelSpec:
+    name = str(section.value)
+    if name not in models:
+        raise section.error(f"`{name}` is not under `models`; {suggest(name, models)}")
+    return models[name]
 
 
 def _template(section: Section, tree: Tree) -> PromptTemplate:

@@ -27,6 +27,7 @@ class Ready:
 class Broken:
     entry: Entry
     error: SetupError | SandboxError
+    holes: Sequence[Located] = ()  # as far as they are known without running anything
 
 
 def survey(
@@ -61,7 +62,7 @@ def survey(
             )
         except (SetupError, SandboxError) as error:
             services.budget.check()  # a sandbox that the run itself closed is no fault of this repository
-            return Broken(repository.entry, error)
+            return Broken(repository.entry, error, holes)
 
     # Every source is read before any is set up, so that a wrong path is told at once.
     return list(in_order(set_up, list(in_order(fetch, entries, services.jobs)), services.jobs))

@@ -7,8 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic import BaseModel
+
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
+from ci_eval.models import read_model
+from ci_eval.models.base import ModelSpec
 from ci_eval.sources import SOURCES
 from ci_eval.suites.holes.options import RepositoryOptions
 
@@ -34,6 +38,9 @@ class TestbedFile:
         # The first files had this name for it.
         if values["request_body"] is None:
             values["request_body"] = self.root.at("request_params").value
+        if isinstance(tokenizer := values["tokenizer_config"], dict):
+            # A token in a file would end up in reports and caches.
+            values["tokenizer_config"] = {key: value for key, value in tokenizer.items() if key != "api_token"}
         return {key: value for key, value in values.items() if value is not None}
 
 
@@ -63,6 +70,13 @@ def read_testbed(tree: Tree, path: str, holes_folder: str, sources_folder: str) 
             changes["source"] = options.source.model_copy(update={"path": folder})
         repositories.append((options.model_copy(update=changes), section))
     return TestbedFile(root, tuple(repositories), tuple(ignored))
+
+
+def with_request_settings(model: ModelSpec, testbed: TestbedFile, tree: Tree) -> ModelSpec:
+    """An llm-ls model, with the file's settings for the keys that it leaves out."""
+    own: BaseModel = model.options  # type: ignore[attr-defined]
+    settings = testbed.request | own.model_dump(mode="json", exclude_unset=True)
+    return read_model(model.name, Section.from_value(settings, testbed.root.file), tree)
 
 
 def _known(section: Section, keys: Mapping[str, Any], ignored: list[str]) -> Any:

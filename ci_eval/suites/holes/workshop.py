@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ci_eval.sandbox.base import Job
+from ci_eval.sandbox.pool import close_all
 from ci_eval.suites.base import Services
 from ci_eval.toolchains.base import Session
 
@@ -64,5 +65,4 @@ class Workshop:
         with self._lock:
             self._closed = True
             idle, self._idle = self._idle, []
-        for station in idle:
-            station.close()
+        close_all(idle)

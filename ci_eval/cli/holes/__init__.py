@@ -1,0 +1,1 @@
+"""The work of the `holes` and `testbed` commands."""

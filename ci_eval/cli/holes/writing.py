@@ -1,0 +1,75 @@
+"""Generates holes and writes them to files."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from ci_eval.cache import write_atomically
+from ci_eval.cli.holes.targets import Target, Targets, open_workshop
+from ci_eval.cli.terminal import say
+from ci_eval.errors import EXIT_UNMEASURED, ConfigError, SetupError
+from ci_eval.run.request import RunRequest
+from ci_eval.suites.holes.hole import read_holes, write_holes
+from ci_eval.suites.holes.options import Entry
+from ci_eval.suites.holes.parallel import in_order
+from ci_eval.suites.holes.survey import Broken, Ready, survey
+
+
+def adjusted(targets: Targets, seed: int | None, **options: object) -> Targets:
+    """With the flags that were given in place of the config's settings."""
+    given = {key: value for key, value in options.items() if value}
+    changed = [
+        Target(each.options.model_copy(update=given), each.section, each.seed if seed is None else seed)
+        for each in targets.all
+    ]
+    return replace(targets, all=changed)
+
+
+def generate_files(targets: Targets, request: RunRequest, *, out: Path | None, force: bool) -> int:
+    if out and len(targets.all) > 1:
+        raise ConfigError("--out is one file, and there are several repositories; choose one with --filter")
+    files: dict[Path, Target] = {}
+    for target in targets.all:
+        path = out or targets.root / targets.tree.locate(target.options.holes_file or _usual_file(target))
+        if files.setdefault(path, target).options.source != target.options.source:
+            raise target.section.error(f"another repository's holes also go to {path}; give each its own `holes_file`")
+        _check_replaceable(path, force=force)
+    code = 0
+    with open_workshop(targets, request) as (services, workshop):
+
+        def generate(target: Target) -> Ready | Broken:
+            return survey([Entry(target.options, target.section)], targets.tree, target.seed, services, workshop)[0]
+
+        for path, found in zip(files, in_order(generate, files.values(), services.jobs), strict=True):
+            options, shown = files[path].options, os.path.relpath(path)
+            if isinstance(found, Broken):
+                explain_failure(found)
+                code = EXIT_UNMEASURED
+                continue
+            write_atomically(path, write_holes(each.hole for each in found.holes))
+            short = f"; its tests decide no more of the {options.holes}" if len(found.holes) < options.holes else ""
+            say(f"{options.label}: wrote {len(found.holes)} holes to {shown}{short}")
+            if not options.holes_file:
+                say("  To use them, name that file under the repository's `holes_file`.")
+    return code
+
+
+def explain_failure(broken: Broken) -> None:
+    log = f"{broken.error.log[-2000:]}\n" if isinstance(broken.error, SetupError) and broken.error.log else ""
+    say(f"{log}{broken.entry.options.label} errored: {broken.error}", error=True)
+
+
+def _usual_file(target: Target) -> str:
+    name = re.sub(r"[^\w.-]+", "-", target.options.label).strip(".-")
+    return f"holes/{name or 'project'}.json"
+
+
+def _check_replaceable(path: Path, *, force: bool) -> None:
+    """What was generated can be generated again; anything else may be somebody's work."""
+    if force or not path.exists():
+        return
+    if not all(hole.hash for hole in read_holes(path.read_bytes(), os.path.relpath(path))):
+        raise ConfigError(f"{os.path.relpath(path)} has holes that were not generated here; replace it with --force")
