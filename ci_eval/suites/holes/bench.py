@@ -62,10 +62,13 @@ class HolesBench:
         if case.settled:
             return case.settled
         if self._services.use_reference or model is None:
-            return self.judge_answers(case, [self._holes[case.id][1].original] * self._options.samples)
+            return self.judge_answers(case, [self.cut(case).original] * self._options.samples)
         prompts = enumerate(self.prompts(case, subject))
         attempts = [self._attempt(case, model.complete(each, f"{draw}:{i}"), subject) for i, each in prompts]
         return self._result(case, attempts)
+
+    def cut(self, case: Case) -> Cut:
+        return self._holes[case.id][1]
 
     def judge_answers(self, case: Case, answers: Sequence[str]) -> CaseResult:
         """The result of answers that are already cut."""
