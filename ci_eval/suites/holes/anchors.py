@@ -61,7 +61,7 @@ class Finder:
             return None
         likeness, _, best = max(ranked, key=lambda each: each[:2])
         # A common line such as `return None` among strangers is another line, and the hole's own is gone.
-        return best if likeness or (len(ranked) == 1 and (not recorded or best == here)) else None
+        return best if likeness or best == here or (len(ranked) == 1 and not recorded) else None
 
     def _index(self, character: int, lines: int) -> dict[str, list[Cut]]:
         if (character, lines) not in self._indexes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import posixpath
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -83,8 +84,15 @@ def read_holes(data: bytes, name: str) -> list[Hole]:
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{name} is over {MAX_FILE_BYTES // 2**20} MiB; keep fewer holes in it")
     fix = "write it with `ci-eval holes generate`"
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(entry := dict(pairs)) < len(pairs):
+            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise ConfigError(f"{name}: an entry has `{repeated}` twice; keep one")
+        return entry
+
     try:
-        entries = json.loads(decode(data, name))
+        entries = json.loads(decode(data, name), object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise ConfigError(f"{name}:{error.lineno}: not valid JSON ({error.msg}); mend it, or {fix}") from error
     except (ValueError, RecursionError) as error:
