@@ -49,6 +49,10 @@ def write_atomically(path: Path, data: bytes) -> None:
         Path(name).unlink(missing_ok=True)
 
 
+def is_cache(folder: Path) -> bool:
+    return (folder / _MARKER).is_file()
+
+
 class Cache:
     """JSON values by kind (a short name such as "reply") and key (a `digest`). None cannot be stored."""
 

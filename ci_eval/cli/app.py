@@ -14,14 +14,17 @@ from ci_eval.errors import EXIT_UNMEASURED, EXIT_USAGE, CiEvalError, SetupError
 
 # Modules of cli/commands, in the order that --help lists them. `_` in a name becomes `-`.
 COMMANDS = [
+    "demo",
+    "init",
     "run",
-    "holes",
-    "testbed",
+    "doctor",
+    "calibrate",
     "compare",
     "merge",
-    "calibrate",
-    "demo",
+    "holes",
+    "testbed",
     "schema",
+    "clean",
 ]
 
 _EXAMPLES = """\b

@@ -1,4 +1,4 @@
-"""What a suite's disagreement with itself says about the drops that it can see, and the price of seeing smaller ones."""
+"""From a suite's disagreement with itself: the drops that it can see, and the price of seeing smaller ones."""
 
 from __future__ import annotations
 

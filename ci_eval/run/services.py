@@ -69,8 +69,12 @@ def choose_sandbox(options: SandboxOptions, request: RunRequest) -> SandboxOptio
     return options.model_copy(update={"kind": kind})
 
 
+def cache_folder(request: RunRequest) -> Path:
+    return Path(os.path.abspath(request.cache or request.config.parent / DEFAULT_FOLDER))
+
+
 def open_cache(request: RunRequest) -> Cache:
-    folder = Path(os.path.abspath(request.cache or request.config.parent / DEFAULT_FOLDER))
+    folder = cache_folder(request)
     if _is_tracked(folder):
         raise ConfigError(
             f"git tracks the cache in {folder}, so a change could forge its own results; "

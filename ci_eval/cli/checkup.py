@@ -1,0 +1,85 @@
+"""The checks of `ci-eval doctor`. None of them spends money or sets a repository up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Literal
+
+from ci_eval.cache import Cache
+from ci_eval.config.schema import SandboxOptions
+from ci_eval.errors import CiEvalError
+from ci_eval.models.diagnose import describe_price, probe
+from ci_eval.results import Record
+from ci_eval.run.request import RunRequest
+from ci_eval.run.services import choose_sandbox, open_cache
+from ci_eval.run.sides import Side, read_sides
+from ci_eval.sandbox import engine, make_sandbox
+
+
+class Check(Record):
+    subject: str
+    state: Literal["ok", "note", "problem"]
+    message: str  # of a problem or a note, with the fix
+
+
+def check_up(request: RunRequest) -> Iterator[Check]:
+    side = None
+    try:
+        side = read_sides(request).head
+    except CiEvalError as error:
+        yield Check(subject="config", state="problem", message=str(error))
+    if side:
+        names = ", ".join(side.suites) or "there are no suites; add one"
+        yield Check(subject="config", state="ok" if side.suites else "problem", message=names)
+        yield from _models(side, request.environ)
+    try:
+        cache = open_cache(request)
+    except CiEvalError as error:
+        yield Check(subject="cache", state="problem", message=str(error))
+        return
+    options = choose_sandbox(side.config.options.sandbox if side else SandboxOptions(), request)
+    yield from _sandbox(options, side, cache, request.environ)
+
+
+def _models(side: Side, environ: Mapping[str, str]) -> Iterator[Check]:
+    used = {subject.model.name for suite in side.suites.values() for subject in suite.subjects if subject.model}
+    has_cap = side.config.options.budget.usd is not None
+    for name, spec in side.models.items():
+        fault: Literal["problem", "note"] = "problem" if name in used else "note"
+        price, server = describe_price(spec), probe(spec, environ)
+        yield Check(
+            subject=f"price of {name}", state="ok" if price.ok else fault if has_cap else "note", message=price.message
+        )
+        yield Check(subject=f"model {name}", state="ok" if server.ok else fault, message=server.message)
+    if not has_cap and any(each.api_key_env for name in used for each in side.models[name].endpoints):
+        yield Check(subject="budget", state="note", message="nothing limits the dollars; set `budget.usd`")
+
+
+def _sandbox(options: SandboxOptions, side: Side | None, cache: Cache, environ: Mapping[str, str]) -> Iterator[Check]:
+    if options.kind == "process":
+        yield Check(subject="sandbox", state="note", message="`process` does not isolate; use `docker` in CI")
+        return
+    try:
+        with closing(make_sandbox(options, cache, environ)) as sandbox:
+            sandbox.check()
+        yield Check(subject="engine", state="ok", message="Docker answers")
+        yield from _images(options, side, environ)
+    except CiEvalError as error:
+        yield Check(subject="engine", state="problem", message=str(error))
+
+
+def _images(options: SandboxOptions, side: Side | None, environ: Mapping[str, str]) -> Iterator[Check]:
+    from ci_eval.sandbox.docker import DEFAULT_IMAGE
+
+    names = {options.image or environ.get("CI_EVAL_IMAGE") or DEFAULT_IMAGE}
+    for section in side.config.suites.values() if side else ():
+        places = [section.value, section.at("repository").value, *(section.at("repositories").value or ())]
+        names |= {str(place["image"]) for place in places if isinstance(place, dict) and place.get("image")}
+    with closing(engine.connect(environ)) as api:
+        for name in sorted(names):
+            if engine.find_image(api, name):
+                yield Check(subject=f"image {name}", state="ok", message="is here")
+            else:
+                message = f"is not here, so the first run pulls it; `docker pull {name}` shows whether it can"
+                yield Check(subject=f"image {name}", state="note", message=message)

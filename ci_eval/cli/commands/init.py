@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ci_eval.errors import ConfigError
+
+if TYPE_CHECKING:
+    from ci_eval.cli.scaffold.files import Choices
+
+_NEXT_STEPS = """
+Next:
+  1. Try it: `ci-eval run`, then read ci-eval-out/comment.md. With no Docker, add `--sandbox process`.
+  2. Commit these files, and merge them into {branch}. A model's key goes in a repository secret of the same name.
+  3. Make the check required: in Settings > Rules > Rulesets, turn on "Require status checks to pass" for
+     {branch} and add `ci-eval/ci-eval.yml`. A pull request can edit .github/workflows/, so require a review
+     for that folder too."""
+
+
+def command(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing; the result needs no key.")] = False,
+) -> None:
+    """Set this repository up: a config, a prompt, cases or holes, and the workflows.
+
+    It overwrites nothing.
+
+    \b
+    Example:
+      ci-eval init --yes && ci-eval run
+    """
+    from ci_eval.cli.scaffold.files import Choices, scaffold
+    from ci_eval.cli.scaffold.survey import default_branch, find_project
+    from ci_eval.cli.terminal import say
+    from ci_eval.config.git import repository_root
+
+    root = repository_root(Path.cwd()) or Path.cwd()
+    choices = Choices(project=find_project(root), hosted=None, branch=default_branch(root))
+    for path, text in scaffold(choices if yes else _ask(choices)).items():
+        shown = os.path.relpath(root / path)
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with (root / path).open("x", encoding="utf-8") as file:
+                file.write(text)
+            say(f"wrote {shown}")
+        except FileExistsError:
+            say(f"kept  {shown}, which was there already")
+    if root != Path.cwd():
+        say(f"\nThey are at the repository's root, so work from there: {root}")
+    say(_NEXT_STEPS.format(branch=choices.branch))
+
+
+def _ask(found: Choices) -> Choices:
+    from dataclasses import replace
+
+    from ci_eval.cli.scaffold.files import HOSTED
+
+    if not sys.stdin.isatty():
+        raise ConfigError("there is no terminal to ask questions in; add --yes to take the defaults")
+    project = found.project
+    if project and not typer.confirm(f"Measure completion on this repository's {project.runner} tests?", default=True):
+        project = None
+    answer = ""
+    while answer not in ("none", *HOSTED):
+        answer = typer.prompt(f"Which model provider? ({', '.join(HOSTED)}, or none to start with no key)", "none")
+    return replace(found, project=project, hosted=HOSTED.get(answer))

@@ -1,0 +1,1 @@
+"""What `ci-eval init` writes."""
