@@ -1,1 +1,1 @@
-"""The GitHub API."""
+"""GitHub's API, and the repository's `origin`."""

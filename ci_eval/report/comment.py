@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -11,11 +12,13 @@ from typing import Any
 import jinja2
 
 from ci_eval.report import escape, numbers, summary, tables
-from ci_eval.results import CaseReport, Outcome, Report, SuiteReport, Verdict
+from ci_eval.results import CaseReport, Outcome, Report, SuiteReport, Verdict, Waiver
 from ci_eval.templating import templates_folder
 
-# GitHub refuses a comment of over 65,536 characters. The rest is room for the bot's first and last lines.
-MAX_BYTES = 60_000
+# GitHub refuses a comment of over 65,536 characters. The rest is room for a waiver and the bot's own lines.
+MAX_BYTES = 56_000
+_WAIVER_LENGTH = 420
+_WAIVED = "☑️"
 
 _ICONS = {
     Verdict.PASSED: "✅",
@@ -49,7 +52,15 @@ def render_comment(report: Report) -> str:
         text = _template().render(facts, room=room)
         if len(text.encode()) <= MAX_BYTES:
             break
-    return text
+    return add_waiver(text, report.waiver) if report.waiver else text
+
+
+def add_waiver(comment: str, waiver: Waiver) -> str:
+    """A comment that was rendered before its waiver, as if after."""
+    quote = f"> {escape.markdown_prose(summary.waiver_sentence(waiver), _WAIVER_LENGTH)}"
+    return re.sub(
+        r"^### \S+ (.*)$", lambda heading: f"### {_WAIVED} {heading[1]}\n\n{quote}", comment, count=1, flags=re.M
+    )
 
 
 def _facts(report: Report) -> dict[str, Any]:
@@ -57,7 +68,7 @@ def _facts(report: Report) -> dict[str, Any]:
     is_blocked = report.exit_code and report.verdict is Verdict.INCONCLUSIVE
     return {
         "report": report,
-        "icon": "☑️" if report.waiver else _ICONS[Verdict.REGRESSED if is_blocked else report.verdict],
+        "icon": _ICONS[Verdict.REGRESSED if is_blocked else report.verdict],
         "ran": ran,
         "unaffected": [suite.name for suite in report.suites if suite not in ran] if ran else [],
         "scores": tables.score_table(report),

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Sequence
 
 from ci_eval.report.numbers import dollars, duration, percent, plural, points, signed
-from ci_eval.results import CaseReport, Report, SuiteReport, Verdict
+from ci_eval.results import CaseReport, Change, Report, SuiteReport, Verdict, Waiver
 
 _TREND_POINTS = 12
 _BARS = "▁▂▃▄▅▆▇█"
@@ -75,9 +75,7 @@ def _sentence(start: str, cause: str) -> str:
     return f"{start}: {ending}." if ending else f"{start}."
 
 
-def waiver_sentence(report: Report) -> str | None:
-    if not (waiver := report.waiver):
-        return None
+def waiver_sentence(waiver: Waiver) -> str:
     return f"Accepted by `{waiver.by}` for commit `{waiver.head[:7]}`, until the next push: {waiver.reason}"
 
 
@@ -87,7 +85,7 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
     if suite.cause and suite.cause[1:].removesuffix(".") not in headline(report):
         found.append(suite.cause)
     if suite.culprit:
-        found.append(f"Undoing this part of the change mends the broken cases: {suite.culprit.summary}.")
+        found.append(f"Undoing this part of the change mends the broken cases: {describe(suite.culprit)}.")
     if suite.stopped_early:
         found.append(f"Stopped early after {plural(suite.measured, 'case')}, as the verdict was certain.")
     if suite.delta is not None and suite.verdict is not Verdict.UNMEASURED and not report.shard:
@@ -115,8 +113,13 @@ def changes(report: Report) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for suite in report.suites:
         for change in suite.changes:
-            found.setdefault(change.summary, []).append(suite.name)
+            found.setdefault(describe(change), []).append(suite.name)
     return found
+
+
+def describe(change: Change) -> str:
+    what = {"variables": "prompt variables of", "watch": "watched files"}.get(change.what, change.what)
+    return f"{what} `{change.summary}`" if "`" not in change.summary else f"{what} {change.summary}"
 
 
 def spend_sentence(report: Report) -> str:

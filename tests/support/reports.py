@@ -54,7 +54,7 @@ def suite(name="completion", *, same=60, wrong=15, broke=0, fixed=0, errored=0, 
         )
         for index, (base, head) in enumerate(pairs)
     ]
-    prompt = Change(what="prompt", summary="the prompt `prompts/complete.j2`", path="prompts/complete.j2", line=1)
+    prompt = Change(what="prompt", summary="prompts/complete.j2", path="prompts/complete.j2", line=1)
     fields = {"kind": "holes", "cases": cases, "changes": [prompt] if has_base else [], **fields}
     return SuiteReport(name=name, verdict="skipped", **fields)
 

@@ -1,0 +1,46 @@
+"""A pull request was opened or pushed to: compare its test merge with the true base."""
+
+from __future__ import annotations
+
+from pydantic import BaseModel
+
+from ci_eval.action.job import Job
+from ci_eval.action.publish import publish, publish_unverified, with_history, with_waiver
+from ci_eval.github.clone import Commits
+from ci_eval.github.pulls import DEPENDABOT, Pull
+from ci_eval.report.comment import render_comment
+from ci_eval.results import Verdict
+
+
+class _Event(BaseModel):
+    pull_request: Pull
+
+
+def handle(job: Job) -> int:
+    pull = job.event(_Event).pull_request
+    is_keyless = pull.is_fork or job.settings.actor == DEPENDABOT
+    advice = (
+        "Runs from forks and from Dependabot get no keys. Someone with write access can read the change and comment "
+        f"`/ci-eval run {pull.head.sha}`."
+    )
+    result = job.measure(
+        lambda: _commits(job, pull),
+        keyless_advice=advice if is_keyless else None,
+        # The fork could edit this very workflow, so there is nothing to gain by overruling its `sandbox` input.
+        untrusted=pull.is_fork and job.settings.sandbox != "process",
+    )
+    result = with_history(job, with_waiver(job, result, pull))
+    code = job.conclude(result)
+    text = render_comment(result.report)
+    if pull.is_fork or (is_keyless and result.report.verdict is Verdict.UNMEASURED):
+        publish_unverified(job, pull, result, text, with_status=not pull.is_fork)
+    else:
+        publish(job, pull, result, text)
+    return code
+
+
+def _commits(job: Job, pull: Pull) -> Commits:
+    checked_out = job.clone.checked_out()
+    if checked_out == job.settings.sha and (sides := job.clone.sides_of_merge(checked_out, pull)):
+        return Commits(sides.base)
+    return job.clone.test_merge(pull)

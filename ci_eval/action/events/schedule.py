@@ -1,0 +1,24 @@
+"""A scheduled run samples the default branch afresh, to see what no single pull request shows."""
+
+from __future__ import annotations
+
+from ci_eval.action.job import Job
+from ci_eval.action.publish import set_status, with_history
+from ci_eval.action.record import record
+from ci_eval.github.clone import Commits
+from ci_eval.results import Verdict
+
+_DRIFT = (
+    "Fresh samples of the same commit score lower than the cached ones, so the provider may have changed the model."
+)
+
+
+def handle(job: Job) -> int:
+    # Named after the run, so that its shards agree and a rerun cannot fish for other samples.
+    result = job.measure(lambda: Commits(job.clone.checked_out()), draw=f"scheduled-{job.settings.run_id}")
+    if result.report.verdict is Verdict.REGRESSED:
+        result = result.having(cause=_DRIFT)
+    result = with_history(job, record(job, result, fresh=True))
+    code = job.conclude(result)
+    set_status(job, job.settings.sha, result)
+    return code

@@ -1,0 +1,82 @@
+"""Adds a run on the default branch to the history, and looks there for slow drift."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from ci_eval.action.job import Job, Result
+from ci_eval.gate.judge import judge_stored, worst_verdict
+from ci_eval.github.history import Reference, append_history, read_history
+from ci_eval.results import CaseReport, CaseResult, HistoryPoint, Outcome, SuiteReport, Verdict
+
+# A suite that has fewer of its cases than this in its reference gets a new one.
+_MIN_SHARED = 0.5
+
+
+def record(job: Job, result: Result, *, fresh: bool) -> Result:
+    report = result.report
+    measured = [suite for suite in report.suites if suite.head is not None and suite.verdict is not Verdict.UNMEASURED]
+    if not measured or report.shard:
+        return result
+    with job.runner.trying("add to the history"):
+        commit = job.clone.checked_out()
+        seconds = job.started / 1000 if fresh else int(job.clone.git("log", "-1", "--format=%ct", commit))
+        time = datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        references = read_history(job.clone, job.settings.config).references
+        against = {suite.name: suite for suite in _against_references(measured, references)}
+        if fresh:
+            result = _with_drift(result, against, references)
+        renewed = {
+            suite.name: Reference(commit=commit, time=time, cases=_scores(suite))
+            for suite in measured
+            if _needs_new_reference(suite, against.get(suite.name), fresh)
+        }
+        point = HistoryPoint(commit=commit, time=time, scores={each.name: each.head for each in measured}, fresh=fresh)
+        append_history(job.clone, job.settings.config, point, renewed)
+    return result
+
+
+def _against_references(suites: Sequence[SuiteReport], references: Mapping[str, Reference]) -> Sequence[SuiteReport]:
+    """The suites judged once more, with their references' scores as the base."""
+    paired = []
+    for suite in suites:
+        old = references[suite.name].cases if suite.name in references else {}
+        now = [case for case in suite.cases if case.head and case.head.measured]
+        cases = tuple(_with_base(case, old[case.id]) for case in now if case.id in old)
+        if cases and len(cases) >= _MIN_SHARED * len(now):
+            # Only the paired test is fair here: the others need fresh samples, costs or latencies of both sides.
+            rules = suite.gate.model_copy(
+                update={"rule": "paired", "max_cost_growth": None, "max_latency_growth": None}
+            )
+            paired.append(suite.model_copy(update={"cases": cases, "gate": rules}))
+    return judge_stored(paired)
+
+
+def _with_base(case: CaseReport, score: float) -> CaseReport:
+    base = CaseResult(outcome=Outcome.PASSED if score else Outcome.FAILED, score=score, output="(not kept)")
+    return case.model_copy(update={"base": base, "redraws": (), "must_pass": False})
+
+
+def _with_drift(result: Result, against: Mapping[str, SuiteReport], references: Mapping[str, Reference]) -> Result:
+    suites = []
+    for suite in result.report.suites:
+        older = against.get(suite.name)
+        if older and older.verdict is Verdict.REGRESSED and suite.verdict is not Verdict.REGRESSED:
+            since = references[suite.name]
+            cause = f"It has drifted since {since.time[:10]} (commit `{since.commit[:7]}`). {older.cause}"
+            suite = older.model_copy(update={"cause": cause})
+        suites.append(suite)
+    return result.having(suites=tuple(suites), verdict=worst_verdict(suites))
+
+
+def _needs_new_reference(suite: SuiteReport, against: SuiteReport | None, fresh: bool) -> bool:
+    """A reference follows a proven gain, and a drop once that has been reported, so that it is reported once."""
+    if against is None:
+        return not suite.stopped_early
+    has_risen = against.interval is not None and against.interval[0] > 0
+    return (has_risen and not suite.stopped_early) or (fresh and against.verdict is Verdict.REGRESSED)
+
+
+def _scores(suite: SuiteReport) -> dict[str, float]:
+    return {case.id: case.head.score for case in suite.cases if case.head and case.head.measured}
