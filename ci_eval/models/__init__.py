@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 PROVIDERS = {
     "openai": "ci_eval.models.openai",
     "anthropic": "ci_eval.models.anthropic",
+    "llm-ls": "ci_eval.models.llm_ls",
+    "command": "ci_eval.models.command",
     "replay": "ci_eval.models.replay",
     "ngram": "ci_eval.models.ngram",
 }

@@ -37,6 +37,14 @@ class PlainSpec:
         return cast(ModelSpec, self), None
 
 
+class Unsettled(Exception):
+    """Carries a reply that a busy machine may have caused, such as a time-out, past the cache."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.detail)
+        self.reply = reply
+
+
 def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
     asked: list[Reply] = []
 
@@ -44,7 +52,10 @@ def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
         asked.append(reply := ask())
         return {"text": reply.text, "finish": reply.finish, "detail": reply.detail, "cost": reply.cost.model_dump()}
 
-    kept = cache.fetch("reply", key, compute)
+    try:
+        kept = cache.fetch("reply", key, compute)
+    except Unsettled as unsettled:
+        return unsettled.reply
     if asked:
         return asked[0]
     cost = Spend(**kept["cost"])

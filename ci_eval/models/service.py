@@ -20,7 +20,7 @@ from ci_eval.models.wires import Body, Wire, worst_usage
 from ci_eval.results import Spend
 
 
-def _check_url(url: str) -> str:
+def check_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s\\#]", url):
         raise ValueError("this is not a URL; give one such as http://127.0.0.1:8080/v1")
@@ -36,7 +36,7 @@ def _check_variable(name: str) -> str:
     return name
 
 
-Url = Annotated[str, AfterValidator(_check_url)]
+Url = Annotated[str, AfterValidator(check_url)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
 
 

@@ -68,6 +68,10 @@ class Upstream:
         reply = Reply(text=kept["text"], finish=finish, detail=kept["detail"], cost=cost, cached=not asked)
         return Exchange(reply, kept["status"], kept["body"])
 
+    def check(self) -> None:
+        """Raise if the server is being left alone, so that no job is started only to learn that."""
+        self._breaker.check()
+
     def close(self) -> None:
         if self._transport:
             self._transport.close()

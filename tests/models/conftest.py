@@ -1,14 +1,19 @@
+import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from ci_eval.budget import Budget
 from ci_eval.cache import Cache
+from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.models import read_model, upstream
 from ci_eval.models.base import Resources
 from ci_eval.results import Cap
+from ci_eval.sandbox import make_sandbox
+from tests.support.llm_ls import stand_in
 from tests.support.provider import Provider
 from tests.support.repos import write_files
 
@@ -29,6 +34,25 @@ class Rig:
 
     def serve(self, script="ok"):
         return self._stack.enter_context(Provider(script))
+
+    def use_sandbox(self, kind="process"):
+        environ = {**os.environ, **self.environ}
+        self.sandbox = make_sandbox(SandboxOptions(kind=kind), self.cache, environ)
+        self._stack.callback(self.sandbox.close)
+
+    def llm_ls(self, server, release="0.5.3", **entry):
+        """With the stand-in for that release, or with the executable at that path."""
+        program = Path(release).read_bytes() if "/" in release else stand_in(release)
+        self.write({"bin/llm-ls": program})
+        usual = {
+            "provider": "llm-ls",
+            "path": "bin/llm-ls",
+            "model": "small",
+            "backend": "openai",
+            "url": server.origin,
+        }
+        usual |= {"request_body": {"max_tokens": 32}, "api_key_env": "KEY", "price": {"input": 1, "output": 2}}
+        return usual | entry
 
     def write(self, files):
         write_files(self.root, files)

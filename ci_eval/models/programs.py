@@ -1,0 +1,65 @@
+"""A user's own program, as one side has it: its files and the commands that set it up."""
+
+from __future__ import annotations
+
+import posixpath
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from ci_eval.cache import digest
+from ci_eval.config.section import Section
+from ci_eval.config.tree import File, Tree
+from ci_eval.errors import ConfigError
+from ci_eval.sandbox.base import Command
+
+
+def _words(value: Any) -> Any:
+    if isinstance(value, str):
+        words = shlex.split(value)
+        if {"&&", "||", "|", ">", "<", ";"} & set(words):
+            raise ValueError('commands run without a shell; write [sh, -c, "..."] to use one')
+        return words
+    # The form that a repository's `setup_commands` have.
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[1], list):
+        return [value[0], *value[1]]
+    return value
+
+
+CommandLine = Annotated[
+    tuple[Annotated[str, Field(pattern=r"^[^\x00]*$")], ...],
+    Field(min_length=1),
+    BeforeValidator(_words, json_schema_input_type=str | list[str | list[str]]),
+]
+
+
+def read_files(patterns: Sequence[str], section: Section, tree: Tree) -> tuple[File, ...]:
+    """By their paths from the repository's root. `section` is the list of patterns."""
+    files = {}
+    for index, pattern in enumerate(patterns):
+        try:
+            if not (names := tree.glob(pattern)):
+                raise ConfigError(f"`{pattern}` matches no file; paths are relative to the config file")
+            found = {name: tree.locate(name) for name in names if tree.exists(name)}
+            for name, file in zip(found, tree.store.load(list(found.values())), strict=True):
+                path = _from_root(tree, name)
+                files[path] = replace(file, path=path)
+        except ConfigError as error:
+            raise section.at(index).error(str(error)) from error
+    return tuple(file for _, file in sorted(files.items()))
+
+
+def files_digest(files: Iterable[File]) -> str:
+    return digest([(file.path, file.data, file.executable) for file in files])
+
+
+def in_folder(folder: str, command: Command) -> Command:
+    """A job holds files as the repository does, and a config's commands start where the config lies."""
+    return ("sh", "-c", 'mkdir -p "./$0" && cd "./$0" && exec "$@"', folder, *command) if folder else command
+
+
+def _from_root(tree: Tree, name: str) -> str:
+    return posixpath.normpath(posixpath.join(tree.folder, name))
