@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,7 +24,7 @@ class Answer(StrEnum):
 def command(
     api_token: Annotated[
         str | None,
-        typer.Option("--api-token", "-a", metavar="TOKEN", help="Default: $HF_TOKEN, or ~/.cache/huggingface/token."),
+        typer.Option("--api-token", "-a", metavar="TOKEN", help="Default: $CI_EVAL_API_TOKEN, or the saved one."),
     ] = None,
     names: FilterFlag = None,
     generate: Annotated[
@@ -64,8 +65,9 @@ def command(
       ci-eval testbed -g -n 50
     """
     from ci_eval import __version__
+    from ci_eval.cli.holes.llm_ls import llm_ls_model
     from ci_eval.cli.holes.targets import from_testbed
-    from ci_eval.cli.holes.testbed import llm_ls_model, run_testbed, with_token
+    from ci_eval.cli.holes.testbed import run_testbed
     from ci_eval.cli.holes.writing import adjusted, generate_files
     from ci_eval.run.request import RunRequest
 
@@ -89,7 +91,7 @@ def command(
     flags.claim_out(out)
     if answer is not Answer.MODEL:
         return run_testbed(targets, None, request, out)
-    request = with_token(request, api_token, use_saved=url is None)
     overrides: dict[str, Any] = {"backend": backend, "url": url, "model": model, "concurrency": parallel}
     overrides["path"] = server and targets.relative(server)
-    return run_testbed(targets, llm_ls_model(testbed, overrides, request), request, out)
+    entry, environ = llm_ls_model(testbed, targets, overrides, api_token, os.environ)
+    return run_testbed(targets, entry, replace(request, environ=environ), out)

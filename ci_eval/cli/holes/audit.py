@@ -36,7 +36,7 @@ def audit_files(targets: Targets, request: RunRequest, *, file: Path | None, fix
         rows.append([name, *map(str, counts)])
         if isinstance(found, Broken):
             explain_failure(found)
-            known = len(counts) if found.holes else 2
+            known = len(counts) if found.holes else 2  # only the tests can tell the last column
             rows[-1][known:] = "?" * (len(rows[-1]) - known)
             code = EXIT_UNMEASURED
         elif fix and flaws[None]:

@@ -87,7 +87,8 @@ def from_testbed(
     if not file.is_file():
         raise ConfigError(f"there is no {file}; name testbed's repositories file with --repos-file-path")
     folders = dict(map(_split_copy, copies))
-    paths = (Path.cwd(), file, holes, sources, *folders.values(), *also)
+    tokenizer = Section.from_yaml(file.read_bytes(), str(file)).at("tokenizer_config", "path").value
+    paths = (Path.cwd(), Path(str(tokenizer or ".")), file, holes, sources, *folders.values(), *also)
     root = Path(os.path.commonpath([path.resolve() for path in paths]))
     targets = Targets(root, Tree.of_folder(root), ())
     testbed = read_testbed(targets.tree, *map(targets.relative, (file, holes, sources)))

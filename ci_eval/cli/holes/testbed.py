@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,15 +15,13 @@ from ci_eval.cli.terminal import say, show_table
 from ci_eval.config.schema import Config, RootOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import File, FolderStore, Tree
-from ci_eval.errors import EXIT_UNMEASURED, ConfigError
+from ci_eval.errors import EXIT_UNMEASURED
 from ci_eval.report.outputs import write_outputs
 from ci_eval.results import CaseResult, Report
 from ci_eval.run.engine import evaluate
 from ci_eval.run.request import RunRequest
 from ci_eval.suites.holes.options import Entry
-from ci_eval.suites.holes.testbed import TestbedFile
 
-TOKEN_VARIABLE = "HF_TOKEN"
 RESULTS_FILE = Path("results.json")
 _HEADERS = ("Repository name", "Source type", "Holes", "Model (s)", "Tests (s)", "Pass percentage", "All tests pass")
 _SILENCE = File(".ci-eval-empty-replies.jsonl", b'{"reply": ""}')
@@ -39,28 +36,6 @@ class _WithSilence(FolderStore):
 
     def load(self, paths: Sequence[str]) -> Iterator[File]:
         return iter([_SILENCE]) if list(paths) == [_SILENCE.path] else super().load(paths)
-
-
-def with_token(request: RunRequest, token: str | None, *, use_saved: bool) -> RunRequest:
-    """Puts the token where a model's `api_key_env` finds it. The saved one goes only to the file's own backend."""
-    environ = dict(request.environ)
-    saved = Path(environ.get("HOME", "/"), ".cache", "huggingface", "token")
-    if token:
-        say(f"Other users of this machine can see --api-token; set {TOKEN_VARIABLE} instead.", error=True)
-        environ[TOKEN_VARIABLE] = token
-    elif use_saved and not environ.get(TOKEN_VARIABLE) and saved.is_file():
-        environ[TOKEN_VARIABLE] = saved.read_text().strip()
-    return replace(request, environ=environ)
-
-
-def llm_ls_model(testbed: TestbedFile, overrides: Mapping[str, Any], request: RunRequest) -> dict[str, Any]:
-    model = {"provider": "llm-ls", **testbed.request, **{key: value for key, value in overrides.items() if value}}
-    if "url" not in model:
-        raise ConfigError(
-            f"{testbed.root.file} has no `url`, and Hugging Face has retired the default one; "
-            "give your server with --url, and its kind with --backend"
-        )
-    return model | ({"api_key_env": TOKEN_VARIABLE} if request.environ.get(TOKEN_VARIABLE) else {})
 
 
 def run_testbed(targets: Targets, model: Mapping[str, Any] | None, request: RunRequest, out: Path) -> int:

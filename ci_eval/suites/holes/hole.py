@@ -63,8 +63,8 @@ class _Entry(BaseModel):
     cursor: _Cursor
     kind: Kind = "line"
     lines: int | None = Field(None, ge=1, strict=True)
-    hash: str | None = None
-    context: str | None = None
+    hash: str | None = Field(None, pattern="^[0-9a-f]+$")
+    context: str | None = Field(None, pattern="^[0-9a-f]+$")
     version: int = Field(FORMAT_VERSION, strict=True)
 
     @field_validator("file")
