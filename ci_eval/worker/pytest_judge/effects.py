@@ -1,0 +1,130 @@
+"""Notices what a test does outside memory: files that it reads or leaves, and processes that it starts."""
+
+from __future__ import annotations
+
+import _posixsubprocess
+import os
+import sys
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from .heap import Sources
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_ALTERING = frozenset(
+    ("os.mkdir", "os.remove", "os.rmdir", "os.rename", "os.link", "os.symlink", "os.truncate", "os.chmod",
+     "shutil.rmtree", "sqlite3.connect")
+)  # fmt: skip
+_STARTING = frozenset(("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.forkpty"))
+_PRIVATE = frozenset(("tempfile.mkstemp", "tempfile.mkdtemp"))
+_EVENTS = _ALTERING | _STARTING | _PRIVATE | {"open"}
+# These read source on behalf of the import system or of pytest's report, not of the test.
+_INCIDENTAL = frozenset(("_rewrite_test", "_read_pyc", "warning_record_to_str", "_formatwarnmsg_impl"))
+
+
+@dataclass
+class Effects:
+    read: set[str] = field(default_factory=set)  # the project's Python files
+    commands: list[str] = field(default_factory=list)
+    left_files: bool = False
+
+
+class EffectWatcher:
+    """There is no way to remove an audit hook, so make this only in a process that is thrown away."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._root = os.getcwd()
+        self._effects = Effects()
+        self._touched: dict[str, object] = {}
+        self._private: tuple[str, ...] = ()
+        self._listing: object = None
+        events, notice = _EVENTS, self._notice
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in events:
+                notice(event, arguments)
+
+        sys.addaudithook(audit)
+        # multiprocessing starts interpreters through this, which raises no event.
+        fork_exec = _posixsubprocess.fork_exec
+
+        def watched_fork_exec(*arguments: Any) -> Any:
+            notice("subprocess.Popen", arguments[:1])
+            return fork_exec(*arguments)
+
+        _posixsubprocess.fork_exec = watched_fork_exec  # type: ignore[assignment]
+
+    def take(self) -> Effects:
+        """What happened since the last call."""
+        effects, self._effects = self._effects, Effects()
+        # No other test can know the name of a temporary file.
+        shared = (path for path in self._touched if not path.startswith(self._private) and "/pytest-of-" not in path)
+        effects.left_files = any(_status(path) != self._touched[path] for path in shared)
+        effects.left_files |= self._listing is not None and self._listing != _list_files(self._root)
+        self._touched, self._private, self._listing = {}, (), None
+        if _has_children():
+            effects.commands.append("python, perhaps: a process that is still running")
+        return effects
+
+    def _notice(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _STARTING:
+            self._effects.commands.append(f"{event} {arguments[:2]!r}")
+            self._listing = _list_files(self._root) if self._listing is None else self._listing
+            return
+        paths = arguments[:2] if event in ("os.rename", "os.link", "os.symlink") else arguments[:1]
+        for given in paths:
+            if not isinstance(given, str | bytes | os.PathLike):
+                continue
+            try:
+                path = os.path.abspath(os.fsdecode(given))
+            except (OSError, TypeError):
+                continue
+            if event in _PRIVATE:
+                self._private += (path,)
+            elif event != "open" or arguments[2] & _WRITING:
+                if not path.startswith("/dev/") and "__pycache__" not in path:
+                    self._touched.setdefault(path, _status(path))
+            elif (source := self._sources.find(path)) and not _is_incidental(sys._getframe()):
+                self._effects.read.add(source)
+
+
+def _is_incidental(frame: FrameType | None) -> bool:
+    for _ in range(10):
+        if frame is None:
+            break
+        if frame.f_code.co_name == "get_data":  # pkgutil and linecache also read through a loader
+            return frame.f_back is not None and frame.f_back.f_code.co_name in ("get_code", "probed_code")
+        if frame.f_code.co_name in _INCIDENTAL:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _status(path: str) -> object:
+    try:
+        status = os.lstat(path)
+    except (OSError, ValueError):
+        return None
+    return (status.st_mode,) if os.path.isdir(path) else (status.st_mode, status.st_size, status.st_mtime_ns)
+
+
+def _list_files(root: str) -> object:
+    """Another process raises no event here, so what it leaves has to be looked for."""
+    found = {}
+    for top in (root, os.environ.get("HOME", root), os.environ.get("TMPDIR", root)):
+        for folder, folders, names in os.walk(top):
+            is_environment = "pyvenv.cfg" in names
+            skipped = ("__pycache__", "node_modules", "pytest-of-", ".cache")
+            folders[:] = [] if is_environment else [name for name in folders if not name.startswith(skipped)]
+            found.update({f"{folder}/{name}": _status(f"{folder}/{name}") for name in names + folders})
+    return found
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except (ChildProcessError, AttributeError):  # macOS has `waitid` only from Python 3.13
+        return False
+    return True

@@ -1,0 +1,121 @@
+"""The names that a test's code mentions, which are the only ways for it to get at anything that outlives it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from .heap import Heap, Sources
+from .probes import probes_in
+from .selection import EVERYTHING
+
+_WORD = re.compile(r"[^\W\d]\w*")
+_REFLECTION = frozenset(("globals", "getmembers", "modules", "import_module", "__import__", "__subclasses__"))
+_REFLECTION_ON_MODULES = frozenset(("vars", "dir", "getattr", "hasattr", "__dict__", "__all__"))
+# pytest calls these for a test unasked.
+_IMPLIED = ("setup_function", "teardown_function", "setup_module", "teardown_module", "setUpModule", "tearDownModule")
+
+
+def roots_of(items: Sequence[Any]) -> dict[str, list[object]]:
+    """What pytest hands to each test."""
+    roots = {}
+    for index, item in enumerate(items):
+        things = [getattr(item, "cls", None) or getattr(item, "function", None)]
+        things += getattr(getattr(item, "callspec", None), "params", {}).values()
+        things += item.iter_markers()
+        definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+        fixtures = (each.func for overrides in definitions.values() for each in overrides)
+        things += (each for each in fixtures if not str(getattr(each, "__module__", "")).startswith("_pytest"))
+        if doctest := getattr(item, "dtest", None):
+            things += (each.source + each.want for each in doctest.examples)
+        roots[f"#{index}"] = things
+    return roots
+
+
+class Mentions:
+    """Probes show which of the source's functions a test entered. Test code has none, and is followed by name."""
+
+    def __init__(self, heap: Heap, sources: Sources, items: Sequence[Any]) -> None:
+        spaces = heap.modules.values()
+        self._module_names = {
+            name
+            for space in spaces
+            for name, value in space.items()
+            if issubclass(type(value), ModuleType) and id(value) not in heap.foreign
+        } | {name.partition(".")[0] for name in heap.modules}
+        self._by_probe: dict[str, frozenset[str]] = {}
+        self._by_name: dict[str, set[str]] = defaultdict(set)
+        self._by_test: list[set[str]] = []
+        tests = set()
+        for index, item in enumerate(items):
+            names = {f"#{index}", *getattr(item, "fixturenames", ()), *_IMPLIED}
+            for function in _unwrapped(getattr(item, "function", None)):
+                tests.add(id(function))
+                names |= self.of_code(function.__code__)
+            if doctest := getattr(item, "dtest", None):
+                names |= self._widen(set(_WORD.findall(" ".join(each.source for each in doctest.examples))))
+            elif not hasattr(item, "function"):  # a plugin's own kind of test
+                names.add(EVERYTHING)
+            self._by_test.append(names | _words(heap.roots[f"#{index}"]))
+        for function in heap.functions:
+            if sources.find(function.__globals__.get("__file__")) and not probes_in(function.__code__):
+                names = self.of_code(function.__code__)
+                for holder in [function.__name__] if id(function) in tests else heap.holders([id(function)]):
+                    self._by_name[holder] |= names
+
+    def add_probed(self, module: CodeType) -> None:
+        for code in _nested(module):
+            if probes := probes_in(code):
+                self._by_probe[probes[0]] = frozenset(self.of_code(code))
+
+    def of_code(self, code: CodeType) -> set[str]:
+        names: set[str] = set()
+        for each in _nested(code, unprobed_only=True):
+            names.update(word for name in each.co_names if name[0] != "@" for word in name.split("."))
+            names |= _words(each.co_consts)
+        return self._widen(names)
+
+    def of_test(self, index: int, probes: Iterable[str]) -> set[str]:
+        names = self._by_test[index].union(*(self._by_probe.get(probe, ()) for probe in probes))
+        waiting = [EVERYTHING, *(names & self._by_name.keys())]
+        while waiting:
+            fresh = self._by_name.get(waiting.pop(), set()) - names
+            names |= fresh
+            waiting += fresh
+        return names
+
+    def _widen(self, names: set[str]) -> set[str]:
+        if names & _REFLECTION or (names & _REFLECTION_ON_MODULES and names & self._module_names):
+            names.add(EVERYTHING)
+        return names
+
+
+def _words(constants: Iterable[object]) -> set[str]:
+    """Text can name things too: for `getattr`, `mock.patch` or `eval`. Long text is documentation."""
+    words = set()
+    for each in constants:
+        if type(each) is str and len(each) < 120:
+            words.update(_WORD.findall(each))
+        elif type(each) is tuple or type(each) is frozenset:
+            words |= _words(each)
+    return words
+
+
+def _nested(code: CodeType, *, unprobed_only: bool = False) -> list[CodeType]:
+    found = [code]
+    for each in found:
+        inner = (constant for constant in each.co_consts if isinstance(constant, CodeType))
+        found += (constant for constant in inner if not (unprobed_only and probes_in(constant)))
+    return found
+
+
+def _unwrapped(function: Any) -> Iterator[FunctionType]:
+    function = getattr(function, "__func__", function)
+    for _ in range(100):
+        if type(function) is FunctionType:
+            yield function
+        if (function := getattr(function, "__wrapped__", None)) is None:
+            return

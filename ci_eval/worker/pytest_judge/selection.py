@@ -1,0 +1,95 @@
+"""Chooses the tests that a change can affect, and those that must run before them. Pure, so the host uses it too.
+
+A set of tests is an integer, with bit i for the test that pytest collects i-th.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from .change import Change, Kind
+
+EVERYTHING = "*"
+
+
+def members(tests: int) -> Iterator[int]:
+    return (index for index, bit in enumerate(bin(tests)[:1:-1]) if bit == "1")
+
+
+def after(index: int) -> int:
+    return -1 << index + 1
+
+
+class TestMap:
+    """What the recorded run showed. `record.py` says what each part holds."""
+
+    __test__ = False
+
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self.tests: list[str] = data["tests"]
+        self.every = (1 << len(self.tests)) - 1
+        self.forkable: bool = data["forkable"]
+        self._data = data
+        self._at_import = frozenset(data["at_import"])
+        self._writes = {int(index): frozenset(names) for index, names in data["writes"].items()}
+        self._anywhere = int(data["anywhere"], 16)
+        self._visible_writers = int(data["visible_writers"], 16)
+        self._readers: dict[frozenset[str], int] = {}
+
+    def covers(self, path: str) -> bool:
+        """False for a file that was loaded without probes, as test modules are."""
+        return path not in self._data["unprobed"]
+
+    def needs_import(self, path: str, change: Change) -> bool:
+        """Whether the change may alter what importing and collecting leave behind."""
+        if path in self._data["read_at_import"]:
+            return True
+        return change.kind is Kind.DEFINITION or not self._at_import.isdisjoint(change.probes)
+
+    def reading_source(self, path: str) -> int:
+        return self._lookup("sources", [path])
+
+    def reaching(self, path: str, change: Change) -> int:
+        tests = self._lookup("reach", change.probes) | self.reading_source(path)
+        if change.kind is not Kind.SAME:
+            tests |= self._anywhere
+        if change.kind is Kind.DEFINITION:
+            tests |= self._lookup("imports", [path])
+        return tests
+
+    def reading(self, names: Iterable[str]) -> int:
+        names = frozenset(names)
+        if names not in self._readers:
+            reflective = self._lookup("readers", [EVERYTHING]) if any(name[0] not in "#&" for name in names) else 0
+            self._readers[names] = self.every if EVERYTHING in names else self._lookup("readers", names) | reflective
+        return self._readers[names]
+
+    def spread(self, affected: int) -> int:
+        """Adds the tests that may see what an affected one leaves behind."""
+        for index in sorted(self._writes):
+            if affected >> index & 1:
+                affected |= self.reading(self._writes[index]) & after(index)
+        return affected
+
+    def with_predecessors(self, tests: int) -> int:
+        """Adds the tests that leave something behind for these."""
+        for index in sorted(self._writes, reverse=True):
+            # An answer may look at any state of the source's, though the original did not.
+            readers = self.every if self._visible_writers >> index & 1 else self.reading(self._writes[index])
+            if readers & tests & after(index):
+                tests |= 1 << index
+        return tests
+
+    def depends_on_order(self, tests: int) -> bool:
+        return any(
+            self.reading(self._writes[index]) & tests & after(index)
+            for index in members(tests)
+            if index in self._writes
+        )
+
+    def _lookup(self, table: str, keys: Iterable[str]) -> int:
+        tests = 0
+        for key in keys:
+            tests |= int(self._data[table].get(key, "0"), 16)
+        return tests

@@ -1,0 +1,137 @@
+"""Notices what a test leaves behind in memory, and says under which names a later test could find it."""
+
+from __future__ import annotations
+
+import builtins
+import gc
+import logging
+import os
+import sys
+import threading
+from itertools import chain
+from operator import is_
+from types import FunctionType, ModuleType
+from typing import Any
+
+from .heap import Heap, as_read, contents, entries
+from .objects import class_namespace, own_namespace
+from .selection import EVERYTHING
+
+_MISSING = object()
+# Keeps apart the contents of neighbours when all are listed as one.
+_FENCE = (_MISSING,)
+_PYTEST_SETS = frozenset(
+    ("stdin", "stdout", "stderr", "last_type", "last_value", "last_traceback", "last_exc", "filters", "showwarning")
+)
+
+
+class StateWatcher:
+    def __init__(self, heap: Heap) -> None:
+        self._heap = heap
+        self._held: dict[int, list[Any]] = {}
+        self._spaces: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._hidden: dict[int, object] = {}
+        self._modules = {id(space) for space in heap.modules.values()}
+        self._process = process_state()
+        self._remember()
+
+    def changed(self) -> set[str]:
+        """The names that lead to something that changed since the last call."""
+        heap = self._heap
+        names = set()
+        if (process := process_state()) != self._process or threading.active_count() > 1:
+            self._process = process
+            names.add(EVERYTHING)
+        keys = [key for key, state in self._hidden.items() if heap.hidden[key](heap.objects[key]) != state]
+        # One pass in C settles the usual case, that nothing changed.
+        if keys or not _identical(self._list_all(), self._all):
+            for key, before in self._held.items():
+                if not _identical(now := _held_by(heap.objects[key]), before):
+                    keys.append(key)
+                    self._held[key] = now
+                    if type(heap.objects[key]) is not FunctionType:
+                        heap.add(key, contents(heap.objects[key]))
+            for key, (space, before_space) in self._spaces.items():
+                if not _identical(list(space.values()), list(before_space.values())) or [*space] != [*before_space]:
+                    names |= self._compare_space(key, space, before_space, keys)
+                    self._spaces[key] = space, dict(space)
+            self._remember()
+        return names | heap.holders(keys)
+
+    def accept(self, functions: list[FunctionType]) -> None:
+        """Take these functions' new code as how things were."""
+        self._held.update({id(each): _held_by(each) for each in functions if id(each) in self._held})
+        self._all = self._list_all()
+
+    def _compare_space(self, key: int, now: dict[str, Any], before: dict[str, Any], keys: list[int]) -> set[str]:
+        every = {name for name, _ in entries(now) + entries(before)}
+        changed = {name for name in every if now.get(name, _MISSING) is not before.get(name, _MISSING)}
+        # Asking a class or a module for its annotations stores an empty dictionary of them.
+        changed -= {"__annotations__"} - before.keys()
+        if key in self._modules:
+            for name in changed & now.keys():
+                self._heap.add(name, [now[name]])
+            return set(map(as_read, changed))
+        if key in self._heap.namespaces:
+            keys += [key] if changed else []
+            self._heap.add(key, [now[name] for name in changed & now.keys()])
+            return set()
+        # Other libraries fill private names and placeholders on first use, and gain submodules.
+        changed = {name for name in changed - _PYTEST_SETS if name[0] != "_" and before.get(name, _MISSING) is not None}
+        return {EVERYTHING for name in changed if not isinstance(now.get(name), ModuleType)}
+
+    def _remember(self) -> None:
+        heap = self._heap
+        self._held.update({id(each): _held_by(each) for each in heap.mutable[len(self._held) :]})
+        self._hidden = {key: read(heap.objects[key]) for key, read in heap.hidden.items()}
+        spaces = {id(space): space for space in heap.modules.values()} | heap.namespaces | foreign_spaces(heap)
+        self._spaces.update({key: (space, dict(space)) for key, space in spaces.items() if key not in self._spaces})
+        watched = [*heap.mutable, *spaces.values()]
+        self._dictionaries = [dict.keys(each) for each in watched if issubclass(type(each), dict)]
+        self._fenced = list(chain.from_iterable((each, _FENCE) for each in watched))
+        self._all = self._list_all()
+
+    def _list_all(self) -> list[Any]:
+        found = gc.get_referents(*self._fenced)
+        found += chain.from_iterable(self._dictionaries)
+        return found
+
+
+def foreign_spaces(heap: Heap) -> dict[int, dict[str, Any]]:
+    """The namespaces of other libraries that the project's code could patch."""
+    spaces = {id(builtins): vars(builtins)}
+    for key, thing in heap.foreign.items():
+        if not issubclass(type(thing), type):
+            space = own_namespace(thing)
+            spaces.update({key: space} if isinstance(space, dict) else {})
+        elif thing.__flags__ & 1 << 9 and not thing.__flags__ & 1 << 8:  # written in Python
+            spaces[key] = class_namespace(thing)
+    return spaces
+
+
+def process_state() -> object:
+    decimal = sys.modules.get("decimal")
+    context = decimal.getcontext() if decimal else None
+    try:
+        folder = os.getcwd()
+    except OSError:
+        folder = ""
+    return (
+        dict(getattr(os.environ, "_data", os.environ)),
+        folder,
+        list(sys.path),
+        len(sys.meta_path),
+        sys.getrecursionlimit(),
+        gc.isenabled(),
+        (logging.root.level, logging.root.manager.disable),
+        (context.prec, context.rounding) if context else (28, "ROUND_HALF_EVEN"),
+    )
+
+
+def _held_by(thing: Any) -> list[Any]:
+    found = gc.get_referents(thing)
+    return [*found, *dict.keys(thing)] if issubclass(type(thing), dict) else found
+
+
+def _identical(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(is_, first, second))
