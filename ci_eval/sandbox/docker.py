@@ -65,6 +65,7 @@ class DockerSandbox:
         self._jobs = Jobs()
         self._client: APIClient | None = None
         self._connecting = threading.Lock()
+        self._recipes: dict[str, Recipe] = {}
         self._image_ids: dict[str, str] = {}
 
     def check(self) -> None:
@@ -93,11 +94,15 @@ class DockerSandbox:
             with self._jobs.building(image):
                 if not engine.find_image(self._api, image):
                     self._build(recipe, base, image)
+        self._recipes[image] = recipe
         return Environment(self.identify(recipe), image, dict(recipe.env))
 
     def start(self, environment: Environment) -> Job:
-        launch = functools.partial(self._launch, environment.location, self._options, "none")
-        return self._jobs.start(launch, LAYOUT, environment.env)
+        image = environment.location
+        if image in self._recipes and not engine.find_image(self._api, image):  # someone has pruned it
+            image = self.prepare(self._recipes[image]).location
+        launch = functools.partial(self._launch, image, self._options, "none")
+        return self._jobs.start(launch, LAYOUT, {**environment.env, "CI_EVAL_CONTAINER": "1"})
 
     def close(self) -> None:
         self._jobs.close()
@@ -127,7 +132,7 @@ class DockerSandbox:
                     self._jobs.check_open()
                     if "error" in event:
                         raise OSError(event["error"])
-            return str(self._api.inspect_image(name)["Id"])
+            return engine.find_image(self._api, name) or name
 
     def _adapted(self, name: str) -> str:
         base = engine.find_image(self._api, name) or self._pull(name)

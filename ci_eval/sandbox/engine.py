@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import socket
 import struct
@@ -23,21 +24,36 @@ _STDOUT = 1
 
 
 def connect(environ: Mapping[str, str]) -> APIClient:
-    import docker
+    from docker import APIClient
+    from docker.errors import DockerException
+    from docker.utils import kwargs_from_env
 
-    # The SDK takes an empty mapping to mean the process's own variables.
-    settings = docker.utils.kwargs_from_env(environment={"DOCKER_HOST": "", **environ})
+    host = environ.get("DOCKER_HOST") or _local_socket(environ)
     try:
-        api = docker.APIClient(**settings, timeout=20, max_pool_size=_CONNECTIONS)
-    except (docker.errors.DockerException, OSError) as error:
-        where = environ.get("DOCKER_HOST") or "the default socket"
+        if host.startswith("unix://"):
+            with socket.socket(socket.AF_UNIX) as probe:  # the SDK leaks its socket when it cannot connect
+                probe.connect("/" + host.removeprefix("unix://").lstrip("/"))
+        settings = kwargs_from_env(environment={**environ, "DOCKER_HOST": host})
+        api = APIClient(**settings, timeout=20, max_pool_size=_CONNECTIONS)
+    except (DockerException, OSError) as error:
         cause = "permission was denied" if "Permission denied" in str(error) else "nothing answers"
         raise SandboxError(
-            f"cannot reach a Docker engine at {where}: {cause}; start Docker or set DOCKER_HOST, "
+            f"cannot reach a Docker engine at {host}: {cause}; start Docker or set DOCKER_HOST, "
             "or run code that you trust with `--sandbox process`, which does not isolate"
         ) from error
     api.timeout = _REQUEST_SECONDS
     return api
+
+
+def _local_socket(environ: Mapping[str, str]) -> str:
+    """The system's, or else where rootless Docker, Docker Desktop or Colima puts its own."""
+    home = environ.get("HOME", "")
+    paths = [
+        "/var/run/docker.sock",
+        f"{environ.get('XDG_RUNTIME_DIR', '/run')}/docker.sock",
+        *(f"{home}/{folder}/docker.sock" for folder in (".docker/run", ".docker/desktop", ".colima/default")),
+    ]
+    return "unix://" + next(filter(os.path.exists, paths), paths[0])
 
 
 @contextmanager
@@ -56,7 +72,7 @@ def find_image(api: APIClient, name: str) -> str | None:
 
     with faults(f"look for the image {name}", "check the name, and that the engine is running"):
         try:
-            return str(api.inspect_image(name)["Id"])
+            return str(api.inspect_image(name)["Id"])  # type: ignore[no-untyped-call]
         except NotFound:
             return None
 
@@ -68,10 +84,11 @@ class Container:
         self._api = api
         self._errors = b""
         self._attached: Any = None
+        host = host | {"auto_remove": True, "log_config": {"type": "none"}}
         self.name = f"ci-eval-{secrets.token_hex(8)}"
         try:
             with faults("start a container"):
-                host_config = api.create_host_config(auto_remove=True, log_config={"type": "none"}, **host)
+                host_config = api.create_host_config(**host)
                 api.create_container(
                     name=self.name,
                     host_config=host_config,

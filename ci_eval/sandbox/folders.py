@@ -13,6 +13,7 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ci_eval.cache import write_atomically
@@ -39,10 +40,13 @@ def store(environ: Mapping[str, str]) -> Path:
     return path
 
 
-def claim(folder: Path, mode: int) -> int | None:
+def claim(folder: Path, mode: int, *, make: bool = True) -> int | None:
     """Lock a folder, making it if need be, until the handle is closed or this process dies. None if it is taken."""
     while True:
-        folder.mkdir(exist_ok=True)
+        if make:
+            folder.mkdir(exist_ok=True)
+        elif not folder.is_dir():
+            return None
         try:
             handle = os.open(folder, os.O_RDONLY)
         except FileNotFoundError:
@@ -52,8 +56,9 @@ def claim(folder: Path, mode: int) -> int | None:
         except BlockingIOError:
             os.close(handle)
             return None
-        if os.fstat(handle).st_nlink:  # else its last holder removed it
-            return handle
+        with suppress(FileNotFoundError):  # its last holder may have removed it
+            if os.path.samestat(os.fstat(handle), folder.stat()):
+                return handle
         os.close(handle)
 
 
@@ -71,6 +76,11 @@ def seal(folder: Path) -> None:
                 if name in _contents(path):
                     mentions.append(str(path.relative_to(folder)))
     write_atomically(folder / _MANIFEST, json.dumps(mentions).encode())
+
+
+def unseal(folder: Path) -> None:
+    """So that a removal which is cut short leaves nothing that looks ready."""
+    (folder / _MANIFEST).unlink(missing_ok=True)
 
 
 def copy(source: Path, target: Path) -> None:

@@ -159,7 +159,12 @@ class _Child:
         self._stream, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                command, stdin=theirs, stdout=theirs, stderr=self._errors, env=env, start_new_session=True
+                command,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=self._errors,
+                env=env,
+                start_new_session=True,
             )
 
     def write(self, data: bytes) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from . import ipc
 from .processes import adopt_orphans, kill_descendants
 from .trees import remove
 from .watch import Watch
@@ -37,6 +38,7 @@ class Snapshot:
         self._backup = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._size = 0
         self._watch = Watch()
+        self._ipc = ipc.objects()
         self._folders: dict[str, dict[str, _Saved]] = {}
         self._modes: dict[str, int] = {}
         pending = [os.path.abspath(path) for path in (job_folders() if folders is None else folders)]
@@ -50,6 +52,7 @@ class Snapshot:
         Raises `OSError` if that is impossible, and the job must then be replaced.
         """
         kill_descendants(spare)
+        ipc.remove(ipc.objects() - self._ipc)
         suspects = self._watch.changed()
         pending = sorted(self._folders if suspects is None else suspects, reverse=True)
         changed: list[str] = []

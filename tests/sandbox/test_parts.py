@@ -1,0 +1,85 @@
+"""The pool, the framing, the host's settings and the restoring of files, each on its own."""
+
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ci_eval.errors import SandboxError
+from ci_eval.sandbox.host_settings import borrow
+from ci_eval.sandbox.layout import Layout
+from ci_eval.sandbox.pool import Pool
+from ci_eval.worker import channel, trees
+from ci_eval.worker.agent.frames import Unpacker, pack
+from tests.support.repos import write_files
+
+
+class Thing:
+    closed = 0
+
+    def close(self):
+        self.closed += 1
+
+
+def test_a_pool_reuses_replaces_and_closes():
+    pool = Pool(Thing)
+    with pool.lease() as first, pool.lease() as second:
+        pool.discard(second)
+    with pytest.raises(KeyError), pool.lease() as again:
+        raise KeyError
+    with pool.lease() as third:
+        pool.close()
+    assert again is first and third not in (first, second)
+    assert [thing.closed for thing in (first, second, third)] == [1, 1, 1]
+    with pytest.raises(SandboxError), pool.lease():
+        pass
+
+
+@given(st.lists(st.tuples(st.dictionaries(st.text(), st.text()), st.binary())), st.integers(1, 50))
+def test_frames_survive_any_chunking(frames, size):
+    stream, unpacker = b"".join(pack(*frame) for frame in frames), Unpacker()
+    assert [each for at in range(0, len(stream), size) for each in unpacker.feed(stream[at : at + size])] == frames
+
+
+def test_oversized_frames_and_messages_are_refused(monkeypatch):
+    with pytest.raises(ValueError, match="too large"):
+        Unpacker().feed(b"\xff" * 8)
+    monkeypatch.setattr(channel, "MAX_MESSAGE_BYTES", 10)
+    with pytest.raises(channel.MessageTooLarge):
+        channel.encode({"text": "too long"})
+
+
+def test_only_index_settings_are_borrowed(tmp_path):
+    certificate = "-----BEGIN CERTIFICATE-----\nOWN\n-----END CERTIFICATE-----\n"
+    write_files(
+        tmp_path,
+        {
+            ".config/pip/pip.conf": "[global]\nindex-url = http://127.0.0.1/a%20b\nuser = true\nfind-links = /wheels",
+            ".npmrc": "prefix=/opt\n@own:registry=http://127.0.0.1/",
+            ".cargo/config.toml": '[build]\njobs = 1\n[source.own]\nregistry = "sparse+http://me:pw@127.0.0.1/"',
+            "ca.pem": f"-----BEGIN PRIVATE KEY-----\nKEY\n-----END PRIVATE KEY-----\n{certificate}",
+        },
+    )
+    environ = {"HOME": str(tmp_path), "SSL_CERT_FILE": f"{tmp_path}/ca.pem", "https_proxy": "p", "GITHUB_TOKEN": "t"}
+    layout = Layout("/job", ("/tmp",))
+    settings = borrow(environ, layout, sees_host=False)
+    assert (settings.env["PIP_INDEX_URL"], settings.env["https_proxy"]) == ("http://127.0.0.1/a%20b", "p")
+    assert not {"PIP_USER", "PIP_FIND_LINKS", "GITHUB_TOKEN"} & settings.env.keys()
+    assert borrow(environ, layout, sees_host=True).env["PIP_FIND_LINKS"] == "/wheels"
+    assert settings.files[settings.env["NPM_CONFIG_USERCONFIG"]] == b"@own:registry=http://127.0.0.1/"
+    assert settings.files[settings.env["PIP_CERT"]].startswith(certificate.encode())
+    assert list(settings.lasting_files.values()) == [b'source."own".registry = "sparse+http://127.0.0.1/"\n']
+
+
+def test_removal_goes_to_any_depth_and_follows_no_link(tmp_path, monkeypatch):
+    write_files(tmp_path, {"outside/file": "kept", "doomed/file": ""})
+    monkeypatch.chdir(tmp_path / "doomed")
+    for _ in range(1500):
+        os.mkdir("deeper")
+        os.chdir("deeper")
+    os.symlink(tmp_path / "outside", "link")
+    os.chdir(tmp_path)
+    trees.remove("doomed")
+    trees.remove("doomed")
+    assert [str(path.relative_to(tmp_path)) for path in sorted(tmp_path.rglob("*"))] == ["outside", "outside/file"]
