@@ -23,6 +23,7 @@ COMMANDS = [
     "merge",
     "holes",
     "testbed",
+    "import_humaneval",
     "schema",
     "clean",
 ]

@@ -1,0 +1,86 @@
+"""ci-eval from Python."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, Literal
+
+from ci_eval.budget import Budget
+from ci_eval.cache import Cache
+from ci_eval.config.schema import SandboxOptions
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
+from ci_eval.models.base import Finish, Reply
+from ci_eval.report.codegen_json import summarise
+from ci_eval.results import Cap
+from ci_eval.sandbox import make_sandbox
+from ci_eval.suites.base import Services
+from ci_eval.suites.codegen.bench import CodegenBench
+from ci_eval.suites.codegen.cases import Task
+from ci_eval.suites.codegen.yardstick import Yardstick
+
+_SUITE_KEYS = ("language", "function", "returns", "packages", "image", "timeout", "scorers", "pass_score", "samples")
+
+
+def evaluate_codegen(
+    generator_id: str,
+    code_generator: Callable[[Any, str], str],
+    test_cases: Iterable[Mapping[str, Any]],
+    *,
+    sandbox: Literal["docker", "process"] = "docker",
+    **settings: Any,
+) -> dict[str, Any]:
+    """Call `code_generator(desired_schema, csv_sample)` for each case, then run and score the code that it returns.
+
+    The cases have the keys of a cases file, and `settings` are keys of a codegen suite, such as `language`. The
+    generator runs in this thread, under no budget; if it raises, its case fails. Bad input and a broken sandbox raise
+    a `ci_eval.errors.CiEvalError`.
+    """
+    if unknown := sorted(settings.keys() - _SUITE_KEYS):
+        raise ConfigError(f"evaluate_codegen has no setting `{unknown[0]}`; use one of {', '.join(_SUITE_KEYS)}")
+    suite = _section({"kind": "codegen", "model": "generator", "cases": "test_cases", **settings}, "evaluate_codegen")
+    entries = [_section(case, f"test_cases[{index}]") for index, case in enumerate(test_cases)]
+    measures = Yardstick.read(suite, Tree.of_folder(Path.cwd()), entries)
+    for task in measures.tasks:
+        for name in {"desired_schema", "csv_sample"} - task.variables.keys():
+            raise task.place.error(f"`{name}` is missing; add it")
+    limits = _section({"kind": sandbox}, "evaluate_codegen: sandbox").parse(SandboxOptions)
+    with ExitStack() as stack:
+        cache = Cache(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        jobs = stack.enter_context(closing(make_sandbox(limits, cache, os.environ)))
+        jobs.check()
+        services = Services(
+            budget=Budget(Cap()), cache=cache, sandbox=jobs, environ=os.environ, jobs=1, slots=threading.Semaphore()
+        )
+        bench = stack.enter_context(closing(CodegenBench(measures, services)))
+        samples = range(measures.options.samples)
+        results = {
+            task.id: bench.judge(task.id, [_ask(code_generator, task) for _ in samples]) for task in measures.tasks
+        }
+    return summarise(generator_id, results)
+
+
+def _section(value: Any, name: str) -> Section:
+    try:
+        plain = json.dumps(dict(value) if isinstance(value, Mapping) else value, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{name}: {error}; give only what JSON can hold") from error
+    return Section.from_value(json.loads(plain), name)
+
+
+def _ask(code_generator: Callable[[Any, str], str], task: Task) -> Reply:
+    try:
+        text: object = code_generator(copy.deepcopy(task.variables["desired_schema"]), task.variables["csv_sample"])
+    except Exception as error:
+        return Reply(text="", finish=Finish.CRASHED, detail=f"{type(error).__name__}: {error}")
+    if not isinstance(text, str):
+        return Reply(text="", finish=Finish.CRASHED, detail=f"it returned {type(text).__name__}, not text")
+    return Reply(text=text)

@@ -1,0 +1,95 @@
+"""One program on one case: the first three steps of validation, which every scorer of its output shares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from ci_eval.suites.codegen import strict_json
+from ci_eval.suites.codegen.cases import Pair, Task
+from ci_eval.suites.codegen.runner import Ran, Runner
+
+
+class Step(StrEnum):
+    REPLY = "reply"  # it holds code
+    RUN = "run"  # the code ran, and returned something serialisable
+    RESULT = "result"  # that has a `result`
+    JSON = "json"  # which is a string of valid JSON
+    MATCH = "match"  # which is what is expected
+
+    @property
+    def failure(self) -> str:
+        return {
+            Step.REPLY: "no code to run",
+            Step.RUN: "step 1 of 4, the code did not run to a result",
+            Step.RESULT: "step 2 of 4, there is no `result`",
+            Step.JSON: "step 3 of 4, `result` is not a string of valid JSON",
+            Step.MATCH: "step 4 of 4, the output is not what is expected",
+        }[self]
+
+
+@dataclass(frozen=True)
+class Mark:
+    score: float
+    step: Step | None = None  # the one that failed
+    reason: str = ""
+
+    @classmethod
+    def failing(cls, step: Step, why: str, score: float = 0.0) -> Mark:
+        return cls(score, step, f"{step.failure}: {why}")
+
+
+FULL_MARKS = Mark(1.0)
+
+
+@dataclass(kw_only=True)
+class Attempt:
+    task: Task
+    code: str
+    runner: Runner
+    unwraps: bool  # whether the answer comes as {"result": "<JSON text>"}
+    logs: list[str] = field(default_factory=list)
+
+    def mark_outputs(self, judge: Callable[[Any, Pair], Mark], *, partial: bool) -> Mark:
+        """Over the case's pairs: their mean if `partial`, else their worst."""
+        pairs = zip(self.task.pairs, self._outputs, strict=True)
+        marks = [output if isinstance(output, Mark) else judge(output, pair) for pair, output in pairs]
+        scores = [mark.score for mark in marks]
+        score = sum(scores) / len(scores) if partial else min(scores)
+        for number, mark in enumerate(marks, 1):
+            if mark.step:
+                return Mark(score, mark.step, f"pair {number}: {mark.reason}" if len(marks) > 1 else mark.reason)
+        return FULL_MARKS
+
+    def keep_log(self, ran: Ran) -> Ran:
+        self.logs.append(ran.log)
+        return ran
+
+    @cached_property
+    def _outputs(self) -> list[Any]:
+        """For each pair, the answer or the mark of the step that failed."""
+        outputs: list[Any] = []
+        for pair in self.task.pairs:
+            ran = self.keep_log(self.runner.call(self.code, self.task.function, pair.arguments))
+            outputs.append(self._answer(ran))
+            if ran.error.startswith("it timed out"):  # the other pairs fail with it, and are spared the wait
+                return outputs + outputs[-1:] * (len(self.task.pairs) - len(outputs))
+        return outputs
+
+    def _answer(self, ran: Ran) -> Any:
+        if ran.error:
+            return Mark.failing(Step.RUN, ran.error)
+        if not self.unwraps:
+            return ran.value
+        if not isinstance(ran.value, dict) or "result" not in ran.value:
+            return Mark.failing(Step.RESULT, f"it returned {strict_json.show(ran.value)}")
+        result = ran.value["result"]
+        if not isinstance(result, str):
+            return Mark.failing(Step.JSON, f"it is {strict_json.show(result)}, which is not a string")
+        try:
+            return strict_json.parse(result)
+        except ValueError as error:
+            return Mark.failing(Step.JSON, f"{error}, in {strict_json.show(result)}")

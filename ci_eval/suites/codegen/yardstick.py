@@ -1,0 +1,79 @@
+"""All that measures a codegen suite: its cases, its scorers, and how the code is run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ci_eval.cache import digest
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.suites.base import Case
+from ci_eval.suites.codegen.cases import CaseReader, Task
+from ci_eval.suites.codegen.options import CodegenOptions
+from ci_eval.suites.codegen.scorers import SCORERS
+from ci_eval.suites.codegen.scorers.base import Scorer
+from ci_eval.suites.codegen.scorers.equals import Equals, EqualsOptions
+from ci_eval.suites.codegen.scorers.pytest_file import PytestFile, PytestOptions
+
+_MEASURING = {"samples", "language", "returns", "packages", "image", "timeout", "pass_score"}
+# Each tag is a way to break the scores down, and a report has room for only so many.
+_MAX_LABELS = 20
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    options: CodegenOptions
+    tasks: list[Task]
+    scorers: tuple[Scorer, ...]
+    hidden_files: frozenset[str]
+
+    @classmethod
+    def read(cls, section: Section, tree: Tree, entries: Iterable[Section]) -> Yardstick:
+        options = section.parse(CodegenOptions)
+        parts = [section.at("scorers", index) for index in range(len(options.scorers))]
+        scorers = tuple(part.choose("type", SCORERS).load(part, tree) for part in parts)
+        reader = CaseReader(tree, options.function)
+        tasks = reader.read(entries)
+        if not tasks:
+            raise section.at("cases").error(f"there is no case in {', '.join(options.cases)}; add at least one")
+        hidden = {*reader.hidden_files, *(task.place.file for task in tasks), *(each.hidden_file for each in scorers)}
+        yardstick = cls(options, tasks, scorers, frozenset(filter(None, hidden)))
+        if yardstick.needs_pytest and options.language != "python":
+            raise section.at("language").error("pytest tests only Python; remove the `pytest` scorer and each `test`")
+        _ = yardstick.cases  # each scorer checks that each case has what it needs
+        return yardstick
+
+    def scorers_of(self, task: Task) -> tuple[Scorer, ...]:
+        """A case's own `test` always counts."""
+        scorers = self.scorers or ((Equals(EqualsOptions(type="equals")),) if task.pairs or not task.test else ())
+        if task.test and not any(isinstance(each, PytestFile) and not each.source for each in scorers):
+            return (*scorers, PytestFile(PytestOptions(type="pytest")))
+        return scorers
+
+    @property
+    def needs_pytest(self) -> bool:
+        return any(task.test for task in self.tasks) or any(isinstance(each, PytestFile) for each in self.scorers)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        shared = self.options.model_dump(include=_MEASURING)
+        tags = sorted(dict(Counter(tag for task in self.tasks for tag in task.tags).most_common(_MAX_LABELS)))
+
+        def describe(task: Task) -> Case:
+            scoring = [(each.options.model_dump(exclude={"file"}), each.basis(task)) for each in self.scorers_of(task)]
+            pairs = [(pair.arguments, pair.has_expected, pair.expected) for pair in task.pairs]
+            return Case(
+                id=task.id,
+                fingerprint=digest(shared, scoring, pairs, task.function, task.starter),
+                labels={tag: "yes" if tag in task.tags else "no" for tag in tags},
+                must_pass=task.must_pass,
+            )
+
+        return [describe(task) for task in self.tasks]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(sorted((case.id, case.fingerprint, case.must_pass) for case in self.cases))
