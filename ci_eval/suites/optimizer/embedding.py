@@ -129,9 +129,9 @@ def _load_encoder(repository: str, file: str) -> Callable[[list[str]], Any]:
     import onnxruntime
     import tokenizers
 
-    tokenizer = tokenizers.Tokenizer.from_file(_download(repository, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(_MAX_TOKENS)
+    described = tokenizers.Tokenizer.from_file(_download(repository, "tokenizer.json"))
+    described.padding, described.truncation = None, tokenizers.Truncation(max_length=_MAX_TOKENS)
+    tokenizer = described.compile()
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = settings.inter_op_num_threads = 1  # the cores belong to the jobs
     session = onnxruntime.InferenceSession(_download(repository, file), settings, providers=["CPUExecutionProvider"])
