@@ -91,8 +91,8 @@ class ModelSpec(Protocol):
     def name(self) -> str: ...
 
     @property
-    def style(self) -> Literal["chat", "completion", "gap"]:
-        """Whether it answers a message, continues `Prompt.text`, or needs no text as it reads `Prompt.gap`."""
+    def style(self) -> Literal["chat", "completion", "gap", "program"]:
+        """Whether it answers a message, continues `Prompt.text`, reads only `Prompt.gap`, or takes all as data."""
 
     @property
     def concurrency(self) -> int: ...

@@ -59,7 +59,7 @@ class CommandSpec(ServedSpec):
     options: CommandOptions
     recipe: Recipe
     folder: str
-    style: Literal["gap"] = "gap"
+    style: Literal["program"] = "program"
 
     @property
     def concurrency(self) -> int:

@@ -16,19 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Part of the cache key: raise it with any edit that alters a reply.
-VERSION = 1
+VERSION = 2
 
 _TOKEN = re.compile(r"\r?\n[ \t]*| ?\w+| ?[^\w\s]|\s")
 _MAX_TOKENS = 200_000  # only the end of a longer text is read
 _MEMORY = 24  # a match this far back has faded to nothing
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
-# Fitted to lines of Python's standard library.
+# A search around these, on lines of Python's standard library, found none that did better on other files.
 _FADE = 0.75  # what is left of a match one token later
 _SAME_TOKEN = 2.0
 _RARITY = 0.5
 _SAME_SHAPE = 1.5
-_LAST_TOKEN = 2.0
+_UNBROKEN = 2.0  # times the square root of the length of the exact match
 _NEARNESS = 0.7
 _OPEN_BRACKET = 0.1  # the odds of a line ending inside brackets that it opened
 
@@ -45,7 +45,7 @@ def continue_tokens(tokens: Sequence[str], temperature: float, chance: random.Ra
     begun = tokens.pop() if tokens else ""
     if not tokens:
         return
-    voters = _Voters(tokens)
+    voters = _Voters(["\n", *tokens] if "\n" in tokens else tokens)  # the first line has a start like any other
     fits = np.array([word.startswith(begun) for word in voters.words])
     if not fits.any():
         voters.advance(begun)
@@ -88,7 +88,7 @@ class _Voters:
         self._likeness: dict[str, NDArray[np.float64]] = {}
         self._nearness = -_NEARNESS * np.log(np.arange(len(tokens), 0, -1) + 30)
         self._match = np.zeros(len(tokens) + 1)
-        self._last = np.zeros(len(tokens) + 1)
+        self._run = np.zeros(len(tokens) + 1)
         self._open: list[str] = []
         for token in tokens[-_MEMORY:]:
             self.advance(token)
@@ -99,7 +99,7 @@ class _Voters:
             self._likeness[token] = self._compare(token)
         like = self._likeness[token][self._text]
         self._match[1:] = _FADE * self._match[:-1] + like
-        self._last[1:] = like > _SAME_SHAPE
+        self._run[1:] = (self._run[:-1] + 1) * (like > _SAME_SHAPE)
         bare = _bare(token)
         if bare == "\n":
             self._open.clear()
@@ -110,7 +110,7 @@ class _Voters:
 
     def count(self) -> NDArray[np.float64]:
         """The votes for each word."""
-        strength = self._match[:-1] + _LAST_TOKEN * self._last[:-1] + self._nearness
+        strength = self._match[:-1] + _UNBROKEN * np.sqrt(self._run[:-1]) + self._nearness
         votes = np.bincount(self._text, np.exp(strength - strength.max()), len(self.words)).astype(np.float64)
         if self._open:
             votes[self._bares == "\n"] *= _OPEN_BRACKET
