@@ -127,18 +127,24 @@ def _table(table: tables.Table, limit: int) -> str:
     if len(rows) > limit:  # the rows that matter go before the other repositories
         rows = tuple(row for row in rows if row.role != "group" or row.verdict)[:limit]
     lines = [
-        [escape.markdown_text(header) for header in table.headers],
+        [_stacked(header) for header in table.headers],
         [":--" if index < table.labels else "--:" for index in range(len(table.headers))],
-        *(_cells(row) for row in rows),
+        *(_cells(row, table.labels) for row in rows),
     ]
     text = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
     return text + (f"\n\n{len(table.rows) - len(rows):,} more rows are in the report." if rows != table.rows else "")
 
 
-def _cells(row: tables.Row) -> list[str]:
-    cells = [escape.markdown_text(cell, 80) for cell in row.cells]
+def _stacked(text: str) -> str:
+    """A comment is narrow, so what is in brackets goes below, in one piece."""
+    main, bracket, aside = escape.markdown_text(text, 80).partition(" (")
+    return f"{main}<br><sub>({aside.replace(' ', '&nbsp;')}</sub>" if bracket else main
+
+
+def _cells(row: tables.Row, labels: int) -> list[str]:
+    cells = [escape.markdown_text(cell, 80) for cell in row.cells[:labels]] + list(map(_stacked, row.cells[labels:]))
     if row.role == "group":
-        cells[0] = f"&emsp;↳ {cells[0]}"
+        cells[0] = f"↳&nbsp;{cells[0]}"
     if row.role == "total":
         cells[0] = f"**{cells[0]}**"
     if row.verdict in (Verdict.REGRESSED, Verdict.UNMEASURED):

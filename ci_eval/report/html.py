@@ -1,12 +1,118 @@
-"""report.html: one file that needs no network."""
+"""report.html: one file that needs no network. The summary is plain HTML; a script draws the cases and charts."""
 
 from __future__ import annotations
 
-from html import escape
+import base64
+import functools
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
 
-from ci_eval.report.comment import render_comment
-from ci_eval.results import Report
+import jinja2
+from markupsafe import Markup
+
+from ci_eval.report import curves, summary, tables
+from ci_eval.report.escape import printable
+from ci_eval.results import CaseReport, CaseResult, Outcome, Report, SuiteReport, Verdict
+from ci_eval.templating import templates_folder
+
+_SCRIPTS = ("elements.js", "diff.js", "chart.js", "cases.js", "page.js")
+_SMALLEST_SCALE = 0.05
 
 
 def render_html(report: Report) -> str:
-    return f'<!doctype html><meta charset="utf-8"><title>ci-eval</title><pre>{escape(render_comment(report))}</pre>\n'
+    folder = templates_folder() / "report"
+    style = (folder / "report.css").read_text(encoding="utf-8")
+    script = "\n".join((folder / name).read_text(encoding="utf-8") for name in _SCRIPTS)
+    scores = tables.score_table(report)
+    ran = [suite for suite in report.suites if suite.verdict is not Verdict.SKIPPED or suite.proposed]
+    return _template().render(
+        report=report,
+        scores=scores,
+        scale=_scale(scores.rows),
+        grids=tables.grid_tables(report),
+        remarks=[(suite.name, found) for suite in report.suites if (found := summary.remarks(report, suite))],
+        details=[
+            each for suite in ran for each in (tables.metric_table(suite), tables.label_table(suite)) if each.rows
+        ],
+        style=Markup(style),
+        script=Markup(script),
+        # Even a slip in escaping could then neither run nor load anything.
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:",
+        data=Markup(json.dumps(_data(report), separators=(",", ":")).replace("<", "\\u003c")),
+    )
+
+
+def _scale(rows: Sequence[tables.Row]) -> float:
+    """The largest difference that the plot of the intervals must show."""
+    ends = [abs(end) for row in rows if row.scores for end in (*(row.scores.interval or ()), row.scores.delta or 0)]
+    return max([_SMALLEST_SCALE, *ends])
+
+
+def _data(report: Report) -> dict[str, Any]:
+    cases = [
+        _case(report, suite, case, is_proposed)
+        for suite in report.suites
+        for is_proposed, group in ((False, suite.cases), (True, suite.proposed))
+        for case in group
+    ]
+    charts = [chart for suite in report.suites for chart in curves.suite_charts(suite)]
+    return {"cases": cases, "curves": charts, "history": curves.history_charts(report)}
+
+
+def _case(report: Report, suite: SuiteReport, case: CaseReport, is_proposed: bool) -> dict[str, Any]:
+    return {
+        "id": printable(case.id),
+        "suite": printable(suite.name),
+        "state": "proposed" if is_proposed else _state(case),
+        "scores": summary.case_scores(case),
+        "tags": [printable(f"{name}: {value}") for name, value in case.labels.items()] + ["must pass"] * case.must_pass,
+        "redraws": [f"{redraw.base:g} → {redraw.head:g}" for redraw in case.redraws],
+        "rerun": printable(summary.rerun_command(report, suite, case) or ""),
+        "base": _side(case.base),
+        "head": _side(case.head),
+        "charts": curves.case_charts([case]),
+    }
+
+
+def _state(case: CaseReport) -> str:
+    if case.broke or case.fixed:
+        return "broke" if case.broke else "fixed"
+    if case.errored:
+        return "errored"
+    if case.skipped or case.head is None:
+        return "skipped"
+    return "passing" if case.head.outcome is Outcome.PASSED else "failing"
+
+
+def _side(result: CaseResult | None) -> dict[str, str] | None:
+    if result is None:
+        return None
+    return {name: printable(text) for name in ("outcome", "output", "reason", "log") if (text := getattr(result, name))}
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _prose(text: str) -> Markup:
+    """What stands between backticks is set as code."""
+    parts = printable(text).split("`")
+    if len(parts) % 2 == 0:
+        parts[-2:] = ["`".join(parts[-2:])]
+    return Markup().join(Markup("<code>%s</code>") % part if index % 2 else part for index, part in enumerate(parts))
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(templates_folder() / "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["prose"] = _prose
+    return environment.get_template("report.html.j2", globals={"summary": summary})

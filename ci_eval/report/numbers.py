@@ -27,7 +27,7 @@ def plural(count: float, noun: str) -> str:
 def dollars(amount: float) -> str:
     if 0 < amount < 0.0001:
         return "<$0.0001"
-    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return f"${amount:,.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 def duration(seconds: float) -> str:

@@ -30,7 +30,7 @@ def headline(report: Report) -> str:
             return _sentence("Skipped", cause or "nothing that a suite depends on has changed")
         case Verdict.NO_BASELINE:
             scores = ", ".join(f"`{suite.name}` scores {percent(suite.head)}" for suite in deciding[:3])
-            return _sentence(f"{scores or 'Measured'}, with no baseline to compare with", cause)
+            return _sentence(f"{scores or 'Measured'}, with no baseline", cause if report.base else "")
         case Verdict.PASSED:
             margin = max((suite.gate.margin for suite in deciding), default=0)
             return _sentence(
@@ -82,7 +82,8 @@ def waiver_sentence(waiver: Waiver) -> str:
 def remarks(report: Report, suite: SuiteReport) -> list[str]:
     """What to know about a suite, beyond its row in the table and the headline."""
     found = []
-    if suite.cause and suite.cause[1:].removesuffix(".") not in headline(report):
+    is_plain = suite.verdict is Verdict.NO_BASELINE and not report.base
+    if suite.cause and not is_plain and suite.cause[1:].removesuffix(".") not in headline(report):
         found.append(suite.cause)
     if suite.culprit:
         found.append(f"Undoing this part of the change mends the broken cases: {describe(suite.culprit)}.")

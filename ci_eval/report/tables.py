@@ -68,7 +68,7 @@ def _row(
         percent(scores.head),
         delta,
         _metric(scores, "tests_passed"),
-        f"{scores.measured:,}" + (f" of {scores.total:,}" if scores.measured < scores.total else ""),
+        f"{scores.measured:,}" + (f"/{scores.total:,}" if scores.measured < scores.total else ""),
         dollars(scores.base_cost.usd + scores.head_cost.usd),
     )
     return Row(cells, role, verdict, scores)

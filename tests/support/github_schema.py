@@ -16,12 +16,12 @@ from ci_eval.cache import write_atomically
 from tests.support.needs import lacking, need_program
 
 PACKAGE = "@octokit/openapi@24.0.0"
-_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ci-eval-tests")
+DOWNLOADS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ci-eval-tests")
 
 
 @functools.cache
 def description():
-    path = _CACHE / f"github-rest-{PACKAGE.rpartition('@')[2]}.json"
+    path = DOWNLOADS / f"github-rest-{PACKAGE.rpartition('@')[2]}.json"
     if not path.exists():
         with tempfile.TemporaryDirectory() as folder:
             if subprocess.run([need_program("npm"), "pack", "--silent", PACKAGE], cwd=folder).returncode:

@@ -107,3 +107,20 @@ def report_full_of(text, count=1):
         waiver=Waiver(by=text, reason=text, head=text),
         history=points,
     )
+
+
+def optimizer_suite(name="test-writer", **fields):
+    def run(seed, reach, steps):
+        scores = [round(reach * (1 - 0.6**step) - seed / 100, 3) for step in range(1, steps + 1)]
+        curve = [{"mutation_score": s, "branch_coverage": s**0.6, "line_coverage": s**0.3} for s in scores]
+        tests = f"def test_parse():\n    assert parse('2024-01-0{steps}').day == {steps}\n\n\ndef test_leap():\n"
+        tests += "    assert is_leap(2024)\n" * (steps > 6) + "    assert not is_leap(1900)\n"
+        tallies = {"mutation_score": (100 * scores[-1], 100)}
+        return result(scores[-1], tests, tallies=tallies, details={"curve": curve})
+
+    cases = [
+        CaseReport(id=f"dates/parse.py:{seed}", base=run(seed, 0.8, 9), head=run(seed, 0.7 + seed / 25, 6))
+        for seed in range(5)
+    ]
+    change = Change(what="settings", summary="iterations: 9 → 6", path="ci-eval.yml", line=20)
+    return suite(name, kind="optimizer", cases=cases, changes=[change], **fields)
