@@ -50,9 +50,10 @@ def _scratch(clone: Clone) -> Iterator[Clone]:
 
 
 def _fetch_tip(scratch: Clone) -> str | None:
-    # A pattern, unlike a name, is no error when the branch does not exist yet.
-    scratch.git("fetch", "--quiet", "--no-tags", "--depth=1", "origin", f"+{_REF}*:refs/remotes/{BRANCH}*")
-    return scratch.git("for-each-ref", "--format=%(objectname)", f"refs/remotes/{BRANCH}") or None
+    if not scratch.git("ls-remote", "origin", _REF):
+        return None
+    scratch.git("fetch", "--quiet", "--no-tags", "--depth=1", "origin", _REF)
+    return scratch.git("rev-parse", "FETCH_HEAD")
 
 
 def _read(scratch: Clone, tip: str | None, path: str) -> bytes | None:

@@ -65,7 +65,7 @@ class GitHub:
 
     def put_pull(self, number, head, base, *, branch="change", base_branch="main", fork=None, author="octocat"):
         pull = self._example("pull-request") | {"number": number, "url": self._url(f"pulls/{number}")}
-        pull["labels"] = []
+        pull |= {"labels": [], "requested_teams": []}  # the published example of these lags behind the schema
         pull["user"]["login"] = author
         pull["head"] |= {"sha": head, "ref": branch, "label": f"{fork or 'octocat'}:{branch}"}
         pull["base"] |= {"sha": base, "ref": base_branch}

@@ -16,7 +16,8 @@ _DRIFT = (
 def handle(job: Job) -> int:
     # Named after the run, so that its shards agree and a rerun cannot fish for other samples.
     result = job.measure(lambda: Commits(job.clone.checked_out()), draw=f"scheduled-{job.settings.run_id}")
-    if result.report.verdict is Verdict.REGRESSED:
+    has_fallen = any(suite.blocks and (suite.delta or 0) < 0 for suite in result.report.suites)
+    if result.report.verdict is Verdict.REGRESSED and has_fallen:
         result = result.having(cause=_DRIFT)
     result = with_history(job, record(job, result, fresh=True))
     code = job.conclude(result)
