@@ -1,0 +1,79 @@
+"""Trivial codegen cases a second in one job: a warm container, beside one container for each case.
+
+    python benchmarks/codegen.py [--cases 400] [--language javascript] [--image NAME]
+
+The two ways take turns, so that both meet the same load. Every program differs, so the cache answers none.
+"""
+
+import argparse
+import os
+import tempfile
+import threading
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from ci_eval.budget import Budget
+from ci_eval.cache import Cache
+from ci_eval.config.schema import SandboxOptions
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.models.base import Reply
+from ci_eval.results import Cap, Outcome
+from ci_eval.sandbox import make_sandbox
+from ci_eval.suites.base import Services
+from ci_eval.suites.codegen.bench import CodegenBench
+from ci_eval.suites.codegen.yardstick import Yardstick
+
+ROUNDS = 10
+TARGET = 20
+PROGRAMS = {
+    "python": "import json\ndef execute(input):\n    return {'result': json.dumps(input + NUMBER)}",
+    "javascript": "function execute(input) { return {result: JSON.stringify(input + NUMBER)} }",
+}
+
+
+def judge(bench, language, numbers):
+    """Every other answer is wrong, and must be found so. Returns the seconds taken."""
+    started = time.perf_counter()
+    for number in numbers:
+        reply = Reply(text=PROGRAMS[language].replace("NUMBER", str(number + number % 2)))
+        result = bench.judge(str(number), [reply])
+        assert result.outcome is (Outcome.FAILED if number % 2 else Outcome.PASSED), result
+    return time.perf_counter() - started
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=400)
+    parser.add_argument("--language", choices=PROGRAMS, default="python")
+    parser.add_argument("--image")
+    asked = parser.parse_args()
+    suite = {"kind": "codegen", "model": "none", "cases": "none", "language": asked.language, "image": asked.image}
+    entries = [Section.from_value({"id": str(n), "input": 1, "expected": n + 1}, "cases") for n in range(asked.cases)]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        measures = Yardstick.read(Section.from_value(suite, "suite"), Tree.of_folder(folder), entries)
+        cache = Cache(folder)
+        sandbox = stack.enter_context(closing(make_sandbox(SandboxOptions(), cache, os.environ)))
+        services = Services(
+            budget=Budget(Cap()), cache=cache, sandbox=sandbox, environ=os.environ, jobs=1, slots=threading.Semaphore()
+        )
+        started = time.perf_counter()
+        warm = stack.enter_context(closing(CodegenBench(measures, services)))
+        start_seconds = time.perf_counter() - started
+        cold = stack.enter_context(closing(CodegenBench(measures, replace(services, exhaustive=True))))
+        warm_seconds = cold_seconds = 0
+        for turn in range(ROUNDS):
+            warm_seconds += judge(warm, asked.language, range(turn, asked.cases, ROUNDS))
+            cold_seconds += judge(cold, asked.language, [turn])
+    warm_rate, cold_rate = asked.cases / warm_seconds, ROUNDS / cold_seconds
+    print(f"warm container:        {warm_rate:6.1f} cases/s ({asked.cases} cases; the target is {TARGET})")
+    print(f"  with its start:      {asked.cases / (warm_seconds + start_seconds):6.1f} cases/s")
+    print(f"a container each case: {cold_rate:6.1f} cases/s ({ROUNDS} cases)")
+    print(f"ratio {warm_rate / cold_rate:.0f}, load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+
+
+if __name__ == "__main__":
+    main()

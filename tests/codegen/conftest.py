@@ -1,0 +1,39 @@
+import json
+from contextlib import ExitStack, closing
+
+import pytest
+
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.models import read_model
+from ci_eval.suites.codegen.suite import load
+from tests.support.repos import write_files
+from tests.support.services import make_services
+
+
+def load_suite(folder, files, **settings):
+    """`files` may give cases.json as a list."""
+    write_files(folder, {name: json.dumps(each) if isinstance(each, list) else each for name, each in files.items()})
+    tree = Tree.of_folder(folder)
+    models = {name: read_model(name, Section.from_value({"provider": "ngram"}, "models"), tree) for name in "ab"}
+    section = {"kind": "codegen", "model": "a", "cases": next(iter(files)), **settings}
+    return load(Section.from_value(section, "ci-eval.yml"), tree, models)
+
+
+@pytest.fixture
+def suite_of(tmp_path):
+    return lambda files, **settings: load_suite(tmp_path / "project", files, **settings)
+
+
+@pytest.fixture(scope="module")
+def bench_of(tmp_path_factory):
+    """Benches live as long as their module, so that its tests can share their jobs."""
+    with ExitStack() as stack:
+
+        def make(cases, *, kind="process", files=None, services=None, **settings):
+            folder = tmp_path_factory.mktemp("bench")
+            opened = stack.enter_context(make_services(folder, kind, **(services or {})))
+            suite = load_suite(folder / "project", {"cases.json": cases, **(files or {})}, **settings)
+            return stack.enter_context(closing(suite.open(opened)))
+
+        yield make
