@@ -74,11 +74,14 @@ def _candidates(repository: Repository, kinds: list[Kind], seed: int) -> Iterato
 
 
 def _validated(cut: Cut, site: Site, judge: Judge) -> Hole | None:
-    # An empty answer often fails only because it does not parse, which it would also do where no test ever looks.
-    for edit in site.probes:
+    """Of these wrong programs, the first that builds must fail a test.
+
+    An empty answer often fails only because it does not parse, which it would also do where no test ever looks.
+    """
+    for edit in ((cut.start, cut.end, ""), *site.probes):
         judgement = judge.probe(cut.text.path, cut.text.replaced(*edit))
         if judgement.passed:
             return None
         if judgement.failed_tests:
-            return None if judge.probe(cut.text.path, cut.filled("")).passed else anchor(cut, site.kind)
+            return anchor(cut, site.kind)
     return None
