@@ -3,7 +3,10 @@ import re
 
 import pytest
 
+from ci_eval.cli.holes.llm_ls import llm_ls_model
+from ci_eval.cli.holes.targets import from_testbed
 from ci_eval.config.tree import Tree
+from ci_eval.results import read_report
 from ci_eval.suites.holes.options import Entry
 from ci_eval.suites.holes.testbed import read_testbed
 from tests.holes.kit import (
@@ -74,6 +77,7 @@ def test_testbed_scores_every_hole_of_a_local_copy(tmp_path, capsys):
     arguments = ("testbed", "--source", "acme/shop=crates/testbed/repositories/shop", "--sandbox", "process")
 
     assert cli(*arguments, "--answer", "original") == 0
+    assert read_report(tmp_path / "ci-eval-out/report.json").suites[0].cases[0].head.details["route"] == "whole suite"
     [entry] = json.loads((tmp_path / "results.json").read_text())
     assert re.fullmatch(r"\d+\.\d{3}", entry.pop("avg_hole_completion_time_ms"))
     assert entry == {"repo_name": "acme/shop", "source_type": "github", "pass_percentage": "100.00"}
@@ -138,3 +142,17 @@ def test_the_files_that_testbed_ships_load_unchanged(name, holes):
 
     assert (len(testbed.repositories), testbed.ignored) == (13, ())
     assert sum(len(Entry.load(*each, tree).listed) for each in testbed.repositories) == holes
+
+
+@pytest.mark.parametrize(("flags", "sent"), [({}, "saved"), ({"url": "http://127.0.0.1:9"}, "")])
+def test_the_saved_token_does_not_follow_a_url_given_as_a_flag(tmp_path, flags, sent):
+    top = {"url": "http://127.0.0.1:8", "tokenizer_config": {"repository": "acme/coder", "api_token": "inner"}}
+    write_testbed(tmp_path, [DISCOUNT], top=top)
+    write_files(tmp_path, {".cache/huggingface/token": "saved\n"})
+    targets, testbed = from_testbed(tmp_path / "crates/testbed/repositories.yaml", tmp_path, tmp_path, ())
+
+    model, environ = llm_ls_model(testbed, targets, flags, None, {"HOME": str(tmp_path)})
+
+    assert environ.get(model.get("api_key_env"), "") == sent
+    assert environ[model["tokenizer_config"]["api_key_env"]] == "inner"
+    assert "inner" not in str(model)

@@ -15,7 +15,7 @@ from ci_eval.suites.holes.workshop import Station, Workshop
 from ci_eval.toolchains.base import JUDGE_VERSION, Judgement, Project, Reference, Toolchain
 
 _LOG_CHARACTERS = 4000
-_LISTED_TESTS = 5
+_LISTED_TESTS = {"flaky": 50, "failing": 5}
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,13 @@ class Judge:
         notes = list(reference.notes)
         for tests, fault in ((reference.flaky, "flaky"), (reference.failing, "failing")):
             if tests:
-                more = f" and {len(tests) - _LISTED_TESTS} more" if len(tests) > _LISTED_TESTS else ""
-                listed = ", ".join(tests[:_LISTED_TESTS])
+                limit = _LISTED_TESTS[fault]
+                listed, more = ", ".join(tests[:limit]), f" and {len(tests) - limit} more" if tests[limit:] else ""
                 notes.append(f"{name}: left out as {fault} on the intact code: {listed}{more}.")
         if self._disagreement:
             notes.append(
                 f"{name}: a shortcut disagreed with the whole suite on {self._disagreement}, "
-                "so shortcuts are now off for this repository."
+                "so shortcuts are now off for this repository; a rerun judges all its holes without them."
             )
         return notes
 
@@ -65,6 +65,12 @@ class Judge:
         """Judge an answer. `recheck` is the id of a hole on which the shortcuts are to be checked."""
         exhaustive = self._services.exhaustive or bool(self._disagreement)
         fresh = self._services.full_logs
+        if self._services.use_reference and not exhaustive and contents == self._project.contents[path]:
+            # A shortcut would pass it unseen, and so check nothing. One real run speaks for every intact file.
+            path = min(
+                (each for each in self._project.contents if each.endswith(self._toolchain.suffixes)), default=path
+            )
+            return self._judge(path, self._project.contents[path], fail_fast=fail_fast, exhaustive=True, fresh=fresh)
         finding = self._judge(path, contents, fail_fast=fail_fast, exhaustive=exhaustive, fresh=fresh)
         if exhaustive or not recheck or contents == self._project.contents[path]:
             return finding
