@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 # By runner, in the order of detection. Each module has a `TOOLCHAIN`, and is imported only when needed.
 TOOLCHAINS = {
     "pytest": "ci_eval.toolchains.pytest.toolchain",
+    "cargo": "ci_eval.toolchains.cargo",
+    "vitest": "ci_eval.toolchains.vitest",
+    "jest": "ci_eval.toolchains.jest",
+    "maven": "ci_eval.toolchains.maven",
 }
 
 

@@ -1,0 +1,52 @@
+"""Rust, with cargo on the stable channel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ci_eval.sandbox.base import Recipe
+from ci_eval.toolchains.base import Language, Project
+from ci_eval.toolchains.external.toolchain import Change, ExternalToolchain, Shortcuts
+
+DEFAULT_IMAGE = "rust:1-bookworm"
+# Debug information is much of the time that a rebuild takes, and only a backtrace needs it.
+_ENV = {"CARGO_PROFILE_DEV_DEBUG": "0", "CARGO_TERM_COLOR": "never", "CARGO_INCREMENTAL": "1"}
+
+
+class Cargo(ExternalToolchain):
+    language: Language = "rust"
+    suffixes = (".rs",)
+
+    def detect(self, project: Project) -> bool:
+        return "Cargo.toml" in project.contents
+
+    def recipe(self, project: Project) -> Recipe:
+        options = project.options
+        extra = [*options.runner_extra_args, "--"]
+        selection = [each for each in extra[: extra.index("--")] if each != "--doc"]
+        # Even after the user's own commands: `cargo build` fetches nothing that only the tests need.
+        build_tests = (options.runner_command or "cargo", "test", *selection, "--no-run")
+        return Recipe(
+            name=project.name,
+            files=project.files,
+            commands=(*(options.setup or ()), *filter(None, [options.build]), build_tests),
+            env=_ENV | options.variables,
+            image=options.image,
+            default_image=DEFAULT_IMAGE,
+        )
+
+    def settings(self, project: Project) -> dict[str, Any]:
+        options = project.options
+        return {
+            "module": "cargo",
+            "program": options.runner_command or "cargo",
+            "extra": options.runner_extra_args,
+            "env": {"CARGO_NET_OFFLINE": "true"},
+        }
+
+    def shortcuts(self, change: Change) -> Shortcuts:
+        # A test that failed already would stop cargo before it came to those that count.
+        return Shortcuts({"stop_early": change.fail_fast and not (change.reference.failing or change.reference.flaky)})
+
+
+TOOLCHAIN = Cargo()

@@ -1,0 +1,64 @@
+"""Java, with Maven and JUnit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ci_eval.sandbox.base import Command, Recipe
+from ci_eval.toolchains.base import Language, Project, ProjectOptions
+from ci_eval.toolchains.external.syntax import differs_only_in_bodies
+from ci_eval.toolchains.external.toolchain import Change, ExternalToolchain, Shortcuts
+
+DEFAULT_IMAGE = "maven:3-eclipse-temurin-21"
+# With failures ignored, every module is tested, and a failing status means that the build itself failed.
+_TEST = ("test", "-Dmaven.test.failure.ignore=true")
+# Java does not read HOME, and Maven's own JVM ends before the optimising compiler pays off.
+_MAVEN_OPTS = "-Duser.home=${HOME} -XX:TieredStopAtLevel=1"
+
+
+def maven_command(options: ProjectOptions, *arguments: str) -> Command:
+    """Add `--offline` in a job."""
+    return (options.runner_command or "mvn", "--batch-mode", *arguments, *options.runner_extra_args)
+
+
+class Maven(ExternalToolchain):
+    language: Language = "java"
+    suffixes = (".java",)
+
+    def detect(self, project: Project) -> bool:
+        return "pom.xml" in project.contents
+
+    def recipe(self, project: Project) -> Recipe:
+        options = project.options
+        # These follow even the user's own commands. Surefire fetches its JUnit provider only when it is about to run
+        # tests, so the second lets it try, with a JVM that ends at once: no test runs while there is a network.
+        build = maven_command(options, "--no-transfer-progress", "test", "-DskipTests")
+        fetch = maven_command(
+            options, "--no-transfer-progress", "--fail-never", "test", "-Dmaven.surefire.debug=-version"
+        )
+        return Recipe(
+            name=project.name,
+            files=project.files,
+            commands=(*(options.setup or ()), *filter(None, [options.build]), build, fetch),
+            env=options.variables | {"MAVEN_OPTS": f"{_MAVEN_OPTS} {options.variables.get('MAVEN_OPTS', '')}".strip()},
+            image=options.image,
+            default_image=DEFAULT_IMAGE,
+        )
+
+    def settings(self, project: Project) -> dict[str, Any]:
+        return {"module": "maven", "command": maven_command(project.options, "--offline", *_TEST), "env": {}}
+
+    def sources(self, project: Project) -> Sequence[str]:
+        """Main classes first, as the first one is what the shortcuts are tried on."""
+        return sorted(super().sources(project), key=lambda path: ("src/main/" not in path, path.endswith("-info.java")))
+
+    def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
+        return {"learned": learned, "bodies_only": True}
+
+    def shortcuts(self, change: Change) -> Shortcuts:
+        bodies_only = differs_only_in_bodies(change.path, change.project.contents[change.path], change.contents)
+        return Shortcuts({"learned": change.reference.data["learned"], "bodies_only": bodies_only})
+
+
+TOOLCHAIN = Maven()

@@ -1,0 +1,1 @@
+"""Builds and tests projects in other languages than Python, with their own tools."""

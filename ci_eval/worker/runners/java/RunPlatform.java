@@ -1,0 +1,33 @@
+import java.util.Locale;
+import org.junit.platform.engine.TestExecutionResult;
+import org.junit.platform.engine.discovery.DiscoverySelectors;
+import org.junit.platform.engine.support.descriptor.MethodSource;
+import org.junit.platform.launcher.TestExecutionListener;
+import org.junit.platform.launcher.TestIdentifier;
+import org.junit.platform.launcher.core.LauncherDiscoveryRequestBuilder;
+import org.junit.platform.launcher.core.LauncherFactory;
+
+/** Runs classes on the JUnit Platform. The arguments are the path for the results, and the classes' names. */
+public class RunPlatform implements TestExecutionListener {
+    private final Results results = new Results();
+
+    public static void main(String[] arguments) throws Exception {
+        LauncherDiscoveryRequestBuilder request = LauncherDiscoveryRequestBuilder.request();
+        for (int index = 1; index < arguments.length; index++) {
+            request.selectors(DiscoverySelectors.selectClass(arguments[index]));
+        }
+        RunPlatform listener = new RunPlatform();
+        LauncherFactory.create().execute(request.build(), listener);
+        listener.results.finish(arguments[0]);
+    }
+
+    @Override
+    public void executionFinished(TestIdentifier test, TestExecutionResult result) {
+        Object source = test.getSource().orElse(null);
+        if (test.isTest() && source instanceof MethodSource) {
+            String status = result.getStatus().name().toLowerCase(Locale.ROOT).replace("successful", "passed");
+            String className = ((MethodSource) source).getClassName();
+            results.add(className, test.getLegacyReportingName(), status, result.getThrowable().orElse(null));
+        }
+    }
+}

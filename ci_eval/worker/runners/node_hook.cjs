@@ -1,0 +1,59 @@
+// Loaded into every Node.js process of the test command. When that process is the runner, however many scripts lead
+// to it, this rewrites its arguments so that it writes a JSON report and runs once.
+"use strict";
+const fs = require("fs");
+const path = require("path");
+
+const RUNNERS = {
+  jest: {
+    script: /\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/,
+    switches: /^(--(json|ci|coverage|collectCoverage|watch|watchAll|forceExit|passWithNoTests|bail|no-coverage)|-b)(=|$)/,
+    withValue: /^--outputFile(=|$)/,
+    add: (plan, report, given) => [
+      // Jobs already share the cores, and one process loads the transformers once.
+      ...(given.some((each) => /^(-i$|-w|--runInBand|--maxWorkers)/.test(each)) ? [] : ["--runInBand"]),
+      ...(plan.cache && !given.some((each) => /cache/.test(each)) ? [`--cacheDirectory=${plan.cache}`] : []),
+      ...["--json", "--ci", "--forceExit", "--passWithNoTests", "--coverage=false", "--bail=0", `--outputFile=${report}`],
+      ...plan.files.map((file) => `^${file.replace(/[^\w/]/g, "\\$&")}$`),
+    ],
+  },
+  vitest: {
+    script: /\/vitest\/vitest\.mjs$/,
+    switches: /^(--(watch|coverage|run|passWithNoTests)([=.]|$)|-w$|watch$|dev$)/,
+    withValue: /^--(reporter|outputFile(\.\w+)?|bail)(=|$)/,
+    add: (plan, report) => [
+      ...["--run", "--passWithNoTests", "--reporter=json", `--outputFile=${report}`],
+      ...plan.files.map((file) => path.relative(".", file)),
+    ],
+  },
+};
+
+function realPath(file) {
+  try {
+    return fs.realpathSync(file);
+  } catch {
+    return file;
+  }
+}
+
+if (process.env.CI_EVAL_PLAN && process.argv[1]) {
+  const plan = JSON.parse(fs.readFileSync(process.env.CI_EVAL_PLAN, "utf8"));
+  const runner = RUNNERS[plan.runner];
+  if (runner.script.test(realPath(process.argv[1]))) {
+    delete process.env.CI_EVAL_PLAN; // a runner that the tests start is left alone
+    const given = [];
+    const pending = [...process.argv.splice(2), ...plan.extra];
+    while (pending.length) {
+      const each = pending.shift();
+      if (runner.withValue.test(each)) {
+        if (!each.includes("=")) pending.shift();
+      } else if (runner.switches.test(each)) {
+        if (each.startsWith("-") && /^(\d+|true|false)$/.test(pending[0])) pending.shift();
+      } else if (each !== "--") {
+        given.push(each);
+      }
+    }
+    const report = path.join(plan.folder, `report-${Date.now()}-${process.pid}.json`);
+    process.argv.push(...given, ...runner.add(plan, report, given));
+  }
+}

@@ -1,0 +1,3 @@
+const { shout } = require("../src/words");
+
+test("shouts", () => expect(shout("a")).toBe("A"));

@@ -1,0 +1,7 @@
+const fs = require("node:fs");
+const os = require("node:os");
+
+test("sees_env", () => expect(process.env.TALLY).toBe("a=b"));
+test("starts_clean", () => {
+  for (const path of ["litter", os.tmpdir() + "/litter"]) fs.writeFileSync(path, "", { flag: "wx" });
+});

@@ -1,0 +1,7 @@
+package tally;
+
+public class Words {
+    public static String shout(String text) {
+        return text.toUpperCase();
+    }
+}

@@ -1,0 +1,6 @@
+def add(a, b):
+    return a + b
+
+
+def double(a):
+    return a * 2
