@@ -19,6 +19,7 @@ COMMANDS = [
     "run",
     "doctor",
     "calibrate",
+    "optimize",
     "compare",
     "merge",
     "holes",

@@ -27,6 +27,10 @@ class Function:
     name: str  # within its module, such as "Version.parse"
     first_line: int
     last_line: int
+    # Context for a strategy.
+    parameters: int = 0
+    typed: bool = False
+    has_examples: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +106,7 @@ class Request:
     lines: frozenset[int] = frozenset()
     branches: frozenset[tuple[int, int]] = frozenset()
     mutants: tuple[str, ...] = ()
+    inspiration: tuple[Test, ...] = ()  # a model's tests since the last request, right or wrong, to take inputs from
     seconds: float | None = None  # stop by then; None in a run that must replay
 
 

@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ci_eval.cli import flags
+
+_Ids = list[str] | None
+
+
+def command(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT", help="The project's folder.")],
+    src: Annotated[str | None, typer.Option(metavar="PATH", help="The code to test, from PROJECT. Guessed.")] = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="bandit, ucb, ppo, bayes, genetic, or b0, b1, b2.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(metavar="M", help="Time after set-up. Default: 5.")] = None,
+    iterations: Annotated[
+        int | None, typer.Option(metavar="N", help="Batches for each module. Alone, it gives a run that replays.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Fixes all that is drawn at random.")] = 0,
+    existing_tests: Annotated[
+        bool, typer.Option("--existing-tests", help="Write only what the project's own tests lack.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also ask this entry of the config's models.")
+    ] = None,
+    config: Annotated[
+        Path, typer.Option(metavar="FILE", help="With --model: its entry and the budget.")
+    ] = flags.DEFAULT_CONFIG,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="An earlier run's policy.json.")] = None,
+    confirm: Annotated[_Ids, typer.Option(metavar="ID", help="Mark a suspected bug as real, and stop.")] = None,
+    dismiss: Annotated[_Ids, typer.Option(metavar="ID", help="Mark a suspected bug as none, and stop.")] = None,
+    sandbox: flags.SandboxFlag = None,
+    out: flags.OutFlag = flags.DEFAULT_OUT,
+    cache: flags.CacheFlag = None,
+    jobs: flags.JobsFlag = None,
+    exhaustive: flags.ExhaustiveFlag = False,
+    as_json: flags.JsonFlag = False,
+) -> int:
+    """Write tests for a Python or Maven project, into tests/ under --out.
+
+    \b
+    Examples:
+      ci-eval optimize . --src src/dates --minutes 2
+      ci-eval optimize . --src src/dates --existing-tests --model coder
+      ci-eval optimize . --dismiss 3f2a9c1b7d40
+    """
+    from ci_eval.cli import optimizing, terminal
+    from ci_eval.cli.progress import show_progress
+    from ci_eval.run.engine import evaluate
+    from ci_eval.run.request import RunRequest
+
+    if confirm or dismiss:
+        optimizing.mark_bugs(project, confirm or [], dismiss or [])
+        return 0
+    keys = {"strategy": strategy, "minutes": minutes, "iterations": iterations, "seed": seed, "model": model}
+    made = optimizing.make_config(project, src, keys, existing_tests, config if model else None, policy, out)
+    request = RunRequest(
+        config=config, environ=os.environ, sandbox=sandbox, cache=cache, jobs=jobs, exhaustive=exhaustive
+    )
+    flags.claim_out(out)
+    with show_progress() as progress:
+        report = evaluate(made, request, progress)
+    report = report.model_copy(update={"command": optimizing.command_line(project, src, keys, existing_tests)})
+    optimizing.deliver(report, project, out, as_json=as_json)
+    if as_json:
+        terminal.show_json(report.model_dump_json())
+    return report.exit_code

@@ -1,0 +1,65 @@
+"""Turns the pool into the final suite: drops what is flaky, then what is not needed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from ci_eval.suites.optimizer.gates import Gates
+from ci_eval.suites.optimizer.pool import Member, Pool
+from ci_eval.suites.optimizer.strategies.base import Keep
+
+
+def finish(gates: Gates, reruns: int, seed: int) -> Pool:
+    """Also takes the flaky ones out of `gates.suspects`, and counts both."""
+    existing = [each for each in gates.pool.members if each.test.origin == "existing"]
+    written = [each for each in gates.pool.members if each.test.origin != "existing"]
+    steady = _drop_flaky(gates, written, reruns, seed) if reruns else written
+    minimises = gates.keep is Keep.GATED
+    if steady and (minimises or len(steady) < len(written)):
+        # So far each mutant is credited to its first killer alone.
+        won = frozenset().union(*(each.kills for each in written))
+        mutants = [each.id for each in gates.pool.module.mutants if each.id in won]
+        kills = gates.session.kills([each.test for each in steady], mutants, every=minimises)
+        steady = [replace(each, kills=each.kills | more) for each, more in zip(steady, kills, strict=True)]
+    needed = minimise(steady, existing) if minimises else steady
+    gates.counts["not needed"] = len(steady) - len(needed)
+    return Pool(gates.pool.module, [*existing, *needed])
+
+
+def minimise(members: Sequence[Member], given: Sequence[Member] = ()) -> list[Member]:
+    """A small subset with the same lines, branches and kills. Properties stay, and go in before pinned values."""
+    covered = set[Hashable]().union(*map(_wins, given))
+    wins = [_wins(each) - covered for each in members]
+    chosen = [number for number, each in enumerate(members) if each.test.kind == "property"]
+    properties = len(chosen)
+    left = set[Hashable]().union(*wins).difference(*(wins[number] for number in chosen))
+    while left:
+        best = max(range(len(members)), key=lambda n: (len(wins[n] & left), -len(members[n].test.code)))
+        chosen.append(best)
+        left -= wins[best]
+    # Later picks can make an early one needless.
+    holders = Counter(win for number in chosen for win in wins[number])
+    for number in chosen[properties:]:
+        if all(holders[win] > 1 for win in wins[number]):
+            holders.subtract(wins[number])
+            chosen.remove(number)
+    return [members[number] for number in sorted(chosen)]
+
+
+def _wins(member: Member) -> set[Hashable]:
+    return {*member.run.lines, *member.run.branches, *member.kills}
+
+
+def _drop_flaky(gates: Gates, members: list[Member], reruns: int, seed: int) -> list[Member]:
+    suspects = list(gates.suspects.values())
+    tests = [each.test for each in members] + [each.test for each in suspects]
+    passes = gates.session.rerun(tests, reruns, seed) if tests else []
+    steady = [each for each, results in zip(members, passes, strict=False) if all(results)]
+    wavering = [each for each, results in zip(suspects, passes[len(members) :], strict=True) if any(results)]
+    for suspect in wavering:
+        del gates.suspects[suspect.run.trace]
+    gates.counts["rerun"] = len(tests)
+    gates.counts["flaky"] = len(members) - len(steady) + len(wavering)
+    return steady

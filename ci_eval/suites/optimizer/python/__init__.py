@@ -1,0 +1,1 @@
+"""Python projects as a target of the optimizer: pytest, coverage.py and mutmut."""

@@ -1,0 +1,90 @@
+"""`kind: optimizer`: how good are the tests that a model, its prompts and a strategy write?"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ci_eval.cache import digest
+from ci_eval.config.section import Section, suggest
+from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
+from ci_eval.models.base import ModelSpec
+from ci_eval.suites.base import Bench, Services, Subject
+from ci_eval.suites.optimizer.marks import Mark, read_marks
+from ci_eval.suites.optimizer.options import OptimizerOptions, Settings
+from ci_eval.suites.optimizer.prompting import built_in_templates
+from ci_eval.suites.optimizer.strategies import NEEDS_MODEL
+from ci_eval.suites.optimizer.strategies.saved import read_policy
+from ci_eval.suites.prompts import PromptTemplate
+
+OPTIONS = OptimizerOptions
+_MEASURES = {"repository", "seed", "seeds", "iterations", "minutes", "reruns", "embedding"}
+
+
+@dataclass(frozen=True)
+class OptimizerSuite:
+    options: OptimizerOptions
+    subjects: tuple[Subject, ...]
+    tree: Tree
+    models: Mapping[str, ModelSpec]
+    marks: Mapping[str, Mark]
+
+    @property
+    def yardstick(self) -> str:
+        return digest(self.options.model_dump(mode="json", include=_MEASURES), dict(self.marks))
+
+    def open(self, services: Services) -> Bench:
+        from ci_eval.suites.optimizer.bench import OptimizerBench
+
+        return OptimizerBench(self.options, self.tree, self.models, self.marks, services)
+
+
+def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> OptimizerSuite:
+    options = section.parse(OPTIONS)
+    spec = _model(section, options, models)
+    settings = options.model_dump(mode="json", include=set(Settings.model_fields))
+    key = "embedding"
+    try:
+        options.embedding.spec(models)
+        key = "policy"
+        if options.policy:
+            settings["policy"] = read_policy(tree.read(options.policy), tree.locate(options.policy), options.strategy)
+        key = "bugs"
+        marks = read_marks(tree.read(options.bugs), tree.locate(options.bugs)) if options.bugs else {}
+        key = "prompts"
+        prompts = _templates(options, tree, spec)
+    except ConfigError as error:
+        raise section.at(key).error(str(error)) from error
+    return OptimizerSuite(options, (Subject(model=spec, prompts=prompts, settings=settings),), tree, models, marks)
+
+
+def _model(section: Section, options: OptimizerOptions, models: Mapping[str, ModelSpec]) -> ModelSpec | None:
+    if options.strategy in NEEDS_MODEL and "model" not in (options.generators or ["model"]):
+        raise section.at("generators").error(f"`{options.strategy}` only prompts; add `model` to the list")
+    if options.generators and {*options.generators} <= {"mutate", "cross"}:
+        raise section.at("generators").error("`mutate` and `cross` need tests to start from; add another generator")
+    if options.model is None:
+        needs = {
+            "strategy": options.strategy in NEEDS_MODEL,
+            "generators": "model" in (options.generators or ()),
+            "prompts": options.prompts,
+        }
+        if key := next((key for key, is_needed in needs.items() if is_needed), None):
+            raise section.at(key).error("needs a model; name one under `model`")
+        return None
+    if options.model not in models:
+        raise section.at("model").error(f"`{options.model}` is not among `models`; {suggest(options.model, models)}")
+    if models[options.model].style == "gap":
+        raise section.at("model").error(f"`{options.model}` only fills holes; choose a chat or completions model")
+    return models[options.model]
+
+
+def _templates(options: OptimizerOptions, tree: Tree, spec: ModelSpec | None) -> dict[str, PromptTemplate]:
+    if spec is None or not options.prompts:
+        return built_in_templates(spec.style) if spec else {}
+    names = [posixpath.splitext(posixpath.basename(path))[0] for path in options.prompts]
+    if len(set(names)) < len(names):
+        raise ConfigError("two prompts have the same file name, by which a strategy knows them; rename one")
+    return {name: PromptTemplate.load(tree, path) for name, path in zip(names, options.prompts, strict=True)}

@@ -1,0 +1,71 @@
+"""Stops code from acting on the world while it is imported or called with made-up arguments.
+
+This keeps accidents from happening and tests from depending on a machine. It is no defence: the sandbox is.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+from typing import Any, NoReturn
+
+_ACTS = {
+    **dict.fromkeys(("os.system", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn"), "starts a process"),
+    **dict.fromkeys(("subprocess.Popen", "webbrowser.open"), "starts a process"),
+    **dict.fromkeys(("os.kill", "os.killpg", "signal.pthread_kill"), "sends a signal"),
+    **dict.fromkeys(("socket.connect", "socket.bind", "socket.sendto", "socket.sendmsg"), "uses the network"),
+    **dict.fromkeys(("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"), "uses the network"),
+    **dict.fromkeys(("os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.link", "os.symlink"), "changes files"),
+    **dict.fromkeys(("os.chmod", "os.chown", "os.truncate", "os.utime", "shutil.rmtree"), "changes files"),
+    "builtins.input": "waits for input",
+}
+# Harmless at import, but a test that does one of these depends on its surroundings or alters them.
+_LEAKS = frozenset(("os.chdir", "os.putenv", "os.unsetenv", "_thread.start_new_thread", "sqlite3.connect"))
+_READS = frozenset(("open", "os.listdir", "os.scandir"))
+_WATCHED = frozenset(_ACTS) | _LEAKS | _READS
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+class Blocked(BaseException):
+    """Raised in place of an effect."""
+
+
+class Guard:
+    def __init__(self, root: str, package: str) -> None:
+        self.mode = ""  # "import", "call", or off
+        self.blocked = ""  # what was last refused, in case the exception was swallowed
+        self._package = package
+        self._readable = tuple(
+            os.path.join(folder, "") for folder in (root, sys.prefix, sys.base_prefix, *sys.path) if folder
+        )
+        sys.addaudithook(self._audit)
+
+    def refuse(self, what: str) -> NoReturn:
+        self.blocked = what
+        raise Blocked(what)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _WATCHED or not self.mode:
+            return
+        what = _ACTS.get(event, "")
+        path = os.fsdecode(arguments[0]) if event in _READS and isinstance(arguments[0], str | bytes) else None
+        if event == "open" and path != os.devnull and arguments[2] & _WRITING:
+            what = "writes a file"
+        if self.mode == "import":
+            if what and self._is_projects_doing():
+                self.refuse(what)
+        elif what or event in _LEAKS or (event in _READS and not (path or "").startswith(self._readable)):
+            self.refuse(what or "depends on its surroundings")
+
+    def _is_projects_doing(self) -> bool:
+        """What a dependency does when it is imported is not held against the project."""
+        frame: FrameType | None = sys._getframe(2)
+        while frame:
+            file = frame.f_code.co_filename
+            if file.startswith(self._package):
+                return True
+            if frame.f_code.co_name == "<module>" and not file.startswith("<"):
+                return False
+            frame = frame.f_back
+        return False

@@ -1,0 +1,149 @@
+"""Turns tests into plain callables: directly where they need no fixtures, and else through one pytest collection."""
+
+from __future__ import annotations
+
+import os
+import random
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from .limits import attempt, in_child
+
+T = TypeVar("T")
+# With `key`, and either `node` (one of the project's own) or `source`, `name` and `direct`.
+Spec = Mapping[str, Any]
+Runnable = Callable[[], object]
+
+_LOAD_SECONDS = 10
+_QUIET = ["-q", "--tb=no", "--assert=plain", "--capture=no", "-p", "no:cacheprovider", "-p", "no:randomly"]
+
+
+class Unrunnable(Exception):
+    """A test could not be loaded, or was skipped."""
+
+
+def with_runnables(specs: Sequence[Spec], action: Callable[[list[Runnable]], T]) -> T | None:
+    """The result of `action` in a fork, given one callable for each test; None if the fork dies."""
+
+    def work() -> T | None:
+        with tempfile.TemporaryDirectory() as folder:
+            if any("node" in spec for spec in specs):
+                files = dict.fromkeys(spec["node"].partition("::")[0] for spec in specs)
+                return under_pytest(own_arguments(list(files)), lambda items: action(_by_node(specs, items)))
+            os.chdir(folder)
+            if all(spec["direct"] for spec in specs):
+                return action([load(spec["source"], spec["name"]) for spec in specs])
+            for number, spec in enumerate(specs):
+                with open(f"test_candidate_{number}.py", "w", encoding="utf-8") as file:
+                    file.write(spec["source"])
+            return under_pytest(bare_arguments(folder), lambda items: action(_by_file(specs, items)))
+
+    return in_child(work)
+
+
+def load(source: str, name: str) -> Runnable:
+    namespace: dict[str, Any] = {"__name__": "test_candidate"}
+    if error := attempt(lambda: exec(compile(source, "<test>", "exec", dont_inherit=True), namespace), _LOAD_SECONDS):
+        return _refusal(f"{type(error).__name__}: {error}")
+    runnable: Runnable = namespace.get(name) or _refusal("it defines no test")
+    return runnable
+
+
+def bare_arguments(folder: str) -> list[str]:
+    """Generated tests must stand alone, so they get none of the project's settings or plugins."""
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    return ["-c", os.devnull, "--rootdir", folder, "--noconftest", "--basetemp", os.path.join(folder, "tmp"), folder]
+
+
+def own_arguments(files: Sequence[str]) -> list[str]:
+    sys.path.append(os.getcwd())  # as `python -m pytest` has it
+    return ["-o", "addopts=", *files]
+
+
+def under_pytest(arguments: Sequence[str], action: Callable[[list[pytest.Item]], T]) -> T:
+    results: list[T] = []
+    faults: list[Exception] = []
+    _problems.clear()
+
+    class Plugin:
+        def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+            if report.failed:
+                _problems[report.nodeid] = str(report.longrepr).strip().rpartition("\n")[2].removeprefix("E").strip()
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport:
+            if call.excinfo:
+                _raised.append(call.excinfo.value)
+            # pytest's own report would format the traceback, which costs more than most tests.
+            outcome: Any = "failed" if call.excinfo else "passed"
+            phase: Any = call.when
+            return pytest.TestReport(item.nodeid, item.location, {}, outcome, None, phase)
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtestloop(self, session: pytest.Session) -> bool:
+            session.config.pluginmanager.unregister(name="terminalreporter")
+            try:
+                results.append(action(session.items))
+            except Exception as error:
+                faults.append(error)
+            return True
+
+    pytest.main([*_QUIET, "--continue-on-collection-errors", *arguments], plugins=[Plugin()])
+    if faults:
+        raise faults[0]
+    return results[0] if results else action([])
+
+
+_problems: dict[str, str] = {}
+_raised: list[BaseException] = []
+
+
+def run_items(items: Sequence[pytest.Item]) -> None:
+    for item in items:
+        _raised.clear()
+        runtestprotocol(item, log=False, nextitem=None)
+        # unittest's cases report through the item and not by raising.
+        _raised.extend(each.value for each in vars(item).pop("_excinfo", ()))
+        if _raised:
+            raise _raised[0]
+
+
+def run_shuffled(folder: str, seed: int, seconds: float) -> dict[str, bool]:
+    """Whether each test in a folder passes, by name, when all run in one process in a random order."""
+
+    def run_all(items: list[pytest.Item]) -> dict[str, bool]:
+        passed: dict[str, bool] = {}
+        for item in random.Random(seed).sample(items, len(items)):
+            name = item.nodeid.split("::")[1].partition("[")[0]
+            failed = attempt(lambda: run_items([item]), seconds)  # noqa: B023
+            passed[name] = passed.get(name, True) and not failed
+        return passed
+
+    return under_pytest(bare_arguments(folder), run_all)
+
+
+def _by_node(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:
+    found = {item.nodeid: item for item in items}
+    return [_runner([found[spec["node"]]] if spec["node"] in found else [], "") for spec in specs]
+
+
+def _by_file(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:
+    files = [f"test_candidate_{number}.py" for number in range(len(specs))]
+    return [_runner([item for item in items if item.path.name == file], file) for file in files]
+
+
+def _runner(items: list[pytest.Item], file: str) -> Runnable:
+    return (lambda: run_items(items)) if items else _refusal(_problems.get(file, "pytest did not collect it"))
+
+
+def _refusal(reason: str) -> Runnable:
+    def refuse() -> None:
+        raise Unrunnable(reason)
+
+    return refuse

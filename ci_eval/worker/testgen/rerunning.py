@@ -1,0 +1,42 @@
+"""Runs finished test files in a fresh interpreter, where hashes and the order of the tests differ."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+
+from .harness import run_shuffled
+from .limits import in_child
+from .running import TEST_SECONDS
+
+_FILE_SECONDS = 600
+
+
+def rerun(files: Mapping[str, str], import_root: str, seed: int) -> dict[str, bool]:
+    """Whether each test passed, by name. One that is missing did not."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, source in files.items():
+            with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
+                file.write(source)
+        program = f"import sys; sys.path[:] = {[import_root, *sys.path]!r}; import {__name__} as it; it.main()"
+        with suppress(subprocess.TimeoutExpired):
+            done = subprocess.run(
+                [sys.executable, "-B", "-c", program, folder, str(seed)],
+                env={**os.environ, "PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_FILE_SECONDS,
+            )
+            with suppress(ValueError):
+                return dict(json.loads(done.stdout))
+    return {}
+
+
+def main() -> None:
+    json.dump(in_child(lambda: run_shuffled(sys.argv[1], int(sys.argv[2]), 4 * TEST_SECONDS)) or {}, sys.stdout)

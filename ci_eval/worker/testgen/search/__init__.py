@@ -1,0 +1,1 @@
+"""Finds tests without a model, by calling the module and recording what it does."""

@@ -1,0 +1,43 @@
+"""Runs each batch of the search in a fork, and keeps what it learned."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Mapping
+from typing import Any
+
+from ..limits import in_child
+from .engine import Search
+from .knowledge import Knowledge
+from .memory import Memory
+from .properties import find_properties
+from .trials import Lab
+
+_RETRIES = 3
+
+
+class Generator:
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
+        self._memory = Memory()
+
+    def generate(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        for name in request["mutants"]:
+            self._knowledge.mutants[name].compile()  # here, where it is kept
+        with mmap.mmap(-1, 512) as marker:
+            for _ in range(_RETRIES):
+                if result := in_child(lambda: self._search(request, marker)):
+                    self._memory, batch = result
+                    return batch
+                self._memory.banned.add(marker[:].decode(errors="replace").strip())
+        return {"tests": [], "executions": request["effort"]}
+
+    def _search(self, request: Mapping[str, Any], marker: mmap.mmap) -> tuple[Memory, dict[str, Any]]:
+        lab = Lab(self._knowledge.api, self._knowledge.probes, marker)
+        search = Search(self._knowledge, self._memory, lab, request)
+        if request["kind"] == "property":
+            tests = find_properties(search.drawer, self._memory, lab, request)
+        else:
+            search.run()
+            tests = search.tests
+        return self._memory, {"tests": tests, "executions": lab.executions}
