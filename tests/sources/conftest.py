@@ -1,0 +1,12 @@
+from contextlib import closing
+
+import pytest
+
+from tests.sources.origins import Site
+
+
+@pytest.fixture
+def site(monkeypatch):
+    monkeypatch.setattr("ci_eval.sources.download._PAUSES", (0, 0))
+    with closing(Site()) as site:
+        yield site

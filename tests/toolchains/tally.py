@@ -1,0 +1,91 @@
+"""The same small project for each runner, set up in a real sandbox."""
+
+import os
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from ci_eval.config.tree import File, Tree
+from ci_eval.toolchains import find_toolchain
+from ci_eval.toolchains.base import Project, ProjectOptions
+from tests.support.needs import PROJECT, lacking, need_engine, need_program
+from tests.support.services import make_services
+
+
+@dataclass(frozen=True)
+class Dialect:
+    program: str
+    src_path: str
+    path: str  # has `a + b`
+    exits: str  # each of these can stand in its place
+    hangs: str
+    image_variable: str | None = None  # if its tests run in Docker
+
+
+_NEVER = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
+DIALECTS = {
+    "pytest": Dialect(
+        "python3", "tally", "tally/sums.py", "__import__('os')._exit(0)", "__import__('time').sleep(1e6)"
+    ),
+    "cargo": Dialect("cargo", "src", "src/sums.rs", "std::process::exit(0)", "loop { std::thread::park() }"),
+    "vitest": Dialect("npm", "src", "src/sums.ts", "process.exit(0)", _NEVER),
+    "jest": Dialect("npm", "src", "src/sums.js", "process.exit(0)", _NEVER, "CI_EVAL_TEST_NODE_IMAGE"),
+    "maven": Dialect(
+        "mvn",
+        "src/main/java",
+        "src/main/java/tally/Sums.java",
+        "((java.util.function.IntSupplier) () -> { Runtime.getRuntime().halt(0); return 0; }).getAsInt()",
+        "new java.util.concurrent.SynchronousQueue<Integer>().take()",
+        "CI_EVAL_TEST_JVM_IMAGE",
+    ),
+}
+
+
+def make_project(runner, files=None, **options):
+    """`files` adds or replaces text, and None removes a file."""
+    found = {file.path: file for file in Tree.of_folder(PROJECT / "tests/projects" / f"tally-{runner}").walk("")}
+    for path, text in (files or {}).items():
+        found[path] = text and File(path, text.encode(), executable=text.startswith("#!"))
+    options = ProjectOptions(**{"env": ["TALLY=a=b"], **options})
+    kept = tuple(filter(None, found.values()))
+    return Project(name="tally", files=kept, options=options, src_path=DIALECTS[runner].src_path)
+
+
+class Tally:
+    def __init__(self, runner, project, job):
+        self.runner, self.dialect, self.project, self.job = runner, DIALECTS[runner], project, job
+        self.toolchain = find_toolchain(project)
+        self.reference = self.toolchain.reference(job, project)
+        # As it comes back from the cache.
+        self.reference = self.reference.model_validate_json(self.reference.model_dump_json())
+        self.session = self.toolchain.open(job, project, self.reference)
+
+    def filled(self, answer, old="a + b"):
+        intact = self.project.contents[self.dialect.path]
+        assert old.encode() in intact
+        return self.dialect.path, intact.replace(old.encode(), answer.encode(), 1)
+
+    def judge(self, answer, old="a + b", **how):
+        return self.session.judge(*self.filled(answer, old), **how)
+
+    def decide(self, answer):
+        return self.toolchain.decide(self.project, self.reference, *self.filled(answer))
+
+    def close(self):
+        self.session.close()
+
+
+@contextmanager
+def open_tally(runner, folder, files=None, **options):
+    dialect, kind = DIALECTS[runner], "process"
+    if dialect.image_variable in os.environ:
+        need_engine()
+        kind, options["image"] = "docker", os.environ[dialect.image_variable]
+    elif dialect.image_variable and os.environ.get("CI_EVAL_TEST_STRICT"):
+        lacking(f"{dialect.image_variable} names no image")
+    else:
+        need_program(dialect.program)
+    project = make_project(runner, files, **options)
+    with make_services(folder, kind) as services:
+        environment = services.sandbox.prepare(find_toolchain(project).recipe(project))
+        with closing(services.sandbox.start(environment)) as job, closing(Tally(runner, project, job)) as tally:
+            yield tally
