@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test check demo format lock
+.PHONY: test check demo format lock schemas coverage
 
 test: check
 	$(BIN)/pytest -n auto --dist loadfile $(PYTEST_ARGS)
@@ -15,6 +15,16 @@ check: $(VENV)/.dev
 
 demo: $(VENV)/.runtime
 	$(BIN)/ci-eval demo
+
+coverage: $(VENV)/.dev
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest -n auto --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
+
+schemas: $(VENV)/.runtime
+	$(BIN)/ci-eval schema config > docs/config.schema.json
+	$(BIN)/ci-eval schema report > docs/report.schema.json
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .

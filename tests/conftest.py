@@ -18,3 +18,12 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "repo")
+
+
+@pytest.fixture
+def scenario(repo):
+    from tests.support.provider import Provider
+    from tests.support.scenario import Scenario, by_prompt
+
+    with Provider(by_prompt) as server:
+        yield Scenario(repo, server)

@@ -43,6 +43,8 @@ def arrange_trials(entries: Sequence[Entry], lab: Lab, request: RunRequest) -> l
             update={
                 "early_stop": rules.early_stop and not (is_partial or request.exhaustive),
                 "resample": rules.resample and not is_partial,
+                # A known good answer that fails is a fault of the suite, and a self-check has to say so.
+                "floor": 1.0 if request.use_reference else rules.floor,
             }
         )
         trial.gate = Gate(rules, allowance(rules, compared), len(trial.cases))
