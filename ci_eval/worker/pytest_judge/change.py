@@ -6,8 +6,10 @@ import __future__
 import ast
 import functools
 import inspect
+import re
 import warnings
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from enum import Enum
 from importlib.util import decode_source
 from types import CodeType
@@ -33,6 +35,7 @@ class Change:
     error: str = ""
     probes: tuple[str, ...] = ()  # the changed statements cannot run unless one of these fires
     names: tuple[str, ...] = ()  # the module's names that the changed statements bind
+    words: frozenset[str] = frozenset()  # all that the new lines mention
     codes: tuple[CodeType, ...] = ()  # the new code of the changed function and of those around it
 
 
@@ -45,7 +48,9 @@ def compare(original: bytes, changed: bytes, path: str) -> Change:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return Change(Kind.ANYTHING)
     try:
-        return _compare(old, decode_source(changed).split("\n"), path)
+        lines = decode_source(changed).split("\n")
+        words = re.findall(r"\w+", " ".join(Counter(lines) - Counter(old.lines)))
+        return replace(_compare(old, lines, path), words=frozenset(words))
     except (SyntaxError, ValueError) as error:
         return Change(Kind.BROKEN, describe_error(error))
     except (RecursionError, MemoryError):
@@ -61,6 +66,7 @@ class _Original:
     lines: list[str]
     starts: list[int]  # the lines, from 0, on which a statement of the module begins
     flags: int
+    preamble: int  # the lines up to the last import from `__future__`
 
 
 @functools.lru_cache(maxsize=256)
@@ -70,7 +76,8 @@ def _read(source: bytes) -> _Original:
     futures = [each for each in body if isinstance(each, ast.ImportFrom) and each.module == "__future__"]
     is_lazy = any(alias.name == "annotations" for each in futures for alias in each.names)
     starts = [first_line(each) - 1 for each in body if not each.col_offset]
-    return _Original(text.split("\n"), starts, __future__.annotations.compiler_flag if is_lazy else 0)
+    flags = __future__.annotations.compiler_flag if is_lazy else 0
+    return _Original(text.split("\n"), starts, flags, futures[-1].lineno if futures else 0)
 
 
 def _compare(old: _Original, lines: list[str], path: str) -> Change:
@@ -79,13 +86,11 @@ def _compare(old: _Original, lines: list[str], path: str) -> Change:
     tail = _shared(old.lines[head:][::-1], lines[head:][::-1])
     start = max((each for each in old.starts if each < head), default=0)
     stop = min((each for each in old.starts if each >= len(old.lines) - tail and each > start), default=len(old.lines))
-    new_stop = stop + len(lines) - len(old.lines)
-    if any("__future__" in line for line in (*old.lines[start:stop], *lines[start:new_stop])):
-        start, flags = 0, 0
-    else:
-        flags = old.flags
+    flags, added = old.flags, len(lines) - len(old.lines)
+    if start < old.preamble or any("__future__" in line for line in lines[start : stop + added]):
+        start, stop, flags = 0, len(old.lines), 0
     try:
-        new_tree, new_code = _compile(lines, start, new_stop, flags)
+        new_tree, new_code = _compile(lines, start, stop + added, flags)
         old_tree, old_code = _compile(old.lines, start, stop, flags)
     except SyntaxError:
         compile("\n" * start + "\n".join(lines[start:]), "<lenient>", "exec", flags, dont_inherit=True)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import _posixsubprocess
 import os
+import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -18,6 +20,7 @@ _ALTERING = frozenset(
 )  # fmt: skip
 _STARTING = frozenset(("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.forkpty"))
 _PRIVATE = frozenset(("tempfile.mkstemp", "tempfile.mkdtemp"))
+_PYTEST_FOLDER = re.compile(r".*?/pytest-of-[^/]+(/[^/]+){0,2}")
 _EVENTS = _ALTERING | _STARTING | _PRIVATE | {"open"}
 # These read source on behalf of the import system or of pytest's report, not of the test.
 _INCIDENTAL = frozenset(("_rewrite_test", "_read_pyc", "warning_record_to_str", "_formatwarnmsg_impl"))
@@ -34,6 +37,7 @@ class EffectWatcher:
     """There is no way to remove an audit hook, so make this only in a process that is thrown away."""
 
     def __init__(self, sources: Sources) -> None:
+        self.on_use: Callable[[], None] = lambda: None  # of the source, in a way that fires no probe
         self._sources = sources
         self._root = os.getcwd()
         self._effects = Effects()
@@ -54,13 +58,12 @@ class EffectWatcher:
             notice("subprocess.Popen", arguments[:1])
             return fork_exec(*arguments)
 
-        _posixsubprocess.fork_exec = watched_fork_exec  # type: ignore[assignment]
+        _posixsubprocess.fork_exec = watched_fork_exec
 
     def take(self) -> Effects:
         """What happened since the last call."""
         effects, self._effects = self._effects, Effects()
-        # No other test can know the name of a temporary file.
-        shared = (path for path in self._touched if not path.startswith(self._private) and "/pytest-of-" not in path)
+        shared = (path for path in self._touched if not self._is_private(path))
         effects.left_files = any(_status(path) != self._touched[path] for path in shared)
         effects.left_files |= self._listing is not None and self._listing != _list_files(self._root)
         self._touched, self._private, self._listing = {}, (), None
@@ -68,9 +71,19 @@ class EffectWatcher:
             effects.commands.append("python, perhaps: a process that is still running")
         return effects
 
+    def _is_private(self, path: str) -> bool:
+        """No other test knows the name of a temporary file, or of a folder that pytest made for this one."""
+        if found := _PYTEST_FOLDER.match(path):
+            return found[0] == path or self._touched.get(found[0], "older") is None
+        return path.startswith(self._private)
+
     def _notice(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _STARTING:
+            if _asks_about_the_machine(sys._getframe()):
+                return
             self._effects.commands.append(f"{event} {arguments[:2]!r}")
+            if event != "os.fork":
+                self.on_use()
             self._listing = _list_files(self._root) if self._listing is None else self._listing
             return
         paths = arguments[:2] if event in ("os.rename", "os.link", "os.symlink") else arguments[:1]
@@ -88,6 +101,7 @@ class EffectWatcher:
                     self._touched.setdefault(path, _status(path))
             elif (source := self._sources.find(path)) and not _is_incidental(sys._getframe()):
                 self._effects.read.add(source)
+                self.on_use()
 
 
 def _is_incidental(frame: FrameType | None) -> bool:
@@ -100,6 +114,13 @@ def _is_incidental(frame: FrameType | None) -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def _asks_about_the_machine(frame: FrameType | None) -> bool:
+    """These parts of the standard library run programs such as `uname`, which cannot run the project."""
+    while frame and frame.f_globals.get("__name__") in (__name__, "subprocess", "os"):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__") in ("platform", "uuid", "ctypes.util")
 
 
 def _status(path: str) -> object:

@@ -47,10 +47,6 @@ class Sources:
             self._known[filename] = self._paths.get(os.path.realpath(filename))
         return self._known[filename]
 
-    def modules(self) -> dict[str, dict[str, Any]]:
-        """The namespaces of those that are imported, by module name."""
-        return {name: space for name, space in loaded_modules().items() if self.find(space.get("__file__"))}
-
 
 def loaded_modules() -> dict[str, dict[str, Any]]:
     spaces = ((name, own_namespace(module)) for name, module in list(sys.modules.items()))
@@ -59,7 +55,8 @@ def loaded_modules() -> dict[str, dict[str, Any]]:
 
 class Heap:
     def __init__(self, sources: Sources, roots: Mapping[str, Iterable[object]]) -> None:
-        self.modules = sources.modules()
+        self._sources = sources
+        self.modules: dict[str, dict[str, Any]] = {}
         self.objects: dict[int, Any] = {}
         self.children: dict[int, list[Any]] = {}
         self.parents: dict[int, list[int | str]] = {}
@@ -69,14 +66,24 @@ class Heap:
         self.opaque: list[Any] = []
         self.functions: list[FunctionType] = []
         self.foreign: dict[int, Any] = {}  # other modules and classes that the project refers to
-        self._module_spaces = {id(space) for space in loaded_modules().values()}
+        self._module_spaces: set[int] = set()
         self._natures: dict[int, tuple[Nature, Callable[[Any], object] | None]] = {}
         self.roots = {name: list(things) for name, things in roots.items()}
-        for space in self.modules.values():
-            for name, value in entries(space):
-                self.add(name, [value])
+        self.add_modules()
         for name, things in self.roots.items():
             self.add(name, things)
+
+    def add_modules(self) -> bool:
+        """Takes in the project's modules that were imported since the last call, and says if there were any."""
+        loaded = loaded_modules()
+        self._module_spaces.update(map(id, loaded.values()))
+        ours = {name: space for name, space in loaded.items() if self._sources.find(space.get("__file__"))}
+        fresh = {name: space for name, space in ours.items() if self.modules.get(name) is not space}
+        self.modules.update(fresh)
+        for space in fresh.values():
+            for name, value in entries(space):
+                self.add(name, [value])
+        return bool(fresh)
 
     def add(self, parent: int | str, things: Iterable[Any]) -> None:
         waiting = [(parent, things)]

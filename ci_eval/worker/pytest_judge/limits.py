@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-_TIMES_SLOWER = 10
+# A short test is timed less exactly, and costs little to wait for.
+_TIMES_SLOWER = 4
+_TIMES_SLOWER_IF_SHORT = 10
+_SHORT = 0.3
 _LEAST_CPU = 0.5
 _LEAST_STALL = 1.0
 _LEAST_START = 5.0
@@ -26,14 +29,12 @@ class Limits:
         """Seconds of sleeping and of other processes' work."""
         return self._allow(test, 0, _LEAST_STALL)
 
-    def usual(self, test: str) -> float:
-        return float(self._timings["tests"].get(test, [0, 0])[1]) if self._timings else 0.0
-
     def _allow(self, test: str | None, column: int, least: float) -> float:
         if self._timings is None:
             return _UNKNOWN
         if test is None:
-            return _LEAST_START + _TIMES_SLOWER * float(self._timings["start"])
-        usual = self._timings["tests"].get(test) or self._timings["longest"]
+            return _LEAST_START + _TIMES_SLOWER_IF_SHORT * float(self._timings["start"])
+        usual = float((self._timings["tests"].get(test) or self._timings["longest"])[column])
+        own = _TIMES_SLOWER_IF_SHORT * min(usual, _SHORT) + _TIMES_SLOWER * max(usual - _SHORT, 0)
         # Work that is done once, such as an import, falls to another test when only some run.
-        return least + _TIMES_SLOWER * float(usual[column]) + 3 * float(self._timings["shared"])
+        return least + own + 3 * float(self._timings["shared"])

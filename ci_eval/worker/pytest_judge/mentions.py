@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import dis
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .heap import Heap, Sources
 from .probes import probes_in
-from .selection import EVERYTHING
+from .selection import EVERYTHING, REFLECTION
 
 _WORD = re.compile(r"[^\W\d]\w*")
-_REFLECTION = frozenset(("globals", "getmembers", "modules", "import_module", "__import__", "__subclasses__"))
-_REFLECTION_ON_MODULES = frozenset(("vars", "dir", "getattr", "hasattr", "__dict__", "__all__"))
+_REFLECTION_ON_MODULES = frozenset(("vars", "dir", "getattr", "hasattr", "__dict__", "__all__", "testmod"))
 # pytest calls these for a test unasked.
 _IMPLIED = ("setup_function", "teardown_function", "setup_module", "teardown_module", "setUpModule", "tearDownModule")
 
@@ -39,6 +40,8 @@ class Mentions:
     """Probes show which of the source's functions a test entered. Test code has none, and is followed by name."""
 
     def __init__(self, heap: Heap, sources: Sources, items: Sequence[Any]) -> None:
+        self._heap, self._sources = heap, sources
+        self._users: dict[str, list[int]] = defaultdict(list)
         spaces = heap.modules.values()
         self._module_names = {
             name
@@ -56,7 +59,8 @@ class Mentions:
                 tests.add(id(function))
                 names |= self.of_code(function.__code__)
             if doctest := getattr(item, "dtest", None):
-                names |= self._widen(set(_WORD.findall(" ".join(each.source for each in doctest.examples))))
+                words = set(_WORD.findall(" ".join(each.source for each in doctest.examples)))
+                names |= words | ({EVERYTHING} if words & (REFLECTION | _REFLECTION_ON_MODULES) else set())
             elif not hasattr(item, "function"):  # a plugin's own kind of test
                 names.add(EVERYTHING)
             self._by_test.append(names | _words(heap.roots[f"#{index}"]))
@@ -76,7 +80,10 @@ class Mentions:
         for each in _nested(code, unprobed_only=True):
             names.update(word for name in each.co_names if name[0] != "@" for word in name.split("."))
             names |= _words(each.co_consts)
-        return self._widen(names)
+        is_suspect = names & _REFLECTION_ON_MODULES and names & self._module_names
+        if names & REFLECTION or (is_suspect and any(map(self._hands_on_module, _nested(code)))):
+            names.add(EVERYTHING)
+        return names
 
     def of_test(self, index: int, probes: Iterable[str]) -> set[str]:
         names = self._by_test[index].union(*(self._by_probe.get(probe, ()) for probe in probes))
@@ -87,10 +94,30 @@ class Mentions:
             waiting += fresh
         return names
 
-    def _widen(self, names: set[str]) -> set[str]:
-        if names & _REFLECTION or (names & _REFLECTION_ON_MODULES and names & self._module_names):
-            names.add(EVERYTHING)
-        return names
+    def leading_to(self, names: set[str]) -> set[str]:
+        """These names, and those of all code that could come to use one of them, whichever branches it takes."""
+        if not self._users:
+            for function in self._heap.functions:
+                if self._sources.find(function.__globals__.get("__file__")):
+                    for name in set().union(*map(self.of_code, _nested(function.__code__))):
+                        self._users[name].append(id(function))
+        found, waiting = set(names), [*names]
+        while waiting:
+            fresh = self._heap.holders(key for name in waiting for key in self._users.get(name, ())) - found
+            found |= fresh
+            waiting = [*fresh]
+        return found
+
+    def _hands_on_module(self, code: CodeType) -> bool:
+        """Whether the code does more with one of the project's modules than take an attribute that it names."""
+        steps = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+        for step, following in pairwise(steps):
+            name = step.argval[-1] if type(step.argval) is tuple and step.argval else step.argval
+            if "LOAD" in step.opname and type(name) is str and name in self._module_names:
+                is_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
+                if not is_attribute or following.argval in _REFLECTION_ON_MODULES:
+                    return True
+        return False
 
 
 def _words(constants: Iterable[object]) -> set[str]:

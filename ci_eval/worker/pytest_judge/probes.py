@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Iterator
-from types import CodeType, SimpleNamespace
+from types import CodeType
 from typing import Any
 
 _HOLDER = "__ci_eval_probes__"
@@ -40,9 +40,8 @@ def has_docstring(block: list[ast.stmt]) -> bool:
     return isinstance(value, ast.Constant) and isinstance(value.value, str)
 
 
-def install() -> dict[str, Any]:
-    """Returns the dictionary in which each probe that fires leaves its name."""
-    holder = SimpleNamespace()
+def install(holder: object) -> dict[str, Any]:
+    """Each probe that fires sets the attribute of its own name. Returns the dictionary of those attributes."""
     setattr(builtins, _HOLDER, holder)
     return vars(holder)
 

@@ -10,13 +10,14 @@ import time
 from collections import defaultdict
 from collections.abc import Generator
 from importlib.machinery import SourceFileLoader
-from types import CodeType, GeneratorType
+from types import CodeType, GeneratorType, SimpleNamespace
 from typing import Any
 
 import pytest
 
 from . import probes
 from .effects import EffectWatcher
+from .forks import ForkLog
 from .heap import Heap, Sources, TooLarge
 from .mentions import Mentions, roots_of
 from .runner import Runner
@@ -34,8 +35,9 @@ class Recorder:
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._fired = probes.install()
+        self._fired = probes.install(SimpleNamespace())
         self._effects = EffectWatcher(sources)
+        self._forks = ForkLog(self._effects)
         self._codes: list[CodeType] = []
         self._probed: set[str] = set()
         self._imported: set[str] = set()
@@ -83,11 +85,8 @@ class Recorder:
         state = StateWatcher(heap)
         # The tests that fire each probe, mention each name, read each file's text and are the first to import it.
         tables: dict[str, dict[str, int]] = {name: defaultdict(int) for name in _TABLES}
-        anywhere = visible = 0
-        spaces = heap.modules.values()
-        in_source = {
-            name for space in spaces if self._sources.find(space["__file__"]) in self._probed for name in space
-        }
+        anywhere = 0
+        changes: dict[int, frozenset[str]] = {}
         unseen = heap.holders(map(id, heap.opaque))
         for index, (item, following) in enumerate(zip(items, [*items[1:], None], strict=False)):
             self._index, modules, opaque = index, len(sys.modules), len(heap.opaque)
@@ -99,7 +98,8 @@ class Recorder:
             runner.run(item, following)
             if len(sys.modules) > modules:
                 self._shared_seconds += min(time.process_time() - began, 0.02 * (len(sys.modules) - modules))
-            fired, effects = list(self._fired), self._effects.take()
+            in_forks, effects = self._forks.take(), self._effects.take()
+            fired = {*self._fired, *in_forks} - {EVERYTHING}
             while self._codes:
                 mentions.add_probed(self._codes.pop())
             names = mentions.of_test(index, fired) | self._used
@@ -108,19 +108,19 @@ class Recorder:
                 unseen = heap.holders(map(id, heap.opaque))
             # State that cannot be watched is taken to be changed by every test that can get at it.
             self._writes[index] |= written | (names & (unseen | self._stateful))
-            # So is all that a module holds, if it was imported too late to be watched.
-            if self._imported:
-                late = (space for name, space in self._sources.modules().items() if name not in heap.modules)
-                self._stateful |= {name for space in late for name in space if not name.startswith("__")}
-            visible |= bool(EVERYTHING in written or written & in_source) << index
-            anywhere |= bool(effects.commands) << index
+            if written:
+                changes[index] = frozenset(written)
+            runs_programs = any(not each.startswith("os.fork ") for each in effects.commands)
+            anywhere |= (runs_programs or EVERYTHING in in_forks) << index
             for table, keys in zip(_TABLES, (fired, names, effects.read, self._imported), strict=True):
                 for key in keys:
                     tables[table][key] |= 1 << index
+        leads = {names: sorted(mentions.leading_to(set(names))) for names in set(changes.values())}
         return {
             **{name: {key: f"{tests:x}" for key, tests in table.items()} for name, table in tables.items()},
             "writes": {index: sorted(names) for index, names in self._writes.items() if names},
-            "visible_writers": f"{visible:x}",  # the tests that leave state which the source could look at
+            # For the tests that were seen to change something, every name that could lead an answer to it.
+            "leads": {index: leads[names] for index, names in changes.items()},
             "anywhere": f"{anywhere:x}",  # the tests that start processes, which may run any code
         }
 
@@ -158,7 +158,7 @@ class Recorder:
         if self._fired:
             self._writes[self._index].add(name)
         self._fired.update(earlier)
-        is_pytests = str(fixturedef.func.__module__).startswith("_pytest") and "tmp" not in name
+        is_pytests = str(fixturedef.func.__module__).startswith("_pytest")
         if outcome.excinfo is None and type(outcome.get_result()) not in _IMMUTABLE and not is_pytests:
             self._stateful.add(name)
 

@@ -79,26 +79,22 @@ class Routes:
                     path,
                     contents,
                     affected,
-                    lambda tests, in_order: warm.run(path, change.codes, tests, fail_fast=fail_fast, in_order=in_order),
+                    lambda tests: warm.run(path, change, tests, fail_fast),
                 )
             except EOFError:  # the answer ended its parent process
                 self._cool()
                 return None
         if run is not None:
             return {**run, "route": "warm fork"}
-        run = self._repeat(
-            path, contents, affected, lambda tests, in_order: self._import_anew(change, tests, fail_fast, in_order)
-        )
+        run = self._repeat(path, contents, affected, lambda tests: self._import_anew(change, tests, fail_fast))
         return run and {**run, "route": "new import"}
 
-    def _repeat(
-        self, path: str, contents: bytes, affected: int, attempt: Callable[[int, bool], Run | None]
-    ) -> Run | None:
+    def _repeat(self, path: str, contents: bytes, affected: int, attempt: Callable[[int], Run | None]) -> Run | None:
         assert self._suite
         test_map = self._suite.test_map
         for number in range(_ATTEMPTS):
             self._workshop.write(path, contents)
-            run = attempt(test_map.every if number == _ATTEMPTS - 1 else affected, number > 0)
+            run = attempt(test_map.every if number == _ATTEMPTS - 1 else affected)
             self._workshop.restore()
             if run is None or "more" not in run:
                 break
@@ -108,7 +104,7 @@ class Routes:
         chosen = [test_map.tests[index] for index in members(int(run["chosen"], 16))] if "chosen" in run else None
         return {**run, "expected": chosen}
 
-    def _import_anew(self, change: Change, affected: int, fail_fast: bool, in_order: bool) -> Run:
+    def _import_anew(self, change: Change, affected: int, fail_fast: bool) -> Run:
         suite, warm = self._suite, self._warm
         assert suite and warm
 
@@ -131,7 +127,7 @@ class Routes:
             gc.freeze()
             gc.enable()
             runner.emit(changed=sorted(changed)[:50])
-            run_subset(runner, items, suite, state, tests, fail_fast=fail_fast, in_order=in_order)
+            run_subset(runner, items, suite, state, tests, change.words, fail_fast)
 
         arguments = self._workshop.arguments
         return self._workshop.fork(lambda events: Runner(events, suite.limits, drive).main(arguments), suite.limits)

@@ -11,6 +11,8 @@ from typing import Any
 from .change import Change, Kind
 
 EVERYTHING = "*"
+# Code that mentions one of these can get at anything.
+REFLECTION = frozenset(("globals", "getmembers", "modules", "import_module", "__import__", "__subclasses__"))
 
 
 def members(tests: int) -> Iterator[int]:
@@ -34,7 +36,7 @@ class TestMap:
         self._at_import = frozenset(data["at_import"])
         self._writes = {int(index): frozenset(names) for index, names in data["writes"].items()}
         self._anywhere = int(data["anywhere"], 16)
-        self._visible_writers = int(data["visible_writers"], 16)
+        self._leads = {int(index): frozenset(names) for index, names in data["leads"].items()}
         self._readers: dict[frozenset[str], int] = {}
 
     def covers(self, path: str) -> bool:
@@ -72,21 +74,15 @@ class TestMap:
                 affected |= self.reading(self._writes[index]) & after(index)
         return affected
 
-    def with_predecessors(self, tests: int) -> int:
-        """Adds the tests that leave something behind for these."""
+    def with_predecessors(self, tests: int, words: frozenset[str]) -> int:
+        """Adds the tests that leave something behind for these, or for an answer with these words in it."""
         for index in sorted(self._writes, reverse=True):
-            # An answer may look at any state of the source's, though the original did not.
-            readers = self.every if self._visible_writers >> index & 1 else self.reading(self._writes[index])
+            leads = self._leads.get(index, frozenset())
+            is_named = leads and not words.isdisjoint(leads | REFLECTION)
+            readers = self.every if is_named else self.reading(self._writes[index]) | self.reading(leads)
             if readers & tests & after(index):
                 tests |= 1 << index
         return tests
-
-    def depends_on_order(self, tests: int) -> bool:
-        return any(
-            self.reading(self._writes[index]) & tests & after(index)
-            for index in members(tests)
-            if index in self._writes
-        )
 
     def _lookup(self, table: str, keys: Iterable[str]) -> int:
         tests = 0

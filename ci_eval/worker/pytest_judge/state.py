@@ -31,7 +31,8 @@ class StateWatcher:
         self._held: dict[int, list[Any]] = {}
         self._spaces: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
         self._hidden: dict[int, object] = {}
-        self._modules = {id(space) for space in heap.modules.values()}
+        self._modules: set[int] = set()
+        self._loaded = len(sys.modules)
         self._process = process_state()
         self._remember()
 
@@ -43,8 +44,10 @@ class StateWatcher:
             self._process = process
             names.add(EVERYTHING)
         keys = [key for key, state in self._hidden.items() if heap.hidden[key](heap.objects[key]) != state]
+        loaded, self._loaded = self._loaded, len(sys.modules)
+        has_grown = loaded != self._loaded and heap.add_modules()
         # One pass in C settles the usual case, that nothing changed.
-        if keys or not _identical(self._list_all(), self._all):
+        if keys or has_grown or not _identical(self._list_all(), self._all):
             for key, before in self._held.items():
                 if not _identical(now := _held_by(heap.objects[key]), before):
                     keys.append(key)
@@ -83,6 +86,7 @@ class StateWatcher:
     def _remember(self) -> None:
         heap = self._heap
         self._held.update({id(each): _held_by(each) for each in heap.mutable[len(self._held) :]})
+        self._modules.update(map(id, heap.modules.values()))
         self._hidden = {key: read(heap.objects[key]) for key, read in heap.hidden.items()}
         spaces = {id(space): space for space in heap.modules.values()} | heap.namespaces | foreign_spaces(heap)
         self._spaces.update({key: (space, dict(space)) for key, space in spaces.items() if key not in self._spaces})

@@ -28,47 +28,42 @@ def run_subset(
     suite: Suite,
     state: StateWatcher,
     affected: int,
-    *,
+    words: frozenset[str],
     fail_fast: bool,
-    in_order: bool,
 ) -> None:
-    """Sends "chosen", and "more" if the run must be done again with these tests affected too."""
+    """Sends "chosen", and "more" if the run must be done again with these tests affected too.
+
+    The tests keep their order. Any other could fail one that passes in the whole suite.
+    """
     test_map = suite.test_map
     affected = test_map.spread(affected)
-    chosen = test_map.with_predecessors(affected)
-    order = list(members(chosen))
-    if fail_fast and not in_order and not test_map.depends_on_order(chosen):
-        in_order = False
-        order.sort(key=lambda index: (not affected >> index & 1, suite.limits.usual(test_map.tests[index])))
-    else:
-        in_order = True
+    chosen = test_map.with_predecessors(affected, words)
     runner.emit(chosen=f"{chosen:x}")
     effects = EffectWatcher(suite.sources)
-    positions = iter(order)
-    remaining = chosen
+    positions = members(chosen)
 
     def go_on(item: Any, passed: bool) -> bool:
-        nonlocal affected, remaining
+        nonlocal affected
         index = next(positions)
-        remaining &= ~(1 << index)
         if fail_fast and not passed and runner.name(item) in suite.passing:
             return False
         later = test_map.every & after(index)
-        if in_order and not later & ~affected:
+        is_affected, coming = affected >> index & 1, chosen & later
+        # State is looked at only where an unaffected test comes next, or to tell its doing from an affected one's.
+        if is_affected and (not later & ~affected or affected >> index + 1 & 1):
+            return True
+        if not is_affected and not coming & -coming & affected:
             return True
         try:
             written = state.changed() | ({EVERYTHING} if effects.take().left_files else set())
         except TooLarge:
             written = {EVERYTHING}
-        if not written or (in_order and not affected >> index & 1):
-            return True
-        # The answer may leave state behind where the original left none.
-        readers = test_map.reading(written)
-        affected = test_map.spread(affected | readers & later)
-        is_out_of_turn = not in_order and readers & (remaining & ~later | chosen & ~remaining & later)
-        if is_out_of_turn or test_map.with_predecessors(affected) & ~chosen:
-            runner.emit(more=f"{affected:x}")
-            return False
+        if written and is_affected:
+            # The answer may leave state behind where the original left none.
+            affected = test_map.spread(affected | test_map.reading(written) & later)
+            if test_map.with_predecessors(affected, words) & ~chosen:
+                runner.emit(more=f"{affected:x}")
+                return False
         return True
 
-    runner.run_all([items[index] for index in order], go_on)
+    runner.run_all([items[index] for index in members(chosen)], go_on)

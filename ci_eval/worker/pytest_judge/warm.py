@@ -12,6 +12,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..processes import adopt_orphans
+from .change import Change
 from .heap import Heap
 from .imprint import Imprint, take_imprint
 from .mentions import roots_of
@@ -40,10 +41,10 @@ class Warm:
         os.close(reading)
         self.imprint: Imprint | None = run.get("imprint")
 
-    def run(self, path: str, codes: tuple[CodeType, ...], affected: int, **manner: bool) -> Run | None:
+    def run(self, path: str, change: Change, affected: int, fail_fast: bool) -> Run | None:
         """None if the new code cannot take the place of the old. Raises `EOFError` if the process is gone."""
         try:
-            self._link.send_bytes(marshal.dumps((path, codes, affected, manner)))
+            self._link.send_bytes(marshal.dumps((path, change.codes, affected, change.words, fail_fast)))
             reply: Run | None = marshal.loads(self._link.recv_bytes())
         except OSError as error:
             raise EOFError from error
@@ -88,7 +89,7 @@ class _Template:
                 _empty_capture(items[0].config)
 
     def _run(
-        self, runner: Runner, items: list[Any], state: StateWatcher, path: str, codes: Any, affected: int, manner: Any
+        self, runner: Runner, items: list[Any], state: StateWatcher, path: str, codes: Any, *choice: Any
     ) -> Run | None:
         swaps = [(function, code) for code in codes for function in self._functions[path, code.co_firstlineno]]
         if any(_shape(function.__code__) != _shape(code) for function, code in swaps):
@@ -100,7 +101,7 @@ class _Template:
             for function, code in swaps:
                 function.__code__ = _relocate(code, function.__code__.co_filename)
             state.accept([function for function, _ in swaps])
-            run_subset(runner, items, self._suite, state, affected, **manner)
+            run_subset(runner, items, self._suite, state, *choice)
             runner.emit(end=True)
 
         return supervise(case, self._suite.limits)

@@ -1,0 +1,95 @@
+"""Whether the shortcuts give the verdicts and the counts of `--exhaustive`, on line, block and function holes.
+
+python -m benchmarks.agreement [LIBRARY ...] [--work DIR] [--jobs N] [--sandbox docker|process]
+
+Exhaustive results are kept in the work folder, so a run resumes, and a second run judges only by the shortcuts.
+"""
+
+import argparse
+import json
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.libraries import DEFAULT_WORK, LIBRARIES, Batch, load_suite, load_tasks, open_repository, open_services
+from ci_eval.cache import Cache, digest
+from ci_eval.suites.holes.judge import Judge
+from ci_eval.suites.holes.workshop import Workshop
+
+LARGER = ("block", "function")
+# The speed benchmark's holes, and more of them where a whole suite is quick.
+BATCHES = (
+    Batch("toolz", 200),
+    Batch("cachetools", 200),
+    Batch("boltons", 200),
+    Batch("toolz", 300, LARGER, exact=0, slips=0.4),
+    Batch("cachetools", 300, LARGER, exact=0, slips=0.4),
+    Batch("boltons", 150, LARGER, exact=0, slips=0.4),
+    Batch("toolz", 300, seed=1, exact=0, slips=0.4),
+    Batch("cachetools", 150, seed=1, exact=0, slips=0.4),
+    Batch("more-itertools", 20, LARGER, exact=0, slips=0.4),
+    Batch("more-itertools", 200),
+)
+
+
+def compare(batch, work, services):
+    """Yields each task, with the judgement of the shortcuts and the result of the whole suite."""
+    tasks = load_tasks(batch, work, services)
+    repository = open_repository(load_suite(batch, work), services)
+    kept = Cache(work / "exhaustive")
+    with closing(Workshop(services)) as workshop, ThreadPoolExecutor(services.jobs) as pool:
+        quick = Judge(repository.project, repository.toolchain, services, workshop)
+        thorough = Judge(repository.project, repository.toolchain, replace(services, exhaustive=True), workshop)
+
+        def judge(task):
+            contents = task.contents(repository)
+
+            def run_whole():
+                return thorough.score(task.path, contents, fail_fast=False).judgement.model_dump(mode="json")
+
+            whole = kept.fetch("judgement", digest(quick.reference.passing, task.path, contents), run_whole)
+            return task, quick.score(task.path, contents, fail_fast=False).judgement, whole
+
+        yield from pool.map(judge, tasks)
+
+
+def measure(libraries=LIBRARIES, work=DEFAULT_WORK, jobs=2, sandbox="docker"):
+    totals, kinds, routes = Counter(), Counter(), Counter()
+    with open_services(work, jobs, sandbox) as services:
+        for batch in (each for each in BATCHES if each.library in libraries):
+            counts = Counter()
+            for task, quick, whole in compare(batch, work, services):
+                agrees = (quick.passed, quick.tests_passed) == (whole["passed"], whole["tests_passed"])
+                counts.update(holes=1, agree=agrees, passed=quick.passed)
+                kinds[task.kind] += 1
+                routes[quick.route] += 1
+                if not agrees:
+                    yield (
+                        f"DISAGREEMENT {task.id} {json.dumps(task.answer)}",
+                        f"{quick.route}: {quick.reason} / {whole['reason']}",
+                    )
+            totals += counts
+            yield f"{batch.library}, {' and '.join(batch.kinds)} holes", f"{counts['agree']} of {counts['holes']} agree"
+    yield (
+        "The same verdict and count as `--exhaustive`",
+        f"{totals['agree']} of {totals['holes']} ({totals['passed']} pass)",
+    )
+    yield "By kind", ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+    yield "By route", ", ".join(f"{count} {route}" for route, count in routes.most_common())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libraries", nargs="*", help=", ".join(LIBRARIES))
+    parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--sandbox", default="docker")
+    given = parser.parse_args()
+    for work, figure in measure(given.libraries or LIBRARIES, given.work.absolute(), given.jobs, given.sandbox):
+        print(f"| {work} | {figure} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+"""How much faster ci-eval judges holes than testbed's loop does, in Docker, with the same number of jobs.
+
+python -m benchmarks.hole_speed [LIBRARY ...] [--holes N] [--sample N] [--jobs N] [--work DIR]
+
+Installing the library is left out of both. Starting and ending the containers is counted in both.
+"""
+
+import argparse
+import json
+import math
+import queue
+import random
+import shutil
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import geometric_mean, median
+
+from benchmarks.libraries import (
+    DEFAULT_WORK,
+    LIBRARIES,
+    Batch,
+    Meter,
+    fix_answers,
+    load_suite,
+    open_repository,
+    open_services,
+)
+from ci_eval.suites.holes.judge import Judge
+from ci_eval.suites.holes.options import HolesOptions
+from ci_eval.suites.holes.workshop import Workshop
+
+# testbed would wait for ever. The loop is stopped after so many times the intact run's CPU time.
+PATIENCE = 3
+
+
+@dataclass
+class Cost:
+    wall: float = 0.0
+    cpu: float = 0.0
+
+    def __add__(self, other):
+        return Cost(self.wall + other.wall, self.cpu + other.cpu)
+
+    def __mul__(self, factor):
+        return Cost(self.wall * factor, self.cpu * factor)
+
+    def __str__(self):
+        return f"{self.wall:.1f} s ({self.cpu:.1f} CPU s)"
+
+
+class Trial:
+    """One library."""
+
+    def __init__(self, batch, work, services, meter):
+        self.batch, self.services, self.meter = batch, services, meter
+        self.suite = load_suite(batch, work)
+        self.repository = open_repository(self.suite, services)
+        self.environment = services.sandbox.prepare(self.repository.toolchain.recipe(self.repository.project))
+
+    @contextmanager
+    def timed(self, *forgotten):
+        for kind in forgotten:
+            shutil.rmtree(self.services.cache.folder(kind))
+        cost, wall, cpu = Cost(), time.monotonic(), self.meter.read()
+        yield cost
+        cost.wall, cost.cpu = time.monotonic() - wall, self.meter.read() - cpu
+
+    def run_reference(self):
+        with self.timed("reference") as cost, closing(Workshop(self.services)) as workshop:
+            self.reference = Judge(
+                self.repository.project, self.repository.toolchain, self.services, workshop
+            ).reference
+        return cost
+
+    def validate(self):
+        with self.timed("holes", "judgement") as cost:
+            bench = self.suite.open(self.services)
+            bench.close()
+        self.tasks = fix_answers(self.batch, self.suite, bench, self.services)
+        return cost
+
+    def judge(self, *forgotten, recheck=0.0):
+        suite = replace(self.suite, options=self.suite.options.model_copy(update={"recheck": recheck}))
+        with self.timed(*forgotten) as cost, closing(suite.open(self.services)) as bench:
+            cases = {case.id: case for case in bench.cases}
+            # As in a run, more threads than jobs, so that what needs no job does not hold one up.
+            with ThreadPoolExecutor(2 * self.services.jobs) as pool:
+                results = list(pool.map(lambda task: bench.judge_answers(cases[task.id], [task.answer]), self.tasks))
+        return cost, dict(zip(self.tasks, results, strict=True))
+
+    def run_baseline(self, tasks):
+        script = Path(__file__).with_name("plain_loop.py").read_text()
+        jobs, workers = queue.SimpleQueue(), self.services.jobs
+
+        def judge(path, contents, seconds):
+            job = jobs.get()
+            command = ["python3", "-c", script, path, LIBRARIES[self.batch.library][2], str(seconds)]
+            try:
+                return json.loads(job.run(command, stdin=contents, timeout=3600).stdout)
+            finally:
+                jobs.put(job)
+
+        with self.timed() as once, closing(self.services.sandbox.start(self.environment)) as job:
+            jobs.put(job)
+            intact = judge(tasks[0].path, self.repository.text(tasks[0].path).data, 3600)
+            jobs.get()
+        limit = math.ceil(PATIENCE * once.cpu)
+        with self.timed() as cost, ThreadPoolExecutor(workers) as pool:
+            for job in pool.map(self.services.sandbox.start, [self.environment] * workers):
+                jobs.put(job)
+            counts = list(pool.map(lambda task: judge(task.path, task.contents(self.repository), limit), tasks))
+            list(pool.map(lambda _: jobs.get().close(), range(workers)))
+        return cost, {task: each == intact for task, each in zip(tasks, counts, strict=True)}
+
+    def sample(self, results, size):
+        """In proportion from the answers that compile and those that do not, which cost the baseline far less."""
+        tasks = random.Random(0).sample(self.tasks, len(self.tasks))
+        broken = [task for task in tasks if results[task].details["route"] == "syntax"]
+        count = round(size * len(broken) / len(tasks))
+        return broken[:count] + [task for task in tasks if task not in broken][: size - count]
+
+
+def measure_library(trial, sample):
+    """Returns the ratios by wall time and by CPU time, each without and with the reference run."""
+    name, count = trial.batch.library, trial.batch.holes
+    reference = trial.run_reference()
+    validation = trial.validate()
+    ours, results = trial.judge("judgement")
+    rechecks, _ = trial.judge(recheck=HolesOptions.model_fields["recheck"].default)
+    tasks = trial.sample(results, sample) if sample and sample < len(results) else trial.tasks
+    theirs, verdicts = trial.run_baseline(tasks)
+    theirs *= len(results) / len(tasks)
+    same = sum(verdict == (results[task].outcome == "passed") for task, verdict in verdicts.items())
+    whole = ours + reference
+    ratios = theirs.wall / ours.wall, theirs.wall / whole.wall, theirs.cpu / ours.cpu, theirs.cpu / whole.cpu
+    scaled = f", scaled up from {len(tasks)} holes" if len(tasks) < len(results) else ""
+    yield f"{name}, {len(results)} of {count} line holes", f"{describe(ratios)}; {ours} against {theirs}{scaled}"
+    exact, passed = sum(task.is_exact for task in results), sum(each.outcome == "passed" for each in results.values())
+    yield f"{name}: verdicts", f"{same} of {len(tasks)} as the baseline's; {exact} answers are exact and {passed} pass"
+    routes = Counter(each.details["route"] for each in results.values())
+    yield f"{name}: routes", ", ".join(f"{number} {route}" for route, number in routes.most_common())
+    ran = [each.details for each in results.values() if each.details["test_seconds"]]
+    floor, spent = (sum(each[key] for each in ran) for key in ("test_seconds", "judge_seconds"))
+    usual = median(each["judge_seconds"] - each["test_seconds"] for each in ran)
+    yield f"{name}: floor", f"{spent:.1f} s for {floor:.1f} s in tests; the median hole is {usual * 1000:.0f} ms above"
+    yield (
+        f"{name}: apart",
+        f"reference run {reference}, choosing and validating holes {validation}, rechecks {rechecks}",
+    )
+    return ratios
+
+
+def describe(ratios):
+    return "{:.1f} times, {:.1f} with the reference run (by CPU time {:.1f} and {:.1f})".format(*ratios)
+
+
+def measure(libraries=LIBRARIES, holes=200, sample=None, jobs=2, work=DEFAULT_WORK):
+    ratios = []
+    with open_services(work / "speed", jobs) as services:
+        meter = Meter(services.sandbox)
+        for library in libraries:
+            ratios.append((yield from measure_library(Trial(Batch(library, holes), work, services, meter), sample)))
+    if len(ratios) > 1:
+        yield "Geometric mean", describe(map(geometric_mean, zip(*ratios, strict=True)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libraries", nargs="*", help=", ".join(LIBRARIES))
+    parser.add_argument("--holes", type=int, default=200)
+    parser.add_argument("--sample", type=int, help="time the baseline on so many holes only")
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
+    given = parser.parse_args()
+    for row in measure(given.libraries or LIBRARIES, given.holes, given.sample, given.jobs, given.work.absolute()):
+        print("| {} | {} |".format(*row), flush=True)
+
+
+if __name__ == "__main__":
+    main()

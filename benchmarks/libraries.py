@@ -1,0 +1,164 @@
+"""The real libraries that the speed benchmarks cut holes in, and the answers that are fixed for them beforehand."""
+
+import json
+import os
+import random
+import re
+import threading
+import time
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ci_eval.budget import Budget
+from ci_eval.cache import Cache, write_atomically
+from ci_eval.config.schema import SandboxOptions
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.models import read_model
+from ci_eval.results import Cap
+from ci_eval.sandbox import make_sandbox
+from ci_eval.suites.base import Services
+from ci_eval.suites.holes import suite as holes
+from ci_eval.suites.holes.answers import cut_answer
+from ci_eval.suites.holes.repository import Repository
+
+# Each library's version, source and tests.
+LIBRARIES = {
+    "cachetools": ("8.0.5", "src/cachetools", "tests"),
+    "toolz": ("1.2.0", "toolz", "toolz"),
+    "boltons": ("26.2.0", "boltons", "tests"),
+    "more-itertools": ("11.2.1", "more_itertools", "tests"),
+}
+DEFAULT_WORK = Path(".ci-eval-cache/benchmarks")
+EXACT_SHARE = 0.4
+# Slips that still compile, which put selection to a harder test than `ngram`'s answers do.
+SLIPS = (
+    (r" == ", " != "), (r" is not ", " is "), (r" is (?!not)", " is not "), (r"\bnot ", ""), (r" < ", " <= "),
+    (r" > ", " >= "), (r" \+= ", " -= "), (r" \+ ", " - "), (r" - ", " + "), (r"\b0\b", "1"), (r"\b1\b", "2"),
+    (r"\bTrue\b", "False"), (r"\bFalse\b", "True"), (r" and ", " or "), (r" or ", " and "), (r"\breturn ", ""),
+    (r"\byield ", "return "), (r"(?m)^( *)(?:self\.|del )[^\n]*[^:,(\n]$", r"\1pass"), (r"\((\w+), (\w+)", r"(\2, \1"),
+    (r"\(([a-z_]+)\)", r"(\1 or \1)"),
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Batch:
+    library: str
+    holes: int
+    kinds: tuple[str, ...] = ("line",)
+    seed: int = 0
+    exact: float = EXACT_SHARE
+    slips: float = 0.0
+
+    @property
+    def name(self):
+        return "-".join(map(str, (self.library, self.holes, *self.kinds, self.seed, self.exact, self.slips)))
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    kind: str
+    path: str
+    start: int
+    end: int
+    answer: str
+    is_exact: bool
+
+    def contents(self, repository):
+        text = repository.text(self.path)
+        return text.data if self.is_exact else text.replaced(self.start, self.end, self.answer)
+
+
+class Meter:
+    """CPU seconds of this process and of the containers that have ended, which a busy machine hardly changes."""
+
+    def __init__(self, sandbox):
+        self._jobs = 0.0
+        self._lock = threading.Lock()
+        start = sandbox.start
+        sandbox.start = lambda environment: self._watch(start(environment))
+
+    def read(self):
+        return self._jobs + time.process_time()
+
+    def _watch(self, job):
+        close = job.close
+
+        def measure_and_close():
+            job.close = close
+            files = ("/sys/fs/cgroup/cpuacct/cpuacct.usage", "/sys/fs/cgroup/cpu.stat")
+            text = job.run(["cat", *files], timeout=60).stdout.decode()
+            found = re.search(r"usage_usec (\d+)|^(\d+)", text)
+            with self._lock:
+                self._jobs += int(found[1]) / 1e6 if found[1] else int(found[2]) / 1e9
+            close()
+
+        job.close = measure_and_close
+        return job
+
+
+@contextmanager
+def open_services(work, jobs, kind="docker"):
+    cache = Cache(work / "cache")
+    with closing(make_sandbox(SandboxOptions(kind=kind), cache, os.environ)) as sandbox:
+        slots = threading.Semaphore(jobs)
+        yield Services(budget=Budget(Cap()), cache=cache, sandbox=sandbox, environ=os.environ, jobs=jobs, slots=slots)
+
+
+def load_suite(batch, work):
+    version, src_path, _ = LIBRARIES[batch.library]
+    source = {"type": "pypi", "name": batch.library, "version": version, "src_path": src_path}
+    repository = {"source": source, "holes": batch.holes, "kinds": list(batch.kinds)}
+    value = {"kind": "holes", "model": "ngram", "seed": batch.seed, "recheck": 0, "repositories": [repository]}
+    tree = Tree.of_folder(work)
+    model = read_model("ngram", Section.from_value({"provider": "ngram"}, "benchmark"), tree)
+    return holes.load(Section.from_value(value, "benchmark"), tree, {"ngram": model})
+
+
+def open_repository(suite, services):
+    return Repository(suite.entries[0], suite.tree, services)
+
+
+def fix_answers(batch, suite, bench, services):
+    """`ngram` answers every hole. Then seeded holes get the original, until that share of all answers is exact."""
+    subject, draw = suite.subjects[0], random.Random(batch.name)
+    cases = draw.sample(bench.cases, len(bench.cases))
+    answers = {}
+    with closing(subject.model.open(services)) as model:
+        for case in cases:
+            reply = model.complete(bench.prompts(case, subject)[0], "0")
+            answers[case.id] = cut_answer(reply.text, bench.cut(case), case.labels["kind"], "continuation")
+    wrong = [case for case in cases if answers[case.id].strip() != bench.cut(case).original.strip()]
+    missing = max(0, int(batch.exact * len(cases)) - (len(cases) - len(wrong)))
+    answers |= {case.id: bench.cut(case).original for case in wrong[:missing]}
+    for case in wrong[missing:][: int(batch.slips * len(cases))]:
+        answers[case.id] = _slip(bench.cut(case).original, draw) or answers[case.id]
+    cuts = ((case, bench.cut(case), answers[case.id]) for case in draw.sample(cases, len(cases)))
+    return [
+        Task(case.id, case.labels["kind"], cut.text.path, cut.start, cut.end, answer, answer == cut.original)
+        for case, cut, answer in cuts
+    ]
+
+
+def load_tasks(batch, work, services):
+    """Kept in `work`, as choosing the holes takes longer than judging them."""
+    path = work / "tasks" / f"{batch.name}.json"
+    if not path.exists():
+        suite = load_suite(batch, work)
+        with closing(suite.open(services)) as bench:
+            save_tasks(batch, work, fix_answers(batch, suite, bench, services))
+    return [Task(**fields) for fields in json.loads(path.read_text())]
+
+
+def save_tasks(batch, work, tasks):
+    write_atomically(work / "tasks" / f"{batch.name}.json", json.dumps([asdict(task) for task in tasks]).encode())
+
+
+def _slip(original, draw):
+    found = [(match, replacement) for pattern, replacement in SLIPS for match in re.finditer(pattern, original)]
+    if not found:
+        return None
+    match, replacement = draw.choice(found)
+    return original[: match.start()] + match.expand(replacement) + original[match.end() :]

@@ -1,0 +1,43 @@
+"""One hole as llm-ls's testbed judges it: copy the set-up project, write the file, build, run every test.
+
+Runs inside a container and shares no code with ci-eval. Arguments: the file's path, the tests' folder, and the
+most CPU seconds that the tests may take. The file's new contents come on stdin, and pytest's counts go to stdout.
+
+Unlike testbed it keeps the times of the files that it copies, so that only the changed file is compiled again, and
+it ends an endless loop. Both make it faster.
+"""
+
+import json
+import re
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PYTHON = ".ci-eval/venv/bin/python"
+
+
+def judge(copy, path, tests, seconds):
+    subprocess.run(["cp", "-a", ".", copy], check=True)
+    Path(copy, path).write_bytes(sys.stdin.buffer.read())
+    if subprocess.run([PYTHON, "-m", "compileall", "-q", "."], cwd=copy, capture_output=True).returncode:
+        return {"unbuilt": 1}
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+    command = [PYTHON, "-m", "pytest", tests, "-q", "--disable-warnings", "--no-header"]
+    try:
+        output = subprocess.run(command, cwd=copy, capture_output=True, timeout=4 * seconds).stdout
+    except subprocess.TimeoutExpired:
+        output = b""
+    summary = output.decode(errors="replace").strip().rpartition("\n")[2]
+    counts = {word: int(count) for count, word in re.findall(r"(\d+) (passed|failed|error)", summary)}
+    return counts or {"stopped": 1}
+
+
+if __name__ == "__main__":
+    folder = tempfile.mkdtemp()
+    try:
+        print(json.dumps(judge(folder, sys.argv[1], sys.argv[2], int(sys.argv[3]))))
+    finally:
+        shutil.rmtree(folder)

@@ -1,0 +1,49 @@
+"""Small Python projects, judged with the real pytest of this environment in the `process` sandbox."""
+
+import sys
+import textwrap
+from contextlib import closing, contextmanager
+
+from ci_eval.config.tree import File
+from ci_eval.toolchains import find_toolchain
+from ci_eval.toolchains.base import Project, ProjectOptions
+from tests.support.services import make_services
+
+NO_SETUP = {"runner_command": sys.executable, "setup_commands": (), "env": ("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",)}
+
+
+def make_project(files, src_path="lib", *, installs=False, **options):
+    files = tuple(File(path, textwrap.dedent(text).encode()) for path, text in files.items())
+    options = ProjectOptions(**({} if installs else NO_SETUP) | options)
+    return Project(name="sample", files=files, options=options, src_path=src_path)
+
+
+class Bench:
+    def __init__(self, project, job):
+        self.project, self.job = project, job
+        self.toolchain = find_toolchain(project)
+        stored = self.toolchain.reference(job, project)
+        self.reference = type(stored).model_validate_json(stored.model_dump_json())
+        self.session = self.toolchain.open(job, project, self.reference)
+
+    def edited(self, path, old, new):
+        text = self.project.contents[path].decode()
+        assert old in text
+        return text.replace(old, new, 1).encode()
+
+    def quick(self, path, contents, **manner):
+        decided = self.toolchain.decide(self.project, self.reference, path, contents, **manner)
+        return decided or self.session.judge(path, contents, **manner)
+
+    def whole(self, path, contents, **manner):
+        return self.session.judge(path, contents, exhaustive=True, **manner)
+
+
+@contextmanager
+def opened(folder, project, kind="process", **services):
+    with make_services(folder, kind, **services) as made:
+        environment = made.sandbox.prepare(find_toolchain(project).recipe(project))
+        with closing(made.sandbox.start(environment)) as job:
+            bench = Bench(project, job)
+            with closing(bench.session):
+                yield bench

@@ -1,0 +1,76 @@
+"""The shortcuts agree with the whole suite, on projects drawn at random from awkward pieces.
+
+Set CI_EVAL_TEST_PROJECTS to try more of them.
+"""
+
+import os
+import random
+import re
+
+import pytest
+
+from tests.toolchains.pytest_judge.awkward import PIECES
+from tests.toolchains.pytest_judge.kit import make_project, opened
+
+# So many projects together hold every piece once.
+ROUND = 4
+SLIPS = (
+    (r"\b\d+\b", "0"),
+    (r"return .*", "return None"),
+    (r"(?m)(?<=^    )[a-zA-Z].*[^:\n]$", "pass"),
+    (r"\(\)", "(1)"),
+    (r" = ", " == "),
+    (r"(?m)$", "  # note"),
+    (r"(?m)(?<=:)$", " pass"),
+)
+
+
+def draw_project(seed):
+    names = random.Random(seed // ROUND).sample(sorted(PIECES), len(PIECES))[seed % ROUND :: ROUND]
+    draw = random.Random(seed)
+    files = {"lib/__init__.py": "", "tests/test_plain.py": "def test_nothing(): pass\n"}
+    tests = {"tests/test_one.py": [], "tests/test_two.py": []}
+    fixtures = "import pytest\n"
+    for name in names:
+        piece = PIECES[name]
+
+        def spelt(text, name=name):
+            return re.sub(r"(?<=def test_)", f"{name}_", re.sub(r"\bM\b", name, text)).replace("NAME", name)
+
+        files[f"lib/{name}.py"] = piece.source.replace("NAME", name)
+        imports = [f"from lib import {name}"] if name != "late" else []
+        tests[draw.choice(sorted(tests))].append([*imports, *map(spelt, piece.tests)])
+        fixtures += "\n".join([*imports, spelt(piece.fixtures), ""])
+    for path, lists in tests.items():
+        turns = [each for each in lists for _ in each]
+        draw.shuffle(turns)
+        files[path] = "\n".join(["import pytest", *(each.pop(0) for each in turns), ""])
+    files["tests/conftest.py"] = fixtures
+    # Collecting doctests imports every module, which "late" must not be.
+    arguments = ("--doctest-modules", "lib", "tests") if "late" not in names and draw.random() < 0.3 else ()
+    return names, make_project(files, runner_extra_args=arguments), draw
+
+
+def slip(text, draw):
+    places = [(match, new) for pattern, new in draw.sample(SLIPS, len(SLIPS)) for match in re.finditer(pattern, text)]
+    match, new = draw.choice([each for each in places if each[1] == places[0][1]])
+    return (text[: match.start()] + new + text[match.end() :]).encode()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CI_EVAL_TEST_PROJECTS", ROUND))))
+def test_both_paths_agree(seed, tmp_path):
+    names, project, draw = draw_project(seed)
+    with opened(tmp_path, project) as bench:
+        assert (bench.reference.failing, bench.reference.flaky, bench.reference.notes) == ((), (), ())
+        routes = set()
+        for name in names:
+            path = f"lib/{name}.py"
+            answers = [bench.edited(path, old.replace("NAME", name), new) for old, new in PIECES[name].answers]
+            for contents in (*answers, slip(project.contents[path].decode(), draw)):
+                quick, whole = bench.quick(path, contents), bench.whole(path, contents)
+                story = f"{quick.route}: {quick.reason}\nwhole: {whole.reason}\n{contents.decode()}"
+                assert (quick.passed, quick.tests_passed) == (whole.passed, whole.tests_passed), story
+                assert quick.failed_tests == whole.failed_tests, story
+                assert bench.quick(path, contents, fail_fast=True).passed == whole.passed, story
+                routes.add(quick.route)
+        assert routes & {"warm fork", "new import"}

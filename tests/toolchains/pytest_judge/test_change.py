@@ -1,0 +1,109 @@
+"""Comparing only the statements around a change gives what comparing whole files would."""
+
+import ast
+import warnings
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ci_eval.worker.pytest_judge.change import Kind, compare
+
+SOURCE = '''\
+"""A module."""
+from __future__ import annotations
+import os; import sys
+TEXT = """
+def quoted(): pass
+"""
+@staticmethod
+def outer(a: Missing, b=1):
+    """Explained."""
+    if a:
+        return b
+    def inner():
+        return a
+    return inner
+# a comment
+class Thing(dict):
+    size = 1
+    def grow(self):
+        try:
+            yield super().copy()
+        except KeyError:
+            pass
+if os:
+    LAST = 1
+'''
+LINES = SOURCE.split("\n")
+PIECES = [
+    *LINES,
+    "else:",
+    '"""',
+    "(",
+    ")",
+    "\\",
+    "\t",
+    " ",
+    "\n",
+    "\r",
+    "\f",
+    "\0",
+    "# x",
+    "é",
+    "@x",
+    "nonlocal a",
+    "'\\d'",
+]
+
+
+def kind_of(old, new):
+    assert old in SOURCE
+    return compare(SOURCE.encode(), SOURCE.replace(old, new, 1).encode(), "m.py")
+
+
+@settings(max_examples=600)
+@given(st.integers(0, len(LINES) - 1), st.integers(0, 12), st.lists(st.sampled_from(PIECES), max_size=3))
+def test_broken_and_same_mean_what_they_say(line, column, pieces):
+    changed = "\n".join([*LINES[:line], LINES[line][:column] + "".join(pieces), *LINES[line + 1 :]]).encode()
+    with warnings.catch_warnings():
+        kind = compare(SOURCE.encode(), changed, "m.py").kind
+        warnings.simplefilter("ignore")
+        try:
+            compile(changed, "m.py", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError):
+            assert kind in (Kind.BROKEN, Kind.ANYTHING)
+            return
+        is_same = ast.dump(ast.parse(changed)) == ast.dump(ast.parse(SOURCE))
+    assert kind is not Kind.BROKEN
+    assert kind is Kind.ANYTHING or (kind is Kind.SAME) == is_same
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind"),
+    [
+        ("return b", "return (b)", Kind.SAME),
+        ("return b", "return b +", Kind.BROKEN),
+        ("size = 1", "return", Kind.BROKEN),
+        ("return b", "return a", Kind.BODY),
+        ("b=1", "b=True", Kind.DEFINITION),
+        ("Explained", "Told", Kind.DEFINITION),
+        ("yield super()", "return super()", Kind.DEFINITION),
+        ("LAST = 1", "os.last = 1", Kind.ANYTHING),
+        ("return b", "return b is 1", Kind.ANYTHING),
+        ("return b", "return " + "-" * 100_000 + "b", Kind.ANYTHING),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_kinds(old, new, kind):
+    assert kind_of(old, new).kind is kind
+
+
+def test_a_new_local_affects_the_whole_function():
+    assert kind_of("return b", "return a").probes == ("@m.py:11:8",)
+    assert kind_of("return b", "os = b").probes == ("@m.py:11:8", "@m.py:8")
+
+
+def test_new_code_keeps_the_closure_of_the_old():
+    assert kind_of("super().copy()", "1").codes[-1].co_freevars == ("__class__",)
+    assert kind_of("return a\n", "return 1\n").codes[-1].co_freevars == ("a",)

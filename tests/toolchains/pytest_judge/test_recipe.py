@@ -1,0 +1,107 @@
+"""However a project is installed, its tests import the copy that has the hole."""
+
+import pytest
+
+from ci_eval.errors import SetupError
+from ci_eval.toolchains.pytest.dependencies import find_dependencies
+from ci_eval.toolchains.pytest.recipe import import_roots
+from tests.toolchains.pytest_judge.kit import make_project, opened
+
+PATH = "src/shop/__init__.py"
+FILES = {
+    "pyproject.toml": """\
+        [build-system]
+        requires = ["flit_core"]
+        build-backend = "flit_core.buildapi"
+        [project]
+        name = "shop"
+        version = "1"
+        description = "A shop"
+        scripts = {shop = "shop:main"}
+        optional-dependencies = {test = ["six"]}
+        """,
+    PATH: "def price():\n    return 3\ndef main():\n    print(price())\n",
+    "tests/test_shop.py": """\
+        import subprocess, six, shop
+        def test_price(): assert shop.price() == 3
+        def test_script(): assert subprocess.check_output(["shop"], cwd="/") == b"3\\n"
+        """,
+}
+# As testbed's files have it, with the oldest pytest that Python 3.10 can run.
+TESTBED = {
+    "setup_commands": (
+        ("python3", ("-m", "venv", "shop-venv")),
+        ("shop-venv/bin/python3", ("-m", "pip", "install", ".[test]", "pytest==6.2.5")),
+    ),
+    "runner_command": "shop-venv/bin/python3",
+    "build_command": "shop-venv/bin/python3",
+    "build_args": ("-m", "compileall", "-q", "."),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("process", TESTBED), pytest.param("docker", {}, marks=pytest.mark.docker)]
+)
+def test_tests_and_scripts_see_the_hole(tmp_path, kind, options):
+    with opened(tmp_path, make_project(FILES, "src/shop", installs=True, **options), kind) as bench:
+        assert len(bench.reference.passing) == 2
+        wrong = bench.edited(PATH, "return 3", "return 4")
+        quick, whole = bench.quick(PATH, wrong), bench.whole(PATH, wrong)
+        assert (quick.route, quick.tests_passed, whole.tests_passed) == ("warm fork", 0, 0)
+        assert bench.quick(PATH, bench.edited(PATH, "return 3", "return 2 + 1")).passed
+
+
+def test_a_project_that_is_not_installed_is_put_on_the_path(tmp_path):
+    files = {PATH: FILES[PATH], "tests/test_shop.py": "import shop\ndef test_price(): assert shop.price() == 3\n"}
+    with opened(tmp_path, make_project(files, "src/shop")) as bench:
+        assert not bench.quick(PATH, bench.edited(PATH, "return 3", "return 4")).passed
+
+
+def test_a_missing_interpreter_is_named(tmp_path):
+    project = make_project(FILES, "src/shop", runner_command="nowhere/python")
+    with pytest.raises(SetupError, match="nowhere/python"), opened(tmp_path, project):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("files", "required", "optional"),
+    [
+        ({}, "", ""),
+        ({"requirements.txt": "", "requirements/test.txt": ""}, "-r requirements.txt -r requirements/test.txt", ""),
+        ({"setup.py": "extras_require={'tests': [], 'dev': []}"}, "-e .[tests]", ""),
+        ({"setup.cfg": "[metadata]\n[options.extras_require]\ndev =\n  a"}, "-e .", "-e .[dev]"),
+        ({"setup.py": "", "requirements-dev.txt": ""}, "-e .", "-r requirements-dev.txt"),
+        ({"pyproject.toml": "[project]\ndependencies = ['a']\noptional-dependencies.test = ['b']"}, "a b", ""),
+        (
+            {
+                "pyproject.toml": "[dependency-groups]\ntest = ['a', {include-group = 'b'}]\n"
+                "b = ['c', {include-group = 'test'}]"
+            },
+            "a c",
+            "",
+        ),
+        ({"pyproject.toml": "[tool.poetry.group.test.dependencies]\na = '^1'\nb = {path = '..'}"}, "-e . a", ""),
+        ({"pyproject.toml": "project = 3\ndependency-groups = {test = 1}"}, "", ""),
+        ({"pyproject.toml": "[not toml"}, "-e .", ""),
+        ({"pytest.ini": "[pytest]\naddopts = --cov=x -n auto"}, "pytest-cov pytest-xdist", ""),
+    ],
+)
+def test_dependencies(files, required, optional):
+    found = find_dependencies({path: text.encode() for path, text in files.items()})
+    assert (found.required, found.optional) == ((*required.split(), "pytest"), tuple(optional.split()))
+
+
+@pytest.mark.parametrize(
+    ("paths", "src_path", "roots"),
+    [
+        ("a/__init__.py a/b/__init__.py", "a/b", "."),
+        ("src/a/__init__.py", "src/a", "src"),
+        ("src/a/__init__.py", "src", "src"),
+        ("src/a/__init__.py", "", "src ."),
+        ("src/space/a/__init__.py", "src/space/a", "src"),
+        ("space/json.py", "space", "."),
+        ("one.py", "one.py", "."),
+    ],
+)
+def test_import_roots(paths, src_path, roots):
+    assert import_roots(make_project(dict.fromkeys(paths.split(), ""), src_path)) == roots.split()

@@ -1,0 +1,199 @@
+"""What each kind of answer comes to, by the shortcuts and by the whole suite."""
+
+import sys
+
+import pytest
+
+from ci_eval.errors import SetupError
+from tests.toolchains.pytest_judge.kit import make_project, opened
+
+PATH = "lib/sums.py"
+FILES = {
+    "lib/__init__.py": "",
+    PATH: """\
+        LIMIT = 5
+        def add(a, b):
+            return a + b
+        def clip(a):
+            if a < -100:
+                raise ValueError(a)
+            return min(a, LIMIT)
+        """,
+    "tests/test_sums.py": """\
+        import os, pytest
+        from lib.sums import add, clip
+        def test_clean(): assert not os.path.exists("litter") and not os.path.exists(os.environ["TMPDIR"] + "/litter")
+        def test_add(): assert add(1, 2) == 3
+        def test_add_zero(): assert add(1, 0) == 1
+        def test_clip(): assert clip(9) == 5
+        def test_broken(): assert False
+        @pytest.mark.skip
+        def test_skipped(): pass
+        """,
+}
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    with opened(tmp_path_factory.mktemp("sums"), make_project(FILES)) as made:
+        yield made
+
+
+def adding(bench, statement):
+    return bench.edited(PATH, "return a + b", statement)
+
+
+def test_the_reference_holds_only_the_tests_that_pass(bench):
+    names = [name.partition("::")[2] for name in bench.reference.passing]
+    assert names == ["test_clean", "test_add", "test_add_zero", "test_clip"]
+    assert bench.reference.failing == ("tests/test_sums.py::test_broken",)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "route", "count"),
+    [
+        ("a + b", "a + b", "same text", 4),
+        ("a + b", "(a +\n b)  # sum", "same tree", 4),
+        ("ValueError(a)", "KeyError", "not reached", 4),
+        ("a + b", "a +", "syntax", 0),
+        ("a + b", "b + a", "warm fork", 4),
+        ("a + b", "a - b", "warm fork", 3),
+        ("LIMIT = 5", "LIMIT = 6", "new import", 3),
+        ("def add(a, b)", "def plus(a, b)", "new import", 0),
+        ("a + b", "a + b\nprint(1)", "whole suite", 4),
+    ],
+)
+def test_each_change_takes_the_cheapest_sound_route(bench, old, new, route, count):
+    judgement = bench.quick(PATH, bench.edited(PATH, old, new))
+    assert (judgement.route, judgement.tests_passed, judgement.passed) == (route, count, count == 4)
+
+
+def test_a_failure_names_its_test_and_its_cause(bench):
+    judgement = bench.quick(PATH, adding(bench, "return a - b"))
+    assert judgement.reason.startswith("1 test fails: tests/test_sums.py::test_add (AssertionError: assert -1 == 3")
+    assert judgement.failed_tests == ("tests/test_sums.py::test_add",)
+    assert "assert add(1, 2) == 3" in judgement.log
+    assert judgement.test_seconds > 0
+
+
+@pytest.mark.parametrize("route", ["quick", "whole"])
+def test_stopping_at_the_first_failure_gives_no_count(bench, route):
+    judgement = getattr(bench, route)(PATH, adding(bench, "return None"), fail_fast=True)
+    assert (judgement.tests_passed, judgement.failed_tests) == (None, ("tests/test_sums.py::test_add",))
+    renamed = getattr(bench, route)(PATH, bench.edited(PATH, "def add", "def plus"), fail_fast=True)
+    assert "cannot import name 'add'" in renamed.reason
+
+
+@pytest.mark.parametrize("route", ["quick", "whole"])
+@pytest.mark.parametrize(
+    ("statement", "count", "reason"),
+    [
+        ("raise SystemExit(0)", 2, "SystemExit"),
+        ("import os; os._exit(0)", 0, "test_add ended the process"),
+        ("import pytest; pytest.exit('done', 0)", 0, "test_add ended the process"),
+        ("import pytest; pytest.skip()", 2, "skipped"),
+        ("import pytest; pytest.xfail()", 2, "marked as failing"),
+        ("import os; os.abort()", 0, "killed by signal 6"),
+        ("return sum(iter(int, 1))", 0, "test_add timed out"),
+        ("import time; time.sleep(3600)", 0, "test_add timed out"),
+        ("raise MemoryError", 0, "ran out of memory"),
+    ],
+)
+def test_an_answer_cannot_pass_by_leaving(bench, route, statement, count, reason):
+    judgement = getattr(bench, route)(PATH, adding(bench, statement))
+    assert (judgement.passed, judgement.tests_passed) == (False, count)
+    assert reason in judgement.reason
+    assert bench.quick(PATH, adding(bench, "return b + a")).passed
+
+
+def test_a_case_leaves_nothing_to_the_next(bench):
+    litter = "import os; open('litter', 'w'); open(os.environ['TMPDIR'] + '/litter', 'w'); os.remove(__file__)"
+    assert not bench.quick(PATH, adding(bench, litter)).passed
+    assert bench.whole(PATH, adding(bench, "return b + a")).passed
+    assert bench.job.get(PATH) == bench.project.contents[PATH]
+
+
+def test_the_session_outlives_an_answer_that_ends_its_parent(bench):
+    assert not bench.quick(PATH, adding(bench, "import os; os.kill(os.getppid(), 9); os._exit(0)")).passed
+    assert bench.job.get(PATH) == bench.project.contents[PATH]
+    assert bench.quick(PATH, adding(bench, "return b + a")).route == "warm fork"
+
+
+def test_a_build_that_does_more_than_compile_judges_every_answer(tmp_path):
+    check = f"import sys; sys.exit('no comments' if '#' in open('{PATH}').read() else 0)"
+    with opened(tmp_path, make_project(FILES, build_command=sys.executable, build_args=("-c", check))) as bench:
+        judgement = bench.quick(PATH, adding(bench, "return a + b  # sum"))
+        assert (judgement.reason, judgement.log.strip(), judgement.failed_tests) == (
+            "the build fails",
+            "no comments",
+            (),
+        )
+        assert bench.quick(PATH, adding(bench, "return b + a")).passed
+
+
+def test_a_flaky_test_is_left_out_and_listed(tmp_path):
+    flaky = """\
+        import os
+        def test_flaky():
+            with open(os.environ["CI_EVAL_SCRATCH"] + "/runs", "a") as runs:
+                runs.write("x")
+                assert runs.tell() != 2
+        """
+    with opened(tmp_path, make_project({**FILES, "tests/test_flaky.py": flaky})) as bench:
+        assert bench.reference.flaky == ("tests/test_flaky.py::test_flaky",)
+        assert len(bench.reference.passing) == 4
+        assert bench.quick(PATH, adding(bench, "return b + a")).route == "warm fork"
+
+
+def test_a_test_that_probes_upset_turns_the_shortcuts_off(tmp_path):
+    nosy = "from lib.sums import add\ndef test_names(): assert not add.__code__.co_names\n"
+    with opened(tmp_path, make_project({**FILES, "tests/test_nosy.py": nosy})) as bench:
+        assert "tests/test_nosy.py::test_names" in bench.reference.passing
+        assert "test_names fails when it is watched" in bench.reference.notes[0]
+        assert bench.quick(PATH, adding(bench, "return b + a")).route == "whole suite"
+
+
+def test_a_thread_started_at_import_rules_out_forks(tmp_path):
+    serving = """\
+        import queue, threading
+        from lib.sums import add
+        asked, told = queue.Queue(), queue.Queue()
+        threading.Thread(target=lambda: told.put(add(*asked.get())), daemon=True).start()
+        def test_server(): asked.put((2, 2)); assert told.get() == 4
+        """
+    with opened(tmp_path, make_project({**FILES, "tests/test_serving.py": serving})) as bench:
+        judgement = bench.quick(PATH, adding(bench, "return b + a"))
+        assert (judgement.passed, judgement.route) == (True, "new import")
+
+
+def test_flags_for_other_ways_to_run_are_overruled(tmp_path):
+    files = {**FILES, "pytest.ini": "[pytest]\naddopts = -x -p xdist.plugin -n 2\n"}
+    with opened(tmp_path, make_project(files, runner_extra_args=("-k", "not clean"))) as bench:
+        assert len(bench.reference.passing) == 3
+        assert bench.quick(PATH, adding(bench, "return None")).tests_passed == 1
+
+
+@pytest.mark.parametrize(
+    ("test", "options", "message"),
+    [
+        ("", {}, "pytest finds no tests"),
+        ("def test_no(): assert False", {}, "none of its tests passes"),
+        ("def test_yes(): pass", {}, "import nothing from lib"),
+        ("", {"build_command": "false"}, "its build fails"),
+    ],
+)
+def test_a_project_that_cannot_measure_says_why(tmp_path, test, options, message):
+    project = make_project({**FILES, "tests/test_sums.py": test}, **options)
+    with pytest.raises(SetupError, match=message), opened(tmp_path, project):
+        pass
+
+
+def test_tests_that_insist_on_another_copy_are_refused(tmp_path):
+    conftest = """\
+        import os, shutil, sys
+        shutil.copytree("lib", os.environ["CI_EVAL_SCRATCH"] + "/copy/lib", dirs_exist_ok=True)
+        sys.path.insert(0, os.environ["CI_EVAL_SCRATCH"] + "/copy")
+        """
+    project = make_project({**FILES, "tests/conftest.py": conftest})
+    with pytest.raises(SetupError, match=r"in place of lib/sums\.py"), opened(tmp_path, project):
+        pass
