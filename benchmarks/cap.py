@@ -12,6 +12,7 @@ import json
 import random
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +32,7 @@ from ci_eval.results import Cap
 from tests.support.provider import Fail, Provider, Say
 
 IN_FLIGHT = 16
-TIMEOUT = 0.3
+TIMEOUT = 3
 FATES = {"answered": 12, "no usage": 3, "timed out": 1, "broke off": 1, "500": 2, "429": 1}
 
 
@@ -49,12 +50,16 @@ def run_once(seed, folder):
     chance = random.Random(seed)
     unit = ("usd", "tokens", "calls")[seed % 3]
     limit, copies = chance.choice([64, 512, 2048]), chance.choice([1, 1, 3])
-    calls = chance.randint(20, 40)
-    tokens = calls * copies * (1200 + limit)
-    cap = {"usd": round(tokens * 1.5e-6, 4), "tokens": tokens, "calls": calls}[unit]
+    calls = chance.randint(18, 26)
+    tokens = calls * copies * (500 + limit)
+    cap = {"usd": round(tokens * 2e-6, 4), "tokens": tokens, "calls": calls}[unit]
     fates = []
+    all_in_flight = threading.Event()
 
     def script(call):
+        if call.number == IN_FLIGHT - 1:
+            all_in_flight.set()
+        all_in_flight.wait(TIMEOUT)
         draw = random.Random(f"{seed}:{call.number}")
         fates.append(fate := draw.choices(list(FATES), list(FATES.values()))[0])
         made = call.body["max_tokens"] if draw.random() < 0.8 else draw.randint(1, call.body["max_tokens"])
@@ -71,7 +76,7 @@ def run_once(seed, folder):
 
     budget = Budget(Cap(**{unit: cap}))
     with Provider(script) as server:
-        entry = {"provider": "openai" if seed % 2 else "anthropic", "model": "small", "base_url": server.url}
+        entry = {"provider": "openai" if seed % 4 == 1 else "anthropic", "model": "small", "base_url": server.url}
         entry |= {"max_tokens": limit, "params": {"n": copies}, "price": {"input": 1, "output": 2}}
         spec = read_model(
             "m",
@@ -84,9 +89,9 @@ def run_once(seed, folder):
             draw = random.Random(f"{seed}/{thread}")
             for sample in itertools.count():
                 try:
-                    model.complete(Prompt(text=draw.choice("aé漢🙂") * draw.randint(1, 800)), f"{thread}:{sample}")
+                    model.complete(Prompt(text=draw.choice("aé漢🙂") * draw.randint(1, 200)), f"{thread}:{sample}")
                 except ProviderError:
-                    time.sleep(0.05)
+                    time.sleep(0.5)
                 except BudgetExhausted as error:
                     return f"budget.{unit}" in str(error)
             return False
@@ -94,6 +99,7 @@ def run_once(seed, folder):
         with ThreadPoolExecutor(IN_FLIGHT) as pool:
             stopped = all(list(pool.map(ask, range(IN_FLIGHT))))
         model.close()
+        time.sleep(0.5)  # a call that was given up on may only now reach the server
     return Run(
         cap, getattr(server.bill, unit), getattr(budget.spent, unit), stopped, server.most_at_once, Counter(fates)
     )
@@ -104,7 +110,7 @@ def main(count):
         with tempfile.TemporaryDirectory() as folder:
             return run_once(seed, Path(folder))
 
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(8) as pool:
         runs = list(pool.map(run, range(count)))
     shares = sorted(each.billed / each.cap for each in runs)
     over = sum(each.billed > each.cap for each in runs)

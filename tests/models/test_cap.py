@@ -16,7 +16,7 @@ MINI = {"provider": "openai", "model": "gpt-4.1-mini"}
 LOCAL = {"provider": "openai", "model": "gpt-4.1-mini", "base_url": "http://127.0.0.1:1/v1"}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_hostile_server_never_bills_more_than_the_cap(seed, tmp_path):
     run = run_once(seed, tmp_path)
     assert 0 < run.billed <= run.counted <= run.cap

@@ -89,6 +89,8 @@ def complete(params, documents):
     text, position = documents[params["textDocument"]["uri"]], params["position"]
     breaks = "\n\r\v\f\x85\u2028\u2029" if RELEASE == "0.4.0" else "\n\r"
     starts = [0, *(match.end() for match in re.finditer(f"\r\n|[{breaks}]", text))]
+    if position["line"] >= len(starts):
+        time.sleep(3600)  # the real one panics in one task, and lives on without answering
     cursor = starts[position["line"]] + position["character"]
     misbehave(text[:cursor])
     if text[cursor].strip():
