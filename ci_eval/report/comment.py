@@ -17,6 +17,7 @@ from ci_eval.templating import templates_folder
 
 # GitHub refuses a comment of over 65,536 characters. The rest is room for a waiver and the bot's own lines.
 MAX_BYTES = 56_000
+_SHORT_OUTPUTS = 200
 _WAIVER_LENGTH = 420
 _WAIVED = "☑️"
 
@@ -100,6 +101,14 @@ def _worst_first(case: CaseReport) -> tuple[bool, float]:
     return not case.must_pass, case.pair[1] - case.pair[0] if case.pair else 0
 
 
+def _short_contrast(case: CaseReport) -> str | None:
+    """Two short outputs read best in one block: the base's lines removed, and the change's added."""
+    if not case.base or not case.head or len(case.base.output) + len(case.head.output) > _SHORT_OUTPUTS:
+        return None
+    sides = (("-", case.base.output), ("+", case.head.output))
+    return "\n".join(f"{sign} {line}" for sign, output in sides for line in output.rstrip().split("\n"))
+
+
 @functools.cache
 def _template() -> jinja2.Template:
     def marked(function: Callable[..., str]) -> Callable[..., str]:
@@ -119,7 +128,8 @@ def _template() -> jinja2.Template:
         "block": marked(escape.markdown_block),
         "table": marked(_table),
     }
-    return environment.get_template("comment.md.j2", globals={"summary": summary, "plural": numbers.plural})
+    helpers = {"summary": summary, "plural": numbers.plural, "short_contrast": _short_contrast}
+    return environment.get_template("comment.md.j2", globals=helpers)
 
 
 def _table(table: tables.Table, limit: int) -> str:

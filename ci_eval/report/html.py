@@ -72,8 +72,15 @@ def _case(report: Report, suite: SuiteReport, case: CaseReport, is_proposed: boo
         "rerun": printable(summary.rerun_command(report, suite, case) or ""),
         "base": _side(case.base),
         "head": _side(case.head),
+        "expected": _expected(case),
         "charts": curves.case_charts([case]),
     }
+
+
+def _expected(case: CaseReport) -> str:
+    """Such as the text that was cut from a hole."""
+    expected = case.head.details.get("expected") if case.head else None
+    return printable(expected) if isinstance(expected, str) else ""
 
 
 def _state(case: CaseReport) -> str:

@@ -5,6 +5,7 @@ Nothing here is escaped. Names stand between backticks.
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -37,6 +38,12 @@ def headline(report: Report) -> str:
                 "Passed", f"{_gain(report)}a drop{f' of over {points(margin)}' if margin else ''} is ruled out"
             )
     return _inconclusive(report, deciding)
+
+
+def split_headline(report: Report) -> tuple[str, str]:
+    """For a heading: the first sentence, and whatever advice a long cause goes on to give."""
+    first, *rest = re.split(r"(?<=[a-z`]\.) (?=[A-Z])", headline(report), maxsplit=1)
+    return first, "".join(rest)
 
 
 def _deciding(report: Report) -> list[SuiteReport]:
@@ -91,9 +98,11 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
         found.append(f"Stopped early after {plural(suite.measured, 'case')}, as the verdict was certain.")
     if suite.delta is not None and suite.verdict is not Verdict.UNMEASURED and not report.shard:
         if suite.detectable_drop is not None:
-            found.append(f"The smallest drop that it can detect is {points(suite.detectable_drop)}.")
+            found.append(f"The smallest drop that this suite can detect is {points(suite.detectable_drop)}.")
         elif suite.verdict is not Verdict.REGRESSED:
-            found.append(f"With {plural(suite.measured, 'case')} it is too small ever to block; add cases or seeds.")
+            found.append(
+                f"With {plural(suite.measured, 'case')} this suite is too small ever to block; add cases or seeds."
+            )
     if trend_line := trend(report, suite):
         found.append(trend_line)
     return [*found, *suite.notes]

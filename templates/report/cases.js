@@ -14,6 +14,7 @@ function caseBody(item) {
     element("p", { class: "muted" }, facts.join(" · ")),
     element("div", { class: "tiles" }, item.charts.map(drawChart)),
     outputTable(item.base, item.head),
+    item.expected && [element("p", { class: "muted" }, "Expected"), element("pre", {}, item.expected)],
     log("Log of the base", item.base),
     log(item.base ? "Log of the change" : "Log", item.head),
     item.rerun && element("p", { class: "muted" }, "Rerun it with ", element("code", {}, item.rerun)),

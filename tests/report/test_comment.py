@@ -28,9 +28,9 @@ def test_it_reads_in_order_of_importance():
         "completion regressed 83.3% 66.7% −16.7 (−",
         "↳ toolz",
         "Total regressed 84.2% 76.3% −7.9",
-        "The smallest drop that it can detect is",
+        "The smallest drop that this suite can detect is",
         "15 cases broke",
-        "3 tests fail: tests/test_keys.py::test_hashkey Base return key Change return",
+        "3 tests fail: tests/test_keys.py::test_hashkey - return key + return",
         "ci-eval run --base aaaaaaa --suite completion --case toolz:src/keys.py:75:8",
         "kind: block",
         "Spent $0.12 of $2.00",
@@ -65,6 +65,16 @@ def test_it_reads_in_order_of_importance():
 def test_the_verdict_is_one_sentence_under_an_icon_that_agrees_with_the_exit_code(given_report, sentence):
     assert re.fullmatch(sentence, summary.headline(given_report))
     assert (render_comment(given_report).split()[1] in ("❌", "⚠️")) == bool(given_report.exit_code)
+
+
+def test_advice_stands_below_the_heading():
+    comment = render_comment(Report(verdict="unmeasured", cause="There is no key. Comment `/ci-eval run`."))
+    assert comment == "### ⚠️ This change is unmeasured: there is no key.\n\nComment `/ci-eval run`.\n"
+
+
+def test_long_outputs_get_a_block_each():
+    case = CaseReport(id="long", base=result(1, "old " * 99), head=result(0, ""))
+    assert re.search("Base (old ){99}Change: empty", text_of(report(suite(cases=[case]))))
 
 
 def test_a_run_with_no_base_shows_scores_and_failures_only():

@@ -58,7 +58,11 @@ def test_it_opens_on_the_verdict_and_the_broken_cases(show):
 
 def test_outputs_stand_side_by_side_with_their_differences_marked(show):
     base, head = "gone\na = 1\nreturn a + b\nend", "a = 1\nreturn a - b\nend\nnew"
-    case = CaseReport(id="one", base=reports.result(1, base), head=reports.result(0, head, log="assert 3 == -1"))
+    case = CaseReport(
+        id="one",
+        base=reports.result(1, base),
+        head=reports.result(0, head, log="assert 3 == -1", details={"expected": "b + a"}),
+    )
     page = show(reports.report(reports.suite(cases=[case])))
     page.click(".case summary")
     page.wait_for_selector(".diff")
@@ -71,7 +75,7 @@ def test_outputs_stand_side_by_side_with_their_differences_marked(show):
         ("", "new"),
     ]
     assert page.locator(".diff mark").all_text_contents() == ["+", "-"]
-    assert page.text_content(".case pre") == "assert 3 == -1"
+    assert page.locator(".case pre").all_text_contents() == ["b + a", "assert 3 == -1"]
 
 
 def test_the_keyboard_reaches_everything(show):
