@@ -54,7 +54,7 @@ def hand_back(workspace: Path, folders: Iterable[Path]) -> None:
         owner = workspace.stat()
         if os.geteuid() != 0 or owner.st_uid == 0:
             return
-        for folder in folders:
+        for folder in (each for each in folders if not each.is_symlink()):
             inside = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in (*folders, *files))
             for path in (folder, *(each for each in folder.parents if workspace in each.parents), *inside):
                 with suppress(OSError):

@@ -65,7 +65,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         raise ConfigError("the inputs `shard` and `reports` are both set; give `reports` only to the job that merges")
     return Settings(
         config=config.relative_to(workspace).as_posix(),
-        token=inputs["github-token"],
+        token=inputs["github-token"] or environ.get("GITHUB_TOKEN", ""),
         sandbox=inputs["sandbox"] or None,
         max_usd=float(inputs["max-usd"]) if inputs["max-usd"] else None,
         comment=_BOOLEANS[inputs["comment"].lower()],

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -74,7 +75,12 @@ def test_an_upload_that_cannot_be_read_is_unmeasured(hub, github, tmp_path):
         with path.open("wb") as file:
             file.truncate(2**30)
 
-    for spoil in (lambda: None, lambda: path.write_text("[" * 10**5), lambda: path.symlink_to(valid), grow):
+    suite = {"name": "a", "kind": "holes", "verdict": "passed"}
+    texts = ["[" * 10**5] + [
+        json.dumps({"schema": 1, "verdict": "passed", **fields})
+        for fields in ({"suites": [suite] * 501}, {"spend": {"calls": 10**400}})
+    ]
+    for spoil in (lambda: None, lambda: path.symlink_to(valid), grow, *(partial(path.write_text, t) for t in texts)):
         spoil()
         assert hub.start(step).result == (0, "unmeasured")
         assert "no report that can be read" in github.bodies()[0]

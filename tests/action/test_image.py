@@ -89,6 +89,32 @@ def comments(hub, change):
     return [each["body"] for each in hub.github.comments if each["issue_url"].endswith(f"/{change.number}")]
 
 
+def test_the_image_lacks_no_library_that_a_run_can_need(image):
+    script = """if True:
+        import importlib, pkgutil, ci_eval
+        for module in pkgutil.walk_packages(ci_eval.__path__, "ci_eval.", onerror=lambda _: None):
+            if module.name.split(".")[1] not in ("cli", "study", "worker", "__main__"):
+                importlib.import_module(module.name)
+        import jsonschema, onnxruntime, optuna, tokenizers, tree_sitter_typescript
+        from huggingface_hub import hf_hub_download
+        optuna.create_study().optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=12)
+    """
+    command = [
+        "docker",
+        "run",
+        "--rm",
+        "--network",
+        "none",
+        "--entrypoint",
+        "/opt/venv/bin/python",
+        image,
+        "-c",
+        script,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_harmful_change_is_blocked_and_its_repair_passes(image, hub):
     change = hub.propose({"prompt.j2": "# hasty\n{{ prefix }}"})
     step = start(image, hub, change)

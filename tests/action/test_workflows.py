@@ -7,6 +7,7 @@ import yaml
 
 from ci_eval.action.events import HANDLERS
 from ci_eval.action.settings import INPUTS
+from ci_eval.cache import DEFAULT_FOLDER
 from tests.support.needs import PROJECT, need_program
 from tests.support.repos import Repo
 
@@ -51,7 +52,17 @@ def test_a_workflow_always_reports_and_keeps_what_was_paid_for(path):
         assert all("ref" not in step["with"] for step in using(job, "actions/checkout"))
         if "pull_request" in workflow["on"]:
             assert job.get("if", "always()") == "always()"
-            assert len(using(job, "actions/cache/restore")) == len(using(job, "actions/cache/save"))
+            assert bool(using(job, "actions/cache/restore")) == bool(using(job, "actions/cache/save"))
+
+
+def test_pull_requests_and_commands_restore_what_the_baseline_saves():
+    jobs = {name: job for path in FOR_USERS if "sharded" not in path.name for name, job in load(path)["jobs"].items()}
+    [saved] = (step["with"] for step in using(jobs["baseline"], "actions/cache/save"))
+    for name in ("ci-eval", "command", "baseline"):
+        restored = using(jobs[name], "actions/cache/restore")[0]["with"]
+        assert saved["key"].startswith(restored["restore-keys"])
+        assert saved["path"] == restored["path"] == DEFAULT_FOLDER
+    assert not using(jobs["command"], "actions/cache/save")
 
 
 def test_the_relay_finds_the_gates_report_and_has_no_key():

@@ -33,6 +33,7 @@ def handle(job: Job) -> int:
     code = job.conclude(result)
     text = render_comment(result.report)
     if pull.is_fork or (is_keyless and result.report.verdict is Verdict.UNMEASURED):
+        job.runner.announce("If this run may not post, the workflow `ci-eval bot` does so from the uploaded report.")
         publish_unverified(job, pull, result, text, with_status=not pull.is_fork)
     else:
         publish(job, pull, result, text)

@@ -20,6 +20,7 @@ from ci_eval.report.outputs import REPORT_FILE
 from ci_eval.results import Report, Verdict, read_report
 
 MAX_UPLOAD_BYTES = 64 * 2**20
+MAX_UPLOAD_SUITES = 500
 
 
 class _Run(BaseModel):
@@ -90,7 +91,10 @@ def _uploaded(job: Job, path: Path, head: str) -> Report:
         if path.stat().st_size > MAX_UPLOAD_BYTES:
             raise CiEvalError(f"it is over {MAX_UPLOAD_BYTES // 2**20} MiB")
         report = read_report(path)
-    except CiEvalError as error:
+        if len(report.suites) > MAX_UPLOAD_SUITES:
+            raise CiEvalError(f"it has over {MAX_UPLOAD_SUITES} suites")
+        render_comment(report)  # a number may be valid and still too large to divide or print
+    except (CiEvalError, ArithmeticError) as error:
         job.runner.announce(f"The uploaded report cannot be used: {error}")
         report = Report(verdict=Verdict.UNMEASURED, cause="Its run left no report that can be read.")
     config = job.settings.config

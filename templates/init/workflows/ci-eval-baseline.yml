@@ -27,8 +27,8 @@ jobs:
       - uses: actions/cache/restore@v5
         with:
           path: .ci-eval-cache
-          key: ci-eval-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: ci-eval-
+          key: ci-eval-baseline-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ci-eval-baseline-
       - uses: org/ci-eval@v1
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
@@ -36,7 +36,7 @@ jobs:
         uses: actions/cache/save@v5
         with:
           path: .ci-eval-cache
-          key: ci-eval-${{ github.run_id }}-${{ github.run_attempt }}
+          key: ci-eval-baseline-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
         uses: actions/upload-artifact@v6
         with:

@@ -28,8 +28,8 @@ jobs:
       - uses: actions/cache/restore@v5
         with:
           path: .ci-eval-cache
-          key: ci-eval-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: ci-eval-
+          key: ci-eval-baseline-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ci-eval-baseline-
       - uses: org/ci-eval@v1
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

@@ -26,16 +26,24 @@ jobs:
       fail-fast: false
       matrix:
         shard: [1, 2, 3, 4]
+    env:
+      CACHE: ci-eval-${{ matrix.shard }}of${{ strategy.job-total }}
     steps:
       - uses: actions/checkout@v7
         with:
           fetch-depth: 2
           persist-credentials: false
+      # Two caches share the folder: what the default branch has paid for, and what earlier pushes here have.
       - uses: actions/cache/restore@v5
         with:
           path: .ci-eval-cache
-          key: ci-eval-${{ matrix.shard }}of${{ strategy.job-total }}-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: ci-eval-${{ matrix.shard }}of${{ strategy.job-total }}-
+          key: ${{ env.CACHE }}-baseline-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ${{ env.CACHE }}-baseline-
+      - uses: actions/cache/restore@v5
+        with:
+          path: .ci-eval-cache
+          key: ${{ env.CACHE }}-change-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ${{ env.CACHE }}-change-
       - id: eval
         uses: org/ci-eval@v1
         with:
@@ -46,7 +54,7 @@ jobs:
         uses: actions/cache/save@v5
         with:
           path: .ci-eval-cache
-          key: ci-eval-${{ matrix.shard }}of${{ strategy.job-total }}-${{ github.run_id }}-${{ github.run_attempt }}
+          key: ${{ env.CACHE }}-${{ github.event_name == 'pull_request' && 'change' || 'baseline' }}-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
         uses: actions/upload-artifact@v6
         with:

@@ -25,11 +25,17 @@ jobs:
         with:
           fetch-depth: 2
           persist-credentials: false
+      # Two caches share the folder: what the default branch has paid for, and what earlier pushes here have.
       - uses: actions/cache/restore@v5
         with:
           path: .ci-eval-cache
-          key: ci-eval-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: ci-eval-
+          key: ci-eval-baseline-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ci-eval-baseline-
+      - uses: actions/cache/restore@v5
+        with:
+          path: .ci-eval-cache
+          key: ci-eval-change-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ci-eval-change-
       - id: eval
         uses: org/ci-eval@v1
         env:
@@ -39,7 +45,7 @@ jobs:
         uses: actions/cache/save@v5
         with:
           path: .ci-eval-cache
-          key: ci-eval-${{ github.run_id }}-${{ github.run_attempt }}
+          key: ci-eval-change-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
         uses: actions/upload-artifact@v6
         with:
