@@ -6,19 +6,23 @@ FROM ${BASE_IMAGE} AS packages
 ARG PIP_INDEX_URL
 ARG EXTRA_CA_CERTIFICATES
 COPY requirements.lock /tmp/
-# uv installs several times as fast as pip. What is removed afterwards serves only to build on or test a library.
+# uv installs several times as fast as pip. Debian's Python has pip only as a wheel.
+# Left out: the command line's libraries, optuna's database, PyGithub's app keys and the model hub's optional
+# downloader, and then what serves only to build on or test a library.
 RUN set -eu; \
     { cat /etc/ssl/certs/ca-certificates.crt; echo "${EXTRA_CA_CERTIFICATES:-}"; } >/tmp/ca.pem; \
     export PIP_CERT=/tmp/ca.pem SSL_CERT_FILE=/tmp/ca.pem; \
     if [ -n "${PIP_INDEX_URL:-}" ]; then export UV_DEFAULT_INDEX="$PIP_INDEX_URL"; else unset PIP_INDEX_URL; fi; \
-    pip=$(python3 -c 'import glob, importlib.util; print(*[] if importlib.util.find_spec("pip") else glob.glob("/usr/share/python-wheels/pip-*.whl"))'); \
-    PYTHONPATH="$pip" python3 -m pip install --quiet --no-cache-dir --disable-pip-version-check --target /tmp/uv uv==0.13.15; \
+    PYTHONPATH=$(echo /usr/share/python-wheels/pip-*.whl) \
+        python3 -m pip install --quiet --no-cache-dir --disable-pip-version-check --target /tmp/uv uv==0.13.15; \
+    grep -vE '^(rich|typer|pygments|markdown-it-py|sqlalchemy|alembic|mako|cryptography|hf-xet)==' \
+        /tmp/requirements.lock >/tmp/needed.txt; \
     python3 -m venv --without-pip /opt/venv; \
-    /tmp/uv/bin/uv pip install --quiet --no-cache --no-deps --python /opt/venv/bin/python -r /tmp/requirements.lock; \
+    /tmp/uv/bin/uv pip install --quiet --no-cache --no-deps --python /opt/venv/bin/python -r /tmp/needed.txt; \
     cd /opt/venv/lib/python3*/site-packages; \
     echo /opt/ci-eval >ci-eval.pth; \
-    rm -rf onnxruntime/transformers onnxruntime/quantization onnxruntime/tools onnxruntime/capi/libonnxruntime.so.* \
-        numpy/_core/include numpy/f2py sqlalchemy/testing /tmp/uv; \
+    rm -rf /tmp/uv onnxruntime/transformers onnxruntime/quantization onnxruntime/tools \
+        onnxruntime/capi/libonnxruntime.so.* numpy/_core/include numpy/f2py; \
     find numpy -name tests -type d -prune -exec rm -rf {} +; \
     find . -name '*.pyi' -delete
 # Bytecode for what runs import, and no more: compiling everything would take longer than the rest of the build.
