@@ -1,11 +1,14 @@
 import ast
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
+from ci_eval.suites.holes.generate import _validated
 from ci_eval.suites.holes.languages import is_test_file, language_of
 from ci_eval.suites.holes.placing import Placer
 from ci_eval.suites.holes.text import Cut, Text
+from ci_eval.toolchains.base import Judgement
 
 # A line that may get a hole ends in `ok`.
 SOURCES = {
@@ -147,3 +150,17 @@ def test_files_of_tests_are_known_by_name():
     code = "p/contest.py p/latest.py p/testing/a.py src/a.ts Latest.java"
 
     assert [path for path in f"{tests} {code}".split() if is_test_file(path)] == tests.split()
+
+
+@pytest.mark.parametrize("is_reached", [True, False])
+def test_tests_that_fail_to_load_a_broken_file_do_not_make_a_hole_decided(is_reached):
+    text = Text("a.ts", b"function f(a: number) {\n  return g(a);\n}\n")
+    [site] = [each for each in Placer(text, language_of("a.ts")).sites() if each.kind == "line"]
+
+    def as_jest_does(path, contents):
+        fails = is_reached or b"g(\n" in contents
+        return Judgement(passed=not fails, failed_tests=("t",) * fails)
+
+    hole = _validated(Cut(text, site.cursors[-1], site.end), site, SimpleNamespace(probe=as_jest_does))
+
+    assert bool(hole) is is_reached

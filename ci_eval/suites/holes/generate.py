@@ -18,7 +18,7 @@ from ci_eval.suites.holes.languages import language_of
 from ci_eval.suites.holes.parallel import in_order
 from ci_eval.suites.holes.placing import Placer, Site
 from ci_eval.suites.holes.repository import Repository
-from ci_eval.suites.holes.text import Cut
+from ci_eval.suites.holes.text import Cut, Text
 
 # Raise it when the same seed would now give other holes.
 GENERATOR_VERSION = 1
@@ -79,9 +79,16 @@ def _validated(cut: Cut, site: Site, judge: Judge) -> Hole | None:
     An empty answer often fails only because it does not parse, which it would also do where no test ever looks.
     """
     for edit in ((cut.start, cut.end, ""), *site.probes):
-        judgement = judge.probe(cut.text.path, cut.text.replaced(*edit))
+        wrong = cut.text.replaced(*edit)
+        judgement = judge.probe(cut.text.path, wrong)
         if judgement.passed:
             return None
-        if judgement.failed_tests:
+        if judgement.failed_tests and not _breaks_syntax(cut.text, wrong):
             return anchor(cut, site.kind)
     return None
+
+
+def _breaks_syntax(text: Text, wrong: bytes) -> bool:
+    """A runner with no build step, such as jest, fails every test that imports such a file."""
+    language = language_of(text.path)
+    return language is not None and language.parse(wrong).has_error and not language.parse(text.data).has_error

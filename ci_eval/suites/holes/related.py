@@ -33,6 +33,7 @@ class SnippetIndex:
     def __init__(self, texts: Iterable[Text]) -> None:
         self._windows: list[tuple[Text, int, int]] = []  # file, first line, number of names
         self._holding: dict[str, list[int]] = defaultdict(list)
+        self._found: dict[tuple[Cut, int], list[tuple[Text, int]]] = {}
         for text in texts:
             for first in range(0, len(text), WINDOW_LINES // 2):
                 snippet = _window(text, first)
@@ -44,6 +45,12 @@ class SnippetIndex:
 
     def search(self, cut: Cut, count: int) -> tuple[tuple[str, str], ...]:
         """(path, snippet), the most alike first. None holds the answer, however it is spaced."""
+        # Each side asks twice for each hole: once to try its template, and once to run.
+        if (cut, count) not in self._found:
+            self._found[cut, count] = self._best_windows(cut, count)
+        return tuple((text.path, with_lf(_window(text, first)).strip("\n")) for text, first in self._found[cut, count])
+
+    def _best_windows(self, cut: Cut, count: int) -> list[tuple[Text, int]]:
         query = set(_NAME.findall(cut.text.string[cut.text.start(max(0, cut.line - WINDOW_LINES)) : cut.start]))
         shared: Counter[int] = Counter()
         for name in query:
@@ -56,14 +63,13 @@ class SnippetIndex:
         lines = map(_squeezed, cut.original.split("\n"))
         secrets = {_squeezed(cut.original), *(line for line in lines if len(line) >= _TELLING_CHARACTERS)} - {""}
         elsewhere = (index for index in shared if self._windows[index][0].path != cut.text.path)
-        found: dict[tuple[str, int], str] = {}
+        found: list[tuple[Text, int]] = []
         for index in heapq.nsmallest(_MAX_CONSIDERED, elsewhere, key=rank):
             text, first, _ = self._windows[index]
-            snippet = _window(text, first)
-            overlaps = any(path == text.path and abs(line - first) < WINDOW_LINES for path, line in found)
-            squeezed = _squeezed(snippet)
+            overlaps = any(other is text and abs(line - first) < WINDOW_LINES for other, line in found)
+            squeezed = _squeezed(_window(text, first))
             if not overlaps and not any(secret in squeezed for secret in secrets):
-                found[text.path, first] = with_lf(snippet).strip("\n")
+                found.append((text, first))
                 if len(found) == count:
                     break
-        return tuple((path, snippet) for (path, _), snippet in found.items())
+        return found
