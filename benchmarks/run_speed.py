@@ -91,7 +91,8 @@ def overlap(scenario, count=320, in_flight=16):
     judging = uncached(scenario).seconds
     scenario.server.script = lambda call: Say(distinct_answer(call, work), delay=1)
     both, calling = uncached(scenario).seconds, count / in_flight
-    figure = f"{both / max(calling, judging):.2f} times the slower ({both:.1f} s; calling {calling:.0f} s, judging {judging:.1f} s)"
+    parts = f"{both:.1f} s; calling {calling:.0f} s, judging {judging:.1f} s"
+    figure = f"{both / max(calling, judging):.2f} times the slower ({parts})"
     yield f"{count} cases, a model that takes 1 s, {in_flight} in flight", figure
 
 

@@ -54,13 +54,21 @@ def _make_pull_request(folder: Path) -> str:
     # The user's own settings, such as signing and hooks, have no place in a scratch repository.
     alone = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     author = ("-c", "user.name=ci-eval demo", "-c", "user.email=demo@example.invalid")
-    folder.mkdir()
-    git(folder, "init", "--quiet", env=alone)
-    for side in ("base", "change"):
-        shutil.copytree(templates_folder() / "demo" / side, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+    def commit(message: str) -> str:
         git(folder, "add", "--all", env=alone)
-        git(folder, *author, "commit", "--quiet", "--message", f"The {side}", env=alone)
-    return resolve_commit(folder, "HEAD~")
+        git(folder, *author, "commit", "--quiet", "--message", message, env=alone)
+        return resolve_commit(folder, "HEAD")
+
+    shutil.copytree(templates_folder() / "demo", folder, copy_function=shutil.copyfile)
+    folder.chmod(0o700)  # an installed package can be read-only
+    git(folder, "init", "--quiet", env=alone)
+    base = commit("Measure completion and test writing")
+    config = folder / flags.DEFAULT_CONFIG
+    config.write_text(config.read_text().replace("strategy: bandit", "strategy: ucb"))
+    (folder / "complete.j2").write_text("{{ prefix[-60:] }}\n")
+    commit("Shorten the prompt, and try another strategy")
+    return base
 
 
 def _best_sandbox(cache: Path) -> str:

@@ -1,0 +1,27 @@
+version: 1
+budget: {minutes: 10}
+
+models:
+  embedded:
+    provider: ngram
+
+suites:
+  completion:
+    kind: holes
+    model: embedded
+    prompt: complete.j2
+    repositories:
+      - source: {type: pypi, name: cachetools, version: 8.0.5, src_path: src/cachetools}
+        holes: 100
+
+  test-writer:
+    kind: optimizer
+    model: embedded
+    strategy: bandit
+    repository:
+      source: {type: pypi, name: cachetools, version: 8.0.5, src_path: src/cachetools}
+      modules: [cachetools.keys]
+    seeds: 2
+    iterations: 6
+    reruns: 1
+    embedding: {model: lexical}
