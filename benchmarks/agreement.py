@@ -24,12 +24,12 @@ BATCHES = (
     Batch("toolz", 200),
     Batch("cachetools", 200),
     Batch("boltons", 200),
-    Batch("toolz", 300, LARGER, exact=0, slips=0.4),
-    Batch("cachetools", 300, LARGER, exact=0, slips=0.4),
-    Batch("boltons", 150, LARGER, exact=0, slips=0.4),
-    Batch("toolz", 300, seed=1, exact=0, slips=0.4),
-    Batch("cachetools", 150, seed=1, exact=0, slips=0.4),
-    Batch("more-itertools", 20, LARGER, exact=0, slips=0.4),
+    Batch("toolz", 300, LARGER, exact=0, slips=0.3),
+    Batch("cachetools", 250, LARGER, exact=0, slips=0.3),
+    Batch("boltons", 150, LARGER, exact=0, slips=0.3),
+    Batch("toolz", 350, seed=1, exact=0, slips=0.2),
+    Batch("toolz", 350, seed=2, exact=0, slips=0.2),
+    Batch("more-itertools", 10, LARGER, exact=0, slips=0.3),
     Batch("more-itertools", 200),
 )
 

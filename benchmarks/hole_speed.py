@@ -33,7 +33,7 @@ from ci_eval.suites.holes.judge import Judge
 from ci_eval.suites.holes.options import HolesOptions
 from ci_eval.suites.holes.workshop import Workshop
 
-# testbed would wait for ever. The loop is stopped after so many times the intact run's CPU time.
+# testbed would wait for ever. The loop is stopped after so many times the intact run's time.
 PATIENCE = 3
 
 
@@ -96,9 +96,9 @@ class Trial:
         script = Path(__file__).with_name("plain_loop.py").read_text()
         jobs, workers = queue.SimpleQueue(), self.services.jobs
 
-        def judge(path, contents, seconds):
+        def judge(path, contents, limits):
             job = jobs.get()
-            command = ["python3", "-c", script, path, LIBRARIES[self.batch.library][2], str(seconds)]
+            command = ["python3", "-c", script, path, LIBRARIES[self.batch.library][2], *map(str, limits)]
             try:
                 return json.loads(job.run(command, stdin=contents, timeout=3600).stdout)
             finally:
@@ -106,13 +106,13 @@ class Trial:
 
         with self.timed() as once, closing(self.services.sandbox.start(self.environment)) as job:
             jobs.put(job)
-            intact = judge(tasks[0].path, self.repository.text(tasks[0].path).data, 3600)
+            intact = judge(tasks[0].path, self.repository.text(tasks[0].path).data, (3600, 3600))
             jobs.get()
-        limit = math.ceil(PATIENCE * once.cpu)
+        limits = math.ceil(PATIENCE * once.cpu), math.ceil(PATIENCE * workers * once.wall)
         with self.timed() as cost, ThreadPoolExecutor(workers) as pool:
             for job in pool.map(self.services.sandbox.start, [self.environment] * workers):
                 jobs.put(job)
-            counts = list(pool.map(lambda task: judge(task.path, task.contents(self.repository), limit), tasks))
+            counts = list(pool.map(lambda task: judge(task.path, task.contents(self.repository), limits), tasks))
             list(pool.map(lambda _: jobs.get().close(), range(workers)))
         return cost, {task: each == intact for task, each in zip(tasks, counts, strict=True)}
 

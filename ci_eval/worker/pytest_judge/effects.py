@@ -137,7 +137,7 @@ def _list_files(root: str) -> object:
     for top in (root, os.environ.get("HOME", root), os.environ.get("TMPDIR", root)):
         for folder, folders, names in os.walk(top):
             is_environment = "pyvenv.cfg" in names
-            skipped = ("__pycache__", "node_modules", "pytest-of-", ".cache")
+            skipped = ("__pycache__", "node_modules", "pytest-of-", ".")
             folders[:] = [] if is_environment else [name for name in folders if not name.startswith(skipped)]
             found.update({f"{folder}/{name}": _status(f"{folder}/{name}") for name in names + folders})
     return found

@@ -119,7 +119,8 @@ class Heap:
         kind = type(thing)
         if kind is FunctionType:
             self.functions.append(thing)
-            self.mutable.append(thing)
+            if thing.__defaults__ or thing.__kwdefaults__:
+                self.mutable.append(thing)
             return [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__, vars(thing), *_hints(thing)]
         if issubclass(kind, type):
             return self._open_class(thing, key)
@@ -176,4 +177,6 @@ def as_read(name: str) -> str:
 
 def _hints(function: FunctionType) -> list[Any]:
     # From Python 3.14, asking for annotations runs code.
-    return [function.__annotations__] if sys.version_info < (3, 14) else [getattr(function, "__annotate__", None)]
+    return (
+        [function.__annotations__ or None] if sys.version_info < (3, 14) else [getattr(function, "__annotate__", None)]
+    )

@@ -18,7 +18,7 @@ import pytest
 from . import probes
 from .effects import EffectWatcher
 from .forks import ForkLog
-from .heap import Heap, Sources, TooLarge
+from .heap import Heap, Sources, TooLarge, entries
 from .mentions import Mentions, roots_of
 from .runner import Runner
 from .selection import EVERYTHING
@@ -72,6 +72,7 @@ class Recorder:
                 **tables,
                 "tests": [runner.name(item) for item in items],
                 "forkable": forkable,
+                "test_names": sorted(self._test_names(heap)),
                 "at_import": sorted(at_import),  # the probes that fired before any test
                 "read_at_import": sorted(effects.read),
             },
@@ -103,6 +104,8 @@ class Recorder:
             while self._codes:
                 mentions.add_probed(self._codes.pop())
             names = mentions.of_test(index, fired) | self._used
+            if EVERYTHING in names:
+                names.update(getattr(getattr(item, "module", None), "__dict__", ()))
             written = state.changed() | ({EVERYTHING} if effects.left_files or self._imported else set())
             if len(heap.opaque) > opaque:
                 unseen = heap.holders(map(id, heap.opaque))
@@ -123,6 +126,14 @@ class Recorder:
             "leads": {index: leads[names] for index, names in changes.items()},
             "anywhere": f"{anywhere:x}",  # the tests that start processes, which may run any code
         }
+
+    def _test_names(self, heap: Heap) -> set[str]:
+        """The names that only test modules have. A test that looks through modules finds only those of its own."""
+        names: dict[bool, set[str]] = {True: set(), False: set()}
+        for space in heap.modules.values():
+            path = self._sources.find(space["__file__"]) or ""
+            names[path in self._probed or path.endswith("conftest.py")].update(name for name, _ in entries(space))
+        return names[False] - names[True]
 
     def _probe_imports(self) -> None:
         get_code = SourceFileLoader.get_code

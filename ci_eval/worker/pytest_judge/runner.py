@@ -19,6 +19,9 @@ import pytest
 from .limits import Limits
 
 _LOGGED_FAILURES = 3
+# Collecting tests makes many objects and next to no garbage.
+_COLLECTING_THRESHOLD = 200_000
+_USUAL_THRESHOLD = gc.get_threshold()[0]
 _ARGUMENTS = ("-q", "--tb=native", "--continue-on-collection-errors", "-p", "no:randomly", "-p", "no:sugar")
 
 
@@ -39,6 +42,7 @@ class Runner:
     def main(self, arguments: Sequence[str], *plugins: object) -> NoReturn:
         self._limit(self._limits.cpu(None))
         random.seed(0)
+        gc.set_threshold(_COLLECTING_THRESHOLD)
         sys.argv[1:] = arguments
         cache = f"cache_dir={os.environ['TMPDIR']}/pytest-of-cache"
         try:
@@ -116,6 +120,8 @@ class Runner:
         self._limit(0)
         # Forks then share these objects' pages, and a collection of garbage during a test is quick.
         gc.freeze()
+        if gc.get_threshold()[0] == _COLLECTING_THRESHOLD:
+            gc.set_threshold(_USUAL_THRESHOLD)
         self.emit(collected=time.process_time())
         self._drive(self, session.items)
         self.emit(end=True)

@@ -35,6 +35,7 @@ class TestMap:
         self._data = data
         self._at_import = frozenset(data["at_import"])
         self._writes = {int(index): frozenset(names) for index, names in data["writes"].items()}
+        self._test_names = frozenset(data["test_names"])
         self._anywhere = int(data["anywhere"], 16)
         self._leads = {int(index): frozenset(names) for index, names in data["leads"].items()}
         self._readers: dict[frozenset[str], int] = {}
@@ -63,7 +64,8 @@ class TestMap:
     def reading(self, names: Iterable[str]) -> int:
         names = frozenset(names)
         if names not in self._readers:
-            reflective = self._lookup("readers", [EVERYTHING]) if any(name[0] not in "#&" for name in names) else 0
+            is_in_source = any(name[0] not in "#&" for name in names - self._test_names)
+            reflective = self._lookup("readers", [EVERYTHING]) if is_in_source else 0
             self._readers[names] = self.every if EVERYTHING in names else self._lookup("readers", names) | reflective
         return self._readers[names]
 

@@ -63,8 +63,9 @@ class StateWatcher:
 
     def accept(self, functions: list[FunctionType]) -> None:
         """Take these functions' new code as how things were."""
-        self._held.update({id(each): _held_by(each) for each in functions if id(each) in self._held})
-        self._all = self._list_all()
+        if held := {id(each): _held_by(each) for each in functions if id(each) in self._held}:
+            self._held.update(held)
+            self._all = self._list_all()
 
     def _compare_space(self, key: int, now: dict[str, Any], before: dict[str, Any], keys: list[int]) -> set[str]:
         every = {name for name, _ in entries(now) + entries(before)}
@@ -91,7 +92,7 @@ class StateWatcher:
         spaces = {id(space): space for space in heap.modules.values()} | heap.namespaces | foreign_spaces(heap)
         self._spaces.update({key: (space, dict(space)) for key, space in spaces.items() if key not in self._spaces})
         watched = [*heap.mutable, *spaces.values()]
-        self._dictionaries = [dict.keys(each) for each in watched if issubclass(type(each), dict)]
+        self._dictionaries = [dict.keys(each) for each in heap.mutable if _is_filled_dictionary(each)]
         self._fenced = list(chain.from_iterable((each, _FENCE) for each in watched))
         self._all = self._list_all()
 
@@ -132,10 +133,15 @@ def process_state() -> object:
     )
 
 
+def _is_filled_dictionary(thing: Any) -> bool:
+    return issubclass(type(thing), dict) and dict.__len__(thing) > 0
+
+
 def _held_by(thing: Any) -> list[Any]:
     found = gc.get_referents(thing)
     return [*found, *dict.keys(thing)] if issubclass(type(thing), dict) else found
 
 
 def _identical(first: list[Any], second: list[Any]) -> bool:
+    # Not `==`, which would run the project's code and miss a new object that equals the old.
     return len(first) == len(second) and all(map(is_, first, second))
