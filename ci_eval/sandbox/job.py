@@ -43,6 +43,8 @@ class AgentJob:
         """Wait for the agent, which tells the variables that its image sets."""
         header, _ = self._link.expect(self._link.greeting, GRACE_SECONDS)
         self._env = header["env"] | self.layout.variables()
+        # Maven's images leave this for their entry point to unset, and Maven's wrapper would take it for arguments.
+        self._env.pop("MAVEN_CONFIG", None)
         self._env = self._with(env)
 
     def put(self, files: Mapping[str, bytes], *, executable: bool = False) -> None:

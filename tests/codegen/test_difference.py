@@ -16,6 +16,8 @@ from ci_eval.suites.codegen.difference import Comparison
         ({}, [1, "1"], [True, 1], '$[0]: expected 1, got true; $[1]: expected "1", got 1', 0),
         ({}, {"a": 1, "b c": 2}, {"a": 1, "d": 3}, '$["b c"]: missing, expected 2; $.d: unexpected 3', 1 / 3),
         ({}, [{"a": 1, "b": 2}], [{"a": 1, "b": 3}, 4], "$[0].b: expected 2, got 3; $[1]: unexpected 4", 1 / 3),
+        ({}, "\u00e9", "e\u0301", r'$: expected "\u00e9", got "e\u0301"', 0),
+        ({}, "a" * 99 + "b", "a" * 99, f'$: expected "…{"a" * 30}b", got "…{"a" * 30}"', 0),
         ({}, [], {}, "$: expected [], got {}", 0),
         ({}, 9007199254740993, 9007199254740992.0, "$: expected 9007199254740993, got 9007199254740992.0", 0),
         ({"tolerance": 0.1}, [1.0, 1.0], [1.1, 1.11], "$[1]: expected 1.0, got 1.11", 1 / 2),

@@ -43,7 +43,7 @@ def _read_yaml(data: bytes, file: str) -> Iterator[Section]:
 def _read_json(data: bytes, file: str) -> Iterator[Section]:
     text = decode(data, file)
     if text.strip():
-        _parse(text, file, 1, "check the commas and quotes; for one case on each line, name the file .jsonl")
+        _parse(text, file, 1, "check the commas and quotes")
         yield from _entries_of(_Locator(text).node(depth=2), file)
 
 
@@ -57,18 +57,41 @@ def _parse(text: str, file: str, line: int, fix: str) -> object:
     try:
         return strict_json.parse(text)
     except json.JSONDecodeError as error:
-        raise ConfigError(f"{file}:{line + error.lineno - 1}: not valid JSON ({error.msg}); {fix}") from error
+        advice = _advice(text[: error.pos].strip(), text[error.pos :].strip()) or fix
+        raise ConfigError(f"{file}:{line + error.lineno - 1}: not valid JSON ({error.msg}); {advice}") from error
     except ValueError as error:
+        line += _Locator(text).line_of_bad_value() - 1
         raise ConfigError(f"{file}:{line}: not valid JSON: {error}; mend that value") from error
 
 
+def _advice(before: str, after: str) -> str:
+    if after.startswith("```"):
+        return "remove the code fence"
+    if after.startswith(("//", "/*", "#")):
+        return "remove the comment, as JSON has none"
+    if (before.endswith(",") and after.startswith(("]", "}"))) or re.match(r",\s*[\]}]", after):
+        return "remove the comma before the closing bracket"
+    if (before, after) == ("[", ""):
+        return "for a list that spans lines, name the file .json"
+    if before.startswith("{") and before.endswith("}") and after.startswith("{"):
+        return "put each case on a line of its own, and name the file .jsonl"
+    return ""
+
+
 class _Locator:
-    """Finds the lines of the outer values in text that is known to be valid JSON."""
+    """Finds the lines of the outer values in text whose syntax is known to be sound."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._position = 0
         self._line = 1
+
+    def line_of_bad_value(self) -> int:
+        try:
+            self.node(depth=2)
+        except (ValueError, IndexError, TypeError):
+            return self._line
+        return 1
 
     def node(self, depth: int) -> Node:
         opening = self._skip(_PUNCTUATION)
@@ -84,7 +107,11 @@ class _Locator:
         self._position += 1
         if opening == "[":
             return Node([member.value for member in members], line, members)
-        children = {key.value: member for key, member in zip(members[::2], members[1::2], strict=True)}
+        children: dict[str, Node] = {}
+        for key, member in zip(members[::2], members[1::2], strict=True):
+            if children.setdefault(key.value, member) is not member:
+                self._line = key.line
+                raise ValueError("a key is there twice")
         return Node({key: child.value for key, child in children.items()}, line, children)
 
     def _skip(self, pattern: re.Pattern[str]) -> str:

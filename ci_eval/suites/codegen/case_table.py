@@ -84,7 +84,8 @@ def _value(column: str, cell: str, row: Section) -> Any:
         try:
             return strict_json.parse(text)
         except ValueError as error:
-            raise row.error(f"{column}: not valid JSON ({error}); put text in straight double quotes") from error
+            fix = 'write a number like 1234.5, and text in straight quotes like "007"'
+            raise row.error(f"{column}: not valid JSON: `{text:.60}` ({error}); {fix}") from error
     if text.startswith(("{", "[")) and (column in _MAYBE_JSON_COLUMNS or FILE_KEY in text):
         with suppress(ValueError):
             return strict_json.parse(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -51,7 +52,8 @@ class Comparison:
             return self._lists(expected, actual, path)
         if self._same(expected, actual):
             return Difference(1, 1)
-        return _wrong(expected, f"{path}: expected {show(expected)}, got {show(actual)}")
+        want, got = _contrast(expected, actual)
+        return _wrong(expected, f"{path}: expected {want}, got {got}")
 
     def _objects(self, expected: dict[str, Any], actual: dict[str, Any], path: str) -> Difference:
         total = Difference()
@@ -148,6 +150,17 @@ class Comparison:
         if isinstance(value, list):
             return "list", frozenset(Counter(map(self._key, value)).items())
         return value if _is_number(value) else json.dumps(value)
+
+
+def _contrast(expected: Any, actual: Any) -> tuple[str, str]:
+    """Two texts are shown from near where they part, and with escapes if they look alike."""
+    if not (isinstance(expected, str) and isinstance(actual, str)):
+        return show(expected), show(actual)
+    look_alike = unicodedata.normalize("NFKC", expected) == unicodedata.normalize("NFKC", actual)
+    parting = next((at for at, each in enumerate(expected) if actual[at : at + 1] != each), len(expected))
+    start = max(0, parting - 30)
+    want, got = (("…" if start else "") + text[start:] for text in (expected, actual))
+    return (json.dumps(want[:60]), json.dumps(got[:60])) if look_alike else (show(want), show(got))
 
 
 def _is_number(value: Any) -> bool:
