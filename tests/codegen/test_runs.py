@@ -143,8 +143,8 @@ def test_an_outage_is_not_a_wrong_answer_in_the_json():
 
 TASK = {
     "task_id": "Own/0",
-    "prompt": 'def half(n):\n    return n / 2\n\n\ndef twice(n):\n    """Undo half."""\n',
-    "entry_point": "twice",
+    "prompt": 'def half(n):\n    return n / 2\n\n\ndef solution(n):\n    """Undo half."""\n',
+    "entry_point": "solution",
     "canonical_solution": "    return n * 2\n",
     "test": "METADATA = {}\n\ndef check(candidate):\n    assert half(candidate(3)) == 3\n",
 }

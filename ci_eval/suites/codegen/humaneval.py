@@ -17,6 +17,7 @@ _GZIP_MARK = b"\x1f\x8b"
 # `check` may call the prompt's helpers as well as the function. Importing `*` could bring in the code's own tests.
 _TEST = """\
 import solution
+from solution import {function} as _candidate
 
 globals().update(item for item in vars(solution).items() if not item[0].lower().startswith(("__", "test")))
 
@@ -24,7 +25,7 @@ globals().update(item for item in vars(solution).items() if not item[0].lower().
 
 
 def test_check():
-    check(solution.{function})
+    check(_candidate)
 """
 
 
