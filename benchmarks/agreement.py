@@ -1,6 +1,6 @@
 """Whether the shortcuts give the verdicts and the counts of `--exhaustive`, on line, block and function holes.
 
-python -m benchmarks.agreement [LIBRARY ...] [--work DIR] [--jobs N] [--sandbox docker|process]
+python -m benchmarks.agreement [LIBRARY ...] [--work DIR] [--jobs N] [--most N] [--sandbox docker|process]
 
 Exhaustive results are kept in the work folder, so a run resumes, and a second run judges only by the shortcuts.
 """
@@ -34,9 +34,9 @@ BATCHES = (
 )
 
 
-def compare(batch, work, services):
+def compare(batch, work, services, most):
     """Yields each task, with the judgement of the shortcuts and the result of the whole suite."""
-    tasks = load_tasks(batch, work, services)
+    tasks = load_tasks(batch, work, services)[:most]
     repository = open_repository(load_suite(batch, work), services)
     kept = Cache(work / "exhaustive")
     with closing(Workshop(services)) as workshop, ThreadPoolExecutor(services.jobs) as pool:
@@ -55,12 +55,12 @@ def compare(batch, work, services):
         yield from pool.map(judge, tasks)
 
 
-def measure(libraries=LIBRARIES, work=DEFAULT_WORK, jobs=2, sandbox="docker"):
+def measure(libraries=LIBRARIES, work=DEFAULT_WORK, jobs=2, sandbox="docker", most=None):
     totals, kinds, routes = Counter(), Counter(), Counter()
     with open_services(work, jobs, sandbox) as services:
         for batch in (each for each in BATCHES if each.library in libraries):
             counts = Counter()
-            for task, quick, whole in compare(batch, work, services):
+            for task, quick, whole in compare(batch, work, services, most):
                 agrees = (quick.passed, quick.tests_passed) == (whole["passed"], whole["tests_passed"])
                 counts.update(holes=1, agree=agrees, passed=quick.passed)
                 kinds[task.kind] += 1
@@ -86,8 +86,10 @@ def main():
     parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--sandbox", default="docker")
+    parser.add_argument("--most", type=int, help="compare only the first so many holes of each batch")
     given = parser.parse_args()
-    for work, figure in measure(given.libraries or LIBRARIES, given.work.absolute(), given.jobs, given.sandbox):
+    libraries = given.libraries or LIBRARIES
+    for work, figure in measure(libraries, given.work.absolute(), given.jobs, given.sandbox, given.most):
         print(f"| {work} | {figure} |", flush=True)
 
 

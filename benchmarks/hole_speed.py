@@ -28,6 +28,7 @@ from benchmarks.libraries import (
     load_suite,
     open_repository,
     open_services,
+    save_tasks,
 )
 from ci_eval.suites.holes.judge import Judge
 from ci_eval.suites.holes.options import HolesOptions
@@ -56,7 +57,7 @@ class Trial:
     """One library."""
 
     def __init__(self, batch, work, services, meter):
-        self.batch, self.services, self.meter = batch, services, meter
+        self.batch, self.work, self.services, self.meter = batch, work, services, meter
         self.suite = load_suite(batch, work)
         self.repository = open_repository(self.suite, services)
         self.environment = services.sandbox.prepare(self.repository.toolchain.recipe(self.repository.project))
@@ -81,6 +82,7 @@ class Trial:
             bench = self.suite.open(self.services)
             bench.close()
         self.tasks = fix_answers(self.batch, self.suite, bench, self.services)
+        save_tasks(self.batch, self.work, self.tasks)  # for the benchmark of agreement
         return cost
 
     def judge(self, *forgotten, recheck=0.0):

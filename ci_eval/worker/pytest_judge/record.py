@@ -18,7 +18,7 @@ import pytest
 from . import probes
 from .effects import EffectWatcher
 from .forks import ForkLog
-from .heap import Heap, Sources, TooLarge, entries
+from .heap import Heap, Sources, TooLarge, entries, loaded_modules
 from .mentions import Mentions, roots_of
 from .runner import Runner
 from .selection import EVERYTHING
@@ -57,7 +57,8 @@ class Recorder:
         # A fork has none of its parent's threads, and shares its open files.
         forkable = threading.active_count() == 1 and _count_descriptors() <= self._descriptors
         # A fork that imports the project anew can find these ready.
-        libraries = [name for name in sys.modules if name.partition(".")[0] in _INERT]
+        inert = _INERT - {name.partition(".")[0] for name, space in loaded_modules().items() if self._is_ours(space)}
+        libraries = [name for name in sys.modules if name.partition(".")[0] in inert]
         if any("python" in command or "os.fork" in command for command in effects.commands):
             return runner.emit(unmapped="importing the tests starts another Python process")
         try:
@@ -126,6 +127,9 @@ class Recorder:
             "leads": {index: leads[names] for index, names in changes.items()},
             "anywhere": f"{anywhere:x}",  # the tests that start processes, which may run any code
         }
+
+    def _is_ours(self, space: dict[str, Any]) -> bool:
+        return self._sources.find(space.get("__file__")) is not None
 
     def _test_names(self, heap: Heap) -> set[str]:
         """The names that only test modules have. A test that looks through modules finds only those of its own."""

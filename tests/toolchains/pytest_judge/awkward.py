@@ -214,6 +214,18 @@ PIECES = {
         """,
         ('"hello"', '"hullo"'),
     ),
+    "forks": piece(
+        """
+        def triple(number):
+            return 3 * number
+        """,
+        """
+        def test_pool():
+            with __import__("multiprocessing").get_context("fork").Pool(1) as pool:
+                assert pool.map(M.triple, [2]) == [6]
+        """,
+        ("3 * number", "4 * number"),
+    ),
     "threads": piece(
         """
         import threading

@@ -1,5 +1,6 @@
 """Small Python projects, judged with the real pytest of this environment in the `process` sandbox."""
 
+import os
 import sys
 import textwrap
 from contextlib import closing, contextmanager
@@ -9,7 +10,9 @@ from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project, ProjectOptions
 from tests.support.services import make_services
 
-NO_SETUP = {"runner_command": sys.executable, "setup_commands": (), "env": ("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",)}
+# Another Python, which has pytest, tries the worker on that version.
+PYTHON = os.environ.get("CI_EVAL_TEST_PYTHON", sys.executable)
+NO_SETUP = {"runner_command": PYTHON, "setup_commands": (), "env": ("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",)}
 
 
 def make_project(files, src_path="lib", *, installs=False, **options):
