@@ -11,12 +11,12 @@ from ci_eval.suites.optimizer.pool import Member, Pool
 from ci_eval.suites.optimizer.strategies.base import Keep
 
 
-def finish(gates: Gates, reruns: int, seed: int) -> Pool:
+def finish(gates: Gates, reruns: int, seed: int, *, minimises: bool = True) -> Pool:
     """Also takes the flaky ones out of `gates.suspects`, and counts both."""
     existing = [each for each in gates.pool.members if each.test.origin == "existing"]
     written = [each for each in gates.pool.members if each.test.origin != "existing"]
     steady = _drop_flaky(gates, written, reruns, seed) if reruns else written
-    minimises = gates.keep is Keep.GATED
+    minimises = minimises and gates.keep is Keep.GATED
     if steady and (minimises or len(steady) < len(written)):
         # So far each mutant is credited to its first killer alone.
         won = frozenset().union(*(each.kills for each in written))

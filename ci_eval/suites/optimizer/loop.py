@@ -57,6 +57,7 @@ class Plan:
     author: Author | None = None
     existing_tests: bool = False
     reruns: int = 3
+    minimises: bool = True
     dismissed: frozenset[str] = frozenset()  # suspected bugs that earn nothing
 
 
@@ -97,7 +98,9 @@ class _Loop:
                 self._gates.admit_existing()
         stop = self._iterate()
         with self._services.slots:
-            return self._result(stop, finish(self._gates, self._plan.reruns, self._plan.seed))
+            return self._result(
+                stop, finish(self._gates, self._plan.reruns, self._plan.seed, minimises=self._plan.minimises)
+            )
 
     def _iterate(self) -> str:
         strategy, settings = self._plan.strategy, self._plan.settings
@@ -196,6 +199,7 @@ class _Loop:
             mutants=tuple(each.id for each in pool.survivors),
             inspiration=tuple(self._inspiration),
             seconds=self._meter.seconds_left,
+            clock="wall" if self._plan.limits.seconds else "cpu",
         )
         with self._services.slots:
             batch = self._session.generate(request)

@@ -108,6 +108,7 @@ class Request:
     mutants: tuple[str, ...] = ()
     inspiration: tuple[Test, ...] = ()  # a model's tests since the last request, right or wrong, to take inputs from
     seconds: float | None = None  # stop by then; None in a run that must replay
+    clock: Literal["wall", "cpu"] = "wall"  # which `seconds` are meant
 
 
 @dataclass(frozen=True, kw_only=True)

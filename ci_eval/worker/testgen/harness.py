@@ -110,7 +110,11 @@ def run_items(items: Sequence[pytest.Item]) -> None:
         runtestprotocol(item, log=False, nextitem=None)
         # unittest's cases report through the item and not by raising.
         _raised.extend(each.value for each in vars(item).pop("_excinfo", ()))
-        if _raised:
+        expected = item.get_closest_marker("xfail")
+        if expected and all(expected.args):
+            if not _raised and expected.kwargs.get("strict"):
+                raise AssertionError("it passed, though it is marked as sure to fail")
+        elif _raised:
             raise _raised[0]
 
 

@@ -33,7 +33,7 @@ class PythonSession:
             "generate",
             **{
                 name: getattr(request, name)
-                for name in ("kind", "seed", "size", "effort", "focus", "inputs", "seconds")
+                for name in ("kind", "seed", "size", "effort", "focus", "inputs", "seconds", "clock")
             },
             parents=[test.code for test in request.parents],
             seeds=[test.code for test in request.inspiration],

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 from ci_eval.cache import digest
@@ -21,7 +22,7 @@ from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.pytest.recipe import import_roots, python_of, python_recipe
 from ci_eval.worker.testgen.mutmut_adapter import REQUIREMENT
 
-_PACKAGES = ("pytest>=8", "coverage>=7.10,<8", "hypothesis>=6.100", REQUIREMENT)
+_PACKAGES = ("pytest>=8", "coverage>=7.10,<8", "hypothesis>=6.100", "libcst>=1.9")
 _NOT_LIBRARY = re.compile(r"(^|/)(tests?/|docs/|\.|test_[^/]*$|[^/]*_test\.py$|(conftest|setup|noxfile|__main__)\.py$)")
 _DEFINES = re.compile(rb"^[ \t]*(async[ \t]+)?def[ \t]", re.MULTILINE)
 
@@ -38,7 +39,10 @@ class PythonTarget:
         self._services = services
         # An interpreter that is used as it stands must already have the tools.
         is_given = options.runner_command and options.setup == ()
-        self._recipe = python_recipe(self._project, () if is_given else _PACKAGES)
+        recipe = python_recipe(self._project, () if is_given else _PACKAGES)
+        # Making mutants takes only libcst; mutmut's terminal interface would only slow the set-up.
+        mutmut = (python_of(options), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", REQUIREMENT)
+        self._recipe = recipe if is_given else replace(recipe, commands=(*recipe.commands, mutmut))
         self._machines = Pool(self._start)
         self._preparing = threading.Lock()
 

@@ -30,6 +30,8 @@ class Api:
         self.methods: dict[str, list[Entry]] = defaultdict(list, function=[CALL_RESULT])
         self.makers: dict[str, list[Entry]] = defaultdict(list, {entry.key: [entry] for entry in BUILDERS})
         self.reach = _call_graph(subject)
+        self._mentions = _mentions(subject.tree)
+        self._type_checkers = {subject.function_at(getattr(node, "lineno", 0)) for node in self._mentions["TypeError"]}
         uses = Counter(node.id for node in ast.walk(subject.tree) if isinstance(node, ast.Name))
         for name, value in list(self.names.namespace.items()):
             if inspect.ismodule(value):
@@ -127,18 +129,20 @@ class Api:
         if parameter.annotation is not parameter.empty:
             declared = kinds.from_hint(parameter.annotation, scope, self.names)
         node = self.subject.definitions.get(function)
-        clues = kinds.from_use(node, name, scope, self.names) if node else []
         if declared != ANY:
             # A function that checks its arguments' types deserves a wrong one now and then.
-            checks = any(
-                "TypeError" in ast.unparse(self.subject.definitions[each]) for each in self.reach.get(function, ())
-            )
+            checks = not self._type_checkers.isdisjoint(self.reach.get(function, ()))
             kind = kinds.union([declared] * 15 + [ANY]) if checks else declared
         else:
+            clues = kinds.from_use(ast.walk(node), name, scope, self.names) if node else []
+            # A parameter that is only stored or passed on is used somewhere else, mostly under the same name.
+            clues = clues or kinds.from_use(self._mentions[name], name, scope, self.names)[:12]
             if has_default and parameter.default is not None:
-                clues += [kinds.from_hint(type(parameter.default), scope, self.names)] * 4
+                is_function = inspect.isroutine(parameter.default)
+                usual = kinds.CALLABLE if is_function else kinds.from_hint(type(parameter.default), scope, self.names)
+                clues += [usual] * 4 * (usual != ANY)
             clues += kinds.from_name(name) * 2
-            kind = kinds.union(clues + [ANY] * max(1, len(clues) // 4))
+            kind = kinds.union([*clues, ANY]) if len(clues) < 3 else kinds.union(clues * 2 + [ANY])
         return Parameter(name, kind, has_default or "*" in style, style, None if declared == ANY else declared)
 
 
@@ -149,6 +153,16 @@ def _as_operand(parameter: Parameter, same: Kind, template: str) -> Parameter:
     elif template.startswith(("(", "operator")) and " in " not in template:
         kind = same if "hash" in template else kinds.union([kind, kind, same, same, same, ANY])
     return Parameter(parameter.name, kind, False, "positional", parameter.declared)
+
+
+def _mentions(tree: ast.Module) -> dict[str, list[ast.AST]]:
+    """For each name, the nodes that have it as a direct part."""
+    found: dict[str, list[ast.AST]] = defaultdict(list)
+    for node in ast.walk(tree):
+        words = (getattr(each, "id", None) or getattr(each, "attr", "") for each in ast.iter_child_nodes(node))
+        for word in dict.fromkeys([node.arg] if isinstance(node, ast.arg) else words):
+            found[word.lstrip("_")].append(node)
+    return found
 
 
 def _call_graph(subject: Subject) -> dict[str, list[str]]:

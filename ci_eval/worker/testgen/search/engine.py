@@ -26,6 +26,8 @@ from .writing import write_test
 
 # One unit of effort is this many inputs, as an input here costs a fraction of a millisecond.
 _INPUTS_PER_EFFORT = 3
+# The last few goals are mostly equivalent mutants, which no effort kills.
+_INPUTS_PER_GOAL = 60
 # A batch that has found nothing goes on this many times as long.
 _PERSISTENCE = 3
 _FOCUS_SHARE = 0.6
@@ -49,12 +51,14 @@ class Search:
 
     def run(self) -> None:
         request = self._request
-        deadline = time.monotonic() + request["seconds"] if request["seconds"] is not None else None
-        inputs = request["effort"] * _INPUTS_PER_EFFORT
-        for count, example in enumerate(self._proposals()):
+        now = time.process_time if request["clock"] == "cpu" else time.monotonic
+        deadline = now() + request["seconds"] if request["seconds"] is not None else None
+        inputs = min(request["effort"] * _INPUTS_PER_EFFORT, len(self._goals) * _INPUTS_PER_GOAL)
+        for number, example in enumerate(self._proposals()):
             self._consider(example)
+            count = max(self._lab.executions, number // 2)  # a proposal seen before costs next to nothing
             spent = count >= inputs * (1 if self.tests else _PERSISTENCE)
-            if spent or len(self.tests) >= request["size"] or (deadline and time.monotonic() > deadline):
+            if spent or len(self.tests) >= request["size"] or (deadline and now() > deadline):
                 return
 
     def _proposals(self) -> Iterator[Example]:
@@ -99,12 +103,16 @@ class Search:
         if mark in memory.tried or example.scenario.args[-1].value in memory.banned:
             return
         memory.tried.add(mark)
-        if not (trial := lab.play(example.scenario)):
+        if not (trial := lab.play(example.scenario, brief=True)):
             return
         is_new = self._learn(trial)
         if trial.show.suspect:
             self._report_crash(trial)
         elif trial.show.usable and not self._breaks_promise(trial, example.promised):
+            is_object = any(lab.performer.observer.is_ours(value) for _, value in trial.show.results)
+            if is_object and self.rng.random() < (0.7 if is_new else 0.1):
+                full = lab.play(trial.scenario)
+                trial = full if full and full.show.usable and not full.show.suspect else trial
             arcs, mutants = self._goals.within(trial.arcs, is_new)
             killed = lab.killed(lab.runnable(trial.show.lines), mutants) if mutants else []
             if arcs or killed:

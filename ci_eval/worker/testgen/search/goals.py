@@ -41,6 +41,9 @@ class Goals:
                 self._open[key] = Goal(key, function, [*before, *range(line + 1, (node.end_lineno or 0) + 1)])
         self._index()
 
+    def __len__(self) -> int:
+        return len(self._open)
+
     def choose(self, focus: str | None) -> Goal | None:
         goals = self._by_function.get(focus or "") or self._all
         if not goals:

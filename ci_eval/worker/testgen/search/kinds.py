@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
-import collections.abc as abc
 import contextlib
 import datetime
 import decimal
 import enum
 import fractions
+import itertools
 import re
 import types
 import typing
+from collections import abc
 from typing import Any, NamedTuple
 
 from .expressions import Expr, code, from_value
@@ -33,7 +34,7 @@ _NUMBER_NAMES = re.compile(
 )
 _TEXT_NAMES = re.compile(r"^(s|.*(text|str|string|name|word|line|sep|separator|prefix|suffix|format|fmt|pattern|url))$")
 _LIST_NAMES = re.compile(r"^(seqs?|iterables?|items|values|args|lst|xs|rows|data|.*(list|seq))$")
-_CALLABLE_NAMES = re.compile(r"^(f|fn|.*func|.*function|key|pred|predicate|callback|op|binop|factory)$")
+_CALLABLE_NAMES = re.compile(r"^(f|fn|.*func|.*function|pred|predicate|callback|op|binop|factory)$")
 _DUCKS = (str, list, dict, set, bytes, datetime.datetime, datetime.date, datetime.timedelta, decimal.Decimal, float)
 
 
@@ -120,13 +121,16 @@ def from_docstring(docstring: str, parameter: str, scope: dict[str, Any], names:
     return ANY
 
 
-def from_use(function: ast.AST, parameter: str, scope: dict[str, Any], names: Names) -> list[Kind]:
+def from_use(nodes: abc.Iterable[ast.AST], parameter: str, scope: dict[str, Any], names: Names) -> list[Kind]:
     def is_it(node: ast.AST) -> bool:
+        """The parameter, or the attribute that it is likely kept in."""
+        if isinstance(node, ast.Attribute):
+            return node.attr.lstrip("_") == parameter and isinstance(node.value, ast.Name) and node.value.id == "self"
         return isinstance(node, ast.Name) and node.id == parameter
 
     found: list[Kind] = []
     attributes = set()
-    for node in ast.walk(function):
+    for node in nodes:
         if isinstance(node, ast.Attribute) and is_it(node.value):
             attributes.add(node.attr)
         elif isinstance(node, ast.Call) and is_it(node.func):
@@ -149,7 +153,11 @@ def from_use(function: ast.AST, parameter: str, scope: dict[str, Any], names: Na
         elif isinstance(node, ast.Compare | ast.BinOp):
             sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else [node.left, node.right]
             if any(map(is_it, sides)):
+                signs = node.ops if isinstance(node, ast.Compare) else [node.op]
+                found += [INT] * isinstance(signs[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE | ast.Sub | ast.Div)
                 found += [_from_class(type(side.value), [], names) for side in sides if isinstance(side, ast.Constant)]
+        elif isinstance(node, ast.arg) and node.arg == parameter and node.annotation:
+            found += [from_hint(ast.unparse(node.annotation), scope, names)] * 2
     if attributes:
         own = [each for each in names.namespace.values() if isinstance(each, type)]
         ducks = [each for each in (*_DUCKS, *own) if attributes <= _attributes_of(each)]
@@ -173,10 +181,10 @@ def _attributes_of(cls: type) -> set[str]:
     return {*dir(cls), *getattr(cls, "__annotations__", ())}
 
 
-def conforms(expr: Expr, kind: Kind) -> bool:
-    """Whether an expression is sure to be of the kind."""
+def conforms(expr: Expr, kind: Kind, *, loosely: bool = False) -> bool:
+    """Whether an expression is sure to be of the kind. `loosely` lets a collection of "any" hold anything."""
     if kind.name == "union":
-        return any(conforms(expr, part) for part in kind.parts)
+        return any(conforms(expr, part, loosely=loosely) for part in kind.parts)
     if kind.name == "choice":
         return expr in kind.parts
     if kind.name == "instance":
@@ -185,5 +193,5 @@ def conforms(expr: Expr, kind: Kind) -> bool:
         return type(expr.value).__name__ == kind.name or (kind == FLOAT and type(expr.value) is int)
     if kind.name == "record":
         return expr.form == "tuple" and len(expr.args) == len(kind.parts) and all(map(conforms, expr.args, kind.parts))
-    parts = kind.parts
-    return expr.form == kind.name and all(conforms(arg, parts[n % len(parts)]) for n, arg in enumerate(expr.args))
+    pairs = zip(expr.args, itertools.cycle(kind.parts))
+    return expr.form == kind.name and all((loosely and part == ANY) or conforms(arg, part) for arg, part in pairs)

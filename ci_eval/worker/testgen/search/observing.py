@@ -12,7 +12,7 @@ import math
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -40,6 +40,9 @@ class Observer:
         self._modules = {module.__name__ for module in subject.project}
         self._names = names
         self._properties: dict[type, list[str]] = {}
+        # Reading every property costs more than the call did, so most inputs get only the view that says most.
+        self.brief = False
+        self.trace: AbstractContextManager[object] = nullcontext()
 
     def is_ours(self, value: Any) -> bool:
         return type(value).__module__ in self._modules
@@ -109,6 +112,10 @@ class Observer:
             return None
         return write_collection(form, sorted(parts) if form == "set" else parts)
 
+    def _traced(self, look: Callable[[], Any]) -> Any:
+        with self.trace:
+            return look()
+
     def _facts(self, expr: str, value: Any, depth: int) -> Iterator[Line]:
         kind = type(value)
         views: list[tuple[str, Callable[[], Any]]] = []
@@ -122,9 +129,11 @@ class Observer:
         shown = False
         for text, look in views:
             with suppress(Exception):
-                if (written := self.write(look())) and self.is_stable(written):
+                if (written := self.write(self._traced(look))) and self.is_stable(written):
                     yield Line(f"assert {text} == {written}", shown)
                     shown = True
+            if shown and self.brief:
+                return
         if depth and shown:
             return
         if kind not in self._properties:
@@ -135,7 +144,9 @@ class Observer:
             [name for name in names if name.isidentifier() and name[0] != "_"][:_MAX_ATTRIBUTES]
         ):
             with suppress(Exception):
-                for line in self.lines(f"{expr}.{name}", getattr(value, name), depth + 1):
+                for line in self.lines(
+                    f"{expr}.{name}", self._traced(functools.partial(getattr, value, name)), depth + 1
+                ):
                     yield Line(line.text, line.optional or shown or count >= 4)
 
 

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import io
 import re
 import sys
 import textwrap
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from types import CodeType
+from types import CodeType, CoroutineType
 from typing import Any
 
 from ..failures import Failure, examine
 from .api import Api
-from .expressions import Expr, code, put, substitute, write_literal
-from .kinds import conforms
+from .entries import BUILDERS
+from .expressions import SUBJECT, Expr, code, put, substitute, write_literal
+from .kinds import ANY, conforms
 from .names import snake_case
 from .observing import MAX_ITEMS, Line, Observer
 
@@ -84,20 +83,22 @@ class Performer:
         try:
             for _, variable, source in held:
                 scope[variable] = eval(compiled(source, "eval"), scope)
-            value = eval(compiled(text, "exec" if entry and entry.statement else "eval"), scope)
-            if inspect.iscoroutine(value):
-                wrapper = "asyncio.run({})"
-                value = scope["asyncio"].run(value)
-            elif isinstance(value, Iterator) and (
-                len(scenario.args) == 1 or subject or not self.observer.is_ours(value)
-            ):
-                wrapper = "list({})"
-                value = list(islice(value, MAX_ITEMS + 1))
-                if len(value) > MAX_ITEMS:
-                    wrapper, value = f"list(itertools.islice({{}}, {_ENDLESS_ITEMS}))", value[:_ENDLESS_ITEMS]
+            program = compiled(text, "exec" if entry and entry.statement else "eval")
+            with self.observer.trace:
+                value = eval(program, scope)
+                if type(value) is CoroutineType:
+                    wrapper = "asyncio.run({})"
+                    value = scope["asyncio"].run(value)
+                elif hasattr(type(value), "__next__") and (
+                    len(scenario.args) == 1 or subject or not self.observer.is_ours(value)
+                ):
+                    wrapper = "list({})"
+                    value = list(islice(value, MAX_ITEMS + 1))
+                    if len(value) > MAX_ITEMS:
+                        wrapper, value = f"list(itertools.islice({{}}, {_ENDLESS_ITEMS}))", value[:_ENDLESS_ITEMS]
         except (Exception, SystemExit) as error:
             show.last = wrapper.format(plain)
-            self._raised(error, step, show, noise)
+            self._raised(error, step, scenario, show, noise)
             return ""
         altered = [each for each in held if scope[each[1]] != eval(compiled(each[2], "eval"), scope)]
         if altered:
@@ -142,9 +143,13 @@ class Performer:
             show.lines += [Line(_within(start, f"{name} = {bare}")), *checks]
         show.lines += after
 
-    def _raised(self, error: BaseException, step: Expr, show: Performance, noise: tuple[Any, Any]) -> None:
+    def _raised(
+        self, error: BaseException, step: Expr, scenario: Expr, show: Performance, noise: tuple[Any, Any]
+    ) -> None:
         failure = show.failure = examine(error, self._api.subject)
-        show.suspect = self._is_sound(step, strictly=False) and failure.is_suspect(self._is_sound(step, strictly=True))
+        calls = scenario.args[: show.played]
+        typed = len(step.args) > (step.args[:1] == (SUBJECT,)) and all(self._is_sound(each, True) for each in calls)
+        show.suspect = failure.is_suspect(typed) and all(self._is_sound(each, False) for each in calls)
         # Python's own TypeError is how an operator declines an operand.
         declined = not failure.inside and type(error) is TypeError and re.search("supported|unhashable", str(error))
         meant = failure.deliberate or declined or (failure.inside and not isinstance(error, _MISUSE))
@@ -164,14 +169,20 @@ class Performer:
         show.lines += [Line(_within(start, bare)), *checks, *after]
 
     def _is_sound(self, expr: Expr, strictly: bool) -> bool:
-        """Whether no argument goes against its declared type; strictly, whether all are known to keep to it."""
+        """Whether the arguments are of the kinds that the code seems to want; strictly, that it declares."""
         if expr.form != "call":
             return True
         entry = self._api.entries[expr.value]
+        if entry in BUILDERS:
+            return True
         for name, arg in zip(expr.names, expr.args, strict=True):
-            parameter = entry.parameter(name)
-            declared = parameter.declared if parameter else None
-            if arg.form != "subject" and (not conforms(arg, declared) if declared else strictly):
+            if arg.form == "subject" or not (parameter := entry.parameter(name)):
+                continue
+            if parameter.declared:
+                is_sound = conforms(arg, parameter.declared)
+            else:
+                is_sound = not strictly and (parameter.kind == ANY or conforms(arg, parameter.kind, loosely=True))
+            if not is_sound:
                 return False
         return all(self._is_sound(arg, strictly) for arg in expr.args)
 

@@ -35,15 +35,13 @@ def polish(
 
     def holds(smaller: Expr) -> bool:
         nonlocal trial
-        again = lab.play(smaller)
+        again = lab.play(smaller, brief=trial.brief)
         if not again or not again.show.usable or again.show.suspect or not suffices(again.show.lines):
             return False
         trial = again
         return True
 
-    # An error that the module raises on purpose does not depend on when it is asked.
-    refuses = bool(trial.show.failure and trial.show.failure.deliberate)
-    if not refuses and not lab.is_steady(lab.runnable(trial.show.lines)):
+    if not lab.is_steady(lab.runnable(trial.show.lines)):
         return None
     if len(quick) == len(killed):
         shrink(trial.scenario, api, holds, _ATTEMPTS)

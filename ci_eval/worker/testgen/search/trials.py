@@ -36,6 +36,7 @@ class Trial:
     trace: Trace
     arcs: set[Arc]
     changed: set[Place]
+    brief: bool
 
 
 class _Unreadable(list[str]):
@@ -63,24 +64,22 @@ class Lab:
         sys.argv = _Unreadable(api.subject.guard)
         api.subject.guard.mode = "call"
 
-    def play(self, scenario: Expr) -> Trial | None:
+    def play(self, scenario: Expr, *, brief: bool = False) -> Trial | None:
         """None if it ran too long or tried to act on the world."""
         show, trace = Performance(), Trace(self._subject.file, _MAX_STEPS)
-
-        def traced() -> None:
-            with trace:
-                self.performer.play(scenario, show)
-
+        observer = self.performer.observer
+        observer.trace, observer.brief = trace, brief
         self.executions += 1
         self._mark(str(scenario.args[-1].value))
         self._subject.guard.blocked = ""
         self._probes.start()
-        error = attempt(traced, _SECONDS)
+        error = attempt(lambda: self.performer.play(scenario, show), _SECONDS)
+        sys.settrace(None)  # a time-out can come before `Trace` has done so
         self._probes.room = 0
         changed = self._subject.state.restore()
         if error or trace.overran or self._subject.guard.blocked:
             return None
-        return Trial(scenario._replace(args=scenario.args[: show.played]), show, trace, trace.arcs, changed)
+        return Trial(scenario._replace(args=scenario.args[: show.played]), show, trace, trace.arcs, changed, brief)
 
     def runnable(self, lines: Iterable[Line]) -> Callable[[], None]:
         program = compiled("\n".join(line.text for line in lines), "exec")
