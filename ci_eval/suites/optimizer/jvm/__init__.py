@@ -1,0 +1,1 @@
+"""The optimizer on Maven projects, with JUnit 5, JaCoCo and PIT."""
