@@ -25,6 +25,7 @@ COMMANDS = [
     "holes",
     "testbed",
     "import_humaneval",
+    "study",
     "schema",
     "clean",
 ]

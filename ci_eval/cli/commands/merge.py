@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ci_eval.cli import flags
+from ci_eval.errors import EXIT_UNMEASURED
 
 
 def command(
@@ -19,12 +20,22 @@ def command(
     Example:
       ci-eval merge shard-1 shard-2 shard-3
     """
-    from ci_eval.cli.terminal import deliver, say
+    from ci_eval.cli.commands.study import show_study
+    from ci_eval.cli.terminal import deliver, say, show_json
     from ci_eval.report.outputs import REPORT_FILE
     from ci_eval.results import read_report
     from ci_eval.run.shards import merge_reports
+    from ci_eval.study.merge import is_study, merge_studies
+    from ci_eval.study.records import STUDY_FILE
 
     flags.claim_out(out)
+    if any(map(is_study, folders)):
+        study = merge_studies(folders, out)
+        if as_json:
+            show_json((out / STUDY_FILE).read_text())
+        else:
+            show_study(study, out)
+        return 0 if study.is_complete else EXIT_UNMEASURED
     paths = [folder if folder.is_file() else folder / REPORT_FILE for folder in folders]
     for path in paths:
         if not path.exists():

@@ -131,7 +131,7 @@ def objective(weights: Array, steps: Sequence[Step], advantages: Array, returns:
             width = matrix.shape[1]
             logs = log_softmax(matrix, weights)
             chances = np.exp(logs)
-            entropy = -chances @ logs
+            entropy = -float(chances @ logs)
             log_probability += logs[taken]
             score[:width] += matrix[taken] - chances @ matrix
             total += ENTROPY_BONUS * entropy
