@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_eval.suites.holes.answers import cut_answer
+from ci_eval.suites.holes.answers import cut_answer, past_the_cursor
 from ci_eval.suites.holes.related import SnippetIndex
 from ci_eval.suites.holes.text import Cut, Text
 
@@ -62,6 +62,16 @@ def test_a_line_ends_where_the_reply_leaves_it(reply, manner, expected):
 )
 def test_a_python_body_ends_at_the_dedent(reply, manner):
     assert cut_answer(reply, Cut.at(PYTHON, 2, 8, 2), "function", manner) == BODY
+
+
+@pytest.mark.parametrize(
+    ("column", "is_trimmed", "reply", "expected"),
+    [(8, True, "        x", "x"), (15, True, " x", "x"), (3, True, "        x", "     x"), (8, False, " x", " x")],
+)
+def test_space_that_the_prompt_left_out_is_not_inserted_twice(column, is_trimmed, reply, expected):
+    cut = Cut.at(PYTHON, 3, column)
+
+    assert past_the_cursor(reply, cut, cut.prefix.rstrip(" ") if is_trimmed else cut.prefix) == expected
 
 
 def test_a_dedent_inside_a_string_does_not_end_a_body():

@@ -15,6 +15,7 @@ Manner = Literal["chat", "continuation", "verbatim"]
 
 MAX_ANSWER_CHARACTERS = 100_000
 _MAX_ENDS_TRIED = 10
+_MATCHED_CHARACTERS = 20
 _CURSOR_MARK = "<CURSOR>"  # what the default chat prompt puts in the hole
 # What servers leave in the text when they do not treat a model's end token as one.
 _END_TOKEN = re.compile(
@@ -33,6 +34,15 @@ def cut_answer(reply: str, cut: Cut, kind: Kind, manner: Manner) -> str:
     if manner == "chat":
         text = _from_chat(text, cut)
     return text.split("\n")[0] if kind == "line" else _to_end_of_body(text, cut)
+
+
+def past_the_cursor(reply: str, cut: Cut, prompt: str) -> str:
+    """A prompt may stop short of the space before the cursor. The reply then says that space again."""
+    typed = cut.prefix.rstrip(" \t")
+    space = cut.prefix[len(typed) :]
+    if not (space and typed and prompt.endswith(typed[-_MATCHED_CHARACTERS:])):
+        return reply
+    return reply.removeprefix(space) if indentation(cut.original) else reply.lstrip(" \t")
 
 
 def _from_chat(reply: str, cut: Cut) -> str:

@@ -12,7 +12,7 @@ from ci_eval.models.base import Finish, Model, Prompt, Reply
 from ci_eval.models.extract import explain_finish
 from ci_eval.results import CaseResult, Outcome, Spend
 from ci_eval.suites.base import Case, Services, Subject
-from ci_eval.suites.holes.answers import cut_answer
+from ci_eval.suites.holes.answers import cut_answer, past_the_cursor
 from ci_eval.suites.holes.asking import build_prompt, manner_of
 from ci_eval.suites.holes.hole import Kind
 from ci_eval.suites.holes.judge import Finding
@@ -64,7 +64,7 @@ class HolesBench:
         if self._services.use_reference or model is None:
             return self.judge_answers(case, [self.cut(case).original] * self._options.samples)
         prompts = enumerate(self.prompts(case, subject))
-        attempts = [self._attempt(case, model.complete(each, f"{draw}:{i}"), subject) for i, each in prompts]
+        attempts = [self._attempt(case, each, model.complete(each, f"{draw}:{i}"), subject) for i, each in prompts]
         return self._result(case, attempts)
 
     def cut(self, case: Case) -> Cut:
@@ -77,13 +77,13 @@ class HolesBench:
     def close(self) -> None:
         self._workshop.close()
 
-    def _attempt(self, case: Case, reply: Reply, subject: Subject) -> Attempt:
+    def _attempt(self, case: Case, prompt: Prompt, reply: Reply, subject: Subject) -> Attempt:
         _, cut, kind = self._holes[case.id]
         excuse = explain_finish(reply)
         if reply.finish not in (Finish.COMPLETE, Finish.TRUNCATED):
             nothing = judge_broken("", fail_fast=self._options.fail_fast, route="no answer")
             return Attempt(reply.text, Finding(nothing, 0), reply.cost, excuse)
-        answer = cut_answer(reply.text, cut, kind, manner_of(subject))
+        answer = cut_answer(past_the_cursor(reply.text, cut, prompt.text), cut, kind, manner_of(subject))
         if reply.finish is Finish.TRUNCATED and answer.strip() and not reply.text.rstrip(" ").endswith(answer.strip()):
             excuse = ""  # the limit fell after the hole's end
         if not answer.strip():
