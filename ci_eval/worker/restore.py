@@ -41,7 +41,7 @@ class Snapshot:
         self._ipc = ipc.objects()
         self._folders: dict[str, dict[str, _Saved]] = {}
         self._modes: dict[str, int] = {}
-        pending = [os.path.abspath(path) for path in (job_folders() if folders is None else folders)]
+        pending = [os.path.realpath(path) for path in (job_folders() if folders is None else folders)]
         pending = [path for path in pending if os.path.isdir(path)]
         while pending:
             pending += self._save_folder(pending.pop())
@@ -89,8 +89,12 @@ class Snapshot:
         """Returns the folders inside it that had to be made anew."""
         saved = self._folders[folder]
         mode = self._modes[folder]
-        if (unlocked := os.stat(folder).st_mode != mode or not mode & stat.S_IWUSR) and _is_ours(folder):
+        if not stat.S_ISDIR(now := os.lstat(folder).st_mode):
+            raise NotADirectoryError(f"{folder} has been replaced")
+        if (unlocked := now != mode or not mode & stat.S_IWUSR) and _is_ours(folder):
             os.chmod(folder, 0o700)
+        # Always, as a folder that was removed and made again can have its old inode's number, but not its watch.
+        self._watch.add(folder)
         found = self._list(folder)
         remade = []
         for name in found.keys() | saved.keys():
@@ -104,7 +108,6 @@ class Snapshot:
             if entry:
                 self._recreate(path, entry)
                 if path in self._folders:
-                    self._watch.add(path)
                     remade.append(path)
         if unlocked and _is_ours(folder):
             os.chmod(folder, mode)

@@ -219,6 +219,9 @@ for _ in range(2):
     assert snapshot.restore()
     assert state() == before, state()
     assert snapshot.restore() == []
+for script in ("rm -r keep; mkdir keep", "touch keep/later"):
+    os.system(script)
+    assert snapshot.restore() and state() == before
 print(subprocess.getoutput("cat /proc/%d/task/*/children build/out" % os.getpid()).split()[1:])
 """
     done = python(job, script)
