@@ -14,7 +14,8 @@ DEFAULT_IMAGE = "maven:3-eclipse-temurin-21"
 # With failures ignored, every module is tested, and a failing status means that the build itself failed.
 _TEST = ("test", "-Dmaven.test.failure.ignore=true")
 # Java does not read HOME, and Maven's own JVM ends before the optimising compiler pays off.
-_MAVEN_OPTS = "-Duser.home=${HOME} -XX:TieredStopAtLevel=1"
+# Without that compiler, javac needs more stack for a long expression.
+_MAVEN_OPTS = "-Duser.home=${HOME} -XX:TieredStopAtLevel=1 -Xss16m"
 
 
 def maven_command(options: ProjectOptions, *arguments: str) -> Command:

@@ -77,7 +77,7 @@ class Tally:
 @contextmanager
 def open_tally(runner, folder, files=None, **options):
     dialect, kind = DIALECTS[runner], "process"
-    if dialect.image_variable in os.environ:
+    if dialect.image_variable and dialect.image_variable in os.environ:
         need_engine()
         kind, options["image"] = "docker", os.environ[dialect.image_variable]
     elif dialect.image_variable and os.environ.get("CI_EVAL_TEST_STRICT"):

@@ -59,11 +59,12 @@ def measure(
     notes = [f"{project.name}: {note}" for note in dict.fromkeys(first.notes)]
     if not has_shortcuts:
         notes.append(f"{project.name}: its tests give other results with shortcuts, so none are taken.")
+    typical = runs[1][0] if ignores_layout else first  # the first also pays for cold caches
     return Reference(
         passing=tuple(sorted(passing)),
         failing=tuple(sorted(first.failed.keys() - flaky)),
         flaky=tuple(sorted(flaky)),
-        seconds=sum(cost for stage, cost in runs[1][0].costs.items() if "silence" not in stage),
+        seconds=sum(cost for stage, cost in typical.costs.items() if "silence" not in stage),
         notes=tuple(notes),
         data={
             "ignores_layout": ignores_layout,

@@ -100,7 +100,16 @@ class Direct:
         if not Path(self._classes, "Compiler.class").exists():
             command = [tool("javac"), "-J-XX:TieredStopAtLevel=1", "-d", self._classes, str(_SOURCES / "Compiler.java")]
             subprocess.run(command, check=True, capture_output=True, timeout=_COMPILE_SECONDS)
-        command = [tool("java"), *_QUICK_START, "-XX:+UseSerialGC", "-Xmx512m", "-cp", self._classes, "Compiler"]
+        command = [
+            tool("java"),
+            *_QUICK_START,
+            "-XX:+UseSerialGC",
+            "-Xmx512m",
+            "-Xss16m",
+            "-cp",
+            self._classes,
+            "Compiler",
+        ]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 
 

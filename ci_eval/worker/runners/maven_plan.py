@@ -54,7 +54,8 @@ def spy() -> None:
         call = None
     if not {"-version", "--version"} & set(arguments):
         Path(folder, f"{name}-{time.time_ns()}.json").write_text(json.dumps(call))
-    os.execvp(tool(name), [tool(name), *arguments])
+    stack = ["-J-Xss16m"] if name == "javac" else []  # as it has inside Maven
+    os.execvp(tool(name), [tool(name), *stack, *arguments])
 
 
 def read(folder: str, plugins: Collection[str]) -> dict[str, Any]:
