@@ -15,9 +15,8 @@ from .layout import CLASSPATH_FILE, TOOLS
 
 _JAVA = (
     "java",
-    # Classes are loaded anew for each test and mutant, which neither the optimising compiler nor the verifier repays.
+    # Classes are loaded anew for each test and mutant, so the optimising compiler would never be repaid.
     "-XX:TieredStopAtLevel=1",
-    "-XX:-BytecodeVerificationRemote",
     "-XX:+UseSerialGC",
     "-XX:-UsePerfData",
     "-XX:-OmitStackTraceInFastThrow",
@@ -46,7 +45,10 @@ class _Server:
         listed = folder / CLASSPATH_FILE
         libraries = listed.read_text().strip().split(os.pathsep) if listed.exists() else []
         classpath = [f"{folder}/target/classes", f"{folder}/target/test-classes", *filter(None, libraries)]
-        self.ask({"op": "project", "classpath": classpath, "folder": f"{os.environ['CI_EVAL_SCRATCH']}/compiled"})
+        compiled = f"{os.environ['CI_EVAL_SCRATCH']}/compiled"
+        reply = self.ask({"op": "project", "classpath": classpath, "folder": compiled})
+        if "value" not in reply:
+            raise SystemExit(f"the JVM did not start: {reply.get('died') or reply.get('fault')}")
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         assert self._process.stdin and self._process.stdout
