@@ -116,6 +116,7 @@ def test_the_time_limit_is_for_the_whole_call_and_costs_the_reservation(rig, ans
     with pytest.raises(ProviderError, match=r"no reply within 0\.2 seconds"):
         rig.open(entry).complete(PROMPT, "0")
     assert rig.budget.spent.calls == 1
+    assert rig.budget.spent.usd == rig.read(entry).worst_cost(PROMPT).usd
 
 
 def test_an_endless_reply_is_refused(rig, monkeypatch):
