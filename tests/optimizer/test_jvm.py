@@ -1,0 +1,151 @@
+"""One Maven build and one warm JVM serve every test here."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from ci_eval.config.tree import Tree
+from ci_eval.sources import fetch_source
+from ci_eval.suites.optimizer.embedding import LexicalEmbedder
+from ci_eval.suites.optimizer.jvm.target import open_target
+from ci_eval.suites.optimizer.limits import Limits
+from ci_eval.suites.optimizer.loop import Plan, optimize
+from ci_eval.suites.optimizer.options import RepositoryOptions, Settings
+from ci_eval.suites.optimizer.strategies import make_strategy
+from ci_eval.suites.optimizer.strategies.base import Tuning
+from ci_eval.suites.optimizer.target import Request, Status, Test, Unusable
+from tests.support.needs import need_program
+from tests.support.services import make_services
+
+
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    need_program("mvn")
+    with make_services(tmp_path_factory.mktemp("jvm")) as services:
+        yield services
+
+
+@pytest.fixture(scope="module")
+def target(services):
+    options = RepositoryOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
+    tree = Tree.of_folder(Path(__file__).parents[1] / "projects")
+    with closing(open_target(fetch_source(options.source, tree, services.cache, {}), options, services)) as target:
+        yield target
+
+
+@pytest.fixture
+def session(target):
+    with target.session("shop.Parcel") as session:
+        yield session
+
+
+def written(body, *preamble):
+    return Test(name="check", code=f"@Test\nvoid check() throws Exception {{\n    {body}\n}}", preamble=preamble)
+
+
+def ask(session, focus, kind="unit", **more):
+    module = session.module
+    gaps = {"lines": module.lines, "branches": module.branches, "mutants": tuple(each.id for each in module.mutants)}
+    return session.generate(Request(kind=kind, seed=1, size=30, effort=300, focus=focus, **gaps, **more)).tests
+
+
+def test_the_totals_are_those_in_the_reports_of_jacoco_and_pit(session):
+    assert (len(session.module.lines), len(session.module.branches), len(session.module.mutants)) == (26, 17, 26)
+
+
+def test_the_search_reaches_a_private_method_and_tells_branches_apart(session):
+    (zone,) = (each for each in session.module.functions if each.name == "zone")
+    runs = session.run(ask(session, "zone"))
+    assert {run.status for run in runs} == {Status.PASSED}
+    inside = {branch for branch in session.module.branches if zone.first_line <= branch[0] <= zone.last_line}
+    assert len(inside) == 3
+    assert inside <= {branch for run in runs for branch in run.branches}
+
+
+def test_a_planted_bug_is_found_and_shrunk(session):
+    tests = ask(session, "initial")
+    crashed = [test for test, run in zip(tests, session.run(tests), strict=True) if run.status is Status.CRASHED]
+    assert ['Parcel.initial("");' in test.code for test in crashed] == [True]
+
+
+def test_a_law_is_found(session):
+    (law,) = ask(session, "label", "property")
+    assert law.name == "labelIsIdempotent"
+    assert session.run([law])[0].status is Status.PASSED
+
+
+def test_tests_are_bred_from_parents(session):
+    parents = ask(session, "boxes")[:2]
+    for count in (1, 2):
+        children = ask(session, "boxes", parents=parents[:count])
+        assert children
+        assert all(child.origin == "bred" and "Parcel.boxes(" in child.code for child in children)
+
+
+def test_a_session_replays(target):
+    def once():
+        with target.session("shop.Parcel") as session:
+            return ask(session, "price"), ask(session, "price", "fuzz")
+
+    assert once() == once()
+
+
+def test_one_bad_test_costs_no_other(session):
+    expected = {
+        written("assertEquals(1, Parcel.crates(1));"): Status.BROKEN,
+        written("while (Parcel.boxes(1) > 0) {}"): Status.BROKEN,
+        written("System.exit(0);"): Status.BROKEN,
+        written('Runtime.class.getMethod("halt", int.class).invoke(Runtime.getRuntime(), 0);'): Status.BROKEN,
+        written("org.junit.jupiter.api.Assumptions.assumeTrue(false);"): Status.BROKEN,
+        written("Parcel.label(null);"): Status.BROKEN,
+        written("assertEquals(5, Parcel.boxes(1));"): Status.WRONG,
+        written('System.out.println("{}"); assertEquals(1, Parcel.boxes(1));'): Status.PASSED,
+        written("assertEquals(1, one);", "int one;", "@org.junit.jupiter.api.BeforeEach void set() { one = 1; }"): (
+            Status.PASSED
+        ),
+    }
+    assert [run.status for run in session.run(list(expected))] == list(expected.values())
+
+
+def test_guessed_values_are_repaired(session):
+    (run,) = session.run([written('assertEquals(5, Parcel.boxes(13));\n    assertEquals("a", Parcel.label(""));')])
+    assert run.repaired == written('assertEquals(2, Parcel.boxes(13));\n    assertEquals("unknown", Parcel.label(""));')
+
+
+def test_only_an_assertion_kills(session):
+    tests = [written("Parcel.boxes(13);"), written("assertEquals(2, Parcel.boxes(13));")]
+    session.run(tests)
+    mutants = {each.id: each for each in session.module.mutants}
+    idle, strict = session.kills(tests, list(mutants), every=True)
+    assert idle == frozenset()
+    assert {mutants[each].function for each in strict} == {"boxes"}
+
+
+def test_a_test_that_depends_on_another_gets_mixed_results(session):
+    tests = [written(f'assertNull(System.setProperty("taken", "{name}"));') for name in "ab"]
+    first, _, steady = session.rerun([*tests, written("assertEquals(0, Parcel.boxes(0));")], 4, 0)
+    assert set(first) == {True, False}
+    assert all(steady)
+
+
+def test_the_projects_own_tests_are_measured(session):
+    tests = session.existing()
+    assert [test.name for test in tests] == ["countsBoxes"]
+    assert [run.status for run in session.run(tests)] == [Status.PASSED]
+    assert len(session.kills(tests, [each.id for each in session.module.mutants])[0]) >= 4
+
+
+def test_a_class_that_cannot_be_loaded_says_why(target):
+    with pytest.raises(Unusable, match=r"shop\.Rates cannot be loaded.*NumberFormat"), target.session("shop.Rates"):
+        pass
+
+
+def test_the_loop_writes_a_strong_suite_with_no_model(target, services):
+    strategy, limits = make_strategy("bandit", Tuning()), Limits(iterations=14)
+    plan = Plan(module="shop.Parcel", strategy=strategy, limits=limits, settings=Settings(patience=0), reruns=1)
+    result = optimize(target, plan, LexicalEmbedder(), services)
+    assert result.score("branch_coverage") > 0.85
+    assert result.score("mutation_score") > 0.85
+    assert list(result.files) == ["tests/shop/ParcelGeneratedTest.java"]
+    assert all("StringIndexOutOfBounds" in bug.error for bug in result.bugs)
