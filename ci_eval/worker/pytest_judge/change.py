@@ -19,6 +19,8 @@ from .probes import FUNCTIONS, entry_probe
 from .syntax import bound_names, declarations, descend, differing, first_line, only_binds, same
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# Python 3.11 can raise SystemError when two threads parse at once.
+_UNDECIDED = (RecursionError, MemoryError, SystemError)
 
 
 class Kind(Enum):
@@ -45,7 +47,7 @@ def compare(original: bytes, changed: bytes, path: str) -> Change:
     warnings.filterwarnings("ignore", module="<lenient>")
     try:
         old = _read(original)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, *_UNDECIDED):
         return Change(Kind.ANYTHING)
     try:
         lines = decode_source(changed).split("\n")
@@ -53,7 +55,7 @@ def compare(original: bytes, changed: bytes, path: str) -> Change:
         return replace(_compare(old, lines, path), words=frozenset(words))
     except (SyntaxError, ValueError) as error:
         return Change(Kind.BROKEN, describe_error(error))
-    except (RecursionError, MemoryError):
+    except _UNDECIDED:
         return Change(Kind.ANYTHING)
 
 
