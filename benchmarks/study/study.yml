@@ -27,8 +27,8 @@ repositories:
     source: {type: pypi, name: humanize, version: 4.17.0, src_path: src/humanize}
     modules: humanize.number
   - <<: *library
-    source: {type: pypi, name: pycodestyle, version: 2.14.0, src_path: pycodestyle.py}
-    modules: pycodestyle
+    source: {type: pypi, name: isort, version: 5.10.1, src_path: isort}
+    modules: isort.wrap
     size: larger
   - name: jsemver
     source:
@@ -54,5 +54,5 @@ pilot:
   penalties: [[0, 0], [0.1, 0.05], [0.01, 0.5]]
 ablations: {repositories: [semver, humanize]}
 transfer:
-  - {learn_on: [boltons, isodate, pycodestyle], apply_to: [semver, humanize, jsemver], strategies: [bandit, ppo]}
+  - {learn_on: [boltons, isodate, isort], apply_to: [semver, humanize, jsemver], strategies: [bandit, ppo]}
   - {learn_on: [jsemver, jsemver], apply_to: [semver]}

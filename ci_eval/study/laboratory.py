@@ -159,8 +159,9 @@ class Laboratory:
 
     def _usable_modules(self, site: _Site) -> list[str]:
         usable, refusal = [], ""
+        is_timed = any(budget.cpu_seconds for budget in self._design.options.budgets)
         for module in site.modules:
-            strategy, limits = make_strategy("b2", Tuning(seed=-1)), Limits(iterations=_WARM_UP_ITERATIONS)
+            strategy, limits = make_strategy("b2", Tuning(seed=-1)), Limits(iterations=_WARM_UP_ITERATIONS * is_timed)
             plan = Plan(module=module, strategy=strategy, limits=limits, reruns=0, minimises=False)
             try:
                 optimize(site.target, plan, self.embedder, self._services)

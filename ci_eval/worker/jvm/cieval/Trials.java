@@ -11,7 +11,7 @@ import org.opentest4j.AssertionFailedError;
 
 /** Runs compiled tests: on the class as it is, and on its mutants. */
 final class Trials {
-    private static final long TEST_FUEL = 200_000_000, SPARE_FUEL = 200_000, SLOWDOWN = 20;
+    private static final long TEST_FUEL = 50_000_000, SPARE_FUEL = 200_000, SLOWDOWN = 20;
 
     private record Baseline(Coverage.Reach hit, long steps, boolean mayThrow) {}
 
