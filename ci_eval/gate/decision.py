@@ -102,7 +102,9 @@ class Gate:
         differences = _differences(cases)
         if not differences:
             return None
-        count, move = len(differences), estimate.typical_move(differences)
+        # A suite that stopped at a look would have gone on for a smaller drop.
+        count = self.planned if len(differences) in self.looks else len(differences)
+        move = estimate.typical_move(differences)
         if self.rules.rule == "strict":
             return move / count
         if self._counts_flips() and move > 1 - TINY:

@@ -49,7 +49,7 @@ def with_proposal(report: SuiteReport, trial: Trial, lab: Lab) -> SuiteReport:
 def name_servers(report: SuiteReport, trial: Trial, lab: Lab) -> SuiteReport:
     """A server is known by its hash, and that only once it has been obtained."""
     models = [lab.model(subject.model) for subject in trial.subjects.values()]
-    summary = " → ".join(model.description for model in models if model)
+    summary = " → ".join(model.description.removeprefix("llm-ls ") for model in models if model)
 
     def named(change: Change) -> Change:
         return change.model_copy(update={"summary": summary}) if change.what == "llm-ls" and summary else change
