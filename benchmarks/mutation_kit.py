@@ -150,4 +150,4 @@ def optimize(library, project, folder, **keys):
     case = json.loads((folder / "ci-eval-out" / "report.json").read_text())["suites"][0]["cases"][0]["head"]
     if not case["details"]:
         raise SystemExit(f"the optimizer did not run: {case['reason']}")
-    return case, cost
+    return case, cost | {"loop_cpu": round(case["details"]["cpu_seconds"], 1)}

@@ -17,11 +17,13 @@ def finish(gates: Gates, reruns: int, seed: int, *, minimises: bool = True) -> P
     written = [each for each in gates.pool.members if each.test.origin != "existing"]
     steady = _drop_flaky(gates, written, reruns, seed) if reruns else written
     minimises = minimises and gates.keep is Keep.GATED
-    if steady and (minimises or len(steady) < len(written)):
+    if steady and ((minimises and not gates.meter.is_overdue) or len(steady) < len(written)):
         # So far each mutant is credited to its first killer alone.
         won = frozenset().union(*(each.kills for each in written))
         mutants = [each.id for each in gates.pool.module.mutants if each.id in won]
-        kills = gates.session.kills([each.test for each in steady], mutants, every=minimises)
+        kills = gates.session.kills(
+            [each.test for each in steady], mutants, every=minimises and not gates.meter.is_overdue
+        )
         steady = [replace(each, kills=each.kills | more) for each, more in zip(steady, kills, strict=True)]
     needed = minimise(steady, existing) if minimises else steady
     gates.counts["not needed"] = len(steady) - len(needed)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ci_eval.suites.optimizer.embedding import Embedder
+from ci_eval.suites.optimizer.limits import Meter
 from ci_eval.suites.optimizer.pool import Member, Pool
 from ci_eval.suites.optimizer.strategies.base import Keep
 from ci_eval.suites.optimizer.target import Run, Session, Status, Syntax, Test
+
+_FIRST_SHARE = 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Gates:
     session: Session
     syntax: Syntax
     pool: Pool
+    meter: Meter
     embedder: Embedder
     keep: Keep
     max_similarity: float
@@ -58,7 +62,7 @@ class Gates:
         passing = self._passing(fresh, focus, judged)
         vectors = list(self.embedder.embed([test.code for test, _ in passing])) if passing else []
         likenesses = []
-        for (test, run), kills, vector in zip(passing, self._kills(passing), vectors, strict=True):
+        for (test, run), kills, vector in zip(passing, self._kills_in_time(passing), vectors, strict=False):
             likeness = float(np.clip(np.max(np.array(self._vectors) @ vector), 0, 1)) if self._vectors else 0.0
             likenesses.append(round(likeness, 4))  # so that processors agree
             novelty = self.pool.novelty(run, kills)
@@ -108,6 +112,19 @@ class Gates:
                 self.suspects[run.trace] = Suspect(test, run, focus)
                 judged.failures += run.trace not in self.dismissed
         return passing
+
+    def _kills_in_time(self, passing: Sequence[tuple[Test, Run]]) -> Iterator[frozenset[str]]:
+        """Under a clock, tests are scored a few at a time, and those that time runs out for are left out."""
+        start, size = 0, len(passing) if self.meter.seconds_left is None else _FIRST_SHARE
+        while start < len(passing):
+            before = self.meter.seconds_left
+            yield from self._kills(passing[start : start + size])
+            start += size
+            if before is not None and (left := self.meter.seconds_left) is not None:
+                if not left:
+                    self.counts["out of time"] += len(passing[start:])
+                    return
+                size = max(1, min(4 * size, int(size * left / max(before - left, 1e-3))))
 
     def _kills(self, passing: Sequence[tuple[Test, Run]]) -> Sequence[frozenset[str]]:
         survivors = [each.id for each in self.pool.survivors]

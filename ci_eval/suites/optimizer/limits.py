@@ -56,6 +56,11 @@ class Meter:
         return max(0.0, min(left)) if left else None
 
     @property
+    def is_overdue(self) -> bool:
+        """Whether the wall time is gone, the part kept for finishing too."""
+        return self._limits.seconds is not None and self.seconds >= self._limits.seconds
+
+    @property
     def shares(self) -> dict[str, float]:
         """Of each limit, by the name that a report gives it."""
         limits = self._limits

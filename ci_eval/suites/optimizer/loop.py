@@ -45,6 +45,8 @@ _SWEEP_EFFORT, _TIMED_SWEEP_EFFORT = 400, 3000
 # Running a candidate against mutants costs about as much as trying this many inputs.
 _EXECUTIONS_PER_TEST = 20
 _MAX_SURVIVORS_LISTED = 200
+# Of the time that is left. The rest is for scoring the batch.
+_GENERATING_SHARE = 0.7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,7 @@ class _Loop:
             session=session,
             syntax=target.syntax,
             pool=self._pool,
+            meter=self._meter,
             embedder=embedder,
             keep=plan.strategy.keep,
             max_similarity=plan.settings.max_similarity,
@@ -198,7 +201,7 @@ class _Loop:
             branches=module.branches - pool.branches,
             mutants=tuple(each.id for each in pool.survivors),
             inspiration=tuple(self._inspiration),
-            seconds=self._meter.seconds_left,
+            seconds=(left := self._meter.seconds_left) and left * _GENERATING_SHARE,
             clock="wall" if self._plan.limits.seconds else "cpu",
         )
         with self._services.slots:

@@ -22,6 +22,7 @@ _MAX_KILLERS = 8
 class Profile(NamedTuple):
     reach: frozenset[int]
     seconds: float
+    timeouts: set[str]  # the mutants that it has timed out, which are not waited for twice
 
 
 class Scorer:
@@ -37,33 +38,39 @@ class Scorer:
         for group in by_harness([spec for spec in specs if spec["key"] in self._profiles]):
             reach = frozenset().union(*(self._profiles[spec["key"]].reach for spec in group))
             reached = [mutant for mutant in mutants if self._exhaustive or not mutant.lines.isdisjoint(reach)]
+            for spec in group if not self._exhaustive else ():
+                timeouts = self._profiles[spec["key"]].timeouts
+                kills[spec["key"]] += [mutant.id for mutant in reached if mutant.id in timeouts]
+                reached = [mutant for mutant in reached if mutant.id not in timeouts]
             for mutant in reached:
                 mutant.compile()  # here, where it is kept
             killers = (with_runnables(group, partial(self._score, group, reached)) if reached else None) or {}
-            for name, numbers in killers.items():
-                for number in numbers:
+            for name, verdicts in killers.items():
+                for number, verdict in verdicts.items():
                     kills[group[number]["key"]].append(name)
+                    if verdict == "timed out":
+                        self._profiles[group[number]["key"]].timeouts.add(name)
             if self._wanted == 1:
                 mutants = [mutant for mutant in mutants if not killers.get(mutant.id)]
         return kills
 
-    def _score(self, specs: list[Spec], mutants: list[Mutant], runnables: list[Runnable]) -> dict[str, list[int]]:
+    def _score(self, specs: list[Spec], mutants: list[Mutant], runnables: list[Runnable]) -> dict[str, dict[int, str]]:
         # The search's tests only call the module, so mutants can share a process while its state stays sound.
         share = specs[0]["searched"] and not self._exhaustive
-        killers: dict[str, list[int]] = {}
+        killers: dict[str, dict[int, str]] = {}
         while len(killers) < len(mutants):
             some = mutants[len(killers) :] if share else [mutants[len(killers)]]
             running = None
             for event, number in from_child(partial(self._try_each, specs, some, runnables, share)):
                 if event == "mutant":
-                    current = killers[some[number].id] = []
-                elif event == "killed":
-                    current.append(number)
+                    current = killers[some[number].id] = {}
+                elif event in ("killed", "timed out"):
+                    current[number] = event
                 running = number if event == "running" else None
             if some[0].id not in killers:
-                killers[some[0].id] = []
+                killers[some[0].id] = {}
             elif running is not None:  # it took the interpreter down
-                current.append(running)
+                current[running] = "killed"
         return killers
 
     def _try_each(
@@ -86,7 +93,7 @@ class Scorer:
                     state.restore()
                 if error:
                     found.append(number)
-                    yield "killed", number
+                    yield "timed out" if isinstance(error, TimedOut) else "killed", number
                     if len(found) == self._wanted or isinstance(error, TimedOut | MemoryError):
                         break
             yield "done", position

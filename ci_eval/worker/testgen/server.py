@@ -89,7 +89,7 @@ class Server:
         runs = run_tests(self._subject, message["tests"])
         for spec, run in zip(message["tests"], runs, strict=True):
             if run["status"] == "passed":
-                self._profiles[spec["key"]] = Profile(run.pop("reach"), run.pop("seconds"))
+                self._profiles[spec["key"]] = Profile(run.pop("reach"), run.pop("seconds"), set())
         return {"runs": runs}
 
     def kills(self, message: Message) -> Message:

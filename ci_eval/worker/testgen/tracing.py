@@ -26,7 +26,7 @@ class Trace:
     def __init__(self, file: str, max_steps: int = sys.maxsize) -> None:
         self.calls: list[tuple[CodeType, set[Arc]]] = []
         self._file = file
-        self._steps_left = max_steps
+        self._max_steps = self._steps_left = max_steps
         self._previous: Any = None
 
     def __enter__(self) -> Trace:
@@ -36,6 +36,10 @@ class Trace:
 
     def __exit__(self, *failure: object) -> None:
         sys.settrace(self._previous)
+
+    @property
+    def steps(self) -> int:
+        return self._max_steps - self._steps_left
 
     @property
     def overran(self) -> bool:

@@ -8,9 +8,10 @@ import copy
 import re
 import textwrap
 from collections.abc import Iterator
+from typing import cast
 
 from ci_eval.models.extract import code_blocks, strip_reasoning
-from ci_eval.suites.optimizer.python.trees import MAX_CHARACTERS, Definition, bound_by, parse, used_by
+from ci_eval.suites.optimizer.python.trees import MAX_CHARACTERS, Definition, bound_by, parse, statement, used_by
 from ci_eval.suites.optimizer.target import Kind, Module, Test
 
 _MAX_STATEMENTS = 400
@@ -34,7 +35,7 @@ def split_reply(reply: str, module: Module) -> list[Test]:
     meanings = {package: f"import {module.name}"} | _USUAL | dict(_helpers(statements)) | own
     tests = [test for node in statements for test in _tests_in(node)]
     if loose := [node for node in statements if isinstance(node, ast.Assert)]:
-        shell = ast.parse("def test_examples(): pass").body[0]
+        shell = statement("def test_examples(): pass")
         tests += [_with_body(shell, [node]) for node in loose]
     return [_standalone(node, meanings) for node in tests]
 
@@ -91,7 +92,7 @@ def _standalone(node: ast.stmt, meanings: dict[str, str]) -> Test:
         kept = [
             each for each, name in zip(node.decorator_list, decorators, strict=True) if name not in ("seed", "settings")
         ]
-        node.decorator_list = [*(ast.parse(each, mode="eval").body for each in fixed), *kept]
+        node.decorator_list = [*(cast(ast.Expr, statement(each)).value for each in fixed), *kept]
     needed: dict[str, None] = {}
     seen = set(dir(builtins)) - meanings.keys()
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
+import threading
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 
 MAX_CHARACTERS = 200_000
 # Our own passes over a tree recurse.
 _MAX_DEPTH = 80
 _FILE = "<generated test>"
+_PARSING = threading.Lock()
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -18,13 +21,27 @@ def parse(text: str, limit: int = MAX_CHARACTERS) -> ast.Module | None:
     # `catch_warnings` is not safe among threads.
     warnings.filterwarnings("ignore", module=_FILE)
     try:
-        tree = ast.parse(text, _FILE) if len(text) <= limit else None
+        tree = _parse_among_threads(text) if len(text) <= limit else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     level: list[ast.AST] = [tree] if tree else []
     for _ in range(_MAX_DEPTH):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     return None if level else tree
+
+
+def _parse_among_threads(text: str) -> ast.Module:
+    # Python 3.11 counts the depth of all threads' trees in one place, and raises if two are built at once.
+    with _PARSING:
+        for _ in range(10):
+            with suppress(SystemError):  # code elsewhere parses without our lock
+                return ast.parse(text, _FILE)
+        return ast.parse(text, _FILE)
+
+
+def statement(text: str) -> ast.stmt:
+    """One that we wrote ourselves."""
+    return _parse_among_threads(text).body[0]
 
 
 def bound_by(node: ast.stmt) -> Iterator[str]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import enum
 import functools
+import importlib.util
 import inspect
+import sys
 from collections import Counter, defaultdict
 from contextlib import suppress
 from types import FunctionType
@@ -30,6 +32,7 @@ class Api:
         self.methods: dict[str, list[Entry]] = defaultdict(list, function=[CALL_RESULT])
         self.makers: dict[str, list[Entry]] = defaultdict(list, {entry.key: [entry] for entry in BUILDERS})
         self.reach = _call_graph(subject)
+        self._for_type_checkers = _for_type_checkers(subject)
         self._mentions = _mentions(subject.tree)
         self._type_checkers = {subject.function_at(getattr(node, "lineno", 0)) for node in self._mentions["TypeError"]}
         uses = Counter(node.id for node in ast.walk(subject.tree) if isinstance(node, ast.Name))
@@ -102,7 +105,10 @@ class Api:
         if receiver and not function and not inherited:
             return None
         listed = list(signature.parameters.values())[bool(receiver) :]
-        scope = {**self.names.namespace, **getattr(inner, "__globals__", vars(self.subject.module))}
+        home = getattr(inner, "__globals__", {})
+        scope = {**self.names.namespace, **self._for_type_checkers, **vars(self.subject.module), **home}
+        if signed and not function and (hook := f"{signed.__name__}.__post_init__") in self.subject.definitions:
+            function = hook
         docstring = f"{inspect.getdoc(target) or ''}\n{inspect.getdoc(signed) if signed else ''}"
         parameters = [self._parameter(each, function, docstring, scope) for each in listed]
         if receiver:
@@ -153,6 +159,26 @@ def _as_operand(parameter: Parameter, same: Kind, template: str) -> Parameter:
     elif template.startswith(("(", "operator")) and " in " not in template:
         kind = same if "hash" in template else kinds.union([kind, kind, same, same, same, ANY])
     return Parameter(parameter.name, kind, False, "positional", parameter.declared)
+
+
+def _for_type_checkers(subject: Subject) -> dict[str, Any]:
+    """The aliases and names that hints use but only `if TYPE_CHECKING:` defines. Nothing new is imported for them."""
+    scope = dict(vars(subject.module))
+    blocks = [
+        node for node in subject.tree.body if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)
+    ]
+    for node in (each for block in blocks for each in block.body):
+        with suppress(Exception):
+            if isinstance(node, ast.ImportFrom):
+                name = importlib.util.resolve_name("." * node.level + (node.module or ""), scope["__package__"])
+                home = sys.modules[name.replace("typing_extensions", "typing")]
+                scope |= {each.asname or each.name: getattr(home, each.name, Any) for each in node.names}
+            elif isinstance(node, ast.Import):
+                scope |= {each.asname or each.name: sys.modules[each.name] for each in node.names}
+            elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+                scope[ast.unparse(target)] = eval(ast.unparse(node.value), scope)
+    return scope
 
 
 def _mentions(tree: ast.Module) -> dict[str, list[ast.AST]]:

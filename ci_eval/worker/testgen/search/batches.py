@@ -14,6 +14,8 @@ from .properties import find_properties
 from .trials import Lab
 
 _RETRIES = 3
+# In a larger module most mutants are not reached for a long time, if ever.
+_MAX_COMPILED_AHEAD = 800
 
 
 class Generator:
@@ -22,7 +24,7 @@ class Generator:
         self._memory = Memory()
 
     def generate(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        for name in request["mutants"]:
+        for name in request["mutants"] if len(request["mutants"]) <= _MAX_COMPILED_AHEAD else ():
             self._knowledge.mutants[name].compile()  # here, where it is kept
         with mmap.mmap(-1, 512) as marker:
             for _ in range(_RETRIES):
@@ -36,7 +38,7 @@ class Generator:
         lab = Lab(self._knowledge.api, self._knowledge.probes, marker)
         search = Search(self._knowledge, self._memory, lab, request)
         if request["kind"] == "property":
-            tests = find_properties(search.drawer, self._memory, lab, request)
+            tests = find_properties(search.drawer, self._memory, lab, request, search.is_late)
         else:
             search.run()
             tests = search.tests

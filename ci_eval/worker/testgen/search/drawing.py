@@ -136,4 +136,4 @@ class Drawer:
         if makers and depth < _MAX_DEPTH + 2:
             return self.call(self.rng.choice(makers), depth)
         members = getattr(self.api.names.namespace.get(name), "__members__", None)
-        return code(f"{name}.{self.rng.choice(list(members))}") if members else literal(None)
+        return code(f"{name}.{self.rng.choice(list(members))}") if members else self.draw(ANY, _MAX_DEPTH)

@@ -30,6 +30,8 @@ _INPUTS_PER_EFFORT = 3
 _INPUTS_PER_GOAL = 60
 # A batch that has found nothing goes on this many times as long.
 _PERSISTENCE = 3
+# An input that runs long is tried on only some of the mutants that it reaches; scoring finds its other kills.
+_STEPS_PER_INPUT, _MIN_MUTANTS = 50_000, 10
 _FOCUS_SHARE = 0.6
 _MAX_PATHS = 60  # for each function; a loop can have no end of them
 _MAX_INSTANCE_PARTS = 24
@@ -44,21 +46,24 @@ class Search:
         self._memory = memory
         self._lab = lab
         self._request = request
+        self._clock = time.process_time if request["clock"] == "cpu" else time.monotonic
+        self._started = self._clock()
         self.values = Values(self.rng, knowledge.constants, request["inputs"])
         self.drawer = Drawer(self._api, memory, self.values)
         self._twister = Twister(self.drawer)
         self._goals = Goals(knowledge, memory, request, self.rng)
 
+    def is_late(self) -> bool:
+        return self._request["seconds"] is not None and self._clock() - self._started > self._request["seconds"]
+
     def run(self) -> None:
         request = self._request
-        now = time.process_time if request["clock"] == "cpu" else time.monotonic
-        deadline = now() + request["seconds"] if request["seconds"] is not None else None
         inputs = min(request["effort"] * _INPUTS_PER_EFFORT, len(self._goals) * _INPUTS_PER_GOAL)
         for number, example in enumerate(self._proposals()):
             self._consider(example)
             count = max(self._lab.executions, number // 2)  # a proposal seen before costs next to nothing
             spent = count >= inputs * (1 if self.tests else _PERSISTENCE)
-            if spent or len(self.tests) >= request["size"] or (deadline and now() > deadline):
+            if spent or len(self.tests) >= request["size"] or self.is_late():
                 return
 
     def _proposals(self) -> Iterator[Example]:
@@ -114,6 +119,8 @@ class Search:
                 full = lab.play(trial.scenario)
                 trial = full if full and full.show.usable and not full.show.suspect else trial
             arcs, mutants = self._goals.within(trial.arcs, is_new)
+            room = max(_MIN_MUTANTS, _STEPS_PER_INPUT // (trial.trace.steps + 1))
+            mutants = self.rng.sample(mutants, room) if len(mutants) > room else mutants
             killed = lab.killed(lab.runnable(trial.show.lines), mutants) if mutants else []
             if arcs or killed:
                 polished = polish(trial, arcs, killed, self._api, lab)

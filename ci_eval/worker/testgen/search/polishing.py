@@ -13,6 +13,7 @@ from .shrinking import shrink
 from .trials import Lab, Trial
 
 _ATTEMPTS = 25
+_STEPS = 300_000  # lines of the module that shrinking one find may run
 
 
 def polish(
@@ -44,7 +45,7 @@ def polish(
     if not lab.is_steady(lab.runnable(trial.show.lines)):
         return None
     if len(quick) == len(killed):
-        shrink(trial.scenario, api, holds, _ATTEMPTS)
+        shrink(trial.scenario, api, holds, min(_ATTEMPTS, _STEPS // ((trial.trace.steps + 1) * (len(killed) + 3))))
     lines = [line for line in trial.show.lines if not line.optional]
     if not _asserts(lines) or not suffices(lines):
         lines = list(trial.show.lines)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..failures import short_hash
@@ -19,7 +19,7 @@ from .shrinking import shrink
 from .trials import Lab
 
 _MAX_LAWS = 40
-_MIN_INPUTS = 150
+_MIN_INPUTS, _MAX_INPUTS = 150, 400
 _WRITTEN_EXAMPLES = 3
 _HYPOTHESIS = (
     *(f"from hypothesis import {name}" for name in ("example", "given", "seed", "settings")),
@@ -36,21 +36,29 @@ class Law(NamedTuple):
     domain: Domain
     # The names promise it, so that an input that breaks it is a suspected bug and not just the end of a guess.
     promised: bool = False
+    # Must hold for some input, or the law is empty: a function that changes nothing keeps most of them.
+    witness: str = "True"
 
     @property
     def variables(self) -> list[str]:
         return ["value", "other"] if re.search(r"\bother\b", self.claim) else ["value"]
 
 
-def find_properties(drawer: Drawer, memory: Memory, lab: Lab, request: Mapping[str, Any]) -> list[dict[str, Any]]:
+def find_properties(
+    drawer: Drawer, memory: Memory, lab: Lab, request: Mapping[str, Any], is_late: Callable[[], bool]
+) -> list[dict[str, Any]]:
     api, tests = drawer.api, []
     entries = dict.fromkeys([*api.reaching(request["focus"] or ""), *drawer.rng.sample(api.own, len(api.own))])
-    laws = (law for entry in entries for law in _laws(api, entry, request["inputs"]) if law.name not in memory.reported)
+    every = [law for entry in entries for law in _laws(api, entry, request["inputs"])]
+    every.sort(key=lambda law: not law.promised)
+    laws = (law for law in every if memory.reported.isdisjoint((law.name, law.claim)))
     for law in itertools.islice(laws, _MAX_LAWS):
         memory.reported.add(law.name)
-        if test := _check(law, drawer, lab, max(_MIN_INPUTS, request["effort"])):
+        if test := _check(law, drawer, lab, min(_MAX_INPUTS, max(_MIN_INPUTS, request["effort"]))):
             tests.append(test)
-        if len(tests) >= request["size"]:
+            # One law of a kind for each function is enough, whatever the domain.
+            memory.reported.add(law.claim)
+        if len(tests) >= request["size"] or lab.executions >= 3 * request["effort"] or is_late():
             break
     return tests
 
@@ -65,6 +73,7 @@ def _laws(api: Api, entry: Entry, style: str) -> Iterator[Law]:
 
     for domain in domains_of(required[0].kind, api, style):
         claims = {}
+        witness = f"{call(*('value', 'other')[: len(required)])} not in (value, None, False, 0, '')"
         if len(required) == 2:
             forth, back = call("value", "other"), call("other", "value")
             claims = {"is_symmetric": f"{forth} == {back}", "is_antisymmetric": f"{forth} == -{back}"}
@@ -92,7 +101,10 @@ def _laws(api: Api, entry: Entry, style: str) -> Iterator[Law]:
                 )
             elif domain.label.endswith("integers"):
                 claims["never_decreases"] = f"{once} + 0 <= {call('value + 1')}"
-        yield from (Law(f"{entry.label}_{name}_for_{domain.label}", claim, domain) for name, claim in claims.items())
+        yield from (
+            Law(f"{entry.label}_{name}_for_{domain.label}", claim, domain, witness=witness)
+            for name, claim in claims.items()
+        )
 
 
 def _are_inverses(first: str, second: str) -> bool:
@@ -130,6 +142,8 @@ def _check(law: Law, drawer: Drawer, lab: Lab, count: int) -> dict[str, Any] | N
         broken = shrink(scenario(broken), api, lambda each: breaks(each.args[0]), 200, fully=True).args[0]
         code = "\n    ".join([f"def {name}():", *(line.text for line in lines(broken))])
         return {"name": name, "code": code, "preamble": api.names.imports(code), "suspect": short_hash(law.name)}
+    if not any(lab.passes(lab.runnable([*lines(each)[:-1], Line(f"assert {law.witness}")])) for each in held[:40]):
+        return None
     examples = _telling(held, [lab.arcs(lab.runnable(lines(each))) or set() for each in held[:40]])
     if not examples or not lab.is_steady(lab.runnable(lines(examples[0]))):
         return None

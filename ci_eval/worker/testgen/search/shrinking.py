@@ -7,6 +7,10 @@ from collections.abc import Callable, Iterator
 
 from .api import Api
 from .expressions import COLLECTIONS, Expr, literal, put, walk, without
+from .kinds import conforms
+
+# To stand in for an argument that goes against its hint.
+_PLAIN = tuple(map(literal, (True, False, 1, 0, "abc", "")))
 
 
 def shrink(scenario: Expr, api: Api, holds: Callable[[Expr], bool], attempts: int, *, fully: bool = False) -> Expr:
@@ -34,8 +38,12 @@ def _smaller(scenario: Expr, api: Api, fully: bool) -> Iterator[Expr]:
         if expr.form == "call":
             entry = api.entries[expr.value]
             for index, name in enumerate(expr.names):
-                if (parameter := entry.parameter(name)) and parameter.optional:
+                parameter, arg = entry.parameter(name), expr.args[index]
+                if parameter and parameter.optional:
                     yield put(scenario, path, without(expr, index))
+                if parameter and parameter.declared and arg.form != "call" and not conforms(arg, parameter.declared):
+                    typed = [each for each in _PLAIN if conforms(each, parameter.declared) and arg.form != "subject"]
+                    yield from (put(scenario, (*path, index), each) for each in typed)
             if entry.receiver and expr.args[0].form == "call":
                 yield put(scenario, path, expr.args[0])
         elif expr.form in COLLECTIONS and (fully or len(expr.args) > 2):

@@ -1,0 +1,140 @@
+"""`kind: optimizer` through a run, and `ci-eval optimize`."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
+from ci_eval.run.engine import run
+from ci_eval.run.request import Progress, RunRequest
+from ci_eval.sandbox.process import ProcessSandbox
+from ci_eval.suites.optimizer.marks import read_marks, write_marks
+from ci_eval.suites.optimizer.suite import load
+from tests.optimizer.python_kit import LABELS, REPOSITORY, copy_project
+from tests.support.needs import PROJECT
+
+QUICK = {"kind": "optimizer", "iterations": 2, "reruns": 0, "embedding": {"model": "lexical"}}
+GOOD = 'def test_price():\n    assert price("letter", 1) == 100\n    assert encode("a b_") == "a_sb_u"\n'
+
+
+def ci_eval(folder, *arguments):
+    environ = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "no-models")}
+    command = [sys.executable, "-m", "ci_eval", *arguments]
+    return subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True)
+
+
+def test_a_worse_prompt_regresses_and_a_rerun_starts_no_job(repo, tmp_path, monkeypatch):
+    copy_project(repo.root, {"parcels/broken.py": "import nowhere\ndef f(): return 1\n"})
+    repository = REPOSITORY | {"modules": ["parcels.labels", "*.broken"]}
+    suite = QUICK | {"model": "m", "prompts": ["p.j2"], "generators": ["model"], "seeds": 6, "repository": repository}
+    replies = [{"match": "Test", "reply": GOOD}, {"match": "Poem", "reply": "Roses are red."}]
+    config = {"version": 1, "models": {"m": {"provider": "replay", "file": "r.jsonl"}}, "suites": {"tests": suite}}
+    files = {"ci-eval.yml": json.dumps(config), "r.jsonl": "\n".join(map(json.dumps, replies))}
+    base = repo.commit(files | {"p.j2": "Test {{ function }}"})
+    repo.commit({"p.j2": "Poem about {{ function }}"})
+    request = RunRequest(
+        config=repo.root / "ci-eval.yml", environ=os.environ, base=base, sandbox="process", cache=tmp_path / "cache"
+    )
+
+    (first,) = run(request, Progress()).suites
+    assert first.verdict == "regressed"
+    assert first.metrics.head["mutation_score"] == 0 < first.metrics.base["mutation_score"]
+    assert {"line_coverage", "branch_coverage"} < first.metrics.base.keys()
+    assert any("parcels.broken cannot be imported" in note for note in first.notes)
+
+    monkeypatch.setattr(ProcessSandbox, "start", lambda *_: pytest.fail("a job was started"))
+    assert run(request, Progress()).suites[0].cases == first.cases
+
+
+@pytest.mark.docker
+def test_optimize_writes_tests_and_remembers_marks(tmp_path):
+    buggy = LABELS.replace("    if not weights:\n        return 0.0\n", "")
+    project = copy_project(tmp_path, {"parcels/labels.py": buggy, "parcels/awkward.py": None})
+    command = (
+        "optimize",
+        "project",
+        "--src",
+        "parcels",
+        "--iterations",
+        "3",
+        "--strategy",
+        "b2",
+        "--out",
+        "project/out",
+    )
+    done = ci_eval(tmp_path, *command)
+    assert done.returncode == 0, done.stderr
+    assert "Similarity between tests: lexical" in done.stdout
+    out = project / "out"
+    (suite,) = json.loads((out / "report.json").read_text())["suites"]
+    (bug,) = suite["cases"][0]["head"]["details"]["bugs"]
+    assert f"Suspected bug {bug['id']} in parcels.labels: ZeroDivisionError" in done.stdout
+    assert (out / "chart.svg").is_file()
+    for folder, status in (("tests", 0), ("suspected-bugs", 1)):
+        tested = subprocess.run(
+            [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", out / folder], cwd=project
+        )
+        assert tested.returncode == status
+
+    assert ci_eval(tmp_path, "optimize", "project", "--confirm", bug["id"]).returncode == 0
+    (out / "tests/test_mine.py").write_text("")
+    again = ci_eval(tmp_path, *command)
+    assert f"Confirmed bug {bug['id']}" in again.stdout
+    assert "1 confirmed" in again.stdout
+    assert (out / "tests/test_mine.py").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nowhere"], "there is no folder nowhere"),
+        (["project", "--src", "parcel"], "did you mean `parcels`"),
+        (["project", "--strategy", "bandits"], "did you mean `bandit`"),
+        (["project", "--minutes", "0"], "minutes"),
+        (["project", "--model", "coder"], "there is no file ci-eval.yml"),
+        (["project", "--dismiss", "x"], "not the id of a suspected bug"),
+    ],
+)
+def test_bad_flags_exit_2_with_the_fix(tmp_path, arguments, message):
+    copy_project(tmp_path)
+    done = ci_eval(tmp_path, "optimize", *arguments, "--sandbox", "process")
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"reward": {"coverage": 0.9}}, "add up to"),
+        ({"strategy": "b0"}, "strategy: needs a model"),
+        ({"prompts": "p.j2"}, "prompts: needs a model"),
+        ({"generators": ["cross"]}, "need tests to start from"),
+        ({"model": "m"}, "not among `models`"),
+        ({"bugs": "none.yml"}, "bugs: there is no file"),
+    ],
+)
+def test_bad_settings_are_refused_on_loading(tmp_path, keys, message):
+    with pytest.raises(ConfigError, match=message):
+        load(Section.from_value(QUICK | {"repository": REPOSITORY} | keys, "ci-eval.yml"), Tree.of_folder(tmp_path), {})
+
+
+def test_settings_are_the_subject_and_iterations_the_yardstick(tmp_path):
+    def loaded(**keys):
+        return load(Section.from_value(QUICK | {"repository": REPOSITORY} | keys, "f"), Tree.of_folder(tmp_path), {})
+
+    plain, retuned, longer = loaded(), loaded(strategy="ucb"), loaded(iterations=9)
+    assert (retuned.yardstick == plain.yardstick, retuned.subjects == plain.subjects) == (True, False)
+    assert (longer.yardstick == plain.yardstick, longer.subjects == plain.subjects) == (False, True)
+
+
+def test_the_stored_marks_load_and_a_newer_version_is_refused():
+    data = (PROJECT / "tests/fixtures/formats/bugs-v1.yml").read_bytes()
+    marks = read_marks(data, "f")
+    assert marks == {"3f2a9c1b7d40": "confirmed", "000000000001": "dismissed"}
+    assert write_marks(marks) == data
+    with pytest.raises(ConfigError, match="upgrade ci-eval"):
+        read_marks(b"version: 2\nother: 1", "f")

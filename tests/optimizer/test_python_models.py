@@ -1,0 +1,145 @@
+"""Tests that a model writes: how each is judged, and what the model is told."""
+
+import pytest
+
+from ci_eval.models.base import Reply
+from ci_eval.results import Spend
+from ci_eval.suites.optimizer.limits import Limits
+from ci_eval.suites.optimizer.options import Settings
+from ci_eval.suites.optimizer.prompting import Author, built_in_templates
+from ci_eval.suites.optimizer.target import Status
+from tests.optimizer.python_kit import open_rig
+
+MIXED = """Here you go:
+```python
+from your_module import price
+import nowhere
+
+def test_right():
+    assert price("letter", 1) == 100
+
+def test_guess():
+    assert price("crate", 3000) == 1
+
+def test_misuse():
+    price("letter", None)
+
+def test_import():
+    assert nowhere.thing
+
+def test_exit():
+    import os; os._exit(0)
+
+def test_skip():
+    pytest.skip("no")
+
+@pytest.mark.parametrize("text", ["a", "b c"])
+def test_fixture(text, tmp_path):
+    assert decode(encode(text)) == text
+
+class TestVan(unittest.TestCase):
+    def test_empty(self):
+        self.assertIsNone(Van().unload())
+
+@given(st.integers(0, 5))
+def test_guessed_property(grams):
+    assert price("letter", grams) == 7
+
+def test_cut_off():
+    assert price("packet", 1) == 400
+    assert price("pack
+"""
+
+
+class Scripted:
+    """Stands in for both a model and its entry in the config."""
+
+    def __init__(self, *replies, style="chat"):
+        self.replies, self.style, self.prompts = replies, style, []
+
+    def complete(self, prompt, sample):
+        self.prompts.append(prompt)
+        return Reply(text=self.replies[min(len(self.prompts), len(self.replies)) - 1], cost=self.worst_cost(prompt))
+
+    def worst_cost(self, prompt):
+        return Spend(usd=0.25, tokens=100, calls=1)
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    with open_rig(tmp_path_factory.mktemp("models")) as rig:
+        yield rig
+
+
+def prompt_only(rig, model, generators=("model",), **fields):
+    author = Author(spec=model, model=model, templates=built_in_templates(model.style))
+    return rig.optimize("labels", author=author, settings=Settings(generators=generators), **fields)
+
+
+def test_one_bad_test_costs_no_other(rig):
+    with rig.target.session("parcels.labels") as session:
+        tests = rig.target.syntax.split(MIXED, session.module)
+        runs = dict(zip((test.name for test in tests), session.run(tests), strict=True))
+        passing = [test for test in tests if runs[test.name].status is Status.PASSED]
+        kills = session.kills(passing, [each.id for each in session.module.mutants])
+    assert [test.name for test in passing] == ["test_right", "test_fixture", "TestVan", "test_cut_off"]
+    assert all(kills[:3])
+    assert [name for name, run in runs.items() if run.status is Status.WRONG] == ["test_guess", "test_guessed_property"]
+    assert not any(run.status is Status.CRASHED for run in runs.values())
+    assert "price('crate', 3000) == 2600" in runs["test_guess"].repaired.code
+    assert "nowhere" in runs["test_import"].error
+
+
+def test_guesses_are_repaired_and_earn_nothing_as_failures(rig):
+    model = Scripted("def test_guess():\n    assert price('crate', 3000) == 1\n")
+    result = prompt_only(rig, model, iterations=2)
+    assert "== 2600" in "".join(result.files.values())
+    assert [step.terms["failures"] for step in result.curve] == [0, 0]
+    assert result.counts["duplicate"] == 1
+    assert [each["reply"] for each in result.exchanges] == [model.replies[0]] * 2
+    assert prompt_only(rig, model, iterations=1, strategy="b0").files == {}
+
+
+def test_flaky_weak_and_needless_tests_are_dropped_and_counted(rig):
+    reply = """
+def test_steady():
+    assert price("letter", 1) == 100
+def test_alike():
+    assert price("letter", 2) == 100
+def test_hash_seed():
+    import os
+    assert encode("a b") == "a_sb" and os.environ["PYTHONHASHSEED"] == "0"
+def test_says_nothing():
+    mean_weight([1])
+def test_peeks():
+    assert Van()._load == []
+"""
+    result = prompt_only(rig, Scripted(reply), iterations=1, reruns=2)
+    assert result.tests == 1
+    assert result.counts["flaky"] == result.counts["weak: no assertion"] == result.counts["weak: private state"] == 1
+    assert any("encode" in each["id"] for each in result.survivors), "a flaky test's kills are not counted"
+    assert result.curve[-1].mutation_score > result.score("mutation_score")
+
+
+def test_the_prompt_has_the_gaps_and_the_last_error_and_the_model_can_ask_for_more(rig):
+    model = Scripted("NEED: RATES, Van.load, nothing", "def test_x():\n    price()\n")
+    author = Author(spec=model, model=model, templates=built_in_templates("chat"))
+    rig.optimize("labels", author=author, settings=Settings(generators=["model"], patience=0), iterations=12)
+    first, second, *rest = model.prompts
+    assert f"def {first.variables['function'].rpartition('.')[2]}(" in first.text
+    assert first.variables["uncovered"] in first.text
+    assert "```diff\n-" in first.text
+    assert second.history[-1] == ("assistant", model.replies[0])
+    for part in ('RATES = {"letter"', "the van is full", "`nothing` is not defined"):
+        assert part in second.text
+    assert any("went wrong: test_x: TypeError" in prompt.text for prompt in rest)
+
+
+def test_a_completion_model_continues_a_test(rig):
+    result = prompt_only(rig, Scripted(' encode("a b") == "a_sb"\n\nprose', style="completion"), iterations=1)
+    assert result.tests == 1
+
+
+def test_a_limit_in_money_is_never_passed(rig):
+    result = prompt_only(rig, Scripted("no"), limits=Limits(usd=0.6), strategy="b0")
+    assert (result.stop, result.spend.usd) == ("money", 0.5)
