@@ -17,7 +17,7 @@ from tests.support.needs import PROJECT
 from tests.support.repos import write_files
 from tests.support.services import make_services
 
-PARCELS = PROJECT / "tests/projects/parcels"
+PARCELS = PROJECT / "tests/projects/depot"
 LABELS = (PARCELS / "parcels/labels.py").read_text()
 REPOSITORY = {
     "source": {"type": "local", "path": "project", "src_path": "parcels"},
