@@ -1,0 +1,95 @@
+"""The manual's configs load, its commands parse, its links lead somewhere, and its schemas are current."""
+
+import json
+import re
+import shlex
+
+import jsonschema
+import pytest
+import typer
+
+from ci_eval.cli.app import build_app
+from ci_eval.cli.schemas import config_schema, report_schema
+from ci_eval.config.schema import RootOptions
+from ci_eval.config.section import Section
+from ci_eval.models import PROVIDERS, import_provider
+from ci_eval.suites import KINDS, import_kind
+from tests.support.cli import ci_eval
+from tests.support.needs import PROJECT
+from tests.support.scenario import KEY
+
+PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")])
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines())
+    words = (shlex.split(part.partition(" > ")[0], comments=True) for line in lines for part in line.split(" && "))
+    return [each[1:] for each in words if each[:1] == ["ci-eval"]]
+
+
+CONFIGS = {
+    f"{page.name}-{number}": block
+    for page in PAGES
+    for number, block in enumerate(blocks(page, "yaml"))
+    if block.startswith("version: 1") and "\nsuites:" in block
+} | {
+    str(path.relative_to(PROJECT)): path.read_text()
+    for path in [PROJECT / "ci-eval.yml", *PROJECT.glob("examples/*/ci-eval.yml")]
+}
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_config_is_valid_for_ci_eval_and_for_an_editor(name):
+    root = Section.from_yaml(CONFIGS[name].encode(), name)
+    options = root.parse(RootOptions)
+    for key in options.models:
+        root.at("models", key).parse(import_provider(root.at("models", key).choose("provider", PROVIDERS)).OPTIONS)
+    for key in options.suites:
+        root.at("suites", key).parse(import_kind(root.at("suites", key).choose("kind", KINDS)).OPTIONS)
+    jsonschema.validate(root.value, config_schema())
+
+
+def test_an_editor_sees_a_misspelt_key():
+    with pytest.raises(jsonschema.ValidationError, match="'holse' was unexpected"):
+        repository = {"source": {"type": "local", "path": "."}, "holse": 1}
+        jsonschema.validate(
+            {"suites": {"s": {"kind": "holes", "model": "m", "repositories": [repository]}}}, config_schema()
+        )
+
+
+@pytest.mark.parametrize("words", [words for page in PAGES for words in commands(page)], ids=" ".join)
+def test_a_command_has_the_flags_that_it_is_shown_with(words):
+    command = typer.main.get_command(build_app())
+    while words[0] in getattr(command, "commands", ()):
+        command, words = command.commands[words[0]], [*words[1:], "--"]
+    assert command.make_context("ci-eval", words[: words.index("--")]).args == []
+
+
+def test_the_commands_of_the_page_on_the_gate_run(scenario, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", KEY)
+    folder = scenario.start(2).repo.root
+    scenario.repo.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    ci_eval(folder, "run", "--out", "before")
+    ci_eval(scenario.edit("reworded").repo.root, "run", "--out", "after")
+    assert {ci_eval(folder, *words).code for words in commands(PROJECT / "docs/gate.md")} == {0}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"^(`{3,}).*?^\1", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path
+
+
+@pytest.mark.parametrize(("name", "make"), [("config", config_schema), ("report", report_schema)])
+def test_the_published_schema_is_current(name, make):
+    jsonschema.Draft202012Validator.check_schema(make())
+    assert json.loads((PROJECT / f"docs/{name}.schema.json").read_text()) == make(), "run `make schemas`"
