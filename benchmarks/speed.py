@@ -1,6 +1,6 @@
 """Every figure about speed, each as a ratio within one run. In full it takes several hours on two cores.
 
-python -m benchmarks.speed [ROW ...] [--holes N] [--sample N] [--project 'FOLDER --runner NAME --test COMMAND']
+python -m benchmarks.speed [ROW ...] [--holes N] [--sample N] [--project 'FOLDER --test COMMAND']
 
 Each row is a module of this folder, which can also be run alone and has further options.
 """

@@ -11,6 +11,11 @@ from ci_eval.toolchains.external.toolchain import Change, ExternalToolchain, Sho
 DEFAULT_IMAGE = "rust:1-bookworm"
 # Debug information is much of the time that a rebuild takes, and only a backtrace needs it.
 _ENV = {"CARGO_PROFILE_DEV_DEBUG": "0", "CARGO_TERM_COLOR": "never", "CARGO_INCREMENTAL": "1"}
+# In hex, as the `process` sandbox rewrites the plain path in each job's copy. See worker/runners/cargo.py.
+_NOTE_HOME = (
+    *("python3", "-I", "-c"),
+    "import os; open(os.environ['HOME'] + '/.cargo-home', 'w').write(os.environb[b'CARGO_HOME'].hex())",
+)
 
 
 class Cargo(ExternalToolchain):
@@ -29,7 +34,7 @@ class Cargo(ExternalToolchain):
         return Recipe(
             name=project.name,
             files=project.files,
-            commands=(*(options.setup or ()), *filter(None, [options.build]), build_tests),
+            commands=(*(options.setup or ()), *filter(None, [options.build]), build_tests, _NOTE_HOME),
             env=_ENV | options.variables,
             image=options.image,
             default_image=DEFAULT_IMAGE,

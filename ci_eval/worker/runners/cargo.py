@@ -12,6 +12,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..trees import remove
@@ -40,6 +41,10 @@ class Runner:
         self._program = settings["program"]
         extra = [*settings["extra"], "--"]
         self._cargo_args, self._test_args = extra[: extra.index("--")], extra[extra.index("--") + 1 : -1]
+        # cargo builds every dependency again if its source has moved, as it has in a job of the `process` sandbox.
+        with suppress(OSError, ValueError):
+            if os.path.isdir(home := bytes.fromhex(Path.home().joinpath(".cargo-home").read_text())):
+                os.environb[b"CARGO_HOME"] = home
         self._targets = list(_target_folders(os.getcwd()))
 
     def kept_folders(self) -> list[str]:
