@@ -91,8 +91,15 @@ class Judge:
         return self._judge(path, contents, fail_fast=True, exhaustive=False, fresh=False).judgement
 
     def _judge(self, path: str, contents: bytes, *, fail_fast: bool, exhaustive: bool, fresh: bool) -> Finding:
+        def key_for(stops_early: bool) -> str:
+            return digest(self.key, path, contents, stops_early, exhaustive)
+
         def compute() -> dict[str, Any]:
             self._services.budget.check()
+            # A pass is the same with or without `fail_fast`, and checking a hole may have found one already.
+            probed = None if fresh or fail_fast else self._services.cache.get("judgement", key_for(True))
+            if probed and probed["judgement"]["passed"]:
+                return {**probed, "judgement": probed["judgement"] | {"tests_passed": len(self.reference.passing)}}
             started = time.monotonic()
             judgement = None
             if not exhaustive:
@@ -106,8 +113,7 @@ class Judge:
                 stored |= {"log": judgement.log[-_LOG_CHARACTERS:], "failed_tests": judgement.failed_tests[:20]}
             return {"judgement": stored, "seconds": time.monotonic() - started}
 
-        key = digest(self.key, path, contents, fail_fast, exhaustive)
-        kept = compute() if fresh else self._services.cache.fetch("judgement", key, compute)
+        kept = compute() if fresh else self._services.cache.fetch("judgement", key_for(fail_fast), compute)
         return Finding(Judgement.model_validate(kept["judgement"]), kept["seconds"])
 
     def _test_intact(self) -> dict[str, Any]:
