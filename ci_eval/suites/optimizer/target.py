@@ -87,7 +87,7 @@ class Run:
     paths: frozenset[tuple[str, str]] = frozenset()  # (function, a hash of one way through it)
     error: str = ""  # for people and for the next prompt
     trace: str = ""  # if CRASHED: a hash of the exception's type and place, which survives edits elsewhere
-    # If WRONG: the same test with the observed values in place of the guessed ones, where the language can do so.
+    # If it failed: the test with observed values for guessed ones, or its sound part, where the language can tell.
     repaired: Test | None = None
 
 

@@ -92,9 +92,9 @@ def _failed(subject: Subject, spec: Spec, error: BaseException, held: int) -> di
     if isinstance(error, AssertionError | pytest.fail.Exception) and not failure.inside:
         if held >= _CONVINCING_EXAMPLES:
             return result | {"status": "crashed", "trace": short_hash(f"{subject.name} property {spec['name']}")}
-        subject.state.restore()
-        return result | {"status": "wrong", "repaired": repair(spec) if spec["direct"] else None}
-    return result
+        result["status"] = "wrong"
+    subject.state.restore()
+    return result | {"repaired": repair(spec) if spec["direct"] else None}
 
 
 def _count_examples(runnable: Any) -> list[int]:
