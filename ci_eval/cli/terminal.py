@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from ci_eval.report.escape import log_text, one_line
 
@@ -41,8 +42,18 @@ def console(*, error: bool = False) -> Console:
 def say(text: str, *, error: bool = False) -> None:
     stream = sys.stderr if error else sys.stdout
     encoding = getattr(stream, "encoding", None) or "utf-8"
-    stream.write(log_text(text).encode(encoding, "replace").decode(encoding) + "\n")
-    stream.flush()
+    with _reader_may_leave(stream):
+        stream.write(log_text(text).encode(encoding, "replace").decode(encoding) + "\n")
+
+
+@contextmanager
+def _reader_may_leave(stream: TextIO) -> Iterator[None]:
+    """`ci-eval run | head` must still end with its verdict's exit code."""
+    try:
+        yield
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def show_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int = 1) -> None:
@@ -113,6 +124,5 @@ def deliver(report: Report, out: Path, *, as_json: bool = False) -> None:
 
 def show_json(text: str) -> None:
     # Still the same JSON, but a CI runner finds no command in it.
-    sys.stdout.flush()
-    sys.stdout.buffer.write(text.replace("##[", "#\\u0023[").rstrip("\n").encode() + b"\n")
-    sys.stdout.flush()
+    with _reader_may_leave(sys.stdout):
+        sys.stdout.buffer.write(text.replace("##[", "#\\u0023[").rstrip("\n").encode() + b"\n")

@@ -153,7 +153,7 @@ class FolderStore:
             return []
         listing = git(self.root, "--literal-pathspecs", "ls-files", "-zco", "--exclude-standard", "--", folder or ".")
         names = {os.fsdecode(name) for name in listing.split(b"\0") if name} - {folder}
-        return sorted(name for name in names if self.is_file(name) or self.link(name) is not None)
+        return sorted(name for name in names if os.path.isfile(self.root / name) or self.link(name) is not None)
 
     def link(self, path: str) -> str | None:
         return os.readlink(self.root / path) if os.path.islink(self.root / path) else None
@@ -173,6 +173,37 @@ class FolderStore:
             except OSError as error:
                 raise ConfigError(f"cannot read `{path}`: {error.strerror}; check its permissions") from error
             yield File(path, data, executable=bool(status.st_mode & 0o100))
+
+
+@dataclass(frozen=True)
+class ComparableStore(FolderStore):
+    """A working tree that has a base. It refuses a file that no commit can hold.
+
+    Every base would lack that file and seem broken, so every change would pass as its repair.
+    """
+
+    @cached_property
+    def _held(self) -> frozenset[str]:
+        listing = git(self.root, "ls-files", "-zco", "--exclude-standard")
+        return frozenset(map(os.fsdecode, listing.split(b"\0")))
+
+    def names(self, folder: str) -> list[str]:
+        names = super().names(folder)
+        if names:
+            self._check(names[0])
+        return names
+
+    def is_file(self, path: str) -> bool:
+        if exists := super().is_file(path):
+            self._check(path)
+        return exists
+
+    def _check(self, path: str) -> None:
+        if path not in self._held:
+            raise ConfigError(
+                f"`{path}` is ignored by git or lies in another repository, so the base has no copy to compare with; "
+                "commit it here, or for a repository use a source of `type: git`"
+            )
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class Gate:
         if has_other_grounds or not any(case.pair and any(case.pair) for case in so_far):
             return False
         level = self.allowance * _LOOKS_SHARE / len(self.looks)
-        return estimate.interval(differences, 1 - level)[0] >= -rules.margin
+        return estimate.interval(differences, 1 - level, is_partial=True)[0] >= -rules.margin
 
     def wants_redraw(self, cases: Sequence[CaseReport]) -> list[CaseReport]:
         """The cases to sample once more on both sides; none when more samples could not alter the verdict."""
@@ -181,7 +181,8 @@ class Gate:
         return self.rules.rule == "auto" and self.rules.resample and self.planned < SMALL_SUITE
 
     def _flips(self, paired: Sequence[CaseReport]) -> Flips:
-        return find_flips(paired, self.allowance * _FLIPS_SHARE if self.rules.resample else None)
+        level = self.allowance * _FLIPS_SHARE if self.rules.resample else None
+        return find_flips(paired, level, is_strict=self.rules.rule == "strict")
 
     def _blocking_breaks(self, count: int, breaks: Sequence[CaseReport], fixes: int) -> str | None:
         confirmed = ", and fresh samples confirm it" if self.rules.resample else ""
@@ -208,7 +209,8 @@ class Gate:
             reason = commonest_reason(paired, Outcome.FAILED)
             return f"Both sides score 0, so no drop could show. The commonest failure: {reason}"
         lost = [case for case in cases if case.base and case.base.measured and case.errored]
-        if lost and self.without_redraws()._regression([as_failed(case) for case in (*paired, *lost)]):
+        at_worst = [as_failed(case) for case in (*paired, *lost)]
+        if lost and (self.without_redraws()._regression(at_worst) or self._awaits_confirmation(at_worst)):
             return (
                 f"{len(lost)} of the change's cases could not be measured, and as failures they would make it "
                 f"regress: {commonest_reason(lost, Outcome.ERRORED)}"

@@ -12,13 +12,15 @@ POWER = 0.8
 _quantile = NormalDist().inv_cdf
 
 
-def interval(differences: Sequence[float], confidence: float) -> tuple[float, float]:
+def interval(differences: Sequence[float], confidence: float, *, is_partial: bool = False) -> tuple[float, float]:
     """A two-sided interval for the mean difference. It is never a point, however well a few cases agree."""
     z = _quantile((1 + confidence) / 2)
     if all(abs(each) < TINY or abs(each) > 1 - TINY for each in differences):
         return _score_interval(differences, z)
-    # One imagined case each way, as large as the largest seen, stands for the moves that few cases can miss.
-    largest = max(map(abs, differences))
+    # One imagined case each way stands for the moves that few cases can miss. The moves seen say how large those may
+    # be only if most cases moved, and no more are to come.
+    is_sparse = 2 * sum(abs(each) > TINY for each in differences) < len(differences)
+    largest = 1.0 if is_sparse or is_partial else max(map(abs, differences))
     spread = stdev([*differences, largest, -largest])
     reach = _student(z, len(differences) + 1) * spread / math.sqrt(len(differences))
     return max(-1.0, fmean(differences) - reach), min(1.0, fmean(differences) + reach)

@@ -22,9 +22,14 @@ class Flips:
         return len(case.redraws) >= self.rounds
 
 
-def find_flips(cases: Sequence[CaseReport], level: float | None) -> Flips:
+def find_flips(cases: Sequence[CaseReport], level: float | None, *, is_strict: bool) -> Flips:
     """`level` bounds the chance that any break which is only noise gets confirmed. None takes flips as they stand."""
-    flipped = [case for case in cases if case.base and case.head and case.base.outcome != case.head.outcome]
+    flipped = [
+        case
+        for case in cases
+        # With several samples a case can go from nine passes in ten to none, and be `failed` on both sides.
+        if is_strict or case.must_pass or (case.base and case.head and case.base.outcome != case.head.outcome)
+    ]
     breaks = [case for case in flipped if case.broke]
     fixes = [case for case in flipped if case.fixed]
     rounds = 0 if level is None else next(k for k in count(1) if len(breaks) * _luck(k) <= level)

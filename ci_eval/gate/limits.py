@@ -10,8 +10,8 @@ from ci_eval.results import CaseReport, GateRules
 
 
 def under_floor(base: float | None, head: float, rules: GateRules) -> str | None:
-    # A change that climbs toward the floor is a repair, and a broken main must not block that.
-    if rules.floor is None or head >= rules.floor - TINY or (base is not None and head > base + TINY):
+    # A main that is under the floor already must not block its repair, nor every harmless change.
+    if rules.floor is None or head >= rules.floor - TINY or (base is not None and base < rules.floor - TINY):
         return None
     return f"The score of {head:.1%} is under the floor of {rules.floor:.1%}."
 

@@ -31,7 +31,9 @@ def subject_changes(base: Subject, head: Subject, suite: Section, models: Mappin
     if base.settings != head.settings:
         summary = _contrast(base.settings, head.settings)
         changes.append(Change(what="settings", summary=summary, path=suite.file, line=suite.node.line))
-    if edited := [name for name, values in head.variables.items() if base.variables.get(name, values) != values]:
+    # As text, since a prompt shows the order of keys, and tells `true` from 1.
+    shared = (name for name in head.variables if name in base.variables)
+    if edited := [name for name in shared if repr(base.variables[name]) != repr(head.variables[name])]:
         changes.append(Change(what="variables", summary=_some(edited)))
     return changes
 

@@ -28,6 +28,8 @@ def compare_reports(base: Report, head: Report) -> Report:
 
 
 def _pair(base: SuiteReport, head: SuiteReport | None) -> SuiteReport:
+    if not _has_results(base) and base.verdict is Verdict.UNMEASURED:
+        return _blank(base, Verdict.UNMEASURED, f"The first report is unmeasured. {base.cause}")
     if not _has_results(base) and head:
         return _alone(head, "The first report has no results for this suite.")
     if head is None or not _has_results(head):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -55,14 +56,17 @@ def drifted_draw(trial: Trial, cases: Sequence[CaseReport], lab: Lab) -> str | N
     draw = f"today-{fingerprint(trial.subjects['head'])[:12]}"
     places = _places(cases, [case for case in cases if case.broke])
     lab.services.announce(f"{trial.report.name}: checking the cached base on {len(places)} broken cases")
-    today = [case.model_copy(update={"redraws": ()}) for case in cases]
     results = lab.attempt_all([trial.errand("base", place, draw) for place in places])
-    changed = [(place, result) for place, result in zip(places, results, strict=True) if result.measured]
-    changed = [(place, result) for place, result in changed if (cases[place].pair or (0,))[0] > result.score]
-    for place, result in changed:
-        today[place] = today[place].model_copy(update={"base": result})
+    today, worse = list(cases), 0
+    for place, result in zip(places, results, strict=True):
+        if result.measured and result.score < (cases[place].pair or (0,))[0]:
+            today[place] = today[place].model_copy(update={"base": result, "redraws": ()})
+            worse += 1
+    # About as many cases break by luck as are fixed by it, and those may fail again with no drift at all.
+    lucky = sum(case.fixed for case in cases)
     # These samples only raise the alarm. Judging by them would be biased, as only the broken cases got a second try.
-    return draw if changed and trial.gate.decide(today).verdict is not Verdict.REGRESSED else None
+    is_undone = worse > lucky + math.sqrt(lucky) and trial.gate.decide(today).verdict is not Verdict.REGRESSED
+    return draw if is_undone else None
 
 
 def find_culprit(trial: Trial, cases: Sequence[CaseReport], lab: Lab) -> Change | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -45,8 +45,7 @@ class Plan:
 
 def make_plan(sides: Sides, request: RunRequest) -> Plan:
     ruling = sides.base or sides.head
-    assert ruling, "read_sides gives a side or raises"
-    options = ruling.config.options
+    options = ruling.config.options if ruling else RootOptions(suites={})
     entries = () if sides.obstacle else tuple(_chosen(list(_entries(sides, options, request)), request.suites))
     is_strangers = request.untrusted and sides.base is None
     return Plan(
@@ -64,7 +63,10 @@ def _entries(sides: Sides, options: RootOptions, request: RunRequest) -> Iterato
         raise ConfigError(f"{sides.config_path} has no suites; add one, as `ci-eval init` does")
     unclaimed = dict(base.suites) if base else {}
     for name, suite in head.suites.items():
-        base_name = name if base and name in base.config.suites else suite.options.renamed_from or name
+        is_renamed = (
+            base is not None and name not in base.config.suites and suite.options.renamed_from not in head.suites
+        )
+        base_name = (is_renamed and suite.options.renamed_from) or name
         old = unclaimed.pop(base_name, None)
         if base and old and old.options.kind == suite.options.kind:
             entries = _compared(name, old, suite, base, head, request)
@@ -101,13 +103,23 @@ def _compared(name: str, old: Suite, new: Suite, base: Side, head: Side, request
             yield Entry(report=report, mode=mode, base_suite=old, head_suite=new, base=before, head=after)
 
 
-def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> Iterator[tuple[Subject | None, Subject | None]]:
-    """By name, and the rest in order, so that renaming a model does not free its cell from the gate."""
-    named = {subject.cell: subject for subject in old}
-    spare = [subject for subject in old if subject.cell not in {each.cell for each in new}]
-    for subject in new:
-        yield named.get(subject.cell) or (spare.pop(0) if spare else None), subject
-    yield from ((subject, None) for subject in spare)
+def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject | None, Subject | None]]:
+    """By cell, then by model and prompt files, and the rest in order, so that no renaming frees one from the gate."""
+    likenesses: tuple[Callable[[Subject], object], ...] = (
+        lambda each: each.cell,
+        lambda each: (each.model and each.model.name, [template.path for template in each.prompts.values()]),
+        lambda each: None,
+    )
+    spare, partners = dict(enumerate(old)), {}
+    for likeness in likenesses:
+        for place, subject in enumerate(new):
+            alike = [number for number, each in spare.items() if likeness(each) == likeness(subject)]
+            if alike and place not in partners:
+                partners[place] = spare.pop(alike[0])
+    return [
+        *((partners.get(place), each) for place, each in enumerate(new)),
+        *((each, None) for each in spare.values()),
+    ]
 
 
 def _why_alone(sides: Sides, name: str) -> str:
@@ -139,9 +151,11 @@ def _blank(name: str, suite: Suite, subject: Subject, rules: GateRules, verdict:
 
 def _checked(entry: Entry, sides: Sides, request: RunRequest) -> Entry:
     """Holds the change's model to the base's endpoints and prices."""
-    if entry.mode is None or entry.head is None:
+    if entry.mode is None or entry.head is None or entry.head_suite is None:
         return entry
-    if cause := unlisted_endpoint(entry.head, sides, untrusted=request.untrusted):
+    if cause := unlisted_endpoint(
+        [entry.head.model, *entry.head_suite.other_models], sides, untrusted=request.untrusted
+    ):
         # Not even an advisory suite may bring in an endpoint, as merging it would allow that endpoint to all.
         rules = entry.report.gate.model_copy(update={"advisory": False})
         return Entry(

@@ -10,7 +10,7 @@ from pathlib import Path
 from ci_eval.config.git import git, repository_root, resolve_commit
 from ci_eval.config.schema import Config, load_config
 from ci_eval.config.section import Section
-from ci_eval.config.tree import Tree
+from ci_eval.config.tree import ComparableStore, FolderStore, Tree
 from ci_eval.errors import ConfigError
 from ci_eval.models import read_model
 from ci_eval.models.base import ModelSpec
@@ -41,12 +41,15 @@ class Sides:
     obstacle: str = ""
 
 
-def read_side(config: Config, *, forgiving: bool = False) -> Side:
+def read_side(config: Config, *, forgiving: bool = False, base: Side | None = None) -> Side:
+    """With a `base`, the models take its prices."""
     models, suites, faults = {}, {}, {}
     model_faults = []
     for name, section in config.models.items():
         try:
             models[name] = read_model(name, section, config.tree)
+            if base:
+                models[name], _ = models[name].priced_by(tuple(base.models.values()))
         except ConfigError as error:
             if not forgiving:
                 raise
@@ -70,19 +73,18 @@ def read_sides(request: RunRequest) -> Sides:
     config_path = path.relative_to(top).as_posix()
     folder = config_path.rpartition("/")[0]
     head_commit = resolve_commit(top, request.head) if request.head else _checked_out(root)
-    head_tree = Tree.of_commit(top, head_commit or "", folder) if request.head else Tree.of_folder(top, folder)
     base_commit = resolve_commit(top, request.base) if request.base else None
     base_tree = Tree.of_commit(top, base_commit, folder) if base_commit else None
     base_has_config = base_tree is not None and base_tree.exists(path.name)
+    if request.head and head_commit:
+        head_tree = Tree.of_commit(top, head_commit, folder)
+    else:
+        head_tree = Tree(ComparableStore(top) if base_commit else FolderStore(top), folder)
+    if not base_has_config and not head_tree.exists(path.name):
+        raise ConfigError(f"there is no {request.config}; write one with `ci-eval init`, or name it with --config")
 
     head = base = None
     no_base = obstacle = ""
-    if head_tree.exists(path.name):
-        head = read_side(load_config(head_tree, path.name))
-    elif base_has_config:
-        obstacle = f"The change removes or moves {config_path}, so nothing can be measured; put it back."
-    else:
-        raise ConfigError(f"there is no {request.config}; write one with `ci-eval init`, or name it with --config")
     if base_tree and base_has_config:
         try:
             base = read_side(load_config(base_tree, path.name), forgiving=True)
@@ -92,6 +94,10 @@ def read_sides(request: RunRequest) -> Sides:
         obstacle = f"The change moves the config from {moved} to {config_path}, so the sides cannot be compared."
     elif base_commit:
         no_base = f"The base has no {config_path}."
+    if head_tree.exists(path.name):
+        head = read_side(load_config(head_tree, path.name), base=base)
+    else:
+        obstacle = f"The change removes or moves {config_path}, so nothing can be measured; put it back."
     return Sides(
         head=head,
         base=base,

@@ -6,21 +6,21 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ci_eval.config.schema import Endpoint
+from ci_eval.models.base import ModelSpec
 from ci_eval.results import Report
 from ci_eval.run.sides import Side, Sides
-from ci_eval.suites.base import Subject
 
 # A shorter value is a placeholder for a local server, and blanking it would garble the report.
 _SHORTEST_KEY = 8
 
 
-def unlisted_endpoint(subject: Subject, sides: Sides, *, untrusted: bool) -> str | None:
-    """Why this subject may not run, if it would call where the base does not allow."""
+def unlisted_endpoint(models: Iterable[ModelSpec | None], sides: Sides, *, untrusted: bool) -> str | None:
+    """Why these models may not run, if one would call where the base does not allow."""
     if sides.base is None and not untrusted:
         return None
     allowed = {(_plain(each.base_url), each.api_key_env) for each in _endpoints(sides.base)}
     allowed |= {(url, None) for url, _ in allowed}
-    for endpoint in subject.model.endpoints if subject.model else ():
+    for endpoint in (each for model in models if model for each in model.endpoints):
         if (_plain(endpoint.base_url), endpoint.api_key_env) not in allowed:
             key = f", api_key_env: {endpoint.api_key_env}" if endpoint.api_key_env else ""
             return (
@@ -52,7 +52,9 @@ def _without(keys: Iterable[str], value: Any) -> Any:
 def _endpoints(side: Side | None) -> list[Endpoint]:
     if side is None:
         return []
-    return [*side.config.options.allow, *(each for model in side.models.values() for each in model.endpoints)]
+    subjects = (subject for suite in side.suites.values() for subject in suite.subjects)
+    models = [*side.models.values(), *(subject.model for subject in subjects if subject.model)]
+    return [*side.config.options.allow, *(each for model in models for each in model.endpoints)]
 
 
 def _plain(url: str) -> str:

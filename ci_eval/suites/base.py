@@ -91,6 +91,10 @@ class Suite(Protocol):
         """One, or one for each cell of a grid."""
 
     @property
+    def other_models(self) -> Sequence[ModelSpec]:
+        """Any that it calls besides its subjects', so that the run can hold them to the allowed endpoints."""
+
+    @property
     def yardstick(self) -> str:
         """A hash of all that measures, except the contents of `local` sources."""
 

@@ -138,3 +138,12 @@ def test_a_terminal_gets_colour_unless_told_otherwise(folder, variables, has_col
                 shown += chunk
     assert b"regressed" in shown
     assert bool(re.search(rb"\x1b\[[0-9;]*3\dm", shown)) == has_colour
+
+
+def test_a_reader_that_leaves_does_not_alter_the_exit_code(folder, scenario):
+    scenario.edit("good")
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-m", "ci_eval", "run", "--base", "HEAD"], cwd=folder, stdout=writer)
+    os.close(writer)
+    assert done.returncode == 0

@@ -1,7 +1,8 @@
 import pytest
 
-from ci_eval.config.tree import Tree
+from ci_eval.config.tree import ComparableStore, Tree
 from ci_eval.errors import ConfigError
+from tests.support.repos import Repo
 
 FILES = {"eval/p/a.j2": "a", "eval/p/deep/b é.j2": "b", "eval/p/c.txt": "c", "top.txt": "top", ".gitignore": "build/"}
 
@@ -54,3 +55,11 @@ def test_walking_keeps_modes_and_links_and_leaves_out_what_git_ignores(tree):
     assert not any("ignored" in path or path.startswith(".git/") for path in files)
     assert files["eval/p/c.txt"].executable
     assert (files["eval/inside"].is_link, files["eval/inside"].data) == (True, b"../top.txt")
+
+
+def test_a_repository_inside_the_checkout_cannot_be_compared(repo):
+    Repo(repo.root / "vendored").commit({"a.py": ""})
+    repo.commit()
+    assert [file.path for file in Tree.of_folder(repo.root).walk("vendored")] == ["a.py"]
+    with pytest.raises(ConfigError, match="another repository"):
+        list(Tree(ComparableStore(repo.root)).walk("vendored"))

@@ -120,7 +120,8 @@ def test_fresh_samples_are_drawn_only_for_an_unproven_drop_and_at_most_double_th
 
 
 def test_the_floor_blocks_but_lets_a_repair_through():
-    assert decide(cases(_11=40, _00=20), floor=0.9).verdict == "regressed"
+    assert decide(cases(_11=53, _10=2, _00=5), floor=0.9).verdict == "regressed"
+    assert decide(cases(_11=40, _00=20), floor=0.9).verdict == "inconclusive"
     assert decide(cases(_11=40, _01=5, _00=15), floor=0.9).verdict != "regressed"
     assert decide(cases(_11=55, _00=5), floor=0.9).verdict != "regressed"
 
@@ -187,3 +188,22 @@ def test_in_simulation_chance_rarely_blocks_and_a_real_drop_does():
     blocked, cases_run, _ = simulate(Scenario(drop=0.3, **DEFAULTS), 60)
     assert blocked == 1
     assert cases_run <= 60
+
+
+def graded(base, head, **fields):
+    results = [CaseResult(outcome=Outcome.PASSED if each == 1 else Outcome.FAILED, score=each) for each in (base, head)]
+    return CaseReport(id="graded", base=results[0], head=results[1], **fields)
+
+
+def test_one_small_move_among_ties_does_not_rule_out_a_drop():
+    so_far = [*cases(_11=24), graded(0.9, 1)]
+    assert not Gate(GateRules(), 0.05, 120).is_certain(so_far, so_far)
+    assert decide(so_far).verdict == "inconclusive"
+
+
+def test_a_small_suite_counts_the_changes_errors_as_breaks():
+    assert resampled(cases(_11=36, _1e=4))[0].verdict == "unmeasured"
+
+
+def test_a_case_that_must_pass_may_not_lose_its_samples_either():
+    assert resampled([graded(0.9, 0, must_pass=True), *cases(_11=99)])[0].verdict == "regressed"

@@ -219,3 +219,40 @@ def test_each_cell_of_a_grid_has_its_own_base_and_cannot_be_renamed_away(scenari
     renamed = {"second": None, "third": second | {"model": "worse"}}
     report = scenario.edit(models=renamed, suites={"csv": {"model": ["coder", "third"]}}).run()
     assert {suite.cell.model: suite.verdict for suite in report.suites} == {"coder": "skipped", "third": "regressed"}
+
+
+def test_a_suites_other_model_is_held_to_the_allowed_endpoints(scenario):
+    with Provider() as other:
+        suite = {"kind": "optimizer", "embedding": {"endpoint": "embedder"}}
+        suite["repository"] = {"source": {"type": "local", "path": "."}}
+        scenario.start().edit(models={"embedder": scenario.model | {"base_url": other.url}}, suites={"tests": suite})
+        report = scenario.run()
+        assert (report.verdict, other.calls) == ("unmeasured", [])
+        assert "under `allow`" in report.suites[1].cause
+
+
+def test_a_suite_that_becomes_a_grid_keeps_its_base(scenario):
+    scenario.start(files={"old.j2": "{{ name }} good"}).edit(
+        "break 8", suites={"csv": {"prompt": ["old.j2", "prompt.j2"]}}
+    )
+    verdicts = {suite.cell.prompt: suite.verdict for suite in scenario.run().suites}
+    assert verdicts == {"old.j2": "no-baseline", "prompt.j2": "regressed"}
+
+
+def test_a_copy_cannot_take_the_base_of_a_suite_that_remains(scenario):
+    copy = scenario.suite | {"prompt": "old.j2", "renamed_from": "csv"}
+    scenario.start(files={"old.j2": "{{ name }} good"}).edit("break 8", suites={"a": copy})
+    assert {suite.name: suite.verdict for suite in scenario.run().suites} == {"a": "no-baseline", "csv": "regressed"}
+
+
+def test_a_file_that_no_base_can_have_is_refused_and_not_a_free_pass(scenario):
+    scenario.start(files={".gitignore": "cases.json"}).edit("break 8")
+    with pytest.raises(ConfigError, match=r"`cases\.json` is ignored by git"):
+        scenario.run()
+    assert scenario.run(base=None).suites[0].measured == 8
+
+
+def test_the_order_of_a_variables_keys_is_part_of_the_prompt(scenario):
+    scenario.start().edit(cases=cases([0], desired_schema={"a": 1, "b": 2}))
+    scenario.base = scenario.repo.commit()
+    assert scenario.edit(cases=cases([0], desired_schema={"b": 2, "a": 1})).run().suites[0].measured == 1

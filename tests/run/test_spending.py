@@ -144,3 +144,8 @@ def test_calibration_finds_the_flaky_cases_and_prices_a_target(scenario):
     (remedy,) = found.remedies
     assert 120 < remedy.cases < 160
     assert remedy.cost.calls == 2 * remedy.cases
+
+
+def test_a_first_report_that_measured_nothing_does_not_let_the_second_pass(scenario):
+    keyless = scenario.start(1).run(base=None, environ={}, keyless_advice="")
+    assert compare_reports(keyless, scenario.run(base=None)).verdict == "unmeasured"

@@ -20,6 +20,7 @@ from ci_eval.suites.prompts import PromptTemplate
 
 OPTIONS = CodegenOptions
 DEFAULT_PROMPT = "codegen.j2"
+_TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".txt", ".md", ".tmpl", ".prompt")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class CodegenSuite:
     options: CodegenOptions
     subjects: tuple[Subject, ...]
     measures: Yardstick
+    other_models: tuple[ModelSpec, ...] = ()
 
     @property
     def yardstick(self) -> str:
@@ -92,7 +94,7 @@ def _model(place: Section, name: str, models: Mapping[str, ModelSpec], measures:
 
 
 def _is_path(text: str) -> bool:
-    return not re.search(r"\n|\{[{%]", text) and (" " not in text or bool(re.search(r"\.\w+$", text)))
+    return not re.search(r"\n|\{[{%]", text) and (" " not in text or text.endswith(_TEMPLATE_SUFFIXES))
 
 
 def _template(place: Section, text: str, tree: Tree, measures: Yardstick) -> PromptTemplate:

@@ -28,6 +28,7 @@ class HolesSuite:
     subjects: Sequence[Subject]
     entries: Sequence[Entry]
     tree: Tree
+    other_models: Sequence[ModelSpec] = ()
 
     @cached_property
     def yardstick(self) -> str:

@@ -32,6 +32,11 @@ class OptimizerSuite:
     marks: Mapping[str, Mark]
 
     @property
+    def other_models(self) -> tuple[ModelSpec, ...]:
+        embedder = self.options.embedding.spec(self.models)
+        return (embedder,) if embedder else ()
+
+    @property
     def yardstick(self) -> str:
         return digest(self.options.model_dump(mode="json", include=_MEASURES), dict(self.marks))
 
