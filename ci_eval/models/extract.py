@@ -10,7 +10,7 @@ import warnings
 from ci_eval.models.base import Finish, Reply
 from ci_eval.models.fences import Block, before_first_fence, code_blocks, strip_reasoning
 
-__all__ = ["Block", "code_blocks", "explain_finish", "extract_code", "looks_like_refusal", "strip_reasoning"]
+__all__ = ["Block", "code_blocks", "explain_finish", "extract_code", "looks_like_refusal", "parses", "strip_reasoning"]
 
 _MAX_PARSED_CHARACTERS = 200_000
 _MAX_TRIMS = 40
@@ -42,7 +42,7 @@ def extract_code(reply: str, language: str = "python", defines: str | None = Non
     """
     text = strip_reasoning(reply).replace("\r\n", "\n")
     is_python = language == "python"
-    if is_python and _declares(text) and _parses(text):
+    if is_python and _declares(text) and parses(text):
         return _tidy(text)  # any fences are inside its strings
     blocks = code_blocks(text)
     pieces = [_tidy(block.code) for block in _likeliest(blocks, language, defines)]
@@ -56,13 +56,14 @@ def extract_code(reply: str, language: str = "python", defines: str | None = Non
     if not pieces:
         return ""
     if defines and (main := [piece for piece in pieces if _defines(piece, defines)]):
-        whole = [piece for piece in main if not is_python or _parses(piece)] or main
+        whole = [piece for piece in main if not is_python or parses(piece)] or main
         helpers = {piece for piece in pieces if _is_helper(piece, defines, is_python)}
+        helpers -= {piece for piece in helpers if _is_example(piece, {whole[-1], *helpers} - {piece})}
         if not is_python and "function" in whole[-1]:
             helpers = {piece for piece in helpers if piece.split("\n")[0] not in whole[-1]}  # no name twice
         return "\n".join(dict.fromkeys(piece for piece in pieces if piece == whole[-1] or piece in helpers))
     declaring = [piece for piece in pieces if _declares(piece)]
-    whole = [piece for piece in declaring if not is_python or _parses(piece)] or declaring[:1] or pieces[:1]
+    whole = [piece for piece in declaring if not is_python or parses(piece)] or declaring[:1] or pieces[:1]
     return "\n".join(dict.fromkeys(whole))
 
 
@@ -108,7 +109,7 @@ def _without_prose(text: str, is_python: bool) -> str:
         for end in [len(lines), *ends[:_MAX_TRIMS], *margins[::-1][:_MAX_TRIMS]]:
             code = _tidy("\n".join(lines[:end]))
             # Trimming must take only prose: a program that is broken stays whole, and fails as such.
-            if (end in ends or not _is_code("\n".join(lines[end:]))) and _parses(code):
+            if (end in ends or not _is_code("\n".join(lines[end:]))) and parses(code):
                 return code
     return _tidy("\n".join(lines[: ends[0]] if ends else lines))
 
@@ -138,10 +139,24 @@ def _defines(code: str, name: str) -> bool:
 def _is_helper(code: str, name: str, is_python: bool) -> bool:
     margin = [line for line in code.split("\n") if line[:1].strip() and line[0] not in "#/)]}"]
     declares_only = bool(margin) and all(_DECLARES.match(line) for line in margin)
-    return declares_only and not re.search(rf"\b{re.escape(name)}\b", code) and (not is_python or _parses(code))
+    uses_it = re.search(rf"\b{re.escape(name)}\b", "\n".join(margin))
+    return declares_only and not uses_it and (not is_python or parses(code))
 
 
-def _parses(code: str) -> bool:
+def _is_example(code: str, others: set[str]) -> bool:
+    """Whether it assigns values, such as sample input or output, that the rest of the program never reads."""
+    rest = "\n".join(others)
+    bound = re.findall(r"(?m)^(?:(?:const|let|var) )?(\w+)(?::[^=\n]+)? = ", code)
+    defined = re.findall(r"(?m)^(?:async )?(?:def|class|function) (\w+)|\bimport (\w+)", code)
+    names = [*bound, *(name for pair in defined for name in pair if name)] if bound else []
+    is_read = (
+        re.search(rf"""(?<![\w."']){name}\b(?!["':])""", rest) and not re.search(rf"\b{name} = ", rest)
+        for name in names
+    )
+    return bool(names) and not any(is_read)
+
+
+def parses(code: str) -> bool:
     if len(code) > _MAX_PARSED_CHARACTERS:
         return False
     # `catch_warnings` is not safe among threads.

@@ -121,3 +121,23 @@ def test_related_snippets_resemble_the_prefix_and_never_hold_the_answer():
     assert index.search(Cut.at(own, 1, 4, 2), 1) == (
         ("near.py", "def cost(basket, tax):\n    return sum(basket) + tax"),
     )
+
+
+DOCUMENTED = Text("b.py", b'def total(prices):\n    """The sum.\n\n    Of all."""\n    return 0\n')
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("if not prices:  # empty\n    return 0\nreturn 1", "if not prices:  # empty\n        return 0\n    return 1"),
+        ("x = sum(p for p\n        in prices)\nreturn x", "x = sum(p for p\n            in prices)\n    return x"),
+        ("def total(prices):\n    return sum(prices)", "return sum(prices)"),
+        ('def total(prices):\n    """Adds."""\n    return sum(prices)', "return sum(prices)"),
+    ],
+)
+def test_a_body_may_be_flush_left_or_repeat_its_signature_loosely(reply, expected):
+    assert cut_answer(f"```python\n{reply}\n```", Cut.at(DOCUMENTED, 4, 4, 1), "function", "chat") == expected
+
+
+def test_a_comment_before_the_line_is_not_the_line():
+    assert cut_answer("# the larger\nreturn max(y, 3)", Cut.at(PYTHON, 3, 15), "line", "chat") == "max(y, 3)"

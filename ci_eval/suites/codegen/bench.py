@@ -55,7 +55,7 @@ class CodegenBench:
         task = self._tasks[case.id]
         variables = subject.variables.get(case.id, task.variables)
         known = {"language": self._options.language, "function": task.function, "returns": self._options.returns}
-        known |= {name: _printable(value) for name, value in variables.items()}
+        known |= {name: _printable(value) for name, value in {"vars": dict(variables), **variables}.items()}
         try:
             texts = {role: template.render(known) for role, template in subject.prompts.items()}
         except ConfigError as error:

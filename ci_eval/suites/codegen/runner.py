@@ -16,6 +16,7 @@ from ci_eval.suites.base import Services
 from ci_eval.suites.codegen import strict_json
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.worker.channel import MAX_MESSAGE_BYTES, MessageTooLarge
+from ci_eval.worker.codegen.fork import MAX_STRETCH
 
 NODE_IMAGE = "node:22-bookworm"
 _VENV = ".venv"
@@ -117,7 +118,7 @@ class Runner:
             try:
                 with pool.lease() as worker:
                     worker.channel.send(request)
-                    ended = worker.channel.receive(self._options.timeout + _CLEAN_UP_SECONDS)
+                    ended = worker.channel.receive(MAX_STRETCH * self._options.timeout + _CLEAN_UP_SECONDS)
                     if ended.get("spoilt") or self._services.exhaustive:
                         pool.discard(worker)
             except MessageTooLarge as error:

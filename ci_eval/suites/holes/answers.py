@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import dropwhile, pairwise
 from typing import Literal
 
 from ci_eval.models.extract import code_blocks, strip_reasoning
@@ -16,6 +17,9 @@ Manner = Literal["chat", "continuation", "verbatim"]
 MAX_ANSWER_CHARACTERS = 100_000
 _MAX_ENDS_TRIED = 10
 _MATCHED_CHARACTERS = 20
+_MAX_REPEATED_LINES = 2000
+_COMMENT = re.compile(r"\s*(?:# |//)")
+_WORDS = re.compile(r"""(?ms)^[ \t]*(?:r?(\"{3}|'{3}).*?\1[ \t]*|(?:# |//)[^\n]*)\n""")  # docstrings and comments
 _CURSOR_MARK = "<CURSOR>"  # what the default chat prompt puts in the hole
 # What servers leave in the text when they do not treat a model's end token as one.
 _END_TOKEN = re.compile(
@@ -32,7 +36,7 @@ def cut_answer(reply: str, cut: Cut, kind: Kind, manner: Manner) -> str:
     if end := next((token for token in _END_TOKEN.finditer(text) if token[0] not in cut.text.string), None):
         text = text[: end.start()]
     if manner == "chat":
-        text = _from_chat(text, cut)
+        text = _from_chat(text, cut, kind)
     return text.split("\n")[0] if kind == "line" else _to_end_of_body(text, cut)
 
 
@@ -45,13 +49,15 @@ def past_the_cursor(reply: str, cut: Cut, prompt: str) -> str:
     return reply.removeprefix(space) if indentation(cut.original) else reply.lstrip(" \t")
 
 
-def _from_chat(reply: str, cut: Cut) -> str:
+def _from_chat(reply: str, cut: Cut, kind: Kind) -> str:
     code = _unwrapped(reply)
     if _CURSOR_MARK not in cut.text.string:
         code = code.replace(_CURSOR_MARK, "")
     if code.rstrip("\n") == cut.original:
         return cut.original
-    lines = _without_repeated_lines(code.split("\n"), cut)
+    lines = _without_repeated_lines(code, cut)
+    while kind == "line" and not _COMMENT.match(cut.head) and any(lines[1:]) and _COMMENT.match(lines[0]):
+        lines = lines[1:]
     if not lines:
         return ""
     typed, first = cut.head.lstrip(), lines[0].lstrip()
@@ -74,26 +80,29 @@ def _unwrapped(reply: str) -> str:
     return inline[1] if inline and "${" not in text else re.sub(r"(?m)^```\w*$", "", text)
 
 
-def _without_repeated_lines(lines: list[str], cut: Cut) -> list[str]:
+def _without_repeated_lines(code: str, cut: Cut) -> list[str]:
     """From the first line of code that is not one of the lines just above the cursor, said again."""
-    numbers = [number for number, line in enumerate(lines) if line.strip()]
-    said = [lines[number].strip() for number in numbers]
-    above: list[str] = []
-    for number in range(cut.line - 1, -1, -1):
-        if len(above) >= len(said) - 1:
-            break
-        above += filter(None, [cut.text.line(number).strip()])
-    above.reverse()
-    repeated = next((count for count in range(len(above), 0, -1) if said[:count] == above[-count:]), 0)
-    return lines[numbers[repeated] :] if numbers else []
+    above = "".join(f"{cut.text.line(number)}\n" for number in range(max(0, cut.line - _MAX_REPEATED_LINES), cut.line))
+    # A model that repeats a signature often drops or rewords its docstring.
+    for said, before in ((code, above), (_WORDS.sub("", code), _WORDS.sub("", above))):
+        lines = said.split("\n")
+        numbers = [number for number, line in enumerate(lines) if line.strip()]
+        ours = [lines[number].strip() for number in numbers]
+        theirs = [line.strip() for line in before.split("\n") if line.strip()]
+        counts = range(min(len(theirs), len(ours) - 1), 0, -1)
+        if repeated := next((count for count in counts if ours[:count] == theirs[-count:]), 0):
+            return lines[numbers[repeated] :]
+    return list(dropwhile(lambda line: not line.strip(), code.split("\n")))
 
 
 def _reindented(first: str, rest: list[str], wanted: str) -> list[str]:
     given = indentation(first)
     margins = [len(indentation(line)) for line in rest if line.strip()]
     opens = first.rstrip().endswith((":", "{", "(", "["))
+    # What follows a body comes after a blank line or a brace, so such a line is part of a body that is not indented.
+    is_flush = any(above.strip() and re.match(r"\w", line) for above, line in pairwise([first, *rest]))
     # A reply that carries on from the cursor has a bare first line, and the others where they belong.
-    if not given and margins and margins[0] >= len(wanted) + opens:
+    if not given and margins and margins[0] >= len(wanted) + opens and not is_flush:
         return rest
     return [wanted + line.removeprefix(given) if line.startswith(given) and line.strip() else line for line in rest]
 

@@ -35,7 +35,9 @@ class HolesBench:
         self._holes: dict[str, tuple[Ready, Cut, Kind]] = {}
         self._uses: Counter[str] = Counter()
         try:
-            self._repositories = survey(entries, tree, options.seed, services, self._workshop)
+            self._repositories = survey(
+                entries, tree, options.seed, services, self._workshop, as_testbed=options.score_all
+            )
             broken = [each for each in self._repositories if isinstance(each, Broken)]
             if len(broken) == len(entries):
                 raise broken[0].error
@@ -159,7 +161,8 @@ class HolesBench:
             yield f"{name}: its tests decide only {total} of the {entry.options.holes} holes asked for."
         flaws = Counter(hole.flaw for hole in each.holes)
         fate = "scored all the same" if self._options.score_all else "left out of the score"
-        if count := flaws[Flaw.ANSWER_FREE]:
+        free = {hole.place for hole in each.holes if hole.flaw is Flaw.ANSWER_FREE}
+        if count := sum(hole.place in free for hole in each.holes) if self._options.score_all else len(free):
             yield f"{name}: {count} of {total} holes need no answer; {fate}."
         if count := flaws[Flaw.DUPLICATE]:
             yield f"{name}: {count} of {total} holes repeat another; {fate}."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ci_eval.config.tree import Tree
-from ci_eval.errors import SandboxError, SetupError
+from ci_eval.errors import ConfigError, SandboxError, SetupError
 from ci_eval.suites.base import Services
 from ci_eval.suites.holes.generate import generate_holes
 from ci_eval.suites.holes.judge import Judge
@@ -31,7 +31,14 @@ class Broken:
 
 
 def survey(
-    entries: Sequence[Entry], tree: Tree, seed: int, services: Services, workshop: Workshop, *, auditing: bool = False
+    entries: Sequence[Entry],
+    tree: Tree,
+    seed: int,
+    services: Services,
+    workshop: Workshop,
+    *,
+    auditing: bool = False,
+    as_testbed: bool = False,
 ) -> list[Ready | Broken]:
     """One result for each entry. Unless `auditing`, a hole that is out of range is a `ConfigError`."""
 
@@ -40,6 +47,11 @@ def survey(
             repository = Repository(entry, tree, services)
         except SetupError as error:
             return Broken(entry, error)
+        except ConfigError as error:
+            # testbed's files name a local project that only its own checkout has, and the others must still run.
+            if not as_testbed or len(entries) == 1:
+                raise
+            return Broken(entry, SetupError(str(error)))
         holes = repository.locate(entry.listed or ())
         if not auditing and (lost := [each for each in holes if each.flaw is Flaw.OUT_OF_RANGE]):
             raise entry.section.at("holes_file").error(

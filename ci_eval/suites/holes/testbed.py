@@ -20,6 +20,11 @@ REQUEST_KEYS = (
     *("model", "backend", "url", "context_window", "fim", "request_body", "tokenizer_config", "tokens_to_clear"),
     *("tls_skip_verify_insecure", "disable_url_path_completion"),
 )
+# Not the tokenizer's `api_token`: a token in a file would end up in reports and caches.
+_INNER_KEYS = {
+    "fim": ("enabled", "prefix", "middle", "suffix"),
+    "tokenizer_config": ("path", "repository", "url", "to"),
+}
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,8 @@ class TestbedFile:
         # The first files had this name for it.
         if values["request_body"] is None:
             values["request_body"] = self.root.at("request_params").value
-        if isinstance(tokenizer := values["tokenizer_config"], dict):
-            # A token in a file would end up in reports and caches.
-            values["tokenizer_config"] = {key: value for key, value in tokenizer.items() if key != "api_token"}
+        for key, known in _INNER_KEYS.items():
+            values[key] = _known(self.root.at(key), dict.fromkeys(known), [])
         return {key: value for key, value in values.items() if value is not None}
 
 

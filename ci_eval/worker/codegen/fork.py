@@ -17,6 +17,7 @@ from ..agent.task import Tail
 from ..processes import allow_inspection, kill_descendants, oom_kills
 
 MAX_RESULT_BYTES = 16 * 2**20
+MAX_STRETCH = 4  # of a time limit, on a busy machine
 _LOG_BYTES = 2**14
 _CHUNK = 2**16
 
@@ -32,10 +33,12 @@ def run_forked(act: Callable[[int], dict[str, Any]], timeout: float) -> dict[str
     os.close(their_prints)
     report, log = Tail(MAX_RESULT_BYTES), Tail(_LOG_BYTES)
     streams = {results: report, printed: log}
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     status = None
     # Not until the pipes close, as a stray child may hold them open.
-    while status is None and not report.data.endswith(b"\n") and not report.truncated and time.monotonic() < deadline:
+    while (
+        status is None and not report.data.endswith(b"\n") and not report.truncated and _has_time(pid, started, timeout)
+    ):
         _drain(streams, 0.02 if streams else 0.001)
         done, code = os.waitpid(pid, os.WNOHANG)
         status = os.waitstatus_to_exitcode(code) if done else None
@@ -55,6 +58,15 @@ def run_forked(act: Callable[[int], dict[str, Any]], timeout: float) -> dict[str
     if report.data.endswith(b"\n") and report.data.isascii():
         return ended | {"report": report.data.decode()}
     return ended | {"problem": _explain(status, timeout, oom_kills() > kills_before)}
+
+
+def _has_time(pid: int, started: float, timeout: float) -> bool:
+    """Waiting for a busy core is not the code's fault, and a time-out is cached as a wrong answer."""
+    elapsed = time.monotonic() - started
+    if timeout <= elapsed < MAX_STRETCH * timeout:
+        with suppress(OSError, IndexError), open(f"/proc/{pid}/schedstat") as counts:
+            elapsed -= int(counts.read().split()[1]) / 1e9
+    return elapsed < timeout
 
 
 def _explain(status: int | None, timeout: float, ran_out: bool) -> str:
