@@ -1,7 +1,7 @@
 # Every strategy on one small module, with no key and no server:
 #   ci-eval study examples/study/smoke.yml --out study
 version: 1
-cap: {usd: 0.10, minutes: 5}
+cap: {usd: 0.10}
 
 models:
   # Replies of SmolLM2-360M-Instruct to the two prompts below.
