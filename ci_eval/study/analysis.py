@@ -141,7 +141,7 @@ def pilot_gains(runs: Sequence[StudyRun], budget: str) -> list[Comparison]:
 
 
 def frontier(study: Study, size: str, cost: str) -> list[Place]:
-    """On the repositories of one size that every strategy finished on, so that the means compare."""
+    """Of the strategies that finished on every repository of one size that any did, so that the means compare."""
     names = {each.name for each in study.repositories if each.size == size}
     runs = [run for run in select(study.runs, phase="main") if run.repository in names]
     groups: Mapping[tuple[str, str], list[StudyRun]] = {
@@ -150,16 +150,16 @@ def frontier(study: Study, size: str, cost: str) -> list[Place]:
         for budget in study.budgets
         if (group := select(runs, strategy=strategy, budget=budget))
     }
-    shared = names.intersection(*({run.repository for run in group} for group in groups.values()))
+    everywhere = {run.repository for run in runs}
     places = [
         Place(
             strategy=strategy,
             budget=budget,
-            cost=fmean(run.metrics.get(cost) or 0.0 for run in group if run.repository in shared),
-            quality=fmean(run.metrics.get("quality") or 0.0 for run in group if run.repository in shared),
+            cost=fmean(run.metrics.get(cost) or 0.0 for run in group),
+            quality=fmean(run.metrics.get("quality") or 0.0 for run in group),
         )
         for (strategy, budget), group in groups.items()
-        if shared
+        if {run.repository for run in group} == everywhere
     ]
     best = pareto_frontier([(place.cost, place.quality) for place in places])
     return [replace(place, on_frontier=number in best) for number, place in enumerate(places)]

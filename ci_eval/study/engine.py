@@ -59,6 +59,8 @@ def run_study(
         cap = cap_left(options.cap.cap(), journal.paid, shard.count)
         services = stack.enter_context(open_services(cap, options.sandbox, request, progress))
         services.sandbox.check()
+        if not services.sandbox.isolates:
+            services.announce("The process sandbox does not isolate: generated code runs with this user's rights.")
         account = Account(services.budget, journal)
         laboratory = Laboratory(design, snapshots, services, account, stack)
 

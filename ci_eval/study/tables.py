@@ -112,6 +112,7 @@ def by_size(study: Study, size: str) -> Table:
     rows = [
         [
             name,
+            str(len({run.repository for run in own})),
             *(
                 _percent(estimate(select(own, budget=budget), "quality")) + " ◆" * ((name, budget) in best)
                 for budget in study.budgets
@@ -122,7 +123,7 @@ def by_size(study: Study, size: str) -> Table:
         if (own := select(runs, strategy=name))
     ]
     title = f"Quality % on {size} projects (◆ is on the frontier against CPU time)"
-    return Table(title, ["Strategy", *study.budgets, "CPU s used", "US$ used"], rows)
+    return Table(title, ["Strategy", "Projects", *study.budgets, "CPU s used", "US$ used"], rows)
 
 
 def unfinished(study: Study) -> Table:

@@ -51,15 +51,14 @@ def test_a_failed_run_is_listed_and_in_no_mean():
     assert tables.status(study) == "15 of 16 runs finished, 1 failed."
 
 
-def test_the_frontier_uses_only_repositories_that_every_strategy_ran_on():
+def test_the_frontier_leaves_out_a_strategy_that_missed_a_repository():
     runs = [finished("bandit", 0, 0.6), finished("bandit", 0, 0.0, "two"), finished("b0", 0, 0.2, cpu=0.1)]
     places = analysis.frontier(
         study_of([*runs, finished("b2", 0, 0.5), finished("b2", 0, 1, "two")]), "small", "cpu_seconds"
     )
     assert [(each.strategy, each.quality, each.on_frontier) for each in places] == [
-        ("bandit", 0.6, True),
-        ("b0", 0.2, True),
-        ("b2", 0.5, False),
+        ("bandit", 0.3, False),
+        ("b2", 0.75, True),
     ]
 
 
