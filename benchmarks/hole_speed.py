@@ -1,6 +1,6 @@
 """How much faster ci-eval judges holes than testbed's loop does, in Docker, with the same number of jobs.
 
-python -m benchmarks.hole_speed [LIBRARY ...] [--holes N] [--sample N] [--jobs N] [--work DIR]
+python -m benchmarks.hole_speed [LIBRARY ...] [--holes N] [--sample N] [--jobs N] [--work DIR] [--sandbox KIND]
 
 Installing the library is left out of both. Starting and ending the containers is counted in both.
 """
@@ -160,9 +160,9 @@ def describe(ratios):
     return "{:.1f} times, {:.1f} with the reference run (by CPU time {:.1f} and {:.1f})".format(*ratios)
 
 
-def measure(libraries=LIBRARIES, holes=200, sample=None, jobs=2, work=DEFAULT_WORK):
+def measure(libraries=LIBRARIES, holes=200, sample=None, jobs=2, work=DEFAULT_WORK, sandbox="docker"):
     ratios = []
-    with open_services(work / "speed", jobs) as services:
+    with open_services(work / "speed", jobs, sandbox) as services:
         meter = Meter(services.sandbox)
         for library in libraries:
             ratios.append((yield from measure_library(Trial(Batch(library, holes), work, services, meter), sample)))
@@ -177,8 +177,10 @@ def main():
     parser.add_argument("--sample", type=int, help="time the baseline on so many holes only")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
+    parser.add_argument("--sandbox", choices=("docker", "process"), default="docker")
     given = parser.parse_args()
-    for row in measure(given.libraries or LIBRARIES, given.holes, given.sample, given.jobs, given.work.absolute()):
+    libraries, work = given.libraries or LIBRARIES, given.work.absolute()
+    for row in measure(libraries, given.holes, given.sample, given.jobs, work, given.sandbox):
         print("| {} | {} |".format(*row), flush=True)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import resource
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -72,16 +73,18 @@ class Task:
 
 
 class Meter:
-    """CPU seconds of this process and of the containers that have ended, which a busy machine hardly changes."""
+    """CPU seconds of this process and of the jobs that have ended, which a busy machine hardly changes."""
 
     def __init__(self, sandbox):
         self._jobs = 0.0
         self._lock = threading.Lock()
         start = sandbox.start
-        sandbox.start = lambda environment: self._watch(start(environment))
+        if sandbox.isolates:
+            sandbox.start = lambda environment: self._watch(start(environment))
 
     def read(self):
-        return self._jobs + time.process_time()
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)  # the jobs of the `process` sandbox
+        return self._jobs + time.process_time() + children.ru_utime + children.ru_stime
 
     def _watch(self, job):
         close = job.close
