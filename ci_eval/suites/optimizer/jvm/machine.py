@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from ci_eval.errors import SandboxError
 from ci_eval.sandbox.base import Job, WorkerLost
+
+T = TypeVar("T")
 
 # Only a backstop: the JVM's own limits count steps and CPU time, so a busy machine changes no result.
 _DEADLINE_SECONDS = 1800
@@ -36,3 +39,14 @@ class Machine:
 
     def close(self) -> None:
         self._job.close()
+
+
+def ask_each(items: Sequence[T], ask: Callable[[Sequence[T]], Any], fatal: Callable[[T, Died], Any]) -> list[Any]:
+    """One answer for each item, even if some of them end the JVM."""
+    try:
+        return list(ask(items)) if items else []
+    except Died as died:
+        if len(items) == 1:
+            return [fatal(items[0], died)]
+    half = len(items) // 2
+    return ask_each(items[:half], ask, fatal) + ask_each(items[half:], ask, fatal)

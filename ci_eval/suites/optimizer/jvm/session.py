@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from ci_eval.cache import digest
 from ci_eval.suites.optimizer.jvm.classes import JavaClass
 from ci_eval.suites.optimizer.jvm.files import class_source
-from ci_eval.suites.optimizer.jvm.machine import Died, Machine
+from ci_eval.suites.optimizer.jvm.machine import Died, Machine, ask_each
 from ci_eval.suites.optimizer.jvm.syntax import with_expected
 from ci_eval.suites.optimizer.target import Batch, Module, Mutant, Request, Run, Status, Test, Unusable
 
-T = TypeVar("T")
 _MAX_REPAIRS = 6
 _EXPECTS_EXCEPTION = re.compile(r"Throw|catch")
 
@@ -93,26 +93,21 @@ class JavaSession:
     def kills(self, tests: Sequence[Test], mutants: Sequence[str], *, every: bool = False) -> Sequence[frozenset[str]]:
         names = self._compile(tests)
 
-        def ask(ids: Sequence[str]) -> Any:
+        def ask(ids: Sequence[str], some: Sequence[str] = names) -> Any:
             return self._machine.ask(
-                "kills", tests=names, mutants=[int(id.rpartition("#")[2]) for id in ids], every=every
+                "kills", tests=some, mutants=[int(id.rpartition("#")[2]) for id in ids], every=every
             )
 
-        def alone(id: str, _: Died) -> list[int]:
-            """The mutant ends the JVM, which PIT too counts as caught; find by which test."""
-            number = int(id.rpartition("#")[2])
-            verdicts = _bisect(
-                names,
-                lambda some: [
-                    n in found
-                    for found in self._machine.ask("kills", tests=some, mutants=[number], every=True)
-                    for n in range(len(some))
-                ],
-                lambda name, died: True,
-            )
-            return [place for place, is_killer in enumerate(verdicts) if is_killer]
+        def first_to_die(id: str, _: Died) -> list[int]:
+            """The mutant ends the JVM, which PIT too counts as caught."""
+            for place, name in enumerate(names):
+                with suppress(Died):
+                    if not ask([id], [name])[0]:
+                        continue
+                return [place]
+            return []
 
-        killers = _bisect(mutants, ask, alone) if tests else [[] for _ in mutants]
+        killers = ask_each(mutants, ask, first_to_die) if tests else [[] for _ in mutants]
         pairs = list(zip(mutants, killers, strict=True))
         return [frozenset(id for id, places in pairs if place in places) for place in range(len(tests))]
 
@@ -120,7 +115,7 @@ class JavaSession:
         names = self._compile(tests)
 
         def once(turn: int) -> list[bool]:
-            return _bisect(
+            return ask_each(
                 names, lambda some: self._machine.ask("together", tests=some, seed=seed + turn), lambda *_: False
             )
 
@@ -155,7 +150,7 @@ class JavaSession:
                 errors = self._machine.ask("compile", sources=dict(some))
                 return [errors.get(name) for name, _ in some]
 
-            errors = _bisect(new, ask, lambda _, died: f"it ends the compiler: {died}")
+            errors = ask_each(new, ask, lambda _, died: f"it ends the compiler: {died}")
             self._compile_errors |= zip(dict(new), errors, strict=True)
         return [name for name, _ in classes]
 
@@ -167,7 +162,7 @@ class JavaSession:
             for name, test in zip(names, tests, strict=True)
             if test.origin == "existing" or _EXPECTS_EXCEPTION.search(test.code + "".join(test.preamble))
         ]
-        answers = _bisect(
+        answers = ask_each(
             sound,
             lambda some: self._machine.ask("run", tests=some, throwing=throwing),
             lambda _, died: {"error": f"it ends the JVM: {died}"},
@@ -216,14 +211,3 @@ def _test(found: dict[str, Any], request: Request) -> Test:
         origin="bred" if request.parents else "search",
         recipe={"id": found["id"]} if "id" in found else None,
     )
-
-
-def _bisect(items: Sequence[T], ask: Callable[[Sequence[T]], Any], fatal: Callable[[T, Died], Any]) -> list[Any]:
-    """One answer for each item, even if some of them end the JVM."""
-    try:
-        return list(ask(items)) if items else []
-    except Died as died:
-        if len(items) == 1:
-            return [fatal(items[0], died)]
-    half = len(items) // 2
-    return _bisect(items[:half], ask, fatal) + _bisect(items[half:], ask, fatal)

@@ -72,7 +72,8 @@ final class Coverage {
             alone.add(nothing == null ? null : measured.analyse(List.of(probe)));
             probes.add(new Probe(new TreeSet<>(), new ArrayList<>()));
         }
-        for (int line = nothing == null ? -1 : nothing.getFirstLine(); line > 0 && line <= nothing.getLastLine(); line++) {
+        for (int line = nothing == null ? -1 : nothing.getFirstLine(); line > 0 && line <= nothing.getLastLine();
+                line++) {
             if (nothing.getLine(line).getInstructionCounter().getTotalCount() == 0) {
                 continue;
             }
@@ -104,9 +105,8 @@ final class Coverage {
     }
 
     /** The branches that a probe has in common with earlier ones, of which there are {@code shared}. */
-    private static List<Integer> beginning(
-            Measured measured, int line, int probe, int length, int shared, TreeMap<Integer, List<Integer>> chains)
-            throws IOException {
+    private static List<Integer> beginning(Measured measured, int line, int probe, int length, int shared,
+            TreeMap<Integer, List<Integer>> chains) throws IOException {
         List<Integer> best = List.of();
         for (var earlier : chains.descendingMap().entrySet()) {
             if (best.size() >= shared) {
@@ -142,7 +142,8 @@ final class Coverage {
                 count = probeCount;
                 method.visitLdcInsn(name);
                 method.visitLdcInsn(probeCount);
-                method.visitMethodInsn(Opcodes.INVOKESTATIC, "cieval/Hooks", "probes", "(Ljava/lang/String;I)[Z", false);
+                method.visitMethodInsn(
+                        Opcodes.INVOKESTATIC, "cieval/Hooks", "probes", "(Ljava/lang/String;I)[Z", false);
                 return 2;
             }).instrument(bytes, name);
         }

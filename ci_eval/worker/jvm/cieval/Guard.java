@@ -86,7 +86,8 @@ final class Guard {
         new ClassReader(bytes).accept(new ClassVisitor(Opcodes.ASM9, writer) {
             @Override
             public MethodVisitor visitMethod(int access, String name, String type, String generic, String[] thrown) {
-                return new Counting(super.visitMethod(access, name, type, generic, thrown), traced ? name + type : null);
+                return new Counting(
+                        super.visitMethod(access, name, type, generic, thrown), traced ? name + type : null);
             }
         }, 0);
         return writer.toByteArray();

@@ -21,8 +21,8 @@ import java.util.Random;
 final class Inputs {
     private static final int MAX_DEPTH = 3, NULL_ODDS = 25;
     // Classes of the standard library that are made from one string.
-    private static final List<Class<?>> FROM_TEXT =
-            List.of(StringBuilder.class, StringBuffer.class, BigDecimal.class, BigInteger.class, java.io.StringReader.class);
+    private static final List<Class<?>> FROM_TEXT = List.of(
+            StringBuilder.class, StringBuffer.class, BigDecimal.class, BigInteger.class, java.io.StringReader.class);
 
     final Scalars scalars;
     private final Members members;
@@ -38,7 +38,8 @@ final class Inputs {
         Type[] generic = member.getGenericParameterTypes();
         List<Value> arguments = new ArrayList<>();
         for (Type type : generic.length == member.getParameterCount() ? generic : member.getParameterTypes()) {
-            Value value = random.nextInt(NULL_ODDS) == 0 && !erase(type).isPrimitive() ? nothing(type) : draw(type, depth);
+            Value value =
+                    random.nextInt(NULL_ODDS) == 0 && !erase(type).isPrimitive() ? nothing(type) : draw(type, depth);
             // Equal arguments are where comparisons turn, and chance alone seldom draws them.
             List<Value> alike = arguments.stream().filter(earlier -> earlier.type() == value.type()).toList();
             Value earlier = alike.isEmpty() || random.nextInt(4) > 0 ? value : scalars.pick(alike);
@@ -64,7 +65,8 @@ final class Inputs {
             Class<?> kind = type.isAssignableFrom(ArrayList.class) ? ArrayList.class : LinkedHashSet.class;
             return new Value.Several(kind, several(argument(declared, 0), depth));
         } else if (type == Map.class) {
-            return new Value.Several(type, List.of(draw(argument(declared, 0), depth + 1), draw(argument(declared, 1), depth + 1)));
+            return new Value.Several(
+                    type, List.of(draw(argument(declared, 0), depth + 1), draw(argument(declared, 1), depth + 1)));
         }
         for (Class<?> kind : FROM_TEXT) {
             if (type.isAssignableFrom(kind)) {
@@ -87,8 +89,10 @@ final class Inputs {
     Value vary(Value value) {
         if (value instanceof Value.Literal literal && literal.value() instanceof String text) {
             return new Value.Literal(String.class, scalars.twist(text));
-        } else if (value instanceof Value.Literal literal && literal.value() instanceof Number number && random.nextInt(3) > 0) {
-            long near = number.longValue() + scalars.pick(List.of(-1L, 1L, -2L, 2L, number.longValue(), -2 * number.longValue()));
+        } else if (value instanceof Value.Literal literal && literal.value() instanceof Number number
+                && random.nextInt(3) > 0) {
+            long near = number.longValue()
+                    + scalars.pick(List.of(-1L, 1L, -2L, 2L, number.longValue(), -2 * number.longValue()));
             return new Value.Literal(literal.type(), primitive(literal.type(), near));
         } else if (value instanceof Value.Call call && !call.arguments().isEmpty() && random.nextInt(5) > 0) {
             return vary(call);
@@ -115,7 +119,9 @@ final class Inputs {
         if (!arguments.isEmpty()) {
             int index = random.nextInt(arguments.size());
             Value old = arguments.get(index);
-            arguments.set(index, old instanceof Value.Literal && old.hasNull() ? call(call.member(), 1).arguments().get(index) : vary(old));
+            arguments.set(index,
+                    old instanceof Value.Literal && old.hasNull() ? call(call.member(), 1).arguments().get(index)
+                                                                  : vary(old));
         }
         return new Value.Call(call.member(), arguments);
     }

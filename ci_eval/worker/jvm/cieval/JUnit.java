@@ -62,17 +62,19 @@ final class JUnit {
         return found;
     }
 
-    /** The one test of a class that uses nothing of JUnit but {@code @Test}. Calling it is far quicker than a launch. */
+    /**
+     * The one test of a class that uses nothing of JUnit but {@code @Test}. Calling it is far quicker than a launch.
+     */
     private static Method plainTest(Class<?> type) {
         List<Method> annotated =
                 Arrays.stream(type.getDeclaredMethods()).filter(method -> method.getAnnotations().length > 0).toList();
-        if (annotated.size() != 1 || Arrays.stream(type.getDeclaredFields()).anyMatch(f -> f.getAnnotations().length > 0)) {
+        if (annotated.size() != 1
+                || Arrays.stream(type.getDeclaredFields()).anyMatch(f -> f.getAnnotations().length > 0)) {
             return null;
         }
         Method method = annotated.get(0);
         Annotation[] marks = method.getAnnotations();
-        boolean isRunnable = method.getParameterCount() == 0
-                && method.getReturnType() == void.class
+        boolean isRunnable = method.getParameterCount() == 0 && method.getReturnType() == void.class
                 && (method.getModifiers() & (Modifier.PRIVATE | Modifier.STATIC)) == 0;
         return marks.length == 1 && marks[0] instanceof Test && isRunnable ? method : null;
     }

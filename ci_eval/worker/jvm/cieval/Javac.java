@@ -30,8 +30,7 @@ final class Javac {
                 classpath.add(entry);
             }
         }
-        options = List.of(
-                "-proc:none", "-nowarn", "-implicit:none", "-Xmaxerrs", "10000", "-XDstringConcat=inline",
+        options = List.of("-proc:none", "-nowarn", "-implicit:none", "-Xmaxerrs", "10000", "-XDstringConcat=inline",
                 "-d", project.compiledTests.toString(), "-cp", String.join(File.pathSeparator, classpath));
     }
 
@@ -61,7 +60,8 @@ final class Javac {
         final String className, text;
 
         Unit(String className, String text) {
-            super(URI.create("string:///" + className.substring(className.lastIndexOf('.') + 1) + ".java"), Kind.SOURCE);
+            super(URI.create("string:///" + className.substring(className.lastIndexOf('.') + 1) + ".java"),
+                    Kind.SOURCE);
             this.className = className;
             this.text = text;
         }

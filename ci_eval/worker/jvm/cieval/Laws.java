@@ -34,9 +34,11 @@ final class Laws {
         List<Method> all = unary(members.entries);
         for (Method one : unary(entries)) {
             for (Method other : all) {
-                for (List<Method> pair : one.equals(other) ? List.of(List.of(one, one)) : List.of(List.of(one, other), List.of(other, one))) {
+                for (List<Method> pair : one.equals(other) ? List.of(List.of(one, one))
+                                                           : List.of(List.of(one, other), List.of(other, one))) {
                     Method first = pair.get(0), second = pair.get(1);
-                    boolean fits = first.getReturnType() == second.getParameterTypes()[0] && second.getReturnType() == first.getParameterTypes()[0];
+                    boolean fits = first.getReturnType() == second.getParameterTypes()[0]
+                            && second.getReturnType() == first.getParameterTypes()[0];
                     List<Value> examples = fits && tests.size() < size ? examples(first, second, effort) : List.of();
                     if (!examples.isEmpty()) {
                         tests.add(write(first, second, examples));
@@ -59,7 +61,8 @@ final class Laws {
                 Object start = Objects.requireNonNull(input.build(world));
                 Object middle = ((Method) world.twin(first)).invoke(null, start);
                 holds[0] = false; // and stays so if the way back throws
-                holds[0] = Objects.deepEquals(first.equals(second) ? middle : start, ((Method) world.twin(second)).invoke(null, middle));
+                holds[0] = Objects.deepEquals(
+                        first.equals(second) ? middle : start, ((Method) world.twin(second)).invoke(null, middle));
                 evidence[0] += Objects.deepEquals(start, middle) ? 0 : 1;
                 byPath.putIfAbsent(subject.coverage.take().probes(), input);
             });
@@ -67,7 +70,12 @@ final class Laws {
         if (!holds[0] || evidence[0] < MIN_EVIDENCE) {
             return List.of();
         }
-        return byPath.keySet().stream().sorted(Comparator.comparingInt(path -> -path.cardinality())).limit(MAX_EXAMPLES).map(byPath::get).toList();
+        return byPath.keySet()
+                .stream()
+                .sorted(Comparator.comparingInt(path -> - path.cardinality()))
+                .limit(MAX_EXAMPLES)
+                .map(byPath::get)
+                .toList();
     }
 
     private Map<String, Object> write(Method first, Method second, List<Value> examples) {
@@ -77,18 +85,23 @@ final class Laws {
         String twice = source.name(second.getDeclaringClass()) + "." + second.getName() + "(" + once + ")";
         String listed = examples.stream().map(example -> example.write(source)).collect(Collectors.joining(", "));
         boolean isIdempotence = first.equals(second);
-        List<String> statements = List.of(
-                "for (" + source.name(type) + " input : new " + source.name(type) + "[] {" + listed + "}) {",
-                "    " + (type.isArray() ? "assertArrayEquals(" : "assertEquals(") + (isIdempotence ? once : "input") + ", " + twice + ");",
-                "}");
-        String outcome = isIdempotence ? "IsIdempotent" : "Undoes" + Character.toUpperCase(first.getName().charAt(0)) + first.getName().substring(1);
-        return Map.of("callee", second.getName(), "outcome", outcome, "statements", statements, "imports", source.imports.values());
+        List<String> statements =
+                List.of("for (" + source.name(type) + " input : new " + source.name(type) + "[] {" + listed + "}) {",
+                        "    " + (type.isArray() ? "assertArrayEquals(" : "assertEquals(")
+                                + (isIdempotence ? once : "input") + ", " + twice + ");",
+                        "}");
+        String outcome = isIdempotence
+                ? "IsIdempotent"
+                : "Undoes" + Character.toUpperCase(first.getName().charAt(0)) + first.getName().substring(1);
+        return Map.of("callee", second.getName(), "outcome", outcome, "statements", statements, "imports",
+                source.imports.values());
     }
 
     private static List<Method> unary(List<Executable> members) {
         return members.stream()
-                .filter(member -> member instanceof Method && Members.isStatic(member) && member.getParameterCount() == 1)
-                .map(Method.class::cast)
+                .filter(member
+                        -> member instanceof Method && Members.isStatic(member) && member.getParameterCount() == 1)
+                .map(Method.class ::cast)
                 .toList();
     }
 }

@@ -54,8 +54,9 @@ final class Members {
         return OVERLOADED.computeIfAbsent(member, key -> {
             Class<?> owner = key.getDeclaringClass();
             return Arrays.stream(key instanceof Method ? owner.getMethods() : owner.getDeclaredConstructors())
-                    .anyMatch(other -> !other.equals(key) && !other.isSynthetic() && other.getName().equals(key.getName())
-                            && other.getParameterCount() == key.getParameterCount());
+                    .anyMatch(other
+                            -> !other.equals(key) && !other.isSynthetic() && other.getName().equals(key.getName())
+                                    && other.getParameterCount() == key.getParameterCount());
         });
     }
 
@@ -63,9 +64,11 @@ final class Members {
     static List<Method> observers(Class<?> type) {
         return Arrays.stream(type.getMethods())
                 .filter(method -> method.getParameterCount() == 0 && !isStatic(method) && !method.isSynthetic())
-                .filter(method -> method.getDeclaringClass().getClassLoader() != null && method.getReturnType() != void.class)
-                .filter(method -> type.isRecord() && !method.getName().equals("hashCode")
-                        || method.getName().matches("(get|is|has)[A-Z].*|size|length|count|toString"))
+                .filter(method
+                        -> method.getDeclaringClass().getClassLoader() != null && method.getReturnType() != void.class)
+                .filter(method
+                        -> type.isRecord() && !method.getName().equals("hashCode")
+                                || method.getName().matches("(get|is|has)[A-Z].*|size|length|count|toString"))
                 .sorted(BY_TEXT)
                 .toList();
     }
@@ -76,11 +79,13 @@ final class Members {
             Set<Member> found = new LinkedHashSet<>();
             Stream<Class<?>> own = type.getClassLoader() == null && !type.isEnum() ? Stream.of() : Stream.of(type);
             Stream.concat(own, nearby.stream()).filter(this::isVisible).forEach(owner -> {
-                callable(owner).filter(Members::isStatic)
+                callable(owner)
+                        .filter(Members::isStatic)
                         .filter(member -> type.isAssignableFrom(new Value.Call(member, List.of()).type()))
                         .filter(member -> !type.isEnum())
                         .forEach(found::add);
-                Arrays.stream(owner.getFields()).sorted(BY_TEXT)
+                Arrays.stream(owner.getFields())
+                        .sorted(BY_TEXT)
                         .filter(field -> isConstant(field) && type.isAssignableFrom(field.getType()))
                         .forEach(found::add);
             });
@@ -91,10 +96,15 @@ final class Members {
     /** The bodies with a line in the range, and then all that call them, however indirectly. */
     List<Subject.Body> leadingTo(int firstLine, int lastLine) {
         List<Subject.Body> found = new ArrayList<>();
-        subject.bodies.stream().filter(body -> !body.lines().subSet(firstLine, lastLine + 1).isEmpty()).forEach(found::add);
+        subject.bodies.stream()
+                .filter(body -> !body.lines().subSet(firstLine, lastLine + 1).isEmpty())
+                .forEach(found::add);
         for (int index = 0; index < found.size(); index++) {
             Subject.Body callee = found.get(index);
-            subject.bodies.stream().filter(body -> !found.contains(body) && calls(body, callee)).toList().forEach(found::add);
+            subject.bodies.stream()
+                    .filter(body -> !found.contains(body) && calls(body, callee))
+                    .toList()
+                    .forEach(found::add);
         }
         return found;
     }
@@ -116,7 +126,8 @@ final class Members {
     /** A public class offers its public members; a class of the package offers those that the package sees. */
     private static boolean isOffered(Member member) {
         return Modifier.isPublic(member.getModifiers())
-                || !Modifier.isPrivate(member.getModifiers()) && !Modifier.isPublic(member.getDeclaringClass().getModifiers());
+                || !Modifier.isPrivate(member.getModifiers())
+                && !Modifier.isPublic(member.getDeclaringClass().getModifiers());
     }
 
     private boolean isVisible(Class<?> type) {
@@ -132,12 +143,14 @@ final class Members {
         String signature = entry instanceof Method method
                 ? method.getName() + Type.getMethodDescriptor(method)
                 : "<init>" + Type.getConstructorDescriptor((java.lang.reflect.Constructor<?>) entry);
-        return entry.getDeclaringClass().getName().equals(body.owner()) && signature.equals(body.code().name + body.code().desc);
+        return entry.getDeclaringClass().getName().equals(body.owner())
+                && signature.equals(body.code().name + body.code().desc);
     }
 
     private static boolean calls(Subject.Body caller, Subject.Body callee) {
         for (AbstractInsnNode instruction : caller.code().instructions) {
-            if (instruction instanceof MethodInsnNode call && call.name.equals(callee.code().name) && call.desc.equals(callee.code().desc)) {
+            if (instruction instanceof MethodInsnNode call && call.name.equals(callee.code().name)
+                    && call.desc.equals(callee.code().desc)) {
                 return true;
             }
         }

@@ -32,7 +32,8 @@ final class Mutants {
         options.setTargetClasses(classNames);
         options.setDetectInlinedCode(true);
         SettingsFactory settings = new SettingsFactory(options, PluginServices.makeForContextLoader());
-        MutationConfig config = new MutationConfig(settings.createEngine().createEngine(EngineArguments.arguments()), null);
+        MutationConfig config =
+                new MutationConfig(settings.createEngine().createEngine(EngineArguments.arguments()), null);
 
         ClassByteArraySource own = new ClassPathByteArraySource(options.getClassPath());
         ClassByteArraySource platform = org.pitest.classpath.ClassloaderByteArraySource.fromContext();

@@ -37,7 +37,7 @@ final class Project {
                 folders.add(Path.of(entry));
             }
         }
-        libraries = new URLClassLoader(urls.toArray(URL[]::new), ClassLoader.getPlatformClassLoader()) {
+        libraries = new URLClassLoader(urls.toArray(URL[] ::new), ClassLoader.getPlatformClassLoader()) {
             @Override
             protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
                 boolean isShared = SHARED.stream().anyMatch(name::startsWith);

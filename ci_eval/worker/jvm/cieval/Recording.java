@@ -71,7 +71,8 @@ final class Recording {
                 return;
             }
             if (call.type() == void.class || receiver != null && result == receiver) {
-                source.statements.add(call.type() == void.class ? expression + ";" : "assertSame(" + variable + ", " + expression + ");");
+                source.statements.add(call.type() == void.class ? expression + ";"
+                                                                : "assertSame(" + variable + ", " + expression + ");");
             } else if (!check(result, expression, call.type())) {
                 inspect(result, call.type(), expression);
             }
@@ -96,7 +97,8 @@ final class Recording {
             throw error; // neither a bug nor a promise
         }
         String expected = source.name(error.getClass()) + ".class";
-        source.statements.add(crash == null ? "assertThrows(" + expected + ", () -> " + expression + ");" : expression + ";");
+        source.statements.add(
+                crash == null ? "assertThrows(" + expected + ", () -> " + expression + ");" : expression + ";");
     }
 
     private void inspect(Object value, Class<?> declared, String expression) throws Throwable {
@@ -132,14 +134,18 @@ final class Recording {
             String tolerance = Math.abs(real) < 1e6 ? "1e-9" : "1e" + (int) (Math.log10(Math.abs(real)) - 12);
             assertion = Optional.of("assertEquals(" + real + ", " + expression + ", " + tolerance);
         } else if (value instanceof Enum<?> member && source.sees(member.getDeclaringClass())) {
-            assertion = Optional.of("assertEquals(" + source.name(member.getDeclaringClass()) + "." + member.name() + ", " + expression);
+            assertion = Optional.of("assertEquals(" + source.name(member.getDeclaringClass()) + "." + member.name()
+                    + ", " + expression);
         } else if (declared.isArray()) {
-            assertion = items(value).map(items -> "assertArrayEquals(new " + source.name(declared) + " " + items + ", " + expression);
+            assertion = items(value).map(
+                    items -> "assertArrayEquals(new " + source.name(declared) + " " + items + ", " + expression);
         } else if (Source.literal(value).isPresent()) {
             assertion = spell(value).map(literal -> "assertEquals(" + literal + ", " + expression);
         } else if (value instanceof Collection || value instanceof Map || value instanceof CharSequence
-                || value instanceof Optional || value instanceof Number || value instanceof java.time.temporal.Temporal) {
-            assertion = spell(value.toString()).map(literal -> "assertEquals(" + literal + ", " + expression + ".toString()");
+                || value instanceof Optional || value instanceof Number
+                || value instanceof java.time.temporal.Temporal) {
+            assertion = spell(value.toString())
+                                .map(literal -> "assertEquals(" + literal + ", " + expression + ".toString()");
         } else {
             assertion = Optional.empty();
         }

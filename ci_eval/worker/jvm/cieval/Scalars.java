@@ -15,10 +15,11 @@ import org.objectweb.asm.tree.TableSwitchInsnNode;
 final class Scalars {
     private static final int MAX_TEXT = 48, MAX_REMEMBERED = 64;
     private static final Pattern QUOTED = Pattern.compile("\"([^\"\\\\\\n]{1,40})\"");
-    private static final List<String> WORDS =
-            List.of("a", "abc", "Hello World", "foo_bar", "camelCase", "1", "42", "3.5", "1.2.3", "a,b", "x y  z", "ABC");
+    private static final List<String> WORDS = List.of(
+            "a", "abc", "Hello World", "foo_bar", "camelCase", "1", "42", "3.5", "1.2.3", "a,b", "x y  z", "ABC");
     private static final List<String> EDGE_TEXT = List.of("", " ", "a", "0", "-1", "\n", "\t", "\u00e9", " a ", "aa");
-    private static final List<Long> EDGE_NUMBERS = List.of(0L, 0L, 1L, 1L, -1L, 2L, (long) Integer.MAX_VALUE, (long) Integer.MIN_VALUE);
+    private static final List<Long> EDGE_NUMBERS =
+            List.of(0L, 0L, 1L, 1L, -1L, 2L, (long) Integer.MAX_VALUE, (long) Integer.MIN_VALUE);
     private static final String ALPHABET = "abcxyzABZ0129 .,-_/:";
 
     private final Random random;
@@ -35,7 +36,7 @@ final class Scalars {
         if (numbers.isEmpty() || texts.isEmpty()) {
             subject.bodies.forEach(this::collect);
         }
-        for (Matcher quoted = QUOTED.matcher(subject.source); quoted.find(); ) {
+        for (Matcher quoted = QUOTED.matcher(subject.source); quoted.find();) {
             examples.add(quoted.group(1));
         }
     }
@@ -51,10 +52,11 @@ final class Scalars {
 
     long whole() {
         return switch (way()) {
-            case "boundary" -> numbers.isEmpty() || random.nextInt(3) == 0
-                    ? pick(EDGE_NUMBERS)
-                    : pick(numbers).longValue() + random.nextInt(3) - 1;
-            case "examples" -> numbers.isEmpty() || random.nextBoolean() ? random.nextInt(6) : pick(numbers).longValue();
+            case "boundary" ->
+                numbers.isEmpty() || random.nextInt(3) == 0 ? pick(EDGE_NUMBERS)
+                                                            : pick(numbers).longValue() + random.nextInt(3) - 1;
+            case "examples" ->
+                numbers.isEmpty() || random.nextBoolean() ? random.nextInt(6) : pick(numbers).longValue();
             default -> (random.nextInt(5) == 0 ? -1 : 1) * (long) random.nextInt(1 << random.nextInt(1, 14));
         };
     }
@@ -67,7 +69,9 @@ final class Scalars {
     }
 
     char letter() {
-        long code = numbers.isEmpty() ? -1 : pick(numbers).longValue() + (random.nextInt(4) == 0 ? random.nextInt(3) - 1 : 0);
+        long code = numbers.isEmpty()
+                ? -1
+                : pick(numbers).longValue() + (random.nextInt(4) == 0 ? random.nextInt(3) - 1 : 0);
         if (code >= '\t' && code < Character.MIN_SURROGATE && random.nextBoolean()) {
             return (char) code;
         }
@@ -82,7 +86,9 @@ final class Scalars {
             default -> {
                 String text = "";
                 for (int count = random.nextInt(1, 7); count > 0; count--) {
-                    text += random.nextInt(3) == 0 ? piece() : random.nextInt(4) == 0 ? "" + random.nextInt(30) : letter();
+                    text += random.nextInt(3) == 0   ? piece()
+                            : random.nextInt(4) == 0 ? "" + random.nextInt(30)
+                                                     : letter();
                 }
                 yield cut(text);
             }

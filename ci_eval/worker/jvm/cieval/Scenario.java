@@ -4,7 +4,9 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
 
-/** A test before its values are recorded: an object, unless the call is static, and calls on it. The last is the point. */
+/**
+ * A test before its values are recorded: an object, unless the call is static, and calls on it. The last is the point.
+ */
 record Scenario(Value receiver, List<Value.Call> calls) {
     Value.Call last() {
         return calls.get(calls.size() - 1);
@@ -57,9 +59,10 @@ record Scenario(Value receiver, List<Value.Call> calls) {
     }
 
     private static Value spliced(Value own, Value other, Random random) {
-        if (own instanceof Value.Literal one && one.value() instanceof String head
-                && other instanceof Value.Literal two && two.value() instanceof String tail) {
-            String text = head.substring(0, random.nextInt(head.length() + 1)) + tail.substring(random.nextInt(tail.length() + 1));
+        if (own instanceof Value.Literal one && one.value() instanceof String head && other instanceof Value.Literal two
+                && two.value() instanceof String tail) {
+            String text = head.substring(0, random.nextInt(head.length() + 1))
+                    + tail.substring(random.nextInt(tail.length() + 1));
             return new Value.Literal(String.class, text);
         }
         return other;
@@ -69,12 +72,14 @@ record Scenario(Value receiver, List<Value.Call> calls) {
         List<Value> found = new ArrayList<>();
         if (value instanceof Value.Literal literal && literal.value() instanceof String text && !text.isEmpty()) {
             int half = text.length() / 2;
-            for (String part : List.of(text.substring(0, half), text.substring(half + 1), text.substring(1), text.substring(0, text.length() - 1))) {
+            for (String part : List.of(text.substring(0, half), text.substring(half + 1), text.substring(1),
+                         text.substring(0, text.length() - 1))) {
                 found.add(new Value.Literal(String.class, part));
             }
         } else if (value instanceof Value.Literal literal && literal.value() instanceof Integer number && number != 0) {
             List.of(0, number / 2).forEach(smaller -> found.add(new Value.Literal(int.class, smaller)));
-        } else if (value instanceof Value.Several several && several.type() != java.util.Map.class && !several.items().isEmpty()) {
+        } else if (value instanceof Value.Several several
+                && several.type() != java.util.Map.class && !several.items().isEmpty()) {
             found.add(new Value.Several(several.type(), several.items().subList(1, several.items().size())));
         } else if (value instanceof Value.Call call) {
             for (int index = 0; index < call.arguments().size(); index++) {

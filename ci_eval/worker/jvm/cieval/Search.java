@@ -49,7 +49,8 @@ final class Search {
 
     Map<String, Object> generate(Request request) {
         executions = 0;
-        LongSupplier clock = request.clock.equals("cpu") ? ManagementFactory.getThreadMXBean()::getCurrentThreadCpuTime : System::nanoTime;
+        LongSupplier clock = request.clock.equals("cpu") ? ManagementFactory.getThreadMXBean()::getCurrentThreadCpuTime
+                                                         : System::nanoTime;
         long deadline = clock.getAsLong() + (long) (1e9 * (request.seconds == null ? 1e6 : request.seconds));
         BooleanSupplier isLate = () -> request.seconds != null && clock.getAsLong() > deadline;
         Random random = new Random(request.seed);
@@ -78,7 +79,8 @@ final class Search {
                 inputs.scalars.remember(text);
             }
             if (recording.crash == null) {
-                corpus.computeIfAbsent(scenario.last().member(), key -> new LinkedHashMap<>()).putIfAbsent(hit, scenario);
+                corpus.computeIfAbsent(scenario.last().member(), key -> new LinkedHashMap<>())
+                        .putIfAbsent(hit, scenario);
                 if (seen.merge(hit, 1, Integer::sum) <= PER_PATH + request.effort / 20) {
                     candidates.add(new Found(recording, reach));
                 }
@@ -88,11 +90,15 @@ final class Search {
         }
         candidates.sort(Comparator.comparingInt(found -> String.join("", found.recording.source.statements).length()));
         choose(request, candidates, chosen, random, isLate);
-        return Map.of("tests", chosen.stream().limit(request.size).map(this::describe).toList(), "executions", executions);
+        return Map.of(
+                "tests", chosen.stream().limit(request.size).map(this::describe).toList(), "executions", executions);
     }
 
     private Scenario next(Request request, List<Executable> entries, Inputs inputs, Random random) {
-        List<Scenario> parents = java.util.Arrays.stream(request.parents).filter(id -> id < written.size()).mapToObj(written::get).toList();
+        List<Scenario> parents = java.util.Arrays.stream(request.parents)
+                                         .filter(id -> id < written.size())
+                                         .mapToObj(written::get)
+                                         .toList();
         if (!parents.isEmpty()) {
             Scenario child = parents.size() > 1 ? parents.get(0).crossed(parents.get(1), random) : parents.get(0);
             for (int twists = random.nextInt(3) + (parents.size() > 1 ? 0 : 1); twists > 0; twists--) {
@@ -109,16 +115,20 @@ final class Search {
             return new Scenario(null, List.of(inputs.call(entry, 0)));
         }
         Value receiver = inputs.made(entry.getDeclaringClass(), 0);
-        List<Executable> others = members.entries.stream()
-                .filter(other -> !Members.isStatic(other) && other.getDeclaringClass() == entry.getDeclaringClass())
-                .filter(other -> other.getParameterCount() > 0 || ((Method) other).getReturnType() == void.class)
-                .toList();
+        List<Executable> others =
+                members.entries.stream()
+                        .filter(other
+                                -> !Members.isStatic(other) && other.getDeclaringClass() == entry.getDeclaringClass())
+                        .filter(other
+                                -> other.getParameterCount() > 0 || ((Method) other).getReturnType() == void.class)
+                        .toList();
         List<Value.Call> calls = new ArrayList<>();
         for (int count = others.isEmpty() || random.nextBoolean() ? 0 : random.nextInt(4); count > 0; count--) {
             calls.add(inputs.call(inputs.scalars.pick(others), 0));
         }
         Value.Call last = inputs.call(entry, 0);
-        boolean takesItsLike = entry.getParameterCount() == 1 && entry.getParameterTypes()[0].isAssignableFrom(receiver.type());
+        boolean takesItsLike =
+                entry.getParameterCount() == 1 && entry.getParameterTypes()[0].isAssignableFrom(receiver.type());
         if (takesItsLike && entry.getGenericParameterTypes()[0] instanceof Class && random.nextBoolean()) {
             last = new Value.Call(entry, List.of(random.nextBoolean() ? receiver : inputs.vary(receiver)));
         }
@@ -127,7 +137,8 @@ final class Search {
     }
 
     /** Candidates come shortest first, so that of two that do the same the plainer is kept. */
-    private void choose(Request request, List<Found> candidates, List<Recording> chosen, Random random, BooleanSupplier isLate) {
+    private void choose(
+            Request request, List<Found> candidates, List<Recording> chosen, Random random, BooleanSupplier isLate) {
         BitSet missing = new BitSet();
         java.util.Arrays.stream(request.probes).forEach(missing::set);
         List<Found> kept = new ArrayList<>();
@@ -145,7 +156,8 @@ final class Search {
             if (kept.size() >= request.size || isBeyond || isLate.getAsBoolean()) {
                 break;
             }
-            List<Found> reaching = new ArrayList<>(candidates.stream().filter(found -> reaches(found, mutant)).toList());
+            List<Found> reaching =
+                    new ArrayList<>(candidates.stream().filter(found -> reaches(found, mutant)).toList());
             while (reaching.size() > TRIES_PER_MUTANT + request.effort / 10) {
                 reaching.remove(random.nextInt(reaching.size()));
             }
@@ -174,10 +186,11 @@ final class Search {
     private Recording shrink(Recording failing) {
         for (int round = 0; round < MAX_SHRINKS; round++) {
             String crash = failing.crash;
-            var smaller = failing.scenario.simpler().stream()
-                    .map(scenario -> record(scenario, world))
-                    .filter(recording -> recording.isComplete && crash.equals(recording.crash))
-                    .findFirst();
+            var smaller = failing.scenario.simpler()
+                                  .stream()
+                                  .map(scenario -> record(scenario, world))
+                                  .filter(recording -> recording.isComplete && crash.equals(recording.crash))
+                                  .findFirst();
             if (smaller.isEmpty()) {
                 break;
             }
@@ -194,10 +207,12 @@ final class Search {
     private Map<String, Object> describe(Recording recording) {
         written.add(recording.scenario);
         Executable member = recording.scenario.last().member();
-        String callee = member instanceof Method ? member.getName() : "new" + member.getDeclaringClass().getSimpleName();
-        String outcome = recording.thrown == null ? "" : (recording.crash == null ? "Throws" : "DoesNotThrow") + recording.thrown.getClass().getSimpleName();
-        return Map.of(
-                "id", written.size() - 1, "callee", callee, "outcome", outcome,
-                "statements", recording.source.statements, "imports", recording.source.imports.values());
+        String callee =
+                member instanceof Method ? member.getName() : "new" + member.getDeclaringClass().getSimpleName();
+        String outcome = recording.thrown == null
+                ? ""
+                : (recording.crash == null ? "Throws" : "DoesNotThrow") + recording.thrown.getClass().getSimpleName();
+        return Map.of("id", written.size() - 1, "callee", callee, "outcome", outcome, "statements",
+                recording.source.statements, "imports", recording.source.imports.values());
     }
 }

@@ -47,9 +47,11 @@ public final class Server {
             try {
                 reply.add("value", gson.toJsonTree(server.answer(gson.fromJson(line, Request.class))));
             } catch (Exception | LinkageError error) {
-                reply.addProperty("fault", error + " at " + java.util.Arrays.stream(error.getStackTrace()).limit(4).toList());
+                reply.addProperty(
+                        "fault", error + " at " + java.util.Arrays.stream(error.getStackTrace()).limit(4).toList());
             }
-            reply.addProperty("cpu", ProcessHandle.current().info().totalCpuDuration().map(used -> used.toNanos() / 1e9).orElse(0.0));
+            reply.addProperty("cpu",
+                    ProcessHandle.current().info().totalCpuDuration().map(used -> used.toNanos() / 1e9).orElse(0.0));
             out.println(reply);
             out.flush();
         }
@@ -64,10 +66,13 @@ public final class Server {
             }
             case "open" -> open(request.name, request.source);
             case "compile" -> (javac == null ? javac = new Javac(project) : javac).compile(request.sources);
-            case "discover" -> request.classes.stream().map(name -> JUnit.discover(project.world(Map.of()), name)).toList();
+            case "discover" ->
+                request.classes.stream().map(name -> JUnit.discover(project.world(Map.of()), name)).toList();
             case "generate" -> search.generate(request.search);
-            case "run" -> request.tests.stream().map(test -> trials.run(test, request.throwing.contains(test))).toList();
-            case "kills" -> request.mutants.stream().map(mutant -> trials.killers(mutant, request.tests, request.every)).toList();
+            case "run" ->
+                request.tests.stream().map(test -> trials.run(test, request.throwing.contains(test))).toList();
+            case "kills" ->
+                request.mutants.stream().map(mutant -> trials.killers(mutant, request.tests, request.every)).toList();
             case "together" -> Trials.together(project, request.tests, request.seed);
             default -> throw new IllegalArgumentException(request.op);
         };
@@ -84,7 +89,8 @@ public final class Server {
         Project.World world = subject.measuredWorld();
         Throwable thrown = Guard.run(world, 200_000_000, () -> Class.forName(name, true, world)).thrown();
         if (thrown != null) {
-            return Map.of("unusable", "cannot be loaded: " + Failures.describe(thrown.getCause() == null ? thrown : thrown.getCause()));
+            return Map.of("unusable",
+                    "cannot be loaded: " + Failures.describe(thrown.getCause() == null ? thrown : thrown.getCause()));
         }
         search = new Search(subject);
         trials = new Trials(subject);

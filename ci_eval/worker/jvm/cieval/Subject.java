@@ -43,7 +43,8 @@ final class Subject {
         }
         mutants = new Mutants(project, folder.toString(), classNames);
         mutants.all.forEach(mutant -> probesNearMutant.add(probesOn(mutant.getLineNumber())));
-        bodies.stream().filter(body -> !body.code().tryCatchBlocks.isEmpty())
+        bodies.stream()
+                .filter(body -> !body.code().tryCatchBlocks.isEmpty())
                 .forEach(body -> body.lines().forEach(line -> probesNearHandler.or(probesOn(line))));
     }
 
@@ -69,9 +70,8 @@ final class Subject {
     Map<String, Object> describe() {
         List<Object> described = new ArrayList<>();
         mutants.all.forEach(mutant -> described.add(List.of(mutant.getLineNumber(), mutant.getDescription())));
-        return Map.of(
-                "lines", coverage.lines, "branches", coverage.branchesByLine, "mutants", described,
-                "probes", coverage.probes.stream().map(probe -> List.of(probe.lines(), probe.branches())).toList());
+        return Map.of("lines", coverage.lines, "branches", coverage.branchesByLine, "mutants", described, "probes",
+                coverage.probes.stream().map(probe -> List.of(probe.lines(), probe.branches())).toList());
     }
 
     private BitSet probesOn(int line) {

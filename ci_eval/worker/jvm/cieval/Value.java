@@ -112,7 +112,8 @@ interface Value {
 
         Object invoke(Project.World world, Object receiver, Object[] built) throws ReflectiveOperationException {
             Executable twin = world.twin(member);
-            return twin instanceof Method method ? method.invoke(receiver, built) : ((Constructor<?>) twin).newInstance(built);
+            return twin instanceof Method method ? method.invoke(receiver, built)
+                                                 : ((Constructor<?>) twin).newInstance(built);
         }
 
         String write(Source source, String receiver, List<String> written) {
@@ -120,7 +121,8 @@ interface Value {
             for (int index = 0; index < written.size(); index++) {
                 Class<?> wanted = member.getParameterTypes()[index];
                 boolean mayMislead = wanted != arguments.get(index).type() && Members.isOverloaded(member);
-                exact.add(mayMislead ? "(" + source.name(wanted) + ") (" + written.get(index) + ")" : written.get(index));
+                exact.add(
+                        mayMislead ? "(" + source.name(wanted) + ") (" + written.get(index) + ")" : written.get(index));
             }
             String owner = receiver == null ? source.name(member.getDeclaringClass()) : receiver;
             String callee = member instanceof Method ? owner + "." + member.getName() : "new " + owner;
