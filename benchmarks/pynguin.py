@@ -27,18 +27,19 @@ def install_pynguin(work):
     return work / "venv/bin/pynguin"
 
 
-def run_pynguin(program, library, project, folder, seed, seconds):
+def run_pynguin(program, library, project, folder, seed, options):
     folder.mkdir(parents=True, exist_ok=True)
     flags = {"project-path": project, "module-name": library.module, "output-path": folder, "seed": seed}
-    flags["maximum-search-time"] = seconds
+    flags["maximum-search-time"] = options.seconds
     command = [program, *(str(part) for name, value in flags.items() for part in (f"--{name}", value))]
+    command += options.pynguin_flag
     cost = kit.timed(command, folder, PYNGUIN_DANGER_AWARE="1", PYTHONHASHSEED="0", PYTHONDONTWRITEBYTECODE="1")
     return {path.name: path.read_text() for path in folder.glob("test_*.py")}, cost
 
 
 def score(library, project, files, folder, work, use_mutmut):
     if not files:
-        return {"tests": 0, "failing": [], "line_coverage": 0, "branch_coverage": 0, "mutation_score": 0}
+        return {"failed": "it wrote no tests"}
     figures = kit.plain_coverage(library, kit.with_tests(project, files, folder))
     if use_mutmut:
         verdicts, _ = kit.mutmut_run(library, folder, figures["failing"])
@@ -51,7 +52,7 @@ def score(library, project, files, folder, work, use_mutmut):
 def compare(program, library, seed, options, work):
     project, folder = library.unpack(work), work / f"{library.module}-{seed}"
     with ThreadPoolExecutor() as threads:
-        theirs = threads.submit(run_pynguin, program, library, project, folder / "pynguin", seed, options.seconds)
+        theirs = threads.submit(run_pynguin, program, library, project, folder / "pynguin", seed, options)
         case, cost = kit.optimize(library, project, folder / "ours", seed=seed, minutes=options.seconds / 60)
         load = round(os.getloadavg()[0], 1)
     reported = {name: part / whole for name, (part, whole) in case["tallies"].items()}
@@ -67,6 +68,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--modules", nargs="+", choices=kit.LIBRARIES, default=list(kit.LIBRARIES))
     parser.add_argument("--mutmut", action="store_true")
+    parser.add_argument("--pynguin-flag", action="append", default=[], help="such as a longer time-out when busy")
     parser.add_argument("--work", type=Path, help="keep Pynguin, the suites and the logs here")
     options = parser.parse_args()
     rows = []
@@ -78,13 +80,17 @@ def main():
                 for row in compare(program, kit.LIBRARIES[module], seed, options, work):
                     print(json.dumps(row), file=sys.stderr, flush=True)
                     rows.append(row)
-    print("| Module | Tool | Wall s | Tests | Branches | Mutants |\n| --- | --- | ---: | ---: | ---: | ---: |")
+    print("| Module | Tool | Runs | Wall s | Tests | Branches | Mutants |")
+    print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
     for module, tool in dict.fromkeys((row["module"], row["tool"]) for row in rows):
-        own = [row for row in rows if (row["module"], row["tool"]) == (module, tool)]
+        own = [row for row in rows if (row["module"], row["tool"]) == (module, tool) and "failed" not in row]
+        if not own:  # a run that failed is not a score of zero
+            print(f"| `{module}` | {tool} | 0 | | | | |")
+            continue
         wall, tests, branches, mutants = (
             fmean(row[key] for row in own) for key in ("wall", "tests", "branch_coverage", "mutation_score")
         )
-        print(f"| `{module}` | {tool} | {wall:.0f} | {tests:.0f} | {branches:.1%} | {mutants:.1%} |")
+        print(f"| `{module}` | {tool} | {len(own)} | {wall:.0f} | {tests:.0f} | {branches:.1%} | {mutants:.1%} |")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ class _WithoutClutter(FolderStore):
         names = super().names(folder)
         clutter = [name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
         clutter += [f"{self.out}/"] if self.out.startswith(f"{folder}/".lstrip("/")) else []
-        return [name for name in names if not name.startswith(tuple(clutter))]
+        # Or marking a bug would install the project anew.
+        marks = f"{folder}/{DEFAULT_FILE}".lstrip("/")
+        return [name for name in names if not name.startswith(tuple(clutter)) and name != marks]
 
 
 def make_config(
