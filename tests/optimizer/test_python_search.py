@@ -1,6 +1,7 @@
 """The loop with no model, on real code, refereed by plain pytest, coverage.py and mutmut."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -66,7 +67,9 @@ def awkward(rig):
 
 
 def python(folder, *arguments):
-    done = subprocess.run([sys.executable, "-m", *arguments], cwd=folder, capture_output=True, text=True)
+    # The coverage of ci-eval's own tests must not mix with the project's.
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("COVERAGE_")}
+    done = subprocess.run([sys.executable, "-m", *arguments], cwd=folder, env=environ, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
