@@ -20,6 +20,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 MAX_PROMPT_CHARACTERS = 16_000_000
 MAX_CPU_SECONDS = 2.0
 MAX_MEMORY = 256 * 2**20
+_SECONDS_BETWEEN_CHECKS = 0.005
 _MAX_INTEGER_BITS = 4096
 _MAX_WIDTH = 10_000
 # Filters and methods that make as many characters or items as a number says.
@@ -28,14 +29,17 @@ _WIDE_FORMAT = re.compile(r"%[^a-zA-Z%]*(\d{5}|\*)|\{[^{}]*:[^{}]*(\d{5}|\{)")
 
 
 def render_within_limits(template: jinja2.Template, variables: Mapping[str, Any]) -> str:
-    deadline = time.thread_time() + MAX_CPU_SECONDS
-    ceiling = _peak_memory() + MAX_MEMORY
+    started = checked = time.thread_time()
+    ceiling = _memory_in_use() + MAX_MEMORY
 
     def watch(frame: FrameType, event: str, argument: Any) -> Any:
-        if time.thread_time() > deadline:
-            raise SecurityError(f"it ran for more than {MAX_CPU_SECONDS:g} s")
-        if _peak_memory() > ceiling:
-            raise SecurityError(f"it used more than {MAX_MEMORY // 2**20} MiB of memory")
+        nonlocal checked
+        if (now := time.thread_time()) > checked + _SECONDS_BETWEEN_CHECKS:
+            checked = now
+            if now > started + MAX_CPU_SECONDS:
+                raise SecurityError(f"it ran for more than {MAX_CPU_SECONDS:g} s")
+            if _memory_in_use() > ceiling:
+                raise SecurityError(f"it used more than {MAX_MEMORY // 2**20} MiB of memory")
         return watch if "environment" in frame.f_globals else None  # line by line only in templates' own code
 
     # Tracing is per thread, and is the one way to stop a loop that yields nothing.
@@ -52,8 +56,12 @@ def render_within_limits(template: jinja2.Template, variables: Mapping[str, Any]
     return "".join(pieces)
 
 
-def _peak_memory() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def _memory_in_use() -> int:
+    try:
+        with open("/proc/self/statm", "rb") as counts:
+            return int(counts.read().split()[1]) * resource.getpagesize()
+    except OSError:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS tells only the peak, in bytes
 
 
 class _CodeGenerator(jinja2.compiler.CodeGenerator):

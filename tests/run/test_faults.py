@@ -100,5 +100,7 @@ def test_two_runs_can_share_a_cache(change):
 
 def test_a_disk_that_fills_is_neither_green_nor_a_regression(change):
     change.run()
+    # coverage.py could not save its own data either, and would complain.
+    change.environ = {name: value for name, value in change.environ.items() if not name.startswith("COVERAGE_")}
     assert finish(start(change, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))) == 3
     assert (finish(start(change)), repeats(change)) == (1, 0)
