@@ -19,9 +19,8 @@ _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 def config_schema() -> dict[str, Any]:
     providers: dict[str, type[BaseModel]] = {name: import_provider(each).OPTIONS for name, each in PROVIDERS.items()}
     kinds: dict[str, type[BaseModel]] = {name: import_kind(each).OPTIONS for name, each in KINDS.items()}
-    found, shared = models_json_schema(
-        [(each, "validation") for each in (RootOptions, *providers.values(), *kinds.values())]
-    )
+    models: list[type[BaseModel]] = [RootOptions, *providers.values(), *kinds.values()]
+    found, shared = models_json_schema([(each, "validation") for each in models])
     references = {model: reference for (model, _), reference in found.items()}
 
     def one_of(key: str, choices: Mapping[str, type[BaseModel]]) -> dict[str, Any]:
