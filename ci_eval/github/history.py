@@ -30,8 +30,9 @@ class History(Record):
     references: dict[str, Reference] = {}
 
     def including(self, point: HistoryPoint, references: Mapping[str, Reference]) -> History:
-        """A rerun replaces its point, and a run that ends late still takes its place in time."""
-        others = [each for each in self.points if (each.commit, each.time) != (point.commit, point.time)]
+        """A push's rerun replaces its point, fresh samples replace none, and a late run takes its place in time."""
+        others = [each for each in self.points if each != point]
+        others = [each for each in others if point.fresh or each.fresh or each.commit != point.commit]
         points = sorted([*others, point], key=lambda each: each.time)[-MAX_POINTS:]
         return History(points=tuple(points), references={**self.references, **references})
 

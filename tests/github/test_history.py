@@ -61,3 +61,13 @@ def test_a_newer_or_damaged_history_is_left_untouched(clone, data, said):
 def test_the_oldest_points_make_room():
     points = [HistoryPoint(commit="c", time=f"{n:05}", scores={}) for n in range(MAX_POINTS + 1)]
     assert list(History(points=points[:-1]).including(points[-1], {}).points) == points[1:]
+
+
+def test_only_a_rerun_of_a_push_replaces_a_point():
+    def point(score, fresh):
+        return HistoryPoint(commit="c", time="the same second", scores={"suite": score}, fresh=fresh)
+
+    found = History()
+    for each in (point(0.1, False), point(0.2, False), point(0.3, True), point(0.4, True), point(0.4, True)):
+        found = found.including(each, {})
+    assert found.points == (point(0.2, False), point(0.3, True), point(0.4, True))
