@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import re
 import resource
 import sys
@@ -58,10 +59,14 @@ def render_within_limits(template: jinja2.Template, variables: Mapping[str, Any]
 
 def _memory_in_use() -> int:
     try:
-        with open("/proc/self/statm", "rb") as counts:
-            return int(counts.read().split()[1]) * resource.getpagesize()
+        # Not `open`, which leaks its file if a runaway macro reaches the recursion limit inside it.
+        descriptor = os.open("/proc/self/statm", os.O_RDONLY)
     except OSError:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS tells only the peak, in bytes
+    try:
+        return int(os.read(descriptor, 256).split()[1]) * resource.getpagesize()
+    finally:
+        os.close(descriptor)
 
 
 class _CodeGenerator(jinja2.compiler.CodeGenerator):
