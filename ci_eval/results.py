@@ -87,6 +87,8 @@ class CaseResult(Record):
     log: str = ""
     # What the replies cost when first paid for, cached or not; `seconds` is the model's latency.
     cost: Spend = Spend()
+    # The dollars of `cost` by reply, since results that ask the same share one reply and one payment.
+    receipts: dict[str, float] = {}
     # Metric name -> (numerator, denominator). A suite's metric is the sum of the first over the sum of the second.
     tallies: dict[str, tuple[float, float]] = {}
     # Plain JSON that belongs to the kind of suite, such as the optimizer's curve.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, Protocol
@@ -55,7 +55,12 @@ class Reply:
     finish: Finish = Finish.COMPLETE
     detail: str = ""
     cost: Spend = field(default_factory=Spend)  # as first paid, even if replayed; `seconds` is the latency
+    receipts: Mapping[str, float] = field(default_factory=dict)  # the dollars of `cost`, by the call that paid them
     cached: bool = False
+
+
+def receipts_of(replies: Iterable[Reply]) -> dict[str, float]:
+    return {call: usd for reply in replies for call, usd in reply.receipts.items()}
 
 
 class Model(Protocol):

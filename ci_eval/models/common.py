@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -10,6 +10,8 @@ from ci_eval.cache import Cache
 from ci_eval.config.schema import Endpoint
 from ci_eval.models.base import Finish, ModelSpec, Reply
 from ci_eval.results import Spend
+
+_RECEIPT_DIGITS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,17 +51,27 @@ def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
     asked: list[Reply] = []
 
     def compute() -> dict[str, Any]:
-        asked.append(reply := ask())
-        return {"text": reply.text, "finish": reply.finish, "detail": reply.detail, "cost": reply.cost.model_dump()}
+        asked.append(ask())
+        return store_reply(asked[0])
 
     try:
         kept = cache.fetch("reply", key, compute)
     except Unsettled as unsettled:
         return unsettled.reply
-    if asked:
-        return asked[0]
+    return load_reply(kept, key, cached=not asked)
+
+
+def store_reply(reply: Reply) -> dict[str, Any]:
+    said = {"text": reply.text, "finish": reply.finish, "detail": reply.detail}
+    return said | {"cost": reply.cost.model_dump(), "receipts": dict(reply.receipts)}
+
+
+def load_reply(kept: Mapping[str, Any], key: str, *, cached: bool) -> Reply:
+    """A reply that was not made of other calls is its own receipt."""
     cost = Spend(**kept["cost"])
-    return Reply(text=kept["text"], finish=Finish(kept["finish"]), detail=kept["detail"], cost=cost, cached=True)
+    receipts = kept.get("receipts") or ({key[:_RECEIPT_DIGITS]: cost.usd} if cost.usd else {})
+    finish = Finish(kept["finish"])
+    return Reply(text=kept["text"], finish=finish, detail=kept["detail"], cost=cost, receipts=receipts, cached=cached)
 
 
 def valid_text(text: str) -> str:

@@ -20,7 +20,7 @@ from typing import Any
 from ci_eval.budget import Budget
 from ci_eval.cache import digest
 from ci_eval.errors import ProviderError, SandboxError
-from ci_eval.models.base import Finish, Reply
+from ci_eval.models.base import Finish, Reply, receipts_of
 from ci_eval.models.upstream import Exchange, Upstream
 from ci_eval.models.wires import Body, Unmeterable, Wire
 from ci_eval.results import Spend
@@ -61,7 +61,8 @@ class Meter:
 
     def reply(self, text: str, finish: Finish = Finish.COMPLETE, detail: str = "") -> Reply:
         """The subject's answer, at the cost of its calls. If it has none, the model's last reply may say why."""
-        reply = Reply(text=text, finish=finish, detail=detail, cost=sum((each.cost for each in self._replies), Spend()))
+        cost = sum((each.cost for each in self._replies), Spend())
+        reply = Reply(text=text, finish=finish, detail=detail, cost=cost, receipts=receipts_of(self._replies))
         if self._replies and not text.strip() and (last := self._replies[-1]).finish is not Finish.COMPLETE:
             is_cause = finish is Finish.COMPLETE or last.finish is not Finish.TRUNCATED
             return replace(reply, finish=last.finish, detail=last.detail) if is_cause else reply

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 from ci_eval.budget import Reservation
 from ci_eval.cache import digest
 from ci_eval.errors import ConfigError, ProviderError
-from ci_eval.models.base import Finish, Reply, Resources
+from ci_eval.models.base import Reply, Resources
 from ci_eval.models.breaker import Breaker
+from ci_eval.models.common import load_reply, store_reply
 from ci_eval.models.failures import Failure, classify
 from ci_eval.models.prices import FREE, Price, Usage
 from ci_eval.models.service import Service, read_key
@@ -60,13 +61,11 @@ class Upstream:
 
         def compute() -> dict[str, Any]:
             asked.append(new := self._call(url, body, wire))
-            said = {"text": new.reply.text, "finish": new.reply.finish, "detail": new.reply.detail}
-            return said | {"cost": new.reply.cost.model_dump(), "status": new.status, "body": new.body}
+            return store_reply(new.reply) | {"status": new.status, "body": new.body}
 
-        kept = self._cache.fetch("exchange", digest(url, body, sample), compute)
-        finish, cost = Finish(kept["finish"]), Spend(**kept["cost"])
-        reply = Reply(text=kept["text"], finish=finish, detail=kept["detail"], cost=cost, cached=not asked)
-        return Exchange(reply, kept["status"], kept["body"])
+        key = digest(url, body, sample)
+        kept = self._cache.fetch("exchange", key, compute)
+        return Exchange(load_reply(kept, key, cached=not asked), kept["status"], kept["body"])
 
     def check(self) -> None:
         """Raise if the server is being left alone, so that no job is started only to learn that."""

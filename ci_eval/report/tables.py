@@ -38,11 +38,12 @@ def score_table(report: Report) -> Table:
         name = suite.name
         if len(suite.groups) == 1 and suite.groups[0].name != name:
             name += f" ({suite.groups[0].name})"
-        rows.append(_row(name, suite, "suite", suite.verdict, is_advisory=suite.gate.advisory))
+        rows.append(_row(name, suite, suite.cases, "suite", suite.verdict, is_advisory=suite.gate.advisory))
         if len(suite.groups) > 1:
-            rows += [_row(g.name, g, "group", Verdict.REGRESSED if g.regressed else None) for g in suite.groups]
+            rows += _group_rows(suite)
     if len(suites) > 1:
-        rows.append(_row("Total", _total(suites), "total", report.verdict))
+        cases = [case for suite in suites for case in suite.cases]
+        rows.append(_row("Total", _total(suites), cases, "total", report.verdict))
     levels = {suite.gate.confidence for suite in suites}
     level = f"{100 * levels.pop():g}% " if len(levels) == 1 else ""
     head = "Change" if any(suite.base is not None for suite in suites) else "Score"
@@ -50,9 +51,20 @@ def score_table(report: Report) -> Table:
     return _without_empty_columns(Table(headers, tuple(rows), labels=2))
 
 
+def _group_rows(suite: SuiteReport) -> list[Row]:
+    cases = defaultdict(list)
+    for case in suite.cases:
+        cases[case.group].append(case)
+    return [
+        _row(group.name, group, cases[group.name], "group", Verdict.REGRESSED if group.regressed else None)
+        for group in suite.groups
+    ]
+
+
 def _row(
     name: str,
     scores: Comparison,
+    cases: Sequence[CaseReport],
     role: Literal["suite", "group", "total"],
     verdict: Verdict | None,
     *,
@@ -69,9 +81,16 @@ def _row(
         delta,
         _metric(scores, "tests_passed"),
         f"{scores.measured:,}" + (f"/{scores.total:,}" if scores.measured < scores.total else ""),
-        dollars(scores.base_cost.usd + scores.head_cost.usd),
+        dollars(scores.base_cost.usd + scores.head_cost.usd - _counted_again(cases)),
     )
     return Row(cells, role, verdict, scores)
+
+
+def _counted_again(cases: Sequence[CaseReport]) -> float:
+    """A reply that several results share is in the cost of each, but was paid for once."""
+    results = (result for case in cases for result in (case.base, case.head) if result)
+    receipts = [receipt for result in results for receipt in result.receipts.items()]
+    return sum(usd for _, usd in receipts) - sum(dict(receipts).values())
 
 
 def _metric(scores: Comparison, name: str) -> str:

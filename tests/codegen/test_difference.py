@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_eval.suites.codegen.bench import pass_at
 from ci_eval.suites.codegen.difference import Comparison
+from ci_eval.suites.sampling import pass_at_k
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,8 @@ def test_unordered_matching_with_a_tolerance_agrees_with_trying_every_order(pair
     assert (Comparison(tolerance=1, unordered=True).compare(expected, actual).count == 0) == possible
 
 
-@pytest.mark.parametrize(("k", "passed"), list(itertools.product(range(1, 6), range(6))))
+@pytest.mark.parametrize(("k", "passed"), list(itertools.product((1, 5, 7), range(8))))
 def test_pass_at_k_is_the_share_of_draws_with_a_pass(k, passed):
-    draws = list(itertools.combinations(range(5), k))
-    assert pass_at(k, 5, passed) == pytest.approx(sum(min(draw) < passed for draw in draws) / len(draws))
+    draws = list(itertools.combinations(range(7), k))
+    share = sum(min(draw) < passed for draw in draws) / len(draws)
+    assert pass_at_k(7, passed)[f"pass_at_{k}"] == pytest.approx(share)

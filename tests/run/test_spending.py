@@ -2,13 +2,15 @@
 
 import random
 
+from ci_eval.report.numbers import dollars
+from ci_eval.report.tables import score_table
 from ci_eval.results import Shard
 from ci_eval.run.calibrate import calibrate
 from ci_eval.run.compare import compare_reports
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.run.shards import merge_reports
 from tests.support.provider import Fail
-from tests.support.scenario import RIGHT, WRONG, by_prompt, case_of
+from tests.support.scenario import RIGHT, WRONG, by_prompt, case_of, cases
 
 ONE_PASS = {"early_stop": False, "resample": False}
 
@@ -149,3 +151,13 @@ def test_calibration_finds_the_flaky_cases_and_prices_a_target(scenario):
 def test_a_first_report_that_measured_nothing_does_not_let_the_second_pass(scenario):
     keyless = scenario.start(1).run(base=None, environ={}, keyless_advice="")
     assert compare_reports(keyless, scenario.run(base=None)).verdict == "unmeasured"
+
+
+def test_the_cost_column_counts_a_reply_that_both_sides_share_once(scenario):
+    twin = {"twin": scenario.suite}
+    scenario.start(4, models={"coder": {"price": {"input": 1000, "output": 1000}}}, gate=ONE_PASS, suites=twin)
+    scenario.edit(cases=cases(range(3)) + cases([3], name="case-3, reworded"))
+    paid, replayed = scenario.run(), scenario.run()
+    assert (paid.spend.calls, replayed.spend.calls) == (5, 0)
+    for report in (paid, replayed):
+        assert [row.cells[-1] for row in score_table(report).rows] == [dollars(paid.spend.usd)] * 3

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ci_eval.errors import ConfigError
-from ci_eval.models.base import Finish, Model, Prompt, Reply
+from ci_eval.models.base import Finish, Model, Prompt, Reply, receipts_of
 from ci_eval.models.extract import explain_finish
 from ci_eval.results import CaseResult, Outcome, Spend
 from ci_eval.suites.base import Case, Services, Subject
@@ -18,8 +18,7 @@ from ci_eval.suites.codegen.cases import Task
 from ci_eval.suites.codegen.program import find_program
 from ci_eval.suites.codegen.runner import Runner
 from ci_eval.suites.codegen.yardstick import Yardstick
-
-_USUAL_K = (1, 5, 10, 100)
+from ci_eval.suites.sampling import pass_at_k
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,8 @@ class CodegenBench:
             reason=_encodable(share + worst.mark.reason),
             log=_encodable(worst.log),
             cost=sum((reply.cost for reply in replies), Spend()),
-            tallies={f"pass_at_{k}": (pass_at(k, count, passed), 1) for k in sorted({*_USUAL_K, count}) if k <= count},
+            receipts=receipts_of(replies),
+            tallies={name: (share, 1) for name, share in pass_at_k(count, passed).items()},
             details={"name": task.name, "step": worst.mark.step and worst.mark.step.value},
         )
 
@@ -110,11 +110,6 @@ class CodegenBench:
         reasons = dict.fromkeys([trouble, *(mark.reason for mark in failed)]) if failed else ()
         mark = Mark(min(round(score, 12), 1.0), failed[0].step if failed else None, "; ".join(filter(None, reasons)))
         return Sample(reply, code, mark, "\n".join(dict.fromkeys(filter(None, attempt.logs))))
-
-
-def pass_at(k: int, samples: int, passed: int) -> float:
-    """The chance that k of the samples, drawn without replacement, include one that passes."""
-    return 1 - math.comb(samples - passed, k) / math.comb(samples, k)
 
 
 class _JsonObject(dict[str, Any]):

@@ -10,7 +10,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.errors import SetupError
 from ci_eval.models.base import Finish, Model, Prompt, Reply
 from ci_eval.models.extract import explain_finish
-from ci_eval.results import CaseResult, Outcome, Spend
+from ci_eval.results import CaseResult, Outcome
 from ci_eval.suites.base import Case, Services, Subject
 from ci_eval.suites.holes.answers import cut_answer, past_the_cursor
 from ci_eval.suites.holes.asking import build_prompt, manner_of
@@ -74,7 +74,7 @@ class HolesBench:
 
     def judge_answers(self, case: Case, answers: Sequence[str]) -> CaseResult:
         """The result of answers that are already cut."""
-        return self._result(case, [Attempt(answer, self._judge(case, answer), Spend()) for answer in answers])
+        return self._result(case, [Attempt(each, self._judge(case, each), Reply(text=each)) for each in answers])
 
     def close(self) -> None:
         self._workshop.close()
@@ -84,13 +84,13 @@ class HolesBench:
         excuse = explain_finish(reply)
         if reply.finish not in (Finish.COMPLETE, Finish.TRUNCATED):
             nothing = judge_broken("", fail_fast=self._options.fail_fast, route="no answer")
-            return Attempt(reply.text, Finding(nothing, 0), reply.cost, excuse)
+            return Attempt(reply.text, Finding(nothing, 0), reply, excuse)
         answer = cut_answer(past_the_cursor(reply.text, cut, prompt.text), cut, kind, manner_of(subject))
         if reply.finish is Finish.TRUNCATED and answer.strip() and not reply.text.rstrip(" ").endswith(answer.strip()):
             excuse = ""  # the limit fell after the hole's end
         if not answer.strip():
             excuse = excuse or "the reply has no code for the hole"
-        return Attempt(answer, self._judge(case, answer), reply.cost, excuse)
+        return Attempt(answer, self._judge(case, answer), reply, excuse)
 
     def _judge(self, case: Case, answer: str) -> Finding:
         ready, cut, _ = self._holes[case.id]

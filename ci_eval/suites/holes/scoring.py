@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rapidfuzz.distance import Levenshtein
 
+from ci_eval.models.base import Reply, receipts_of
 from ci_eval.results import CaseResult, Outcome, Spend
 from ci_eval.suites.holes.judge import Finding
+from ci_eval.suites.sampling import pass_at_k
 
-_USUAL_K = (1, 5, 10, 100)
 _OUTPUT_CHARACTERS = 4000
 
 
@@ -19,7 +19,7 @@ _OUTPUT_CHARACTERS = 4000
 class Attempt:
     answer: str
     finding: Finding
-    cost: Spend
+    reply: Reply
     excuse: str = ""  # what was wrong with the reply itself, such as its being cut short
 
 
@@ -34,9 +34,7 @@ def score_hole(attempts: Sequence[Attempt], original: str, tests: int) -> CaseRe
     }
     if all(judgement.tests_passed is not None for judgement in judgements):
         shares["tests_passed"] = sum(judgement.tests_passed or 0 for judgement in judgements) / (count * tests)
-    for k in sorted({count, *(k for k in _USUAL_K if k < count)}):
-        # The chance that k of the samples, drawn without replacement, are not all wrong.
-        shares[f"pass_at_{k}"] = 1 - math.comb(count - passes, k) / math.comb(count, k)
+    shares |= pass_at_k(count, passes)
     shown = next((each for each in attempts if not each.finding.judgement.passed), attempts[0])
     judgement = shown.finding.judgement
     causes = (f"{count - passes} of {count} samples fail" if count > 1 else "", shown.excuse, judgement.reason)
@@ -46,7 +44,8 @@ def score_hole(attempts: Sequence[Attempt], original: str, tests: int) -> CaseRe
         output=shown.answer[:_OUTPUT_CHARACTERS],
         reason="" if judgement.passed else "; ".join(filter(None, causes)),
         log="" if judgement.passed else judgement.log,
-        cost=sum((each.cost for each in attempts), Spend()),
+        cost=sum((each.reply.cost for each in attempts), Spend()),
+        receipts=receipts_of(each.reply for each in attempts),
         tallies={name: (share, 1) for name, share in shares.items()},
         details={
             "expected": original[:_OUTPUT_CHARACTERS],
