@@ -98,7 +98,8 @@ class Gate:
             return Decision(Verdict.REGRESSED, cause)
         return Decision(Verdict.NO_BASELINE)
 
-    def detectable_drop(self, cases: Sequence[CaseReport]) -> float | None:
+    def detectable_drop(self, cases: Sequence[CaseReport], *, is_graded: bool) -> float | None:
+        """A case that `is_graded` can lose most of its score and keep its outcome, so its drop shows as no break."""
         differences = _differences(cases)
         if not differences:
             return None
@@ -107,7 +108,7 @@ class Gate:
         move = estimate.typical_move(differences)
         if self.rules.rule == "strict":
             return move / count
-        if self._counts_flips() and move > 1 - TINY:
+        if self._counts_flips() and not is_graded:
             return min(1.0, (math.floor(self.rules.margin * count + TINY) + 1) / count)
         variance = estimate.chance_variance(differences)
         return estimate.detectable_drop(count, variance, move, self.allowance, self.rules.margin)

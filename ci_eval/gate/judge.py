@@ -37,7 +37,7 @@ def judge_suite(suite: SuiteReport, gate: Gate, *, has_base: bool) -> SuiteRepor
             "verdict": decision.verdict,
             "cause": decision.cause or ("" if has_base else suite.cause),
             "p_value": decision.p_value,
-            "detectable_drop": gate.detectable_drop(suite.cases),
+            "detectable_drop": gate.detectable_drop(suite.cases, is_graded=_is_graded(suite)),
             "groups": _groups(suite.cases, gate.rules, decision, has_base),
         }
     )
@@ -61,6 +61,11 @@ def worst_verdict(suites: Sequence[SuiteReport]) -> Verdict:
         worst = list(Verdict).index(Verdict.INCONCLUSIVE)
         verdicts = [list(Verdict)[min(worst, list(Verdict).index(suite.verdict))] for suite in suites]
     return max(verdicts, key=list(Verdict).index, default=Verdict.SKIPPED)
+
+
+def _is_graded(suite: SuiteReport) -> bool:
+    # The optimizer's cases pass with any score above 0, which full marks so far would not reveal.
+    return suite.kind == "optimizer" or any(0 < score < 1 for case in suite.cases for score in case.pair or ())
 
 
 def _groups(

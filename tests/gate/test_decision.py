@@ -207,3 +207,14 @@ def test_a_small_suite_counts_the_changes_errors_as_breaks():
 
 def test_a_case_that_must_pass_may_not_lose_its_samples_either():
     assert resampled([graded(0.9, 0, must_pass=True), *cases(_11=99)])[0].verdict == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("kind", "score", "drop"),
+    [("optimizer", 0.7, None), ("optimizer", 1, None), ("codegen", 0.6, None), ("codegen", 1, 0.5)],
+)
+def test_two_cases_claim_to_see_a_drop_only_if_it_would_break_one(kind, score, drop):
+    result = CaseResult(outcome=Outcome.PASSED, score=score)
+    found = [CaseReport(id=name, base=result, head=result) for name in "ab"]
+    suite = SuiteReport(name="s", kind=kind, verdict=Verdict.SKIPPED, cases=found)
+    assert judge_suite(suite, gate_for(found, resample=True), has_base=True).detectable_drop == drop
