@@ -6,11 +6,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from ci_eval.cache import write_atomically
 from ci_eval.results import CaseResult, Outcome, Report
 
 FOLDER = "codegen"
+_OPENING = b'{\n "generator_id": '
 
 
 def summarise(generator_id: str, results: Mapping[str, CaseResult]) -> dict[str, Any]:
@@ -27,7 +30,23 @@ def summarise(generator_id: str, results: Mapping[str, CaseResult]) -> dict[str,
     }
 
 
-def codegen_files(report: Report) -> dict[str, bytes]:
+def write_codegen_files(report: Report, out: Path) -> None:
+    """Those of an earlier run go, or they would pass for this one's. A file that we did not write stays."""
+    for path in (out / FOLDER).glob("*.json"):
+        if _is_ours(path):
+            path.unlink(missing_ok=True)
+    for name, data in _files(report).items():
+        write_atomically(out / name, data)
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING
+
+
+def _files(report: Report) -> dict[str, bytes]:
     """By path below the output folder, one for each codegen suite or cell that ran."""
     files: dict[str, bytes] = {}
     for suite in report.suites:

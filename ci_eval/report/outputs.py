@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from ci_eval.cache import write_atomically
-from ci_eval.report.codegen_json import codegen_files
+from ci_eval.report.codegen_json import write_codegen_files
 from ci_eval.report.comment import render_comment
 from ci_eval.report.html import render_html
 from ci_eval.report.junit import render_junit
@@ -25,8 +25,7 @@ def write_outputs(report: Report, out: Path) -> None:
         ("report.html", render_html),
     ):
         write_atomically(out / name, render(report).encode())
-    for name, data in codegen_files(report).items():
-        write_atomically(out / name, data)
+    write_codegen_files(report, out)
 
 
 def _render_json(report: Report) -> str:

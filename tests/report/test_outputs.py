@@ -55,6 +55,13 @@ def test_all_four_files_are_written_and_the_report_reads_back(name, tmp_path):
     assert read_report(tmp_path / "new/out/report.json") == REPORTS[name]
 
 
+def test_a_reused_folder_keeps_no_results_of_an_earlier_run(tmp_path):
+    write_outputs(report(suite("old", kind="codegen"), suite("kept", kind="codegen")), tmp_path)
+    (tmp_path / "codegen/mine.json").write_text("{}")
+    write_outputs(report(suite("kept", kind="codegen")), tmp_path)
+    assert sorted(os.listdir(tmp_path / "codegen")) == ["kept.json", "mine.json"]
+
+
 def test_a_badge_holds_any_name_as_text():
     badge = render_badge(HistoryPoint(commit="", time="", scores={"<a>&\0": 0.615, "b": 1, "c": 0, "d": 0}))
     texts = ElementTree.fromstring(badge).iterfind(".//{*}text")
