@@ -129,9 +129,7 @@ class Config:
 
 def load_config(tree: Tree, name: str = DEFAULT_NAME) -> Config:
     root = Section.from_yaml(tree.read(name), tree.locate(name))
-    version = root.at("version").value
-    if isinstance(version, int) and version > CONFIG_VERSION:
-        raise root.at("version").error(f"is {version}, and this ci-eval reads up to {CONFIG_VERSION}; upgrade ci-eval")
+    root.check_version(CONFIG_VERSION)
     options = root.parse(RootOptions)
     return Config(
         options=options,

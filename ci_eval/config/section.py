@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 import difflib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationError
+from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
 from ci_eval.config.document import Node, read_yaml
 from ci_eval.errors import ConfigError
@@ -30,6 +30,24 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """Annotates text that names an entry of a registry. Unlike a `Literal`, it needs no edit when that grows."""
+
+    names: Callable[[], Collection[str]]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self._check, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"enum": list(self.names()), **handler(schema)}
+
+    def _check(self, name: str) -> str:
+        if name not in self.names():
+            raise ValueError(f"`{name}` is unknown; {suggest(name, self.names())}")
+        return name
 
 
 @dataclass(frozen=True)
@@ -72,6 +90,12 @@ class Section:
         if not isinstance(name, str) or name not in choices:
             raise self.at(key).error(f"`{name}` is unknown; {suggest(str(name), choices)}")
         return choices[name]
+
+    def check_version(self, newest: int) -> None:
+        """Call this before `parse`, which would complain of a newer format's keys instead."""
+        version = self.at("version")
+        if isinstance(version.value, int) and version.value > newest:
+            raise version.error(f"is {version.value}, and this ci-eval reads up to {newest}; upgrade ci-eval")
 
     def parse(self, options: type[M]) -> M:
         value = {} if self.value is None else self.value

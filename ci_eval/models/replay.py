@@ -132,9 +132,7 @@ def _read(text: str, file: str) -> Iterator[Recording]:
             entry = Section.from_value(json.loads(line), file, number)
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"{file}:{number}: not valid JSON ({error}); put one object on each line") from error
-        version = entry.at("version").value
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise entry.error(f"has version {version}, and this ci-eval reads up to {FORMAT_VERSION}; upgrade ci-eval")
+        entry.check_version(FORMAT_VERSION)
         yield entry.parse(Recording)
 
 

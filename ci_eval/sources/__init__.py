@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field
 
 from ci_eval.cache import Cache
 from ci_eval.config.section import suggest
 from ci_eval.config.tree import Tree
-from ci_eval.sources.base import Origin
+from ci_eval.sources.base import Origin, SourceOptions
 from ci_eval.sources.git import GitSource
 from ci_eval.sources.github import GitHubSource
 from ci_eval.sources.local import LocalSource
@@ -20,7 +20,9 @@ from ci_eval.sources.snapshot import Snapshot, make_snapshot
 __all__ = ["SOURCES", "Snapshot", "Source", "fetch_source"]
 
 _AnySource = LocalSource | PyPISource | GitSource | GitHubSource
-SOURCES = {"local": LocalSource, "pypi": PyPISource, "git": GitSource, "github": GitHubSource}
+SOURCES: dict[str, type[SourceOptions]] = {
+    get_args(each.model_fields["type"].annotation)[0]: each for each in get_args(_AnySource)
+}
 
 
 def _check_type(value: Any) -> Any:

@@ -18,17 +18,22 @@ TOOLCHAINS = {
     "jest": "ci_eval.toolchains.jest",
     "maven": "ci_eval.toolchains.maven",
 }
+_ALIASES = {"javascript": "typescript"}
 
 
 def load_toolchain(runner: str) -> Toolchain:
     return cast("Toolchain", import_module(TOOLCHAINS[runner]).TOOLCHAIN)
 
 
+def languages() -> list[str]:
+    return [*dict.fromkeys(load_toolchain(runner).language for runner in TOOLCHAINS), *_ALIASES]
+
+
 def find_toolchain(project: Project) -> Toolchain:
     """The one that the options name, or else the one that fits the files."""
     if project.options.runner:
         return load_toolchain(project.options.runner)
-    language = "typescript" if project.options.language == "javascript" else project.options.language
+    language = _ALIASES.get(project.options.language or "", project.options.language)
     toolchains = [each for each in map(load_toolchain, TOOLCHAINS) if language in (None, each.language)]
     fitting = [each for each in toolchains if each.detect(project)]
     if not fitting and language and len(toolchains) == 1:

@@ -9,18 +9,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Protocol
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from ci_eval.config.section import Options
+from ci_eval.config.section import OneOf, Options
 from ci_eval.config.tree import File
 from ci_eval.sandbox.base import Command, Job, Recipe
+from ci_eval.toolchains import TOOLCHAINS, languages
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
 JUDGE_VERSION = 1
 
-Language = Literal["python", "rust", "typescript", "javascript", "java"]
+Language = str
 
 
 def _argument(text: str) -> str:
@@ -42,8 +43,8 @@ Program = Annotated[str, Field(min_length=1), AfterValidator(_argument)]
 class ProjectOptions(Options):
     """How a repository is set up, built and tested. Commands run in its root, without a shell."""
 
-    language: Language | None = None
-    runner: Literal["pytest", "cargo", "jest", "vitest", "maven"] | None = None
+    language: Annotated[str, OneOf(languages)] | None = None
+    runner: Annotated[str, OneOf(TOOLCHAINS.keys)] | None = None
     """Found from the project's files if left out."""
     runner_command: Program | None = None
     """The program that runs the tests, such as the Python of a virtual environment that `setup_commands` make."""

@@ -13,7 +13,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.suites.base import Case
 from ci_eval.suites.codegen.cases import CaseReader, Task
 from ci_eval.suites.codegen.options import CodegenOptions
-from ci_eval.suites.codegen.scorers import SCORERS
+from ci_eval.suites.codegen.scorers import read_scorer
 from ci_eval.suites.codegen.scorers.base import Scorer
 from ci_eval.suites.codegen.scorers.equals import Equals, EqualsOptions
 from ci_eval.suites.codegen.scorers.pytest_file import PytestFile, PytestOptions
@@ -33,8 +33,7 @@ class Yardstick:
     @classmethod
     def read(cls, section: Section, tree: Tree, entries: Iterable[Section]) -> Yardstick:
         options = section.parse(CodegenOptions)
-        parts = [section.at("scorers", index) for index in range(len(options.scorers))]
-        scorers = tuple(part.choose("type", SCORERS).load(part, tree) for part in parts)
+        scorers = tuple(read_scorer(section.at("scorers", index), tree) for index in range(len(options.scorers)))
         reader = CaseReader(tree, options.function)
         tasks = reader.read(entries)
         if not tasks:

@@ -106,9 +106,7 @@ def read_holes(data: bytes, name: str) -> list[Hole]:
 
 
 def _read_entry(section: Section) -> Hole:
-    version = section.at("version")
-    if isinstance(version.value, int) and version.value > FORMAT_VERSION:
-        raise version.error(f"is {version.value}, and this ci-eval reads up to {FORMAT_VERSION}; upgrade ci-eval")
+    section.check_version(FORMAT_VERSION)
     return section.parse(_Entry).hole()
 
 

@@ -60,7 +60,7 @@ def read_testbed(tree: Tree, path: str, holes_folder: str, sources_folder: str) 
         value = _known(section, RepositoryOptions.model_fields, ignored)
         kind = section.at("source", "type").value
         if isinstance(kind, str) and kind in SOURCES:
-            value["source"] = _known(section.at("source"), SOURCES[kind].model_fields, ignored)  # type: ignore[attr-defined]
+            value["source"] = _known(section.at("source"), SOURCES[kind].model_fields, ignored)
             value["source"].setdefault("src_path", "")  # testbed takes the root, where ci-eval would guess
         options = replace(section, node=replace(section.node, value=value)).parse(RepositoryOptions)
         if options.holes_file is None:

@@ -24,7 +24,7 @@ class ScorerOptions(Options):
 
 @dataclass(frozen=True)
 class Scorer(ABC):
-    """Each scorer's module has its `OPTIONS`, and `load(section, tree)`, which gives one of these."""
+    """Each scorer's module has a `load(section, tree)`, which gives one of these."""
 
     options: ScorerOptions
     # From the repository's root, a file of its own that the subject must not see.

@@ -49,8 +49,5 @@ class Equals(Scorer):
         return attempt.mark_outputs(judge, partial=is_partial)
 
 
-OPTIONS = EqualsOptions
-
-
 def load(section: Section, tree: Tree) -> Equals:
-    return Equals(section.parse(OPTIONS))
+    return Equals(section.parse(EqualsOptions))

@@ -55,11 +55,8 @@ class Function(Scorer):
         return attempt.mark_outputs(judge, partial=True)
 
 
-OPTIONS = FunctionOptions
-
-
 def load(section: Section, tree: Tree) -> Function:
-    options = section.parse(OPTIONS)
+    options = section.parse(FunctionOptions)
     return Function(
         options, section.at("file"), read_file(section.at("file"), tree), hidden_file=tree.locate(options.file)
     )

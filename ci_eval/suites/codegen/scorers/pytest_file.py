@@ -53,11 +53,8 @@ def _case(task: Task, source: str) -> dict[str, Any]:
     return dict(task.variables) if "case" in source else {}
 
 
-OPTIONS = PytestOptions
-
-
 def load(section: Section, tree: Tree) -> PytestFile:
-    options = section.parse(OPTIONS)
+    options = section.parse(PytestOptions)
     if options.file is None:
         return PytestFile(options)
     return PytestFile(options, read_file(section.at("file"), tree), hidden_file=tree.locate(options.file))

@@ -80,11 +80,8 @@ class Schema(Scorer):
         return self.shared or task.place.at("desired_schema")
 
 
-OPTIONS = SchemaOptions
-
-
 def load(section: Section, tree: Tree) -> Schema:
-    options = section.parse(OPTIONS)
+    options = section.parse(SchemaOptions)
     if options.file is None:
         return Schema(options, None)
     text, path = read_file(section.at("file"), tree), tree.locate(options.file)
