@@ -31,8 +31,8 @@ class History(Record):
 
     def including(self, point: HistoryPoint, references: Mapping[str, Reference]) -> History:
         """A push's rerun replaces its point, fresh samples replace none, and a late run takes its place in time."""
-        others = [each for each in self.points if each != point]
-        others = [each for each in others if point.fresh or each.fresh or each.commit != point.commit]
+        rerun = None if point.fresh else (point.commit, point.time, False)
+        others = [each for each in self.points if each != point and (each.commit, each.time, each.fresh) != rerun]
         points = sorted([*others, point], key=lambda each: each.time)[-MAX_POINTS:]
         return History(points=tuple(points), references={**self.references, **references})
 
