@@ -19,7 +19,7 @@ from ci_eval.sandbox.base import Command, Job, Recipe
 from ci_eval.toolchains import TOOLCHAINS, languages
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
-JUDGE_VERSION = 1
+JUDGE_VERSION = 2
 
 Language = str
 

@@ -16,7 +16,7 @@ from types import CodeType
 from typing import Any
 
 from .probes import FUNCTIONS, entry_probe
-from .syntax import bound_names, declarations, descend, differing, first_line, only_binds, same
+from .syntax import bound_names, declarations, descend, differing, first_line, only_binds, same, standard_submodules
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Python 3.11 can raise SystemError when two threads parse at once.
@@ -101,6 +101,10 @@ def _compare(old: _Original, lines: list[str], path: str) -> Change:
         return Change(Kind.SAME)
 
     old_part, new_part = differing(old_tree.body, new_tree.body)
+    # A warm process has these loaded already, so `xml.dom` would work there without its import.
+    has_imports = any("import" in line for line in old.lines[start:stop])
+    if has_imports and standard_submodules(old_part) - standard_submodules(new_part):
+        return Change(Kind.ANYTHING)
     names = tuple(name for each in (*old_part, *new_part) for name in bound_names(each))
     functions, new_function, probe = descend(old_tree.body, new_tree.body, path)
     if not functions or new_function is None:

@@ -18,15 +18,14 @@ import pytest
 from . import probes
 from .effects import EffectWatcher
 from .forks import ForkLog
-from .heap import Heap, Sources, TooLarge, entries, loaded_modules
+from .heap import Heap, Sources, TooLarge, entries
 from .mentions import Mentions, roots_of
+from .preload import compiled_patterns, standard_modules
 from .runner import Runner
 from .selection import EVERYTHING
 from .state import StateWatcher
 
 _TABLES = ("reach", "readers", "sources", "imports")
-# Importing these prints, opens a browser, or reads the streams that pytest replaces.
-_INERT = sys.stdlib_module_names - {"this", "antigravity", "__main__", "idlelib", "tkinter", "readline", "distutils"}
 _IMMUTABLE = (type(None), bool, int, float, bytes)
 
 
@@ -57,8 +56,7 @@ class Recorder:
         # A fork has none of its parent's threads, and shares its open files.
         forkable = threading.active_count() == 1 and _count_descriptors() <= self._descriptors
         # A fork that imports the project anew can find these ready.
-        inert = _INERT - {name.partition(".")[0] for name, space in loaded_modules().items() if self._is_ours(space)}
-        libraries = [name for name in sys.modules if name.partition(".")[0] in inert]
+        libraries = standard_modules(self._sources)
         if any("python" in command or "os.fork" in command for command in effects.commands):
             return runner.emit(unmapped="importing the tests starts another Python process")
         try:
@@ -68,9 +66,12 @@ class Recorder:
             tables = self._watch_tests(runner, items, heap)
         except TooLarge:
             return runner.emit(unmapped="its modules hold too many objects to watch")
+        # A test that looks at `sys.modules` could tell that an import came early.
+        late = [] if "modules" in tables["readers"] else standard_modules(self._sources)
         return runner.emit(
             map={
                 **tables,
+                "late": {"modules": [name for name in late if name not in libraries], "patterns": compiled_patterns()},
                 "tests": [runner.name(item) for item in items],
                 "forkable": forkable,
                 "test_names": sorted(self._test_names(heap)),
@@ -127,9 +128,6 @@ class Recorder:
             "leads": {index: leads[names] for index, names in changes.items()},
             "anywhere": f"{anywhere:x}",  # the tests that start processes, which may run any code
         }
-
-    def _is_ours(self, space: dict[str, Any]) -> bool:
-        return self._sources.find(space.get("__file__")) is not None
 
     def _test_names(self, heap: Heap) -> set[str]:
         """The names that only test modules have. A test that looks through modules finds only those of its own."""

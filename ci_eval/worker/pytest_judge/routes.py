@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import gc
-import importlib
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from .change import Change, Kind, compare, describe_error
@@ -13,6 +11,7 @@ from .heap import Heap, Sources
 from .imprint import changed_names, take_imprint
 from .limits import Limits
 from .mentions import roots_of
+from .preload import import_all
 from .runner import Runner
 from .selection import TestMap, members
 from .state import StateWatcher
@@ -119,13 +118,15 @@ class Routes:
                         items, lambda item, passed: passed or not fail_fast or runner.name(item) not in suite.passing
                     )
                 return
-            gc.disable()
+            # Not `gc.disable`, which the imprint would take for the doing of the import, and so run every test.
+            thresholds = gc.get_threshold()
+            gc.set_threshold(0)
             heap = Heap(suite.sources, roots_of(items))
             changed = changed_names(warm.imprint, take_imprint(heap)) | set(change.names)
             tests = affected | suite.test_map.reading(changed)
             state = StateWatcher(heap)
             gc.freeze()
-            gc.enable()
+            gc.set_threshold(*thresholds)
             runner.emit(changed=sorted(changed)[:50])
             run_subset(runner, items, suite, state, tests, change.words, fail_fast)
 
@@ -135,9 +136,7 @@ class Routes:
     def _warm_up(self, suite: Suite) -> Warm | None:
         if self._warm is None:
             workshop = self._workshop
-            for name in self._libraries:
-                with suppress(Exception):
-                    importlib.import_module(name)
+            import_all(self._libraries)
             gc.freeze()
             self._warm = Warm(suite, workshop.arguments, workshop.isolate, workshop.spare)
             workshop.spare[:] = [self._warm.pid]

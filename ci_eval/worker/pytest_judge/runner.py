@@ -71,6 +71,7 @@ class Runner:
         self._passed, self._detail, self._log, self._seconds = False, "", "", 0.0
         # pytest's own account of a failure parses the test's whole file, which costs more than most tests.
         item.repr_failure = item._repr_failure_py = self._explain
+        vars(item).setdefault("location", (name.partition("::")[0], None, item.name))  # pytest would search the file
         random.seed(name)  # an answer that is right by luck must be so on every route
         self._limit(self._limits.cpu(name))
         wall, cpu = time.perf_counter(), time.process_time()
@@ -118,6 +119,11 @@ class Runner:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> NoReturn:
         self._limit(0)
+        # Nobody reads its progress. It cannot be unregistered, as failed assertions need its writer.
+        with suppress(AttributeError, ValueError):
+            reporter = session.config.pluginmanager.getplugin("terminalreporter")
+            for hook in ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish"):
+                getattr(session.config.hook, hook)._remove_plugin(reporter)
         # Forks then share these objects' pages, and a collection of garbage during a test is quick.
         gc.freeze()
         if gc.get_threshold()[0] == _COLLECTING_THRESHOLD:

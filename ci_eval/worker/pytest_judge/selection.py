@@ -32,6 +32,7 @@ class TestMap:
         self.tests: list[str] = data["tests"]
         self.every = (1 << len(self.tests)) - 1
         self.forkable: bool = data["forkable"]
+        self.late: Mapping[str, Any] = data["late"]
         self._data = data
         self._at_import = frozenset(data["at_import"])
         self._writes = {int(index): frozenset(names) for index, names in data["writes"].items()}

@@ -20,6 +20,7 @@ from .selection import EVERYTHING
 _MISSING = object()
 # Keeps apart the contents of neighbours when all are listed as one.
 _FENCE = (_MISSING,)
+_GROUP = 128
 _PYTEST_SETS = frozenset(
     ("stdin", "stdout", "stderr", "last_type", "last_value", "last_traceback", "last_exc", "filters", "showwarning")
 )
@@ -29,6 +30,8 @@ class StateWatcher:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         self._held: dict[int, list[Any]] = {}
+        self._groups: list[_Group] = []
+        self._known = 0
         self._spaces: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
         self._hidden: dict[int, object] = {}
         self._modules: set[int] = set()
@@ -46,26 +49,25 @@ class StateWatcher:
         keys = [key for key, state in self._hidden.items() if heap.hidden[key](heap.objects[key]) != state]
         loaded, self._loaded = self._loaded, len(sys.modules)
         has_grown = loaded != self._loaded and heap.add_modules()
-        # One pass in C settles the usual case, that nothing changed.
-        if keys or has_grown or not _identical(self._list_all(), self._all):
-            for key, before in self._held.items():
-                if not _identical(now := _held_by(heap.objects[key]), before):
+        for group in (group for group in self._groups if group.has_changed()):
+            for key in map(id, group.things):
+                if not _identical(now := _held_by(heap.objects[key]), self._held[key]):
                     keys.append(key)
                     self._held[key] = now
                     if type(heap.objects[key]) is not FunctionType:
                         heap.add(key, contents(heap.objects[key]))
-            for key, (space, before_space) in self._spaces.items():
-                if not _identical(list(space.values()), list(before_space.values())) or [*space] != [*before_space]:
-                    names |= self._compare_space(key, space, before_space, keys)
-                    self._spaces[key] = space, dict(space)
+            group.accept()
+        for key, (space, before) in self._spaces.items():
+            if not all(map(is_, list(space.values()), before.values())) or [*space] != [*before]:
+                names |= self._compare_space(key, space, before, keys)
+                self._spaces[key] = space, dict(space)
+        if keys or has_grown or len(heap.objects) > self._known:
             self._remember()
         return names | heap.holders(keys)
 
     def accept(self, functions: list[FunctionType]) -> None:
         """Take these functions' new code as how things were."""
-        if held := {id(each): _held_by(each) for each in functions if id(each) in self._held}:
-            self._held.update(held)
-            self._all = self._list_all()
+        self._held.update({id(each): _held_by(each) for each in functions if id(each) in self._held})
 
     def _compare_space(self, key: int, now: dict[str, Any], before: dict[str, Any], keys: list[int]) -> set[str]:
         every = {name for name, _ in entries(now) + entries(before)}
@@ -86,19 +88,34 @@ class StateWatcher:
 
     def _remember(self) -> None:
         heap = self._heap
-        self._held.update({id(each): _held_by(each) for each in heap.mutable[len(self._held) :]})
+        fresh = heap.mutable[len(self._held) :]
+        self._known = len(heap.objects)
+        self._held.update({id(each): _held_by(each) for each in fresh})
+        self._groups += [_Group(fresh[start : start + _GROUP]) for start in range(0, len(fresh), _GROUP)]
         self._modules.update(map(id, heap.modules.values()))
         self._hidden = {key: read(heap.objects[key]) for key, read in heap.hidden.items()}
         spaces = {id(space): space for space in heap.modules.values()} | heap.namespaces | foreign_spaces(heap)
         self._spaces.update({key: (space, dict(space)) for key, space in spaces.items() if key not in self._spaces})
-        watched = [*heap.mutable, *spaces.values()]
-        self._dictionaries = [dict.keys(each) for each in heap.mutable if _is_filled_dictionary(each)]
-        self._fenced = list(chain.from_iterable((each, _FENCE) for each in watched))
-        self._all = self._list_all()
 
-    def _list_all(self) -> list[Any]:
+
+class _Group:
+    """One pass in C settles the usual case, that none of these objects changed."""
+
+    def __init__(self, things: list[Any]) -> None:
+        self.things = things
+        self._fenced = list(chain.from_iterable((each, _FENCE) for each in things))
+        self.accept()
+
+    def accept(self) -> None:
+        self._keys = [dict.keys(each) for each in self.things if _is_filled_dictionary(each)]
+        self._contents = self._list_contents()
+
+    def has_changed(self) -> bool:
+        return not _identical(self._list_contents(), self._contents)
+
+    def _list_contents(self) -> list[Any]:
         found = gc.get_referents(*self._fenced)
-        found += chain.from_iterable(self._dictionaries)
+        found += chain.from_iterable(self._keys)
         return found
 
 

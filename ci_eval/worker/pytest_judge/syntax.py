@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import functools
+import sys
 from typing import Any
 
 from .probes import FUNCTIONS, blocks, has_docstring, probe_before
@@ -17,9 +19,17 @@ def same(old: Any, new: Any, *, ignoring: Any = None) -> bool:
         return False
     if isinstance(old, list):
         return len(old) == len(new) and all(same(*pair, ignoring=ignoring) for pair in zip(old, new, strict=True))
-    if isinstance(old, ast.AST):
-        return all(same(getattr(old, name, None), getattr(new, name, None), ignoring=ignoring) for name in old._fields)
-    return bool(old == new)
+    if ignoring is None and isinstance(old, FUNCTIONS):
+        return _same_function(old, new)
+    return _same_fields(old, new, ignoring) if isinstance(old, ast.AST) else bool(old == new)
+
+
+def _same_fields(old: ast.AST, new: ast.AST, ignoring: Any = None) -> bool:
+    return all(same(getattr(old, name, None), getattr(new, name, None), ignoring=ignoring) for name in old._fields)
+
+
+# Finding the changed statement of a class passes over each of its methods several times.
+_same_function = functools.lru_cache(maxsize=512)(_same_fields)
 
 
 def _first_difference(old: list[ast.stmt], new: list[ast.stmt]) -> int:
@@ -66,6 +76,17 @@ def declarations(function: ast.AST) -> list[str]:
     nodes = list(ast.walk(function))
     declared = [ast.dump(each) for each in nodes if isinstance(each, ast.Global | ast.Nonlocal)]
     return declared + [ast.dump(each.target) for each in nodes if isinstance(each, ast.comprehension)]
+
+
+def standard_submodules(statements: list[ast.stmt]) -> set[str]:
+    """What these statements may import from inside the standard library's packages."""
+    names = set()
+    for node in (node for each in statements for node in ast.walk(each)):
+        if isinstance(node, ast.Import):
+            names.update(each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names.update(f"{node.module}.{each.name}" for each in node.names)
+    return {name for name in names if "." in name and name.partition(".")[0] in sys.stdlib_module_names}
 
 
 def only_binds(statement: ast.stmt) -> bool:

@@ -16,6 +16,7 @@ from .change import Change
 from .heap import Heap
 from .imprint import Imprint, take_imprint
 from .mentions import roots_of
+from .preload import preload
 from .runner import Runner
 from .state import StateWatcher
 from .subset import Suite, run_subset
@@ -71,6 +72,7 @@ class _Template:
         adopt_orphans()
         heap = Heap(suite.sources, roots_of(items))
         imprint = take_imprint(heap)
+        preload(suite.test_map.late)
         state = StateWatcher(heap)
         gc.unfreeze()
         for thing in gc.get_objects():

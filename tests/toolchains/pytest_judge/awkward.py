@@ -337,6 +337,32 @@ PIECES = {
         ("self.size += 1", "self.size += 2"),
         ("def __len__(self)", "def __int__(self)"),
     ),
+    "lazy_libraries": piece(
+        """
+        import re, warnings
+        import wsgiref.util
+        def scheme():
+            return wsgiref.util.guess_scheme({})
+        def colour():
+            import colorsys
+            return colorsys.rgb_to_hsv(0, 0, 0)
+        def finds(text):
+            return re.search("[[a]", text)
+        """,
+        """
+        def test_scheme(): assert M.scheme() == "http"
+
+        def test_colour():
+            assert "colorsys" not in __import__("sys").modules
+            assert M.colour() == (0, 0, 0)
+
+        def test_warns():
+            with pytest.warns(FutureWarning): M.finds("a")
+        """,
+        ("import wsgiref.util", "import wsgiref"),
+        ("rgb_to_hsv", "rgb_to_hls"),
+        ('a]", text)', 'a]", text + "")'),
+    ),
     "late": piece(
         """
         def make():

@@ -197,3 +197,19 @@ def test_tests_that_insist_on_another_copy_are_refused(tmp_path):
     project = make_project({**FILES, "tests/conftest.py": conftest})
     with pytest.raises(SetupError, match=r"in place of lib/sums\.py"), opened(tmp_path, project):
         pass
+
+
+def test_a_new_import_leaves_out_the_tests_that_cannot_see_the_change(tmp_path):
+    # It passes in the reference run, and fails if it is run after that.
+    tripwire = """\
+        import os
+        def test_tripwire(): assert not os.path.exists(os.environ["CI_EVAL_SCRATCH"] + "/armed")
+        """
+    with opened(tmp_path, make_project({**FILES, "tests/test_tripwire.py": tripwire})) as bench:
+        bench.job.run(["touch", f"{bench.job.scratch}/armed"], timeout=60)
+        contents = bench.edited(PATH, "LIMIT = 5", "LIMIT = 2 + 3")
+        assert not bench.whole(PATH, contents).passed
+        assert bench.quick(PATH, contents).passed
+        assert bench.quick(PATH, bench.edited(PATH, "LIMIT = 5", "LIMIT = 6")).failed_tests == (
+            "tests/test_sums.py::test_clip",
+        )
