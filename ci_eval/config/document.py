@@ -50,11 +50,22 @@ def read_yaml(data: bytes, name: str) -> Node:
         return _Builder(text, name).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        has_tab = "\t" in "".join(text.split("\n")[line : line + 1])
-        fix = "indent with spaces, not tabs" if has_tab else "check the indentation, and quote text with `:` or `{`"
-        raise ConfigError(f"{name}:{line + 1}: not valid YAML ({error.problem}); {fix}") from error
+        raise ConfigError(f"{name}:{line + 1}: not valid YAML ({error.problem}); {_advice(text, line)}") from error
     except yaml.YAMLError as error:
         raise ConfigError(f"{name}: not valid YAML ({error}); remove the control character") from error
+
+
+def _advice(text: str, line: int) -> str:
+    failing = "".join(text.split("\n")[line : line + 1])
+    if failing.startswith("```"):
+        return "remove the code fence"
+    if "\t" in failing:
+        return "indent with spaces, not tabs"
+    # It looks like a space and counts as a letter, so the parser stumbles only further on.
+    if found := re.search(r"(?m)(?:^[ -]*|:)\xa0", text):
+        number = text.count("\n", 0, found.start()) + 1
+        return f"line {number} has a no-break space, as text copied from a web page can; type a plain one"
+    return "check the indentation, and quote text with `:` or `{`"
 
 
 class _Builder:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import difflib
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
@@ -150,7 +151,9 @@ class Section:
             "tuple_type": "should be a list",
         }.get(problem["type"], problem["msg"].removeprefix("Input ").partition(", unable to")[0])
         found = "is empty" if place.value is None else f"is {place.value!r:.80}"
-        return place.error(f"{found}, but {wanted[0].lower()}{wanted[1:]}")
+        is_quoted_number = isinstance(place.value, str) and re.fullmatch(r"[1-9]\d*(\.\d+)?|0(\.\d+)?", place.value)
+        fix = "; remove the quotes" if is_quoted_number and re.search(r"number$|integer$|be \d+$", wanted) else ""
+        return place.error(f"{found}, but {wanted[0].lower()}{wanted[1:]}{fix}")
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ci_eval.cache import digest
+from ci_eval.config.json_files import read_json_lines
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError, ProviderError
@@ -125,13 +125,7 @@ class ReplayModel:
 
 
 def _read(text: str, file: str) -> Iterator[Recording]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            entry = Section.from_value(json.loads(line), file, number)
-        except (ValueError, RecursionError) as error:
-            raise ConfigError(f"{file}:{number}: not valid JSON ({error}); put one object on each line") from error
+    for entry in read_json_lines(text, file):
         entry.check_version(FORMAT_VERSION)
         yield entry.parse(Recording)
 

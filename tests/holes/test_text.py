@@ -113,13 +113,17 @@ def test_garbage_is_a_config_error(data):
     [
         ("[]", "lists no holes"),
         ("{}", "is a list"),
-        ("[" * 100_000, "nested too deeply"),
+        ("[" * 100_000, "nested more than"),
         ('[{"file": "a.py"}]', r"\[0\]: `cursor` is missing"),
         ('[{"file": "a.py", "cursor": {"line": -1, "character": 0}}]', r"cursor\.line: is -1"),
-        ('[{"file": "a.py", "file": "b.py", "cursor": {"line": 0, "character": 0}}]', "`file` twice"),
+        (
+            '[{"file": "a.py", "file": "b.py", "cursor": {"line": 0, "character": 0}}]',
+            "h.json:1: .*`file` is there twice",
+        ),
+        ('[\n{"file": "a.py"},\n]', "remove the comma"),
         ('[{"version": 2, "spot": 1}]', "upgrade ci-eval"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_file_names_the_cause(text, message):
     with pytest.raises(ConfigError, match=message):

@@ -64,6 +64,7 @@ def test_how_the_file_was_saved_makes_no_difference(rig, saved):
         ("\n", "has no replies"),
         ('{"reply": ""}\n{"reply"', r"replies\.jsonl:2: not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
+        ('{"reply": "a", "reply": "b"}', "`reply` is there twice"),
         ("[]", "should be a mapping"),
         ('{"replay": ""}', "did you mean `reply`"),
         ('{"reply": "", "cost": {"usd": -1}}', "cost.usd"),

@@ -8,7 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from ci_eval.suites.codegen import strict_json
+from ci_eval.config import strict_json
 from ci_eval.suites.codegen.cases import Pair, Task
 from ci_eval.suites.codegen.runner import Ran, Runner
 

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from ci_eval.config import strict_json
 from ci_eval.config.document import MAX_BYTES
 from ci_eval.config.section import Section, suggest
 from ci_eval.config.text import decode
 from ci_eval.errors import ConfigError
-from ci_eval.suites.codegen import strict_json
 from ci_eval.suites.codegen.entry import FILE_KEY, CaseEntry
 
 _DELIMITERS = (",", ";", "\t", "|")
@@ -33,7 +33,8 @@ def read_table(data: bytes, file: str) -> Iterator[Section]:
     line = start + 1
     try:
         for cells in rows:
-            if any(cell.strip() for cell in cells) and list(map(_column_name, cells)) != columns:
+            # Backticks alone close a code fence, whose opening was taken for a title.
+            if any(cell.strip().strip("`") for cell in cells) and list(map(_column_name, cells)) != columns:
                 yield _entry(columns, cells, Section.from_value(None, file, line))
             line = start + rows.line_num + 1
     except csv.Error as error:

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ci_eval.config import strict_json
 from ci_eval.config.document import Node, read_yaml
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
-from ci_eval.suites.codegen import strict_json
 from ci_eval.suites.codegen.entry import FILE_KEY, CaseEntry, PairEntry
 
 _VISIBLE = ("id", "name", "description", "tags", "csv_sample", "desired_schema", "starter")

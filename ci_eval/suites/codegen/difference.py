@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from ci_eval.suites.codegen.strict_json import show
+from ci_eval.config.strict_json import show
 
 _SHOWN = 5
 # Past this many comparisons, the unequal items of unordered lists are paired in order and not by likeness.

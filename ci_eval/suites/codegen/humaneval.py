@@ -8,9 +8,10 @@ import zlib
 from typing import Any
 
 from ci_eval.config.document import MAX_BYTES
+from ci_eval.config.json_files import read_json_lines
 from ci_eval.config.section import Section
+from ci_eval.config.text import decode
 from ci_eval.errors import ConfigError
-from ci_eval.suites.codegen.case_files import read_json_lines
 
 _REQUIRED = ("task_id", "prompt", "entry_point", "test")
 _GZIP_MARK = b"\x1f\x8b"
@@ -38,7 +39,7 @@ def convert(data: bytes, file: str) -> list[dict[str, Any]]:
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{file} is over {MAX_BYTES // 2**20} MiB; split it into several files")
     cases: dict[str, dict[str, Any]] = {}
-    for row in read_json_lines(data, file):
+    for row in read_json_lines(decode(data, file), file):
         case = _case(row)
         if cases.setdefault(case["id"], case) is not case:
             raise row.at("task_id").error(f"`{case['id']}` is there twice; keep one")

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 from ci_eval.cache import digest
+from ci_eval.config import strict_json
 from ci_eval.errors import ConfigError, SandboxError, SetupError
-from ci_eval.sandbox.base import Ending, Environment, Job, Recipe, WorkerLost
+from ci_eval.sandbox.base import Ending, Job, Recipe, WorkerLost
 from ci_eval.sandbox.pool import Pool
+from ci_eval.sandbox.starter import Starter
 from ci_eval.suites.base import Services
-from ci_eval.suites.codegen import strict_json
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.worker.channel import MAX_MESSAGE_BYTES, MessageTooLarge
 from ci_eval.worker.codegen.fork import MAX_STRETCH
@@ -52,8 +52,7 @@ class Runner:
         self._options = options
         self._services = services
         self._recipe, self._python = _recipe(options, needs_pytest)
-        self._preparing = threading.Lock()
-        self._prepared: Environment | SetupError | None = None
+        self._starter = Starter(services.sandbox, self._recipe)
         self._for_code = Pool(self._start)
         # Apart, as a scoring function is given the expected output.
         self._for_scoring = Pool(self._start)
@@ -94,15 +93,7 @@ class Runner:
         return self._services.sandbox.identify(self._recipe)
 
     def _start(self) -> _Worker:
-        with self._preparing:
-            if self._prepared is None:
-                try:
-                    self._prepared = self._services.sandbox.prepare(self._recipe)
-                except SetupError as error:
-                    self._prepared = error  # so that each case does not try again
-        if isinstance(self._prepared, SetupError):
-            raise self._prepared
-        return _Worker(self._services.sandbox.start(self._prepared), self._python)
+        return _Worker(self._starter.start(), self._python)
 
     def _run(self, pool: Pool[_Worker], files: dict[str, str], request: dict[str, Any]) -> Ran:
         request = request | {"files": files, "timeout": self._options.timeout}

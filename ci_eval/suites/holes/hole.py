@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import posixpath
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from ci_eval.config.json_files import parse_json
 from ci_eval.config.section import Section
 from ci_eval.config.text import decode
 from ci_eval.errors import ConfigError
@@ -84,19 +84,7 @@ def read_holes(data: bytes, name: str) -> list[Hole]:
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{name} is over {MAX_FILE_BYTES // 2**20} MiB; keep fewer holes in it")
     fix = "write it with `ci-eval holes generate`"
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(entry := dict(pairs)) < len(pairs):
-            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise ConfigError(f"{name}: an entry has `{repeated}` twice; keep one")
-        return entry
-
-    try:
-        entries = json.loads(decode(data, name), object_pairs_hook=without_repeats)
-    except json.JSONDecodeError as error:
-        raise ConfigError(f"{name}:{error.lineno}: not valid JSON ({error.msg}); mend it, or {fix}") from error
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{name}: this is nested too deeply or holds an endless number; {fix}") from error
+    entries = parse_json(decode(data, name), name, f"mend it, or {fix}")
     if not isinstance(entries, list):
         raise ConfigError(f"{name}: a holes file is a list of entries with `file` and `cursor`; {fix}")
     if not entries:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ci_eval.config.section import Section
+from ci_eval.config.strict_json import show
 from ci_eval.config.tree import Tree
 from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, Step
 from ci_eval.suites.codegen.cases import Pair, Task
 from ci_eval.suites.codegen.options import Identifier
 from ci_eval.suites.codegen.runner import Runner
 from ci_eval.suites.codegen.scorers.base import Scorer, ScorerOptions, need_input, read_file
-from ci_eval.suites.codegen.strict_json import show
 
 
 class FunctionOptions(ScorerOptions):

@@ -6,10 +6,10 @@ import itertools
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ci_eval.config import strict_json
 from ci_eval.config.document import read_yaml
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.suites.codegen import strict_json
 from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, Step
 from ci_eval.suites.codegen.cases import Pair, Task
 from ci_eval.suites.codegen.runner import Runner
