@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
@@ -227,6 +228,13 @@ class Shard(Record):
     index: int = Field(ge=1)
     count: int = Field(ge=1)
 
+    @classmethod
+    def read(cls, text: str, source: str) -> Shard:
+        match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise ConfigError(f"{source} is {text!r}; give I/N with I from 1 to N, such as 2/4")
+        return cls(index=int(match[1]), count=int(match[2]))
+
 
 class Report(Record):
     schema_version: int = Field(SCHEMA_VERSION, alias="schema")
@@ -244,6 +252,10 @@ class Report(Record):
     waiver: Waiver | None = None
     history: tuple[HistoryPoint, ...] = ()
     suites: tuple[SuiteReport, ...] = ()
+
+    @property
+    def affected(self) -> list[SuiteReport]:
+        return [suite for suite in self.suites if suite.verdict is not Verdict.SKIPPED or suite.proposed]
 
     @property
     def exit_code(self) -> int:

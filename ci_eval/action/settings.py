@@ -71,7 +71,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         comment=_BOOLEANS[inputs["comment"].lower()],
         cache=workspace / inputs["cache"] if inputs["cache"] else config.parent / DEFAULT_FOLDER,
         out=workspace / (inputs["out"] or "ci-eval-out"),
-        shard=_shard(inputs),
+        shard=Shard.read(inputs["shard"], "the input `shard`") if inputs["shard"] else None,
         reports=workspace / inputs["reports"] if inputs["reports"] else None,
         workspace=workspace,
         event_name=_required(environ, "GITHUB_EVENT_NAME"),
@@ -86,15 +86,6 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         is_rerun=environ.get("GITHUB_RUN_ATTEMPT", "1") != "1",
         environ={name: value for name, value in environ.items() if not name.startswith(("INPUT_", "ACTIONS_"))},
     )
-
-
-def _shard(inputs: Mapping[str, str]) -> Shard | None:
-    if not inputs["shard"]:
-        return None
-    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", inputs["shard"])
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise _bad_input("shard", inputs, "I/N with I from 1 to N, such as 2/4")
-    return Shard(index=int(match[1]), count=int(match[2]))
 
 
 def _bad_input(name: str, inputs: Mapping[str, str], wanted: str) -> ConfigError:

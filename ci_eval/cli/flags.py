@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,12 +45,14 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON
 def parse_shard(text: str | None) -> Shard | None:
     from ci_eval.results import Shard
 
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise ConfigError(f"--shard is {text!r}; give I/N with I from 1 to N, such as 2/4")
-    return Shard(index=int(match[1]), count=int(match[2]))
+    return None if text is None else Shard.read(text, "--shard")
+
+
+def parse_copy(text: str) -> tuple[str, Path]:
+    name, _, folder = text.partition("=")
+    if not folder or not Path(folder).is_dir():
+        raise ConfigError(f"--source is {text!r}; give a repository's name and a folder that exists, as NAME=DIR")
+    return name, Path(folder)
 
 
 def claim_out(out: Path) -> None:

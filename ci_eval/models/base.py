@@ -56,7 +56,6 @@ class Reply:
     detail: str = ""
     cost: Spend = field(default_factory=Spend)  # as first paid, even if replayed; `seconds` is the latency
     receipts: Mapping[str, float] = field(default_factory=dict)  # the dollars of `cost`, by the call that paid them
-    cached: bool = False
 
 
 def receipts_of(replies: Iterable[Reply]) -> dict[str, float]:

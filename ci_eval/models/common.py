@@ -11,6 +11,8 @@ from ci_eval.config.schema import Endpoint
 from ci_eval.models.base import Finish, ModelSpec, Reply
 from ci_eval.results import Spend
 
+# A shorter key is a placeholder such as "EMPTY", which may well stand in an answer, so it is not masked.
+SHORTEST_KEY = 8
 _RECEIPT_DIGITS = 16
 
 
@@ -48,17 +50,10 @@ class Unsettled(Exception):
 
 
 def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
-    asked: list[Reply] = []
-
-    def compute() -> dict[str, Any]:
-        asked.append(ask())
-        return store_reply(asked[0])
-
     try:
-        kept = cache.fetch("reply", key, compute)
+        return load_reply(cache.fetch("reply", key, lambda: store_reply(ask())), key)
     except Unsettled as unsettled:
         return unsettled.reply
-    return load_reply(kept, key, cached=not asked)
 
 
 def store_reply(reply: Reply) -> dict[str, Any]:
@@ -66,12 +61,11 @@ def store_reply(reply: Reply) -> dict[str, Any]:
     return said | {"cost": reply.cost.model_dump(), "receipts": dict(reply.receipts)}
 
 
-def load_reply(kept: Mapping[str, Any], key: str, *, cached: bool) -> Reply:
+def load_reply(kept: Mapping[str, Any], key: str) -> Reply:
     """A reply that was not made of other calls is its own receipt."""
     cost = Spend(**kept["cost"])
     receipts = kept.get("receipts") or ({key[:_RECEIPT_DIGITS]: cost.usd} if cost.usd else {})
-    finish = Finish(kept["finish"])
-    return Reply(text=kept["text"], finish=finish, detail=kept["detail"], cost=cost, receipts=receipts, cached=cached)
+    return Reply(text=kept["text"], finish=Finish(kept["finish"]), detail=kept["detail"], cost=cost, receipts=receipts)
 
 
 def valid_text(text: str) -> str:

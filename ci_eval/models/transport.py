@@ -11,12 +11,10 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from ci_eval.models.common import valid_text
+from ci_eval.models.common import SHORTEST_KEY, valid_text
 
 MAX_REPLY_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
-# A shorter key is a placeholder such as "EMPTY", which may well stand in an answer.
-_SHORTEST_SECRET = 8
 
 
 class NoReply(Exception):
@@ -77,7 +75,7 @@ class Transport:
         request.headers = httpx2.Headers(kept | self._headers)
 
     def _redact(self, text: str) -> str:
-        if len(self._key) < _SHORTEST_SECRET:
+        if len(self._key) < SHORTEST_KEY:
             return text
         return text.replace(json.dumps(self._key)[1:-1], "***").replace(self._key, "***")
 

@@ -57,15 +57,14 @@ class Upstream:
 
     def exchange(self, url: str, body: Body, wire: Wire, sample: str) -> Exchange:
         """Raises `Unmeterable` before anything is sent."""
-        asked: list[Exchange] = []
 
         def compute() -> dict[str, Any]:
-            asked.append(new := self._call(url, body, wire))
+            new = self._call(url, body, wire)
             return store_reply(new.reply) | {"status": new.status, "body": new.body}
 
         key = digest(url, body, sample)
         kept = self._cache.fetch("exchange", key, compute)
-        return Exchange(load_reply(kept, key, cached=not asked), kept["status"], kept["body"])
+        return Exchange(load_reply(kept, key), kept["status"], kept["body"])
 
     def check(self) -> None:
         """Raise if the server is being left alone, so that no job is started only to learn that."""

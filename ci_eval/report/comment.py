@@ -65,7 +65,7 @@ def add_waiver(comment: str, waiver: Waiver) -> str:
 
 
 def _facts(report: Report) -> dict[str, Any]:
-    ran = [suite for suite in report.suites if suite.verdict is not Verdict.SKIPPED or suite.proposed]
+    ran = report.affected
     is_blocked = report.exit_code and report.verdict is Verdict.INCONCLUSIVE
     return {
         "report": report,
@@ -82,9 +82,7 @@ def _facts(report: Report) -> dict[str, Any]:
         "errored": _pick(report, lambda case: case.errored),
         "fixed": _pick(report, lambda case: case.fixed),
         "proposed": [(suite, case) for suite in report.suites for case in suite.proposed],
-        "details": [
-            table for suite in ran for table in (tables.metric_table(suite), tables.label_table(suite)) if table.rows
-        ],
+        "details": tables.detail_tables(ran),
     }
 
 

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from ci_eval.report import curves, summary, tables
 from ci_eval.report.escape import printable
-from ci_eval.results import CaseReport, CaseResult, Outcome, Report, SuiteReport, Verdict
+from ci_eval.results import CaseReport, CaseResult, Outcome, Report, SuiteReport
 from ci_eval.templating import templates_folder
 
 _SCRIPTS = ("elements.js", "diff.js", "chart.js", "cases.js", "page.js")
@@ -26,16 +26,13 @@ def render_html(report: Report) -> str:
     style = (folder / "report.css").read_text(encoding="utf-8")
     script = "\n".join((folder / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     scores = tables.score_table(report)
-    ran = [suite for suite in report.suites if suite.verdict is not Verdict.SKIPPED or suite.proposed]
     return _template().render(
         report=report,
         scores=scores,
         scale=_scale(scores.rows),
         grids=tables.grid_tables(report),
         remarks=[(suite.name, found) for suite in report.suites if (found := summary.remarks(report, suite))],
-        details=[
-            each for suite in ran for each in (tables.metric_table(suite), tables.label_table(suite)) if each.rows
-        ],
+        details=tables.detail_tables(report.affected),
         style=Markup(style),
         script=Markup(script),
         # Even a slip in escaping could then neither run nor load anything.

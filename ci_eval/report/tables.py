@@ -143,6 +143,10 @@ def _best_first(row: Row) -> float:
     return -(row.scores.head or 0) if row.scores else 0
 
 
+def detail_tables(suites: Sequence[SuiteReport]) -> list[Table]:
+    return [table for suite in suites for table in (metric_table(suite), label_table(suite)) if table.rows]
+
+
 def metric_table(suite: SuiteReport) -> Table:
     names = dict.fromkeys([*suite.metrics.head, *suite.metrics.base])
     rows = tuple(Row((name.replace("_", " "), _metric(suite, name))) for name in names)

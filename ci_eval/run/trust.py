@@ -7,11 +7,9 @@ from typing import Any
 
 from ci_eval.config.schema import Endpoint
 from ci_eval.models.base import ModelSpec
+from ci_eval.models.common import SHORTEST_KEY
 from ci_eval.results import Report
 from ci_eval.run.sides import Side, Sides
-
-# A shorter value is a placeholder for a local server, and blanking it would garble the report.
-_SHORTEST_KEY = 8
 
 
 def unlisted_endpoint(models: Iterable[ModelSpec | None], sides: Sides, *, untrusted: bool) -> str | None:
@@ -32,7 +30,7 @@ def unlisted_endpoint(models: Iterable[ModelSpec | None], sides: Sides, *, untru
 
 def redact(report: Report, sides: Sides, environ: Mapping[str, str]) -> Report:
     names = {each.api_key_env for side in (sides.base, sides.head) for each in _endpoints(side) if each.api_key_env}
-    keys = {key for name in names if len(key := environ.get(name, "").strip()) >= _SHORTEST_KEY}
+    keys = {key for name in names if len(key := environ.get(name, "").strip()) >= SHORTEST_KEY}
     if not keys:
         return report
     return Report.model_validate(_without(keys, report.model_dump(mode="json")))

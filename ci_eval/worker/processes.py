@@ -42,6 +42,11 @@ def read_kernel_file(path: str) -> bytes:
         return b""
 
 
+def status_fields(folder: str) -> list[bytes]:
+    """Those after the name, in the `stat` of a process's or thread's folder."""
+    return read_kernel_file(f"{folder}/stat").rpartition(b")")[2].split()
+
+
 def list_folder(path: str) -> list[str]:
     try:
         return os.listdir(path)
@@ -54,7 +59,7 @@ def descendants(spare: Collection[int] = ()) -> list[int]:
     table: dict[int, list[int]] = {}
     if not _LISTS_CHILDREN:
         for name in filter(str.isdigit, list_folder("/proc")):
-            if fields := _status(int(name)):
+            if fields := status_fields(f"/proc/{name}"):
                 table.setdefault(int(fields[1]), []).append(int(name))
     found = [os.getpid()]
     for parent in found:
@@ -102,7 +107,3 @@ def _children(pid: int) -> list[int]:
     return [
         int(word) for name in list_folder(threads) for word in read_kernel_file(f"{threads}/{name}/children").split()
     ]
-
-
-def _status(pid: int) -> list[bytes]:
-    return read_kernel_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()

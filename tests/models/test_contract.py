@@ -37,7 +37,9 @@ def test_a_reply_is_paid_for_once_and_replays_when_the_cap_is_spent(rig, entry, 
     model = rig.open(entry, usd=1)
     with ThreadPoolExecutor(4) as pool:
         replies = list(pool.map(lambda _: model.complete(PROMPT, "0"), range(4)))
-    (first,) = (reply for reply in replies if not reply.cached)
+    first = replies[0]
+    assert replies == [first] * 4
+    assert sum(first.receipts.values()) == first.cost.usd
     worst, spent = rig.read(entry).worst_cost(PROMPT), rig.budget.spent
     assert first.text.startswith("ok")
     assert (spent.usd, spent.tokens, spent.calls) == (first.cost.usd, first.cost.tokens, 1)
@@ -47,16 +49,18 @@ def test_a_reply_is_paid_for_once_and_replays_when_the_cap_is_spent(rig, entry, 
 
     monkeypatch.setattr(rig.sandbox, "start", lambda environment: pytest.fail("a rerun started a job"))
     again = rig.open(entry, usd=0, tokens=0, calls=0).complete(PROMPT, "0")
-    assert (again.text, again.finish, again.cost, again.cached) == (first.text, first.finish, first.cost, True)
+    assert again == first
 
 
 def test_another_sample_is_another_call_and_the_cap_stops_it(rig, entry):
     model = rig.open(entry, calls=2)
-    assert not any(model.complete(PROMPT, sample).cached for sample in "01")
+    for sample in "01":
+        model.complete(PROMPT, sample)
     with pytest.raises(BudgetExhausted):
         model.complete(PROMPT, "2")
     assert rig.budget.spent.calls == 2
-    assert not rig.open(entry).complete(PROMPT, "2").cached
+    rig.open(entry).complete(PROMPT, "2")
+    assert rig.budget.spent.calls == 1
 
 
 def test_a_stopped_run_asks_nothing(rig, entry):

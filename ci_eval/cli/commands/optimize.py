@@ -49,24 +49,27 @@ def command(
       ci-eval optimize . --src src/dates --existing-tests --model coder
       ci-eval optimize . --dismiss 3f2a9c1b7d40
     """
-    from ci_eval.cli import optimizing, terminal
+    from ci_eval.cli import terminal
+    from ci_eval.cli.optimize.config import command_line, make_config
+    from ci_eval.cli.optimize.delivery import deliver
+    from ci_eval.cli.optimize.marking import mark_bugs
     from ci_eval.cli.progress import show_progress
     from ci_eval.run.engine import evaluate
     from ci_eval.run.request import RunRequest
 
     if confirm or dismiss:
-        optimizing.mark_bugs(project, confirm or [], dismiss or [])
+        mark_bugs(project, confirm or [], dismiss or [])
         return 0
     keys = {"strategy": strategy, "minutes": minutes, "iterations": iterations, "seed": seed, "model": model}
-    made = optimizing.make_config(project, src, keys, existing_tests, config if model else None, policy, out)
+    made = make_config(project, src, keys, existing_tests, config if model else None, policy, out)
     request = RunRequest(
         config=config, environ=os.environ, sandbox=sandbox, cache=cache, jobs=jobs, exhaustive=exhaustive
     )
     flags.claim_out(out)
     with show_progress() as progress:
         report = evaluate(made, request, progress)
-    report = report.model_copy(update={"command": optimizing.command_line(project, src, keys, existing_tests)})
-    optimizing.deliver(report, project, out, as_json=as_json)
+    report = report.model_copy(update={"command": command_line(project, src, keys, existing_tests)})
+    deliver(report, project, out, as_json=as_json)
     if as_json:
         terminal.show_json(report.model_dump_json())
     return report.exit_code

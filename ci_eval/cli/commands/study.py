@@ -59,7 +59,7 @@ def command(
     request = RunRequest(
         config=file, environ=os.environ, sandbox=sandbox, cache=cache, jobs=jobs, shard=flags.parse_shard(shard)
     )
-    copies = dict(map(_copy, source or ()))
+    copies = dict(map(flags.parse_copy, source or ()))
     say(describe_cost(design))
     if estimate:
         return 0
@@ -84,10 +84,3 @@ def show_study(study: Study, out: Path) -> None:
             show_table(table.headers, table.rows, labels=table.labels)
     for line in (*study.notes, f"{tables.status(study)} See {out / HTML_FILE}."):
         say(line)
-
-
-def _copy(text: str) -> tuple[str, Path]:
-    name, _, folder = text.partition("=")
-    if not folder or not Path(folder).is_dir():
-        raise ConfigError(f"--source is {text!r}; give a repository's name and a folder that exists, as NAME=DIR")
-    return name, Path(folder)

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ci_eval.cli.flags import parse_copy
 from ci_eval.cli.progress import show_progress
 from ci_eval.cli.terminal import say
 from ci_eval.config.git import repository_root
@@ -86,7 +87,7 @@ def from_testbed(
     """`copies` are NAME=DIR. The tree reaches every path given, and those in `also`."""
     if not file.is_file():
         raise ConfigError(f"there is no {file}; name testbed's repositories file with --repos-file-path")
-    folders = dict(map(_split_copy, copies))
+    folders = dict(map(parse_copy, copies))
     tokenizer = Section.from_yaml(file.read_bytes(), str(file)).at("tokenizer_config", "path").value
     paths = (Path.cwd(), Path(str(tokenizer or ".")), file, holes, sources, *folders.values(), *also)
     root = Path(os.path.commonpath([path.resolve() for path in paths]))
@@ -116,13 +117,6 @@ def open_workshop(targets: Targets, request: RunRequest) -> Iterator[tuple[Servi
             progress.announce("The process sandbox does not isolate: the projects' code runs with this user's rights.")
         services.sandbox.check()
         yield services, workshop
-
-
-def _split_copy(text: str) -> tuple[str, Path]:
-    name, _, folder = text.partition("=")
-    if not folder or not Path(folder).is_dir():
-        raise ConfigError(f"--source is {text!r}; give a repository's name, `=`, and a folder that exists")
-    return name, Path(folder)
 
 
 def _check_names(flag: str, names: Sequence[str], targets: Sequence[Target]) -> None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from dataclasses import dataclass
 from typing import Any
 
 from ci_eval.cache import digest
-from ci_eval.errors import SetupError
-from ci_eval.sandbox.base import Environment, Job
+from ci_eval.sandbox.base import Job
+from ci_eval.sandbox.starter import Starter
 from ci_eval.suites.base import Services
 from ci_eval.suites.holes.workshop import Station, Workshop
 from ci_eval.toolchains.base import JUDGE_VERSION, Judgement, Project, Reference, Toolchain
@@ -28,12 +27,11 @@ class Judge:
     def __init__(self, project: Project, toolchain: Toolchain, services: Services, workshop: Workshop) -> None:
         """Raises `SetupError` if the intact project cannot be set up or tested."""
         self._project, self._toolchain, self._services, self._workshop = project, toolchain, services, workshop
-        self._recipe = toolchain.recipe(project)
-        self._prepared: Environment | SetupError | None = None
-        self._preparing = threading.Lock()
+        recipe = toolchain.recipe(project)
+        self._starter = Starter(services.sandbox, recipe, lambda: services.announce(f"Setting up {project.name}"))
         self._owner = digest(
             JUDGE_VERSION,
-            services.sandbox.identify(self._recipe),
+            services.sandbox.identify(recipe),
             type(toolchain).__qualname__,
             project.options.model_dump(mode="json"),
             project.src_path,
@@ -140,13 +138,4 @@ class Judge:
 
     def _new_job(self) -> Job:
         self._services.budget.check()
-        with self._preparing:
-            if self._prepared is None:
-                self._services.announce(f"Setting up {self._project.name}")
-                try:
-                    self._prepared = self._services.sandbox.prepare(self._recipe)
-                except SetupError as error:
-                    self._prepared = error  # or every hole would try again
-        if isinstance(self._prepared, SetupError):
-            raise SetupError(str(self._prepared), self._prepared.log)
-        return self._services.sandbox.start(self._prepared)
+        return self._starter.start()

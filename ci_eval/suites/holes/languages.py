@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import posixpath
 import re
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from ci_eval.toolchains.grammars import GRAMMARS, Grammar, parse
 
 if TYPE_CHECKING:
     import tree_sitter
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Language:
     name: str
-    grammar: tuple[str, str]  # a module, and its function that gives the grammar
+    grammar: Grammar
     comment: str
     # Node types.
     functions: frozenset[str]
@@ -29,21 +29,12 @@ class Language:
     trap: str
 
     def parse(self, source: bytes) -> tree_sitter.Node:
-        import tree_sitter
-
-        return tree_sitter.Parser(_grammar(*self.grammar)).parse(source).root_node
-
-
-@functools.cache
-def _grammar(module: str, function: str) -> tree_sitter.Language:
-    import tree_sitter
-
-    return tree_sitter.Language(getattr(import_module(module), function)())
+        return parse(self.grammar, source)
 
 
 PYTHON = Language(
     name="python",
-    grammar=("tree_sitter_python", "language"),
+    grammar=GRAMMARS[".py"],
     comment="#",
     functions=frozenset({"function_definition"}),
     blocks=frozenset({"block"}),
@@ -54,7 +45,7 @@ PYTHON = Language(
 )
 RUST = Language(
     name="rust",
-    grammar=("tree_sitter_rust", "language"),
+    grammar=GRAMMARS[".rs"],
     comment="//",
     functions=frozenset({"function_item"}),
     blocks=frozenset({"block"}),
@@ -65,7 +56,7 @@ RUST = Language(
 )
 TYPESCRIPT = Language(
     name="typescript",
-    grammar=("tree_sitter_typescript", "language_typescript"),
+    grammar=GRAMMARS[".ts"],
     comment="//",
     functions=frozenset(
         {"function_declaration", "function_expression", "arrow_function", "method_definition"}
@@ -77,11 +68,11 @@ TYPESCRIPT = Language(
     nothing=";",
     trap="if (Date.now()) throw new Error();",
 )
-TSX = replace(TYPESCRIPT, grammar=("tree_sitter_typescript", "language_tsx"))
+TSX = replace(TYPESCRIPT, grammar=GRAMMARS[".tsx"])
 JAVASCRIPT = replace(TSX, name="javascript")
 JAVA = Language(
     name="java",
-    grammar=("tree_sitter_java", "language"),
+    grammar=GRAMMARS[".java"],
     comment="//",
     functions=frozenset({"method_declaration", "constructor_declaration", "compact_constructor_declaration"}),
     blocks=frozenset({"block", "constructor_body", "switch_block_statement_group"}),

@@ -9,18 +9,9 @@ import functools
 import posixpath
 import re
 from collections.abc import Collection
-from importlib import import_module
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from tree_sitter import Language
+from ci_eval.toolchains.grammars import GRAMMARS, parse
 
-_GRAMMARS = {
-    ".rs": ("tree_sitter_rust", "language"),
-    ".java": ("tree_sitter_java", "language"),
-    **dict.fromkeys((".ts", ".mts", ".cts"), ("tree_sitter_typescript", "language_typescript")),
-    **dict.fromkeys((".tsx", ".js", ".jsx", ".mjs", ".cjs"), ("tree_sitter_typescript", "language_tsx")),
-}
 # Any other comment may mean something: a doctest, `@ts-ignore`, a linter's directive, Java's \u escapes.
 _PROSE = re.compile(rb"// (?!eslint|prettier|istanbul|noqa)[\w ,.'()]*\r?")
 # Spaces count inside these, and between the tokens that a macro gets.
@@ -44,20 +35,11 @@ def differs_only_in_bodies(path: str, old: bytes, new: bytes) -> bool:
     return before is not None and before == _outline(path, new, _METHODS)
 
 
-@functools.cache
-def _grammar(module: str, function: str) -> Language:
-    from tree_sitter import Language
-
-    return Language(getattr(import_module(module), function)())
-
-
 @functools.lru_cache(maxsize=16)
 def _outline(path: str, source: bytes, without_bodies: Collection[str]) -> list[Token] | None:
     """Each node's type, depth, line and text. None if the file does not parse."""
-    from tree_sitter import Parser
-
-    grammar = _GRAMMARS.get(posixpath.splitext(path)[1])
-    root = Parser(_grammar(*grammar)).parse(source).root_node if grammar else None
+    grammar = GRAMMARS.get(posixpath.splitext(path)[1])
+    root = parse(grammar, source) if grammar else None
     if root is None or root.has_error:
         return None
     tokens, pending, position = [], [(child, 0) for child in reversed(root.children)], 0

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..processes import descendants, kill_descendants, list_folder, read_kernel_file
+from ..processes import descendants, kill_descendants, list_folder, status_fields
 
 # However starved it is, a command ends after this many times its limit.
 WALL_FACTOR = 20
@@ -45,15 +45,13 @@ class _Clock:
             return
         pids = descendants(self._spare)
         # User and system time, of each process and of the children that it has waited for.
-        cpu = sum(int(ticks) for pid in pids for ticks in _facts(f"/proc/{pid}")[11:15]) / os.sysconf("SC_CLK_TCK")
+        cpu = sum(int(ticks) for pid in pids for ticks in status_fields(f"/proc/{pid}")[11:15]) / os.sysconf(
+            "SC_CLK_TCK"
+        )
         threads = (f"/proc/{pid}/task/{name}" for pid in pids for name in list_folder(f"/proc/{pid}/task"))
-        is_idle = not any(_facts(thread)[:1] in ([b"R"], [b"D"]) for thread in threads)
+        is_idle = not any(status_fields(thread)[:1] in ([b"R"], [b"D"]) for thread in threads)
         self.seconds += max(cpu - self._cpu, now - self._read_at if is_idle else 0)
         self._cpu, self._read_at = max(cpu, self._cpu), now
-
-
-def _facts(folder: str) -> list[bytes]:
-    return read_kernel_file(f"{folder}/stat").rpartition(b")")[2].split()
 
 
 def run(

@@ -45,7 +45,7 @@ def test_waiting_for_a_cpu_is_free(monkeypatch):
     monkeypatch.setattr(clock, "list_folder", lambda path: ["1"])
     monkeypatch.setattr(clock, "_TICK_SECONDS", 0)
     for state, runs in ((b"R", False), (b"S", True)):
-        monkeypatch.setattr(clock, "_facts", lambda folder, state=state: [state, *[b"0"] * 20])
+        monkeypatch.setattr(clock, "status_fields", lambda folder, state=state: [state, *[b"0"] * 20])
         watch = clock._Clock(())
         watch.advance()
         assert (watch.seconds > 0) == runs

@@ -1,0 +1,83 @@
+"""Turns the flags into a config."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ci_eval.config.git import repository_root
+from ci_eval.config.schema import Config, RootOptions, load_config
+from ci_eval.config.section import Section
+from ci_eval.config.tree import FolderStore, Tree
+from ci_eval.errors import ConfigError
+from ci_eval.suites.optimizer.marks import DEFAULT_FILE
+
+_DEFAULT_MINUTES = 5
+
+
+@dataclass(frozen=True)
+class _WithoutClutter(FolderStore):
+    """Our own output and a virtual environment are no part of a project, even where git does not say so."""
+
+    out: str = ""
+
+    def names(self, folder: str) -> list[str]:
+        names = super().names(folder)
+        clutter = [name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
+        clutter += [f"{self.out}/"] if self.out.startswith(f"{folder}/".lstrip("/")) else []
+        # Or marking a bug would install the project anew.
+        marks = f"{folder}/{DEFAULT_FILE}".lstrip("/")
+        return [name for name in names if not name.startswith(tuple(clutter)) and name != marks]
+
+
+def make_config(
+    project: Path,
+    src: str | None,
+    keys: Mapping[str, Any],
+    existing_tests: bool,
+    config: Path | None,
+    policy: Path | None,
+    out: Path,
+) -> Config:
+    project = project_folder(project)
+    for flag, file in (("--config", config), ("--policy", policy)):
+        if file and not file.is_file():
+            raise ConfigError(f"there is no file {file}; give {flag} one that exists")
+    home = config.resolve().parent if config else project
+    places = [repository_root(project) or project, home, *([policy.resolve().parent] if policy else [])]
+    root = Path(os.path.commonpath(places))
+    store = _WithoutClutter(root, os.path.relpath(out.resolve(), root))
+    tree = Tree(store, "/".join(home.relative_to(root).parts))
+    source = {"type": "local", "path": os.path.relpath(project, home), "src_path": src}
+    suite = {key: value for key, value in keys.items() if value is not None}
+    suite |= {
+        "kind": "optimizer",
+        "repository": {"source": source, "name": project.name, "existing_tests": existing_tests},
+    }
+    if "iterations" not in suite:
+        suite.setdefault("minutes", _DEFAULT_MINUTES)
+    for key, file in (("policy", policy), ("bugs", project / DEFAULT_FILE)):
+        if file and file.is_file():
+            suite[key] = os.path.relpath(file.resolve(), home)
+    given = load_config(tree, config.name) if config else None
+    return Config(
+        options=(given.options if given else RootOptions(suites={})).model_copy(update={"suites": {"optimize": suite}}),
+        models=given.models if given else {},
+        suites={"optimize": Section.from_value(suite, "the flags")},
+        tree=tree,
+    )
+
+
+def command_line(project: Path, src: str | None, keys: Mapping[str, Any], existing_tests: bool) -> str:
+    flags = [part for key, value in {"src": src, **keys}.items() if value for part in (f"--{key}", str(value))]
+    return shlex.join(["ci-eval", "optimize", str(project), *flags, *["--existing-tests"][:existing_tests]])
+
+
+def project_folder(project: Path) -> Path:
+    if not project.is_dir():
+        raise ConfigError(f"there is no folder {project}; give the project's root, and the code to test with --src")
+    return project.resolve()

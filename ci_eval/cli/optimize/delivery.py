@@ -1,0 +1,56 @@
+"""Turns the report into files and a table."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+from ci_eval.cli.terminal import say, show_table
+from ci_eval.report import summary
+from ci_eval.report.escape import one_line
+from ci_eval.report.outputs import write_outputs
+from ci_eval.results import CaseResult, Report, Verdict
+from ci_eval.suites.optimizer.output import BUGS_FOLDER, TESTS_FOLDER, write_tests
+
+_METRICS = ("line_coverage", "branch_coverage", "mutation_score")
+
+
+def deliver(report: Report, project: Path, out: Path, *, as_json: bool) -> None:
+    cases = [case for suite in report.suites for case in suite.cases if case.head]
+    results = [case.head for case in cases if case.head and case.head.measured]
+    # A run that measured nothing leaves the tests of the last one alone.
+    written = write_tests(results, out) if results else []
+    write_outputs(report, out)
+    if as_json:
+        return
+    if results:
+        headers = ("module", "stopped by", "tests", "lines", "branches", "mutants", "flaky")
+        show_table(headers, sorted(map(_row, results)), labels=2)
+    for case in cases:
+        if case.errored and case.head:
+            say(f"{case.id}: {case.head.reason}")
+    for note in (*(note for suite in report.suites for note in suite.notes), *report.notes):
+        say(note)
+    bugs = [(each.details["module"], bug) for each in results for bug in each.details["bugs"]]
+    for module, bug in bugs:
+        if bug["status"] != "dismissed":
+            say(f"{bug['status'].capitalize()} bug {bug['id']} in {module}: {one_line(bug['error'], 160)}")
+    if any(name.startswith(BUGS_FOLDER) for name in written):
+        mark = f"ci-eval optimize {shlex.quote(str(project))} --confirm ID"
+        say(f"Tests that show them are in {out / BUGS_FOLDER}. Mark one with `{mark}` or `--dismiss ID`.")
+    say(summary.spend_sentence(report))
+    if report.verdict is Verdict.UNMEASURED:
+        say(summary.headline(report))
+    if count := sum(each.details["tests"] for each in results):
+        say(f"Wrote {count} tests to {out / TESTS_FOLDER}; the report is {out / 'report.html'}")
+    else:
+        say(f"Wrote no tests; the report is {out / 'report.html'}")
+
+
+def _row(result: CaseResult) -> tuple[str, ...]:
+    details = result.details
+    shares = [
+        f"{part / whole:.1%} of {whole:g}" if whole else "none"
+        for part, whole in map(result.tallies.__getitem__, _METRICS)
+    ]
+    return details["module"], details["stop"], str(details["tests"]), *shares, str(details["flaky"])
