@@ -59,10 +59,11 @@ def _local_socket(environ: Mapping[str, str]) -> str:
 @contextmanager
 def faults(doing: str, fix: str = "check that the engine is running and has disk space") -> Iterator[None]:
     from docker.errors import DockerException
+    from urllib3.exceptions import HTTPError  # the SDK reads a stream, such as a pull's, past requests' wrapping
 
     try:
         yield
-    except (DockerException, OSError) as error:
+    except (DockerException, HTTPError, OSError) as error:
         cause = getattr(error, "explanation", None) or error
         raise SandboxError(f"Docker could not {doing}: {cause}; {fix}") from error
 
