@@ -1,8 +1,10 @@
-"""The manual's configs load, its commands parse, its links lead somewhere, and its schemas are current."""
+"""The manual's configs load, its commands run, its links lead somewhere, and its schemas are current."""
 
+import gzip
 import json
 import re
 import shlex
+import shutil
 
 import jsonschema
 import pytest
@@ -14,6 +16,7 @@ from ci_eval.config.schema import RootOptions
 from ci_eval.config.section import Section
 from ci_eval.models import PROVIDERS, import_provider
 from ci_eval.suites import KINDS, import_kind
+from tests.holes import kit
 from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
 from tests.support.scenario import KEY
@@ -69,13 +72,71 @@ def test_a_command_has_the_flags_that_it_is_shown_with(words):
     assert command.make_context("ci-eval", words[: words.index("--")]).args == []
 
 
-def test_the_commands_of_the_page_on_the_gate_run(scenario, monkeypatch):
-    monkeypatch.setenv("TEST_KEY", KEY)
+def for_the_readme(scenario):
+    return scenario.repo.root
+
+
+def for_the_gate(scenario):
     folder = scenario.start(2).repo.root
     scenario.repo.git("update-ref", "refs/remotes/origin/main", "HEAD")
     ci_eval(folder, "run", "--out", "before")
     ci_eval(scenario.edit("reworded").repo.root, "run", "--out", "after")
-    assert {ci_eval(folder, *words).code for words in commands(PROJECT / "docs/gate.md")} == {0}
+    return folder
+
+
+def for_codegen(scenario):
+    task = {"task_id": 0, "prompt": "def f():\n", "entry_point": "f", "test": "def check(f): assert f()"}
+    scenario.repo.write({"HumanEval.jsonl.gz": gzip.compress(json.dumps(task).encode())})
+    shutil.copytree(PROJECT / "examples/csv-to-json", scenario.repo.root / "examples/csv-to-json")
+    return scenario.repo.root
+
+
+def for_holes(scenario):
+    folder = scenario.repo.root
+    kit.write_shop(folder, files={"ci-eval.yml": kit.config([kit.shop(holes=2, holes_file="holes.json")])})
+    shutil.copytree(folder / "shop", folder.parent / "lib")
+    return folder
+
+
+def for_testbed(scenario):
+    kit.write_testbed(scenario.repo.root, [kit.DISCOUNT])
+    return scenario.repo.root
+
+
+def for_the_study(scenario):
+    scenario.repo.write({"my-study.yml": blocks(PROJECT / "docs/study.md", "yaml")[0]})
+    return scenario.repo.root
+
+
+# By page: what makes the folder that its commands expect, and flags that spare them a container's set-up.
+STAGES = {
+    "README.md": (for_the_readme, []),
+    "gate.md": (for_the_gate, []),
+    "codegen.md": (for_codegen, []),
+    "holes.md": (for_holes, ["--sandbox", "process"]),
+    "testbed.md": (for_testbed, ["--sandbox", "process"]),
+    "study.md": (for_the_study, []),
+}
+NOT_RUN = {
+    r"^optimize ": "takes minutes",
+    r"^study (?!.*--estimate)|^merge one two": "needs a key or takes minutes; tests/study runs the smoke study",
+    r"^testbed .*--url": "needs a model's server",
+}
+
+
+def runnable(page):
+    return [words for words in commands(page) if not any(re.search(each, " ".join(words)) for each in NOT_RUN)]
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+def test_the_commands_of_a_page_run_in_their_order(page, scenario, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", KEY)
+    stage, flags = STAGES[page.name]
+    folder = stage(scenario)
+    for words in runnable(page):
+        ran = ci_eval(folder, *words, *flags)
+        assert ran.code == 0, (words, ran)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
