@@ -219,6 +219,14 @@ def test_javascript(javascript, code, reason):
     assert (result.score, reason in result.reason) == (0 if reason else 1, True), result
 
 
+def test_no_javascript_case_sees_what_another_left(javascript):
+    litter = "globalThis.left = Array.prototype.left = process.env.LEFT = fs.left = 1; fs.writeFileSync('left', '');"
+    look = "console.log(globalThis.left, [].left, process.env.LEFT, fs.left, fs.existsSync('left'));"
+    programs = (f"const fs = require('fs'); {each}\nconst execute = (input) => {ANSWER}" for each in (litter, look))
+    first, second = (judge(javascript, f"```js\n{code}\n```") for code in programs)
+    assert (first.score, second.log) == (1, "undefined " * 4 + "false\n")
+
+
 @pytest.mark.docker
 def test_packages_are_installed_in_set_up(bench_of):
     python = bench_of(CASES, kind="docker", packages=["six==1.16.0"], timeout=120)
