@@ -16,11 +16,13 @@ check: $(VENV)/.dev
 demo: $(VENV)/.runtime
 	$(BIN)/ci-eval demo
 
+# Jobs are followed only in the `process` sandbox, which Jest and Maven use when no image is named.
 coverage: $(VENV)/.dev
 	$(BIN)/coverage erase
-	$(BIN)/coverage run -m pytest -n auto --dist loadfile $(PYTEST_ARGS)
+	env -u CI_EVAL_TEST_NODE_IMAGE -u CI_EVAL_TEST_JVM_IMAGE -u CI_EVAL_TEST_STRICT \
+		$(BIN)/coverage run -m pytest -p tests.support.job_coverage -n auto --dist loadfile $(PYTEST_ARGS)
 	$(BIN)/coverage combine --quiet
-	$(BIN)/coverage report
+	$(BIN)/coverage json --quiet -o - | $(BIN)/python -m tests.support.coverage_report
 
 schemas: $(VENV)/.runtime
 	$(BIN)/ci-eval schema config > docs/config.schema.json
