@@ -29,7 +29,10 @@ def show_dry_run(request: RunRequest, *, as_json: bool) -> int:
         if suite.runs:
             say(f"  worst case: {_cost(suite.worst)}\n")
     say(f"Worst case in all, before retries and fresh samples: {_cost(sum((s.worst for s in plan.suites), Spend()))}")
-    limits = ", ".join(f"{limit:,.10g} {unit}" for unit, limit in plan.cap.model_dump(exclude_none=True).items())
+    limits = ", ".join(
+        dollars(limit) if unit == "usd" else plural(limit, unit.removesuffix("s"))
+        for unit, limit in plan.cap.model_dump(exclude_none=True).items()
+    )
     say(f"The cap: {limits or 'none'}. No model was called.")
     return 0
 

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 _NEXT_STEPS = """
 Next:
   1. Try it: `ci-eval run`, then read ci-eval-out/comment.md. With no Docker, add `--sandbox process`.
-  2. Commit these files, and merge them into {branch}. A model's key goes in a repository secret of the same name.
-  3. Make the check required: in Settings > Rules > Rulesets, turn on "Require status checks to pass" for
+  2. Check the model in ci-eval.yml, and store its key as the repository secret that `api_key_env` names.
+  3. Commit these files, and merge them into {branch}.
+  4. Make the check required: in Settings > Rules > Rulesets, turn on "Require status checks to pass" for
      {branch} and add `ci-eval/ci-eval.yml`. A pull request can edit .github/workflows/, so require a review
      for that folder too."""
 
