@@ -28,7 +28,7 @@ repositories:
     modules: humanize.number
   - <<: *library
     source: {type: pypi, name: isort, version: 5.10.1, src_path: isort}
-    modules: isort.wrap
+    modules: [isort.parse, isort.sorting, isort.wrap]
     size: larger
   - name: jsemver
     source:
@@ -40,9 +40,9 @@ repositories:
 
 strategies: [bandit, ucb, ppo, bayes, genetic, b0, b1, b2, random]
 budgets:
-  - {name: 1 s, cpu_seconds: 1, usd: 0.001}
   - {name: 2 s, cpu_seconds: 2, usd: 0.002}
-  - {name: 3 s, cpu_seconds: 3, usd: 0.003}
+  - {name: 5 s, cpu_seconds: 5, usd: 0.005}
+  - {name: 10 s, cpu_seconds: 10, usd: 0.01}
 share_runs: true
 seeds: 5
 reruns: 1
@@ -52,7 +52,7 @@ pilot:
   repository: boltons
   gains: [[0.9, 0.05, 0.05], [0.05, 0.9, 0.05], [0.3, 0.3, 0.4]]
   penalties: [[0, 0], [0.1, 0.05], [0.01, 0.5]]
-ablations: {repositories: [semver, humanize]}
+ablations: {repositories: [semver, humanize], budget: 5 s}
 transfer:
-  - {learn_on: [boltons, isodate, isort], apply_to: [semver, humanize, jsemver], strategies: [bandit, ppo]}
-  - {learn_on: [jsemver, jsemver], apply_to: [semver]}
+  - {learn_on: [boltons, isodate], apply_to: [semver, humanize, jsemver], strategies: [bandit, ppo], budget: 5 s}
+  - {learn_on: [jsemver], apply_to: [semver], budget: 5 s}

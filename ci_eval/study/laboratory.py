@@ -31,7 +31,7 @@ from ci_eval.suites.optimizer.target import Target, Unusable
 
 Learned = Mapping[str, Any] | None
 # Imports and a JVM's first compilations would otherwise be charged to whichever strategy ran first.
-_WARM_UP_ITERATIONS = 6
+_WARM_UP = Limits(iterations=6, cpu_seconds=8)
 
 
 @dataclass
@@ -161,7 +161,7 @@ class Laboratory:
         usable, refusal = [], ""
         is_timed = any(budget.cpu_seconds for budget in self._design.options.budgets)
         for module in site.modules:
-            strategy, limits = make_strategy("b2", Tuning(seed=-1)), Limits(iterations=_WARM_UP_ITERATIONS * is_timed)
+            strategy, limits = make_strategy("b2", Tuning(seed=-1)), _WARM_UP if is_timed else Limits(iterations=0)
             plan = Plan(module=module, strategy=strategy, limits=limits, reruns=0, minimises=False)
             try:
                 optimize(site.target, plan, self.embedder, self._services)

@@ -63,7 +63,26 @@ def test_learns_the_best_generator_and_template(name):
     assert np.mean([share(actions, is_best) for actions in late]) > 0.45  # chance is 0.1
 
 
-def test_random_choice_does_not():
+@pytest.mark.parametrize("name", ["bandit", "ucb"])
+def test_a_large_first_reward_does_not_drown_the_later_ones(name):
+    def late_share(seed):
+        strategy = make_strategy(name, Tuning(seed=seed))
+        play(strategy, lambda action: 0.8, 1)
+        return share(play(strategy, prompting_for_laws_pays, 30)[-15:], lambda action: action.generator == "prompt")
+
+    assert np.mean([late_share(seed) for seed in range(5)]) > 0.6  # chance is 0.2
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_of_two_equal_gains_learns_to_take_the_cheaper(name):
+    strategy, observation, chosen = make_strategy(name, Tuning()), replace(world(), generators=GENERATORS[:3:2]), []
+    for _ in range(80):
+        chosen.append(strategy.choose(observation).generator)
+        strategy.learn(Feedback(reward=0.01, gain=0.01, share=0.002 if chosen[-1] == "mutate" else 0.01))
+    assert chosen[-30:].count("mutate") > 20
+
+
+def test_random_choice_learns_nothing():
     assert share(play(make_strategy("random", Tuning()), prompting_for_laws_pays, 300)[-200:], is_best) < 0.2
 
 

@@ -12,6 +12,9 @@ from ci_eval.suites.optimizer.target import Session
 _WORK_PER_ITERATION = 2000
 # Reruns and minimisation come out of a budget in wall time too.
 _SEARCH_SHARE = 0.8
+# Of the time that is left. The rest is for scoring the batch.
+GENERATING_SHARE = 0.6
+_LONGEST_BATCH = 0.12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +59,14 @@ class Meter:
         return max(0.0, min(left)) if left else None
 
     @property
+    def seconds_for_batch(self) -> float | None:
+        """For generating. One slow batch must not take the time in which a strategy could have chosen better."""
+        if (left := self.seconds_left) is None:
+            return None
+        whole = min(filter(None, (self._limits.seconds, self._limits.cpu_seconds)))
+        return min(left * GENERATING_SHARE, whole * _LONGEST_BATCH)
+
+    @property
     def is_overdue(self) -> bool:
         """Whether the wall time is gone, the part kept for finishing too."""
         return self._limits.seconds is not None and self.seconds >= self._limits.seconds
@@ -71,6 +82,11 @@ class Meter:
             "money": (self.spend.usd, limits.usd),
         }
         return {name: used / limit if limit else 1.0 for name, (used, limit) in pairs.items() if limit is not None}
+
+    @property
+    def spent(self) -> float:
+        """Of the limit that is nearest."""
+        return max(self.shares.values(), default=0.0)
 
     @property
     def cost(self) -> float:

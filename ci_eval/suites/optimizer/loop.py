@@ -14,7 +14,7 @@ from ci_eval.suites.base import Services
 from ci_eval.suites.optimizer.embedding import Embedder
 from ci_eval.suites.optimizer.finishing import finish
 from ci_eval.suites.optimizer.gates import Gates
-from ci_eval.suites.optimizer.limits import Limits, Meter
+from ci_eval.suites.optimizer.limits import GENERATING_SHARE, Limits, Meter
 from ci_eval.suites.optimizer.options import Settings
 from ci_eval.suites.optimizer.pool import Pool
 from ci_eval.suites.optimizer.prompting import Author, Interview
@@ -34,8 +34,8 @@ _INPUTS = ("mixed", "boundary", "examples", "wide")
 GENERATORS = (
     Generator(name="model", uses_model=True),
     Generator(name="unit", values=_INPUTS, fuzzes=True),
-    Generator(name="property", values=_INPUTS, fuzzes=True),
     Generator(name="fuzz", values=_INPUTS, fuzzes=True),
+    Generator(name="property", values=_INPUTS, fuzzes=True),
     Generator(name="mutate", parents=1, fuzzes=True),
     Generator(name="cross", parents=2, fuzzes=True),
 )
@@ -45,8 +45,6 @@ _SWEEP_EFFORT, _TIMED_SWEEP_EFFORT = 400, 3000
 # Running a candidate against mutants costs about as much as trying this many inputs.
 _EXECUTIONS_PER_TEST = 20
 _MAX_SURVIVORS_LISTED = 200
-# Of the time that is left. The rest is for scoring the batch.
-_GENERATING_SHARE = 0.7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +134,7 @@ class _Loop:
             parents=tuple(
                 Parent(id=str(n), focus=each.focus, fitness=each.fitness) for n, each in members if each.focus
             ),
-            spent=max(self._meter.shares.values(), default=0.0),
+            spent=self._meter.spent,
         )
 
     def _sweep(self) -> Action:
@@ -146,7 +144,7 @@ class _Loop:
 
     def _step(self, action: Action) -> Feedback:
         pool, meter, weights = self._pool, self._meter, self._plan.settings.reward
-        before = pool.coverage, pool.scores["mutation_score"], meter.cost
+        before = pool.coverage, pool.scores["mutation_score"], meter.cost, meter.spent
         candidates = self._generate(action)
         with self._services.slots:
             judged = self._gates.judge(candidates, action.focus)
@@ -180,10 +178,10 @@ class _Loop:
                 **pool.scores,
             )
         )
-        return Feedback(reward=reward, gain=gain, cost=terms["cost"], terms=terms)
+        return Feedback(reward=reward, gain=gain, share=meter.spent - before[3])
 
     def _generate(self, action: Action) -> Sequence[Test]:
-        pool, module = self._pool, self._pool.module
+        pool, module, meter = self._pool, self._pool.module, self._meter
         parents = tuple(pool.members[int(number)].test for number in action.parents)
         if action.generator == "model" and self._interview:
             tests = self._interview.ask(action, parents[0] if parents else None)
@@ -201,14 +199,17 @@ class _Loop:
             branches=module.branches - pool.branches,
             mutants=tuple(each.id for each in pool.survivors),
             inspiration=tuple(self._inspiration),
-            seconds=(left := self._meter.seconds_left) and left * _GENERATING_SHARE,
+            # Only a sweep has no focus.
+            seconds=meter.seconds_for_batch
+            if action.focus
+            else (left := meter.seconds_left) and left * GENERATING_SHARE,
             clock="wall" if self._plan.limits.seconds else "cpu",
         )
         with self._services.slots:
             batch = self._session.generate(request)
         if request.kind != "property":
             self._inspiration.clear()
-        self._meter.executions += batch.executions
+        meter.executions += batch.executions
         room = action.batch_size - len(batch.tests)
         return [*batch.tests, *(self._target.syntax.breed(parents, action.seed, room) if parents and room > 0 else ())]
 

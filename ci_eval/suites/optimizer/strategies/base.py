@@ -7,7 +7,7 @@ A strategy reads no clock and draws all chance from its seed, so the same observ
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal, Protocol
 
@@ -93,8 +93,7 @@ class Action:
 class Feedback:
     reward: float
     gain: float  # α·ΔC + β·ΔM + γ·F: the reward before its penalties
-    cost: float = 0.0  # K, unweighted: the batch's share of the budget
-    terms: Mapping[str, float] = field(default_factory=dict)  # coverage, mutation, failures, redundancy, cost
+    share: float = 0.0  # of the budget, that the batch used: the same for each in a run bounded by iterations
 
 
 @dataclass(frozen=True, kw_only=True)

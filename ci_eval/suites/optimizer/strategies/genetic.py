@@ -80,7 +80,9 @@ class Genetic(Learner):
         return max(self._rng.choices(living, k=_TOURNAMENT), key=lambda recipe: recipe.reward)
 
     def _inherit_generator(self, generators: dict[str, Generator], parents: list[Trial]) -> Generator:
-        if untried := [each for name, each in generators.items() if name not in self._founders]:
+        untried = [each for name, each in generators.items() if name not in self._founders]
+        # In an inherited population, those that are missing have died out. Mutation can bring them back.
+        if untried and not (self._prior.trials and parents):
             return untried[0]
         breeders = [each for each in generators.values() if each.parents]
         if breeders and self._rng.random() < _TEST_BREEDING_RATE:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import random
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -12,11 +11,9 @@ from ci_eval.suites.optimizer.strategies.base import Action, Feedback, Generator
 from ci_eval.suites.optimizer.strategies.gaps import Gap, Ledger
 from ci_eval.suites.optimizer.strategies.knobs import Knobs, levels, make_action, scheduled
 from ci_eval.suites.optimizer.strategies.saved import Learned
+from ci_eval.suites.optimizer.strategies.scale import Scale
 
 Decision = tuple[Generator, Gap, Knobs]
-
-# Rewards shrink a hundredfold as coverage fills up, so each is measured against the last ten or so.
-_SCALE_MEMORY = 0.9
 
 
 class Learner(ABC):
@@ -29,7 +26,7 @@ class Learner(ABC):
         self._rng = random.Random(tuning.seed)
         self._ledger = Ledger(stops_arms=self.stops_on_plateau)
         self._last: Action | None = None
-        self._squares = self._count = 0.0
+        self._scale = Scale()
 
     def choose(self, observation: Observation) -> Action | None:
         gaps = self._ledger.gaps(observation)
@@ -48,9 +45,7 @@ class Learner(ABC):
             raise RuntimeError("feedback came before an action was chosen")
         self._ledger.record(self._last, earned=feedback.gain > 0)
         self._last = None
-        self._squares = _SCALE_MEMORY * self._squares + feedback.reward**2
-        self._count = _SCALE_MEMORY * self._count + 1
-        self._update(feedback.reward / math.sqrt(self._squares / self._count) if self._squares else 0.0)
+        self._update(self._scale.worth(feedback))
 
     def learned(self) -> dict[str, Any]:
         return self._export().model_dump(mode="json", exclude_defaults=True)
@@ -68,7 +63,7 @@ class Learner(ABC):
 
     @abstractmethod
     def _update(self, reward: float) -> None:
-        """The last decision's reward, scaled to about -2..2."""
+        """The last decision's reward, scaled so that a usual one is 1 or -1."""
 
     @abstractmethod
     def _export(self) -> Learned: ...

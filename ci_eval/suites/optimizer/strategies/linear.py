@@ -13,6 +13,8 @@ Array = NDArray[np.float64]
 
 # Before any evidence: large gaps pay, and what was barren stays so.
 PRIOR_WEIGHTS = {"gap": 1.0, "barren": -0.5, "arm barren": -0.5, "arm untried": 0.25}
+# Looking for laws reaches new code at about an eighth of the search's rate, so it waits until little is left.
+PRIOR_WEIGHTS |= {"property × branches left": -1.0, "property × mutants left": -0.5}
 
 
 class Vocabulary:
