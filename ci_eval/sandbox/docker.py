@@ -31,6 +31,13 @@ LAYOUT = Layout("/job", ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lo
 
 _READY = b"ci-eval: ready"
 _CA = "/ci-eval-ca.pem"
+# The official Python images have no bytecode, and a job's user cannot write it, so each start of Python would compile
+# these and all that they import again.
+_COMMON_MODULES = (
+    "asyncio, compileall, configparser, ctypes, dataclasses, decimal, doctest, glob, importlib.metadata, json, "
+    "logging.handlers, multiprocessing.connection, platform, tarfile, unittest.mock, urllib.request, uuid, venv, "
+    "xml.etree.ElementTree"
+)
 # Runs as root, with nothing of the project in the container.
 _ADAPT = f"""
 adapt() {{
@@ -43,6 +50,7 @@ adapt() {{
     else dnf install -y python3 || microdnf install -y python3 || yum install -y python3
     fi
   fi
+  python3 -I -c 'import {_COMMON_MODULES}' 2>/dev/null
   python3 -c 'import ctypes, sys; sys.exit("Python is older than 3.10" if sys.version_info < (3, 10) else 0)' &&
   echo 'ci-eval:x:{USER}::{LAYOUT.home}:/bin/sh' >> /etc/passwd && echo 'ci-eval:x:10001:' >> /etc/group &&
   mkdir -p {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} && chown {USER} {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} &&

@@ -11,6 +11,7 @@ import pytest
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import engine
 from ci_eval.sandbox.base import Ending, Recipe
+from ci_eval.sandbox.docker import DEFAULT_IMAGE
 from tests.support.repos import write_files
 from tests.support.services import make_services
 
@@ -106,6 +107,24 @@ def test_set_up_has_the_hosts_settings_and_its_image_has_none(tmp_path, unique):
             assert secret not in output(job, "env; grep -rs secret- /job/project /job/home /job/scratch /tmp")
         assert secret not in json.dumps([api.inspect_image(environment.location), api.history(environment.location)])
         api.remove_image(environment.location)
+
+
+def test_an_image_without_bytecode_gets_it_once(tmp_path, unique):
+    image = f"ci-eval-test:{unique}"
+    base = os.environ.get("CI_EVAL_IMAGE", DEFAULT_IMAGE)
+    script = "import argparse, os; print(os.path.exists(argparse.__cached__))"
+    with make_services(tmp_path, "docker") as services, closing(engine.connect(os.environ)) as api:
+        services.sandbox.prepare(Recipe(name="empty"))  # which pulls the base
+        stripping = api.create_container(base, ["sh", "-c", "find /usr -name 'argparse*.pyc' -delete"])
+        api.start(stripping)
+        assert api.wait(stripping)["StatusCode"] == 0
+        api.commit(stripping, *image.split(":"))
+        api.remove_container(stripping)
+        environment = services.sandbox.prepare(Recipe(name="bare", image=image))
+        with closing(services.sandbox.start(environment)) as job:
+            assert job.run(["python3", "-c", script], timeout=120).stdout == b"True\n"
+        api.remove_image(environment.location)
+        api.remove_image(image)
 
 
 def test_an_image_that_cannot_get_python_says_so(tmp_path, unique):
