@@ -64,6 +64,11 @@ class WorkerLost(Exception):
         self.ending = ending
         self.log = log
 
+    @property
+    def raised(self) -> bool:
+        """Whether the worker's own code failed, as it does on a full disk. What it runs prints elsewhere."""
+        return "Traceback (most recent call last)" in self.log
+
 
 class Channel(Protocol):
     """JSON messages to and from a long-lived worker. One thread may send while another receives."""

@@ -4,9 +4,10 @@ import os
 
 import pytest
 
-from ci_eval.errors import ConfigError, SetupError
+from ci_eval.errors import ConfigError, SandboxError, SetupError
 from ci_eval.models.base import Finish, Reply
 from ci_eval.results import Outcome
+from ci_eval.sandbox.job import WorkerChannel
 from tests.support.needs import lacking, need_program
 
 SECRET = "only-in-the-expected-output"
@@ -110,6 +111,16 @@ def test_an_endless_loop_times_out_once_for_all_pairs(bench_of):
     result = judge(bench_of([{"id": "one", "pairs": pairs}], timeout=0.5), program("while True: print('spam')"))
     assert "pair 1: step 1 of 4, the code did not run to a result: it timed out after 0.5 s" in result.reason
     assert len(result.log) < 20_000
+
+
+def test_a_worker_that_fails_by_itself_is_not_the_answers_fault(bench_of, monkeypatch):
+    bench, send = bench_of(CASES, timeout=120), WorkerChannel.send
+    with monkeypatch.context() as patch:
+        # As on a full disk, the worker cannot write the program.
+        patch.setattr(WorkerChannel, "send", lambda self, request: send(self, request | {"files": {"no/folder": ""}}))
+        with pytest.raises(SandboxError, match="FileNotFoundError"):
+            judge(bench, program(RIGHT))
+    assert judge(bench, program(RIGHT)).score == 1
 
 
 def test_samples_are_averaged_and_give_pass_at_k(bench):

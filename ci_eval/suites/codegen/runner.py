@@ -115,6 +115,8 @@ class Runner:
             except MessageTooLarge as error:
                 raise ConfigError(f"a case's input is over {MAX_MESSAGE_BYTES // 2**20} MiB; shorten it") from error
             except WorkerLost as lost:
+                if lost.ending is Ending.EXITED and lost.raised:
+                    raise SandboxError(f"the worker that runs generated code failed: {lost.log[-2000:]}") from lost
                 deeds = {Ending.EXITED: "brought down its job", Ending.TIMED_OUT: "timed out"}
                 return Ran(error=f"it {deeds.get(lost.ending, f'ran {lost.ending}')}", log=lost.log)
         return _read(ended)

@@ -57,7 +57,7 @@ class Link:
             reply = self._channel.receive(_BACKSTOP_SECONDS)
         except WorkerLost as lost:
             self.close()
-            if lost.ending is Ending.TIMED_OUT or "Traceback (most recent call last)" in lost.log:
+            if lost.ending is Ending.TIMED_OUT or lost.raised:
                 raise SandboxError(f"the worker that tests {self._project.name} failed: {lost}") from lost
             how = "killed the process that runs them" if lost.ending is Ending.EXITED else f"ran {lost.ending}"
             return Outcome(broken=f"the tests {how}", route="whole suite", log=lost.log)
