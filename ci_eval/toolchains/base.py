@@ -20,6 +20,8 @@ from ci_eval.toolchains import TOOLCHAINS, languages
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
 JUDGE_VERSION = 2
+# The route of an answer that ended the worker, which could then not put the job's files back.
+CRASH = "crash"
 
 Language = str
 
@@ -125,7 +127,7 @@ class Session(Protocol):
         """Judge the project with one file replaced.
 
         Whatever the code does (a crash, an endless loop, an exit) is a failed judgement and leaves the session
-        usable. After a `SandboxError`, close the session and its job.
+        usable. After a `SandboxError` or the route `CRASH`, close the session and its job.
         """
 
     def close(self) -> None:

@@ -216,3 +216,11 @@ def test_a_prompt_that_loses_its_context_regresses(repo, tmp_path, sandbox):
     [suite] = read_report(out / "report.json").suites
     assert (code, suite.verdict, suite.base, suite.head) == (1, "regressed", 1, 0)
     assert suite.metrics.base["exact_match"] == suite.metrics.base["tests_passed"] == 1
+
+
+def test_an_answer_that_kills_the_worker_leaves_nothing_to_the_next(tmp_path):
+    write_shop(tmp_path, [DISCOUNT])
+    with opened(tmp_path, services={"jobs": 1, "exhaustive": True}) as found:
+        vandal = found.ask(0, "open('left', 'w').close() or __import__('os').kill(__import__('os').getppid(), 9)")
+        after = found.ask(0, "(0 if __import__('os').path.exists('left') else amount - amount * percent // 100)")
+    assert (vandal.details["route"], vandal.outcome, after.outcome) == ("crash", Outcome.FAILED, Outcome.PASSED)

@@ -102,14 +102,17 @@ class Judge:
             judgement = None
             if not exhaustive:
                 judgement = self._toolchain.decide(self._project, self.reference, path, contents, fail_fast=fail_fast)
+            seconds = time.monotonic() - started
             if judgement is None:
-                with self._workshop.session(self._owner, self._start) as session:
-                    started = time.monotonic()
-                    judgement = session.judge(path, contents, exhaustive=exhaustive, fail_fast=fail_fast)
+                judgement, seconds = self._workshop.judge(
+                    self._owner,
+                    self._start,
+                    lambda session: session.judge(path, contents, exhaustive=exhaustive, fail_fast=fail_fast),
+                )
             stored = judgement.model_dump(mode="json")
             if not fresh:
                 stored |= {"log": judgement.log[-_LOG_CHARACTERS:], "failed_tests": judgement.failed_tests[:20]}
-            return {"judgement": stored, "seconds": time.monotonic() - started}
+            return {"judgement": stored, "seconds": seconds}
 
         kept = compute() if fresh else self._services.cache.fetch("judgement", key_for(fail_fast), compute)
         return Finding(Judgement.model_validate(kept["judgement"]), kept["seconds"])

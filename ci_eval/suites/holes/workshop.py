@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ci_eval.sandbox.base import Job
 from ci_eval.sandbox.pool import close_all
 from ci_eval.suites.base import Services
-from ci_eval.toolchains.base import Session
+from ci_eval.toolchains.base import CRASH, Judgement, Session
 
 # Cases come in shuffled order, so with too few idle jobs most holes would pay for a cold start.
 SPARE_JOBS = 16
@@ -36,9 +36,10 @@ class Workshop:
         self._lock = threading.Lock()
         self._closed = False
 
-    @contextmanager
-    def session(self, owner: str, start: Callable[[], Station]) -> Iterator[Session]:
-        """Holds a slot. A session that raised is not used again."""
+    def judge(
+        self, owner: str, start: Callable[[], Station], use: Callable[[Session], Judgement]
+    ) -> tuple[Judgement, float]:
+        """With the seconds that `use` took. It holds a slot, and a job that may be spoilt is not used again."""
         with self._services.slots:
             self._services.budget.check()
             with self._lock:
@@ -46,12 +47,15 @@ class Workshop:
                 if station:
                     self._idle.remove(station)
             station = station or start()
+            started, judgement = time.monotonic(), None
             try:
-                yield station.session
-            except BaseException:
-                station.close()
-                raise
-            self.keep(station)
+                judgement = use(station.session)
+                return judgement, time.monotonic() - started
+            finally:
+                if judgement and judgement.route != CRASH:
+                    self.keep(station)
+                else:
+                    station.close()
 
     def keep(self, station: Station) -> None:
         with self._lock:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ci_eval.errors import SandboxError
 from ci_eval.sandbox.base import Channel, Job, WorkerLost
-from ci_eval.toolchains.base import Judgement, Project, ProjectOptions, Reference, judge_broken, judge_tests
+from ci_eval.toolchains.base import CRASH, Judgement, Project, ProjectOptions, Reference, judge_broken, judge_tests
 from ci_eval.toolchains.pytest.dependencies import PYTEST_CONFIGS
 from ci_eval.toolchains.pytest.recipe import python_of
 
@@ -32,11 +32,10 @@ class PytestSession:
             found = worker.receive(600 + 100 * self._reference.seconds)
         except WorkerLost as lost:
             self.close()
-            if "Traceback (most recent call last)" in lost.log:
+            if lost.raised:
                 raise SandboxError(f"the worker that runs pytest failed: {lost.log[-2000:]}") from None
-            self._job.put({path: self._project.contents[path]})
             reason = f"the code brought down the process that ran its tests ({lost.ending})"
-            return judge_broken(reason, fail_fast=fail_fast, route="crash")
+            return judge_broken(reason, fail_fast=fail_fast, route=CRASH)
         if "fault" in found:
             raise SandboxError(f"the job's files could not be put back: {found['fault']}")
         return _judgement(self._reference, found, fail_fast)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from ..processes import descendants, kill_descendants, list_folder, oom_kills, read_kernel_file
+from ..processes import descendants, kill_descendants, list_folder, oom_kills, status_fields
 from .limits import Limits
 
 _POLL = 0.05
@@ -125,7 +125,7 @@ def stop(pid: int, spare: Collection[int] = ()) -> int:
 
 
 def _has_ended(pid: int) -> bool:
-    return _read_status(f"/proc/{pid}/stat")[:1] == [b"Z"]
+    return status_fields(f"/proc/{pid}")[:1] == [b"Z"]
 
 
 class _StallClock:
@@ -143,9 +143,9 @@ class _StallClock:
         elapsed, self._last = min(now - self._last, 2 * _POLL), now
         used, is_awake = {}, False
         for pid in descendants(self._spare):
-            if fields := _read_status(f"/proc/{pid}/stat"):
+            if fields := status_fields(f"/proc/{pid}"):
                 used[pid] = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-            states = (_read_status(f"/proc/{pid}/task/{name}/stat")[:1] for name in list_folder(f"/proc/{pid}/task"))
+            states = (status_fields(f"/proc/{pid}/task/{name}")[:1] for name in list_folder(f"/proc/{pid}/task"))
             is_awake = is_awake or any(state in ([b"R"], [b"D"]) for state in states)
         if self._used is not None:
             self._left -= sum(max(0, seconds - self._used.get(pid, 0)) for pid, seconds in used.items())
@@ -153,7 +153,3 @@ class _StallClock:
             self._left -= elapsed if used else elapsed / 10  # without /proc, a busy machine looks like sleep
         self._used = used
         return self._left < 0
-
-
-def _read_status(path: str) -> list[bytes]:
-    return read_kernel_file(path).rpartition(b")")[2].split()

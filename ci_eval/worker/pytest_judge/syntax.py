@@ -80,7 +80,7 @@ def declarations(function: ast.AST) -> list[str]:
 
 def standard_submodules(statements: list[ast.stmt]) -> set[str]:
     """What these statements may import from inside the standard library's packages."""
-    names = set()
+    names: set[str] = set()
     for node in (node for each in statements for node in ast.walk(each)):
         if isinstance(node, ast.Import):
             names.update(each.name for each in node.names)

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from ci_eval.errors import SetupError
+from ci_eval.toolchains.base import CRASH
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
 PATH = "lib/sums.py"
@@ -113,10 +114,10 @@ def test_a_case_leaves_nothing_to_the_next(bench):
     assert bench.job.get(PATH) == bench.project.contents[PATH]
 
 
-def test_the_session_outlives_an_answer_that_ends_its_parent(bench):
-    assert not bench.quick(PATH, adding(bench, "import os; os.kill(os.getppid(), 9); os._exit(0)")).passed
-    assert bench.job.get(PATH) == bench.project.contents[PATH]
-    assert bench.quick(PATH, adding(bench, "return b + a")).route == "warm fork"
+def test_an_answer_that_ends_its_parent_fails_and_gives_up_the_job(tmp_path):
+    with opened(tmp_path, make_project(FILES)) as bench:
+        judgement = bench.quick(PATH, adding(bench, "import os; os.kill(os.getppid(), 9); os._exit(0)"))
+    assert (judgement.passed, judgement.route) == (False, CRASH)
 
 
 def test_a_build_that_does_more_than_compile_judges_every_answer(tmp_path):
