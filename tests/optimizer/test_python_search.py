@@ -27,6 +27,10 @@ FILES = {
     "parcels/missing.py": "import no_such_package\ndef f(): return 1\n",
     "parcels/writes.py": "open('made-at-import', 'w').close()\ndef f(): return 1\n",
     "parcels/exits.py": "raise SystemExit(0)\ndef f(): return 1\n",
+    "parcels/scaled.py": """
+        def is_magic(number: int) -> str:
+            return "yes" if 17 - number * 3 == -296278 else "no"
+    """,
     "parcels/bare.py": "def f(x): return x\n",
     "parcels/fatal.py": """
         import os
@@ -85,6 +89,12 @@ def test_it_gets_behind_formats_tables_and_computed_comparisons(labels):
     assert "43207" in suite
     assert 'str(caught.value) == "the van is full"' in suite
     assert "ci_eval" not in suite
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_computed_boundary_is_solved_for_and_not_left_to_luck(rig, seed):
+    result = rig.optimize("scaled", iterations=1, seed=seed, settings=Settings(generators=["unit"]))
+    assert "is_magic(98765)" in "".join(result.files.values())
 
 
 def test_the_intact_module_has_no_suspected_bug(labels):

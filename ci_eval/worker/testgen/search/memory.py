@@ -43,6 +43,7 @@ class Memory:
     results: list[Expr] = field(default_factory=list)
     attempts: Counter[Any] = field(default_factory=Counter)  # by goal
     claims: Counter[Any] = field(default_factory=Counter)  # how often a test was offered for a goal
+    solved: Counter[int] = field(default_factory=Counter)  # how often a comparison's boundary was looked for
     reported: set[str] = field(default_factory=set)  # suspected bugs and properties
     examples_read: int = 0
     # Mutants and entries that took the interpreter down.

@@ -8,6 +8,7 @@ import builtins
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from types import CodeType
 from typing import Any
 
@@ -71,6 +72,15 @@ class Probes:
                 found.update((site, (n, bool(text))) for n, text in enumerate(match.groups() if match else ()))
             else:
                 found.add((site, (left is None, type(right).__name__)))
+        return found
+
+    def gaps(self) -> dict[int, float]:
+        """By how much the left side exceeded the right, the first time that each comparison of numbers ran."""
+        found: dict[int, float] = {}
+        for site, kind, left, right in self.seen:
+            if kind == "compare" and site < self._own_sites and type(left) in _NUMBERS and type(right) in _NUMBERS:
+                with suppress(OverflowError):
+                    found.setdefault(site, left - right)
         return found
 
     def _note_left(self, site: int, value: Any) -> Any:
