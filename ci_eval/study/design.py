@@ -17,18 +17,12 @@ from ci_eval.models import read_model
 from ci_eval.models.base import ModelSpec
 from ci_eval.suites.optimizer.embedding import EmbeddingOptions
 from ci_eval.suites.optimizer.marks import Mark, read_marks
-from ci_eval.suites.optimizer.options import GeneratorName, Names, RepositoryOptions, Weights
+from ci_eval.suites.optimizer.options import GeneratorName, Names, RepositoryOptions, StrategyName, Weights
 from ci_eval.suites.optimizer.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ci_eval.suites.prompts import PromptTemplate
 
 DESIGN_VERSION = 1
 MAX_RUNS = 200_000
-
-
-def _known(name: str) -> str:
-    if name not in STRATEGIES:
-        raise ValueError(f"`{name}` is unknown; {suggest(name, STRATEGIES)}")
-    return name
 
 
 def _adds_up(gains: tuple[float, float, float]) -> tuple[float, float, float]:
@@ -37,7 +31,6 @@ def _adds_up(gains: tuple[float, float, float]) -> tuple[float, float, float]:
     return gains
 
 
-StrategyName = Annotated[str, AfterValidator(_known)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Penalty = Annotated[float, Field(ge=0, le=10)]
 
@@ -149,9 +142,7 @@ class Design:
 
 def load_design(tree: Tree, name: str) -> Design:
     root = Section.from_yaml(tree.read(name), tree.locate(name))
-    version = root.at("version").value
-    if isinstance(version, int) and version > DESIGN_VERSION:
-        raise root.at("version").error(f"is {version}, and this ci-eval reads up to {DESIGN_VERSION}; upgrade ci-eval")
+    root.check_version(DESIGN_VERSION)
     options = root.parse(StudyOptions)
     models = {each: read_model(each, root.at("models", each), tree) for each in options.models}
     for keys, problem in _problems(options, models):

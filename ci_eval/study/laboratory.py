@@ -6,11 +6,9 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from typing import Any
 
-from ci_eval.config.section import suggest
-from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, SetupError
+from ci_eval.errors import BudgetExhausted, CiEvalError, SetupError
 from ci_eval.sources import Snapshot
 from ci_eval.study.design import BudgetLevel, Design, StudiedRepository
 from ci_eval.study.metrics import measure
@@ -69,7 +67,8 @@ class Laboratory:
             if isinstance(snapshot := snapshots[repository.label], Snapshot):
                 target = open_target(snapshot, repository, services)
                 stack.callback(target.close)
-                site = _Site(repository, target, _modules(target, repository), authors.get(repository.model))
+                modules = repository.select(target.modules, repository.label)
+                site = _Site(repository, target, modules, authors.get(repository.model))
                 for template in site.author.templates.values() if site.author else ():
                     template.render(blank_variables(target, site.modules[0], ""))
                 self._sites[repository.label] = site
@@ -172,14 +171,6 @@ class Laboratory:
         if not usable:
             raise SetupError(refusal)
         return usable
-
-
-def _modules(target: Target, repository: StudiedRepository) -> list[str]:
-    known, patterns = list(target.modules), repository.modules or ("*",)
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in known):
-            raise ConfigError(f"no module of {repository.label} matches `{pattern}`; {suggest(pattern, known[:50])}")
-    return [name for name in known if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
 def _share(budget: BudgetLevel, modules: int) -> Limits:

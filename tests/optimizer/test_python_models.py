@@ -59,7 +59,8 @@ class Scripted:
 
     def complete(self, prompt, sample):
         self.prompts.append(prompt)
-        return Reply(text=self.replies[min(len(self.prompts), len(self.replies)) - 1], cost=self.worst_cost(prompt))
+        text = self.replies[min(len(self.prompts), len(self.replies)) - 1]
+        return Reply(text=text, cost=self.worst_cost(prompt), receipts={f"call {len(self.prompts)}": 0.25})
 
     def worst_cost(self, prompt):
         return Spend(usd=0.25, tokens=100, calls=1)
@@ -149,3 +150,4 @@ def test_a_completion_model_continues_a_test(rig):
 def test_a_limit_in_money_is_never_passed(rig):
     result = prompt_only(rig, Scripted("no"), limits=Limits(usd=0.6), strategy="b0")
     assert (result.stop, result.spend.usd) == ("money", 0.5)
+    assert result.receipts == {"call 1": 0.25, "call 2": 0.25}

@@ -6,13 +6,10 @@ import json
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from fnmatch import fnmatchcase
 from typing import Any
 
 from ci_eval.cache import digest
-from ci_eval.config.section import suggest
 from ci_eval.config.tree import Tree
-from ci_eval.errors import ConfigError
 from ci_eval.models.base import Model, ModelSpec, Prompt
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.sources import fetch_source
@@ -29,7 +26,7 @@ from ci_eval.suites.optimizer.strategies.base import Tuning
 from ci_eval.suites.optimizer.target import Unusable
 
 # Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
-LOOP_VERSION = 1
+LOOP_VERSION = 2
 _MAX_OUTPUT = 20_000
 
 
@@ -51,7 +48,8 @@ class OptimizerBench:
         self._target = open_target(self._snapshot, repository, services)
         self._name = repository.name or self._snapshot.name
         sizes = {file.path: len(file.data) for file in self._snapshot.files}
-        self._sizes = {module: sizes[self._target.modules[module]] for module in self._modules()}
+        modules = repository.select(self._target.modules, self._name)
+        self._sizes = {module: sizes[self._target.modules[module]] for module in modules}
         self._runs = {
             f"{self._name}:{module}:{seed}": (module, seed)
             for module in self._sizes
@@ -122,16 +120,6 @@ class OptimizerBench:
     def _dismissed(self) -> list[str]:
         return sorted(id for id, mark in self._marks.items() if mark == "dismissed")
 
-    def _modules(self) -> list[str]:
-        known, patterns = list(self._target.modules), self._options.repository.modules
-        if not known:
-            place = self._snapshot.src_path or "."
-            raise ConfigError(f"{self._name} has no function under `{place}`; point `src_path` at the code to test")
-        for pattern in patterns:
-            if not any(fnmatchcase(name, pattern) for name in known):
-                raise ConfigError(f"no module of {self._name} matches `{pattern}`; {suggest(pattern, known[:50])}")
-        return [name for name in known if not patterns or any(fnmatchcase(name, each) for each in patterns)]
-
     def _limits(self, module: str) -> Limits:
         options = self._options
         if options.minutes is None:
@@ -183,7 +171,7 @@ class OptimizerBench:
 
 
 def _as_case(result: Result, policy: Mapping[str, Any]) -> CaseResult:
-    details = {name: value for name, value in asdict(result).items() if name not in ("spend", "tallies")}
+    details = {name: value for name, value in asdict(result).items() if name not in ("spend", "receipts", "tallies")}
     killed, mutants = result.tallies["mutation_score"]
     return CaseResult(
         outcome=Outcome.PASSED if killed else Outcome.FAILED,
@@ -192,6 +180,7 @@ def _as_case(result: Result, policy: Mapping[str, Any]) -> CaseResult:
         reason=f"{result.tests} tests kill {killed:g} of {mutants:g} mutants; "
         f"stopped after {len(result.curve)} iterations ({result.stop})",
         cost=result.spend,
+        receipts=dict(result.receipts),
         tallies=dict(result.tallies),
         details=json.loads(json.dumps(details | {"flaky": result.counts.get("flaky", 0), "policy": policy})),
     )

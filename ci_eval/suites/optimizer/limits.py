@@ -25,7 +25,6 @@ class Limits:
     seconds: float | None = None
     cpu_seconds: float | None = None  # of the job and of the loop's own thread
     usd: float | None = None
-    charges_latency: bool = False  # a reply's recorded latency counts as CPU time, for replies sampled beforehand
 
     @property
     def replays(self) -> bool:
@@ -48,8 +47,7 @@ class Meter:
 
     @property
     def cpu_seconds(self) -> float:
-        used = time.thread_time() + self._session.cpu_seconds - self._cpu_before
-        return used + self.spend.seconds * self._limits.charges_latency
+        return time.thread_time() + self._session.cpu_seconds - self._cpu_before
 
     @property
     def seconds_left(self) -> float | None:

@@ -236,6 +236,7 @@ class _Loop:
             survivors=tuple({"id": each.id, "line": each.line, "diff": each.diff} for each in survivors),
             exchanges=tuple(self._interview.exchanges) if self._interview else (),
             spend=self._meter.spend,
+            receipts=self._interview.receipts if self._interview else {},
             cpu_seconds=self._meter.cpu_seconds,
         )
 

@@ -24,9 +24,7 @@ class _Marks(Options):
 
 def read_marks(data: bytes, file: str) -> dict[str, Mark]:
     root = Section.from_yaml(data, file)
-    version = root.at("version").value
-    if isinstance(version, int) and version > MARKS_VERSION:
-        raise root.at("version").error(f"is {version}, and this ci-eval reads up to {MARKS_VERSION}; upgrade ci-eval")
+    root.check_version(MARKS_VERSION)
     marks = root.parse(_Marks)
     if both := sorted({*marks.confirmed} & {*marks.dismissed}):
         raise root.at("dismissed").error(f"`{both[0]}` is also confirmed; keep it in one list")

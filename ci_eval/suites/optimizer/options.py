@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ci_eval.config.schema import SuiteOptions
-from ci_eval.config.section import Options, suggest
+from ci_eval.config.section import OneOf, Options, suggest
+from ci_eval.errors import ConfigError
 from ci_eval.sources import Source
 from ci_eval.suites.optimizer.embedding import EmbeddingOptions
 from ci_eval.suites.optimizer.strategies import DEFAULT_STRATEGY, STRATEGIES
@@ -15,13 +18,8 @@ from ci_eval.suites.optimizer.strategies.base import Schedule
 from ci_eval.toolchains.base import Argument, Program, ProjectOptions
 
 GeneratorName = Literal["model", "unit", "property", "fuzz", "mutate", "cross"]
+StrategyName = Annotated[str, OneOf(STRATEGIES.keys)]
 DEFAULT_ITERATIONS = 20
-
-
-def _known_strategy(name: str) -> str:
-    if name not in STRATEGIES:
-        raise ValueError(f"`{name}` is unknown; {suggest(name, STRATEGIES)}")
-    return name
 
 
 def _listed(value: object) -> object:
@@ -50,7 +48,7 @@ class Weights(Options):
 class Settings(Options):
     """How the optimizer works. A change may alter these, and each side runs its own."""
 
-    strategy: Annotated[str, AfterValidator(_known_strategy)] = DEFAULT_STRATEGY
+    strategy: StrategyName = DEFAULT_STRATEGY
     """What picks the generator, the function and the knobs of each batch."""
     generators: tuple[GeneratorName, ...] | None = Field(None, min_length=1)
     """Those that the strategy may use; all by default. `[model]` measures a prompt or a model on its own."""
@@ -81,6 +79,15 @@ class RepositoryOptions(Options):
     env: Annotated[tuple[str, ...], AfterValidator(lambda entries: ProjectOptions(env=entries).env)] = ()
     """`NAME=value` entries for set-up and for the tests."""
     image: str | None = None
+
+    def select(self, known: Collection[str], label: str) -> list[str]:
+        """Those of a project's modules that `modules` names."""
+        if not known:
+            raise ConfigError(f"{label} has no function under its `src_path`; point that at the code to test")
+        for pattern in self.modules:
+            if not any(fnmatchcase(name, pattern) for name in known):
+                raise ConfigError(f"no module of {label} matches `{pattern}`; {suggest(pattern, list(known)[:50])}")
+        return [name for name in known if any(fnmatchcase(name, each) for each in self.modules or ("*",))]
 
 
 class OptimizerOptions(SuiteOptions, Settings):

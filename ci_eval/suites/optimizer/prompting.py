@@ -50,6 +50,7 @@ class Interview:
 
     def __init__(self, author: Author, target: Target, pool: Pool, meter: Meter, seed: int) -> None:
         self.exchanges: list[dict[str, Any]] = []
+        self.receipts: dict[str, float] = {}
         self.errors: dict[str, str] = {}  # the last, by function
         self.is_out_of_money = False
         self._author = author
@@ -80,6 +81,7 @@ class Interview:
             return ""
         reply = self._author.model.complete(prompt, f"{self._author.draw}:{self._seed}:{len(self.exchanges)}")
         self._meter.spend += reply.cost
+        self.receipts.update(reply.receipts)
         self.exchanges.append({"iteration": self._meter.iterations + 1, "prompt": prompt.text, "reply": reply.text})
         self.errors[focus] = explain_finish(reply)
         return reply.text

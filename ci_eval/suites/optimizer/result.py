@@ -60,6 +60,7 @@ class Result:
     survivors: tuple[Mapping[str, Any], ...]
     exchanges: tuple[Mapping[str, Any], ...]
     spend: Spend
+    receipts: Mapping[str, float]
     cpu_seconds: float  # with the finishing
 
     def score(self, metric: str) -> float:

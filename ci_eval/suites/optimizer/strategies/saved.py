@@ -61,9 +61,7 @@ def read_policy(data: bytes, file: str, strategy: str) -> dict[str, Any]:
         root = Section.from_value(json.loads(data), file)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{file}: is not JSON ({error}); give a policy that `ci-eval optimize` saved") from None
-    version = root.at("version").value
-    if isinstance(version, int) and version > POLICY_VERSION:
-        raise root.at("version").error(f"is {version}, and this ci-eval reads up to {POLICY_VERSION}; upgrade ci-eval")
+    root.check_version(POLICY_VERSION)
     policy = root.parse(_Policy)
     if policy.strategy != strategy:
         raise root.error(f"was learned by `{policy.strategy}`, not `{strategy}`; use that strategy or another policy")
