@@ -11,7 +11,7 @@ import pytest
 import ci_eval
 from ci_eval.cli.app import main
 from ci_eval.errors import ConfigError
-from ci_eval.report.codegen_json import codegen_files, summarise
+from ci_eval.report.codegen_json import summarise, write_codegen_files
 from ci_eval.results import CaseResult, Outcome, Verdict
 from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
@@ -68,8 +68,9 @@ def test_each_cell_is_gated_and_a_rerun_starts_nothing(repo, tmp_path, monkeypat
     assert [suite.cases for suite in again.suites] == [suite.cases for suite in report.suites]
     assert ["Be exact.", 'sample0 {"type": "array", "title": "é"}'] in [[m["content"] for m in each] for each in sent]
     assert "hidden" not in json.dumps(sent)
-    written = {name: json.loads(data)["summary"] for name, data in codegen_files(report).items()}
-    assert written["codegen/csv-m-a-j2.json"] == {"total": 8, "passed": 8, "failed": 0}
+    write_codegen_files(report, tmp_path / "out")
+    written = json.loads((tmp_path / "out/codegen/csv-m-a-j2.json").read_text())
+    assert written["summary"] == {"total": 8, "passed": 8, "failed": 0}
 
 
 def test_a_hidden_field_in_a_template_stops_the_run_before_any_call(repo, tmp_path):
