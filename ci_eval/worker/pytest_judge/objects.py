@@ -112,6 +112,12 @@ def is_standard_stream(thing: object) -> bool:
     return any(thing is each for each in streams)
 
 
-def _logger_state(logger: logging.Logger) -> object:
+def logger_settings() -> list[tuple[object, ...]]:
+    """Any test can get at a logger by its name. One with no settings is as good as absent."""
+    loggers = (each for _, each in sorted(logging.root.manager.loggerDict.items()) if isinstance(each, logging.Logger))
+    return [state for state in map(_logger_state, loggers) if state[1:] != (logging.NOTSET, False, True, [], 0)]
+
+
+def _logger_state(logger: logging.Logger) -> tuple[object, ...]:
     handlers = [type(each).__name__ for each in logger.handlers if not type(each).__module__.startswith("_pytest")]
     return logger.name, logger.level, logger.disabled, logger.propagate, handlers, len(logger.filters)

@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .heap import Heap, as_read, contents, entries
-from .objects import class_namespace, own_namespace
+from .objects import class_namespace, logger_settings, own_namespace
 from .selection import EVERYTHING
 
 _MISSING = object()
@@ -146,6 +146,7 @@ def process_state() -> object:
         sys.getrecursionlimit(),
         gc.isenabled(),
         (logging.root.level, logging.root.manager.disable),
+        logger_settings(),
         (context.prec, context.rounding) if context else (28, "ROUND_HALF_EVEN"),
     )
 

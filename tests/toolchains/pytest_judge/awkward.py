@@ -363,6 +363,20 @@ PIECES = {
         ("rgb_to_hsv", "rgb_to_hls"),
         ('a]", text)', 'a]", text + "")'),
     ),
+    "loggers": piece(
+        """
+        import logging
+        LOG = logging.getLogger("awkward")
+        def quieten():
+            LOG.setLevel(logging.ERROR)
+        """,
+        """
+        def test_quieten(): M.quieten()
+
+        def test_level(): assert __import__("logging").getLogger("awkward").level == 40
+        """,
+        ("logging.ERROR", "logging.INFO"),
+    ),
     "late": piece(
         """
         def make():
