@@ -11,7 +11,7 @@ import pytest
 
 from ci_eval.suites.optimizer.limits import Limits
 from ci_eval.suites.optimizer.options import Settings
-from ci_eval.suites.optimizer.target import Request, Status, Unusable
+from ci_eval.suites.optimizer.target import Request, Status, Test, Unusable
 from tests.optimizer.python_kit import LABELS, open_rig
 from tests.support.repos import write_files
 
@@ -22,6 +22,7 @@ PLANTED = (
     )
     .replace("    400\n", "    450\n")
 )
+IMPORT = "from parcels.labels import mean_weight"
 FILES = {
     "parcels/planted.py": PLANTED,
     "parcels/missing.py": "import no_such_package\ndef f(): return 1\n",
@@ -95,6 +96,12 @@ def test_it_gets_behind_formats_tables_and_computed_comparisons(labels):
 def test_a_computed_boundary_is_solved_for_and_not_left_to_luck(rig, seed):
     result = rig.optimize("scaled", iterations=1, seed=seed, settings=Settings(generators=["unit"]))
     assert "is_magic(98765)" in "".join(result.files.values())
+
+
+def test_a_batch_may_hold_the_same_test_twice(rig):
+    test = Test(name="test_it", code="def test_it(): assert mean_weight([]) == 0", preamble=(IMPORT,))
+    with rig.target.session("parcels.labels") as session:
+        assert [run.status for run in session.run([test, test])] == [Status.PASSED] * 2
 
 
 def test_the_intact_module_has_no_suspected_bug(labels):

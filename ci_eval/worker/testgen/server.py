@@ -89,8 +89,8 @@ class Server:
         runs = run_tests(self._subject, message["tests"])
         for spec, run in zip(message["tests"], runs, strict=True):
             if run["status"] == "passed":
-                self._profiles[spec["key"]] = Profile(run.pop("reach"), run.pop("seconds"), set())
-        return {"runs": runs}
+                self._profiles[spec["key"]] = Profile(run["reach"], run["seconds"], set())
+        return {"runs": [{name: run[name] for name in run.keys() - {"reach", "seconds"}} for run in runs]}
 
     def kills(self, message: Message) -> Message:
         self.run({"tests": [spec for spec in message["tests"] if spec["key"] not in self._profiles]})

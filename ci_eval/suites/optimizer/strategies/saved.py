@@ -29,9 +29,6 @@ class Trial(Options):
     fuzz_budget: int | None = Field(None, ge=1, le=10**6)
     batch_size: int | None = Field(None, ge=1, le=10**6)
 
-    def knobs(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"generator", "reward", "depth"}, exclude_defaults=True)
-
 
 class Learned(Options):
     weights: dict[str, Annotated[float, Field(ge=-1e3, le=1e3)]] = {}
