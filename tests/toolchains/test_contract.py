@@ -58,6 +58,9 @@ def test_tests_that_do_not_load_count_as_failed(tally):
     quick, thorough = tally.judge("a + )"), tally.judge("a + )", exhaustive=True)
     assert not quick.passed
     assert quick.tests_passed == thorough.tests_passed <= PASSING - 3
+    if tally.dialect.path.endswith(".ts"):
+        assert (quick.route, quick.test_seconds, thorough.route) == ("build", 0, "build")
+        assert "src/sums.ts:" in quick.reason
 
 
 def test_an_exit_with_status_0_is_no_pass(tally):

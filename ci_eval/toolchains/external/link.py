@@ -44,9 +44,11 @@ class Link:
         limits: Mapping[str, float] | None = None,
         shortcuts: Mapping[str, Any] | None = None,
         learn: bool = False,
+        is_answer: bool = False,
     ) -> Outcome:
         """Build and test with these files replaced."""
-        request = {"files": _encode(files), "limits": limits or {}, "shortcuts": shortcuts or {}, "learn": learn}
+        request: dict[str, Any] = {"files": _encode(files), "limits": limits or {}, "shortcuts": shortcuts or {}}
+        request |= {"learn": learn, "is_answer": is_answer}
         try:
             if self._channel is None:
                 intact = {path: self._project.contents[path] for path in self._touched}

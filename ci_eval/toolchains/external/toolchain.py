@@ -79,7 +79,9 @@ class ExternalSession:
                 project=self.project, reference=reference, path=path, contents=contents, fail_fast=fail_fast
             )
             shortcuts = self.toolchain.shortcuts(change)
-        outcome = self.link.run({path: contents}, limits=reference.data["limits"], shortcuts=shortcuts.for_worker)
+        outcome = self.link.run(
+            {path: contents}, limits=reference.data["limits"], shortcuts=shortcuts.for_worker, is_answer=True
+        )
         seconds = sum(cost for stage, cost in outcome.costs.items() if stage.endswith("tests"))
         facts: dict[str, Any] = {"fail_fast": fail_fast, "route": outcome.route, "test_seconds": seconds}
         if outcome.broken:

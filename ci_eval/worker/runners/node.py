@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 from .trial import Broken, ShortcutFailed, Trial
 
 _HOOK = Path(__file__).with_name("node_hook.cjs")
+_SYNTAX, _DOES_NOT_PARSE = _HOOK.with_name("node_syntax.cjs"), 3
 
 
 class Runner:
@@ -27,6 +29,7 @@ class Runner:
         return []
 
     def test(self, trial: Trial) -> None:
+        _check_syntax(trial)
         trial.build()
         selected = trial.shortcuts.get("files", [])
         is_jest = self._settings["runner"] == "jest"
@@ -51,6 +54,16 @@ class Runner:
             raise Broken(f"{self._settings['runner']} gave no results: {trial.first_error()}")
         if selected:
             trial.route = "related tests"
+
+
+def _check_syntax(trial: Trial) -> None:
+    """The runner would find this too, but only after starting a worker for every test file."""
+    for path, intact in trial.originals.items():
+        if path.endswith((".ts", ".tsx", ".mts", ".cts")) and shutil.which("node"):
+            copy = Path(trial.folder, "intact")
+            copy.write_bytes(intact)
+            if trial.run("syntax", ["node", str(_SYNTAX), f"./{path}", str(copy)]) == _DOES_NOT_PARSE:
+                raise trial.unbuilt()
 
 
 def _record(trial: Trial, file: Mapping[str, Any]) -> str:

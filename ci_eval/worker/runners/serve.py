@@ -50,6 +50,7 @@ class Bench:
         for path, moment in self._undone_at.items() if self._kept else ():
             os.utime(path, ns=(moment, moment))
         self._history.write_text(json.dumps(sorted({*self._undone_at, *trial.changed})))
+        trial.originals = {path: Path(path).read_bytes() for path in trial.changed if request["is_answer"]}
         for path, contents in request["files"].items():
             Path(path).write_bytes(base64.b64decode(contents))
         broken = ""

@@ -31,6 +31,7 @@ class Trial:
     shortcuts: Mapping[str, Any]  # empty for an exhaustive trial
     learn: bool  # whether to fill in `learned`, which later trials get as the shortcut "learned"
     learned: Any = None
+    originals: dict[str, bytes] = field(default_factory=dict)  # of the files that an answer has changed
     route: str = "whole suite"
     passed: set[str] = field(default_factory=set)
     failed: dict[str, str] = field(default_factory=dict)  # with the first line of why
