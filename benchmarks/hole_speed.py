@@ -1,6 +1,6 @@
 """How much faster ci-eval judges holes than testbed's loop does, in Docker, with the same number of jobs.
 
-python -m benchmarks.hole_speed [LIBRARY ...] [--holes N] [--sample N] [--jobs N] [--work DIR] [--sandbox KIND]
+python -m benchmarks.hole_speed [LIBRARY ...] [--holes N] [--minutes M] [--jobs N] [--work DIR] [--sandbox KIND]
 
 Installing the library is left out of both. Starting and ending the containers is counted in both.
 """
@@ -94,7 +94,8 @@ class Trial:
                 results = list(pool.map(lambda task: bench.judge_answers(cases[task.id], [task.answer]), self.tasks))
         return cost, dict(zip(self.tasks, results, strict=True))
 
-    def run_baseline(self, tasks):
+    def run_baseline(self, choose):
+        """`choose` is given the seconds that the intact project takes, and gives the tasks."""
         script = Path(__file__).with_name("plain_loop.py").read_text()
         jobs, workers = queue.SimpleQueue(), self.services.jobs
 
@@ -108,8 +109,10 @@ class Trial:
 
         with self.timed() as once, closing(self.services.sandbox.start(self.environment)) as job:
             jobs.put(job)
-            intact = judge(tasks[0].path, self.repository.text(tasks[0].path).data, (3600, 3600))
+            path = self.tasks[0].path
+            intact = judge(path, self.repository.text(path).data, (3600, 3600))
             jobs.get()
+        tasks = choose(once.wall)
         limits = math.ceil(PATIENCE * once.cpu), math.ceil(PATIENCE * workers * once.wall)
         with self.timed() as cost, ThreadPoolExecutor(workers) as pool:
             for job in pool.map(self.services.sandbox.start, [self.environment] * workers):
@@ -118,23 +121,24 @@ class Trial:
             list(pool.map(lambda _: jobs.get().close(), range(workers)))
         return cost, {task: each == intact for task, each in zip(tasks, counts, strict=True)}
 
-    def sample(self, results, size):
-        """In proportion from the answers that compile and those that do not, which cost the baseline far less."""
+    def sample(self, results, suites):
+        """In proportion from the answers that compile and those that do not, for about so many runs of the suite."""
         tasks = random.Random(0).sample(self.tasks, len(self.tasks))
         broken = [task for task in tasks if results[task].details["route"] == "syntax"]
+        size = math.ceil(min(len(tasks), suites * len(tasks) / max(1, len(tasks) - len(broken))))
         count = round(size * len(broken) / len(tasks))
         return broken[:count] + [task for task in tasks if task not in broken][: size - count]
 
 
-def measure_library(trial, sample):
+def measure_library(trial, minutes):
     """Returns the ratios by wall time and by CPU time, each without and with the reference run."""
     name, count = trial.batch.library, trial.batch.holes
     reference = trial.run_reference()
     validation = trial.validate()
     ours, results = trial.judge("judgement")
     rechecks, _ = trial.judge(recheck=HolesOptions.model_fields["recheck"].default)
-    tasks = trial.sample(results, sample) if sample and sample < len(results) else trial.tasks
-    theirs, verdicts = trial.run_baseline(tasks)
+    theirs, verdicts = trial.run_baseline(lambda once: trial.sample(results, 60 * minutes * trial.services.jobs / once))
+    tasks = list(verdicts)
     theirs *= len(results) / len(tasks)
     same = sum(verdict == (results[task].outcome == "passed") for task, verdict in verdicts.items())
     whole = ours + reference
@@ -160,12 +164,12 @@ def describe(ratios):
     return "{:.1f} times, {:.1f} with the reference run (by CPU time {:.1f} and {:.1f})".format(*ratios)
 
 
-def measure(libraries=LIBRARIES, holes=200, sample=None, jobs=2, work=DEFAULT_WORK, sandbox="docker"):
+def measure(libraries=LIBRARIES, holes=200, minutes=math.inf, jobs=2, work=DEFAULT_WORK, sandbox="docker"):
     ratios = []
     with open_services(work / "speed", jobs, sandbox) as services:
         meter = Meter(services.sandbox)
         for library in libraries:
-            ratios.append((yield from measure_library(Trial(Batch(library, holes), work, services, meter), sample)))
+            ratios.append((yield from measure_library(Trial(Batch(library, holes), work, services, meter), minutes)))
     if len(ratios) > 1:
         yield "Geometric mean", describe(map(geometric_mean, zip(*ratios, strict=True)))
 
@@ -174,13 +178,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="*", help=", ".join(LIBRARIES))
     parser.add_argument("--holes", type=int, default=200)
-    parser.add_argument("--sample", type=int, help="time the baseline on so many holes only")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="sample each baseline, to take about so long")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
     parser.add_argument("--sandbox", choices=("docker", "process"), default="docker")
     given = parser.parse_args()
     libraries, work = given.libraries or LIBRARIES, given.work.absolute()
-    for row in measure(libraries, given.holes, given.sample, given.jobs, work, given.sandbox):
+    for row in measure(libraries, given.holes, given.minutes, given.jobs, work, given.sandbox):
         print("| {} | {} |".format(*row), flush=True)
 
 
