@@ -18,7 +18,8 @@ STRATEGIES = {
     "b2": "baselines:Search",
     "random": "baselines:RandomKnobs",
 }
-DEFAULT_STRATEGY = "bandit"
+# docs/study.md has the evidence.
+DEFAULT_STRATEGY = "genetic"
 # These only prompt, so without a model they have nothing to do.
 NEEDS_MODEL = frozenset({"b0", "b1"})
 
