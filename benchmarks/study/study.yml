@@ -50,10 +50,9 @@ reward: {coverage: 0.4, mutation: 0.55, failures: 0.05, redundancy: 0.01, cost: 
 
 pilot:
   repository: boltons
-  strategy: bandit
   gains: [[0.9, 0.05, 0.05], [0.05, 0.9, 0.05], [0.3, 0.3, 0.4]]
   penalties: [[0, 0], [0.1, 0.05], [0.01, 0.5]]
-ablations: {repositories: [semver, humanize], strategy: bandit, budget: 5 s}
+ablations: {repositories: [semver, humanize], budget: 5 s}
 transfer:
   - {learn_on: [boltons, isodate], apply_to: [semver, humanize, jsemver], strategies: [bandit, ppo], budget: 5 s}
-  - {learn_on: [jsemver], apply_to: [semver], strategies: [bandit], budget: 5 s}
+  - {learn_on: [jsemver], apply_to: [semver], budget: 5 s}

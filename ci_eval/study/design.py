@@ -18,11 +18,13 @@ from ci_eval.models.base import ModelSpec
 from ci_eval.suites.optimizer.embedding import EmbeddingOptions
 from ci_eval.suites.optimizer.marks import Mark, read_marks
 from ci_eval.suites.optimizer.options import GeneratorName, Names, RepositoryOptions, StrategyName, Weights
-from ci_eval.suites.optimizer.strategies import DEFAULT_STRATEGY, STRATEGIES
+from ci_eval.suites.optimizer.strategies import STRATEGIES
 from ci_eval.suites.prompts import PromptTemplate
 
 DESIGN_VERSION = 1
 MAX_RUNS = 200_000
+# Not the optimizer's default, which a study may change: the file would then mean another experiment.
+_STUDIED = "bandit"
 
 
 def _adds_up(gains: tuple[float, float, float]) -> tuple[float, float, float]:
@@ -74,7 +76,7 @@ class PilotOptions(Options):
     """Tries other weights of the reward on one repository, which the main phase leaves out."""
 
     repository: str
-    strategy: StrategyName = DEFAULT_STRATEGY
+    strategy: StrategyName = _STUDIED
     seeds: int = Field(5, ge=1, le=1000)
     gains: tuple[Annotated[tuple[Share, Share, Share], AfterValidator(_adds_up)], ...] = (
         (0.9, 0.05, 0.05),
@@ -88,7 +90,7 @@ class PilotOptions(Options):
 
 class AblationOptions(Options):
     repositories: Names = Field(min_length=1)
-    strategy: StrategyName = DEFAULT_STRATEGY
+    strategy: StrategyName = _STUDIED
     budget: str | None = None
     """A budget's name; the last by default."""
 
@@ -97,7 +99,7 @@ class TransferOptions(Options):
     learn_on: Names = Field(min_length=1)
     """One run on each, in order, each going on from what the last one learned."""
     apply_to: Names = Field(min_length=1)
-    strategies: tuple[StrategyName, ...] = (DEFAULT_STRATEGY,)
+    strategies: tuple[StrategyName, ...] = (_STUDIED,)
     budget: str | None = None
 
 
