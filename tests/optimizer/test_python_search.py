@@ -32,6 +32,7 @@ FILES = {
         def is_magic(number: int) -> str:
             return "yes" if 17 - number * 3 == -296278 else "no"
     """,
+    "parcels/mean.py": "def mean(values: list[int]) -> float:\n    return sum(values) / len(values)\n",
     "parcels/bare.py": "def f(x): return x\n",
     "parcels/fatal.py": """
         import os
@@ -96,6 +97,12 @@ def test_it_gets_behind_formats_tables_and_computed_comparisons(labels):
 def test_a_computed_boundary_is_solved_for_and_not_left_to_luck(rig, seed):
     result = rig.optimize("scaled", iterations=1, seed=seed, settings=Settings(generators=["unit"]))
     assert "is_magic(98765)" in "".join(result.files.values())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_empty_argument_is_tried_even_when_no_goal_is_left(rig, seed):
+    result = rig.optimize("mean", iterations=1, seed=seed, settings=Settings(generators=["unit"]))
+    assert ["ZeroDivisionError" in bug.error for bug in result.bugs] == [True]
 
 
 def test_a_batch_may_hold_the_same_test_twice(rig):

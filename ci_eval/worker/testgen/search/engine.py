@@ -19,7 +19,7 @@ from .memory import Member, Memory, keep_some
 from .observing import Line
 from .polishing import polish
 from .shrinking import shrink
-from .solving import solve
+from .solving import emptied, solve
 from .trials import Lab, Trial
 from .twisting import Twister, hints_from
 from .values import Values
@@ -51,7 +51,6 @@ class Search:
         self._started = self._clock()
         self.values = Values(self.rng, knowledge.constants, request["inputs"])
         self.drawer = Drawer(self._api, memory, self.values)
-        self._solutions: list[Expr] = []
         self._twister = Twister(self.drawer)
         self._goals = Goals(knowledge, memory, request, self.rng)
 
@@ -78,14 +77,16 @@ class Search:
             yield self._knowledge.examples[memory.examples_read - 1]
         while goal := self._goals.choose(self._request["focus"] if rng.random() < _FOCUS_SHARE else None):
             self.values.near = self._knowledge.constants_near(goal.function)
-            if self._solutions:
-                yield Example(self._solutions.pop())
-            elif parents and all(parents) and rng.random() < 0.5:
+            while memory.queued:
+                yield Example(memory.queued.pop())
+            if parents and all(parents) and rng.random() < 0.5:
                 child = rng.choice(parents[0])
                 child = self._twister.cross(child, rng.choice(parents[1])) if len(parents) > 1 else child
                 yield Example(self._twister.twist(Member(child, "", ()), rng.randrange(len(parents) == 1, 3)))
             else:
                 yield Example(self._propose(goal.function, goal.lines))
+        while memory.queued:
+            yield Example(memory.queued.pop())
 
     def _propose(self, function: str, lines: Sequence[int]) -> Expr:
         rng, memory = self.rng, self._memory
@@ -116,7 +117,8 @@ class Search:
             return
         is_new = self._learn(trial)
         if is_new and trial.show.usable:
-            self._solutions += solve(trial.scenario, self._knowledge.probes, lab, memory.solved)
+            memory.queued += solve(trial.scenario, self._knowledge.probes, lab, memory.solved)
+            memory.queued += emptied(trial.scenario, memory.emptied)
         if trial.show.suspect:
             self._report_crash(trial)
         elif trial.show.usable and not self._breaks_promise(trial, example.promised):

@@ -44,6 +44,8 @@ class Memory:
     attempts: Counter[Any] = field(default_factory=Counter)  # by goal
     claims: Counter[Any] = field(default_factory=Counter)  # how often a test was offered for a goal
     solved: Counter[int] = field(default_factory=Counter)  # how often a comparison's boundary was looked for
+    emptied: set[tuple[str, str]] = field(default_factory=set)  # entries, with their parameters
+    queued: list[Expr] = field(default_factory=list)  # boundary inputs still to be tried
     reported: set[str] = field(default_factory=set)  # suspected bugs and properties
     examples_read: int = 0
     # Mutants and entries that took the interpreter down.

@@ -1,14 +1,11 @@
-"""Finds the number that puts a comparison on its boundary, such as 43207 for `grams * 2 + 7 == 86421`.
-
-It nudges each number of an input, sees how far the two sides move, and follows that line to where they meet.
-"""
+"""Boundary inputs that are worked out from a good one, since chance would find them late or never."""
 
 from __future__ import annotations
 
 from collections import Counter
 from contextlib import suppress
 
-from .expressions import Expr, from_value, literal, put, walk
+from .expressions import COLLECTIONS, Expr, from_value, literal, put, walk
 from .probes import Probes
 from .trials import Lab
 
@@ -16,8 +13,27 @@ _TRIES_PER_SITE = 2
 _MAX_NUMBERS, _MAX_SITES = 3, 4
 
 
+def emptied(base: Expr, done: set[tuple[str, str]]) -> list[Expr]:
+    """The last call with one argument empty or zero, once for each parameter.
+
+    A function whose goals are all met gets no more inputs, though it may well crash on these.
+    """
+    call, found = base.args[-1], []
+    for index, (name, argument) in enumerate(zip(call.names, call.args, strict=False)):
+        is_scalar = argument.form == "literal" and type(argument.value) in (int, float, str, bytes)
+        if (is_scalar or argument.form in COLLECTIONS) and (call.value, name) not in done:
+            done.add((call.value, name))
+            empty = literal(type(argument.value)()) if is_scalar else argument._replace(args=())
+            found.append(put(base, (len(base.args) - 1, index), empty))
+    return found
+
+
 def solve(base: Expr, probes: Probes, lab: Lab, tries: Counter[int]) -> list[Expr]:
-    """`base` must be what was played last. `tries` counts by comparison, and is updated."""
+    """Inputs that put a comparison on its boundary, such as 43207 for `grams * 2 + 7 == 86421`.
+
+    It nudges each number of `base`, which was played last, and follows the two sides to where they meet.
+    `tries` counts by comparison, and is updated.
+    """
     numbers = [(path, each.value) for path, each in walk(base) if each.form == "literal"]
     numbers = [(path, value) for path, value in numbers if type(value) in (int, float)][:_MAX_NUMBERS]
     gaps = [(site, gap) for site, gap in probes.gaps().items() if abs(gap) > 1 and tries[site] < _TRIES_PER_SITE]
