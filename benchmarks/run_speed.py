@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from ci_eval.cache import Cache
 from tests.support.provider import Provider, Say
 from tests.support.repos import Repo
 from tests.support.scenario import RIGHT, Scenario, case_of, cases
@@ -107,12 +108,13 @@ def scaling(scenario):
 
 def jobs(scenario, holes=200):
     start_holes(scenario, holes)
-    timed(scenario, "run", "--case", timed(scenario, "run").report["suites"][0]["cases"][0]["id"])
+    timed(scenario, "run")
     seconds = {1: [], 2: []}
     for count in (1, 2, 2, 1):
-        seconds[count].append(uncached(scenario, "--jobs", count).seconds)
+        shutil.rmtree(Cache(scenario.repo.root / ".ci-eval-cache").folder("judgement"))
+        seconds[count].append(timed(scenario, "run", "--jobs", count).seconds)
     one, two = median(seconds[1]), median(seconds[2])
-    yield f"2 jobs against 1, making and judging {holes} holes", f"{one / two:.2f} times ({one:.1f} s, {two:.1f} s)"
+    yield f"2 jobs against 1, judging {holes} holes", f"{one / two:.2f} times ({one:.1f} s, {two:.1f} s)"
 
 
 ROWS = {row.__name__: row for row in (start_up, rerun, overlap, scaling, jobs)}
