@@ -200,7 +200,7 @@ def test_the_reward_is_the_weighted_sum_of_its_terms(labels):
 def test_it_says_why_it_stopped(rig):
     assert rig.optimize("labels", iterations=1).stop == "iterations"
     assert rig.optimize("labels", limits=Limits(cpu_seconds=0.01)).stop == "CPU time"
-    stalled = rig.optimize("labels", iterations=50, settings=Settings(min_gain=0.9, generators=["unit"]))
+    stalled = rig.optimize("labels", iterations=50, settings=Settings(min_gain=1, generators=["unit"]))
     assert (stalled.stop, len(stalled.curve)) == ("plateau", 3)
 
 

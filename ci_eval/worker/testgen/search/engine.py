@@ -118,7 +118,7 @@ class Search:
         is_new = self._learn(trial)
         if is_new and trial.show.usable:
             memory.queued += solve(trial.scenario, self._knowledge.probes, lab, memory.solved)
-            memory.queued += emptied(trial.scenario, memory.emptied)
+            memory.queued += emptied(trial.scenario, self._api, memory.emptied)
         if trial.show.suspect:
             self._report_crash(trial)
         elif trial.show.usable and not self._breaks_promise(trial, example.promised):

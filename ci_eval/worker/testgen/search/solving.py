@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import suppress
 
+from .api import Api
 from .expressions import COLLECTIONS, Expr, from_value, literal, put, walk
+from .kinds import conforms
 from .probes import Probes
 from .trials import Lab
 
@@ -13,7 +15,7 @@ _TRIES_PER_SITE = 2
 _MAX_NUMBERS, _MAX_SITES = 3, 4
 
 
-def emptied(base: Expr, done: set[tuple[str, str]]) -> list[Expr]:
+def emptied(base: Expr, api: Api, done: set[tuple[str, str]]) -> list[Expr]:
     """The last call with one argument empty or zero, once for each parameter.
 
     A function whose goals are all met gets no more inputs, though it may well crash on these.
@@ -24,7 +26,9 @@ def emptied(base: Expr, done: set[tuple[str, str]]) -> list[Expr]:
         if (is_scalar or argument.form in COLLECTIONS) and (call.value, name) not in done:
             done.add((call.value, name))
             empty = literal(type(argument.value)()) if is_scalar else argument._replace(args=())
-            found.append(put(base, (len(base.args) - 1, index), empty))
+            parameter = api.entries[call.value].parameter(name)
+            if not parameter or not parameter.declared or conforms(empty, parameter.declared):
+                found.append(put(base, (len(base.args) - 1, index), empty))
     return found
 
 
