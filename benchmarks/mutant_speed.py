@@ -1,6 +1,6 @@
 """Scoring a batch of new tests against the surviving mutants: the optimizer's scorer beside `mutmut run`.
 
-    python benchmarks/mutant_speed.py [--module isodate.isoduration]
+    python -m benchmarks.mutant_speed [--module isodate.isoduration]
 
 The optimizer writes a suite. A few of its tests are the pool, and both sides score those first, untimed, so that
 both have their mutants and know the survivors. The rest are the batch. The scorer is timed twice: on the batch as
@@ -17,8 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-import mutation_kit as kit
-
+from benchmarks import mutation_kit as kit
 from ci_eval.suites.optimizer.python.syntax import PythonSyntax
 
 POOL = 3
