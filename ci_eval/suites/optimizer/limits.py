@@ -13,7 +13,7 @@ _WORK_PER_ITERATION = 2000
 # Reruns and minimisation come out of a budget in wall time too.
 _SEARCH_SHARE = 0.8
 # Of the time that is left. The rest is for scoring the batch.
-GENERATING_SHARE = 0.6
+_GENERATING_SHARE = 0.6
 _LONGEST_BATCH = 0.12
 
 
@@ -56,13 +56,12 @@ class Meter:
         left += [limits.cpu_seconds - self.cpu_seconds] if limits.cpu_seconds else []
         return max(0.0, min(left)) if left else None
 
-    @property
-    def seconds_for_batch(self) -> float | None:
-        """For generating. One slow batch must not take the time in which a strategy could have chosen better."""
+    def seconds_for_batch(self, *, is_sweep: bool) -> float | None:
+        """For generating. Only a sweep may take the time in which a strategy could have chosen better."""
         if (left := self.seconds_left) is None:
             return None
         whole = min(filter(None, (self._limits.seconds, self._limits.cpu_seconds)))
-        return min(left * GENERATING_SHARE, whole * _LONGEST_BATCH)
+        return min(left * _GENERATING_SHARE, whole if is_sweep else whole * _LONGEST_BATCH)
 
     @property
     def is_overdue(self) -> bool:

@@ -14,7 +14,7 @@ from ci_eval.suites.base import Services
 from ci_eval.suites.optimizer.embedding import Embedder
 from ci_eval.suites.optimizer.finishing import finish
 from ci_eval.suites.optimizer.gates import Gates
-from ci_eval.suites.optimizer.limits import GENERATING_SHARE, Limits, Meter
+from ci_eval.suites.optimizer.limits import Limits, Meter
 from ci_eval.suites.optimizer.options import Settings
 from ci_eval.suites.optimizer.pool import Pool
 from ci_eval.suites.optimizer.prompting import Author, Interview
@@ -199,10 +199,7 @@ class _Loop:
             branches=module.branches - pool.branches,
             mutants=tuple(each.id for each in pool.survivors),
             inspiration=tuple(self._inspiration),
-            # Only a sweep has no focus.
-            seconds=meter.seconds_for_batch
-            if action.focus
-            else (left := meter.seconds_left) and left * GENERATING_SHARE,
+            seconds=meter.seconds_for_batch(is_sweep=not action.focus),
             clock="wall" if self._plan.limits.seconds else "cpu",
         )
         with self._services.slots:
