@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.action.project import CASES, HARMFUL, HARMLESS, OUTAGE, UNRELATED, model
-from tests.support.runner import Trigger, payload
+from tests.support.runner import Trigger
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ def test_a_run_on_another_branch_cannot_turn_its_pull_request_green(hub, github,
 
 
 def test_deletions_and_the_data_branch_are_left_alone(hub, github):
-    deletion = Trigger("push", payload("push/payload"), hub.tip)
+    deletion = Trigger("push", hub.payload("push/payload"), hub.tip)
     for trigger in (deletion, replace(hub.push(), ref="refs/heads/ci-eval-data")):
         assert hub.run(trigger).result == (0, "skipped")
     assert not github.requests

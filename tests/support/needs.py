@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from ci_eval.errors import SandboxError
+from ci_eval.sandbox import engine
+
 PROJECT = Path(__file__).resolve().parents[2]
 
 
@@ -21,7 +24,7 @@ def need_program(name):
 
 
 def need_shared(path):
-    """Outside data, which is read in place from a folder beside the checkout."""
+    """Outside data, which is read in place from a folder beside the checkout. Only for an extra check."""
     found = PROJECT.parent / "shared" / path
     if not found.exists():
         pytest.skip(f"../shared/{path} is not here")
@@ -35,11 +38,8 @@ def need_engine():
 
 @functools.cache
 def _engine_answers():
-    import docker
-
     try:
-        client = docker.from_env(timeout=30)
-    except docker.errors.DockerException:
+        engine.connect(os.environ).close()
+    except SandboxError:
         return False
-    client.close()
     return True

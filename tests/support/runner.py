@@ -10,16 +10,9 @@ from pathlib import Path
 
 from ci_eval.action.main import main
 from ci_eval.results import read_report
-from tests.support.github import REPOSITORY, REPOSITORY_ID
-from tests.support.needs import need_shared
+from tests.support.events import own_payload
+from tests.support.github import REPOSITORY
 from tests.support.repos import Repo
-
-
-def payload(name):
-    """One of GitHub's own examples, moved to our repository."""
-    event = json.loads(need_shared(f"events/{name}.json").read_bytes())
-    event["repository"] |= {"id": REPOSITORY_ID, "full_name": REPOSITORY, "default_branch": "main"}
-    return event
 
 
 @dataclass(frozen=True)
@@ -82,6 +75,7 @@ class Hub:
         self.origin.commit(files)
         self.url = self.origin.root.as_uri()
         self.environ = {}
+        self.payload = own_payload
         self._runs = count(1)
         github.git_root = folder
 
@@ -111,7 +105,7 @@ class Hub:
         return Change(number, head, merge, base, facts)
 
     def pull_request(self, change, example="opened.payload"):
-        event = payload(f"pull_request/{example}")
+        event = self.payload(f"pull_request/{example}")
         pull = event["pull_request"]
         event["number"] = pull["number"] = change.number
         pull["user"]["login"] = change.facts["user"]["login"]
@@ -121,13 +115,13 @@ class Hub:
         return Trigger("pull_request", event, change.merge, f"refs/pull/{change.number}/merge")
 
     def comment(self, change, login, body):
-        event = payload("issue_comment/created.payload")
+        event = self.payload("issue_comment/created.payload")
         event["issue"] |= {"number": change.number, "pull_request": {"url": change.facts["url"]}}
         event["comment"] |= self.github.add_comment(change.number, login, body)
         return Trigger("issue_comment", event, self.tip)
 
     def merge_group(self, change):
-        event = payload("merge_group/checks_requested.payload")
+        event = self.payload("merge_group/checks_requested.payload")
         ref = f"refs/heads/gh-readonly-queue/main/pr-{change.number}-{change.base}"
         queued = self.origin.git("commit-tree", "-p", change.base, "-m", "squashed", f"{change.merge}^{{tree}}")
         self.origin.git("update-ref", ref, queued)
@@ -135,7 +129,7 @@ class Hub:
         return Trigger("merge_group", event, queued, ref)
 
     def workflow_run(self, change):
-        event, head = payload("workflow_run/completed.payload"), change.facts["head"]
+        event, head = self.payload("workflow_run/completed.payload"), change.facts["head"]
         event["workflow_run"] |= {
             "event": "pull_request",
             "head_sha": head["sha"],
@@ -147,7 +141,7 @@ class Hub:
 
     def push(self, branch="main", name="push"):
         sha, ref = self.origin.git("rev-parse", branch), f"refs/heads/{branch}"
-        event = payload("push/with-new-branch.payload") | {"after": sha, "ref": ref}
+        event = self.payload("push/with-new-branch.payload") | {"after": sha, "ref": ref}
         events = {"push": event, "workflow_dispatch": {"repository": event["repository"]}, "schedule": {}}
         return Trigger(name, events[name], sha, ref)
 
