@@ -68,7 +68,7 @@ def in_turn(*answers):
 
 
 class Provider:
-    def __init__(self, script="ok", price=(1, 2)):
+    def __init__(self, script="ok", price=(1, 2), port=0):
         """`price` is in dollars for a million tokens of input and of output."""
         self.script = script
         self.price = price
@@ -78,7 +78,7 @@ class Provider:
         self._active = 0
         self._lock = threading.Condition()
         self._closing = threading.Event()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.provider = self
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.origin}/v1"
