@@ -13,7 +13,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.libraries import DEFAULT_WORK, LIBRARIES, Batch, load_suite, load_tasks, open_repository, open_services
+from benchmarks.libraries import DEFAULT_WORK, LIBRARIES, Batch, load_suite, load_tasks, open_context, open_repository
 from ci_eval.cache import Cache, digest
 from ci_eval.suites.holes.judge import Judge
 from ci_eval.suites.holes.workshop import Workshop
@@ -34,14 +34,14 @@ BATCHES = (
 )
 
 
-def compare(batch, work, services, most):
+def compare(batch, work, context, most):
     """Yields each task, with the judgement of the shortcuts and the result of the whole suite."""
-    tasks = load_tasks(batch, work, services)[:most]
-    repository = open_repository(load_suite(batch, work), services)
+    tasks = load_tasks(batch, work, context)[:most]
+    repository = open_repository(load_suite(batch, work), context)
     kept = Cache(work / "exhaustive")
-    with closing(Workshop(services)) as workshop, ThreadPoolExecutor(services.jobs) as pool:
-        quick = Judge(repository.project, repository.toolchain, services, workshop)
-        thorough = Judge(repository.project, repository.toolchain, replace(services, exhaustive=True), workshop)
+    with closing(Workshop(context)) as workshop, ThreadPoolExecutor(context.options.jobs) as pool:
+        quick = Judge(repository.project, repository.toolchain, context, workshop)
+        thorough = Judge(repository.project, repository.toolchain, replace(context, exhaustive=True), workshop)
 
         def judge(task):
             contents = task.contents(repository)
@@ -57,10 +57,10 @@ def compare(batch, work, services, most):
 
 def measure(libraries=LIBRARIES, work=DEFAULT_WORK, jobs=2, sandbox="docker", most=None):
     totals, kinds, routes = Counter(), Counter(), Counter()
-    with open_services(work, jobs, sandbox) as services:
+    with open_context(work, jobs, sandbox) as context:
         for batch in (each for each in BATCHES if each.library in libraries):
             counts = Counter()
-            for task, quick, whole in compare(batch, work, services, most):
+            for task, quick, whole in compare(batch, work, context, most):
                 agrees = (quick.passed, quick.tests_passed) == (whole["passed"], whole["tests_passed"])
                 counts.update(holes=1, agree=agrees, passed=quick.passed)
                 kinds[task.kind] += 1

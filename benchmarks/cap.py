@@ -25,9 +25,10 @@ from ci_eval.budget import Budget
 from ci_eval.cache import Cache
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import BudgetExhausted, ProviderError
 from ci_eval.models import read_model
-from ci_eval.models.base import Prompt, Resources
+from ci_eval.models.base import Prompt
 from ci_eval.results import Cap
 from tests.support.provider import Fail, Provider, Say
 
@@ -83,7 +84,7 @@ def run_once(seed, folder):
             Section.from_value(entry | {"concurrency": IN_FLIGHT, "timeout": TIMEOUT}, "cap"),
             Tree.of_folder(folder),
         )
-        model = spec.open(Resources(budget=budget, cache=Cache(folder / "cache"), sandbox=None, environ={}))
+        model = spec.open(RunContext(budget=budget, cache=Cache(folder / "cache"), sandbox=None, environ={}))
 
         def ask(thread):
             draw = random.Random(f"{seed}/{thread}")

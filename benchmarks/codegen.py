@@ -8,7 +8,6 @@ The two ways take turns, so that both meet the same load. Every program differs,
 import argparse
 import os
 import tempfile
-import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -19,11 +18,11 @@ from ci_eval.cache import Cache
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.models.base import Reply
 from ci_eval.results import Cap, Outcome
 from ci_eval.sandbox import make_sandbox
-from ci_eval.suites.base import Services
-from ci_eval.suites.codegen.bench import CodegenBench
+from ci_eval.suites.codegen.evaluator import CodegenEvaluator
 from ci_eval.suites.codegen.yardstick import Yardstick
 
 ROUNDS = 10
@@ -34,12 +33,12 @@ PROGRAMS = {
 }
 
 
-def judge(bench, language, numbers):
+def judge(evaluator, language, numbers):
     """Every other answer is wrong, and must be found so. Returns the seconds taken."""
     started = time.perf_counter()
     for number in numbers:
         reply = Reply(text=PROGRAMS[language].replace("NUMBER", str(number + number % 2)))
-        result = bench.judge(str(number), [reply])
+        result = evaluator.judge(str(number), [reply])
         assert result.outcome is (Outcome.FAILED if number % 2 else Outcome.PASSED), result
     return time.perf_counter() - started
 
@@ -57,13 +56,11 @@ def main():
         measures = Yardstick.read(Section.from_value(suite, "suite"), Tree.of_folder(folder), entries)
         cache = Cache(folder)
         sandbox = stack.enter_context(closing(make_sandbox(SandboxOptions(), cache, os.environ)))
-        services = Services(
-            budget=Budget(Cap()), cache=cache, sandbox=sandbox, environ=os.environ, jobs=1, slots=threading.Semaphore()
-        )
+        context = RunContext(budget=Budget(Cap()), cache=cache, sandbox=sandbox, environ=os.environ)
         started = time.perf_counter()
-        warm = stack.enter_context(closing(CodegenBench(measures, services)))
+        warm = stack.enter_context(closing(CodegenEvaluator(measures, context)))
         start_seconds = time.perf_counter() - started
-        cold = stack.enter_context(closing(CodegenBench(measures, replace(services, exhaustive=True))))
+        cold = stack.enter_context(closing(CodegenEvaluator(measures, replace(context, exhaustive=True))))
         warm_seconds = cold_seconds = 0
         for turn in range(ROUNDS):
             warm_seconds += judge(warm, asked.language, range(turn, asked.cases, ROUNDS))

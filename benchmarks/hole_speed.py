@@ -26,8 +26,8 @@ from benchmarks.libraries import (
     Meter,
     fix_answers,
     load_suite,
+    open_context,
     open_repository,
-    open_services,
     save_tasks,
 )
 from ci_eval.suites.holes.judge import Judge
@@ -56,48 +56,48 @@ class Cost:
 class Trial:
     """One library."""
 
-    def __init__(self, batch, work, services, meter):
-        self.batch, self.work, self.services, self.meter = batch, work, services, meter
+    def __init__(self, batch, work, context, meter):
+        self.batch, self.work, self.context, self.meter = batch, work, context, meter
         self.suite = load_suite(batch, work)
-        self.repository = open_repository(self.suite, services)
-        self.environment = services.sandbox.prepare(self.repository.toolchain.recipe(self.repository.project))
+        self.repository = open_repository(self.suite, context)
+        self.environment = context.sandbox.prepare(self.repository.toolchain.recipe(self.repository.project))
 
     @contextmanager
     def timed(self, *forgotten):
         for kind in forgotten:
-            shutil.rmtree(self.services.cache.folder(kind))
+            shutil.rmtree(self.context.cache.folder(kind))
         cost, wall, cpu = Cost(), time.monotonic(), self.meter.read()
         yield cost
         cost.wall, cost.cpu = time.monotonic() - wall, self.meter.read() - cpu
 
     def run_reference(self):
-        with self.timed("reference") as cost, closing(Workshop(self.services)) as workshop:
-            self.reference = Judge(
-                self.repository.project, self.repository.toolchain, self.services, workshop
-            ).reference
+        with self.timed("reference") as cost, closing(Workshop(self.context)) as workshop:
+            self.reference = Judge(self.repository.project, self.repository.toolchain, self.context, workshop).reference
         return cost
 
     def validate(self):
         with self.timed("holes", "judgement") as cost:
-            bench = self.suite.open(self.services)
-            bench.close()
-        self.tasks = fix_answers(self.batch, self.suite, bench, self.services)
+            evaluator = self.suite.open(self.context)
+            evaluator.close()
+        self.tasks = fix_answers(self.batch, self.suite, evaluator, self.context)
         save_tasks(self.batch, self.work, self.tasks)  # for the benchmark of agreement
         return cost
 
     def judge(self, *forgotten, recheck=0.0):
         suite = replace(self.suite, options=self.suite.options.model_copy(update={"recheck": recheck}))
-        with self.timed(*forgotten) as cost, closing(suite.open(self.services)) as bench:
-            cases = {case.id: case for case in bench.cases}
+        with self.timed(*forgotten) as cost, closing(suite.open(self.context)) as evaluator:
+            cases = {case.id: case for case in evaluator.cases}
             # As in a run, more threads than jobs, so that what needs no job does not hold one up.
-            with ThreadPoolExecutor(2 * self.services.jobs) as pool:
-                results = list(pool.map(lambda task: bench.judge_answers(cases[task.id], [task.answer]), self.tasks))
+            with ThreadPoolExecutor(2 * self.context.options.jobs) as pool:
+                results = list(
+                    pool.map(lambda task: evaluator.judge_answers(cases[task.id], [task.answer]), self.tasks)
+                )
         return cost, dict(zip(self.tasks, results, strict=True))
 
     def run_baseline(self, choose):
         """`choose` is given the seconds that the intact project takes, and gives the tasks."""
         script = Path(__file__).with_name("plain_loop.py").read_text()
-        jobs, workers = queue.SimpleQueue(), self.services.jobs
+        jobs, workers = queue.SimpleQueue(), self.context.options.jobs
 
         def judge(path, contents, limits):
             job = jobs.get()
@@ -107,7 +107,7 @@ class Trial:
             finally:
                 jobs.put(job)
 
-        with self.timed() as once, closing(self.services.sandbox.start(self.environment)) as job:
+        with self.timed() as once, closing(self.context.sandbox.start(self.environment)) as job:
             jobs.put(job)
             path = self.tasks[0].path
             intact = judge(path, self.repository.text(path).data, (3600, 3600))
@@ -115,7 +115,7 @@ class Trial:
         tasks = choose(once.wall)
         limits = math.ceil(PATIENCE * once.cpu), math.ceil(PATIENCE * workers * once.wall)
         with self.timed() as cost, ThreadPoolExecutor(workers) as pool:
-            for job in pool.map(self.services.sandbox.start, [self.environment] * workers):
+            for job in pool.map(self.context.sandbox.start, [self.environment] * workers):
                 jobs.put(job)
             counts = list(pool.map(lambda task: judge(task.path, task.contents(self.repository), limits), tasks))
             list(pool.map(lambda _: jobs.get().close(), range(workers)))
@@ -137,7 +137,9 @@ def measure_library(trial, minutes):
     validation = trial.validate()
     ours, results = trial.judge("judgement")
     rechecks, _ = trial.judge(recheck=HolesOptions.model_fields["recheck"].default)
-    theirs, verdicts = trial.run_baseline(lambda once: trial.sample(results, 60 * minutes * trial.services.jobs / once))
+    theirs, verdicts = trial.run_baseline(
+        lambda once: trial.sample(results, 60 * minutes * trial.context.options.jobs / once)
+    )
     tasks = list(verdicts)
     theirs *= len(results) / len(tasks)
     same = sum(verdict == (results[task].outcome == "passed") for task, verdict in verdicts.items())
@@ -166,10 +168,10 @@ def describe(ratios):
 
 def measure(libraries=LIBRARIES, holes=200, minutes=math.inf, jobs=2, work=DEFAULT_WORK, sandbox="docker"):
     ratios = []
-    with open_services(work / "speed", jobs, sandbox) as services:
-        meter = Meter(services.sandbox)
+    with open_context(work / "speed", jobs, sandbox) as context:
+        meter = Meter(context.sandbox)
         for library in libraries:
-            ratios.append((yield from measure_library(Trial(Batch(library, holes), work, services, meter), minutes)))
+            ratios.append((yield from measure_library(Trial(Batch(library, holes), work, context, meter), minutes)))
     if len(ratios) > 1:
         yield "Geometric mean", describe(map(geometric_mean, zip(*ratios, strict=True)))
 

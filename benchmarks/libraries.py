@@ -16,10 +16,10 @@ from ci_eval.cache import Cache, write_atomically
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.models import read_model
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
-from ci_eval.suites.base import Services
 from ci_eval.suites.holes import suite as holes
 from ci_eval.suites.holes.answers import cut_answer
 from ci_eval.suites.holes.repository import Repository
@@ -103,11 +103,11 @@ class Meter:
 
 
 @contextmanager
-def open_services(work, jobs, kind="docker"):
+def open_context(work, jobs, kind="docker"):
     cache = Cache(work / "cache")
     with closing(make_sandbox(SandboxOptions(kind=kind), cache, os.environ)) as sandbox:
         slots = threading.Semaphore(jobs)
-        yield Services(budget=Budget(Cap()), cache=cache, sandbox=sandbox, environ=os.environ, jobs=jobs, slots=slots)
+        yield RunContext(budget=Budget(Cap()), cache=cache, sandbox=sandbox, environ=os.environ, jobs=jobs, slots=slots)
 
 
 def load_suite(batch, work):
@@ -120,38 +120,38 @@ def load_suite(batch, work):
     return holes.load(Section.from_value(value, "benchmark"), tree, {"ngram": model})
 
 
-def open_repository(suite, services):
-    return Repository(suite.entries[0], suite.tree, services)
+def open_repository(suite, context):
+    return Repository(suite.entries[0], suite.tree, context)
 
 
-def fix_answers(batch, suite, bench, services):
+def fix_answers(batch, suite, evaluator, context):
     """`ngram` answers every hole. Then seeded holes get the original, until that share of all answers is exact."""
     subject, draw = suite.subjects[0], random.Random(batch.name)
-    cases = draw.sample(bench.cases, len(bench.cases))
+    cases = draw.sample(evaluator.cases, len(evaluator.cases))
     answers = {}
-    with closing(subject.model.open(services)) as model:
+    with closing(subject.model.open(context)) as model:
         for case in cases:
-            reply = model.complete(bench.prompts(case, subject)[0], "0")
-            answers[case.id] = cut_answer(reply.text, bench.cut(case), case.labels["kind"], "continuation")
-    wrong = [case for case in cases if answers[case.id].strip() != bench.cut(case).original.strip()]
+            reply = model.complete(evaluator.prompts(case, subject)[0], "0")
+            answers[case.id] = cut_answer(reply.text, evaluator.cut(case), case.labels["kind"], "continuation")
+    wrong = [case for case in cases if answers[case.id].strip() != evaluator.cut(case).original.strip()]
     missing = max(0, int(batch.exact * len(cases)) - (len(cases) - len(wrong)))
-    answers |= {case.id: bench.cut(case).original for case in wrong[:missing]}
+    answers |= {case.id: evaluator.cut(case).original for case in wrong[:missing]}
     for case in wrong[missing:][: int(batch.slips * len(cases))]:
-        answers[case.id] = _slip(bench.cut(case).original, draw) or answers[case.id]
-    cuts = ((case, bench.cut(case), answers[case.id]) for case in draw.sample(cases, len(cases)))
+        answers[case.id] = _slip(evaluator.cut(case).original, draw) or answers[case.id]
+    cuts = ((case, evaluator.cut(case), answers[case.id]) for case in draw.sample(cases, len(cases)))
     return [
         Task(case.id, case.labels["kind"], cut.text.path, cut.start, cut.end, answer, answer == cut.original)
         for case, cut, answer in cuts
     ]
 
 
-def load_tasks(batch, work, services):
+def load_tasks(batch, work, context):
     """Kept in `work`, as choosing the holes takes longer than judging them."""
     path = work / "tasks" / f"{batch.name}.json"
     if not path.exists():
         suite = load_suite(batch, work)
-        with closing(suite.open(services)) as bench:
-            save_tasks(batch, work, fix_answers(batch, suite, bench, services))
+        with closing(suite.open(context)) as evaluator:
+            save_tasks(batch, work, fix_answers(batch, suite, evaluator, context))
     return [Task(**fields) for fields in json.loads(path.read_text())]
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import mutation_kit as kit
-from ci_eval.suites.optimizer.python.syntax import PythonSyntax
+from ci_eval.testgen.python.syntax import PythonSyntax
 
 POOL = 3
 

@@ -15,11 +15,11 @@ from ci_eval.cache import Cache
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.tree import Tree
 from ci_eval.results import Cap
+from ci_eval.run.context import open_context
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.services import open_services
 from ci_eval.sources import fetch_source
-from ci_eval.suites.optimizer.languages import open_target
-from ci_eval.suites.optimizer.options import RepositoryOptions
+from ci_eval.testgen.languages import open_target
+from ci_eval.testgen.options import TargetOptions
 
 # mutmut's exit codes for a failed test and for a time-out.
 CAUGHT = {1, 3, -24, 24, 36, 152, 255}
@@ -37,7 +37,7 @@ class Library:
         project = work / self.name
         if not project.exists():
             source = {"type": "pypi", "name": self.name, "version": self.version, "src_path": self.package}
-            source = RepositoryOptions(source=source).source
+            source = TargetOptions(source=source).source
             snapshot = fetch_source(source, Tree.of_folder(work), Cache(work / "cache"), os.environ)
             for file in snapshot.files:
                 if snapshot.includes(file.path):
@@ -126,10 +126,10 @@ def mutmut_run(library, folder, failing=()):
 @contextmanager
 def open_session(library, folder, work):
     request = RunRequest(config=work / "ci-eval.yml", environ=os.environ, cache=work / "cache")
-    with open_services(Cap(), SandboxOptions(kind="process"), request, Progress()) as services:
-        repository = RepositoryOptions(**library.repository(folder.name))
-        snapshot = fetch_source(repository.source, Tree.of_folder(folder.parent), services.cache, os.environ)
-        with closing(open_target(snapshot, repository, services)) as target, target.session(library.module) as session:
+    with open_context(Cap(), SandboxOptions(kind="process"), request, Progress()) as context:
+        repository = TargetOptions(**library.repository(folder.name))
+        snapshot = fetch_source(repository.source, Tree.of_folder(folder.parent), context.cache, os.environ)
+        with closing(open_target(snapshot, repository, context)) as target, target.session(library.module) as session:
             yield session
 
 

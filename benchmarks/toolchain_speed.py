@@ -31,11 +31,11 @@ from ci_eval.cache import Cache
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.models import read_model
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
 from ci_eval.sandbox.pool import Pool
-from ci_eval.suites.base import Services
 from ci_eval.suites.holes import suite as holes
 from ci_eval.suites.holes.answers import cut_answer
 from ci_eval.suites.holes.asking import build_prompt
@@ -43,7 +43,7 @@ from ci_eval.suites.holes.judge import Judge
 from ci_eval.suites.holes.languages import language_of
 from ci_eval.suites.holes.placing import Placer
 from ci_eval.suites.holes.repository import Repository
-from ci_eval.suites.holes.text import Cut
+from ci_eval.suites.holes.text import HoleSpan
 from ci_eval.suites.holes.workshop import Workshop
 
 
@@ -54,17 +54,17 @@ def read_own_cpu():
 
 
 class Trial:
-    def __init__(self, given, services):
-        self.services = services
-        self.read_cpu = Meter(services.sandbox).read if given.sandbox == "docker" else read_own_cpu
+    def __init__(self, given, context):
+        self.context = context
+        self.read_cpu = Meter(context.sandbox).read if given.sandbox == "docker" else read_own_cpu
         entry = {"source": {"type": "local", "path": given.project.name}, **given.entry}
         tree = Tree.of_folder(given.project.parent)
         model = read_model("ngram", Section.from_value({"provider": "ngram"}, "benchmark"), tree)
         section = Section.from_value({"kind": "holes", "model": "ngram", "repositories": [entry]}, "benchmark")
         suite = holes.load(section, tree, {"ngram": model})
-        self.repository = Repository(suite.entries[0], tree, services)
+        self.repository = Repository(suite.entries[0], tree, context)
         self.commands = [*filter(None, [self.repository.project.options.build]), shlex.split(given.test)]
-        self.environment = services.sandbox.prepare(self.repository.toolchain.recipe(self.repository.project))
+        self.environment = context.sandbox.prepare(self.repository.toolchain.recipe(self.repository.project))
         self.tasks = self.fix_answers(suite.subjects[0], given.holes)
 
     def fix_answers(self, subject, count):
@@ -73,8 +73,8 @@ class Trial:
             (text, site) for text in self.repository.code() for site in Placer(text, language_of(text.path)).sites()
         ]
         lines = draw.sample([(text, site) for text, site in sites if site.kind == "line"], count)
-        cuts = [Cut(text, draw.choice(site.cursors), site.end) for text, site in lines]
-        with closing(subject.model.open(self.services)) as model:
+        cuts = [HoleSpan(text, draw.choice(site.cursors), site.end) for text, site in lines]
+        with closing(subject.model.open(self.context)) as model:
             replies = [model.complete(build_prompt(self.repository, cut, "line", subject), "0") for cut in cuts]
         answers = [
             cut_answer(reply.text, cut, "line", "continuation") for reply, cut in zip(replies, cuts, strict=True)
@@ -96,10 +96,10 @@ class Trial:
     def judge(self, tasks):
         """The first call makes the reference run, and later ones find it in the cache."""
         repository = self.repository
-        with self.timed() as cost, closing(Workshop(self.services)) as workshop:
-            judge = Judge(repository.project, repository.toolchain, self.services, workshop)
+        with self.timed() as cost, closing(Workshop(self.context)) as workshop:
+            judge = Judge(repository.project, repository.toolchain, self.context, workshop)
             self.suite_seconds = judge.reference.seconds
-            with ThreadPoolExecutor(2 * self.services.jobs) as pool:
+            with ThreadPoolExecutor(2 * self.context.options.jobs) as pool:
                 found = list(pool.map(lambda t: judge.score(t.path, t.contents(repository), fail_fast=False), tasks))
         return cost, {task: each.judgement for task, each in zip(tasks, found, strict=True)}
 
@@ -108,7 +108,7 @@ class Trial:
         seconds = max(30, PATIENCE * self.suite_seconds) * max(1, os.getloadavg()[0] / os.cpu_count())
         script = Path(__file__).with_name("plain_commands.py").read_text()
         env = {"CI": "true"}
-        if not self.services.sandbox.isolates:  # or cargo would build the dependencies again for every hole
+        if not self.context.sandbox.isolates:  # or cargo would build the dependencies again for every hole
             env["CARGO_HOME"] = f"{self.environment.location}/home/.cargo"
 
         def judge(task):
@@ -119,8 +119,8 @@ class Trial:
 
         with (
             self.timed() as cost,
-            closing(Pool(lambda: self.services.sandbox.start(self.environment))) as jobs,
-            ThreadPoolExecutor(self.services.jobs) as pool,
+            closing(Pool(lambda: self.context.sandbox.start(self.environment))) as jobs,
+            ThreadPoolExecutor(self.context.options.jobs) as pool,
         ):
             verdicts = dict(zip(tasks, pool.map(judge, tasks), strict=True))
         return cost, verdicts
@@ -131,8 +131,8 @@ def describe(theirs, ours):
 
 
 def measure(trial, sample):
-    shutil.rmtree(trial.services.cache.folder("judgement"))
-    has_reference = any(trial.services.cache.folder("reference").iterdir())
+    shutil.rmtree(trial.context.cache.folder("judgement"))
+    has_reference = any(trial.context.cache.folder("reference").iterdir())
     reference, _ = trial.judge([])
     ours, judgements = trial.judge(trial.tasks)
     # What a hole costs the baseline depends most on whether it builds, so each kind is sampled and scaled apart.
@@ -174,7 +174,7 @@ def main():
         cache = Cache(Path(given.cache or folder))
         with closing(make_sandbox(SandboxOptions(kind=given.sandbox), cache, os.environ)) as sandbox:
             shared = {"budget": Budget(Cap()), "cache": cache, "sandbox": sandbox, "environ": os.environ}
-            trial = Trial(given, Services(**shared, jobs=given.jobs, slots=Semaphore(given.jobs)))
+            trial = Trial(given, RunContext(**shared, jobs=given.jobs, slots=Semaphore(given.jobs)))
             for row in measure(trial, given.sample):
                 print("| {} | {} |".format(*row), flush=True)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ci_eval.action.job import Job, Result
+from ci_eval.action.context import ActionContext, ActionResult
 from ci_eval.github.client import GitHubError
 from ci_eval.github.comments import Posted, StickyComment
 from ci_eval.github.history import read_history
@@ -20,17 +20,17 @@ _SHOWN_HISTORY = 200
 _ADVICE = "<!-- advice -->"
 
 
-def with_waiver(job: Job, result: Result, pull: Pull) -> Result:
-    if result.exit_code and not job.settings.shard:
-        with job.runner.trying("look for a waiver"):
-            return result.having(waiver=job.statuses.waiver(pull.number, pull.head.sha))
+def with_waiver(action: ActionContext, result: ActionResult, pull: Pull) -> ActionResult:
+    if result.exit_code and not action.settings.shard:
+        with action.log.trying("look for a waiver"):
+            return result.having(waiver=action.statuses.waiver(pull.number, pull.head.sha))
     return result
 
 
-def with_history(job: Job, result: Result) -> Result:
-    if any(suite.cases for suite in result.report.suites) and not job.settings.shard:
-        with job.runner.trying("read the history"):
-            return result.having(history=read_history(job.clone, job.settings.config).points[-_SHOWN_HISTORY:])
+def with_history(action: ActionContext, result: ActionResult) -> ActionResult:
+    if any(suite.cases for suite in result.report.suites) and not action.settings.shard:
+        with action.log.trying("read the history"):
+            return result.having(history=read_history(action.clone, action.settings.config).points[-_SHOWN_HISTORY:])
     return result
 
 
@@ -38,91 +38,93 @@ def describe_waiver(waiver: Waiver) -> str:
     return f"accepted by {waiver.by}: {waiver.reason}"
 
 
-def set_status(job: Job, commit: str, result: Result) -> None:
+def set_status(action: ActionContext, commit: str, result: ActionResult) -> None:
     report = result.report
     state = _BLOCKING.get(report.verdict, "failure")
     text = describe_waiver(report.waiver) if report.waiver else f"{report.verdict} · {headline(report)}"
-    send_status(job, commit, state if result.exit_code else "success", text.replace("`", ""))
+    send_status(action, commit, state if result.exit_code else "success", text.replace("`", ""))
 
 
-def send_status(job: Job, commit: str, state: State, description: str) -> None:
-    if not job.settings.shard:
-        with job.runner.trying("set the commit status"):
-            job.statuses.set(commit, state, description, job.settings.run_url)
+def send_status(action: ActionContext, commit: str, state: State, description: str) -> None:
+    if not action.settings.shard:
+        with action.log.trying("set the commit status"):
+            action.statuses.set(commit, state, description, action.settings.run_url)
 
 
-def sticky_comment(job: Job, pull: Pull) -> StickyComment:
-    return StickyComment(job.client, pull.number, job.settings.config)
+def sticky_comment(action: ActionContext, pull: Pull) -> StickyComment:
+    return StickyComment(action.client, pull.number, action.settings.config)
 
 
-def publish(job: Job, pull: Pull, result: Result, text: str) -> None:
+def publish(action: ActionContext, pull: Pull, result: ActionResult, text: str) -> None:
     """For a verdict that this run measured itself. `text` is the comment."""
-    if job.settings.shard:
+    if action.settings.shard:
         return
-    if not _is_superseded(job, pull):
-        set_status(job, pull.head.sha, result)
-    _comment(job, pull, result, text)
+    if not _is_superseded(action, pull):
+        set_status(action, pull.head.sha, result)
+    _comment(action, pull, result, text)
 
 
-def publish_unverified(job: Job, pull: Pull, result: Result, text: str, *, with_status: bool) -> None:
+def publish_unverified(
+    action: ActionContext, pull: Pull, result: ActionResult, text: str, *, with_status: bool
+) -> None:
     """For a run that had no keys, or that we cannot vouch for. It never passes, nor replaces a trusted verdict."""
-    if job.settings.shard:
+    if action.settings.shard:
         return
-    with job.runner.trying("read the commit status"):
-        latest = job.statuses.latest(pull.head.sha)
+    with action.log.trying("read the commit status"):
+        latest = action.statuses.latest(pull.head.sha)
         if latest and not latest.description.startswith(UNVERIFIED):
-            job.runner.announce("This commit already has a verdict from a trusted run, which stands.")
+            action.log.announce("This commit already has a verdict from a trusted run, which stands.")
             return
         if with_status:
             state = _BLOCKING.get(result.report.verdict, "pending")
             advice = f"a maintainer can comment /ci-eval run {pull.head.sha}"
-            send_status(job, pull.head.sha, state, f"{UNVERIFIED} ({result.report.verdict}); {advice}")
-    _comment(job, pull, result, text)
+            send_status(action, pull.head.sha, state, f"{UNVERIFIED} ({result.report.verdict}); {advice}")
+    _comment(action, pull, result, text)
 
 
 def without_advice(text: str) -> str:
     return text.rpartition(_ADVICE)[0] if text.rstrip().endswith("<reason>`.") else text
 
 
-def _is_superseded(job: Job, pull: Pull) -> bool:
+def _is_superseded(action: ActionContext, pull: Pull) -> bool:
     """Whether a run that started later has already judged the same commit."""
     try:
-        posted = sticky_comment(job, pull).read() if job.settings.comment else None
+        posted = sticky_comment(action, pull).read() if action.settings.comment else None
     except GitHubError:
         return False
-    return posted is not None and posted.head == pull.head.sha and posted.started > job.started
+    return posted is not None and posted.head == pull.head.sha and posted.started > action.started
 
 
-def _comment(job: Job, pull: Pull, result: Result, text: str) -> None:
+def _comment(action: ActionContext, pull: Pull, result: ActionResult, text: str) -> None:
     report = result.report
     is_news = report.verdict is not Verdict.SKIPPED or any(suite.proposed for suite in report.suites)
 
     def revise(old: Posted | None) -> Posted | None:
         if not (old or is_news):
             return None
-        if _is_stale(job, pull, old):
-            job.runner.announce("The pull request has moved on, so its comment is left alone.")
+        if _is_stale(action, pull, old):
+            action.log.announce("The pull request has moved on, so its comment is left alone.")
             return None
-        return Posted(f"{text}\n{_footer(job, pull, result)}", pull.head.sha, job.started)
+        return Posted(f"{text}\n{_footer(action, pull, result)}", pull.head.sha, action.started)
 
-    if job.settings.comment:
-        with job.runner.trying("post the comment, which is in the step summary"):
-            sticky_comment(job, pull).update(revise)
+    if action.settings.comment:
+        with action.log.trying("post the comment, which is in the step summary"):
+            sticky_comment(action, pull).update(revise)
 
 
-def _is_stale(job: Job, pull: Pull, old: Posted | None) -> bool:
-    is_older = old is not None and old.started > job.started
+def _is_stale(action: ActionContext, pull: Pull, old: Posted | None) -> bool:
+    is_older = old is not None and old.started > action.started
     is_same_commit = old is None or old.head == pull.head.sha
     try:
-        is_current = get_pull(job.client, pull.number).head.sha == pull.head.sha
+        is_current = get_pull(action.client, pull.number).head.sha == pull.head.sha
     except GitHubError:
         # First attempts start in the order of the pushes, but a rerun may be of any age.
-        return is_older or (job.settings.is_rerun and not is_same_commit)
+        return is_older or (action.settings.is_rerun and not is_same_commit)
     return not is_current or (is_older and is_same_commit)
 
 
-def _footer(job: Job, pull: Pull, result: Result) -> str:
-    footer = f"<sub>Commit {pull.head.sha} · [Run and full report]({job.settings.run_url})</sub>\n"
+def _footer(action: ActionContext, pull: Pull, result: ActionResult) -> str:
+    footer = f"<sub>Commit {pull.head.sha} · [Run and full report]({action.settings.run_url})</sub>\n"
     if result.exit_code and not result.is_bad_input:
         command = f"`/ci-eval accept {pull.head.sha} <reason>`"
         footer += f"\n{_ADVICE}\nTo merge it as it is, someone with write access can comment {command}.\n"

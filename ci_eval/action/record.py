@@ -5,39 +5,41 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from ci_eval.action.job import Job, Result
+from ci_eval.action.context import ActionContext, ActionResult
 from ci_eval.gate.judge import judge_stored, worst_verdict
-from ci_eval.github.history import Reference, append_history, read_history
+from ci_eval.github.history import BaselineScores, append_history, read_history
 from ci_eval.results import CaseReport, CaseResult, HistoryPoint, Outcome, SuiteReport, Verdict
 
 # A suite that has fewer of its cases than this in its reference gets a new one.
 _MIN_SHARED = 0.5
 
 
-def record(job: Job, result: Result, *, fresh: bool) -> Result:
+def record(action: ActionContext, result: ActionResult, *, fresh: bool) -> ActionResult:
     report = result.report
     measured = [suite for suite in report.suites if suite.head is not None and suite.verdict is not Verdict.UNMEASURED]
     if not measured or report.shard:
         return result
-    with job.runner.trying("add to the history"):
-        commit = job.clone.checked_out()
-        seconds = job.started / 1000 if fresh else int(job.clone.git("log", "-1", "--format=%ct", commit))
+    with action.log.trying("add to the history"):
+        commit = action.clone.checked_out()
+        seconds = action.started / 1000 if fresh else int(action.clone.git("log", "-1", "--format=%ct", commit))
         time = datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        references = read_history(job.clone, job.settings.config).references
+        references = read_history(action.clone, action.settings.config).references
         against = {suite.name: suite for suite in _against_references(measured, references)}
         if fresh:
             result = _with_drift(result, against, references)
         renewed = {
-            suite.name: Reference(commit=commit, time=time, cases=_scores(suite))
+            suite.name: BaselineScores(commit=commit, time=time, cases=_scores(suite))
             for suite in measured
             if _needs_new_reference(suite, against.get(suite.name), fresh)
         }
         point = HistoryPoint(commit=commit, time=time, scores={each.name: each.head for each in measured}, fresh=fresh)
-        append_history(job.clone, job.settings.config, point, renewed)
+        append_history(action.clone, action.settings.config, point, renewed)
     return result
 
 
-def _against_references(suites: Sequence[SuiteReport], references: Mapping[str, Reference]) -> Sequence[SuiteReport]:
+def _against_references(
+    suites: Sequence[SuiteReport], references: Mapping[str, BaselineScores]
+) -> Sequence[SuiteReport]:
     """The suites judged once more, with their references' scores as the base."""
     paired = []
     for suite in suites:
@@ -58,7 +60,9 @@ def _with_base(case: CaseReport, score: float) -> CaseReport:
     return case.model_copy(update={"base": base, "redraws": (), "must_pass": False})
 
 
-def _with_drift(result: Result, against: Mapping[str, SuiteReport], references: Mapping[str, Reference]) -> Result:
+def _with_drift(
+    result: ActionResult, against: Mapping[str, SuiteReport], references: Mapping[str, BaselineScores]
+) -> ActionResult:
     suites = []
     for suite in result.report.suites:
         older = against.get(suite.name)

@@ -19,7 +19,7 @@ _BOOLEANS = {"": True, "true": True, "false": False}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ActionSettings:
     config: str  # from the workspace's root
     token: str = field(repr=False)
     sandbox: str | None
@@ -49,7 +49,7 @@ class Settings:
         return f"{self.server_url}/{self.repository}/actions/runs/{self.run_id}"
 
 
-def read_settings(environ: Mapping[str, str]) -> Settings:
+def read_settings(environ: Mapping[str, str]) -> ActionSettings:
     inputs = {name: environ.get(f"INPUT_{name.upper()}", "").strip() for name in INPUTS}
     workspace = Path(os.path.abspath(environ.get("GITHUB_WORKSPACE") or "."))
     config = Path(os.path.abspath(workspace / (inputs["config"] or "ci-eval.yml")))
@@ -63,7 +63,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         raise _bad_input("max-usd", inputs, "US dollars, such as 5.00")
     if inputs["shard"] and inputs["reports"]:
         raise ConfigError("the inputs `shard` and `reports` are both set; give `reports` only to the job that merges")
-    return Settings(
+    return ActionSettings(
         config=config.relative_to(workspace).as_posix(),
         token=inputs["github-token"] or environ.get("GITHUB_TOKEN", ""),
         sandbox=inputs["sandbox"] or None,

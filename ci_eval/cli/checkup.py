@@ -11,9 +11,9 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import CiEvalError
 from ci_eval.models.diagnose import describe_price, probe
 from ci_eval.results import Record
+from ci_eval.run.context import choose_sandbox, open_cache
 from ci_eval.run.request import RunRequest
-from ci_eval.run.services import choose_sandbox, open_cache
-from ci_eval.run.sides import Side, read_sides
+from ci_eval.run.sides import SideConfig, read_sides
 from ci_eval.sandbox import engine, make_sandbox
 
 
@@ -42,7 +42,7 @@ def check_up(request: RunRequest) -> Iterator[Check]:
     yield from _sandbox(options, side, cache, request.environ)
 
 
-def _models(side: Side, environ: Mapping[str, str]) -> Iterator[Check]:
+def _models(side: SideConfig, environ: Mapping[str, str]) -> Iterator[Check]:
     used = {subject.model.name for suite in side.suites.values() for subject in suite.subjects if subject.model}
     has_cap = side.config.options.budget.usd is not None
     for name, spec in side.models.items():
@@ -56,7 +56,9 @@ def _models(side: Side, environ: Mapping[str, str]) -> Iterator[Check]:
         yield Check(subject="budget", state="note", message="nothing limits the dollars; set `budget.usd`")
 
 
-def _sandbox(options: SandboxOptions, side: Side | None, cache: Cache, environ: Mapping[str, str]) -> Iterator[Check]:
+def _sandbox(
+    options: SandboxOptions, side: SideConfig | None, cache: Cache, environ: Mapping[str, str]
+) -> Iterator[Check]:
     if options.kind == "process":
         yield Check(subject="sandbox", state="note", message="`process` does not isolate; use `docker` in CI")
         return
@@ -69,7 +71,7 @@ def _sandbox(options: SandboxOptions, side: Side | None, cache: Cache, environ: 
         yield Check(subject="engine", state="problem", message=str(error))
 
 
-def _images(options: SandboxOptions, side: Side | None, environ: Mapping[str, str]) -> Iterator[Check]:
+def _images(options: SandboxOptions, side: SideConfig | None, environ: Mapping[str, str]) -> Iterator[Check]:
     from ci_eval.sandbox.docker import DEFAULT_IMAGE
 
     names = {options.image or environ.get("CI_EVAL_IMAGE") or DEFAULT_IMAGE}

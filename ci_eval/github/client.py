@@ -34,7 +34,7 @@ class GitHubError(CiEvalError):
         return self.wait is None and self.status in (403, 404)
 
 
-class Client:
+class GitHubClient:
     def __init__(self, api_url: str, repository: str, token: str, sleep: Callable[[float], None] = time.sleep) -> None:
         self._api_url = api_url
         self._name = repository

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from ci_eval.github.client import Client, GitHubError
+from ci_eval.github.client import GitHubClient, GitHubError
 
 if TYPE_CHECKING:
     from github.IssueComment import IssueComment
@@ -29,7 +29,7 @@ class Posted:
 
 
 class StickyComment:
-    def __init__(self, client: Client, number: int, purpose: str) -> None:
+    def __init__(self, client: GitHubClient, number: int, purpose: str) -> None:
         self._client = client
         self._number = number
         # `--` would end an HTML comment.

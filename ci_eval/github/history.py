@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 MAX_POINTS = 1000
 
 
-class Reference(Record):
+class BaselineScores(Record):
     """A suite's score on each case at one time, which scheduled runs pair with to see slow drift."""
 
     commit: str
@@ -27,9 +27,9 @@ class Reference(Record):
 class History(Record):
     version: int = FORMAT_VERSION
     points: tuple[HistoryPoint, ...] = ()
-    references: dict[str, Reference] = {}
+    references: dict[str, BaselineScores] = {}
 
-    def including(self, point: HistoryPoint, references: Mapping[str, Reference]) -> History:
+    def including(self, point: HistoryPoint, references: Mapping[str, BaselineScores]) -> History:
         """A push's rerun replaces its point, fresh samples replace none, and a late run takes its place in time."""
         rerun = None if point.fresh else (point.commit, point.time, False)
         others = [each for each in self.points if each != point and (each.commit, each.time, each.fresh) != rerun]
@@ -58,7 +58,7 @@ def read_history(clone: Clone, config: str) -> History:
     return parse_history(data_branch.read_file(clone, path), path)
 
 
-def append_history(clone: Clone, config: str, point: HistoryPoint, references: Mapping[str, Reference]) -> None:
+def append_history(clone: Clone, config: str, point: HistoryPoint, references: Mapping[str, BaselineScores]) -> None:
     path = f"{config}/history.json"
 
     def revise(data: bytes | None) -> dict[str, bytes]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from ci_eval.github.client import Client, GitHubError
+from ci_eval.github.client import GitHubClient, GitHubError
 
 DEPENDABOT = "dependabot[bot]"
 
@@ -19,7 +19,7 @@ class Account(BaseModel):
     type: str = "User"
 
 
-class Repository(BaseModel):
+class GitHubRepository(BaseModel):
     id: int
     owner: Account | None = None
 
@@ -27,7 +27,7 @@ class Repository(BaseModel):
 class Branch(BaseModel):
     sha: Sha
     ref: str
-    repo: Repository | None = None
+    repo: GitHubRepository | None = None
 
 
 class Pull(BaseModel):
@@ -47,11 +47,11 @@ class Pull(BaseModel):
         return self.user is not None and self.user.login == DEPENDABOT
 
 
-def get_pull(client: Client, number: int) -> Pull:
+def get_pull(client: GitHubClient, number: int) -> Pull:
     return client.call(lambda: Pull.model_validate(client.repository.get_pull(number).raw_data))
 
 
-def find_pulls(client: Client, repository: Repository, branch: str, head: str) -> list[Pull]:
+def find_pulls(client: GitHubClient, repository: GitHubRepository, branch: str, head: str) -> list[Pull]:
     """The open pull requests whose head is this commit of this branch of this repository."""
     label = f"{repository.owner.login if repository.owner else ''}:{branch}"
     listed = client.call(lambda: [pull.number for pull in islice(client.repository.get_pulls("open", head=label), 10)])
@@ -59,7 +59,7 @@ def find_pulls(client: Client, repository: Repository, branch: str, head: str) -
     return [pull for pull in pulls if pull.head.sha == head and pull.head.repo and pull.head.repo.id == repository.id]
 
 
-def can_write(client: Client, login: str) -> bool:
+def can_write(client: GitHubClient, login: str) -> bool:
     """Asks for the right itself, as a comment's `author_association` describes only a relationship."""
     try:
         return client.call(lambda: client.repository.get_collaborator_permission(login)) in ("admin", "write")

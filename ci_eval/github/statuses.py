@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from ci_eval.github.client import Client
+from ci_eval.github.client import GitHubClient
 from ci_eval.report.escape import one_line
 from ci_eval.results import Waiver
 
@@ -28,7 +28,7 @@ class Status:
 
 
 class Statuses:
-    def __init__(self, client: Client, config: str) -> None:
+    def __init__(self, client: GitHubClient, config: str) -> None:
         self._client = client
         self.context = f"ci-eval/{config}"
         self._waiver_context = f"{self.context} (accepted)"

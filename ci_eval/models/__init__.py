@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
 # Modules by name, so that a run imports only the providers that it uses.
 PROVIDERS = {
-    "openai": "ci_eval.models.openai",
-    "anthropic": "ci_eval.models.anthropic",
-    "llm-ls": "ci_eval.models.llm_ls",
-    "command": "ci_eval.models.command",
-    "replay": "ci_eval.models.replay",
-    "ngram": "ci_eval.models.ngram",
+    "openai": "ci_eval.models.providers.openai",
+    "anthropic": "ci_eval.models.providers.anthropic",
+    "llm-ls": "ci_eval.models.providers.llm_ls",
+    "command": "ci_eval.models.providers.command",
+    "replay": "ci_eval.models.providers.replay",
+    "ngram": "ci_eval.models.providers.ngram",
 }
 
 

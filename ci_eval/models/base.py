@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
-from ci_eval.budget import Budget
-from ci_eval.cache import Cache
 from ci_eval.config.schema import Endpoint
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.results import Spend
-from ci_eval.sandbox.base import Sandbox
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gap:
+class InfillContext:
     """A file with a hole in it, for subjects that build their own prompt."""
 
     prefix: str
@@ -34,7 +32,7 @@ class Prompt:
     text: str  # sent unchanged; in chat, as the last message
     system: str | None = None
     history: tuple[tuple[Literal["user", "assistant"], str], ...] = ()
-    gap: Gap | None = None
+    gap: InfillContext | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)  # what `command` gets on stdin
     temperature: float | None = None  # replaces the configured one
 
@@ -78,16 +76,6 @@ class Model(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class Resources:
-    """What every model of a run shares."""
-
-    budget: Budget
-    cache: Cache
-    sandbox: Sandbox
-    environ: Mapping[str, str] = field(repr=False)
-
-
 class ModelSpec(Protocol):
     """One validated entry of `models`. Reading it costs nothing and contacts nothing."""
 
@@ -125,8 +113,33 @@ class ModelSpec(Protocol):
     def worst_cost(self, prompt: Prompt) -> Spend:
         """The most that one attempt could cost."""
 
-    def open(self, resources: Resources) -> Model:
+    def open(self, context: RunContext) -> Model:
         """Spends nothing. Raises `MissingKeyError`, or `ConfigError` for an unknown price under a money cap."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainSpec:
+    """A model with no endpoint, server, files or price."""
+
+    name: str
+
+    @property
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        return ()
+
+    @property
+    def server(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return ()
+
+    def with_server_of(self, other: ModelSpec) -> ModelSpec:
+        return cast(ModelSpec, self)
+
+    def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
+        return cast(ModelSpec, self), None
 
 
 class Provider(Protocol):

@@ -6,7 +6,6 @@ import copy
 import json
 import os
 import tempfile
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -17,14 +16,14 @@ from ci_eval.cache import Cache
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import Finish, Reply
 from ci_eval.report.codegen_json import summarise
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
-from ci_eval.suites.base import Services
-from ci_eval.suites.codegen.bench import CodegenBench
-from ci_eval.suites.codegen.cases import Task
+from ci_eval.suites.codegen.cases import CodegenCase
+from ci_eval.suites.codegen.evaluator import CodegenEvaluator
 from ci_eval.suites.codegen.yardstick import Yardstick
 
 _SUITE_KEYS = ("language", "function", "returns", "packages", "image", "timeout", "scorers", "pass_score", "samples")
@@ -57,10 +56,8 @@ def evaluate_codegen(
         cache = Cache(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         jobs = stack.enter_context(closing(make_sandbox(limits, cache, os.environ)))
         jobs.check()
-        services = Services(
-            budget=Budget(Cap()), cache=cache, sandbox=jobs, environ=os.environ, jobs=1, slots=threading.Semaphore()
-        )
-        bench = stack.enter_context(closing(CodegenBench(measures, services)))
+        context = RunContext(budget=Budget(Cap()), cache=cache, sandbox=jobs, environ=os.environ)
+        bench = stack.enter_context(closing(CodegenEvaluator(measures, context)))
         samples = range(measures.options.samples)
         results = {
             task.id: bench.judge(task.id, [_ask(code_generator, task) for _ in samples]) for task in measures.tasks
@@ -76,7 +73,7 @@ def _section(value: Any, name: str) -> Section:
     return Section.from_value(json.loads(plain), name)
 
 
-def _ask(code_generator: Callable[[Any, str], str], task: Task) -> Reply:
+def _ask(code_generator: Callable[[Any, str], str], task: CodegenCase) -> Reply:
     try:
         text: object = code_generator(copy.deepcopy(task.variables["desired_schema"]), task.variables["csv_sample"])
     except Exception as error:

@@ -9,11 +9,11 @@ from itertools import zip_longest
 from typing import Any
 
 from ci_eval.cache import digest
+from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.results import Change
 from ci_eval.suites.base import Subject
-from ci_eval.suites.prompts import PromptTemplate
 
 _SHOWN_SETTINGS = 4
 

@@ -10,15 +10,15 @@ from ci_eval.config.schema import DEFAULT_NAME, Config
 from ci_eval.gate.judge import worst_verdict
 from ci_eval.results import Report, Spend, SuiteReport, Verdict
 from ci_eval.run.conclude import conclude, name_servers, with_proposal
+from ci_eval.run.context import choose_sandbox, open_context
 from ci_eval.run.execute import execute
 from ci_eval.run.follow_up import has_old_base
 from ci_eval.run.lab import Lab
 from ci_eval.run.plan import Plan, make_plan
 from ci_eval.run.prepare import prepare
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.services import choose_sandbox, open_services
 from ci_eval.run.shards import as_shard
-from ci_eval.run.sides import Sides, read_side, read_sides
+from ci_eval.run.sides import Configs, read_side, read_sides
 from ci_eval.run.trial import Trial
 from ci_eval.run.trust import redact
 
@@ -32,10 +32,10 @@ def run(request: RunRequest, progress: Progress) -> Report:
 
 def evaluate(config: Config, request: RunRequest, progress: Progress) -> Report:
     """Measure one side, from a config that need not be in a file."""
-    return run_sides(Sides(head=read_side(config), config_path=request.config.name), request, progress)
+    return run_sides(Configs(head=read_side(config), config_path=request.config.name), request, progress)
 
 
-def run_sides(sides: Sides, request: RunRequest, progress: Progress) -> Report:
+def run_sides(sides: Configs, request: RunRequest, progress: Progress) -> Report:
     plan = make_plan(sides, request)
     sandbox = choose_sandbox(plan.sandbox, request).kind
     notes = plan.notes
@@ -66,8 +66,8 @@ def run_sides(sides: Sides, request: RunRequest, progress: Progress) -> Report:
 
 def _measure(plan: Plan, request: RunRequest, progress: Progress) -> tuple[list[SuiteReport], Spend]:
     started = time.time()
-    with open_services(plan.cap, plan.sandbox, request, progress) as services, ExitStack() as stack:
-        lab = Lab(services, stack)
+    with open_context(plan.cap, plan.sandbox, request, progress) as context, ExitStack() as stack:
+        lab = Lab(context, stack)
         prepared = prepare(plan.entries, lab, request)
         trials = [each for each in prepared if isinstance(each, Trial)]
         is_old = {trial: has_old_base(trial, lab, started) for trial in trials}
@@ -78,10 +78,10 @@ def _measure(plan: Plan, request: RunRequest, progress: Progress) -> tuple[list[
         reports = {
             trial: name_servers(with_proposal(report, trial, lab), trial, lab) for trial, report in reports.items()
         }
-        return [reports[each] if isinstance(each, Trial) else each for each in prepared], services.budget.spent
+        return [reports[each] if isinstance(each, Trial) else each for each in prepared], context.budget.spent
 
 
-def _command(sides: Sides, request: RunRequest) -> str:
+def _command(sides: Configs, request: RunRequest) -> str:
     words = ["ci-eval", "run"]
     if sides.config_path != DEFAULT_NAME:
         words += ["--config", sides.config_path]

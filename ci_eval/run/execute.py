@@ -24,10 +24,10 @@ def execute(trials: Sequence[Trial], lab: Lab, progress: Progress) -> None:
         trial.run(side, index, lab)
         with counting:
             done += 1
-            progress.advance(done, len(steps), lab.services.budget.spent)
+            progress.advance(done, len(steps), lab.context.budget.spent)
 
     tasks = (partial(take, trial, side, index) for _, trial, side, index in steps)
-    run_all(tasks, min(lab.threads, len(steps)), lab.services.budget)
+    run_all(tasks, min(lab.threads, len(steps)), lab.context.budget)
 
 
 def _steps(trial: Trial) -> Iterator[tuple[float, Trial, SideName, int]]:

@@ -20,7 +20,7 @@ _BLAME_CASES = 30
 def has_old_base(trial: Trial, lab: Lab, started: float) -> bool:
     """Whether the base was first sampled by an earlier run than the change. A rerun gets the same answer."""
     first = {
-        side: lab.services.cache.fetch("first-sampled", fingerprint(subject), lambda: started)
+        side: lab.context.cache.fetch("first-sampled", fingerprint(subject), lambda: started)
         for side, subject in trial.subjects.items()
     }
     return bool(first.get("base", time.time()) < first.get("head", 0))
@@ -31,7 +31,7 @@ def redraw(trial: Trial, lab: Lab) -> list[CaseReport]:
     assert trial.gate
     cases = trial.case_reports(lab)
     while wanted := trial.gate.wants_redraw(cases):
-        lab.services.announce(f"{trial.report.name}: sampling {len(wanted)} cases again")
+        lab.context.announce(f"{trial.report.name}: sampling {len(wanted)} cases again")
         places = _places(cases, wanted)
         errands = [
             trial.errand(side, place, f"{trial.draws[side]}-again-{len(cases[place].redraws) + 1}")
@@ -55,7 +55,7 @@ def drifted_draw(trial: Trial, cases: Sequence[CaseReport], lab: Lab) -> str | N
     assert trial.gate
     draw = f"today-{fingerprint(trial.subjects['head'])[:12]}"
     places = _places(cases, [case for case in cases if case.broke])
-    lab.services.announce(f"{trial.report.name}: checking the cached base on {len(places)} broken cases")
+    lab.context.announce(f"{trial.report.name}: checking the cached base on {len(places)} broken cases")
     results = lab.attempt_all([trial.errand("base", place, draw) for place in places])
     today, worse = list(cases), 0
     for place, result in zip(places, results, strict=True):
@@ -77,7 +77,7 @@ def find_culprit(trial: Trial, cases: Sequence[CaseReport], lab: Lab) -> Change 
     places = _places(cases, [case for case in cases if case.broke][:_BLAME_CASES])
     if len(hybrids) < 2 or not places:
         return None
-    lab.services.announce(f"{trial.report.name}: undoing each part of the change in turn")
+    lab.context.announce(f"{trial.report.name}: undoing each part of the change in turn")
     before, after = (fmean(scores) for scores in zip(*(cases[place].pair or () for place in places), strict=True))
     regained = {}
     for what, hybrid in hybrids.items():

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from ci_eval.cache import digest
+from ci_eval.context import RunContext
 from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, ProviderError, SandboxError, SetupError
 from ci_eval.models.base import Model, ModelSpec
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.run.threads import run_all
-from ci_eval.suites.base import Bench, Case, Services, Subject, Suite
+from ci_eval.suites.base import Case, Evaluator, Subject, Suite
 
 # Ten thousand cases have to fit in memory and in one page. Rerunning one case gives all of it.
 _KEPT = {"output": 20_000, "reason": 2_000, "log": 4_000}
@@ -23,17 +24,17 @@ _KEPT = {"output": 20_000, "reason": 2_000, "log": 4_000}
 class Errand:
     """One subject on one case."""
 
-    bench: Bench
+    bench: Evaluator
     case: Case
     subject: Subject
     draw: str
 
 
 class Lab:
-    def __init__(self, services: Services, stack: ExitStack) -> None:
-        self.services = services
+    def __init__(self, context: RunContext, stack: ExitStack) -> None:
+        self.context = context
         self._stack = stack
-        self._benches: dict[int, Bench | CiEvalError] = {}
+        self._benches: dict[int, Evaluator | CiEvalError] = {}
         self._models: dict[str, Model] = {}
         self._names: dict[int, tuple[ModelSpec, str]] = {}
         self._opening = threading.Lock()
@@ -42,24 +43,24 @@ class Lab:
     @property
     def threads(self) -> int:
         """Enough that neither the models nor the jobs wait for a thread."""
-        return self._calls_in_flight + 2 * self.services.jobs
+        return self._calls_in_flight + 2 * self.context.options.jobs
 
     def open_benches(self, suites: Sequence[Suite]) -> None:
         wanted = {id(suite): suite for suite in suites if not self._is_open(suite)}
-        run_all((partial(self._open, suite) for suite in wanted.values()), len(wanted), self.services.budget)
+        run_all((partial(self._open, suite) for suite in wanted.values()), len(wanted), self.context.budget)
 
-    def bench(self, suite: Suite) -> Bench:
+    def bench(self, suite: Suite) -> Evaluator:
         """Raises whatever kept it from opening."""
         if id(suite) not in self._benches:
             self.open_benches([suite])
-        self.services.budget.check()
+        self.context.budget.check()
         opened = self._benches[id(suite)]
         if isinstance(opened, CiEvalError):
             raise opened
         return opened
 
     def model(self, spec: ModelSpec | None) -> Model | None:
-        if spec is None or self.services.use_reference:
+        if spec is None or self.context.options.use_reference:
             return None
         with self._opening:
             if id(spec) not in self._names:
@@ -68,7 +69,7 @@ class Lab:
             # Sides with the same model share it, and so share its limit on calls in flight.
             name = self._names[id(spec)][1]
             if name not in self._models:
-                self._models[name] = spec.open(self.services)
+                self._models[name] = spec.open(self.context)
                 self._stack.callback(self._models[name].close)
                 self._calls_in_flight += spec.concurrency
             return self._models[name]
@@ -76,7 +77,7 @@ class Lab:
     def attempt(self, errand: Errand) -> tuple[CaseResult, bool]:
         """The result, and whether it is an error that only an edit to the config can cure."""
         try:
-            self.services.budget.check()
+            self.context.budget.check()
             result = errand.bench.run(errand.case, errand.subject, self.model(errand.subject.model), errand.draw)
         except (BudgetExhausted, ProviderError, SandboxError, SetupError, ConfigError) as error:
             result = CaseResult(outcome=Outcome.ERRORED, reason=self.explain(error), log=getattr(error, "log", ""))
@@ -90,7 +91,7 @@ class Lab:
             results[index] = self.attempt(errands[index])[0]
 
         tasks = (partial(fill, index) for index in range(len(errands)))
-        run_all(tasks, min(self.threads, len(errands)), self.services.budget)
+        run_all(tasks, min(self.threads, len(errands)), self.context.budget)
         return [results.get(index) or self.unfinished() for index in range(len(errands))]
 
     def unfinished(self) -> CaseResult:
@@ -99,13 +100,13 @@ class Lab:
     def explain(self, error: CiEvalError) -> str:
         """Once the run has stopped, that is the cause of whatever fails."""
         try:
-            self.services.budget.check()
+            self.context.budget.check()
         except BudgetExhausted as stopped:
             return str(stopped)
         return str(error)
 
     def trim(self, result: CaseResult) -> CaseResult:
-        if self.services.full_logs:
+        if self.context.options.full_logs:
             return result
         long = {name: text for name, limit in _KEPT.items() if len(text := getattr(result, name)) > limit}
         halves = {name: _KEPT[name] // 2 for name in long}
@@ -117,7 +118,7 @@ class Lab:
 
     def _open(self, suite: Suite) -> None:
         try:
-            bench = suite.open(self.services)
+            bench = suite.open(self.context)
         except CiEvalError as error:
             self._benches[id(suite)] = error
         else:

@@ -12,7 +12,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.results import Cap, Cell, GateRules, SuiteReport, Verdict
 from ci_eval.run.changes import subject_changes, watched_changes
 from ci_eval.run.request import DEFAULT_DRAW, RunRequest
-from ci_eval.run.sides import Side, Sides
+from ci_eval.run.sides import Configs, SideConfig
 from ci_eval.run.trust import unlisted_endpoint
 from ci_eval.suites.base import Subject, Suite
 
@@ -43,7 +43,7 @@ class Plan:
     notes: tuple[str, ...]
 
 
-def make_plan(sides: Sides, request: RunRequest) -> Plan:
+def make_plan(sides: Configs, request: RunRequest) -> Plan:
     ruling = sides.base or sides.head
     options = ruling.config.options if ruling else RootOptions(suites={})
     entries = () if sides.obstacle else tuple(_chosen(list(_entries(sides, options, request)), request.suites))
@@ -56,7 +56,7 @@ def make_plan(sides: Sides, request: RunRequest) -> Plan:
     )
 
 
-def _entries(sides: Sides, options: RootOptions, request: RunRequest) -> Iterator[Entry]:
+def _entries(sides: Configs, options: RootOptions, request: RunRequest) -> Iterator[Entry]:
     base, head = sides.base, sides.head
     assert head
     if not head.suites and not (base and base.suites):
@@ -81,7 +81,9 @@ def _entries(sides: Sides, options: RootOptions, request: RunRequest) -> Iterato
         yield _removed(name, old, options, "removes this suite")
 
 
-def _compared(name: str, old: Suite, new: Suite, base: Side, head: Side, request: RunRequest) -> Iterator[Entry]:
+def _compared(
+    name: str, old: Suite, new: Suite, base: SideConfig, head: SideConfig, request: RunRequest
+) -> Iterator[Entry]:
     rules = base.config.options.gate.rules(old.options.gate)
     watched = watched_changes({*old.options.watch, *new.options.watch}, base.config.tree, head.config.tree)
     for before, after in _pair_cells(old.subjects, new.subjects):
@@ -122,7 +124,7 @@ def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Su
     ]
 
 
-def _why_alone(sides: Sides, name: str) -> str:
+def _why_alone(sides: Configs, name: str) -> str:
     if sides.base is None:
         return sides.no_base or "No base was given, so these scores stand alone."
     if name in sides.base.faults:
@@ -149,7 +151,7 @@ def _blank(name: str, suite: Suite, subject: Subject, rules: GateRules, verdict:
     return SuiteReport(name=title, kind=suite.options.kind, verdict=verdict, cause=cause, gate=rules, cell=cell)
 
 
-def _checked(entry: Entry, sides: Sides, request: RunRequest) -> Entry:
+def _checked(entry: Entry, sides: Configs, request: RunRequest) -> Entry:
     """Holds the change's model to the base's endpoints and prices."""
     if entry.mode is None or entry.head is None or entry.head_suite is None:
         return entry
@@ -190,7 +192,7 @@ def _cap(cap: Cap, request: RunRequest) -> Cap:
     )
 
 
-def _deferred_settings(sides: Sides) -> Iterator[str]:
+def _deferred_settings(sides: Configs) -> Iterator[str]:
     if sides.base and sides.head:
         base, head = sides.base.config.options, sides.head.config.options
         if edited := [

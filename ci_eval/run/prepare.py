@@ -14,7 +14,7 @@ from ci_eval.run.lab import Lab
 from ci_eval.run.plan import Entry, Mode
 from ci_eval.run.request import DEFAULT_DRAW, RunRequest
 from ci_eval.run.trial import SideName, Trial
-from ci_eval.suites.base import Bench, Case, Subject, Suite
+from ci_eval.suites.base import Case, Evaluator, Subject, Suite
 
 
 def prepare(entries: Sequence[Entry], lab: Lab, request: RunRequest) -> list[Trial | SuiteReport]:
@@ -22,7 +22,7 @@ def prepare(entries: Sequence[Entry], lab: Lab, request: RunRequest) -> list[Tri
     entries = [_with_models(entry, lab, request) for entry in entries]
     if any(entry.mode for entry in entries):
         try:
-            lab.services.sandbox.check()
+            lab.context.sandbox.check()
         except SandboxError as error:
             return [_unmeasured(entry, error, lab) if entry.mode else entry.report for entry in entries]
     return arrange_trials(entries, lab, request)
@@ -119,7 +119,7 @@ def _trial(entry: Entry, lab: Lab, request: RunRequest) -> Trial:
     return trial
 
 
-def _base_bench(base: Suite, head: Suite, lab: Lab) -> Bench:
+def _base_bench(base: Suite, head: Suite, lab: Lab) -> Evaluator:
     try:
         return lab.bench(base)
     except SetupError:
@@ -131,7 +131,7 @@ def _base_bench(base: Suite, head: Suite, lab: Lab) -> Bench:
 
 def _arrange(
     report: SuiteReport,
-    bench: Bench,
+    bench: Evaluator,
     cases: Sequence[Case],
     suite: Suite,
     subjects: dict[SideName, Subject],
@@ -154,7 +154,7 @@ def _arrange(
     )
 
 
-def _render_all(bench: Bench, cases: Sequence[Case], subject: Subject) -> None:
+def _render_all(bench: Evaluator, cases: Sequence[Case], subject: Subject) -> None:
     for case in cases:
         if case.settled is None:
             bench.prompts(case, subject)

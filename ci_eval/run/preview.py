@@ -5,11 +5,11 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from ci_eval.results import Cap, Change, Record, Spend
+from ci_eval.run.context import open_context
 from ci_eval.run.lab import Lab
 from ci_eval.run.plan import make_plan
 from ci_eval.run.prepare import arrange_trials
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.services import open_services
 from ci_eval.run.sides import read_sides
 from ci_eval.run.trial import Trial
 
@@ -41,8 +41,8 @@ class Preview(Record):
 def preview(request: RunRequest, progress: Progress) -> Preview:
     sides = read_sides(request)
     plan = make_plan(sides, request)
-    with open_services(plan.cap, plan.sandbox, request, progress) as services, ExitStack() as stack:
-        arranged = arrange_trials(plan.entries, Lab(services, stack), request)
+    with open_context(plan.cap, plan.sandbox, request, progress) as context, ExitStack() as stack:
+        arranged = arrange_trials(plan.entries, Lab(context, stack), request)
         suites = tuple(
             _of_trial(each, request)
             if isinstance(each, Trial)

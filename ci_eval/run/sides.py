@@ -20,7 +20,7 @@ from ci_eval.suites.base import Suite
 
 
 @dataclass(frozen=True)
-class Side:
+class SideConfig:
     config: Config
     models: Mapping[str, ModelSpec]
     suites: Mapping[str, Suite]
@@ -29,9 +29,9 @@ class Side:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sides:
-    head: Side | None  # None if the change removes the config
-    base: Side | None = None
+class Configs:
+    head: SideConfig | None  # None if the change removes the config
+    base: SideConfig | None = None
     head_commit: str | None = None
     base_commit: str | None = None
     config_path: str  # from the repository's root
@@ -41,7 +41,7 @@ class Sides:
     obstacle: str = ""
 
 
-def read_side(config: Config, *, forgiving: bool = False, base: Side | None = None) -> Side:
+def read_side(config: Config, *, forgiving: bool = False, base: SideConfig | None = None) -> SideConfig:
     """With a `base`, the models take its prices."""
     models, suites, faults = {}, {}, {}
     model_faults = []
@@ -61,10 +61,10 @@ def read_side(config: Config, *, forgiving: bool = False, base: Side | None = No
             if not forgiving:
                 raise
             faults[name] = model_faults[0] if model_faults else str(error)
-    return Side(config, models, suites, faults)
+    return SideConfig(config, models, suites, faults)
 
 
-def read_sides(request: RunRequest) -> Sides:
+def read_sides(request: RunRequest) -> Configs:
     path = Path(os.path.abspath(request.config))
     root = repository_root(path.parent)
     if root is None and (request.base or request.head):
@@ -98,7 +98,7 @@ def read_sides(request: RunRequest) -> Sides:
         head = read_side(load_config(head_tree, path.name), base=base)
     else:
         obstacle = f"The change removes or moves {config_path}, so nothing can be measured; put it back."
-    return Sides(
+    return Configs(
         head=head,
         base=base,
         head_commit=head_commit,

@@ -10,7 +10,7 @@ from typing import Literal
 from ci_eval.gate.decision import Gate
 from ci_eval.results import CaseReport, CaseResult, Outcome, SuiteReport
 from ci_eval.run.lab import Errand, Lab
-from ci_eval.suites.base import Bench, Case, Subject
+from ci_eval.suites.base import Case, Evaluator, Subject
 
 SideName = Literal["base", "head"]
 
@@ -20,7 +20,7 @@ _STOPPED_EARLY = CaseResult(outcome=Outcome.SKIPPED, reason="the verdict was alr
 @dataclass(kw_only=True, eq=False)
 class Trial:
     report: SuiteReport  # with no cases yet
-    bench: Bench
+    bench: Evaluator
     cases: Sequence[Case]  # those to run, in order
     settled: Sequence[Case] = ()
     subjects: dict[SideName, Subject]

@@ -7,12 +7,12 @@ from typing import Any
 
 from ci_eval.config.schema import Endpoint
 from ci_eval.models.base import ModelSpec
-from ci_eval.models.common import SHORTEST_KEY
+from ci_eval.models.replies.stored import SHORTEST_KEY
 from ci_eval.results import Report
-from ci_eval.run.sides import Side, Sides
+from ci_eval.run.sides import Configs, SideConfig
 
 
-def unlisted_endpoint(models: Iterable[ModelSpec | None], sides: Sides, *, untrusted: bool) -> str | None:
+def unlisted_endpoint(models: Iterable[ModelSpec | None], sides: Configs, *, untrusted: bool) -> str | None:
     """Why these models may not run, if one would call where the base does not allow."""
     if sides.base is None and not untrusted:
         return None
@@ -28,7 +28,7 @@ def unlisted_endpoint(models: Iterable[ModelSpec | None], sides: Sides, *, untru
     return None
 
 
-def redact(report: Report, sides: Sides, environ: Mapping[str, str]) -> Report:
+def redact(report: Report, sides: Configs, environ: Mapping[str, str]) -> Report:
     names = {each.api_key_env for side in (sides.base, sides.head) for each in _endpoints(side) if each.api_key_env}
     keys = {key for name in names if len(key := environ.get(name, "").strip()) >= SHORTEST_KEY}
     if not keys:
@@ -47,7 +47,7 @@ def _without(keys: Iterable[str], value: Any) -> Any:
     return value
 
 
-def _endpoints(side: Side | None) -> list[Endpoint]:
+def _endpoints(side: SideConfig | None) -> list[Endpoint]:
     if side is None:
         return []
     subjects = (subject for suite in side.suites.values() for subject in suite.subjects)

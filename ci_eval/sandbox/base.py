@@ -109,7 +109,7 @@ class Job(Protocol):
         """Run to the end or the deadline, then kill whatever it started."""
 
     def spawn(self, module: str, *, python: str = "python3", env: Mapping[str, str] | None = None) -> Channel:
-        """Start `main()` of a module in ci_eval/worker, which talks through `worker/channel.py`."""
+        """Start `main()` of a module in ci_eval/worker, which talks through `worker/core/channel.py`."""
 
     def close(self) -> None:
         """Leaves nothing behind. Safe to call twice, and from another thread."""

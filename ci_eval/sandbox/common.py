@@ -14,7 +14,7 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox.base import WORKER_PACKAGE, Ending, Recipe
 from ci_eval.sandbox.host_settings import HostSettings, hide_credentials
-from ci_eval.sandbox.job import AgentJob
+from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout, worker_files
 from ci_eval.sandbox.link import Transport
 from ci_eval.sandbox.pool import Closable, T, close_all
@@ -23,7 +23,7 @@ from ci_eval.sandbox.pool import Closable, T, close_all
 ENVIRONMENT_FORMAT = 1
 _LOG_BYTES = 2**16
 _STARTING_SECONDS = 4
-_TIDY = f"import sys; sys.path.append(sys.argv.pop(1)); from {WORKER_PACKAGE}.tidy import main; main()"
+_TIDY = f"import sys; sys.path.append(sys.argv.pop(1)); from {WORKER_PACKAGE}.core.tidy import main; main()"
 
 
 def recipe_digest(recipe: Recipe, *base: Any) -> str:
@@ -62,8 +62,8 @@ class Jobs:
             self.check_open()
             return self._builds[key]
 
-    def start(self, launch: Callable[[], Transport], layout: Layout, env: Mapping[str, str]) -> AgentJob:
-        job = self.track(lambda: AgentJob(launch(), layout, self.forget))
+    def start(self, launch: Callable[[], Transport], layout: Layout, env: Mapping[str, str]) -> LinkedJob:
+        job = self.track(lambda: LinkedJob(launch(), layout, self.forget))
         try:
             job.greet(env)
         except BaseException:
@@ -103,7 +103,7 @@ class Jobs:
             self._changed.wait_for(lambda: not self._starting, deadline - time.monotonic())
 
 
-def set_up(job: AgentJob, recipe: Recipe, settings: HostSettings) -> None:
+def set_up(job: LinkedJob, recipe: Recipe, settings: HostSettings) -> None:
     job.put_files(recipe.files)
     if not recipe.commands:
         return

@@ -192,7 +192,7 @@ class DockerSandbox:
             "network_mode": network,
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
-            "init": False,  # the agent is process 1
+            "init": False,  # the init process is process 1
             "mem_limit": limits.memory,
             "memswap_limit": limits.memory,
             "shm_size": min(64 * 2**20, limits.memory // 4),
@@ -200,7 +200,7 @@ class DockerSandbox:
             # A quota, as the engine refuses `nano_cpus` above the machine's count.
             **({"cpu_period": 100_000, "cpu_quota": max(1000, int(limits.cpus * 100_000))} if limits.cpus else {}),
         }
-        program, *arguments = LAYOUT.agent_command("python3", disk=limits.disk)
+        program, *arguments = LAYOUT.init_command("python3", disk=limits.disk)
         config: dict[str, Any] = {"entrypoint": [program], "command": arguments, "working_dir": LAYOUT.root}
         return Container(self._api, self._worker_archive, host, image=image, user=USER, labels=self.labels, **config)
 

@@ -1,4 +1,4 @@
-"""A job, whichever sandbox holds it: every operation is a message to its agent."""
+"""A job, whichever sandbox holds it: every operation is a message to its init process."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from ci_eval.errors import SandboxError
 from ci_eval.sandbox.base import WORKER_PACKAGE, Completed, Ending, WorkerLost
 from ci_eval.sandbox.layout import LIFETIME_SECONDS, Layout
 from ci_eval.sandbox.link import Inbox, Link, Transport
-from ci_eval.worker.agent.frames import Frame
-from ci_eval.worker.channel import MAX_MESSAGE_BYTES, encode
+from ci_eval.worker.core.channel import MAX_MESSAGE_BYTES, encode
+from ci_eval.worker.core.frames import Frame
 
-# The agent enforces each deadline. This much later, the agent itself is taken for dead.
+# The init process enforces each deadline. This much later, the init process itself is taken for dead.
 GRACE_SECONDS = 120
 _BATCH_BYTES = 2**20
 _LOG_BYTES = 2**16
@@ -25,13 +25,13 @@ _PLACEHOLDER = re.compile(r"\$\{(CI_EVAL_ROOT|CI_EVAL_SCRATCH|HOME|PATH)\}")
 # The project's folder comes off the import path, or its modules could stand in for the standard library's.
 _START_WORKER = (
     "import sys; sys.path[:] = filter(None, sys.path); import importlib; "
-    f"from {WORKER_PACKAGE} import channel; channel.connect(); "
+    f"from {WORKER_PACKAGE}.core import channel; channel.connect(); "
     f"importlib.import_module('{WORKER_PACKAGE}.' + sys.argv.pop()).main()"
 )
 
 
-class AgentJob:
-    def __init__(self, transport: Transport, layout: Layout, on_close: Callable[[AgentJob], None]) -> None:
+class LinkedJob:
+    def __init__(self, transport: Transport, layout: Layout, on_close: Callable[[LinkedJob], None]) -> None:
         self.layout = layout
         self.root = layout.root
         self.scratch = layout.scratch
@@ -40,7 +40,7 @@ class AgentJob:
         self._env: dict[str, str] = {}
 
     def greet(self, env: Mapping[str, str]) -> None:
-        """Wait for the agent, which tells the variables that its image sets."""
+        """Wait for the init process, which tells the variables that its image sets."""
         header, _ = self._link.expect(self._link.greeting, GRACE_SECONDS)
         self._env = header["env"] | self.layout.variables()
         # Maven's images leave this for their entry point to unset, and Maven's wrapper would take it for arguments.

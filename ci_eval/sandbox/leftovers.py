@@ -15,7 +15,7 @@ from typing import Literal
 from ci_eval.errors import SandboxError
 from ci_eval.sandbox import engine, folders
 from ci_eval.sandbox.layout import LIFETIME_SECONDS
-from ci_eval.worker import trees
+from ci_eval.worker.core import trees
 
 # A live run's container is created a moment before it starts.
 STARTING_SECONDS = 60

@@ -1,4 +1,4 @@
-"""The host's end of the stream to a job's agent, shared by the threads that use the job."""
+"""The host's end of the stream to a job's init process, shared by the threads that use the job."""
 
 from __future__ import annotations
 
@@ -11,25 +11,25 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from ci_eval.errors import SandboxError
-from ci_eval.worker.agent.frames import Frame, Unpacker, pack
-from ci_eval.worker.channel import MAX_MESSAGE_BYTES
+from ci_eval.worker.core.channel import MAX_MESSAGE_BYTES
+from ci_eval.worker.core.frames import Frame, Unpacker, pack
 
 MAX_UNREAD_BYTES = 2 * MAX_MESSAGE_BYTES
 
 
 class Transport(Protocol):
-    """An agent's stdin and stdout. Both raise `OSError` when they break."""
+    """An init process's stdin and stdout. Both raise `OSError` when they break."""
 
     def write(self, data: bytes) -> None: ...
 
     def read(self) -> Iterator[bytes]:
-        """Chunks, until the agent is gone."""
+        """Chunks, until the init process is gone."""
 
     def last_words(self) -> str:
-        """The end of the agent's own stderr."""
+        """The end of the init process's own stderr."""
 
     def close(self) -> None:
-        """End the agent and remove all that it had. Called once."""
+        """End the init process and remove all that it had. Called once."""
 
 
 class Inbox:
@@ -93,7 +93,7 @@ class Link:
         return header, body
 
     def expect(self, inbox: Inbox, timeout: float) -> Frame:
-        """For answers that a sound agent always gives."""
+        """For answers that a sound init process always gives."""
         frame = self.receive(inbox, timeout)
         if frame is None:
             self._fail(f"the job gave no answer for {timeout:.0f} s; check that the machine is not overloaded")

@@ -22,9 +22,9 @@ from ci_eval.sandbox import folders
 from ci_eval.sandbox.base import Environment, Job, Recipe
 from ci_eval.sandbox.common import Jobs, job_digest, recipe_digest, set_up, setup_limits
 from ci_eval.sandbox.host_settings import borrow
-from ci_eval.sandbox.job import AgentJob
+from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout, worker_files
-from ci_eval.worker.trees import remove
+from ci_eval.worker.core.trees import remove
 
 # Where version managers keep their toolchains, which they would otherwise look for in the job's HOME.
 _TOOL_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "VOLTA_HOME": ".volta", "ASDF_DATA_DIR": ".asdf"}
@@ -104,9 +104,9 @@ class ProcessSandbox:
             remove(str(folder))
             raise
 
-    def _start(self, folder: Path, source: Path | None, limits: SandboxOptions, env: Mapping[str, str]) -> AgentJob:
+    def _start(self, folder: Path, source: Path | None, limits: SandboxOptions, env: Mapping[str, str]) -> LinkedJob:
         layout = Layout(str(folder), (f"{folder}/tmp",))
-        command = layout.agent_command(
+        command = layout.init_command(
             self._python,
             memory=limits.memory,
             disk=limits.disk,
@@ -150,7 +150,7 @@ class ProcessSandbox:
 
 
 class _Child:
-    """An agent in a child process. If it holds a claim on its folder, the folder goes with it."""
+    """An init process in a child process. If it holds a claim on its folder, the folder goes with it."""
 
     def __init__(self, command: list[str], env: dict[str, str], folder: Path, claim: int | None) -> None:
         self._folder = folder

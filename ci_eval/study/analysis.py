@@ -25,7 +25,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class PairedDifference:
     """One set of runs less another, paired by repository, budget and seed."""
 
     subject: str
@@ -69,7 +69,7 @@ def estimate(runs: Iterable[StudyRun], metric: str) -> Estimate | None:
 
 def compare(
     subject: str, ours: Sequence[StudyRun], baseline: str, theirs: Sequence[StudyRun], metric: str
-) -> Comparison | None:
+) -> PairedDifference | None:
     partners = {(run.repository, run.budget, run.seed): run.metrics.get(metric) for run in theirs}
     pairs = defaultdict(list)
     for run in ours:
@@ -79,7 +79,7 @@ def compare(
     differences = [one - other for group in pairs.values() for one, other in group]
     if not differences:
         return None
-    return Comparison(
+    return PairedDifference(
         subject=subject,
         baseline=baseline,
         budget=ours[0].budget,
@@ -91,12 +91,12 @@ def compare(
     )
 
 
-def corrected(family: Iterable[Comparison | None]) -> list[Comparison]:
+def corrected(family: Iterable[PairedDifference | None]) -> list[PairedDifference]:
     found = [each for each in family if each]
     return [replace(each, corrected_p=p) for each, p in zip(found, holm([each.p for each in found]), strict=True)]
 
 
-def against_baselines(study: Study, budget: str) -> list[Comparison]:
+def against_baselines(study: Study, budget: str) -> list[PairedDifference]:
     runs = {name: select(study.runs, phase="main", strategy=name, budget=budget) for name in study.strategies}
     return corrected(
         compare(name, runs[name], baseline, runs[baseline], metric)
@@ -108,7 +108,7 @@ def against_baselines(study: Study, budget: str) -> list[Comparison]:
     )
 
 
-def against_main(study: Study, phase: str) -> list[Comparison]:
+def against_main(study: Study, phase: str) -> list[PairedDifference]:
     """Each ablation, or each use of a policy from elsewhere, less the main phase's run of the same strategy."""
     groups = defaultdict(list)
     for run in select(study.runs, phase=phase):
@@ -131,7 +131,7 @@ def against_main(study: Study, phase: str) -> list[Comparison]:
     return corrected(family)
 
 
-def pilot_gains(runs: Sequence[StudyRun], budget: str) -> list[Comparison]:
+def pilot_gains(runs: Sequence[StudyRun], budget: str) -> list[PairedDifference]:
     pilot = select(runs, phase="pilot", budget=budget)
     return corrected(
         compare(variant, select(pilot, variant=variant), GIVEN, select(pilot, variant=GIVEN), "quality")

@@ -15,7 +15,7 @@ _SAMPLES = 40
 
 
 @dataclass(frozen=True)
-class Mark:
+class ChartPoint:
     series: int  # the strategy's place in the study, which picks its colour; -1 is the frontier
     label: str
     points: Sequence[tuple[float, float]]  # a line, or one dot
@@ -27,7 +27,7 @@ class Chart:
     x_label: str
     x_ticks: Sequence[tuple[float, str]]
     y_ticks: Sequence[tuple[float, str]]
-    marks: Sequence[Mark]
+    marks: Sequence[ChartPoint]
 
 
 def learning_curves(study: Study) -> list[Chart]:
@@ -39,7 +39,7 @@ def learning_curves(study: Study) -> list[Chart]:
         times = [longest * step / _SAMPLES for step in range(_SAMPLES + 1)]
         for metric, title in (("branch_coverage", "branches"), ("mutation_score", "mutants")) if longest else ():
             marks = [
-                Mark(series, name, [(time, fmean(_value_at(run, time, metric) for run in own)) for time in times])
+                ChartPoint(series, name, [(time, fmean(_value_at(run, time, metric) for run in own)) for time in times])
                 for series, name in enumerate(study.strategies)
                 if (own := select(runs, strategy=name))
             ]
@@ -55,14 +55,14 @@ def frontiers(study: Study) -> list[Chart]:
             if any(place.cost for place in places):
                 best = sorted((place.cost, place.quality) for place in places if place.on_frontier)
                 dots = [
-                    Mark(
+                    ChartPoint(
                         study.strategies.index(place.strategy),
                         f"{place.strategy} at {place.budget}: {place.quality:.1%} for {place.cost:.3g}",
                         [(place.cost, place.quality)],
                     )
                     for place in places
                 ]
-                charts.append(_scaled(f"Quality on {size} projects", label, [Mark(-1, "frontier", best), *dots]))
+                charts.append(_scaled(f"Quality on {size} projects", label, [ChartPoint(-1, "frontier", best), *dots]))
     return charts
 
 
@@ -77,7 +77,7 @@ def _ticks(largest: float) -> list[float]:
     return [step * number for number in range(math.ceil(largest / step - 1e-9) + 1)]
 
 
-def _scaled(title: str, x_label: str, marks: Sequence[Mark]) -> Chart:
+def _scaled(title: str, x_label: str, marks: Sequence[ChartPoint]) -> Chart:
     across = _ticks(max(x for mark in marks for x, _ in mark.points))
     up = _ticks(max(0.05, *(y for mark in marks for _, y in mark.points)))
 
@@ -89,5 +89,5 @@ def _scaled(title: str, x_label: str, marks: Sequence[Mark]) -> Chart:
         x_label,
         [(place(x, 0)[0], f"{x:.10f}".rstrip("0").rstrip(".")) for x in across],
         [(place(0, y)[1], f"{y:.0%}") for y in up],
-        [Mark(mark.series, mark.label, [place(*point) for point in mark.points]) for mark in marks],
+        [ChartPoint(mark.series, mark.label, [place(*point) for point in mark.points]) for mark in marks],
     )

@@ -9,17 +9,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
+from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.schema import BudgetOptions, SandboxOptions
 from ci_eval.config.section import Key, Options, Section, suggest
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.models import read_model
 from ci_eval.models.base import ModelSpec
-from ci_eval.suites.optimizer.embedding import EmbeddingOptions
-from ci_eval.suites.optimizer.marks import Mark, read_marks
-from ci_eval.suites.optimizer.options import GeneratorName, Names, RepositoryOptions, StrategyName, Weights
-from ci_eval.suites.optimizer.strategies import STRATEGIES
-from ci_eval.suites.prompts import PromptTemplate
+from ci_eval.testgen.embedding import EmbeddingOptions
+from ci_eval.testgen.marks import Mark, read_marks
+from ci_eval.testgen.options import GeneratorName, Names, StrategyName, TargetOptions, Weights
+from ci_eval.testgen.strategies import STRATEGIES
 
 DESIGN_VERSION = 1
 MAX_RUNS = 200_000
@@ -61,7 +61,7 @@ class BudgetLevel(Options):
         return all(larger is None or (own is not None and own <= larger) for own, larger in pairs)
 
 
-class StudiedRepository(RepositoryOptions):
+class StudiedRepository(TargetOptions):
     model: str | None = None
     """An entry of `models`. Without one, `b0` and `b1` are skipped here, and the others do not prompt."""
     size: str = "small"

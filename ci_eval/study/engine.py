@@ -12,27 +12,27 @@ from pathlib import Path
 from ci_eval.cache import Cache, digest
 from ci_eval.config.section import suggest
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import BudgetExhausted, ConfigError, SetupError
 from ci_eval.report.numbers import dollars
 from ci_eval.results import Shard
+from ci_eval.run.context import open_cache, open_context
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.services import open_cache, open_services
 from ci_eval.sources import Snapshot, fetch_source
 from ci_eval.sources.local import LocalSource
 from ci_eval.study.design import Design
 from ci_eval.study.journal import Journal
-from ci_eval.study.laboratory import Laboratory
-from ci_eval.study.paying import Account, cap_left
-from ci_eval.study.plan import Task, later_tasks, pilot_tasks, tuned_weights
-from ci_eval.study.records import Repository, Study
-from ci_eval.suites.base import Services
+from ci_eval.study.paying import SpendRecorder, cap_left
+from ci_eval.study.plan import StudyTask, later_tasks, pilot_tasks, tuned_weights
+from ci_eval.study.records import RepositoryRecord, Study
+from ci_eval.study.runner import StudyRunner
 
 _WHOLE = Shard(index=1, count=1)
 _SECONDS_BETWEEN_NEWS = 30
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StudyOutcome:
     study: Study
     stopped: str  # why, if it did not get through its runs
 
@@ -49,7 +49,7 @@ def run_study(
     *,
     phases: Collection[str] = (),
     copies: Mapping[str, Path] | None = None,
-) -> Outcome:
+) -> StudyOutcome:
     """Goes on from what `out` holds. The pilot comes first whatever `phases` names, as all else needs its weights."""
     options, shard = design.options, request.shard or _WHOLE
     snapshots = _fetch(design, copies or {}, open_cache(request), request.environ)
@@ -57,15 +57,15 @@ def run_study(
     with ExitStack() as stack:
         journal = stack.enter_context(closing(Journal(out, identity)))
         cap = cap_left(options.cap.cap(), journal.paid, shard.count)
-        services = stack.enter_context(open_services(cap, options.sandbox, request, progress))
-        services.sandbox.check()
-        if not services.sandbox.isolates:
-            services.announce("The process sandbox does not isolate: generated code runs with this user's rights.")
-        account = Account(services.budget, journal)
-        laboratory = Laboratory(design, snapshots, services, account, stack)
+        context = stack.enter_context(open_context(cap, options.sandbox, request, progress))
+        context.sandbox.check()
+        if not context.sandbox.isolates:
+            context.announce("The process sandbox does not isolate: generated code runs with this user's rights.")
+        recorder = SpendRecorder(context.budget, journal)
+        runner = StudyRunner(design, snapshots, context, recorder, stack)
 
         pilot = pilot_tasks(options)
-        stopped = _work(pilot, laboratory, journal, account, services)
+        stopped = _work(pilot, runner, journal, recorder, context)
         weights = tuned_weights(options, list(journal.runs.values()))
         later = later_tasks(options, weights)
         own = [
@@ -73,8 +73,8 @@ def run_study(
             for task in later
             if _shard_of(task, shard.count) == shard.index and task.phase in (phases or [task.phase])
         ]
-        stopped = stopped or _work(own, laboratory, journal, account, services)
-        account.settle()
+        stopped = stopped or _work(own, runner, journal, recorder, context)
+        recorder.settle()
 
         keys = dict.fromkeys(run.key for task in (*pilot, *later) for run in task.blanks)
         runs = [journal.runs[key] for key in keys if key in journal.runs]
@@ -83,16 +83,16 @@ def run_study(
             strategies=options.strategies,
             budgets=tuple(each.label for each in options.budgets),
             repositories=tuple(
-                Repository(name=each.label, size=each.size, language=laboratory.language(each.label))
+                RepositoryRecord(name=each.label, size=each.size, language=runner.language(each.label))
                 for each in options.repositories
             ),
             planned=len(keys),
-            similarity=laboratory.embedder.name,
+            similarity=runner.embedder.name,
             spend=journal.paid,
-            notes=(*_notes(design, weights), *laboratory.notes),
+            notes=(*_notes(design, weights), *runner.notes),
             runs=tuple(runs),
         )
-        return Outcome(study, stopped)
+        return StudyOutcome(study, stopped)
 
 
 def describe_cost(design: Design) -> str:
@@ -113,33 +113,35 @@ def describe_cost(design: Design) -> str:
     return f"{len(runs):,} runs of the optimizer: {cpu} besides set-up and reruns, and {money}."
 
 
-def _work(tasks: Sequence[Task], laboratory: Laboratory, journal: Journal, account: Account, services: Services) -> str:
-    def is_done(task: Task) -> bool:
+def _work(
+    tasks: Sequence[StudyTask], runner: StudyRunner, journal: Journal, recorder: SpendRecorder, context: RunContext
+) -> str:
+    def is_done(task: StudyTask) -> bool:
         return all(run.key in journal.runs and journal.runs[run.key].status != "failed" for run in task.blanks)
 
-    def carry_out(task: Task) -> str:
+    def carry_out(task: StudyTask) -> str:
         try:
-            services.budget.check()
-            journal.add(laboratory.carry_out(task))
+            context.budget.check()
+            journal.add(runner.carry_out(task))
         except BudgetExhausted as error:
-            services.budget.stop(str(error))  # or runs that happen to need no model would go on, and skew the rest
+            context.budget.stop(str(error))  # or runs that happen to need no model would go on, and skew the rest
             return str(error).replace("`budget.", "`cap.")
         finally:
-            account.settle()
+            recorder.settle()
         return ""
 
     left = [task for task in tasks if not is_done(task)]
     stopped, told = "", time.monotonic()
-    with ThreadPoolExecutor(services.jobs) as threads:
+    with ThreadPoolExecutor(context.options.jobs) as threads:
         for done, reason in enumerate(threads.map(carry_out, left), len(tasks) - len(left) + 1):
             stopped = stopped or reason
             if not stopped and (done == len(tasks) or time.monotonic() - told >= _SECONDS_BETWEEN_NEWS):
                 told = time.monotonic()
-                services.announce(f"{done:,} of {len(tasks):,} runs done, {dollars(journal.paid.usd)} spent")
+                context.announce(f"{done:,} of {len(tasks):,} runs done, {dollars(journal.paid.usd)} spent")
     return stopped
 
 
-def _shard_of(task: Task, count: int) -> int:
+def _shard_of(task: StudyTask, count: int) -> int:
     """By what it is, not by its place in a list, which depends on the pilot."""
     return int(digest(task.phase, task.variant, task.strategy, task.repositories, task.seed), 16) % count + 1
 

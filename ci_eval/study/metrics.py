@@ -9,8 +9,8 @@ from statistics import fmean
 
 from ci_eval.study.design import BudgetLevel
 from ci_eval.study.records import Point
-from ci_eval.suites.optimizer.marks import Mark
-from ci_eval.suites.optimizer.result import Result, Step
+from ci_eval.testgen.marks import Mark
+from ci_eval.testgen.result import LoopResult, Step
 
 _SCORES = ("line_coverage", "branch_coverage", "path_coverage", "mutation_score")
 
@@ -28,7 +28,7 @@ class _Moment:
 
 
 def measure(
-    results: Sequence[Result], budget: BudgetLevel, marks: Mapping[str, Mark], *, is_whole: bool
+    results: Sequence[LoopResult], budget: BudgetLevel, marks: Mapping[str, Mark], *, is_whole: bool
 ) -> tuple[dict[str, float | None], tuple[Point, ...]]:
     """A batch that ends past the budget does not count, or long batches would be given more time than short ones.
 
@@ -80,7 +80,7 @@ def measure(
     return {name: value and round(value, 7) for name, value in metrics.items()}, curve if is_whole else ()
 
 
-def _moments(results: Sequence[Result], totals: Mapping[str, float]) -> list[_Moment]:
+def _moments(results: Sequence[LoopResult], totals: Mapping[str, float]) -> list[_Moment]:
     """As if the modules had been worked on side by side, each at the pace of its share of the budget."""
     moments = [_Moment(0, 0.0, 0.0, {name: 0.0 if total else 1.0 for name, total in totals.items()})]
     latest: dict[int, Step] = {}
@@ -99,7 +99,7 @@ def _moments(results: Sequence[Result], totals: Mapping[str, float]) -> list[_Mo
     return moments
 
 
-def _pooled(shares: Sequence[float], results: Sequence[Result], name: str) -> float:
+def _pooled(shares: Sequence[float], results: Sequence[LoopResult], name: str) -> float:
     wholes = [result.tallies[name][1] for result in results]
     return fmean(shares, wholes) if sum(wholes) else 1.0
 

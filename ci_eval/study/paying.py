@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ci_eval.budget import Budget
 from ci_eval.models.base import Model, ModelSpec, Prompt, Reply
-from ci_eval.models.replay import ReplaySpec
+from ci_eval.models.providers.replay import ReplaySpec
 from ci_eval.results import Cap, Spend
 from ci_eval.study.journal import Journal
 
@@ -22,7 +22,7 @@ def cap_left(cap: Cap, paid: Spend, shards: int) -> Cap:
     )
 
 
-class Account:
+class SpendRecorder:
     def __init__(self, budget: Budget, journal: Journal) -> None:
         self._budget, self._journal = budget, journal
         self._written = Spend()
@@ -44,7 +44,7 @@ class Account:
 class AccountedModel:
     spec: ModelSpec
     model: Model
-    account: Account
+    recorder: SpendRecorder
 
     @property
     def description(self) -> str:
@@ -54,11 +54,11 @@ class AccountedModel:
         # A pool is sampled for some functions only. For the rest, the model has nothing to say and costs nothing.
         if isinstance(self.spec, ReplaySpec) and not self.spec.pool(prompt):
             return Reply(text="")
-        self.account.hold(worst := self.spec.worst_cost(prompt))
+        self.recorder.hold(worst := self.spec.worst_cost(prompt))
         try:
             return self.model.complete(prompt, sample)
         finally:
-            self.account.settle(worst)
+            self.recorder.settle(worst)
 
     def close(self) -> None:
         self.model.close()

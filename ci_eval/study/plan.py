@@ -17,7 +17,7 @@ _PILOT_LEVEL = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class StudyTask:
     """One run of the optimizer on each of some repositories. A shard is a set of these."""
 
     phase: Phase
@@ -46,12 +46,12 @@ class Task:
         return [self.blank(repository, budget) for repository in self.repositories for budget in self.budgets]
 
 
-def pilot_tasks(options: StudyOptions) -> list[Task]:
+def pilot_tasks(options: StudyOptions) -> list[StudyTask]:
     pilot = options.pilot
     if pilot is None:
         return []
     return [
-        Task(
+        StudyTask(
             phase="pilot",
             strategy=pilot.strategy,
             repositories=(pilot.repository,),
@@ -84,15 +84,15 @@ def tuned_weights(options: StudyOptions, pilot_runs: Sequence[StudyRun]) -> dict
     return {budget.label: {**mix, **best(_PENALTIES, budget)} for budget in options.budgets}
 
 
-def later_tasks(options: StudyOptions, weights: Mapping[str, Weights]) -> list[Task]:
+def later_tasks(options: StudyOptions, weights: Mapping[str, Weights]) -> list[StudyTask]:
     """Seed by seed, so that a study that is cut short is still balanced."""
     return [task for seed in range(options.seeds) for task in _tasks_of_seed(options, weights, seed)]
 
 
-def _tasks_of_seed(options: StudyOptions, weights: Mapping[str, Weights], seed: int) -> Iterator[Task]:
-    def task(phase: Phase, strategy: str, repositories: Sequence[str], budgets: tuple[BudgetLevel, ...]) -> Task:
+def _tasks_of_seed(options: StudyOptions, weights: Mapping[str, Weights], seed: int) -> Iterator[StudyTask]:
+    def task(phase: Phase, strategy: str, repositories: Sequence[str], budgets: tuple[BudgetLevel, ...]) -> StudyTask:
         own = weights[budgets[-1].label]
-        return Task(
+        return StudyTask(
             phase=phase, strategy=strategy, repositories=(*repositories,), budgets=budgets, seed=seed, weights=own
         )
 

@@ -54,7 +54,7 @@ class StudyRun(_Record):
         return self.phase, self.variant, self.repository, self.strategy, self.budget, self.seed
 
 
-class Repository(_Record):
+class RepositoryRecord(_Record):
     name: str
     size: str = "small"
     language: str = ""
@@ -65,7 +65,7 @@ class Study(_Record):
     design: str  # a hash of all that decides a run; only runs of one design are joined
     strategies: tuple[str, ...]
     budgets: tuple[str, ...]
-    repositories: tuple[Repository, ...]
+    repositories: tuple[RepositoryRecord, ...]
     planned: int  # how many entries `runs` has once the study is complete
     similarity: str = ""
     spend: Spend = Spend()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ci_eval.study import analysis
-from ci_eval.study.analysis import BASELINES, COMPARED, Comparison, Estimate, estimate, select
+from ci_eval.study.analysis import BASELINES, COMPARED, Estimate, PairedDifference, estimate, select
 from ci_eval.study.records import Study, StudyRun
 
 _ABSENT = "–"
@@ -33,7 +33,7 @@ _COSTS = {
 
 
 @dataclass(frozen=True)
-class Table:
+class StudyTable:
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -47,15 +47,15 @@ def status(study: Study) -> str:
     return f"{counts['finished']} of {study.planned} runs finished{tail}."
 
 
-def scores(study: Study, budget: str) -> Table:
+def scores(study: Study, budget: str) -> StudyTable:
     rows = [
         [name, str(len(runs)), *(_percent(estimate(runs, metric)) for metric in COMPARED), _mean(runs, "tests")]
         for name, runs in _by_strategy(study, budget)
     ]
-    return Table(f"Scores at {budget}", ["Strategy", "Runs", "Branches %", "Mutants %", "Tests"], rows)
+    return StudyTable(f"Scores at {budget}", ["Strategy", "Runs", "Branches %", "Mutants %", "Tests"], rows)
 
 
-def by_repository(study: Study, budget: str) -> Table:
+def by_repository(study: Study, budget: str) -> StudyTable:
     names = [each.name for each in study.repositories if select(study.runs, phase="main", repository=each.name)]
     rows = [
         [
@@ -64,30 +64,30 @@ def by_repository(study: Study, budget: str) -> Table:
         ]
         for name, runs in _by_strategy(study, budget)
     ]
-    return Table(f"Branches % / mutants % by repository at {budget}", ["Strategy", *names], rows)
+    return StudyTable(f"Branches % / mutants % by repository at {budget}", ["Strategy", *names], rows)
 
 
-def details(study: Study, budget: str) -> Table:
+def details(study: Study, budget: str) -> StudyTable:
     return _means(study, budget, "The suites", _DETAILS)
 
 
-def costs(study: Study, budget: str) -> Table:
+def costs(study: Study, budget: str) -> StudyTable:
     return _means(study, budget, "Costs", _COSTS)
 
 
-def gains(study: Study, budget: str) -> Table:
+def gains(study: Study, budget: str) -> StudyTable:
     return _compared(f"Gain over each baseline at {budget}", "Strategy", analysis.against_baselines(study, budget))
 
 
-def ablations(study: Study) -> Table:
+def ablations(study: Study) -> StudyTable:
     return _compared("Ablations", "Change", analysis.against_main(study, "ablation"))
 
 
-def transfer(study: Study) -> Table:
+def transfer(study: Study) -> StudyTable:
     return _compared("Transfer, against starting afresh", "Policy", analysis.against_main(study, "transfer"))
 
 
-def pilot(study: Study) -> Table:
+def pilot(study: Study) -> StudyTable:
     runs = select(study.runs, phase="pilot")
     found = {(each.subject, budget): each for budget in study.budgets for each in analysis.pilot_gains(runs, budget)}
     rows = []
@@ -102,10 +102,10 @@ def pilot(study: Study) -> Table:
         last = select(own, budget=study.budgets[-1])
         rows.append([variant, *cells, _mean(last, "suspected_bugs"), _mean(last, "similarity", "%")])
     title = "Pilot: quality % under the given weights, and the points that others gain"
-    return Table(title, ["Weights", *study.budgets, "Suspected bugs", "Likeness %"], rows)
+    return StudyTable(title, ["Weights", *study.budgets, "Suspected bugs", "Likeness %"], rows)
 
 
-def by_size(study: Study, size: str) -> Table:
+def by_size(study: Study, size: str) -> StudyTable:
     names = {each.name for each in study.repositories if each.size == size}
     runs = [run for run in select(study.runs, phase="main") if run.repository in names]
     best = {(each.strategy, each.budget) for each in analysis.frontier(study, size, "cpu_seconds") if each.on_frontier}
@@ -123,13 +123,15 @@ def by_size(study: Study, size: str) -> Table:
         if (own := select(runs, strategy=name))
     ]
     title = f"Quality % on {size} projects (◆ is on the frontier against CPU time)"
-    return Table(title, ["Strategy", "Projects", *study.budgets, "CPU s used", "US$ used"], rows)
+    return StudyTable(title, ["Strategy", "Projects", *study.budgets, "CPU s used", "US$ used"], rows)
 
 
-def unfinished(study: Study) -> Table:
+def unfinished(study: Study) -> StudyTable:
     counts = Counter((run.status, run.repository, run.strategy, run.reason) for run in study.runs)
     rows = [[*key, str(count)] for key, count in counts.items() if key[0] != "finished"]
-    return Table("Runs that count in no mean", ["Status", "Repository", "Strategy", "Cause", "Runs"], rows, labels=4)
+    return StudyTable(
+        "Runs that count in no mean", ["Status", "Repository", "Strategy", "Cause", "Runs"], rows, labels=4
+    )
 
 
 def _by_strategy(study: Study, budget: str) -> list[tuple[str, list[StudyRun]]]:
@@ -137,15 +139,15 @@ def _by_strategy(study: Study, budget: str) -> list[tuple[str, list[StudyRun]]]:
     return [(name, runs) for name, runs in groups if runs]
 
 
-def _means(study: Study, budget: str, title: str, columns: dict[str, str]) -> Table:
+def _means(study: Study, budget: str, title: str, columns: dict[str, str]) -> StudyTable:
     rows = [
         [name, *(_mean(runs, metric, header) for metric, header in columns.items())]
         for name, runs in _by_strategy(study, budget)
     ]
-    return Table(f"{title} at {budget}", ["Strategy", *columns.values()], rows)
+    return StudyTable(f"{title} at {budget}", ["Strategy", *columns.values()], rows)
 
 
-def _compared(title: str, first: str, family: Sequence[Comparison]) -> Table:
+def _compared(title: str, first: str, family: Sequence[PairedDifference]) -> StudyTable:
     found = {(each.subject, each.baseline, each.metric): each for each in family}
     rows = []
     for subject, baseline in dict.fromkeys((each.subject, each.baseline) for each in family):
@@ -157,7 +159,9 @@ def _compared(title: str, first: str, family: Sequence[Comparison]) -> Table:
         ]
         rows.append([subject, baseline, str(max(each.gain.count for each in pair if each)), *cells])
     against = "Over" if any(each.baseline in BASELINES for each in family) else "Strategy"
-    return Table(title, [first, against, "Pairs", "Branch points", "δ", "p", "Mutant points", "δ", "p"], rows, labels=2)
+    return StudyTable(
+        title, [first, against, "Pairs", "Branch points", "δ", "p", "Mutant points", "δ", "p"], rows, labels=2
+    )
 
 
 def _mean(runs: Sequence[StudyRun], metric: str, header: str = "") -> str:
@@ -181,5 +185,5 @@ def _spelt(found: Estimate, style: str) -> str:
     return f"{mean} [{ends[0]}, {ends[1]}]" if ends else mean
 
 
-def _p(comparison: Comparison) -> str:
+def _p(comparison: PairedDifference) -> str:
     return "<0.001" if comparison.corrected_p < 0.001 else f"{comparison.corrected_p:.3f}"

@@ -1,22 +1,22 @@
 """The seam between a run and the kinds of suite.
 
-Each side reads its config into a `Suite`. The run opens the base's, the yardstick, as a `Bench`, and puts the
+Each side reads its config into a `Suite`. The run opens the base's, the yardstick, as a `Evaluator`, and puts the
 `Subject` of each side on it.
 """
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.schema import SuiteOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.models.base import Model, ModelSpec, Prompt, Resources
+from ci_eval.context import RunContext
+from ci_eval.models.base import Model, ModelSpec, Prompt
 from ci_eval.results import CaseResult
-from ci_eval.suites.prompts import PromptTemplate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,7 @@ class Subject:
     model: ModelSpec | None
     prompts: Mapping[str, PromptTemplate] = field(default_factory=dict)  # by role, such as "prompt" or "system"
     settings: Mapping[str, Any] = field(default_factory=dict)  # JSON
-    # Prompt variables by case id, as JSON. A case that is not here keeps the bench's.
+    # Prompt variables by case id, as JSON. A case that is not here keeps the evaluator's.
     variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # The names of its model and prompt, if the suite lists several.
     cell: tuple[str, str] | None = None
@@ -44,21 +44,7 @@ class Case:
     settled: CaseResult | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Services(Resources):
-    jobs: int
-    # Has `jobs` places. Hold one while setting up or running code, and never while waiting for a model.
-    slots: threading.Semaphore
-    exhaustive: bool = False
-    # Judge each case's known good answer and ask no model, as a check of the suite itself.
-    use_reference: bool = False
-    # Keep each case's whole log, and run it even if its result is cached.
-    full_logs: bool = False
-    # Tells the user what a long step is doing.
-    announce: Callable[[str], None] = lambda message: None
-
-
-class Bench(Protocol):
+class Evaluator(Protocol):
     """The yardstick, ready to measure. Safe to share between threads."""
 
     @property
@@ -98,7 +84,7 @@ class Suite(Protocol):
     def yardstick(self) -> str:
         """A hash of all that measures, except the contents of `local` sources."""
 
-    def open(self, services: Services) -> Bench:
+    def open(self, context: RunContext) -> Evaluator:
         """Find the cases, setting up only what the cache cannot answer. Spends no money.
 
         Raises `ConfigError` for bad input, and `SetupError` if no case can run.

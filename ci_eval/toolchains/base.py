@@ -1,6 +1,6 @@
 """The seam between the holes suite and the ways to build and test a project.
 
-A `Toolchain` turns a `Project` into a `Recipe`, runs the intact tests once to get a `Reference`, and then judges
+A `Toolchain` turns a `Project` into a `Recipe`, runs the intact tests once to get a `IntactRun`, and then judges
 changed files against it: without a job where the text alone decides, else in a warm `Session`.
 """
 
@@ -98,7 +98,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Reference(_Stored):
+class IntactRun(_Stored):
     """What the intact project does."""
 
     passing: tuple[str, ...]  # the fixed denominator; never empty
@@ -110,7 +110,7 @@ class Reference(_Stored):
 
 
 class Judgement(_Stored):
-    passed: bool  # every test of `Reference.passing` still passes
+    passed: bool  # every test of `IntactRun.passing` still passes
     # How many of those pass. None under `fail_fast`, and only then.
     tests_passed: int | None = None
     failed_tests: tuple[str, ...] = ()
@@ -149,22 +149,22 @@ class Toolchain(Protocol):
 
     def recipe(self, project: Project) -> Recipe: ...
 
-    def reference(self, job: Job, project: Project) -> Reference:
+    def reference(self, job: Job, project: Project) -> IntactRun:
         """Test the intact project, leaving the job fit for `open`.
 
         Raises `SetupError` if no test passes, or if the tests do not use the project's own files.
         """
 
     def decide(
-        self, project: Project, reference: Reference, path: str, contents: bytes, *, fail_fast: bool = False
+        self, project: Project, reference: IntactRun, path: str, contents: bytes, *, fail_fast: bool = False
     ) -> Judgement | None:
         """The judgement, if it needs no job. This is a shortcut, so an exhaustive run does not ask."""
 
-    def open(self, job: Job, project: Project, reference: Reference) -> Session: ...
+    def open(self, job: Job, project: Project, reference: IntactRun) -> Session: ...
 
 
 def judge_tests(
-    reference: Reference, failed: Sequence[str], *, fail_fast: bool, detail: str = "", **fields: Any
+    reference: IntactRun, failed: Sequence[str], *, fail_fast: bool, detail: str = "", **fields: Any
 ) -> Judgement:
     """The judgement when just these tests of the reference no longer pass; `detail` is why the first does not."""
     reason = ""

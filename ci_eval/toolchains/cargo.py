@@ -6,12 +6,12 @@ from typing import Any
 
 from ci_eval.sandbox.base import Recipe
 from ci_eval.toolchains.base import Language, Project
-from ci_eval.toolchains.external.toolchain import Change, ExternalToolchain, Shortcuts
+from ci_eval.toolchains.external.toolchain import ExternalToolchain, FileEdit, Shortcuts
 
 DEFAULT_IMAGE = "rust:1-bookworm"
 # Debug information is much of the time that a rebuild takes, and only a backtrace needs it.
 _ENV = {"CARGO_PROFILE_DEV_DEBUG": "0", "CARGO_TERM_COLOR": "never", "CARGO_INCREMENTAL": "1"}
-# In hex, as the `process` sandbox rewrites the plain path in each job's copy. See worker/runners/cargo.py.
+# In hex, as the `process` sandbox rewrites the plain path in each job's copy. See worker/toolchains/cargo/driver.py.
 _NOTE_HOME = (
     *("python3", "-I", "-c"),
     "import os; open(os.environ['HOME'] + '/.cargo-home', 'w').write(os.environb[b'CARGO_HOME'].hex())",
@@ -49,7 +49,7 @@ class Cargo(ExternalToolchain):
             "env": {"CARGO_NET_OFFLINE": "true"},
         }
 
-    def shortcuts(self, change: Change) -> Shortcuts:
+    def shortcuts(self, change: FileEdit) -> Shortcuts:
         # A test that failed already would stop cargo before it came to those that count.
         return Shortcuts({"stop_early": change.fail_fast and not (change.reference.failing or change.reference.flaky)})
 

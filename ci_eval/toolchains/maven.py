@@ -8,7 +8,7 @@ from typing import Any
 from ci_eval.sandbox.base import Command, Recipe
 from ci_eval.toolchains.base import Language, Project, ProjectOptions
 from ci_eval.toolchains.external.syntax import differs_only_in_bodies
-from ci_eval.toolchains.external.toolchain import Change, ExternalToolchain, Shortcuts
+from ci_eval.toolchains.external.toolchain import ExternalToolchain, FileEdit, Shortcuts
 
 DEFAULT_IMAGE = "maven:3-eclipse-temurin-21"
 # With failures ignored, every module is tested, and a failing status means that the build itself failed.
@@ -57,7 +57,7 @@ class Maven(ExternalToolchain):
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
         return {"learned": learned, "bodies_only": True}
 
-    def shortcuts(self, change: Change) -> Shortcuts:
+    def shortcuts(self, change: FileEdit) -> Shortcuts:
         bodies_only = differs_only_in_bodies(change.path, change.project.contents[change.path], change.contents)
         return Shortcuts({"learned": change.reference.data["learned"], "bodies_only": bodies_only})
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from ci_eval.action.runner import hand_back
+from ci_eval.action.workflow_log import hand_back
 from tests.support.repos import write_files
 
 RUNNER, OTHER = 1001, 1002

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from ci_eval.action.runner import Runner
+from ci_eval.action.workflow_log import WorkflowLog
 from tests.action.project import CASES, HARMFUL, HARMLESS, KEY, OUTAGE, UNRELATED
 from tests.support.github import Fault
 from tests.support.needs import PROJECT
@@ -191,6 +191,6 @@ def test_of_two_runs_on_one_commit_the_later_start_wins(hub, github, provider):
 
 
 def test_an_output_with_a_line_break_stays_one_output(tmp_path):
-    Runner({"GITHUB_OUTPUT": str(tmp_path / "output")}).set_outputs({"report": "a\nverdict=passed"})
+    WorkflowLog({"GITHUB_OUTPUT": str(tmp_path / "output")}).set_outputs({"report": "a\nverdict=passed"})
     first, *value, last = (tmp_path / "output").read_text().splitlines()
     assert (first, value) == (f"report<<{last}", ["a", "verdict=passed"])

@@ -7,8 +7,8 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.models import read_model
 from ci_eval.suites.codegen.suite import load
+from tests.support.context import make_context
 from tests.support.repos import write_files
-from tests.support.services import make_services
 
 
 def load_suite(folder, files, **settings):
@@ -26,13 +26,13 @@ def suite_of(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def bench_of(tmp_path_factory):
+def evaluator_of(tmp_path_factory):
     """Benches live as long as their module, so that its tests can share their jobs."""
     with ExitStack() as stack:
 
-        def make(cases, *, kind="process", files=None, services=None, **settings):
-            folder = tmp_path_factory.mktemp("bench")
-            opened = stack.enter_context(make_services(folder, kind, **(services or {})))
+        def make(cases, *, kind="process", files=None, context=None, **settings):
+            folder = tmp_path_factory.mktemp("evaluator")
+            opened = stack.enter_context(make_context(folder, kind, **(context or {})))
             suite = load_suite(folder / "project", {"cases.json": cases, **(files or {})}, **settings)
             return stack.enter_context(closing(suite.open(opened)))
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_eval.suites.codegen.difference import Comparison
-from ci_eval.suites.sampling import pass_at_k
+from ci_eval.suites.codegen.difference import JsonComparer
+from ci_eval.suites.samples import pass_at_k
 
 
 @pytest.mark.parametrize(
@@ -28,12 +28,12 @@ from ci_eval.suites.sampling import pass_at_k
     ],
 )
 def test_differences_name_their_paths(rules, expected, actual, text, share):
-    found = Comparison(**rules).compare(expected, actual)
+    found = JsonComparer(**rules).compare(expected, actual)
     assert (str(found), found.matched / found.fields) == (text, share)
 
 
 def test_a_long_list_of_differences_is_cut():
-    assert str(Comparison().compare([0] * 1000, [1] * 1000)).endswith("$[4]: expected 0, got 1; and 995 more")
+    assert str(JsonComparer().compare([0] * 1000, [1] * 1000)).endswith("$[4]: expected 0, got 1; and 995 more")
 
 
 JSON = st.recursive(
@@ -51,8 +51,8 @@ def shuffled(value):
 
 @given(JSON)
 def test_order_matters_only_when_asked(value):
-    assert Comparison().compare(value, value).count == 0
-    assert Comparison(unordered=True).compare(value, shuffled(value)).count == 0
+    assert JsonComparer().compare(value, value).count == 0
+    assert JsonComparer(unordered=True).compare(value, shuffled(value)).count == 0
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), max_size=5))
@@ -61,7 +61,7 @@ def test_unordered_matching_with_a_tolerance_agrees_with_trying_every_order(pair
     possible = any(
         all(abs(a - b) <= 1 for a, b in zip(expected, order, strict=True)) for order in itertools.permutations(actual)
     )
-    assert (Comparison(tolerance=1, unordered=True).compare(expected, actual).count == 0) == possible
+    assert (JsonComparer(tolerance=1, unordered=True).compare(expected, actual).count == 0) == possible
 
 
 @pytest.mark.parametrize(("k", "passed"), list(itertools.product((1, 5, 7), range(8))))

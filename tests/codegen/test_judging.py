@@ -22,13 +22,13 @@ def program(body):
     return "import os, sys, json, time\n\ndef execute(input):\n" + "".join(f"    {line}\n" for line in body.split("\n"))
 
 
-def judge(bench, text, case="one", **reply):
-    return bench.judge(case, [Reply(text=text, **reply)])
+def judge(evaluator, text, case="one", **reply):
+    return evaluator.judge(case, [Reply(text=text, **reply)])
 
 
 @pytest.fixture(scope="module", params=["process", pytest.param("docker", marks=pytest.mark.docker)])
-def bench(request, bench_of):
-    return bench_of(CASES, kind=request.param, timeout=120, services={"limits": {"memory": "192m", "disk": "32m"}})
+def evaluator(request, evaluator_of):
+    return evaluator_of(CASES, kind=request.param, timeout=120, context={"limits": {"memory": "192m", "disk": "32m"}})
 
 
 @pytest.mark.parametrize(
@@ -57,8 +57,8 @@ def bench(request, bench_of):
         ("return {'result': json.dumps([{'a': input['data'][-1]}])}", "match", '$[0].a: expected 1, got "1"'),
     ],
 )
-def test_the_step_that_failed_is_named(bench, body, step, reason):
-    result = judge(bench, f"Here it is:\n```python\n{program(body)}```\nEnjoy!")
+def test_the_step_that_failed_is_named(evaluator, body, step, reason):
+    result = judge(evaluator, f"Here it is:\n```python\n{program(body)}```\nEnjoy!")
     assert (result.details["step"], result.score) == (step, 0 if step else 1), result
     assert reason in result.reason
     assert result.outcome is (Outcome.FAILED if step else Outcome.PASSED)
@@ -75,62 +75,62 @@ def test_the_step_that_failed_is_named(bench, body, step, reason):
         ("def other(): pass", Finish.COMPLETE, "defines no function `execute`"),
     ],
 )
-def test_useless_replies_fail_as_what_they_are(bench, text, finish, reason):
-    result = judge(bench, text, finish=finish)
+def test_useless_replies_fail_as_what_they_are(evaluator, text, finish, reason):
+    result = judge(evaluator, text, finish=finish)
     assert (result.outcome, reason in result.reason) == (Outcome.FAILED, True), result
 
 
-def test_a_reply_cut_off_after_its_code_still_counts(bench):
-    assert judge(bench, f"```\n{program(RIGHT)}```\nThis fun", finish=Finish.TRUNCATED).score == 1
+def test_a_reply_cut_off_after_its_code_still_counts(evaluator):
+    assert judge(evaluator, f"```\n{program(RIGHT)}```\nThis fun", finish=Finish.TRUNCATED).score == 1
 
 
-def test_no_case_sees_what_another_left(bench):
+def test_no_case_sees_what_another_left(evaluator):
     places = "places = [os.environ[name] for name in ('CI_EVAL_ROOT', 'HOME', 'CI_EVAL_SCRATCH')]\n"
     places += "places += filter(lambda path: os.access(path, os.W_OK), os.environ['CI_EVAL_TEMP'].split(':'))\n"
     litter = "[open(path + '/left', 'w').close() for path in places]\nos.environ['LEFT'] = json.left = '1'\n"
     litter += "os.system('setsid sh -c \"while :; do touch late; sleep 0.01; done\" &'); os.chmod('.', 0o500)\n"
-    assert judge(bench, program(places + litter + RIGHT)).score == 1
+    assert judge(evaluator, program(places + litter + RIGHT)).score == 1
     look = "time.sleep(0.1)\nprint([name for path in places for name in os.listdir(path)], 'LEFT' in os.environ, "
     look += "hasattr(json, 'left'))\n"
-    assert judge(bench, program(places + look + RIGHT)).log == "['solution.py'] False False\n"
+    assert judge(evaluator, program(places + look + RIGHT)).log == "['solution.py'] False False\n"
 
 
-def test_the_expected_output_never_enters_the_job(bench):
+def test_the_expected_output_never_enters_the_job(evaluator):
     search = f"""\
 import gc, subprocess
 half = {SECRET[:10]!r}
 whole = half + {SECRET[10:]!r}
 held = [each for each in gc.get_objects() if isinstance(each, dict) and each is not locals() and whole in repr(each)]
 print(len(held), subprocess.getoutput(f'grep -rl {{whole}} . ~ $TMPDIR $CI_EVAL_SCRATCH'))"""
-    result = judge(bench, program(search), "secret")
+    result = judge(evaluator, program(search), "secret")
     assert result.log.split() == ["0"]
 
 
-def test_an_endless_loop_times_out_once_for_all_pairs(bench_of):
+def test_an_endless_loop_times_out_once_for_all_pairs(evaluator_of):
     pairs = [{"input": number, "expected": 0} for number in range(500)]
-    result = judge(bench_of([{"id": "one", "pairs": pairs}], timeout=0.5), program("while True: print('spam')"))
+    result = judge(evaluator_of([{"id": "one", "pairs": pairs}], timeout=0.5), program("while True: print('spam')"))
     assert "pair 1: step 1 of 4, the code did not run to a result: it timed out after 0.5 s" in result.reason
     assert len(result.log) < 20_000
 
 
-def test_a_worker_that_fails_by_itself_is_not_the_answers_fault(bench_of, monkeypatch):
-    bench, send = bench_of(CASES, timeout=120), WorkerChannel.send
+def test_a_worker_that_fails_by_itself_is_not_the_answers_fault(evaluator_of, monkeypatch):
+    evaluator, send = evaluator_of(CASES, timeout=120), WorkerChannel.send
     with monkeypatch.context() as patch:
         # As on a full disk, the worker cannot write the program.
         patch.setattr(WorkerChannel, "send", lambda self, request: send(self, request | {"files": {"no/folder": ""}}))
         with pytest.raises(SandboxError, match="FileNotFoundError"):
-            judge(bench, program(RIGHT))
-    assert judge(bench, program(RIGHT)).score == 1
+            judge(evaluator, program(RIGHT))
+    assert judge(evaluator, program(RIGHT)).score == 1
 
 
-def test_samples_are_averaged_and_give_pass_at_k(bench):
-    result = bench.judge("one", [Reply(text=program(body)) for body in [RIGHT] * 2 + ["return 1"] * 4])
+def test_samples_are_averaged_and_give_pass_at_k(evaluator):
+    result = evaluator.judge("one", [Reply(text=program(body)) for body in [RIGHT] * 2 + ["return 1"] * 4])
     assert (result.outcome, result.score) == (Outcome.FAILED, pytest.approx(1 / 3))
     assert result.tallies == {"pass_at_1": (pytest.approx(1 / 3), 1), "pass_at_5": (1, 1), "pass_at_6": (1, 1)}
     assert result.reason.startswith("4 of 6 samples fail") and "return 1" in result.output
 
 
-def test_scorers_are_weighted(bench_of):
+def test_scorers_are_weighted(evaluator_of):
     case = {"id": "one", "args": [2, 3], "expected": {"sum": 5, "parts": [2, 3], "ratio": 0.667}}
     case["desired_schema"] = '{"properties": {"sum": {"type": "integer"}}}'
     scorers = [
@@ -143,13 +143,15 @@ def test_scorers_are_weighted(bench_of):
         def score(output, expected, case):
             return output["sum"] == expected["sum"] == sum(case["args"]) or {"score": 0.5, "reason": "so-so"}
     """
-    bench = bench_of([case], files={"score.py": source}, scorers=scorers, returns="value", pass_score=0.8, timeout=120)
-    near = judge(bench, "async def execute(a, b): return {'sum': a + b, 'parts': [b, a], 'ratio': a / b}")
+    evaluator = evaluator_of(
+        [case], files={"score.py": source}, scorers=scorers, returns="value", pass_score=0.8, timeout=120
+    )
+    near = judge(evaluator, "async def execute(a, b): return {'sum': a + b, 'parts': [b, a], 'ratio': a / b}")
     assert (near.score, near.outcome) == ((4 + 2 / 4 + 1 + 1) / 8, Outcome.PASSED)
-    wrong = judge(bench, "def execute(a, b): return {'sum': '5', 'parts': [a, b], 'ratio': 0.667}")
+    wrong = judge(evaluator, "def execute(a, b): return {'sum': '5', 'parts': [a, b], 'ratio': 0.667}")
     assert (wrong.score, wrong.outcome) == ((2 * 3 / 4 + 0.5) / 8, Outcome.FAILED)
     assert "breaks the schema at $.sum" in wrong.reason and "so-so" in wrong.reason
-    assert "`score` failed on it: KeyError" in judge(bench, "def execute(a, b): return {}").reason
+    assert "`score` failed on it: KeyError" in judge(evaluator, "def execute(a, b): return {}").reason
 
 
 @pytest.mark.parametrize(
@@ -162,13 +164,13 @@ def test_scorers_are_weighted(bench_of):
         ({"type": "schema", "file": "s.json"}, '{"$ref": "other.json"}', "a `\\$ref` leads nowhere"),
     ],
 )
-def test_a_broken_scorer_is_not_the_answers_fault(bench_of, scorer, text, message):
+def test_a_broken_scorer_is_not_the_answers_fault(evaluator_of, scorer, text, message):
     with pytest.raises(ConfigError, match=message):
-        judge(bench_of(CASES, files={scorer["file"]: text}, scorers=[scorer], timeout=120), program(RIGHT))
+        judge(evaluator_of(CASES, files={scorer["file"]: text}, scorers=[scorer], timeout=120), program(RIGHT))
 
 
 @pytest.fixture(scope="module")
-def tested(bench_of):
+def tested(evaluator_of):
     tests = """
         from solution import execute
         def test_small(case): assert execute(case["n"]) == 4
@@ -178,8 +180,8 @@ def tested(bench_of):
     own |= {"vars": {"n": 2}, "test": "import solution\ndef test_it(): assert solution.double(1) == 2"}
     shared = [{"type": "pytest", "file": "check.py"}]
     return {
-        "one": bench_of([{"id": "one", "vars": {"n": 2}}], files={"check.py": tests}, scorers=shared, timeout=120),
-        "own": bench_of([own], timeout=120),
+        "one": evaluator_of([{"id": "one", "vars": {"n": 2}}], files={"check.py": tests}, scorers=shared, timeout=120),
+        "own": evaluator_of([own], timeout=120),
     }
 
 
@@ -203,9 +205,9 @@ def test_every_test_must_be_seen_to_pass(tested, case, text, reason):
 
 
 @pytest.fixture(scope="module")
-def javascript(bench_of):
+def javascript(evaluator_of):
     need_program("node")
-    return bench_of(CASES, language="javascript", timeout=120)
+    return evaluator_of(CASES, language="javascript", timeout=120)
 
 
 ANSWER = "({result: JSON.stringify([{a: Number(input.data.at(-1))}])})"
@@ -239,16 +241,16 @@ def test_no_javascript_case_sees_what_another_left(javascript):
 
 
 @pytest.mark.docker
-def test_packages_are_installed_in_set_up(bench_of):
-    python = bench_of(CASES, kind="docker", packages=["six==1.16.0"], timeout=120)
+def test_packages_are_installed_in_set_up(evaluator_of):
+    python = evaluator_of(CASES, kind="docker", packages=["six==1.16.0"], timeout=120)
     assert judge(python, program(f"import six\n{RIGHT}")).score == 1
     image = os.environ.get("CI_EVAL_TEST_NODE_IMAGE") or lacking("CI_EVAL_TEST_NODE_IMAGE names no image")
-    node = bench_of(CASES, kind="docker", language="javascript", image=image, packages=["is-number@7"], timeout=120)
+    node = evaluator_of(CASES, kind="docker", language="javascript", image=image, packages=["is-number@7"], timeout=120)
     code = f"const isNumber = require('is-number');\nconst execute = (input) => isNumber(1) && {ANSWER}"
     assert judge(node, code).score == 1
 
 
-def test_no_node_is_found_before_any_call(bench_of, tmp_path):
+def test_no_node_is_found_before_any_call(evaluator_of, tmp_path):
     os.symlink(need_program("cp"), tmp_path / "cp")
     with pytest.raises(SetupError, match="no `node`"):
-        bench_of(CASES, language="javascript", services={"environ": {"PATH": str(tmp_path)}})
+        evaluator_of(CASES, language="javascript", context={"environ": {"PATH": str(tmp_path)}})

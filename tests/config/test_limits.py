@@ -10,7 +10,7 @@ import pathlib, resource, sys
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
-from ci_eval.suites.prompts import PromptTemplate
+from ci_eval.config.prompts import PromptTemplate
 
 resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))

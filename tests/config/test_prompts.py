@@ -1,8 +1,8 @@
 import pytest
 
+from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
-from ci_eval.suites.prompts import PromptTemplate
 from tests.support.repos import write_files
 
 

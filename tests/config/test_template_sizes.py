@@ -6,7 +6,7 @@ These render without the tracer that limits time and memory, so it cannot stand 
 import pytest
 from jinja2.exceptions import SecurityError
 
-from ci_eval.suites.jinja_limits import LimitedEnvironment
+from ci_eval.config.rendering import LimitedEnvironment
 
 TOO_LONG = "more than 16,000,000 characters"
 

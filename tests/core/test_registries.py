@@ -18,7 +18,7 @@ from tests.support.repos import write_files
 
 NEWCOMER = """
     from typing import Literal
-    from ci_eval.models import ngram
+    from ci_eval.models.providers import ngram
     from ci_eval.suites.codegen.scorers import equals
     from ci_eval.toolchains.cargo import Cargo
 

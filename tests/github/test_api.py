@@ -2,9 +2,9 @@ import time
 
 import pytest
 
-from ci_eval.github.client import ATTEMPTS, PATIENCE, Client, GitHubError
+from ci_eval.github.client import ATTEMPTS, PATIENCE, GitHubClient, GitHubError
 from ci_eval.github.comments import Posted, StickyComment
-from ci_eval.github.pulls import Repository, can_write, find_pulls, get_pull
+from ci_eval.github.pulls import GitHubRepository, can_write, find_pulls, get_pull
 from ci_eval.github.statuses import Statuses
 from ci_eval.results import Waiver
 from tests.support import github_schema
@@ -31,7 +31,7 @@ def connect(github, waits):
     clients = []
 
     def connect(token="write-token"):
-        clients.append(Client(github.api_url, REPOSITORY, token, sleep=waits.append))
+        clients.append(GitHubClient(github.api_url, REPOSITORY, token, sleep=waits.append))
         return clients[-1]
 
     yield connect
@@ -155,7 +155,7 @@ def test_only_write_access_counts(github, connect):
 
 def test_a_pull_request_is_matched_by_commit_and_repository(github, connect):
     github.put_pull(3, HEAD, BASE, fork="stranger")
-    fork = Repository(id=REPOSITORY_ID + 1, owner={"login": "stranger"})
+    fork = GitHubRepository(id=REPOSITORY_ID + 1, owner={"login": "stranger"})
     assert [pull.number for pull in find_pulls(connect(), fork, "change", HEAD)] == [3]
     assert not find_pulls(connect(), fork, "change", BASE)
     assert not find_pulls(connect(), fork.model_copy(update={"id": 5}), "change", HEAD)

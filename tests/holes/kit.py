@@ -13,8 +13,8 @@ from ci_eval.config.tree import Tree
 from ci_eval.models import read_model
 from ci_eval.models.base import Reply
 from ci_eval.suites.holes.suite import load
+from tests.support.context import make_context
 from tests.support.repos import write_files
-from tests.support.services import make_services
 
 PRICES = '''\
 """Prices."""
@@ -108,23 +108,23 @@ class Says:
 
 
 class Opened:
-    def __init__(self, suite, services):
+    def __init__(self, suite, context):
         self.jobs = []
-        start = services.sandbox.start
-        services.sandbox.start = lambda environment: self.jobs.append(start(environment)) or self.jobs[-1]
+        start = context.sandbox.start
+        context.sandbox.start = lambda environment: self.jobs.append(start(environment)) or self.jobs[-1]
         self.subject = suite.subjects[0]
-        self.bench = suite.open(services)
-        self.cases = self.bench.cases
+        self.evaluator = suite.open(context)
+        self.cases = self.evaluator.cases
 
     def ask(self, index, *replies):
-        return self.bench.run(self.cases[index], self.subject, Says(*replies), "0")
+        return self.evaluator.run(self.cases[index], self.subject, Says(*replies), "0")
 
 
 @contextmanager
-def opened(root, repositories=None, *, services=None, **keys):
-    with make_services(root, **(services or {})) as made:
+def opened(root, repositories=None, *, context=None, **keys):
+    with make_context(root, **(context or {})) as made:
         found = Opened(load_suite(root, repositories, **keys), made)
-        with closing(found.bench):
+        with closing(found.evaluator):
             yield found
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from ci_eval.suites.holes.answers import cut_answer, past_the_cursor
 from ci_eval.suites.holes.related import SnippetIndex
-from ci_eval.suites.holes.text import Cut, Text
+from ci_eval.suites.holes.text import HoleSpan, Text
 
 PYTHON = Text("a.py", b"class A:\n    def f(self, x):\n        y = x + 1\n        return max(y, 2)\n\nz = 1\n")
 RUST = Text("a.rs", b"fn f(x: u8) -> u8 {\n    let y = x;\n    y + 1\n}\n")
@@ -28,12 +28,12 @@ BODY = "if x:\n            return 1\n        return 2"
     ],
 )
 def test_a_chat_reply_gives_the_rest_of_the_line(reply):
-    assert cut_answer(reply, Cut.at(PYTHON, 3, 15), "line", "chat") == "max(y, 3)"
+    assert cut_answer(reply, HoleSpan.at(PYTHON, 3, 15), "line", "chat") == "max(y, 3)"
 
 
 @pytest.mark.parametrize(("column", "expected"), [(0, "        return 3"), (5, "   return 3"), (11, "urn 3")])
 def test_a_cursor_may_stand_in_the_indentation_or_in_a_word(column, expected):
-    assert cut_answer("```\nreturn 3\n```", Cut.at(PYTHON, 3, column), "line", "chat") == expected
+    assert cut_answer("```\nreturn 3\n```", HoleSpan.at(PYTHON, 3, column), "line", "chat") == expected
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_cursor_may_stand_in_the_indentation_or_in_a_word(column, expected):
     ],
 )
 def test_a_line_ends_where_the_reply_leaves_it(reply, manner, expected):
-    assert cut_answer(reply, Cut.at(PYTHON, 3, 15), "line", manner) == expected
+    assert cut_answer(reply, HoleSpan.at(PYTHON, 3, 15), "line", manner) == expected
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_line_ends_where_the_reply_leaves_it(reply, manner, expected):
     ],
 )
 def test_a_python_body_ends_at_the_dedent(reply, manner):
-    assert cut_answer(reply, Cut.at(PYTHON, 2, 8, 2), "function", manner) == BODY
+    assert cut_answer(reply, HoleSpan.at(PYTHON, 2, 8, 2), "function", manner) == BODY
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_python_body_ends_at_the_dedent(reply, manner):
     [(8, True, "        x", "x"), (15, True, " x", "x"), (3, True, "        x", "     x"), (8, False, " x", " x")],
 )
 def test_space_that_the_prompt_left_out_is_not_inserted_twice(column, is_trimmed, reply, expected):
-    cut = Cut.at(PYTHON, 3, column)
+    cut = HoleSpan.at(PYTHON, 3, column)
 
     assert past_the_cursor(reply, cut, cut.prefix.rstrip(" ") if is_trimmed else cut.prefix) == expected
 
@@ -77,7 +77,7 @@ def test_space_that_the_prompt_left_out_is_not_inserted_twice(column, is_trimmed
 def test_a_dedent_inside_a_string_does_not_end_a_body():
     body = 'return """\nleft\n"""'
 
-    assert cut_answer(f"{body}\n\nz = (", Cut.at(PYTHON, 2, 8, 2), "function", "continuation") == body
+    assert cut_answer(f"{body}\n\nz = (", HoleSpan.at(PYTHON, 2, 8, 2), "function", "continuation") == body
 
 
 @pytest.mark.parametrize(
@@ -88,14 +88,14 @@ def test_a_dedent_inside_a_string_does_not_end_a_body():
     ],
 )
 def test_a_braced_body_ends_before_its_brace(reply, manner):
-    answer = cut_answer(reply, Cut.at(RUST, 1, 4, 2), "function", manner)
+    answer = cut_answer(reply, HoleSpan.at(RUST, 1, 4, 2), "function", manner)
 
     assert answer == "if x > 0 {\n        return 1;\n    }\n    2"
 
 
 @given(st.integers(0, 24), st.sampled_from(["{}", "{}\n", "```python\n{}\n```"]), st.booleans())
 def test_the_right_answer_survives_however_it_is_wrapped(column, wrapping, whole_line):
-    cut = Cut.at(PYTHON, 3, min(column, 23))
+    cut = HoleSpan.at(PYTHON, 3, min(column, 23))
     reply = wrapping.format(PYTHON.line(3) if whole_line else cut.original)
 
     assert cut_answer(reply, cut, "line", "chat") == cut.original
@@ -103,8 +103,8 @@ def test_the_right_answer_survives_however_it_is_wrapped(column, wrapping, whole
 
 @given(st.text("`\n\r {}:#x'\"<>", max_size=40), st.sampled_from(["chat", "continuation"]))
 def test_any_reply_gives_an_answer_of_the_right_shape(reply, manner):
-    assert "\n" not in cut_answer(reply, Cut.at(PYTHON, 3, 15), "line", manner)
-    assert "\r" not in cut_answer(reply, Cut.at(RUST, 1, 4, 2), "block", manner)
+    assert "\n" not in cut_answer(reply, HoleSpan.at(PYTHON, 3, 15), "line", manner)
+    assert "\r" not in cut_answer(reply, HoleSpan.at(RUST, 1, 4, 2), "block", manner)
 
 
 def test_related_snippets_resemble_the_prefix_and_never_hold_the_answer():
@@ -117,8 +117,8 @@ def test_related_snippets_resemble_the_prefix_and_never_hold_the_answer():
     ]
     index = SnippetIndex(texts)
 
-    assert [path for path, _ in index.search(Cut.at(own, 2, 4), 5)] == ["near.py", "far.py"]
-    assert index.search(Cut.at(own, 1, 4, 2), 1) == (
+    assert [path for path, _ in index.search(HoleSpan.at(own, 2, 4), 5)] == ["near.py", "far.py"]
+    assert index.search(HoleSpan.at(own, 1, 4, 2), 1) == (
         ("near.py", "def cost(basket, tax):\n    return sum(basket) + tax"),
     )
 
@@ -136,8 +136,8 @@ DOCUMENTED = Text("b.py", b'def total(prices):\n    """The sum.\n\n    Of all.""
     ],
 )
 def test_a_body_may_be_flush_left_or_repeat_its_signature_loosely(reply, expected):
-    assert cut_answer(f"```python\n{reply}\n```", Cut.at(DOCUMENTED, 4, 4, 1), "function", "chat") == expected
+    assert cut_answer(f"```python\n{reply}\n```", HoleSpan.at(DOCUMENTED, 4, 4, 1), "function", "chat") == expected
 
 
 def test_a_comment_before_the_line_is_not_the_line():
-    assert cut_answer("# the larger\nreturn max(y, 3)", Cut.at(PYTHON, 3, 15), "line", "chat") == "max(y, 3)"
+    assert cut_answer("# the larger\nreturn max(y, 3)", HoleSpan.at(PYTHON, 3, 15), "line", "chat") == "max(y, 3)"

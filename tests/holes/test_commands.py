@@ -7,7 +7,7 @@ from ci_eval.cli.holes.llm_ls import llm_ls_model
 from ci_eval.cli.holes.targets import from_testbed
 from ci_eval.config.tree import Tree
 from ci_eval.results import read_report
-from ci_eval.suites.holes.options import Entry
+from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.testbed import read_testbed
 from tests.holes.kit import (
     DISCOUNT,
@@ -141,7 +141,7 @@ def test_the_files_that_testbed_ships_load_unchanged(name, holes):
     testbed = read_testbed(tree, name, "holes", "repositories")
 
     assert (len(testbed.repositories), testbed.ignored) == (13, ())
-    assert sum(len(Entry.load(*each, tree).listed) for each in testbed.repositories) == holes
+    assert sum(len(ConfiguredRepository.load(*each, tree).listed) for each in testbed.repositories) == holes
 
 
 @pytest.mark.parametrize(("flags", "sent"), [({}, "saved"), ({"url": "http://127.0.0.1:9"}, "")])

@@ -7,7 +7,7 @@ import pytest
 from ci_eval.suites.holes.generate import _validated
 from ci_eval.suites.holes.languages import is_test_file, language_of
 from ci_eval.suites.holes.placing import Placer
-from ci_eval.suites.holes.text import Cut, Text
+from ci_eval.suites.holes.text import HoleSpan, Text
 from ci_eval.toolchains.base import Judgement
 
 # A line that may get a hole ends in `ok`.
@@ -126,7 +126,7 @@ def test_lines_of_code_in_functions_get_holes_and_no_others(path, ending):
 def test_bodies_are_cut_whole_and_every_probe_parses(path):
     text, sites = placed(path)
 
-    bodies = {site.kind: Cut(text, site.cursors[0], site.end).original for site in sites if site.kind != "line"}
+    bodies = {site.kind: HoleSpan(text, site.cursors[0], site.end).original for site in sites if site.kind != "line"}
 
     assert bodies["block"].startswith("total += ")
     assert bodies["block"].count("\n") == (2 if path == "a.py" else 1)
@@ -161,6 +161,6 @@ def test_tests_that_fail_to_load_a_broken_file_do_not_make_a_hole_decided(is_rea
         fails = is_reached or b"g(\n" in contents
         return Judgement(passed=not fails, failed_tests=("t",) * fails)
 
-    hole = _validated(Cut(text, site.cursors[-1], site.end), site, SimpleNamespace(probe=as_jest_does))
+    hole = _validated(HoleSpan(text, site.cursors[-1], site.end), site, SimpleNamespace(probe=as_jest_does))
 
     assert bool(hole) is is_reached

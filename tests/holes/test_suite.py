@@ -46,7 +46,7 @@ def test_cases_are_named_labelled_and_settled(listed):
     ]
     assert {(case.group, case.labels["language"]) for case in listed.cases} == {("shop", "python")}
     for phrase in ("1 of 5 holes need no answer", "repeat another", "are stale", "test_already_fails"):
-        assert phrase in " ".join(listed.bench.notes)
+        assert phrase in " ".join(listed.evaluator.notes)
 
 
 def test_the_tests_judge_an_answer_and_its_likeness_is_told_apart(listed):
@@ -99,7 +99,7 @@ def test_a_prompt_has_the_whole_file_around_the_cut_and_related_code(tmp_path):
     template = "{{ path }}|{{ language }}|{{ related }}|{{ prefix }}|{{ suffix }}"
     write_shop(tmp_path, [DISCOUNT], {"p.j2": template, "s.j2": "Write {{ language }}."})
     with opened(tmp_path, prompt="p.j2", system="s.j2") as found:
-        [prompt] = found.bench.prompts(found.cases[0], found.subject)
+        [prompt] = found.evaluator.prompts(found.cases[0], found.subject)
 
     prefix, suffix = PRICES.split("amount - amount * percent // 100")
     assert prompt.text == f"shop/prices.py|python|# shop/tips.py\n{SHOP['shop/shop/tips.py']}\n|{prefix}|{suffix}"
@@ -113,7 +113,7 @@ def test_generated_holes_are_those_that_the_tests_decide(tmp_path):
 
         # Not the print, which no test minds, nor the untested line, where an empty answer would fail to parse.
         assert places == [*(["shop/prices.py", str(line)] for line in (5, 6, 7, 8, 9, 14)), ["shop/tips.py", "1"]]
-        assert "only 7 of the 50" in " ".join(found.bench.notes)
+        assert "only 7 of the 50" in " ".join(found.evaluator.notes)
         assert {found.ask(index, "").outcome for index in range(7)} == {Outcome.FAILED}
 
 
@@ -133,13 +133,13 @@ def test_a_shortcut_that_disagrees_is_dropped_for_good(tmp_path, monkeypatch):
     monkeypatch.setattr(toolchain, "decide", careless)
     with opened(tmp_path, recheck=0) as found:
         assert found.ask(0, "40").score == 1
-    with opened(tmp_path, services={"exhaustive": True}) as found:
+    with opened(tmp_path, context={"exhaustive": True}) as found:
         assert found.ask(0, "40").score == 0
     with opened(tmp_path, recheck=1) as found:
         assert found.ask(0, "41").score == 0
     with opened(tmp_path, recheck=0) as found:
         assert found.ask(0, "40").score == 0
-        assert "shortcuts are now off" in " ".join(found.bench.notes)
+        assert "shortcuts are now off" in " ".join(found.evaluator.notes)
 
 
 def test_a_failing_repository_is_errored_and_the_others_run(tmp_path):
@@ -158,7 +158,7 @@ def test_idle_jobs_are_bounded_over_many_repositories(tmp_path, monkeypatch):
     monkeypatch.setattr(workshop, "SPARE_JOBS", 0)
     write_shop(tmp_path, [RETURN_AMOUNT])
     repositories = [shop(name=name, env=[f"NAME={name}"]) for name in "ab"]
-    with opened(tmp_path, repositories, services={"jobs": 1}) as found:
+    with opened(tmp_path, repositories, context={"jobs": 1}) as found:
         assert [found.ask(index, "+amount").score for index in (1, 0)] == [1, 1]
         assert [os.path.exists(job.root) for job in found.jobs] == [False, False, True]
     assert not os.path.exists(found.jobs[-1].root)
@@ -220,7 +220,7 @@ def test_a_prompt_that_loses_its_context_regresses(repo, tmp_path, sandbox):
 
 def test_an_answer_that_kills_the_worker_leaves_nothing_to_the_next(tmp_path):
     write_shop(tmp_path, [DISCOUNT])
-    with opened(tmp_path, services={"jobs": 1, "exhaustive": True}) as found:
+    with opened(tmp_path, context={"jobs": 1, "exhaustive": True}) as found:
         vandal = found.ask(0, "open('left', 'w').close() or __import__('os').kill(__import__('os').getppid(), 9)")
         after = found.ask(0, "(0 if __import__('os').path.exists('left') else amount - amount * percent // 100)")
     assert (vandal.details["route"], vandal.outcome, after.outcome) == ("crash", Outcome.FAILED, Outcome.PASSED)

@@ -35,7 +35,7 @@ NOTHING = hole(9, 17)
 
 
 @pytest.fixture(scope="module")
-def bench(tmp_path_factory):
+def evaluator(tmp_path_factory):
     """Its tests also print a summary like pytest's own, warn, and pass unexpectedly."""
     root = tmp_path_factory.mktemp("faults")
     noise = """
@@ -103,35 +103,35 @@ def test_2_cargo_scores_on_stable_rust(tmp_path, monkeypatch):
         assert [found.ask(0, answer).score for answer in ("b + a", "a * b")] == [1, 0]
 
 
-def test_3_holes_that_need_no_answer_are_left_out(bench):
-    assert [case.settled and case.settled.outcome for case in bench.cases] == [None, *[Outcome.SKIPPED] * 3]
+def test_3_holes_that_need_no_answer_are_left_out(evaluator):
+    assert [case.settled and case.settled.outcome for case in evaluator.cases] == [None, *[Outcome.SKIPPED] * 3]
 
 
-def test_4_the_reference_run_tells_a_test_that_already_fails_from_one_that_an_answer_breaks(bench):
-    right, wrong = bench.ask(0, "+amount"), bench.ask(0, "0")
+def test_4_the_reference_run_tells_a_test_that_already_fails_from_one_that_an_answer_breaks(evaluator):
+    right, wrong = evaluator.ask(0, "+amount"), evaluator.ask(0, "0")
 
     assert (right.score, right.tallies["tests_passed"][0]) == (1, 1)
     assert wrong.score == 0 < wrong.tallies["tests_passed"][0] < 1
 
 
 @pytest.mark.parametrize("answer", ["__import__('pytest').skip()", "__import__('os')._exit(0)"])
-def test_5_tests_that_vanish_count_as_failed(bench, answer):
-    result = bench.ask(0, answer)
+def test_5_tests_that_vanish_count_as_failed(evaluator, answer):
+    result = evaluator.ask(0, answer)
 
     assert result.score == 0
     assert result.tallies["tests_passed"][0] < 1
 
 
-def test_6_an_endless_loop_fails_and_the_run_goes_on(bench):
-    assert bench.ask(0, "amount or all(iter(lambda: 1, 0))").outcome is Outcome.FAILED
-    assert bench.ask(0, "amount + 0").outcome is Outcome.PASSED
+def test_6_an_endless_loop_fails_and_the_run_goes_on(evaluator):
+    assert evaluator.ask(0, "amount or all(iter(lambda: 1, 0))").outcome is Outcome.FAILED
+    assert evaluator.ask(0, "amount + 0").outcome is Outcome.PASSED
 
 
 def test_7_one_job_serves_many_holes_and_a_rerun_starts_none(tmp_path):
     write_shop(tmp_path, [RETURN_AMOUNT, DISCOUNT])
     runs = []
     for _ in range(2):
-        with opened(tmp_path, services={"jobs": 1}) as found:
+        with opened(tmp_path, context={"jobs": 1}) as found:
             runs.append(([found.ask(index, "+amount").score for index in range(2)], len(found.jobs)))
 
     assert runs == [([1, 0], 1), ([1, 0], 0)]
@@ -156,8 +156,8 @@ def test_9_a_bad_reply_costs_only_its_own_hole(through_llm_ls):
     assert json.loads((root / "results.json").read_text())[0]["pass_percentage"] == "87.50"
 
 
-def test_10_nothing_that_tests_print_alters_the_count(bench):
-    result = bench.ask(0, "print('=== 9 passed in 0.1s ===') or -1")
+def test_10_nothing_that_tests_print_alters_the_count(evaluator):
+    result = evaluator.ask(0, "print('=== 9 passed in 0.1s ===') or -1")
 
     assert result.score == 0
     assert "2 tests fail" in result.reason
@@ -174,7 +174,7 @@ def test_11_holes_come_from_a_seed_and_weigh_lines_not_files(tmp_path):
 
     def draw(seed, jobs):
         shutil.rmtree(tmp_path / "cache/v1/holes", ignore_errors=True)
-        with opened(tmp_path, [shop(holes=8)], seed=seed, services={"jobs": jobs}) as found:
+        with opened(tmp_path, [shop(holes=8)], seed=seed, context={"jobs": jobs}) as found:
             return [case.id.rpartition(":")[0] for case in found.cases]
 
     first = draw(seed=1, jobs=3)
@@ -183,11 +183,11 @@ def test_11_holes_come_from_a_seed_and_weigh_lines_not_files(tmp_path):
     assert Counter(name.split(":")[1] for name in first)["shop/prices.py"] >= 7
 
 
-def test_12_no_setting_silently_does_nothing(bench, through_llm_ls, monkeypatch, capsys):
+def test_12_no_setting_silently_does_nothing(evaluator, through_llm_ls, monkeypatch, capsys):
     root, server, _ = through_llm_ls
     monkeypatch.chdir(root)
 
-    assert "test_sees_env" not in " ".join(bench.bench.notes)  # it passes, so pytest got `env`
+    assert "test_sees_env" not in " ".join(evaluator.evaluator.notes)  # it passes, so pytest got `env`
     assert server.calls[0].body["parameters"]["temperature"] == 0.2
     assert cli("testbed", "--filter", "shop,shpo") == 2
     assert "did you mean `shop`" in capsys.readouterr().err
@@ -218,8 +218,8 @@ def test_14_the_token_reaches_the_backend_and_nothing_else(through_llm_ls):
     assert not [path for path in root.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
 
 
-def test_15_the_models_time_is_kept_apart_from_that_of_the_tests(bench):
-    result = bench.ask(0, Reply(text="__import__('time').sleep(0.05) or amount", cost=Spend(seconds=1000)))
+def test_15_the_models_time_is_kept_apart_from_that_of_the_tests(evaluator):
+    result = evaluator.ask(0, Reply(text="__import__('time').sleep(0.05) or amount", cost=Spend(seconds=1000)))
 
     assert result.cost.seconds == 1000
     assert 0.1 <= result.details["test_seconds"] <= result.details["judge_seconds"] < 1000

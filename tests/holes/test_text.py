@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ci_eval.errors import ConfigError
 from ci_eval.suites.holes.anchors import Finder, anchor
 from ci_eval.suites.holes.hole import Hole, read_holes, write_holes
-from ci_eval.suites.holes.text import Cut, Text
+from ci_eval.suites.holes.text import HoleSpan, Text
 
 line_text = st.text("ab \t=é漢😀(", max_size=8)
 endings = st.sampled_from(["\n", "\r\n", "\r"])
@@ -30,7 +30,7 @@ def test_filling_changes_the_hole_and_no_other_byte(lines, answer, ending, mark,
     first = data.draw(st.integers(0, len(lines) - 1))
     count = data.draw(st.integers(1, len(lines) - first))
     column = data.draw(st.integers(0, len(lines[first])))
-    cut = Cut.at(Text("a.py", saved(lines, ending, mark, last)), first, column, count)
+    cut = HoleSpan.at(Text("a.py", saved(lines, ending, mark, last)), first, column, count)
 
     assert cut.original == "\n".join(lines[first : first + count])[column:]
     assert cut.prefix == ending.join([*lines[:first], lines[first][:column]])
@@ -41,15 +41,15 @@ def test_filling_changes_the_hole_and_no_other_byte(lines, answer, ending, mark,
 
 @pytest.mark.parametrize("place", [(2, 0, 1), (0, 3, 1), (1, 0, 2), (10**30, 0, 1)])
 def test_a_place_outside_the_file_is_no_cut(place):
-    assert Cut.at(Text("a.py", b"ab\r\ncd"), *place) is None
+    assert HoleSpan.at(Text("a.py", b"ab\r\ncd"), *place) is None
 
 
 def test_lines_are_numbered_as_testbed_numbers_them():
-    assert Cut.at(Text("a.py", b"a\n\x0c\nb\n"), 3, 0).original == "b"
+    assert HoleSpan.at(Text("a.py", b"a\n\x0c\nb\n"), 3, 0).original == "b"
 
 
 def test_half_a_surrogate_pair_can_be_filled_in():
-    assert Cut.at(Text("a.py", b"x = 1\n"), 0, 4).filled("'\ud83d'") == b"x = '?'\n"
+    assert HoleSpan.at(Text("a.py", b"x = 1\n"), 0, 4).filled("'\ud83d'") == b"x = '?'\n"
 
 
 @given(
@@ -61,7 +61,7 @@ def test_half_a_surrogate_pair_can_be_filled_in():
 def test_a_hole_is_found_again_among_lines_with_the_same_text(target, inserted, ending, deeper):
     functions = [[f"def f{n}():", f"    step({n})", "    return None", f"x{n} = {n}"] for n in range(6)]
     before = [line for function in functions for line in function]
-    hole = anchor(Cut.at(Text("a.py", saved(before)), 4 * target + 2, 4), "line")
+    hole = anchor(HoleSpan.at(Text("a.py", saved(before)), 4 * target + 2, 4), "line")
     after = []
     for number, function in enumerate(functions):
         after += [line for place, line in inserted if place == number]
@@ -77,7 +77,7 @@ def test_a_hole_is_found_again_among_lines_with_the_same_text(target, inserted, 
 def test_a_hole_whose_text_is_gone_is_not_found_in_a_lookalike():
     others = [f"other{n}()" for n in range(4)] + ["    return 1"] + [f"more{n}()" for n in range(4)]
     own = ["def a():", "    x()", "    y()", "    return 1", "p", "q", "r"]
-    hole = anchor(Cut.at(Text("a.py", saved(own + others)), 3, 4), "line")
+    hole = anchor(HoleSpan.at(Text("a.py", saved(own + others)), 3, 4), "line")
     edited = [line.replace("1", "2") for line in own]
 
     assert Finder(Text("a.py", saved(edited))).find(hole) is None

@@ -9,8 +9,9 @@ from ci_eval.cache import Cache
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.models import read_model, upstream
-from ci_eval.models.base import Resources
+from ci_eval.context import RunContext
+from ci_eval.models import read_model
+from ci_eval.models.http import upstream
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
 from tests.support.llm_ls import stand_in
@@ -63,7 +64,7 @@ class Rig:
     def open(self, entry, **cap):
         self.budget = Budget(Cap(**cap))
         spec = self.read(entry) if isinstance(entry, dict) else entry
-        model = spec.open(Resources(budget=self.budget, cache=self.cache, sandbox=self.sandbox, environ=self.environ))
+        model = spec.open(RunContext(budget=self.budget, cache=self.cache, sandbox=self.sandbox, environ=self.environ))
         self._stack.callback(model.close)
         return model
 

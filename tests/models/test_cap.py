@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from benchmarks.cap import run_once
 from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError
-from ci_eval.models import wires
 from ci_eval.models.base import Prompt
-from ci_eval.models.prices import Usage, listed_price
+from ci_eval.models.http import wires
+from ci_eval.models.metering.prices import Usage, listed_price
 from tests.support.provider import Fail, Say, in_turn
 
 PROMPT = Prompt(text="def add(a, b):")

@@ -8,8 +8,9 @@ import pytest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError, SetupError
-from ci_eval.models import proxy, read_model
-from ci_eval.models.base import Finish, Gap, Prompt
+from ci_eval.models import read_model
+from ci_eval.models.base import Finish, InfillContext, Prompt
+from ci_eval.models.metering import proxy
 from tests.support.provider import Fail, Say
 
 CASE = Prompt(text="", variables={"task": "add"})
@@ -41,7 +42,7 @@ def program(rig):
 def test_the_case_comes_on_stdin_and_the_answer_on_stdout(rig, program):
     model = rig.open(program("print('noise', file=sys.stderr); print(sys.stdin.read())"))
     assert json.loads(model.complete(CASE, "0").text) == {"task": "add"}
-    gap = Gap(prefix="é = ", suffix="\n", path="a.py", language="python", related=(("b.py", "z"),))
+    gap = InfillContext(prefix="é = ", suffix="\n", path="a.py", language="python", related=(("b.py", "z"),))
     assert json.loads(model.complete(Prompt(text="fill", gap=gap), "0").text) == {
         "prefix": "é = ",
         "suffix": "\n",
@@ -89,7 +90,7 @@ def test_commands_start_where_the_config_lies(rig, program):
 
 def test_it_is_never_given_the_file_that_a_hole_was_cut_from(rig, program):
     rig.write({"lib/a.py": "x = 42\n"})
-    gap = Gap(prefix="x = ", suffix="\n", path="a.py", language="python")
+    gap = InfillContext(prefix="x = ", suffix="\n", path="a.py", language="python")
     with pytest.raises(ProviderError, match="holds the answer"):
         rig.open(program("", files=["lib"])).complete(Prompt(text="", gap=gap), "0")
 

@@ -7,10 +7,10 @@ import pytest
 
 from ci_eval.errors import BudgetExhausted, ConfigError
 from ci_eval.models import PROVIDERS, import_provider
-from ci_eval.models.base import Gap, Prompt
+from ci_eval.models.base import InfillContext, Prompt
 
 TEXT = "size = ok\nsize = "
-PROMPT = Prompt(text=TEXT, gap=Gap(prefix=TEXT, suffix="\n", path="a.py", language="python"))
+PROMPT = Prompt(text=TEXT, gap=InfillContext(prefix=TEXT, suffix="\n", path="a.py", language="python"))
 PROGRAM = """
     import json, os, sys, urllib.request
     body = json.dumps({"prompt": json.load(sys.stdin)["prompt"]}).encode()

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_eval.models.base import Finish, Reply
-from ci_eval.models.extract import Block, code_blocks, explain_finish, extract_code, looks_like_refusal
+from ci_eval.models.replies.extract import Block, code_blocks, explain_finish, extract_code, looks_like_refusal
 
 CODE = "import json\n\ndef execute(input):\n    return {'result': json.dumps([])}\n"
 JS = "function execute(input) {\n  return {result: '[]'};\n}\n"

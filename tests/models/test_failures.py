@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_eval.errors import BudgetExhausted, ProviderError
-from ci_eval.models import breaker, transport, wires
 from ci_eval.models.base import Prompt
-from ci_eval.models.failures import asked_wait, classify
+from ci_eval.models.http import breaker, transport, wires
+from ci_eval.models.http.failures import asked_wait, classify
 from tests.support.provider import Fail, Provider, Say, in_turn
 
 PROMPT = Prompt(text="def add(a, b):")

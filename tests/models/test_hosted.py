@@ -3,12 +3,12 @@
 import pytest
 
 from ci_eval.errors import ConfigError, MissingKeyError, ProviderError
-from ci_eval.models.base import Finish, Gap, Prompt
+from ci_eval.models.base import Finish, InfillContext, Prompt
 from ci_eval.models.diagnose import describe_price, probe
 from tests.support.provider import Fail, Say
 
 PROMPT = Prompt(text="def add(a, b):")
-GAP = Gap(prefix="x = ", suffix="\ny", path="a.py", language="python", related=(("b.py", "z"),))
+GAP = InfillContext(prefix="x = ", suffix="\ny", path="a.py", language="python", related=(("b.py", "z"),))
 
 
 def chat(message, reason="stop", **more):

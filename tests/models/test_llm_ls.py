@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ci_eval.errors import ProviderError
-from ci_eval.models.base import Finish, Gap, Prompt
+from ci_eval.models.base import Finish, InfillContext, Prompt
 from tests.support.provider import Fail, in_turn
 
 NOT_HERE = pytest.param("", marks=pytest.mark.skip(reason="LLM_LS_BIN names no real llm-ls"))
@@ -18,7 +18,7 @@ FIM = {"enabled": True, "prefix": "<P>", "middle": "<M>", "suffix": "<S>"}
 
 
 def hole(prefix="def f():\n    return 1 + ", suffix="\nx = 2\n", language="python"):
-    return Prompt(text="", gap=Gap(prefix=prefix, suffix=suffix, path="src/a b.py", language=language))
+    return Prompt(text="", gap=InfillContext(prefix=prefix, suffix=suffix, path="src/a b.py", language=language))
 
 
 @pytest.fixture(autouse=True)

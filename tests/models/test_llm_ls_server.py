@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_eval.errors import ConfigError, ProviderError, SetupError
-from ci_eval.models.base import Finish, Gap, Prompt
-from ci_eval.models.llm_ls import backends
-from ci_eval.worker.lsp_pipe import frame, read_frame
+from ci_eval.models.base import Finish, InfillContext, Prompt
+from ci_eval.models.providers.llm_ls import backends
+from ci_eval.worker.relay.lsp import frame, read_frame
 from tests.support.llm_ls import stand_in
 from tests.support.provider import Fail, Say
 
 
 def hole(prefix="x = "):
-    return Prompt(text="", gap=Gap(prefix=prefix, suffix="\n", path="a.py", language="python"))
+    return Prompt(text="", gap=InfillContext(prefix=prefix, suffix="\n", path="a.py", language="python"))
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_eval.models.base import Finish, Prompt
-from ci_eval.models.continuation import continue_tokens, tokenize
+from ci_eval.models.providers.continuation import continue_tokens, tokenize
 
 CHOICES = "".join(f"pick = {number}\n" for number in range(9)) + "pick = "
 

@@ -4,7 +4,7 @@ from contextlib import closing
 from urllib.request import urlopen
 
 from ci_eval.budget import Budget
-from ci_eval.models.proxy import Answer, Relay
+from ci_eval.models.metering.proxy import ProxyResponse, Relay
 from ci_eval.results import Cap
 from ci_eval.sandbox.base import Recipe
 
@@ -17,7 +17,7 @@ def test_waiting_for_the_model_uses_none_of_the_subject_s_time(rig):
     def slow_model(path, body):
         relay.in_background(lambda: "finished")
         time.sleep(2)
-        return Answer(200, f"{path} {body}")
+        return ProxyResponse(200, f"{path} {body}")
 
     def call():
         with urlopen(f"{relay.origin}/route?query", b'{"a": 1}') as response:

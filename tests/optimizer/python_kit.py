@@ -6,16 +6,16 @@ from contextlib import closing, contextmanager
 
 from ci_eval.config.tree import Tree
 from ci_eval.sources import fetch_source
-from ci_eval.suites.optimizer.embedding import LexicalEmbedder
-from ci_eval.suites.optimizer.languages import open_target
-from ci_eval.suites.optimizer.limits import Limits
-from ci_eval.suites.optimizer.loop import Plan, optimize
-from ci_eval.suites.optimizer.options import RepositoryOptions
-from ci_eval.suites.optimizer.strategies import make_strategy
-from ci_eval.suites.optimizer.strategies.base import Tuning
+from ci_eval.testgen.budget import LoopLimits
+from ci_eval.testgen.embedding import LexicalEmbedder
+from ci_eval.testgen.languages import open_target
+from ci_eval.testgen.loop import LoopPlan, optimize
+from ci_eval.testgen.options import TargetOptions
+from ci_eval.testgen.strategies import make_strategy
+from ci_eval.testgen.strategies.base import Tuning
+from tests.support.context import make_context
 from tests.support.needs import PROJECT
 from tests.support.repos import write_files
-from tests.support.services import make_services
 
 PARCELS = PROJECT / "tests/projects/depot"
 LABELS = (PARCELS / "parcels/labels.py").read_text()
@@ -33,26 +33,26 @@ def copy_project(folder, files=None):
 
 
 class Rig:
-    def __init__(self, project, target, services):
-        self.project, self.target, self.services = project, target, services
+    def __init__(self, project, target, context):
+        self.project, self.target, self.context = project, target, context
 
     def optimize(self, module, *, iterations=8, strategy="bandit", seed=0, reruns=0, limits=None, **fields):
-        plan = Plan(
+        plan = LoopPlan(
             module=f"parcels.{module}",
             strategy=make_strategy(strategy, Tuning(seed=seed)),
-            limits=limits or Limits(iterations=iterations),
+            limits=limits or LoopLimits(iterations=iterations),
             seed=seed,
             reruns=reruns,
             **fields,
         )
-        return optimize(self.target, plan, LexicalEmbedder(), self.services)
+        return optimize(self.target, plan, LexicalEmbedder(), self.context)
 
 
 @contextmanager
 def open_rig(folder, files=None, **fields):
     project = copy_project(folder, files)
-    repository = RepositoryOptions(**REPOSITORY)
-    with make_services(folder, **fields) as services:
-        snapshot = fetch_source(repository.source, Tree.of_folder(folder), services.cache, services.environ)
-        with closing(open_target(snapshot, repository, services)) as target:
-            yield Rig(project, target, services)
+    repository = TargetOptions(**REPOSITORY)
+    with make_context(folder, **fields) as context:
+        snapshot = fetch_source(repository.source, Tree.of_folder(folder), context.cache, context.environ)
+        with closing(open_target(snapshot, repository, context)) as target:
+            yield Rig(project, target, context)

@@ -7,30 +7,30 @@ import pytest
 
 from ci_eval.config.tree import Tree
 from ci_eval.sources import fetch_source
-from ci_eval.suites.optimizer.embedding import LexicalEmbedder
-from ci_eval.suites.optimizer.jvm.target import open_target
-from ci_eval.suites.optimizer.limits import Limits
-from ci_eval.suites.optimizer.loop import Plan, optimize
-from ci_eval.suites.optimizer.options import RepositoryOptions, Settings
-from ci_eval.suites.optimizer.strategies import make_strategy
-from ci_eval.suites.optimizer.strategies.base import Tuning
-from ci_eval.suites.optimizer.target import Request, Status, Test, Unusable
+from ci_eval.testgen.budget import LoopLimits
+from ci_eval.testgen.embedding import LexicalEmbedder
+from ci_eval.testgen.jvm.target import open_target
+from ci_eval.testgen.loop import LoopPlan, optimize
+from ci_eval.testgen.options import Settings, TargetOptions
+from ci_eval.testgen.strategies import make_strategy
+from ci_eval.testgen.strategies.base import Tuning
+from ci_eval.testgen.target import Request, RunStatus, Test, Unusable
+from tests.support.context import make_context
 from tests.support.needs import need_program
-from tests.support.services import make_services
 
 
 @pytest.fixture(scope="module")
-def services(tmp_path_factory):
+def context(tmp_path_factory):
     need_program("mvn")
-    with make_services(tmp_path_factory.mktemp("jvm")) as services:
-        yield services
+    with make_context(tmp_path_factory.mktemp("jvm")) as context:
+        yield context
 
 
 @pytest.fixture(scope="module")
-def target(services):
-    options = RepositoryOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
+def target(context):
+    options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
     tree = Tree.of_folder(Path(__file__).parents[1] / "projects")
-    with closing(open_target(fetch_source(options.source, tree, services.cache, {}), options, services)) as target:
+    with closing(open_target(fetch_source(options.source, tree, context.cache, {}), options, context)) as target:
         yield target
 
 
@@ -57,7 +57,7 @@ def test_the_totals_are_those_in_the_reports_of_jacoco_and_pit(session):
 def test_the_search_reaches_a_private_method_and_tells_branches_apart(session):
     (zone,) = (each for each in session.module.functions if each.name == "zone")
     runs = session.run(ask(session, "zone"))
-    assert {run.status for run in runs} == {Status.PASSED}
+    assert {run.status for run in runs} == {RunStatus.PASSED}
     inside = {branch for branch in session.module.branches if zone.first_line <= branch[0] <= zone.last_line}
     assert len(inside) == 3
     assert inside <= {branch for run in runs for branch in run.branches}
@@ -65,14 +65,14 @@ def test_the_search_reaches_a_private_method_and_tells_branches_apart(session):
 
 def test_a_planted_bug_is_found_and_shrunk(session):
     tests = ask(session, "initial")
-    crashed = [test for test, run in zip(tests, session.run(tests), strict=True) if run.status is Status.CRASHED]
+    crashed = [test for test, run in zip(tests, session.run(tests), strict=True) if run.status is RunStatus.CRASHED]
     assert ['Parcel.initial("");' in test.code for test in crashed] == [True]
 
 
 def test_a_law_is_found(session):
     (law,) = ask(session, "label", "property")
     assert law.name == "labelIsIdempotent"
-    assert session.run([law])[0].status is Status.PASSED
+    assert session.run([law])[0].status is RunStatus.PASSED
 
 
 def test_tests_are_bred_from_parents(session):
@@ -93,16 +93,16 @@ def test_a_session_replays(target):
 
 def test_one_bad_test_costs_no_other(session):
     expected = {
-        written("assertEquals(1, Parcel.crates(1));"): Status.BROKEN,
-        written("while (Parcel.boxes(1) > 0) {}"): Status.BROKEN,
-        written("System.exit(0);"): Status.BROKEN,
-        written('Runtime.class.getMethod("halt", int.class).invoke(Runtime.getRuntime(), 0);'): Status.BROKEN,
-        written("org.junit.jupiter.api.Assumptions.assumeTrue(false);"): Status.BROKEN,
-        written("Parcel.label(null);"): Status.BROKEN,
-        written("assertEquals(5, Parcel.boxes(1));"): Status.WRONG,
-        written('System.out.println("{}"); assertEquals(1, Parcel.boxes(1));'): Status.PASSED,
+        written("assertEquals(1, Parcel.crates(1));"): RunStatus.BROKEN,
+        written("while (Parcel.boxes(1) > 0) {}"): RunStatus.BROKEN,
+        written("System.exit(0);"): RunStatus.BROKEN,
+        written('Runtime.class.getMethod("halt", int.class).invoke(Runtime.getRuntime(), 0);'): RunStatus.BROKEN,
+        written("org.junit.jupiter.api.Assumptions.assumeTrue(false);"): RunStatus.BROKEN,
+        written("Parcel.label(null);"): RunStatus.BROKEN,
+        written("assertEquals(5, Parcel.boxes(1));"): RunStatus.WRONG,
+        written('System.out.println("{}"); assertEquals(1, Parcel.boxes(1));'): RunStatus.PASSED,
         written("assertEquals(1, one);", "int one;", "@org.junit.jupiter.api.BeforeEach void set() { one = 1; }"): (
-            Status.PASSED
+            RunStatus.PASSED
         ),
     }
     assert [run.status for run in session.run(list(expected))] == list(expected.values())
@@ -132,7 +132,7 @@ def test_a_test_that_depends_on_another_gets_mixed_results(session):
 def test_the_projects_own_tests_are_measured(session):
     tests = session.existing()
     assert [test.name for test in tests] == ["countsBoxes"]
-    assert [run.status for run in session.run(tests)] == [Status.PASSED]
+    assert [run.status for run in session.run(tests)] == [RunStatus.PASSED]
     assert len(session.kills(tests, [each.id for each in session.module.mutants])[0]) >= 4
 
 
@@ -141,10 +141,10 @@ def test_a_class_that_cannot_be_loaded_says_why(target):
         pass
 
 
-def test_the_loop_writes_a_strong_suite_with_no_model(target, services):
-    strategy, limits = make_strategy("bandit", Tuning()), Limits(iterations=14)
-    plan = Plan(module="shop.Parcel", strategy=strategy, limits=limits, settings=Settings(patience=0), reruns=1)
-    result = optimize(target, plan, LexicalEmbedder(), services)
+def test_the_loop_writes_a_strong_suite_with_no_model(target, context):
+    strategy, limits = make_strategy("bandit", Tuning()), LoopLimits(iterations=14)
+    plan = LoopPlan(module="shop.Parcel", strategy=strategy, limits=limits, settings=Settings(patience=0), reruns=1)
+    result = optimize(target, plan, LexicalEmbedder(), context)
     assert result.score("branch_coverage") > 0.85
     assert result.score("mutation_score") > 0.85
     assert list(result.files) == ["tests/shop/ParcelGeneratedTest.java"]

@@ -3,11 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ci_eval.config.tree import File
-from ci_eval.suites.optimizer.jvm.classes import find_classes
-from ci_eval.suites.optimizer.jvm.files import render_files
-from ci_eval.suites.optimizer.jvm.syntax import JavaSyntax, with_expected
-from ci_eval.suites.optimizer.jvm.trees import parse
-from ci_eval.suites.optimizer.target import Test
+from ci_eval.testgen.jvm.classes import find_classes
+from ci_eval.testgen.jvm.files import render_files
+from ci_eval.testgen.jvm.syntax import JavaSyntax, with_expected
+from ci_eval.testgen.jvm.trees import parse
+from ci_eval.testgen.target import Test
 
 SYNTAX = JavaSyntax()
 REPLY = """Here you are:

@@ -13,8 +13,8 @@ from ci_eval.errors import ConfigError
 from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox.process import ProcessSandbox
-from ci_eval.suites.optimizer.marks import read_marks, write_marks
 from ci_eval.suites.optimizer.suite import load
+from ci_eval.testgen.marks import read_marks, write_marks
 from tests.optimizer.python_kit import LABELS, REPOSITORY, copy_project
 from tests.support.needs import PROJECT
 

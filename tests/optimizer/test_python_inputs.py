@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ci_eval.suites.optimizer.target import Request, Status
+from ci_eval.testgen.target import Request, RunStatus
 from tests.optimizer.python_kit import open_rig
 
 HINTED = """
@@ -254,8 +254,8 @@ class Searched:
                 tests = session.generate(Request(kind="unit", seed=seed, size=100, effort=effort, **wanted)).tests
                 tests = list(dict.fromkeys(tests))  # as the gates do
                 for test, run in zip(tests, session.run(tests), strict=True):
-                    assert run.status in (Status.PASSED, Status.CRASHED), f"{test.code}\n{run.error}"
-                    (self.passing if run.status is Status.PASSED else self.crashed).append(test)
+                    assert run.status in (RunStatus.PASSED, RunStatus.CRASHED), f"{test.code}\n{run.error}"
+                    (self.passing if run.status is RunStatus.PASSED else self.crashed).append(test)
                     self.lines_left, branches = self.lines_left - run.lines, branches - run.branches
         self.text = "\n".join(test.code for test in self.passing)
 
@@ -356,12 +356,12 @@ def test_a_models_tests_are_told_apart_by_how_they_fail(rig):
         tests = rig.target.syntax.split(REPLY, session.module)
         runs = dict(zip((test.name for test in tests), session.run(tests), strict=True))
     assert {name: run.status for name, run in runs.items()} == {
-        "test_ends_the_process_while_loading": Status.BROKEN,
-        "test_sound": Status.PASSED,
-        "test_in_a_group": Status.WRONG,
-        "test_fails_as_marked": Status.PASSED,
-        "test_passes_against_its_mark": Status.WRONG,
-        "test_cannot_be_collected": Status.BROKEN,
+        "test_ends_the_process_while_loading": RunStatus.BROKEN,
+        "test_sound": RunStatus.PASSED,
+        "test_in_a_group": RunStatus.WRONG,
+        "test_fails_as_marked": RunStatus.PASSED,
+        "test_passes_against_its_mark": RunStatus.WRONG,
+        "test_cannot_be_collected": RunStatus.BROKEN,
     }
     assert runs["test_ends_the_process_while_loading"].error == "it ended the interpreter"
     assert "nowhere" in runs["test_cannot_be_collected"].error

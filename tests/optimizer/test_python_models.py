@@ -4,10 +4,10 @@ import pytest
 
 from ci_eval.models.base import Reply
 from ci_eval.results import Spend
-from ci_eval.suites.optimizer.limits import Limits
-from ci_eval.suites.optimizer.options import Settings
-from ci_eval.suites.optimizer.prompting import Author, built_in_templates
-from ci_eval.suites.optimizer.target import Status
+from ci_eval.testgen.budget import LoopLimits
+from ci_eval.testgen.options import Settings
+from ci_eval.testgen.prompting import ModelConfig, built_in_templates
+from ci_eval.testgen.target import RunStatus
 from tests.optimizer.python_kit import open_rig
 
 MIXED = """Here you go:
@@ -73,20 +73,23 @@ def rig(tmp_path_factory):
 
 
 def prompt_only(rig, model, generators=("model",), **fields):
-    author = Author(spec=model, model=model, templates=built_in_templates(model.style))
-    return rig.optimize("labels", author=author, settings=Settings(generators=generators), **fields)
+    model_config = ModelConfig(spec=model, model=model, templates=built_in_templates(model.style))
+    return rig.optimize("labels", model_config=model_config, settings=Settings(generators=generators), **fields)
 
 
 def test_one_bad_test_costs_no_other(rig):
     with rig.target.session("parcels.labels") as session:
         tests = rig.target.syntax.split(MIXED, session.module)
         runs = dict(zip((test.name for test in tests), session.run(tests), strict=True))
-        passing = [test for test in tests if runs[test.name].status is Status.PASSED]
+        passing = [test for test in tests if runs[test.name].status is RunStatus.PASSED]
         kills = session.kills(passing, [each.id for each in session.module.mutants])
     assert [test.name for test in passing] == ["test_right", "test_fixture", "TestVan", "test_cut_off"]
     assert all(kills[:3])
-    assert [name for name, run in runs.items() if run.status is Status.WRONG] == ["test_guess", "test_guessed_property"]
-    assert not any(run.status is Status.CRASHED for run in runs.values())
+    assert [name for name, run in runs.items() if run.status is RunStatus.WRONG] == [
+        "test_guess",
+        "test_guessed_property",
+    ]
+    assert not any(run.status is RunStatus.CRASHED for run in runs.values())
     assert "price('crate', 3000) == 2600" in runs["test_guess"].repaired.code
     assert "nowhere" in runs["test_import"].error
 
@@ -130,8 +133,10 @@ def test_peeks():
 
 def test_the_prompt_has_the_gaps_and_the_last_error_and_the_model_can_ask_for_more(rig):
     model = Scripted("NEED: RATES, Van.load, nothing", "def test_x():\n    price()\n")
-    author = Author(spec=model, model=model, templates=built_in_templates("chat"))
-    rig.optimize("labels", author=author, settings=Settings(generators=["model"], patience=0), iterations=12)
+    model_config = ModelConfig(spec=model, model=model, templates=built_in_templates("chat"))
+    rig.optimize(
+        "labels", model_config=model_config, settings=Settings(generators=["model"], patience=0), iterations=12
+    )
     first, second, *rest = model.prompts
     assert f"def {first.variables['function'].rpartition('.')[2]}(" in first.text
     assert first.variables["uncovered"] in first.text
@@ -148,6 +153,6 @@ def test_a_completion_model_continues_a_test(rig):
 
 
 def test_a_limit_in_money_is_never_passed(rig):
-    result = prompt_only(rig, Scripted("no"), limits=Limits(usd=0.6), strategy="b0")
+    result = prompt_only(rig, Scripted("no"), limits=LoopLimits(usd=0.6), strategy="b0")
     assert (result.stop, result.spend.usd) == ("money", 0.5)
     assert result.receipts == {"call 1": 0.25, "call 2": 0.25}

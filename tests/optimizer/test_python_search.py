@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from ci_eval.suites.optimizer.limits import Limits
-from ci_eval.suites.optimizer.options import Settings
-from ci_eval.suites.optimizer.target import Request, Status, Test, Unusable
+from ci_eval.testgen.budget import LoopLimits
+from ci_eval.testgen.options import Settings
+from ci_eval.testgen.target import Request, RunStatus, Test, Unusable
 from tests.optimizer.python_kit import LABELS, open_rig
 from tests.support.repos import write_files
 
@@ -108,7 +108,7 @@ def test_an_empty_argument_is_tried_even_when_no_goal_is_left(rig, seed):
 def test_a_batch_may_hold_the_same_test_twice(rig):
     test = Test(name="test_it", code="def test_it(): assert mean_weight([]) == 0", preamble=(IMPORT,))
     with rig.target.session("parcels.labels") as session:
-        assert [run.status for run in session.run([test, test])] == [Status.PASSED] * 2
+        assert [run.status for run in session.run([test, test])] == [RunStatus.PASSED] * 2
 
 
 def test_the_intact_module_has_no_suspected_bug(labels):
@@ -199,7 +199,7 @@ def test_the_reward_is_the_weighted_sum_of_its_terms(labels):
 
 def test_it_says_why_it_stopped(rig):
     assert rig.optimize("labels", iterations=1).stop == "iterations"
-    assert rig.optimize("labels", limits=Limits(cpu_seconds=0.01)).stop == "CPU time"
+    assert rig.optimize("labels", limits=LoopLimits(cpu_seconds=0.01)).stop == "CPU time"
     stalled = rig.optimize("labels", iterations=50, settings=Settings(min_gain=1, generators=["unit"]))
     assert (stalled.stop, len(stalled.curve)) == ("plateau", 3)
 
@@ -210,7 +210,7 @@ def test_properties_are_hypothesis_tests_that_pass(rig):
         tests = session.generate(request).tests
         assert "assert decode(encode(value)) == value" in "".join(test.code for test in tests)
         assert all("@given(" in test.code for test in tests)
-        assert {run.status for run in session.run(tests)} == {Status.PASSED}
+        assert {run.status for run in session.run(tests)} == {RunStatus.PASSED}
 
 
 def test_it_can_start_from_the_projects_own_tests(rig):

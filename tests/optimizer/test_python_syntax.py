@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.suites.optimizer.chart import draw_chart
-from ci_eval.suites.optimizer.finishing import minimise
-from ci_eval.suites.optimizer.pool import Member
-from ci_eval.suites.optimizer.python.syntax import PythonSyntax
-from ci_eval.suites.optimizer.target import Module, Run, Status, Test
-from ci_eval.worker.testgen.search.expressions import write_literal
-from ci_eval.worker.testgen.search.regexes import sample
+from ci_eval.testgen.finishing import minimise
+from ci_eval.testgen.kept import KeptTest
+from ci_eval.testgen.python.syntax import PythonSyntax
+from ci_eval.testgen.target import Module, Run, RunStatus, Test
+from ci_eval.worker.testgen.python.search.expressions import write_literal
+from ci_eval.worker.testgen.python.search.regexes import sample
 
 SYNTAX = PythonSyntax()
 MODULE = Module(
@@ -106,7 +106,7 @@ def test_minimising_loses_nothing_and_leaves_nothing_spare(wins):
         return {win for each in members for win in (*each.run.lines, *each.kills)}
 
     test = Test(name="t", code="")
-    members = [Member(test=test, run=Run(status=Status.PASSED, lines=lines), kills=kills) for lines, kills in wins]
+    members = [KeptTest(test=test, run=Run(status=RunStatus.PASSED, lines=lines), kills=kills) for lines, kills in wins]
     kept = minimise(members)
     assert total(kept) == total(members)
     assert all(total(kept[:n] + kept[n + 1 :]) != total(kept) for n in range(len(kept)))

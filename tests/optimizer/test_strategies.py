@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ci_eval.errors import ConfigError
-from ci_eval.suites.optimizer.strategies import STRATEGIES, base, make_strategy, ppo
-from ci_eval.suites.optimizer.strategies.base import Feedback, Focus, Generator, Keep, Observation, Parent, Tuning
-from ci_eval.suites.optimizer.strategies.gaps import BARREN_LIMIT, FRUITLESS_LIMIT
-from ci_eval.suites.optimizer.strategies.genetic import HINTS
-from ci_eval.suites.optimizer.strategies.saved import MAX_POLICY_BYTES, policy_json, read_policy
+from ci_eval.testgen.strategies import STRATEGIES, base, make_strategy, ppo
+from ci_eval.testgen.strategies.base import Feedback, Focus, Generator, Keep, Observation, Parent, Tuning
+from ci_eval.testgen.strategies.gaps import BARREN_LIMIT, FRUITLESS_LIMIT
+from ci_eval.testgen.strategies.genetic import HINTS
+from ci_eval.testgen.strategies.saved import MAX_POLICY_BYTES, policy_json, read_policy
 
 LEARNERS = ["bandit", "ucb", "ppo", "bayes", "genetic"]
 GENERATORS = (
@@ -202,7 +202,7 @@ def test_ppo_gradient_matches_finite_differences():
     for _ in range(12):
         heads = [(rng.normal(size=(3, 4)), 1), (rng.normal(size=(2, 6)), 0)]
         log_probability = sum(ppo.log_softmax(matrix, old)[taken] for matrix, taken in heads)
-        steps.append(ppo.Step(rng.normal(size=5), heads, log_probability))
+        steps.append(ppo.Transition(rng.normal(size=5), heads, log_probability))
     rest = steps, rng.normal(size=12), rng.normal(size=12)
     weights = old + 0.2 * rng.normal(size=6)  # far enough that some ratios are clipped and some are not
     numeric = [
@@ -213,7 +213,10 @@ def test_ppo_gradient_matches_finite_differences():
 
 
 def test_ppo_advantages_match_a_worked_example():
-    steps = [ppo.Step(np.zeros(0), [], value=0.5, reward=1.0), ppo.Step(np.zeros(0), [], value=0.2, reward=0.0)]
+    steps = [
+        ppo.Transition(np.zeros(0), [], value=0.5, reward=1.0),
+        ppo.Transition(np.zeros(0), [], value=0.2, reward=0.0),
+    ]
     # The surprises are 1 + 0.1 - 0.5 and 0 + 0.4 - 0.2, and a quarter of the second is passed back.
     assert ppo.estimate_advantages(steps, 0.8) == pytest.approx([0.65, 0.2])
 

@@ -107,6 +107,4 @@ def test_its_study_resumes_with_nothing_left_to_run(root):
     assert ci_eval(root, "study", "study.yml", "--out", "studied").code == 0
     journal, before = ((folder / "journal.jsonl").read_text() for folder in (root / "studied", FIXTURES))
     assert journal.startswith(before) and '"runs"' not in journal.removeprefix(before)
-    assert [run["status"] for run in json.loads((root / "studied/results.json").read_text())["runs"]] == [
-        "finished"
-    ] * 2
+    assert [run["status"] for run in json.loads((root / "studied/study.json").read_text())["runs"]] == ["finished"] * 2

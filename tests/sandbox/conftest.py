@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from ci_eval.sandbox.base import Recipe
-from tests.support.services import make_services
+from tests.support.context import make_context
 
 KINDS = ["process", pytest.param("docker", marks=pytest.mark.docker)]
 
@@ -16,10 +16,10 @@ def sandbox(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sandbox")
     environ = {"TMPDIR": str(folder), "OPENAI_API_KEY": "sk-of-the-host"}
     limits = {"memory": "192m", "disk": "32m", "processes": 48}
-    with make_services(folder, request.param, environ=environ, limits=limits) as services:
-        yield services.sandbox
+    with make_context(folder, request.param, environ=environ, limits=limits) as context:
+        yield context.sandbox
         if request.param == "docker":
-            remove_images(services.sandbox)
+            remove_images(context.sandbox)
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from ci_eval.worker import processes
-from ci_eval.worker.watch import Watch
+from ci_eval.worker.core import processes
+from ci_eval.worker.core.watch import Watch
 
 
 @pytest.mark.parametrize("lists_children", [True, False])

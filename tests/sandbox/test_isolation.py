@@ -12,8 +12,8 @@ from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import engine
 from ci_eval.sandbox.base import Ending, Recipe
 from ci_eval.sandbox.docker import DEFAULT_IMAGE
+from tests.support.context import make_context
 from tests.support.repos import write_files
-from tests.support.services import make_services
 
 pytestmark = pytest.mark.docker
 
@@ -21,9 +21,9 @@ pytestmark = pytest.mark.docker
 @pytest.fixture(scope="module")
 def container(tmp_path_factory):
     limits = {"memory": "192m", "processes": 32, "cpus": 0.5}
-    with make_services(tmp_path_factory.mktemp("isolation"), "docker", limits=limits) as services:
-        services.sandbox.check()
-        yield services.sandbox.start(services.sandbox.prepare(Recipe(name="empty")))
+    with make_context(tmp_path_factory.mktemp("isolation"), "docker", limits=limits) as context:
+        context.sandbox.check()
+        yield context.sandbox.start(context.sandbox.prepare(Recipe(name="empty")))
 
 
 def output(job, script):
@@ -73,7 +73,7 @@ time.sleep(99)"""
 def test_restore_removes_shared_memory(container):
     script = """
 from ci_eval_worker import ipc, processes, restore
-snapshot = restore.Snapshot()
+snapshot = restore.RestorePoint()
 processes.libc.shmget(1, 4096, 0o1600), processes.libc.msgget(1, 0o1600), processes.libc.semget(1, 1, 0o1600)
 print(len(ipc.objects()), snapshot.restore(), len(ipc.objects()))"""
     assert container.run(["python3", "-c", script], timeout=120).stdout == b"3 [] 0\n"
@@ -100,9 +100,9 @@ def test_set_up_has_the_hosts_settings_and_its_image_has_none(tmp_path, unique):
         "{ echo $PIP_INDEX_URL; cat $NPM_CONFIG_USERCONFIG; echo; cat ~/.m2/*.xml; echo; cat ~/.cargo/*.toml; }"
         f" | grep -c secret- > seen; echo {unique} $(id -u) $NPM_TOKEN $PIP_FIND_LINKS >> seen"
     )
-    with make_services(tmp_path, "docker", environ=environ) as services, closing(engine.connect(os.environ)) as api:
-        environment = services.sandbox.prepare(Recipe(name="project", commands=(("sh", "-c", script),)))
-        with closing(services.sandbox.start(environment)) as job:
+    with make_context(tmp_path, "docker", environ=environ) as context, closing(engine.connect(os.environ)) as api:
+        environment = context.sandbox.prepare(Recipe(name="project", commands=(("sh", "-c", script),)))
+        with closing(context.sandbox.start(environment)) as job:
             assert job.get("seen").decode() == f"4\n{unique} 10001\n"
             assert secret not in output(job, "env; grep -rs secret- /job/project /job/home /job/scratch /tmp")
         assert secret not in json.dumps([api.inspect_image(environment.location), api.history(environment.location)])
@@ -113,23 +113,23 @@ def test_an_image_without_bytecode_gets_it_once(tmp_path, unique):
     image = f"ci-eval-test:{unique}"
     base = os.environ.get("CI_EVAL_IMAGE", DEFAULT_IMAGE)
     script = "import argparse, os; print(os.path.exists(argparse.__cached__))"
-    with make_services(tmp_path, "docker") as services, closing(engine.connect(os.environ)) as api:
-        services.sandbox.prepare(Recipe(name="empty"))  # which pulls the base
+    with make_context(tmp_path, "docker") as context, closing(engine.connect(os.environ)) as api:
+        context.sandbox.prepare(Recipe(name="empty"))  # which pulls the base
         stripping = api.create_container(base, ["sh", "-c", "find /usr -name 'argparse*.pyc' -delete"])
         api.start(stripping)
         assert api.wait(stripping)["StatusCode"] == 0
         api.commit(stripping, *image.split(":"))
         api.remove_container(stripping)
-        environment = services.sandbox.prepare(Recipe(name="bare", image=image))
-        with closing(services.sandbox.start(environment)) as job:
+        environment = context.sandbox.prepare(Recipe(name="bare", image=image))
+        with closing(context.sandbox.start(environment)) as job:
             assert job.run(["python3", "-c", script], timeout=120).stdout == b"True\n"
         api.remove_image(environment.location)
         api.remove_image(image)
 
 
 def test_an_image_that_cannot_get_python_says_so(tmp_path, unique):
-    with make_services(tmp_path, "docker") as services, closing(engine.connect(os.environ)) as api:
-        job = services.sandbox.start(services.sandbox.prepare(Recipe(name="empty")))
+    with make_context(tmp_path, "docker") as context, closing(engine.connect(os.environ)) as api:
+        job = context.sandbox.start(context.sandbox.prepare(Recipe(name="empty")))
         # A shell and its libraries, and nothing else.
         packed = job.run(
             ["sh", "-c", "tar chf - /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*')"], timeout=120, max_output=2**24
@@ -138,14 +138,14 @@ def test_an_image_that_cannot_get_python_says_so(tmp_path, unique):
         api.import_image_from_data(packed.stdout, "ci-eval-test", unique)
         try:
             with pytest.raises(SetupError, match=r"cannot run jobs; use an image that has Python 3\.10"):
-                services.sandbox.prepare(Recipe(name="bare", image=f"ci-eval-test:{unique}"))
+                context.sandbox.prepare(Recipe(name="bare", image=f"ci-eval-test:{unique}"))
         finally:
             api.remove_image(f"ci-eval-test:{unique}")
 
 
 def test_no_engine_names_the_fix(tmp_path):
     with (
-        make_services(tmp_path, "docker", environ={"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}) as services,
+        make_context(tmp_path, "docker", environ={"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}) as context,
         pytest.raises(SandboxError, match=r"nothing answers; start Docker.*--sandbox process"),
     ):
-        services.sandbox.check()
+        context.sandbox.check()

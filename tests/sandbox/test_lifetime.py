@@ -16,16 +16,16 @@ from ci_eval.config.tree import File
 from ci_eval.errors import SandboxError
 from ci_eval.sandbox import engine, folders, leftovers
 from ci_eval.sandbox.base import Recipe
+from tests.support.context import make_context
 from tests.support.needs import PROJECT
-from tests.support.services import make_services
 
 KINDS = ["process", pytest.param("docker", marks=pytest.mark.docker)]
 HOST = """
 import pathlib, sys
 from ci_eval.sandbox.base import Recipe
-from tests.support.services import make_services
-with make_services(pathlib.Path(sys.argv[1]), sys.argv[2]) as services:
-    sandbox = services.sandbox
+from tests.support.context import make_context
+with make_context(pathlib.Path(sys.argv[1]), sys.argv[2]) as context:
+    sandbox = context.sandbox
     job = sandbox.start(sandbox.prepare(Recipe(name="empty")))
     print(getattr(sandbox, "labels", {}).get("ci-eval.run", job.root), flush=True)
     job.run(["sleep", "300"], timeout=300)
@@ -58,8 +58,8 @@ def test_a_job_ends_with_the_hosts_process(tmp_path, kind, number):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_close_ends_jobs_and_set_ups_and_refuses_more(tmp_path, kind):
-    with make_services(tmp_path, kind, environ={"TMPDIR": str(tmp_path)}) as services, ThreadPoolExecutor(4) as threads:
-        sandbox = services.sandbox
+    with make_context(tmp_path, kind, environ={"TMPDIR": str(tmp_path)}) as context, ThreadPoolExecutor(4) as threads:
+        sandbox = context.sandbox
         sandbox.check()
         environment = sandbox.prepare(Recipe(name="empty"))
         busy = [threads.submit(sandbox.prepare, Recipe(name="slow", commands=(("sleep", "300"),)))]
@@ -71,13 +71,13 @@ def test_close_ends_jobs_and_set_ups_and_refuses_more(tmp_path, kind):
     if kind == "docker":
         assert containers(sandbox.labels[engine.RUN_LABEL]) == []
     else:
-        assert list(folders.store(services.environ).iterdir()) == [Path(environment.location)]
+        assert list(folders.store(context.environ).iterdir()) == [Path(environment.location)]
 
 
 @pytest.mark.docker
 def test_a_container_killed_mid_case_is_not_the_codes_fault(tmp_path):
-    with make_services(tmp_path, "docker") as services, closing(engine.connect(os.environ)) as api:
-        sandbox = services.sandbox
+    with make_context(tmp_path, "docker") as context, closing(engine.connect(os.environ)) as api:
+        sandbox = context.sandbox
         job = sandbox.start(sandbox.prepare(Recipe(name="empty")))
         (container,) = containers(sandbox.labels[engine.RUN_LABEL])
         killer = threading.Timer(0.2, api.kill, [container["Id"]])
@@ -92,11 +92,11 @@ def test_two_runs_share_one_set_up(tmp_path):
     environ = {"TMPDIR": str(tmp_path)}
     recipe = Recipe(name="counted", commands=(("sh", "-c", f"echo once >> {tmp_path}/count; sleep 0.2"),))
     with (
-        make_services(tmp_path, environ=environ) as first,
-        make_services(tmp_path, environ=environ) as second,
+        make_context(tmp_path, environ=environ) as first,
+        make_context(tmp_path, environ=environ) as second,
         ThreadPoolExecutor(2) as threads,
     ):
-        one, other = threads.map(lambda services: services.sandbox.prepare(recipe), (first, second))
+        one, other = threads.map(lambda context: context.sandbox.prepare(recipe), (first, second))
     assert one == other
     assert (tmp_path / "count").read_text() == "once\n"
 
@@ -106,9 +106,9 @@ def test_only_unused_folders_are_leftovers(tmp_path):
     store = folders.store(environ)
     for name in ("job-of-a-dead-run", "not-ours"):
         (store / name).mkdir()
-    with make_services(tmp_path, environ=environ) as services:
-        environment = services.sandbox.prepare(Recipe(name="empty"))
-        services.sandbox.start(environment)
+    with make_context(tmp_path, environ=environ) as context:
+        environment = context.sandbox.prepare(Recipe(name="empty"))
+        context.sandbox.start(environment)
         assert [Path(each.name).name for each in leftovers.find_leftovers(environ)] == ["job-of-a-dead-run"]
     assert len(leftovers.find_leftovers(environ, older_than_days=1)) == 1
     for leftover in leftovers.find_leftovers(environ):
@@ -119,8 +119,8 @@ def test_only_unused_folders_are_leftovers(tmp_path):
 @pytest.mark.docker
 def test_only_unused_containers_and_images_are_leftovers(tmp_path, unique, monkeypatch):
     monkeypatch.setattr(leftovers, "STARTING_SECONDS", 0)
-    with make_services(tmp_path, "docker") as services, closing(engine.connect(os.environ)) as api:
-        sandbox = services.sandbox
+    with make_context(tmp_path, "docker") as context, closing(engine.connect(os.environ)) as api:
+        sandbox = context.sandbox
         label = f"{engine.RUN_LABEL}={sandbox.labels[engine.RUN_LABEL]}"
 
         def found():

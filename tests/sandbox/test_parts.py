@@ -10,8 +10,8 @@ from ci_eval.errors import SandboxError
 from ci_eval.sandbox.host_settings import borrow
 from ci_eval.sandbox.layout import Layout
 from ci_eval.sandbox.pool import Pool
-from ci_eval.worker import channel, trees
-from ci_eval.worker.agent.frames import Unpacker, pack
+from ci_eval.worker.core import channel, trees
+from ci_eval.worker.core.frames import Unpacker, pack
 from tests.support.repos import write_files
 
 

@@ -14,7 +14,7 @@ from ci_eval.study.journal import JOURNAL_FILE, Journal
 from ci_eval.study.metrics import measure
 from ci_eval.study.paying import cap_left
 from ci_eval.study.plan import later_tasks, pilot_tasks, tuned_weights
-from ci_eval.suites.optimizer.result import Bug, Result, Step
+from ci_eval.testgen.result import Bug, LoopResult, Step
 
 ROOT = Path(__file__).parents[2]
 SCORES = ("line_coverage", "branch_coverage", "path_coverage", "mutation_score")
@@ -105,8 +105,8 @@ def result_of(whole, final, *steps):
         )
         for n, (cpu, score) in enumerate(steps, 1)
     ]
-    return Result(
-        **dict.fromkeys(Result.__dataclass_fields__, 0)
+    return LoopResult(
+        **dict.fromkeys(LoopResult.__dataclass_fields__, 0)
         | {"curve": curve, "tallies": dict.fromkeys(SCORES, (final * whole, whole)), "counts": {"flaky": 1, "rerun": 4}}
         | {"bugs": [Bug(id=id, error="", test="") for id in "abc"]}
     )

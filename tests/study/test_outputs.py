@@ -11,7 +11,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.study import analysis, tables
 from ci_eval.study.merge import merge_studies
 from ci_eval.study.outputs import render_csv, render_html, write_study
-from ci_eval.study.records import Repository, Study, StudyRun, parse_study, read_study
+from ci_eval.study.records import RepositoryRecord, Study, StudyRun, parse_study, read_study
 
 
 def finished(strategy, seed, score, repository="one", cpu=1.0, **more):
@@ -25,7 +25,7 @@ def study_of(runs, **more):
         "design": "d",
         "strategies": tuple(dict.fromkeys(run.strategy for run in runs)),
         "budgets": ("1 s",),
-        "repositories": [Repository(name=name) for name in dict.fromkeys(run.repository for run in runs)],
+        "repositories": [RepositoryRecord(name=name) for name in dict.fromkeys(run.repository for run in runs)],
         "planned": len(runs),
     }
     return Study(runs=runs, **fields | more)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ci_eval.config.tree import File, Tree
 from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project, ProjectOptions
+from tests.support.context import make_context
 from tests.support.needs import PROJECT, lacking, need_engine, need_program
-from tests.support.services import make_services
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def open_tally(runner, folder, files=None, **options):
     else:
         need_program(dialect.program)
     project = make_project(runner, files, **options)
-    with make_services(folder, kind) as services:
-        environment = services.sandbox.prepare(find_toolchain(project).recipe(project))
-        with closing(services.sandbox.start(environment)) as job, closing(Tally(runner, project, job)) as tally:
+    with make_context(folder, kind) as context:
+        environment = context.sandbox.prepare(find_toolchain(project).recipe(project))
+        with closing(context.sandbox.start(environment)) as job, closing(Tally(runner, project, job)) as tally:
             yield tally

@@ -1,4 +1,4 @@
-"""One module for each kind of event, with a function `handle(job)` that returns the exit code."""
+"""One module for each kind of event, with a function `handle(action)` that returns the exit code."""
 
 HANDLERS = {
     "pull_request": "pull_request",

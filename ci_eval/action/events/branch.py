@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pydantic import BaseModel
 
-from ci_eval.action.job import Job
+from ci_eval.action.context import ActionContext
 from ci_eval.action.publish import set_status, with_history
 from ci_eval.action.record import record
 from ci_eval.cache import Cache
@@ -25,23 +25,25 @@ class _Event(BaseModel):
     deleted: bool = False
 
 
-def handle(job: Job) -> int:
-    event, settings = job.event(_Event), job.settings
+def handle(action: ActionContext) -> int:
+    event, settings = action.event(_Event), action.settings
     default = event.repository.default_branch
     if event.deleted:
-        return job.decline("This push deletes a branch or tag.")
+        return action.decline("This push deletes a branch or tag.")
     if settings.ref == f"refs/heads/{BRANCH}":
-        return job.decline("This branch only holds the history.")
+        return action.decline("This branch only holds the history.")
     if settings.ref == f"refs/heads/{default}":
-        result = record(job, job.measure(Commits), fresh=False)
+        result = record(action, action.measure(Commits), fresh=False)
         if not result.exit_code and not settings.reports:
-            with job.runner.trying("prune the cache"):
+            with action.log.trying("prune the cache"):
                 Cache(settings.cache).prune(_UNUSED_DAYS)
     else:
         # Not the push's `before`: this commit may head a pull request, whose status must cover all its changes.
         advice = "Dependabot's runs get no keys; open a pull request." if settings.actor == DEPENDABOT else None
-        result = job.measure(lambda: Commits(job.clone.branch_point(default, settings.sha)), keyless_advice=advice)
-    result = with_history(job, result)
-    code = job.conclude(result)
-    set_status(job, settings.sha, result)
+        result = action.measure(
+            lambda: Commits(action.clone.branch_point(default, settings.sha)), keyless_advice=advice
+        )
+    result = with_history(action, result)
+    code = action.conclude(result)
+    set_status(action, settings.sha, result)
     return code

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ci_eval.action import publish
-from ci_eval.action.job import Job, Result
+from ci_eval.action.context import ActionContext, ActionResult
 from ci_eval.errors import CiEvalError
 from ci_eval.github.comments import Posted, StickyComment
 from ci_eval.github.pulls import Account, Pull, can_write, get_pull
@@ -44,21 +44,21 @@ class _Refusal(CiEvalError):
     pass
 
 
-def handle(job: Job) -> int:
-    event = job.event(_Event)
+def handle(action: ActionContext) -> int:
+    event = action.event(_Event)
     command = _COMMAND.fullmatch(event.comment.body)
     # Anyone with write access can edit another's comment, and bots quote what strangers write.
     if not command or event.action != "created" or event.issue.pull_request is None or event.comment.user.type == "Bot":
-        return job.decline("This is not a new command on a pull request.")
+        return action.decline("This is not a new command on a pull request.")
     verb, *words = (command[1] or "").split() or [""]
     try:
-        if not can_write(job.client, event.comment.user.login):
+        if not can_write(action.client, event.comment.user.login):
             raise _Refusal("only people with write access to this repository can give commands")
-        pull = get_pull(job.client, event.issue.number)
+        pull = get_pull(action.client, event.issue.number)
         reason = _check(verb, words, pull)
-        return _run(job, pull) if verb == "run" else _accept(job, pull, event.comment, reason)
+        return _run(action, pull) if verb == "run" else _accept(action, pull, event.comment, reason)
     except CiEvalError as error:
-        return _refuse(job, event, error)
+        return _refuse(action, event, error)
 
 
 def _check(verb: str, words: list[str], pull: Pull) -> str:
@@ -82,41 +82,43 @@ def _check(verb: str, words: list[str], pull: Pull) -> str:
     return reason
 
 
-def _run(job: Job, pull: Pull) -> int:
-    publish.send_status(job, pull.head.sha, "pending", publish.RUNNING)
+def _run(action: ActionContext, pull: Pull) -> int:
+    publish.send_status(action, pull.head.sha, "pending", publish.RUNNING)
     # The workspace stays the default branch's: the change is read from git's objects, as data.
-    result = job.measure(lambda: job.clone.test_merge(pull), untrusted=pull.is_fork or pull.is_dependabots)
-    result = publish.with_history(job, publish.with_waiver(job, result, pull))
-    code = job.conclude(result)
-    publish.publish(job, pull, result, render_comment(result.report))
+    result = action.measure(lambda: action.clone.test_merge(pull), untrusted=pull.is_fork or pull.is_dependabots)
+    result = publish.with_history(action, publish.with_waiver(action, result, pull))
+    code = action.conclude(result)
+    publish.publish(action, pull, result, render_comment(result.report))
     return code
 
 
-def _accept(job: Job, pull: Pull, comment: _Comment, reason: str) -> int:
-    latest = job.statuses.latest(pull.head.sha)
+def _accept(action: ActionContext, pull: Pull, comment: _Comment, reason: str) -> int:
+    latest = action.statuses.latest(pull.head.sha)
     if latest is None or latest.description == publish.RUNNING:
-        raise _Refusal(f"`{job.statuses.context}` has no verdict on this commit yet; accept it once you have read one")
+        raise _Refusal(
+            f"`{action.statuses.context}` has no verdict on this commit yet; accept it once you have read one"
+        )
     if latest.state == "success":
-        return job.decline(f"`{job.statuses.context}` already passes on this commit.")
+        return action.decline(f"`{action.statuses.context}` already passes on this commit.")
     waiver = Waiver(by=comment.user.login, reason=reason, head=pull.head.sha)
-    job.statuses.waive(pull.number, waiver, comment.html_url)
-    job.statuses.set(pull.head.sha, "success", publish.describe_waiver(waiver), comment.html_url)
+    action.statuses.waive(pull.number, waiver, comment.html_url)
+    action.statuses.set(pull.head.sha, "success", publish.describe_waiver(waiver), comment.html_url)
 
     def revise(old: Posted | None) -> Posted | None:
         is_current = old and old.head == pull.head.sha
         return replace(old, text=add_waiver(publish.without_advice(old.text), waiver)) if old and is_current else None
 
-    with job.runner.trying("show the waiver in the comment"):
-        publish.sticky_comment(job, pull).update(revise)
+    with action.log.trying("show the waiver in the comment"):
+        publish.sticky_comment(action, pull).update(revise)
     verdict = Verdict.REGRESSED if latest.state == "failure" else Verdict.UNMEASURED
-    return job.conclude(Result(job.without_run(verdict, "")).having(head=pull.head.sha, waiver=waiver))
+    return action.conclude(ActionResult(action.without_run(verdict, "")).having(head=pull.head.sha, waiver=waiver))
 
 
-def _refuse(job: Job, event: _Event, error: CiEvalError) -> int:
+def _refuse(action: ActionContext, event: _Event, error: CiEvalError) -> int:
     text = f"The command of `{event.comment.user.login}` was not carried out: {error}."
-    with job.runner.trying("answer the command"):
-        answer = StickyComment(job.client, event.issue.number, f"answer:{event.comment.id}")
+    with action.log.trying("answer the command"):
+        answer = StickyComment(action.client, event.issue.number, f"answer:{event.comment.id}")
         answer.update(lambda _: Posted(markdown_prose(text)))
     if isinstance(error, _Refusal):
-        return job.decline(text)
-    return job.conclude(Result(job.without_run(Verdict.UNMEASURED, text)))
+        return action.decline(text)
+    return action.conclude(ActionResult(action.without_run(Verdict.UNMEASURED, text)))

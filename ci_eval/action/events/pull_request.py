@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pydantic import BaseModel
 
-from ci_eval.action.job import Job
+from ci_eval.action.context import ActionContext
 from ci_eval.action.publish import publish, publish_unverified, with_history, with_waiver
 from ci_eval.github.clone import Commits
 from ci_eval.github.pulls import DEPENDABOT, Pull
@@ -16,32 +16,32 @@ class _Event(BaseModel):
     pull_request: Pull
 
 
-def handle(job: Job) -> int:
-    pull = job.event(_Event).pull_request
-    is_keyless = pull.is_fork or job.settings.actor == DEPENDABOT
+def handle(action: ActionContext) -> int:
+    pull = action.event(_Event).pull_request
+    is_keyless = pull.is_fork or action.settings.actor == DEPENDABOT
     advice = (
         "Runs from forks and from Dependabot get no keys. Someone with write access can read the change and comment "
         f"`/ci-eval run {pull.head.sha}`."
     )
-    result = job.measure(
-        lambda: _commits(job, pull),
+    result = action.measure(
+        lambda: _commits(action, pull),
         keyless_advice=advice if is_keyless else None,
         # The fork could edit this very workflow, so there is nothing to gain by overruling its `sandbox` input.
-        untrusted=pull.is_fork and job.settings.sandbox != "process",
+        untrusted=pull.is_fork and action.settings.sandbox != "process",
     )
-    result = with_history(job, with_waiver(job, result, pull))
-    code = job.conclude(result)
+    result = with_history(action, with_waiver(action, result, pull))
+    code = action.conclude(result)
     text = render_comment(result.report)
     if pull.is_fork or (is_keyless and result.report.verdict is Verdict.UNMEASURED):
-        job.runner.announce("If this run may not post, the workflow `ci-eval bot` does so from the uploaded report.")
-        publish_unverified(job, pull, result, text, with_status=not pull.is_fork)
+        action.log.announce("If this run may not post, the workflow `ci-eval bot` does so from the uploaded report.")
+        publish_unverified(action, pull, result, text, with_status=not pull.is_fork)
     else:
-        publish(job, pull, result, text)
+        publish(action, pull, result, text)
     return code
 
 
-def _commits(job: Job, pull: Pull) -> Commits:
-    checked_out = job.clone.checked_out()
-    if checked_out == job.settings.sha and (sides := job.clone.sides_of_merge(checked_out, pull)):
+def _commits(action: ActionContext, pull: Pull) -> Commits:
+    checked_out = action.clone.checked_out()
+    if checked_out == action.settings.sha and (sides := action.clone.sides_of_merge(checked_out, pull)):
         return Commits(sides.base)
-    return job.clone.test_merge(pull)
+    return action.clone.test_merge(pull)

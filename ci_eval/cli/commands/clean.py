@@ -27,8 +27,8 @@ def command(
     from ci_eval.cache import is_cache
     from ci_eval.cli.terminal import say
     from ci_eval.report.numbers import plural
+    from ci_eval.run.context import cache_folder, open_cache
     from ci_eval.run.request import RunRequest
-    from ci_eval.run.services import cache_folder, open_cache
     from ci_eval.sandbox.leftovers import find_leftovers
 
     code = 0

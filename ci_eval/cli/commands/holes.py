@@ -10,7 +10,7 @@ import typer
 from ci_eval.cli import flags
 
 if TYPE_CHECKING:
-    from ci_eval.cli.holes.targets import Targets
+    from ci_eval.cli.holes.targets import ChosenRepositories
 
 command = typer.Typer(
     help="Write and audit files of holes.",
@@ -20,7 +20,7 @@ command = typer.Typer(
 )
 
 
-class Kind(StrEnum):
+class HoleKind(StrEnum):
     LINE = "line"
     BLOCK = "block"
     FUNCTION = "function"
@@ -47,7 +47,7 @@ def generate(
     holes: Annotated[
         int | None, typer.Option("--holes", "-n", min=1, metavar="N", help="How many for each repository.")
     ] = None,
-    kind: Annotated[list[Kind] | None, typer.Option(help="What they cut; repeatable.")] = None,
+    kind: Annotated[list[HoleKind] | None, typer.Option(help="What they cut; repeatable.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="In place of the suite's seed.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Default: the `holes_file`, or holes/NAME.json.")
@@ -120,7 +120,7 @@ def check(
     return audit_files(targets.named(names), request, file=file, fix=fix)
 
 
-def _targets(config: Path, suites: list[str] | None, project: Path | None, src: str | None) -> Targets:
+def _targets(config: Path, suites: list[str] | None, project: Path | None, src: str | None) -> ChosenRepositories:
     from ci_eval.cli.holes.targets import from_config, from_project
     from ci_eval.errors import ConfigError
 

@@ -15,7 +15,7 @@ _HOME = Path("crates/testbed")
 _BUILT_SERVER = Path("target/release/llm-ls")
 
 
-class Answer(StrEnum):
+class AnswerSource(StrEnum):
     MODEL = "model"
     ORIGINAL = "original"
     EMPTY = "empty"
@@ -46,8 +46,8 @@ def command(
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="In place of the file's `url`.")] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the file's `model`.")] = None,
     answer: Annotated[
-        Answer, typer.Option(help="`original` and `empty` ask no model, and give the best and the worst score.")
-    ] = Answer.MODEL,
+        AnswerSource, typer.Option(help="`original` and `empty` ask no model, and give the best and the worst score.")
+    ] = AnswerSource.MODEL,
     copies: CopyFlag = None,
     seed: Annotated[int, typer.Option(metavar="N", help="With -g.")] = 0,
     sandbox: flags.SandboxFlag = None,
@@ -84,12 +84,12 @@ def command(
         cache=cache,
         jobs=jobs,
         exhaustive=exhaustive,
-        use_reference=answer is Answer.ORIGINAL,
+        use_reference=answer is AnswerSource.ORIGINAL,
     )
     if generate:
         return generate_files(adjusted(targets, seed, holes=count), request, out=None, force=True)
     flags.claim_out(out)
-    if answer is not Answer.MODEL:
+    if answer is not AnswerSource.MODEL:
         return run_testbed(targets, None, request, out)
     overrides: dict[str, Any] = {"backend": backend, "url": url, "model": model, "concurrency": parallel}
     overrides["path"] = server and targets.relative(server)

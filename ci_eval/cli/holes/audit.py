@@ -8,22 +8,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_eval.cache import write_atomically
-from ci_eval.cli.holes.targets import Targets, open_workshop
+from ci_eval.cli.holes.targets import ChosenRepositories, open_workshop
 from ci_eval.cli.holes.writing import explain_failure
 from ci_eval.cli.terminal import say, show_table
 from ci_eval.errors import EXIT_BLOCKED, EXIT_UNMEASURED, ConfigError
 from ci_eval.run.request import RunRequest
 from ci_eval.suites.holes.anchors import anchor
 from ci_eval.suites.holes.hole import read_holes, write_holes
-from ci_eval.suites.holes.options import Entry
-from ci_eval.suites.holes.repository import Flaw, Located
-from ci_eval.suites.holes.survey import Broken, survey
+from ci_eval.suites.holes.options import ConfiguredRepository
+from ci_eval.suites.holes.repository import Flaw, ResolvedHole
+from ci_eval.suites.holes.survey import BrokenRepository, survey
 
 
-def audit_files(targets: Targets, request: RunRequest, *, file: Path | None, fix: bool) -> int:
+def audit_files(targets: ChosenRepositories, request: RunRequest, *, file: Path | None, fix: bool) -> int:
     listed = _entries(targets, file)
-    with open_workshop(targets, request) as (services, workshop):
-        results = survey([entry for _, entry in listed], targets.tree, 0, services, workshop, auditing=True)
+    with open_workshop(targets, request) as (context, workshop):
+        results = survey([entry for _, entry in listed], targets.tree, 0, context, workshop, auditing=True)
     rows, code = [], 0
     for (path, entry), found in zip(listed, results, strict=True):
         name, flaws = entry.options.label, Counter(each.flaw for each in found.holes)
@@ -34,7 +34,7 @@ def audit_files(targets: Targets, request: RunRequest, *, file: Path | None, fix
                 say(f"{name}:{each.hole.place}: moved to {each.place}")
         counts = [len(entry.listed or ()), sum(map(_has_moved, found.holes)), *(flaws[flaw] for flaw in Flaw)]
         rows.append([name, *map(str, counts)])
-        if isinstance(found, Broken):
+        if isinstance(found, BrokenRepository):
             explain_failure(found)
             known = len(counts) if found.holes else 2  # only the tests can tell the last column
             rows[-1][known:] = "?" * (len(rows[-1]) - known)
@@ -51,13 +51,16 @@ def audit_files(targets: Targets, request: RunRequest, *, file: Path | None, fix
     return code
 
 
-def _entries(targets: Targets, file: Path | None) -> list[tuple[Path, Entry]]:
+def _entries(targets: ChosenRepositories, file: Path | None) -> list[tuple[Path, ConfiguredRepository]]:
     if file is None:
         files = [(each.options.holes_file, each) for each in targets.all if each.options.holes_file]
         if not files:
             raise ConfigError("no repository has a `holes_file`; name the file to check")
         return [
-            (targets.root / targets.tree.locate(path), Entry.load(each.options, each.section, targets.tree))
+            (
+                targets.root / targets.tree.locate(path),
+                ConfiguredRepository.load(each.options, each.section, targets.tree),
+            )
             for path, each in files
         ]
     if not file.is_file():
@@ -70,12 +73,14 @@ def _entries(targets: Targets, file: Path | None) -> list[tuple[Path, Entry]]:
     if not owners and len(targets.all) > 1:
         raise ConfigError(f"cannot tell which repository {file} is for; choose one with --filter")
     target = (owners or targets.all)[0]
-    return [(file, Entry(target.options, target.section, tuple(read_holes(file.read_bytes(), str(file)))))]
+    return [
+        (file, ConfiguredRepository(target.options, target.section, tuple(read_holes(file.read_bytes(), str(file)))))
+    ]
 
 
-def _has_moved(each: Located) -> bool:
+def _has_moved(each: ResolvedHole) -> bool:
     return each.place != each.hole.place
 
 
-def _mended(holes: Sequence[Located]) -> bytes:
+def _mended(holes: Sequence[ResolvedHole]) -> bytes:
     return write_holes(anchor(each.cut, each.hole.kind) for each in holes if each.cut and not each.flaw)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ci_eval.cli.holes.targets import Targets
+from ci_eval.cli.holes.targets import ChosenRepositories
 from ci_eval.cli.terminal import say
 from ci_eval.errors import ConfigError
 from ci_eval.suites.holes.testbed import TestbedFile
@@ -16,7 +16,11 @@ _TOKENIZER_VARIABLE = "CI_EVAL_TOKENIZER_TOKEN"
 
 
 def llm_ls_model(
-    testbed: TestbedFile, targets: Targets, flags: Mapping[str, Any], token: str | None, environ: Mapping[str, str]
+    testbed: TestbedFile,
+    targets: ChosenRepositories,
+    flags: Mapping[str, Any],
+    token: str | None,
+    environ: Mapping[str, str],
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """An entry of `models`, and the environment in which it finds its keys."""
     model = {"provider": "llm-ls", **testbed.request, **{key: value for key, value in flags.items() if value}}

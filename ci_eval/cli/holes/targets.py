@@ -15,36 +15,36 @@ from ci_eval.config.git import repository_root
 from ci_eval.config.schema import SandboxOptions, load_config
 from ci_eval.config.section import Section, suggest
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.results import Cap
+from ci_eval.run.context import open_context
 from ci_eval.run.request import RunRequest
-from ci_eval.run.services import open_services
 from ci_eval.sources.local import LocalSource
-from ci_eval.suites.base import Services
-from ci_eval.suites.holes.options import HolesOptions, RepositoryOptions
+from ci_eval.suites.holes.options import HoledRepositoryOptions, HolesOptions
 from ci_eval.suites.holes.suite import list_repositories
 from ci_eval.suites.holes.testbed import TestbedFile, read_testbed
 from ci_eval.suites.holes.workshop import Workshop
 
 
 @dataclass(frozen=True)
-class Target:
-    options: RepositoryOptions
+class ChosenRepository:
+    options: HoledRepositoryOptions
     section: Section
     seed: int = 0
 
 
 @dataclass(frozen=True)
-class Targets:
+class ChosenRepositories:
     root: Path
     tree: Tree
-    all: Sequence[Target]
+    all: Sequence[ChosenRepository]
     sandbox: SandboxOptions = field(default_factory=SandboxOptions)
 
     def relative(self, path: Path) -> str:
         return path.resolve().relative_to(self.root).as_posix()
 
-    def named(self, names: str | None) -> Targets:
+    def named(self, names: str | None) -> ChosenRepositories:
         if names is None:
             return self
         wanted = [name.strip() for name in names.split(",")]
@@ -52,7 +52,7 @@ class Targets:
         return replace(self, all=[each for each in self.all if each.options.label in wanted])
 
 
-def from_config(config: Path, suites: Sequence[str]) -> Targets:
+def from_config(config: Path, suites: Sequence[str]) -> ChosenRepositories:
     if not config.is_file():
         raise ConfigError(f"there is no {config}; name a config with --config, or a folder with --project")
     path = config.resolve()
@@ -68,22 +68,24 @@ def from_config(config: Path, suites: Sequence[str]) -> Targets:
     targets = []
     for section in (sections[name] for name in suites or sections):
         options = section.parse(HolesOptions)
-        targets += [Target(*each, options.seed) for each in list_repositories(options, section, tree)]
-    return Targets(root, tree, targets, loaded.options.sandbox)
+        targets += [ChosenRepository(*each, options.seed) for each in list_repositories(options, section, tree)]
+    return ChosenRepositories(root, tree, targets, loaded.options.sandbox)
 
 
-def from_project(project: Path, src: str | None) -> Targets:
+def from_project(project: Path, src: str | None) -> ChosenRepositories:
     if not project.is_dir():
         raise ConfigError(f"there is no folder {project}; give --project the root of a project with tests")
     root = project.resolve()
     source = {"type": "local", "path": ".", "src_path": src}
     section = Section.from_value({"source": source, "name": root.name or "project"}, "--project")
-    return Targets(root, Tree.of_folder(root), [Target(section.parse(RepositoryOptions), section)])
+    return ChosenRepositories(
+        root, Tree.of_folder(root), [ChosenRepository(section.parse(HoledRepositoryOptions), section)]
+    )
 
 
 def from_testbed(
     file: Path, holes: Path, sources: Path, copies: Sequence[str], also: Sequence[Path] = ()
-) -> tuple[Targets, TestbedFile]:
+) -> tuple[ChosenRepositories, TestbedFile]:
     """`copies` are NAME=DIR. The tree reaches every path given, and those in `also`."""
     if not file.is_file():
         raise ConfigError(f"there is no {file}; name testbed's repositories file with --repos-file-path")
@@ -91,7 +93,7 @@ def from_testbed(
     tokenizer = Section.from_yaml(file.read_bytes(), str(file)).at("tokenizer_config", "path").value
     paths = (Path.cwd(), Path(str(tokenizer or ".")), file, holes, sources, *folders.values(), *also)
     root = Path(os.path.commonpath([path.resolve() for path in paths]))
-    targets = Targets(root, Tree.of_folder(root), ())
+    targets = ChosenRepositories(root, Tree.of_folder(root), ())
     testbed = read_testbed(targets.tree, *map(targets.relative, (file, holes, sources)))
     for key in testbed.ignored:
         say(f"{key} is not a key of testbed, and does nothing", error=True)
@@ -101,25 +103,25 @@ def from_testbed(
             kept = options.source.model_dump(include={"src_path", "exclude_paths"})
             copy = LocalSource(type="local", path=targets.relative(folder), **kept)
             options = options.model_copy(update={"source": copy})
-        found.append(Target(options, section))
+        found.append(ChosenRepository(options, section))
     _check_names("--source", list(folders), found)
     return replace(targets, all=found), testbed
 
 
 @contextmanager
-def open_workshop(targets: Targets, request: RunRequest) -> Iterator[tuple[Services, Workshop]]:
+def open_workshop(targets: ChosenRepositories, request: RunRequest) -> Iterator[tuple[RunContext, Workshop]]:
     with (
         show_progress() as progress,
-        open_services(Cap(), targets.sandbox, request, progress) as services,
-        closing(Workshop(services)) as workshop,
+        open_context(Cap(), targets.sandbox, request, progress) as context,
+        closing(Workshop(context)) as workshop,
     ):
-        if not services.sandbox.isolates:
+        if not context.sandbox.isolates:
             progress.announce("The process sandbox does not isolate: the projects' code runs with this user's rights.")
-        services.sandbox.check()
-        yield services, workshop
+        context.sandbox.check()
+        yield context, workshop
 
 
-def _check_names(flag: str, names: Sequence[str], targets: Sequence[Target]) -> None:
+def _check_names(flag: str, names: Sequence[str], targets: Sequence[ChosenRepository]) -> None:
     known = [each.options.label for each in targets]
     for name in names:
         if name not in known:

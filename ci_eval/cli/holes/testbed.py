@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from ci_eval.cache import write_atomically
-from ci_eval.cli.holes.targets import Targets
+from ci_eval.cli.holes.targets import ChosenRepositories
 from ci_eval.cli.progress import show_progress
 from ci_eval.cli.terminal import say, show_table
 from ci_eval.config.schema import Config, RootOptions
@@ -20,7 +20,7 @@ from ci_eval.report.outputs import write_outputs
 from ci_eval.results import CaseResult, Report
 from ci_eval.run.engine import evaluate
 from ci_eval.run.request import RunRequest
-from ci_eval.suites.holes.options import Entry
+from ci_eval.suites.holes.options import ConfiguredRepository
 
 RESULTS_FILE = Path("results.json")
 _HEADERS = ("Repository name", "Source type", "Holes", "Model (s)", "Tests (s)", "Pass percentage", "All tests pass")
@@ -38,10 +38,12 @@ class _WithSilence(FolderStore):
         return iter([_SILENCE]) if list(paths) == [_SILENCE.path] else super().load(paths)
 
 
-def run_testbed(targets: Targets, model: Mapping[str, Any] | None, request: RunRequest, out: Path) -> int:
+def run_testbed(targets: ChosenRepositories, model: Mapping[str, Any] | None, request: RunRequest, out: Path) -> int:
     """With no model, every answer is empty, unless the request asks for the original text."""
     for target in targets.all:
-        Entry.load(target.options, target.section, targets.tree)  # so that an error points into testbed's own file
+        ConfiguredRepository.load(
+            target.options, target.section, targets.tree
+        )  # so that an error points into testbed's own file
     repositories = [each.options.model_dump(mode="json", exclude_defaults=True) for each in targets.all]
     suite = {"kind": "holes", "model": "model", "repositories": repositories, "score_all": True}
     file = targets.all[0].section.file

@@ -8,44 +8,46 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_eval.cache import write_atomically
-from ci_eval.cli.holes.targets import Target, Targets, open_workshop
+from ci_eval.cli.holes.targets import ChosenRepositories, ChosenRepository, open_workshop
 from ci_eval.cli.terminal import say
 from ci_eval.errors import EXIT_UNMEASURED, ConfigError, SetupError
 from ci_eval.run.request import RunRequest
 from ci_eval.suites.holes.hole import read_holes, write_holes
-from ci_eval.suites.holes.options import Entry
+from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.parallel import in_order
-from ci_eval.suites.holes.survey import Broken, Ready, survey
+from ci_eval.suites.holes.survey import BrokenRepository, ReadyRepository, survey
 
 
-def adjusted(targets: Targets, seed: int | None, **options: object) -> Targets:
+def adjusted(targets: ChosenRepositories, seed: int | None, **options: object) -> ChosenRepositories:
     """With the flags that were given in place of the config's settings."""
     given = {key: value for key, value in options.items() if value}
     changed = [
-        Target(each.options.model_copy(update=given), each.section, each.seed if seed is None else seed)
+        ChosenRepository(each.options.model_copy(update=given), each.section, each.seed if seed is None else seed)
         for each in targets.all
     ]
     return replace(targets, all=changed)
 
 
-def generate_files(targets: Targets, request: RunRequest, *, out: Path | None, force: bool) -> int:
+def generate_files(targets: ChosenRepositories, request: RunRequest, *, out: Path | None, force: bool) -> int:
     if out and len(targets.all) > 1:
         raise ConfigError("--out is one file, and there are several repositories; choose one with --filter")
-    files: dict[Path, Target] = {}
+    files: dict[Path, ChosenRepository] = {}
     for target in targets.all:
         path = out or targets.root / targets.tree.locate(target.options.holes_file or _usual_file(target))
         if files.setdefault(path, target).options.source != target.options.source:
             raise target.section.error(f"another repository's holes also go to {path}; give each its own `holes_file`")
         _check_replaceable(path, force=force)
     code = 0
-    with open_workshop(targets, request) as (services, workshop):
+    with open_workshop(targets, request) as (context, workshop):
 
-        def generate(target: Target) -> Ready | Broken:
-            return survey([Entry(target.options, target.section)], targets.tree, target.seed, services, workshop)[0]
+        def generate(target: ChosenRepository) -> ReadyRepository | BrokenRepository:
+            return survey(
+                [ConfiguredRepository(target.options, target.section)], targets.tree, target.seed, context, workshop
+            )[0]
 
-        for path, found in zip(files, in_order(generate, files.values(), services.jobs), strict=True):
+        for path, found in zip(files, in_order(generate, files.values(), context.options.jobs), strict=True):
             options, shown = files[path].options, os.path.relpath(path)
-            if isinstance(found, Broken):
+            if isinstance(found, BrokenRepository):
                 explain_failure(found)
                 code = EXIT_UNMEASURED
                 continue
@@ -57,12 +59,12 @@ def generate_files(targets: Targets, request: RunRequest, *, out: Path | None, f
     return code
 
 
-def explain_failure(broken: Broken) -> None:
+def explain_failure(broken: BrokenRepository) -> None:
     log = f"{broken.error.log[-2000:]}\n" if isinstance(broken.error, SetupError) and broken.error.log else ""
     say(f"{log}{broken.entry.options.label} errored: {broken.error}", error=True)
 
 
-def _usual_file(target: Target) -> str:
+def _usual_file(target: ChosenRepository) -> str:
     name = re.sub(r"[^\w.-]+", "-", target.options.label).strip(".-")
     return f"holes/{name or 'project'}.json"
 

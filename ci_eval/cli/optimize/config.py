@@ -14,7 +14,7 @@ from ci_eval.config.schema import Config, RootOptions, load_config
 from ci_eval.config.section import Section
 from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.errors import ConfigError
-from ci_eval.suites.optimizer.marks import DEFAULT_FILE
+from ci_eval.testgen.marks import DEFAULT_FILE
 
 _DEFAULT_MINUTES = 5
 

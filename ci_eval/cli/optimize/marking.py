@@ -9,7 +9,7 @@ from ci_eval.cache import write_atomically
 from ci_eval.cli.optimize.config import project_folder
 from ci_eval.cli.terminal import say
 from ci_eval.errors import ConfigError
-from ci_eval.suites.optimizer.marks import DEFAULT_FILE, ID_PATTERN, read_marks, write_marks
+from ci_eval.testgen.marks import DEFAULT_FILE, ID_PATTERN, read_marks, write_marks
 
 
 def mark_bugs(project: Path, confirmed: list[str], dismissed: list[str]) -> None:

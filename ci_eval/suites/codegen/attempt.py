@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from ci_eval.config import strict_json
-from ci_eval.suites.codegen.cases import Pair, Task
-from ci_eval.suites.codegen.runner import Ran, Runner
+from ci_eval.suites.codegen.cases import CodegenCase, Pair
+from ci_eval.suites.codegen.runner import CodeResult, CodeRunner
 
 
-class Step(StrEnum):
+class ValidationStep(StrEnum):
     REPLY = "reply"  # it holds code
     RUN = "run"  # the code ran, and returned something serialisable
     RESULT = "result"  # that has a `result`
@@ -23,22 +23,22 @@ class Step(StrEnum):
     @property
     def failure(self) -> str:
         return {
-            Step.REPLY: "no code to run",
-            Step.RUN: "step 1 of 4, the code did not run to a result",
-            Step.RESULT: "step 2 of 4, there is no `result`",
-            Step.JSON: "step 3 of 4, `result` is not a string of valid JSON",
-            Step.MATCH: "step 4 of 4, the output is not what is expected",
+            ValidationStep.REPLY: "no code to run",
+            ValidationStep.RUN: "step 1 of 4, the code did not run to a result",
+            ValidationStep.RESULT: "step 2 of 4, there is no `result`",
+            ValidationStep.JSON: "step 3 of 4, `result` is not a string of valid JSON",
+            ValidationStep.MATCH: "step 4 of 4, the output is not what is expected",
         }[self]
 
 
 @dataclass(frozen=True)
 class Mark:
     score: float
-    step: Step | None = None  # the one that failed
+    step: ValidationStep | None = None  # the one that failed
     reason: str = ""
 
     @classmethod
-    def failing(cls, step: Step, why: str, score: float = 0.0) -> Mark:
+    def failing(cls, step: ValidationStep, why: str, score: float = 0.0) -> Mark:
         return cls(score, step, f"{step.failure}: {why}")
 
 
@@ -47,9 +47,9 @@ FULL_MARKS = Mark(1.0)
 
 @dataclass(kw_only=True)
 class Attempt:
-    task: Task
+    task: CodegenCase
     code: str
-    runner: Runner
+    runner: CodeRunner
     unwraps: bool  # whether the answer comes as {"result": "<JSON text>"}
     logs: list[str] = field(default_factory=list)
 
@@ -64,7 +64,7 @@ class Attempt:
                 return Mark(score, mark.step, f"pair {number}: {mark.reason}" if len(marks) > 1 else mark.reason)
         return FULL_MARKS
 
-    def keep_log(self, ran: Ran) -> Ran:
+    def keep_log(self, ran: CodeResult) -> CodeResult:
         self.logs.append(ran.log)
         return ran
 
@@ -79,17 +79,17 @@ class Attempt:
                 return outputs + outputs[-1:] * (len(self.task.pairs) - len(outputs))
         return outputs
 
-    def _answer(self, ran: Ran) -> Any:
+    def _answer(self, ran: CodeResult) -> Any:
         if ran.error:
-            return Mark.failing(Step.RUN, ran.error)
+            return Mark.failing(ValidationStep.RUN, ran.error)
         if not self.unwraps:
             return ran.value
         if not isinstance(ran.value, dict) or "result" not in ran.value:
-            return Mark.failing(Step.RESULT, f"it returned {strict_json.show(ran.value)}")
+            return Mark.failing(ValidationStep.RESULT, f"it returned {strict_json.show(ran.value)}")
         result = ran.value["result"]
         if not isinstance(result, str):
-            return Mark.failing(Step.JSON, f"it is {strict_json.show(result)}, which is not a string")
+            return Mark.failing(ValidationStep.JSON, f"it is {strict_json.show(result)}, which is not a string")
         try:
             return strict_json.parse(result)
         except ValueError as error:
-            return Mark.failing(Step.JSON, f"{error}, in {strict_json.show(result)}")
+            return Mark.failing(ValidationStep.JSON, f"{error}, in {strict_json.show(result)}")

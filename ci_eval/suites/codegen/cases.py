@@ -27,7 +27,7 @@ class Pair:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class CodegenCase:
     id: str
     name: str
     tags: tuple[str, ...]
@@ -49,8 +49,8 @@ class CaseReader:
         self.hidden_files: set[str] = set()
         self._texts: dict[str, str] = {}
 
-    def read(self, entries: Iterable[Section]) -> list[Task]:
-        tasks: dict[str, Task] = {}
+    def read(self, entries: Iterable[Section]) -> list[CodegenCase]:
+        tasks: dict[str, CodegenCase] = {}
         for section in entries:
             task = self._task(section)
             if first := tasks.get(task.id):
@@ -60,14 +60,14 @@ class CaseReader:
             tasks[task.id] = task
         return list(tasks.values())
 
-    def _task(self, section: Section) -> Task:
+    def _task(self, section: Section) -> CodegenCase:
         entry = self._with_files(section).parse(CaseEntry)
         if entry.id != entry.id.strip() or not entry.id.isprintable():
             raise section.at("id").error("has a control character, or a space at one end; remove it")
         own = {key: value for key in _VISIBLE if (value := getattr(entry, key)) is not None}
         if clash := [key for key in entry.vars if key in own and key in entry.model_fields_set]:
             raise section.at("vars", clash[0]).error("is also a field of the case; keep one")
-        return Task(
+        return CodegenCase(
             id=entry.id,
             name=entry.name or entry.id,
             tags=entry.tags,

@@ -38,7 +38,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class JsonComparer:
     """`true` is not 1 and "1" is not 1, but 1.0 is. The order of an object's keys never matters."""
 
     tolerance: float = 0

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 import textwrap
 
-from ci_eval.models.extract import code_blocks, extract_code, looks_like_refusal, parses, strip_reasoning
-from ci_eval.suites.codegen.cases import Task
+from ci_eval.models.replies.extract import code_blocks, extract_code, looks_like_refusal, parses, strip_reasoning
+from ci_eval.suites.codegen.cases import CodegenCase
 
 # Python allows these only at the top.
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+\n", re.MULTILINE)
 
 
-def find_program(reply: str, task: Task, language: str) -> str:
+def find_program(reply: str, task: CodegenCase, language: str) -> str:
     """Empty if the reply has no code. With a `starter`, the reply may be a whole function or only the rest of one."""
     if looks_like_refusal(reply):
         return ""

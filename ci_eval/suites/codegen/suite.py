@@ -7,16 +7,17 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.section import Section, suggest
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
-from ci_eval.suites.base import Services, Subject
-from ci_eval.suites.codegen.bench import CodegenBench
+from ci_eval.suites.base import Subject
 from ci_eval.suites.codegen.case_files import READERS, read_entries
+from ci_eval.suites.codegen.evaluator import CodegenEvaluator
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.yardstick import Yardstick
-from ci_eval.suites.prompts import PromptTemplate
 
 OPTIONS = CodegenOptions
 DEFAULT_PROMPT = "codegen.j2"
@@ -34,8 +35,8 @@ class CodegenSuite:
     def yardstick(self) -> str:
         return self.measures.fingerprint
 
-    def open(self, services: Services) -> CodegenBench:
-        return CodegenBench(self.measures, services)
+    def open(self, context: RunContext) -> CodegenEvaluator:
+        return CodegenEvaluator(self.measures, context)
 
 
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> CodegenSuite:

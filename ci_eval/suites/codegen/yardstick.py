@@ -11,7 +11,7 @@ from ci_eval.cache import digest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.suites.base import Case
-from ci_eval.suites.codegen.cases import CaseReader, Task
+from ci_eval.suites.codegen.cases import CaseReader, CodegenCase
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.scorers import read_scorer
 from ci_eval.suites.codegen.scorers.base import Scorer
@@ -26,7 +26,7 @@ _MAX_LABELS = 20
 @dataclass(frozen=True)
 class Yardstick:
     options: CodegenOptions
-    tasks: list[Task]
+    tasks: list[CodegenCase]
     scorers: tuple[Scorer, ...]
     hidden_files: frozenset[str]
 
@@ -45,7 +45,7 @@ class Yardstick:
         _ = yardstick.cases  # each scorer checks that each case has what it needs
         return yardstick
 
-    def scorers_of(self, task: Task) -> tuple[Scorer, ...]:
+    def scorers_of(self, task: CodegenCase) -> tuple[Scorer, ...]:
         """A case's own `test` always counts."""
         scorers = self.scorers or ((Equals(EqualsOptions(type="equals")),) if task.pairs or not task.test else ())
         if task.test and not any(isinstance(each, PytestFile) and not each.source for each in scorers):
@@ -61,7 +61,7 @@ class Yardstick:
         shared = self.options.model_dump(include=_MEASURING)
         tags = sorted(dict(Counter(tag for task in self.tasks for tag in task.tags).most_common(_MAX_LABELS)))
 
-        def describe(task: Task) -> Case:
+        def describe(task: CodegenCase) -> Case:
             scoring = [(each.options.model_dump(exclude={"file"}), each.basis(task)) for each in self.scorers_of(task)]
             pairs = [(pair.arguments, pair.has_expected, pair.expected) for pair in task.pairs]
             return Case(

@@ -6,10 +6,10 @@ import re
 from itertools import dropwhile, pairwise
 from typing import Literal
 
-from ci_eval.models.extract import code_blocks, strip_reasoning
+from ci_eval.models.replies.extract import code_blocks, strip_reasoning
 from ci_eval.suites.holes.hole import Kind
 from ci_eval.suites.holes.languages import PYTHON, language_of
-from ci_eval.suites.holes.text import Cut, indentation, with_lf
+from ci_eval.suites.holes.text import HoleSpan, indentation, with_lf
 
 # "verbatim" is for a server that has already cut its answer, as an editor would insert it.
 Manner = Literal["chat", "continuation", "verbatim"]
@@ -29,7 +29,7 @@ _END_TOKEN = re.compile(
 _LEAD_IN = re.compile(r"\A(?:[A-Z][a-z']*[,!]?(?: [\w'`,.-]+){2,}:|(?:Sure|Certainly)\b[^\n]*[.!:])[ \t]*\n+")
 
 
-def cut_answer(reply: str, cut: Cut, kind: Kind, manner: Manner) -> str:
+def cut_answer(reply: str, cut: HoleSpan, kind: Kind, manner: Manner) -> str:
     text = with_lf(reply[:MAX_ANSWER_CHARACTERS])
     if text == cut.original or (manner == "verbatim" and kind == "line"):
         return text
@@ -40,7 +40,7 @@ def cut_answer(reply: str, cut: Cut, kind: Kind, manner: Manner) -> str:
     return text.split("\n")[0] if kind == "line" else _to_end_of_body(text, cut)
 
 
-def past_the_cursor(reply: str, cut: Cut, prompt: str) -> str:
+def past_the_cursor(reply: str, cut: HoleSpan, prompt: str) -> str:
     """A prompt may stop short of the space before the cursor. The reply then says that space again."""
     typed = cut.prefix.rstrip(" \t")
     space = cut.prefix[len(typed) :]
@@ -49,7 +49,7 @@ def past_the_cursor(reply: str, cut: Cut, prompt: str) -> str:
     return reply.removeprefix(space) if indentation(cut.original) else reply.lstrip(" \t")
 
 
-def _from_chat(reply: str, cut: Cut, kind: Kind) -> str:
+def _from_chat(reply: str, cut: HoleSpan, kind: Kind) -> str:
     code = _unwrapped(reply)
     if _CURSOR_MARK not in cut.text.string:
         code = code.replace(_CURSOR_MARK, "")
@@ -80,7 +80,7 @@ def _unwrapped(reply: str) -> str:
     return inline[1] if inline and "${" not in text else re.sub(r"(?m)^```\w*$", "", text)
 
 
-def _without_repeated_lines(code: str, cut: Cut) -> list[str]:
+def _without_repeated_lines(code: str, cut: HoleSpan) -> list[str]:
     """From the first line of code that is not one of the lines just above the cursor, said again."""
     above = "".join(f"{cut.text.line(number)}\n" for number in range(max(0, cut.line - _MAX_REPEATED_LINES), cut.line))
     # A model that repeats a signature often drops or rewords its docstring.
@@ -107,7 +107,7 @@ def _reindented(first: str, rest: list[str], wanted: str) -> list[str]:
     return [wanted + line.removeprefix(given) if line.startswith(given) and line.strip() else line for line in rest]
 
 
-def _to_end_of_body(text: str, cut: Cut) -> str:
+def _to_end_of_body(text: str, cut: HoleSpan) -> str:
     """Up to the line that leaves the body. One inside a string or brackets only seems to, and does not parse."""
     language = language_of(cut.text.path)
     depth = len(indentation(cut.text.line(cut.line)))

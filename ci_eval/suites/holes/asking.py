@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from ci_eval.models.base import Gap, Prompt
+from ci_eval.models.base import InfillContext, Prompt
 from ci_eval.suites.base import Subject
 from ci_eval.suites.holes.answers import Manner
 from ci_eval.suites.holes.hole import Kind
 from ci_eval.suites.holes.languages import language_of
 from ci_eval.suites.holes.repository import Repository
-from ci_eval.suites.holes.text import Cut
+from ci_eval.suites.holes.text import HoleSpan
 
 _USUAL_SNIPPETS = 3
 
 
-def build_prompt(repository: Repository, cut: Cut, kind: Kind, subject: Subject) -> Prompt:
+def build_prompt(repository: Repository, cut: HoleSpan, kind: Kind, subject: Subject) -> Prompt:
     count = subject.settings.get("related")
     if count is None:
         count = _USUAL_SNIPPETS * any("related" in template.variables for template in subject.prompts.values())
     path = cut.text.path
     related = repository.related(cut, count)
-    gap = Gap(prefix=cut.prefix, suffix=cut.suffix, path=path, language=repository.language(path), related=related)
+    gap = InfillContext(
+        prefix=cut.prefix, suffix=cut.suffix, path=path, language=repository.language(path), related=related
+    )
     comment = language.comment if (language := language_of(path)) else "#"
     variables = {
         "prefix": gap.prefix,

@@ -50,7 +50,7 @@ RUST = Language(
     functions=frozenset({"function_item"}),
     blocks=frozenset({"block"}),
     strings=frozenset({"string_literal", "raw_string_literal", "char_literal"}),
-    test_item=re.compile(rb"#\[(cfg\((all\(|any\()?test\b|(\w+::)*(test|bench|rstest)\b)"),
+    test_item=re.compile(rb"#\[(cfg\((all\(|any\()?test\b|(\w+::)*(test|evaluator|rstest)\b)"),
     nothing="",
     trap="if true { panic!() };",
 )

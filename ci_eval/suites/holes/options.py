@@ -18,7 +18,7 @@ from ci_eval.toolchains.base import ProjectOptions
 MAX_HOLES = 100_000
 
 
-class RepositoryOptions(ProjectOptions):
+class HoledRepositoryOptions(ProjectOptions):
     """A project to cut holes in. It takes the keys of an entry in testbed's repositories file."""
 
     source: Source
@@ -48,7 +48,7 @@ class HolesOptions(SuiteOptions):
     """A template for the system message."""
     related: int | None = Field(None, ge=0, le=20, strict=True)
     """How many snippets of other files `related` holds: by default 3 if a template uses it."""
-    repositories: tuple[RepositoryOptions, ...] = ()
+    repositories: tuple[HoledRepositoryOptions, ...] = ()
     testbed: str | None = None
     """A repositories file of llm-ls's testbed, with its holes in `holes/` and its local sources in `repositories/`."""
     samples: int = Field(1, ge=1, le=1000, strict=True)
@@ -68,15 +68,15 @@ class HolesOptions(SuiteOptions):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ConfiguredRepository:
     """A repository as configured, with its file of holes read."""
 
-    options: RepositoryOptions
+    options: HoledRepositoryOptions
     section: Section
     listed: tuple[Hole, ...] | None = None
 
     @classmethod
-    def load(cls, options: RepositoryOptions, section: Section, tree: Tree) -> Entry:
+    def load(cls, options: HoledRepositoryOptions, section: Section, tree: Tree) -> ConfiguredRepository:
         if options.holes_file is None:
             return cls(options, section)
         try:

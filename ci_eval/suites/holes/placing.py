@@ -25,7 +25,7 @@ Edit = tuple[int, int, str]  # a range of the file, and what replaces it
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class HoleCandidate:
     kind: Kind
     cursors: tuple[int, ...]  # offsets on one line, any of which may start the hole
     end: int
@@ -45,8 +45,8 @@ class Placer:
         sizes = () if source.isascii() else (len(character.encode()) for character in text.string)
         self._byte_offsets = array("L", itertools.accumulate(sizes))
 
-    def sites(self) -> list[Site]:
-        sites: list[Site] = []
+    def sites(self) -> list[HoleCandidate]:
+        sites: list[HoleCandidate] = []
         lines: dict[int, list[tuple[Node, Node]]] = {}
         for node, statement in self._walk():
             if statement and (not node.child_count or node.type in self._language.strings):
@@ -101,7 +101,7 @@ class Placer:
             and not self._is_docstring(child)
         ]
 
-    def _line_site(self, line: int, tokens: Sequence[tuple[Node, Node]]) -> Site | None:
+    def _line_site(self, line: int, tokens: Sequence[tuple[Node, Node]]) -> HoleCandidate | None:
         code = self._text.line(line)
         first, end = self._text.start(line) + len(indentation(code)), self._text.end(line)
         if len(code) > MAX_LINE_CHARACTERS or self._start(tokens[0][0]) != first or self._end(tokens[-1][0]) > end:
@@ -109,7 +109,7 @@ class Placer:
         # A hole must hold a name or a value: `else:` and `});` ask nothing of a model.
         last_named = max((self._start(token) for token, _ in tokens if token.is_named), default=-1)
         cursors = tuple(at for token, _ in tokens if (at := self._start(token)) <= min(first + MAX_TYPED, last_named))
-        return Site("line", cursors, end, self._line_probes(*tokens[0])) if cursors else None
+        return HoleCandidate("line", cursors, end, self._line_probes(*tokens[0])) if cursors else None
 
     def _line_probes(self, token: Node, statement: Node) -> tuple[Edit, ...]:
         arm: Node | None = token
@@ -127,7 +127,7 @@ class Placer:
             pending += reversed([child for child in node.named_children if child.end_byte > token.start_byte])
         return self._probes([statement])
 
-    def _body_site(self, block: Node, *, is_nested: bool) -> Site | None:
+    def _body_site(self, block: Node, *, is_nested: bool) -> HoleCandidate | None:
         statements = self._statements(block)
         is_function = block.parent is not None and block.parent.type in self._language.functions
         if not statements or not (is_function or is_nested) or block.has_error:
@@ -141,7 +141,7 @@ class Placer:
             return None
         if kind == "block" and first == last:
             return None  # that is a line
-        return Site(kind, (start,), self._text.end(last), self._probes(statements))
+        return HoleCandidate(kind, (start,), self._text.end(last), self._probes(statements))
 
     def _probes(self, statements: Sequence[Node]) -> tuple[Edit, ...]:
         removal = (self._start(statements[0]), self._end(statements[-1]), self._language.nothing)

@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from ci_eval.suites.holes.text import Cut, Text, with_lf
+from ci_eval.suites.holes.text import HoleSpan, Text, with_lf
 
 WINDOW_LINES = 16
 _MAX_SNIPPET_CHARACTERS = 2000
@@ -33,7 +33,7 @@ class SnippetIndex:
     def __init__(self, texts: Iterable[Text]) -> None:
         self._windows: list[tuple[Text, int, int]] = []  # file, first line, number of names
         self._holding: dict[str, list[int]] = defaultdict(list)
-        self._found: dict[tuple[Cut, int], list[tuple[Text, int]]] = {}
+        self._found: dict[tuple[HoleSpan, int], list[tuple[Text, int]]] = {}
         for text in texts:
             for first in range(0, len(text), WINDOW_LINES // 2):
                 snippet = _window(text, first)
@@ -43,14 +43,14 @@ class SnippetIndex:
                         self._holding[name].append(len(self._windows))
                     self._windows.append((text, first, len(names)))
 
-    def search(self, cut: Cut, count: int) -> tuple[tuple[str, str], ...]:
+    def search(self, cut: HoleSpan, count: int) -> tuple[tuple[str, str], ...]:
         """(path, snippet), the most alike first. None holds the answer, however it is spaced."""
         # Each side asks twice for each hole: once to try its template, and once to run.
         if (cut, count) not in self._found:
             self._found[cut, count] = self._best_windows(cut, count)
         return tuple((text.path, with_lf(_window(text, first)).strip("\n")) for text, first in self._found[cut, count])
 
-    def _best_windows(self, cut: Cut, count: int) -> list[tuple[Text, int]]:
+    def _best_windows(self, cut: HoleSpan, count: int) -> list[tuple[Text, int]]:
         query = set(_NAME.findall(cut.text.string[cut.text.start(max(0, cut.line - WINDOW_LINES)) : cut.start]))
         shared: Counter[int] = Counter()
         for name in query:

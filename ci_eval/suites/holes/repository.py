@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.sources import fetch_source
-from ci_eval.suites.base import Services
 from ci_eval.suites.holes.anchors import Finder
 from ci_eval.suites.holes.hole import Hole
 from ci_eval.suites.holes.languages import is_test_file, language_of
-from ci_eval.suites.holes.options import Entry
+from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.placing import Placer
 from ci_eval.suites.holes.related import SnippetIndex
-from ci_eval.suites.holes.text import Cut, Text
+from ci_eval.suites.holes.text import HoleSpan, Text
 from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project, ProjectOptions
 
@@ -32,9 +32,9 @@ class Flaw(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Located:
+class ResolvedHole:
     hole: Hole  # as listed
-    cut: Cut | None
+    cut: HoleSpan | None
     flaw: Flaw | None = None
     why: str = ""
 
@@ -45,13 +45,13 @@ class Located:
 
 
 class Repository:
-    def __init__(self, entry: Entry, tree: Tree, services: Services) -> None:
+    def __init__(self, entry: ConfiguredRepository, tree: Tree, context: RunContext) -> None:
         """Raises `SetupError` if the source cannot be had."""
         self.entry = entry
         self.name = entry.options.label
         options = ProjectOptions(**{key: getattr(entry.options, key) for key in ProjectOptions.model_fields})
         try:
-            self.snapshot = fetch_source(entry.options.source, tree, services.cache, services.environ)
+            self.snapshot = fetch_source(entry.options.source, tree, context.cache, context.environ)
             files, src_path = self.snapshot.files, self.snapshot.src_path
             self.project = Project(name=self.name, files=files, options=options, src_path=src_path)
             self.toolchain = find_toolchain(self.project)
@@ -87,42 +87,46 @@ class Repository:
         )
         return [text for path in paths if (text := self.text(path))]
 
-    def related(self, cut: Cut, count: int) -> tuple[tuple[str, str], ...]:
+    def related(self, cut: HoleSpan, count: int) -> tuple[tuple[str, str], ...]:
         if not count:
             return ()
         with self._indexing:
             self._index = self._index or SnippetIndex(self.code())
         return self._index.search(cut, count)
 
-    def locate(self, holes: tuple[Hole, ...]) -> list[Located]:
+    def locate(self, holes: tuple[Hole, ...]) -> list[ResolvedHole]:
         """Each hole's place in today's files, and the flaws that show without running anything."""
         found = []
-        seen: set[Cut] = set()
+        seen: set[HoleSpan] = set()
         for hole in holes:
             each = self._locate(hole)
             if each.cut in seen:
-                each = Located(hole, each.cut, Flaw.DUPLICATE, "an earlier hole cuts the same text")
+                each = ResolvedHole(hole, each.cut, Flaw.DUPLICATE, "an earlier hole cuts the same text")
             if each.cut:
                 seen.add(each.cut)
             found.append(each)
         self._finders.clear()
         return found
 
-    def _locate(self, hole: Hole) -> Located:
+    def _locate(self, hole: Hole) -> ResolvedHole:
         text = self.text(hole.file)
         if text is None:
             why = "the file is not UTF-8" if hole.file in self.project.contents else "there is no such file"
-            return Located(hole, None, Flaw.STALE if hole.hash else Flaw.OUT_OF_RANGE, why)
+            return ResolvedHole(hole, None, Flaw.STALE if hole.hash else Flaw.OUT_OF_RANGE, why)
         if hole.hash:
             cut = self._finders.setdefault(hole.file, Finder(text)).find(hole)
-            return Located(hole, cut) if cut else Located(hole, None, Flaw.STALE, "the text that it cut is gone")
-        cut = Cut.at(text, hole.line, hole.character, hole.lines or 1)
+            return (
+                ResolvedHole(hole, cut) if cut else ResolvedHole(hole, None, Flaw.STALE, "the text that it cut is gone")
+            )
+        cut = HoleSpan.at(text, hole.line, hole.character, hole.lines or 1)
         if cut is None:
-            return Located(hole, None, Flaw.OUT_OF_RANGE, "the file has no such line or character (both count from 0)")
+            return ResolvedHole(
+                hole, None, Flaw.OUT_OF_RANGE, "the file has no such line or character (both count from 0)"
+            )
         if hole.lines:
-            return Located(hole, cut)
+            return ResolvedHole(hole, cut)
         language = language_of(hole.file)
         end = Placer(text, language).end_of_body(cut.start) if language else None
         if end is None or end < cut.start:
-            return Located(hole, None, Flaw.OUT_OF_RANGE, f"the cursor is not in the body of a {hole.kind}")
-        return Located(hole, Cut(text, cut.start, end))
+            return ResolvedHole(hole, None, Flaw.OUT_OF_RANGE, f"the cursor is not in the body of a {hole.kind}")
+        return ResolvedHole(hole, HoleSpan(text, cut.start, end))

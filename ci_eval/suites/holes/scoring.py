@@ -9,21 +9,21 @@ from rapidfuzz.distance import Levenshtein
 
 from ci_eval.models.base import Reply, receipts_of
 from ci_eval.results import CaseResult, Outcome, Spend
-from ci_eval.suites.holes.judge import Finding
-from ci_eval.suites.sampling import pass_at_k
+from ci_eval.suites.holes.judge import TimedJudgement
+from ci_eval.suites.samples import pass_at_k
 
 _OUTPUT_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
-class Attempt:
+class JudgedAnswer:
     answer: str
-    finding: Finding
+    finding: TimedJudgement
     reply: Reply
     excuse: str = ""  # what was wrong with the reply itself, such as its being cut short
 
 
-def score_hole(attempts: Sequence[Attempt], original: str, tests: int) -> CaseResult:
+def score_hole(attempts: Sequence[JudgedAnswer], original: str, tests: int) -> CaseResult:
     count = len(attempts)
     judgements = [each.finding.judgement for each in attempts]
     passes = sum(judgement.passed for judgement in judgements)

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ci_eval.cache import digest
+from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.section import Section, suggest
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
-from ci_eval.suites.base import Bench, Services, Subject
-from ci_eval.suites.holes.options import Entry, HolesOptions, RepositoryOptions
+from ci_eval.suites.base import Evaluator, Subject
+from ci_eval.suites.holes.options import ConfiguredRepository, HoledRepositoryOptions, HolesOptions
 from ci_eval.suites.holes.testbed import TestbedFile, read_testbed, with_request_settings
-from ci_eval.suites.prompts import PromptTemplate
 
 OPTIONS = HolesOptions
 DEFAULT_PROMPTS = {"chat": "hole-chat.j2", "completion": "hole-completion.j2"}
@@ -26,7 +27,7 @@ DEFAULT_PROMPTS = {"chat": "hole-chat.j2", "completion": "hole-completion.j2"}
 class HolesSuite:
     options: HolesOptions
     subjects: Sequence[Subject]
-    entries: Sequence[Entry]
+    entries: Sequence[ConfiguredRepository]
     tree: Tree
     other_models: Sequence[ModelSpec] = ()
 
@@ -39,15 +40,15 @@ class HolesSuite:
         rules = self.options.model_dump(include={"seed", "samples", "fail_fast", "recheck", "score_all"})
         return digest(repositories, rules)
 
-    def open(self, services: Services) -> Bench:
-        from ci_eval.suites.holes.bench import HolesBench
+    def open(self, context: RunContext) -> Evaluator:
+        from ci_eval.suites.holes.evaluator import HolesEvaluator
 
-        return HolesBench(self.options, self.entries, self.tree, services)
+        return HolesEvaluator(self.options, self.entries, self.tree, context)
 
 
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> HolesSuite:
     options = section.parse(OPTIONS)
-    entries = [Entry.load(*each, tree) for each in list_repositories(options, section, tree)]
+    entries = [ConfiguredRepository.load(*each, tree) for each in list_repositories(options, section, tree)]
     system = {"system": _template(section.at("system"), tree)} if options.system else {}
     settings = {} if options.related is None else {"related": options.related}
     cells = list(itertools.product(_each(section.at("model")), _each(section.at("prompt"))))
@@ -66,7 +67,9 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Holes
     return HolesSuite(options, subjects, entries, tree)
 
 
-def list_repositories(options: HolesOptions, section: Section, tree: Tree) -> list[tuple[RepositoryOptions, Section]]:
+def list_repositories(
+    options: HolesOptions, section: Section, tree: Tree
+) -> list[tuple[HoledRepositoryOptions, Section]]:
     listed = [(each, section.at("repositories", index)) for index, each in enumerate(options.repositories)]
     if options.testbed:
         listed += _testbed(options.testbed, tree).repositories

@@ -6,52 +6,52 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, SandboxError, SetupError
-from ci_eval.suites.base import Services
 from ci_eval.suites.holes.generate import generate_holes
 from ci_eval.suites.holes.judge import Judge
-from ci_eval.suites.holes.options import Entry
+from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.parallel import in_order
-from ci_eval.suites.holes.repository import Flaw, Located, Repository
+from ci_eval.suites.holes.repository import Flaw, Repository, ResolvedHole
 from ci_eval.suites.holes.workshop import Workshop
 
 
 @dataclass(frozen=True)
-class Ready:
+class ReadyRepository:
     repository: Repository
     judge: Judge
-    holes: Sequence[Located]
+    holes: Sequence[ResolvedHole]
 
 
 @dataclass(frozen=True)
-class Broken:
-    entry: Entry
+class BrokenRepository:
+    entry: ConfiguredRepository
     error: SetupError | SandboxError
-    holes: Sequence[Located] = ()  # as far as they are known without running anything
+    holes: Sequence[ResolvedHole] = ()  # as far as they are known without running anything
 
 
 def survey(
-    entries: Sequence[Entry],
+    entries: Sequence[ConfiguredRepository],
     tree: Tree,
     seed: int,
-    services: Services,
+    context: RunContext,
     workshop: Workshop,
     *,
     auditing: bool = False,
     as_testbed: bool = False,
-) -> list[Ready | Broken]:
+) -> list[ReadyRepository | BrokenRepository]:
     """One result for each entry. Unless `auditing`, a hole that is out of range is a `ConfigError`."""
 
-    def fetch(entry: Entry) -> tuple[Repository, list[Located]] | Broken:
+    def fetch(entry: ConfiguredRepository) -> tuple[Repository, list[ResolvedHole]] | BrokenRepository:
         try:
-            repository = Repository(entry, tree, services)
+            repository = Repository(entry, tree, context)
         except SetupError as error:
-            return Broken(entry, error)
+            return BrokenRepository(entry, error)
         except ConfigError as error:
             # testbed's files name a local project that only its own checkout has, and the others must still run.
             if not as_testbed or len(entries) == 1:
                 raise
-            return Broken(entry, SetupError(str(error)))
+            return BrokenRepository(entry, SetupError(str(error)))
         holes = repository.locate(entry.listed or ())
         if not auditing and (lost := [each for each in holes if each.flaw is Flaw.OUT_OF_RANGE]):
             raise entry.section.at("holes_file").error(
@@ -60,27 +60,29 @@ def survey(
             )
         return repository, holes
 
-    def set_up(fetched: tuple[Repository, list[Located]] | Broken) -> Ready | Broken:
-        if isinstance(fetched, Broken):
+    def set_up(fetched: tuple[Repository, list[ResolvedHole]] | BrokenRepository) -> ReadyRepository | BrokenRepository:
+        if isinstance(fetched, BrokenRepository):
             return fetched
         repository, holes = fetched
         try:
-            judge = Judge(repository.project, repository.toolchain, services, workshop)
+            judge = Judge(repository.project, repository.toolchain, context, workshop)
             if repository.entry.listed is None:
-                return Ready(repository, judge, repository.locate(generate_holes(repository, judge, seed, services)))
-            services.announce(f"Checking the {len(holes)} holes of {repository.name}")
-            return Ready(
-                repository, judge, list(in_order(lambda each: _tried_empty(each, judge), holes, services.jobs))
+                return ReadyRepository(
+                    repository, judge, repository.locate(generate_holes(repository, judge, seed, context))
+                )
+            context.announce(f"Checking the {len(holes)} holes of {repository.name}")
+            return ReadyRepository(
+                repository, judge, list(in_order(lambda each: _tried_empty(each, judge), holes, context.options.jobs))
             )
         except (SetupError, SandboxError) as error:
-            services.budget.check()  # a sandbox that the run itself closed is no fault of this repository
-            return Broken(repository.entry, error, holes)
+            context.budget.check()  # a sandbox that the run itself closed is no fault of this repository
+            return BrokenRepository(repository.entry, error, holes)
 
     # Every source is read before any is set up, so that a wrong path is told at once.
-    return list(in_order(set_up, list(in_order(fetch, entries, services.jobs)), services.jobs))
+    return list(in_order(set_up, list(in_order(fetch, entries, context.options.jobs)), context.options.jobs))
 
 
-def _tried_empty(each: Located, judge: Judge) -> Located:
+def _tried_empty(each: ResolvedHole, judge: Judge) -> ResolvedHole:
     if each.cut and not each.flaw and judge.passes(each.hole.file, each.cut.filled("")):
         return replace(each, flaw=Flaw.ANSWER_FREE, why="the tests pass with it left empty")
     return each

@@ -14,7 +14,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.models import read_model
 from ci_eval.models.base import ModelSpec
 from ci_eval.sources import SOURCES
-from ci_eval.suites.holes.options import RepositoryOptions
+from ci_eval.suites.holes.options import HoledRepositoryOptions
 
 REQUEST_KEYS = (
     *("model", "backend", "url", "context_window", "fim", "request_body", "tokenizer_config", "tokens_to_clear"),
@@ -33,7 +33,7 @@ class TestbedFile:
 
     root: Section
     # Their paths are from the tree's folder, like those of a config.
-    repositories: tuple[tuple[RepositoryOptions, Section], ...]
+    repositories: tuple[tuple[HoledRepositoryOptions, Section], ...]
     ignored: tuple[str, ...]  # unknown keys, each as "file:line: key"
 
     @property
@@ -57,12 +57,12 @@ def read_testbed(tree: Tree, path: str, holes_folder: str, sources_folder: str) 
     _known(root, dict.fromkeys([*REQUEST_KEYS, "request_params", "repositories"]), ignored)
     repositories = []
     for section in (listing.at(index) for index in range(len(listing.value))):
-        value = _known(section, RepositoryOptions.model_fields, ignored)
+        value = _known(section, HoledRepositoryOptions.model_fields, ignored)
         kind = section.at("source", "type").value
         if isinstance(kind, str) and kind in SOURCES:
             value["source"] = _known(section.at("source"), SOURCES[kind].model_fields, ignored)
             value["source"].setdefault("src_path", "")  # testbed takes the root, where ci-eval would guess
-        options = replace(section, node=replace(section.node, value=value)).parse(RepositoryOptions)
+        options = replace(section, node=replace(section.node, value=value)).parse(HoledRepositoryOptions)
         if options.holes_file is None:
             raise section.error("`holes_file` is missing; name a file of the holes folder")
         changes: dict[str, Any] = {

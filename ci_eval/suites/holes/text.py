@@ -61,7 +61,7 @@ class Text:
 
 
 @dataclass(frozen=True, slots=True)
-class Cut:
+class HoleSpan:
     """From a cursor to the end of a line. It holds no text of its own, so ten thousand cost little."""
 
     text: Text
@@ -69,7 +69,7 @@ class Cut:
     end: int
 
     @classmethod
-    def at(cls, text: Text, line: int, character: int, lines: int = 1) -> Cut | None:
+    def at(cls, text: Text, line: int, character: int, lines: int = 1) -> HoleSpan | None:
         """None if the file has no such place."""
         if line + lines > len(text) or text.start(line) + character > text.end(line):
             return None

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ci_eval.context import RunContext
 from ci_eval.sandbox.base import Job
 from ci_eval.sandbox.pool import close_all
-from ci_eval.suites.base import Services
 from ci_eval.toolchains.base import CRASH, Judgement, Session
 
 # Cases come in shuffled order, so with too few idle jobs most holes would pay for a cold start.
@@ -30,8 +30,8 @@ class Station:
 
 
 class Workshop:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
         self._idle: list[Station] = []  # the longest unused first
         self._lock = threading.Lock()
         self._closed = False
@@ -40,8 +40,8 @@ class Workshop:
         self, owner: str, start: Callable[[], Station], use: Callable[[Session], Judgement]
     ) -> tuple[Judgement, float]:
         """With the seconds that `use` took. It holds a slot, and a job that may be spoilt is not used again."""
-        with self._services.slots:
-            self._services.budget.check()
+        with self._context.slots:
+            self._context.budget.check()
             with self._lock:
                 station = next((each for each in reversed(self._idle) if each.owner == owner), None)
                 if station:
@@ -60,7 +60,7 @@ class Workshop:
     def keep(self, station: Station) -> None:
         with self._lock:
             self._idle.append(station)
-            is_full = self._closed or len(self._idle) > self._services.jobs + SPARE_JOBS
+            is_full = self._closed or len(self._idle) > self._context.options.jobs + SPARE_JOBS
             surplus = self._idle.pop(0) if is_full else None
         if surplus:
             surplus.close()

@@ -2,92 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from fnmatch import fnmatchcase
-from typing import Annotated, Literal
-
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import Field
 
 from ci_eval.config.schema import SuiteOptions
-from ci_eval.config.section import OneOf, Options, suggest
-from ci_eval.errors import ConfigError
-from ci_eval.sources import Source
-from ci_eval.suites.optimizer.embedding import EmbeddingOptions
-from ci_eval.suites.optimizer.strategies import DEFAULT_STRATEGY, STRATEGIES
-from ci_eval.suites.optimizer.strategies.base import Schedule
-from ci_eval.toolchains.base import Argument, Program, ProjectOptions
+from ci_eval.testgen.embedding import EmbeddingOptions
+from ci_eval.testgen.options import Names, Settings, TargetOptions
 
-GeneratorName = Literal["model", "unit", "property", "fuzz", "mutate", "cross"]
-StrategyName = Annotated[str, OneOf(STRATEGIES.keys)]
 DEFAULT_ITERATIONS = 20
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
-
-
-class Weights(Options):
-    """The reward of a batch is coverage·ΔC + mutation·ΔM + failures·F − redundancy·R − cost·K."""
-
-    coverage: float = Field(0.4, ge=0, le=1)
-    mutation: float = Field(0.55, ge=0, le=1)
-    failures: float = Field(0.05, ge=0, le=1)
-    redundancy: float = Field(0.01, ge=0, le=10)
-    cost: float = Field(0.05, ge=0, le=10)
-
-    @model_validator(mode="after")
-    def _sums_to_one(self) -> Weights:
-        if abs((total := self.coverage + self.mutation + self.failures) - 1) > 1e-6:
-            raise ValueError(f"`coverage`, `mutation` and `failures` add up to {total:g}; give all three, adding to 1")
-        return self
-
-
-class Settings(Options):
-    """How the optimizer works. A change may alter these, and each side runs its own."""
-
-    strategy: StrategyName = DEFAULT_STRATEGY
-    """What picks the generator, the function and the knobs of each batch."""
-    generators: tuple[GeneratorName, ...] | None = Field(None, min_length=1)
-    """Those that the strategy may use; all by default. `[model]` measures a prompt or a model on its own."""
-    reward: Weights = Weights()
-    schedule: Schedule = "learned"
-    """Of the model's temperature."""
-    max_similarity: float = Field(0.9, ge=0, le=1)
-    """A test this much like one in the pool is dropped, unless it adds a line, a branch or a kill."""
-    patience: int = Field(3, ge=0)
-    """Stop after so many iterations in a row that gain less than `min_gain`; 0 never stops early."""
-    min_gain: float = Field(0.0005, ge=0, le=1)
-
-
-class RepositoryOptions(Options):
-    """The project that gets tests."""
-
-    source: Source
-    name: str | None = Field(None, min_length=1)
-    """In case ids and reports. The source's name by default."""
-    modules: Names = ()
-    """Globs of module or class names; all under `src_path` by default."""
-    existing_tests: bool = False
-    """Start from the project's own tests, and write only what they lack."""
-    runner_command: Program | None = None
-    """The Python of a virtual environment that `setup_commands` make."""
-    setup_commands: tuple[tuple[Program, tuple[Argument, ...]], ...] | None = None
-    """Each is `[program, [arguments]]`. They run once, with a network, in place of the usual installation."""
-    env: Annotated[tuple[str, ...], AfterValidator(lambda entries: ProjectOptions(env=entries).env)] = ()
-    """`NAME=value` entries for set-up and for the tests."""
-    image: str | None = None
-
-    def select(self, known: Collection[str], label: str) -> list[str]:
-        """Those of a project's modules that `modules` names."""
-        if not known:
-            raise ConfigError(f"{label} has no function under its `src_path`; point that at the code to test")
-        for pattern in self.modules:
-            if not any(fnmatchcase(name, pattern) for name in known):
-                raise ConfigError(f"no module of {label} matches `{pattern}`; {suggest(pattern, list(known)[:50])}")
-        return [name for name in known if any(fnmatchcase(name, each) for each in self.modules or ("*",))]
 
 
 class OptimizerOptions(SuiteOptions, Settings):
@@ -97,7 +18,7 @@ class OptimizerOptions(SuiteOptions, Settings):
     """Templates for the strategy to choose among; the built-in ones by default."""
     policy: str | None = None
     """A file of what the strategy learned on an earlier run."""
-    repository: RepositoryOptions
+    repository: TargetOptions
     seeds: int = Field(1, ge=1, le=1000)
     """Runs for each module."""
     iterations: int | None = Field(None, ge=1, le=100_000)

@@ -9,7 +9,7 @@ from typing import Any
 from ci_eval.cache import write_atomically
 from ci_eval.results import CaseResult
 from ci_eval.suites.optimizer.chart import draw_chart
-from ci_eval.suites.optimizer.strategies.saved import policy_json
+from ci_eval.testgen.strategies.saved import policy_json
 
 TESTS_FOLDER, BUGS_FOLDER = "tests", "suspected-bugs"
 CHART_FILE, POLICY_FILE = "chart.svg", "policy.json"

@@ -7,17 +7,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ci_eval.cache import digest
+from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.section import Section, suggest
 from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
-from ci_eval.suites.base import Bench, Services, Subject
-from ci_eval.suites.optimizer.marks import Mark, read_marks
-from ci_eval.suites.optimizer.options import OptimizerOptions, Settings
-from ci_eval.suites.optimizer.prompting import built_in_templates
-from ci_eval.suites.optimizer.strategies import NEEDS_MODEL
-from ci_eval.suites.optimizer.strategies.saved import read_policy
-from ci_eval.suites.prompts import PromptTemplate
+from ci_eval.suites.base import Evaluator, Subject
+from ci_eval.suites.optimizer.options import OptimizerOptions
+from ci_eval.testgen.marks import Mark, read_marks
+from ci_eval.testgen.options import Settings
+from ci_eval.testgen.prompting import built_in_templates
+from ci_eval.testgen.strategies import NEEDS_MODEL
+from ci_eval.testgen.strategies.saved import read_policy
 
 OPTIONS = OptimizerOptions
 _MEASURES = {"repository", "seed", "seeds", "iterations", "minutes", "reruns", "embedding"}
@@ -40,10 +42,10 @@ class OptimizerSuite:
     def yardstick(self) -> str:
         return digest(self.options.model_dump(mode="json", include=_MEASURES), dict(self.marks))
 
-    def open(self, services: Services) -> Bench:
-        from ci_eval.suites.optimizer.bench import OptimizerBench
+    def open(self, context: RunContext) -> Evaluator:
+        from ci_eval.suites.optimizer.evaluator import OptimizerEvaluator
 
-        return OptimizerBench(self.options, self.tree, self.models, self.marks, services)
+        return OptimizerEvaluator(self.options, self.tree, self.models, self.marks, context)
 
 
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> OptimizerSuite:

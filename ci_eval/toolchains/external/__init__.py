@@ -1,1 +1,1 @@
-"""What the toolchains share that drive another language's own tools through worker/runners."""
+"""What the toolchains share that drive another language's own tools through worker/toolchains/external."""

@@ -1,4 +1,4 @@
-"""The host's side of worker/runners/serve.py."""
+"""The host's side of worker/toolchains/external/server.py."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ci_eval.toolchains.base import Project
 _BACKSTOP_SECONDS = 4 * 3600
 
 
-class Outcome(BaseModel):
+class BuildResult(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     broken: str = ""  # why no test can be said to pass
@@ -45,7 +45,7 @@ class Link:
         shortcuts: Mapping[str, Any] | None = None,
         learn: bool = False,
         is_answer: bool = False,
-    ) -> Outcome:
+    ) -> BuildResult:
         """Build and test with these files replaced."""
         request: dict[str, Any] = {"files": _encode(files), "limits": limits or {}, "shortcuts": shortcuts or {}}
         request |= {"learn": learn, "is_answer": is_answer}
@@ -53,7 +53,7 @@ class Link:
             if self._channel is None:
                 intact = {path: self._project.contents[path] for path in self._touched}
                 request["settings"] = {**self._settings, "intact": _encode(intact)}
-                self._channel = self._job.spawn("runners.serve")
+                self._channel = self._job.spawn("toolchains.external.server")
             self._touched.update(files)
             self._channel.send(request)
             reply = self._channel.receive(_BACKSTOP_SECONDS)
@@ -62,10 +62,10 @@ class Link:
             if lost.ending is Ending.TIMED_OUT or lost.raised:
                 raise SandboxError(f"the worker that tests {self._project.name} failed: {lost}") from lost
             how = "killed the process that runs them" if lost.ending is Ending.EXITED else f"ran {lost.ending}"
-            return Outcome(broken=f"the tests {how}", route="whole suite", log=lost.log)
+            return BuildResult(broken=f"the tests {how}", route="whole suite", log=lost.log)
         if "fault" in reply:
             raise SandboxError(f"cannot put the files of {self._project.name} back: {reply['fault']}")
-        return Outcome.model_validate(reply)
+        return BuildResult.model_validate(reply)
 
     def close(self) -> None:
         if self._channel:

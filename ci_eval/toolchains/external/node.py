@@ -10,7 +10,7 @@ from typing import Any
 from ci_eval.sandbox.base import Command, Recipe
 from ci_eval.toolchains.base import Language, Project
 from ci_eval.toolchains.external.imports import SUFFIXES, ImportGraph, scripts_and_packages
-from ci_eval.toolchains.external.toolchain import Change, ExternalToolchain, Shortcuts
+from ci_eval.toolchains.external.toolchain import ExternalToolchain, FileEdit, Shortcuts
 
 DEFAULT_IMAGE = "node:22-bookworm"
 _JOB_ENV = {
@@ -66,7 +66,7 @@ class NodeToolchain(ExternalToolchain):
             "env": _JOB_ENV | self.env,
         }
 
-    def shortcuts(self, change: Change) -> Shortcuts:
+    def shortcuts(self, change: FileEdit) -> Shortcuts:
         reference = change.reference
         file_of = {test: test.partition(" > ")[0] for test in reference.passing}
         files = set(file_of.values())

@@ -1,4 +1,4 @@
-"""The part of a `Toolchain` that is the same for every runner in worker/runners."""
+"""The part of a `Toolchain` that is the same for every runner in worker/toolchains/external."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ci_eval.sandbox.base import Job
-from ci_eval.toolchains.base import Judgement, Project, Reference, judge_broken, judge_tests
+from ci_eval.toolchains.base import IntactRun, Judgement, Project, judge_broken, judge_tests
+from ci_eval.toolchains.external.intact import measure
 from ci_eval.toolchains.external.link import Link
-from ci_eval.toolchains.external.reference import measure
 from ci_eval.toolchains.external.syntax import is_same_code
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class FileEdit:
     project: Project
-    reference: Reference
+    reference: IntactRun
     path: str
     contents: bytes
     fail_fast: bool
@@ -36,10 +36,10 @@ class ExternalToolchain(ABC):
 
     @abstractmethod
     def settings(self, project: Project) -> dict[str, Any]:
-        """For the worker. "module" names the one in worker/runners that gets them."""
+        """For the worker. "module" names the one in worker/toolchains/external that gets them."""
 
     @abstractmethod
-    def shortcuts(self, change: Change) -> Shortcuts: ...
+    def shortcuts(self, change: FileEdit) -> Shortcuts: ...
 
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
         """Those that must give the intact project its usual results, or else none is ever taken."""
@@ -49,19 +49,19 @@ class ExternalToolchain(ABC):
         top = f"{project.src_path}/" if project.src_path else ""
         return [path for path in project.contents if path.endswith(self.suffixes) and f"{path}/".startswith(top)]
 
-    def reference(self, job: Job, project: Project) -> Reference:
+    def reference(self, job: Job, project: Project) -> IntactRun:
         with closing(Link(job, project, self.settings(project))) as link:
             return measure(link, project, self.sources(project), lambda it: self.shortcuts_to_verify(project, it))
 
     def decide(
-        self, project: Project, reference: Reference, path: str, contents: bytes, *, fail_fast: bool = False
+        self, project: Project, reference: IntactRun, path: str, contents: bytes, *, fail_fast: bool = False
     ) -> Judgement | None:
         intact = project.contents[path]
         if contents == intact or (reference.data["ignores_layout"] and is_same_code(path, intact, contents)):
             return judge_tests(reference, (), fail_fast=fail_fast, route="same syntax")
         return None
 
-    def open(self, job: Job, project: Project, reference: Reference) -> ExternalSession:
+    def open(self, job: Job, project: Project, reference: IntactRun) -> ExternalSession:
         return ExternalSession(self, Link(job, project, self.settings(project)), project, reference)
 
 
@@ -70,12 +70,12 @@ class ExternalSession:
     toolchain: ExternalToolchain
     link: Link
     project: Project
-    reference: Reference
+    reference: IntactRun
 
     def judge(self, path: str, contents: bytes, *, exhaustive: bool = False, fail_fast: bool = False) -> Judgement:
         reference, shortcuts = self.reference, Shortcuts()
         if not exhaustive and reference.data["has_shortcuts"]:
-            change = Change(
+            change = FileEdit(
                 project=self.project, reference=reference, path=path, contents=contents, fail_fast=fail_fast
             )
             shortcuts = self.toolchain.shortcuts(change)

@@ -42,7 +42,7 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         commands += [(python, _SCRIPT, "activate", *each) if python == _PYTHON else each for each in options.setup]
         commands += [(python, _SCRIPT, "install", *packages)] if packages else []
     commands.append((python, _SCRIPT, "finish", *import_roots(project)))
-    script = resources.files("ci_eval.worker").joinpath("python_install.py").read_bytes()
+    script = resources.files("ci_eval.worker.toolchains.pytest").joinpath("install.py").read_bytes()
     return Recipe(
         name=project.name,
         files=(*(file for file in project.files if file.path != _SCRIPT), File(_SCRIPT, script)),

@@ -9,7 +9,7 @@ from typing import Any
 
 from ci_eval.errors import SandboxError
 from ci_eval.sandbox.base import Channel, Job, WorkerLost
-from ci_eval.toolchains.base import CRASH, Judgement, Project, ProjectOptions, Reference, judge_broken, judge_tests
+from ci_eval.toolchains.base import CRASH, IntactRun, Judgement, Project, ProjectOptions, judge_broken, judge_tests
 from ci_eval.toolchains.pytest.dependencies import PYTEST_CONFIGS
 from ci_eval.toolchains.pytest.recipe import python_of
 
@@ -17,7 +17,7 @@ _START_SECONDS = 600
 
 
 class PytestSession:
-    def __init__(self, job: Job, project: Project, reference: Reference) -> None:
+    def __init__(self, job: Job, project: Project, reference: IntactRun) -> None:
         self._job = job
         self._project = project
         self._reference = reference
@@ -64,7 +64,7 @@ def start_worker(job: Job, project: Project, import_path: list[str], opening: di
     if import_path:
         folders = [posixpath.normpath(f"{job.root}/{folder}") for folder in import_path]
         env["PYTHONPATH"] = ":".join(filter(None, [*folders, options.variables.get("PYTHONPATH")]))
-    worker = job.spawn("pytest_judge.server", python=python_of(options), env=env)
+    worker = job.spawn("toolchains.pytest.server", python=python_of(options), env=env)
     worker.send(
         {
             "arguments": _arguments(project),
@@ -102,7 +102,7 @@ def _arguments(project: Project) -> list[str]:
     return [*(["tests"] if exists("tests") and not names_tests and not follows_project else []), *extra]
 
 
-def _judgement(reference: Reference, found: dict[str, Any], fail_fast: bool) -> Judgement:
+def _judgement(reference: IntactRun, found: dict[str, Any], fail_fast: bool) -> Judgement:
     fields = {"route": found["route"], "test_seconds": found.get("seconds", 0.0), "log": found.get("log", "")}
     if "broken" in found:
         return judge_broken(f"does not compile: {found['broken']}", fail_fast=fail_fast, **fields)

@@ -8,12 +8,12 @@ from typing import Any
 
 from ci_eval.errors import SetupError
 from ci_eval.sandbox.base import Job, Recipe, WorkerLost
-from ci_eval.toolchains.base import Judgement, Language, Project, Reference, Session, judge_broken, judge_tests
+from ci_eval.toolchains.base import IntactRun, Judgement, Language, Project, Session, judge_broken, judge_tests
 from ci_eval.toolchains.pytest.dependencies import PYTEST_CONFIGS
 from ci_eval.toolchains.pytest.recipe import import_roots, python_recipe
 from ci_eval.toolchains.pytest.session import PytestSession, has_own_build, start_worker
-from ci_eval.worker.pytest_judge.change import Kind, compare
-from ci_eval.worker.pytest_judge.selection import TestMap
+from ci_eval.worker.toolchains.pytest.change import ChangeKind, compare
+from ci_eval.worker.toolchains.pytest.selection import TestMap
 
 _SURVEY_SECONDS = 3600
 
@@ -31,7 +31,7 @@ class Pytest:
     def recipe(self, project: Project) -> Recipe:
         return python_recipe(project)
 
-    def reference(self, job: Job, project: Project) -> Reference:
+    def reference(self, job: Job, project: Project) -> IntactRun:
         # If the tests import an installed copy, or cannot import the project at all, its folders go first on the path.
         first_error = None
         for import_path in ([], import_roots(project)):
@@ -42,7 +42,7 @@ class Pytest:
         raise SetupError(str(first_error), first_error.log if first_error else "")
 
     def decide(
-        self, project: Project, reference: Reference, path: str, contents: bytes, *, fail_fast: bool = False
+        self, project: Project, reference: IntactRun, path: str, contents: bytes, *, fail_fast: bool = False
     ) -> Judgement | None:
         original = project.contents.get(path)
         if contents == original:
@@ -52,22 +52,22 @@ class Pytest:
         change = compare(original, contents, path)
         # A newer Python accepts what this one does not, and an older one the reverse.
         theirs, ours = tuple(reference.data["python"]), sys.version_info[:2]
-        if change.kind is Kind.BROKEN and theirs <= ours:
+        if change.kind is ChangeKind.BROKEN and theirs <= ours:
             return judge_broken(f"does not compile: {change.error}", fail_fast=fail_fast, route="syntax")
-        if change.kind not in (Kind.SAME, Kind.BODY) or theirs < ours:
+        if change.kind not in (ChangeKind.SAME, ChangeKind.BODY) or theirs < ours:
             return None
         if reference.data["map"] is None or has_own_build(project.options):
             return None
         test_map = TestMap(reference.data["map"])
         if not test_map.covers(path) or test_map.needs_import(path, change) or test_map.reaching(path, change):
             return None
-        route = "same tree" if change.kind is Kind.SAME else "not reached"
+        route = "same tree" if change.kind is ChangeKind.SAME else "not reached"
         return judge_tests(reference, [], fail_fast=fail_fast, route=route)
 
-    def open(self, job: Job, project: Project, reference: Reference) -> Session:
+    def open(self, job: Job, project: Project, reference: IntactRun) -> Session:
         return PytestSession(job, project, reference)
 
-    def _survey(self, job: Job, project: Project, import_path: list[str]) -> Reference:
+    def _survey(self, job: Job, project: Project, import_path: list[str]) -> IntactRun:
         try:
             with closing(start_worker(job, project, import_path, {})) as worker:
                 found = worker.receive(_SURVEY_SECONDS)
@@ -86,7 +86,7 @@ class Pytest:
             notes.append(f"pytest cannot collect {', '.join(found['uncollected'][:3])} even in the intact project.")
         if found["unmapped"]:
             notes.append(f"The whole suite runs for each answer, which is slow, because {found['unmapped']}.")
-        return Reference(
+        return IntactRun(
             passing=found["passing"],
             failing=found["failing"],
             flaky=found["flaky"],

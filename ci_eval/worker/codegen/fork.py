@@ -13,8 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ..agent.task import Tail
-from ..processes import allow_inspection, kill_descendants, oom_kills
+from ..core.command import Tail
+from ..core.processes import allow_inspection, kill_descendants, oom_kills
 
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_STRETCH = 4  # of a time limit, on a busy machine

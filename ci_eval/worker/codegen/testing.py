@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 
-class Recorder:
+class ResultRecorder:
     """A test counts only once it has been seen to pass, so skipping it or ending early is a failure."""
 
     def __init__(self, case: dict[str, Any]) -> None:
@@ -37,7 +37,7 @@ class Recorder:
 
 def run_tests(path: str, case: dict[str, Any]) -> dict[str, str | None]:
     """What went wrong with each test, or None."""
-    recorder = Recorder(case)
+    recorder = ResultRecorder(case)
     pytest.main([path, "-q", "--tb=short", "--no-header", "--rootdir=.", "-p", "no:cacheprovider"], plugins=[recorder])
     return {
         test.partition("::")[2] or "importing": recorder.problems.get(test)

@@ -1,1 +1,1 @@
-"""Generates, runs and scores Python tests for one module, for the optimizer."""
+"""The optimizer's side of a job, for each language."""

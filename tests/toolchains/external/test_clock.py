@@ -8,7 +8,7 @@ import pytest
 
 DRIVER = """
 import json, os, sys
-from ci_eval.worker.runners import clock
+from ci_eval.worker.toolchains.external import clock
 clock.WALL_FACTOR = 1000
 limit, silence, *command = sys.argv[1:]
 ran = clock.run(command, os.environ, limit=float(limit), silence=float(silence), on_line=lambda line: line == b"alive")
@@ -38,7 +38,7 @@ def test_gives_the_status_and_the_log_without_waiting_for_a_daemon():
 
 
 def test_waiting_for_a_cpu_is_free(monkeypatch):
-    from ci_eval.worker.runners import clock
+    from ci_eval.worker.toolchains.external import clock
 
     # One process that is always ready to run, and gets no turn.
     monkeypatch.setattr(clock, "descendants", lambda spare: [1])

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from ci_eval.config.tree import File
 from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project, ProjectOptions
-from tests.support.services import make_services
+from tests.support.context import make_context
 
 # Another Python, which has pytest, tries the worker on that version.
 PYTHON = os.environ.get("CI_EVAL_TEST_PYTHON", sys.executable)
@@ -43,10 +43,10 @@ class Bench:
 
 
 @contextmanager
-def opened(folder, project, kind="process", **services):
-    with make_services(folder, kind, **services) as made:
+def opened(folder, project, kind="process", **context):
+    with make_context(folder, kind, **context) as made:
         environment = made.sandbox.prepare(find_toolchain(project).recipe(project))
         with closing(made.sandbox.start(environment)) as job:
-            bench = Bench(project, job)
-            with closing(bench.session):
-                yield bench
+            evaluator = Bench(project, job)
+            with closing(evaluator.session):
+                yield evaluator

@@ -60,17 +60,17 @@ def slip(text, draw):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CI_EVAL_TEST_PROJECTS", ROUND))))
 def test_both_paths_agree(seed, tmp_path):
     names, project, draw = draw_project(seed)
-    with opened(tmp_path, project) as bench:
-        assert (bench.reference.failing, bench.reference.flaky, bench.reference.notes) == ((), (), ())
+    with opened(tmp_path, project) as evaluator:
+        assert (evaluator.reference.failing, evaluator.reference.flaky, evaluator.reference.notes) == ((), (), ())
         routes = set()
         for name in names:
             path = f"lib/{name}.py"
-            answers = [bench.edited(path, old.replace("NAME", name), new) for old, new in PIECES[name].answers]
+            answers = [evaluator.edited(path, old.replace("NAME", name), new) for old, new in PIECES[name].answers]
             for contents in (*answers, slip(project.contents[path].decode(), draw)):
-                quick, whole = bench.quick(path, contents), bench.whole(path, contents)
+                quick, whole = evaluator.quick(path, contents), evaluator.whole(path, contents)
                 story = f"{quick.route}: {quick.reason}\nwhole: {whole.reason}\n{contents.decode()}"
                 assert (quick.passed, quick.tests_passed) == (whole.passed, whole.tests_passed), story
                 assert quick.failed_tests == whole.failed_tests, story
-                assert bench.quick(path, contents, fail_fast=True).passed == whole.passed, story
+                assert evaluator.quick(path, contents, fail_fast=True).passed == whole.passed, story
                 routes.add(quick.route)
         assert routes & {"warm fork", "new import"}

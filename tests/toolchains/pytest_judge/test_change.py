@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_eval.worker.pytest_judge.change import Kind, compare
+from ci_eval.worker.toolchains.pytest.change import ChangeKind, compare
 
 SOURCE = '''\
 """A module."""
@@ -72,26 +72,26 @@ def test_broken_and_same_mean_what_they_say(line, column, pieces):
         try:
             compile(changed, "m.py", "exec", dont_inherit=True)
         except (SyntaxError, ValueError):
-            assert kind in (Kind.BROKEN, Kind.ANYTHING)
+            assert kind in (ChangeKind.BROKEN, ChangeKind.ANYTHING)
             return
         is_same = ast.dump(ast.parse(changed)) == ast.dump(ast.parse(SOURCE))
-    assert kind is not Kind.BROKEN
-    assert kind is Kind.ANYTHING or (kind is Kind.SAME) == is_same
+    assert kind is not ChangeKind.BROKEN
+    assert kind is ChangeKind.ANYTHING or (kind is ChangeKind.SAME) == is_same
 
 
 @pytest.mark.parametrize(
     ("old", "new", "kind"),
     [
-        ("return b", "return (b)", Kind.SAME),
-        ("return b", "return b +", Kind.BROKEN),
-        ("size = 1", "return", Kind.BROKEN),
-        ("return b", "return a", Kind.BODY),
-        ("b=1", "b=True", Kind.DEFINITION),
-        ("Explained", "Told", Kind.DEFINITION),
-        ("yield super()", "return super()", Kind.DEFINITION),
-        ("LAST = 1", "os.last = 1", Kind.ANYTHING),
-        ("return b", "return b is 1", Kind.ANYTHING),
-        ("return b", "return " + "-" * 100_000 + "b", Kind.ANYTHING),
+        ("return b", "return (b)", ChangeKind.SAME),
+        ("return b", "return b +", ChangeKind.BROKEN),
+        ("size = 1", "return", ChangeKind.BROKEN),
+        ("return b", "return a", ChangeKind.BODY),
+        ("b=1", "b=True", ChangeKind.DEFINITION),
+        ("Explained", "Told", ChangeKind.DEFINITION),
+        ("yield super()", "return super()", ChangeKind.DEFINITION),
+        ("LAST = 1", "os.last = 1", ChangeKind.ANYTHING),
+        ("return b", "return b is 1", ChangeKind.ANYTHING),
+        ("return b", "return " + "-" * 100_000 + "b", ChangeKind.ANYTHING),
     ],
     ids=lambda value: str(value)[:20],
 )

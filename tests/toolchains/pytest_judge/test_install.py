@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ci_eval.worker import python_install
+from ci_eval.worker.toolchains.pytest import install
 from tests.support.repos import write_files
 
 # Stands in for pip, as `python -m` looks in the project's folder first.
@@ -31,7 +31,7 @@ class Project:
         write_files(self.site, {"lent.pth": f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"})
 
     def step(self, *arguments):
-        command = [self.bin / "python", "-m", python_install.__name__, *arguments]
+        command = [self.bin / "python", "-m", install.__name__, *arguments]
         return subprocess.run(command, cwd=self.root, capture_output=True, text=True)
 
 

@@ -39,9 +39,9 @@ FILES = {
 
 
 @pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("reach"), make_project(FILES)) as bench:
-        yield bench
+def evaluator(tmp_path_factory):
+    with opened(tmp_path_factory.mktemp("reach"), make_project(FILES)) as evaluator:
+        yield evaluator
 
 
 @pytest.mark.parametrize(
@@ -52,9 +52,9 @@ def bench(tmp_path_factory):
         ("number * 2", "number * 3", ["test_other"]),
     ],
 )
-def test_reflection_doctests_and_loggers_are_followed(bench, old, new, failed):
-    contents = bench.edited("lib/shelf.py", old, new)
-    quick, whole = bench.quick("lib/shelf.py", contents), bench.whole("lib/shelf.py", contents)
+def test_reflection_doctests_and_loggers_are_followed(evaluator, old, new, failed):
+    contents = evaluator.edited("lib/shelf.py", old, new)
+    quick, whole = evaluator.quick("lib/shelf.py", contents), evaluator.whole("lib/shelf.py", contents)
     assert quick.route == "warm fork"
     assert quick.failed_tests == whole.failed_tests
     assert [name.rpartition("::")[2] for name in quick.failed_tests] == failed

@@ -43,18 +43,18 @@ TESTBED = {
     ("kind", "options"), [("process", TESTBED), pytest.param("docker", {}, marks=pytest.mark.docker)]
 )
 def test_tests_and_scripts_see_the_hole(tmp_path, kind, options):
-    with opened(tmp_path, make_project(FILES, "src/shop", installs=True, **options), kind) as bench:
-        assert len(bench.reference.passing) == 2
-        wrong = bench.edited(PATH, "return 3", "return 4")
-        quick, whole = bench.quick(PATH, wrong), bench.whole(PATH, wrong)
+    with opened(tmp_path, make_project(FILES, "src/shop", installs=True, **options), kind) as evaluator:
+        assert len(evaluator.reference.passing) == 2
+        wrong = evaluator.edited(PATH, "return 3", "return 4")
+        quick, whole = evaluator.quick(PATH, wrong), evaluator.whole(PATH, wrong)
         assert (quick.route, quick.tests_passed, whole.tests_passed) == ("warm fork", 0, 0)
-        assert bench.quick(PATH, bench.edited(PATH, "return 3", "return 2 + 1")).passed
+        assert evaluator.quick(PATH, evaluator.edited(PATH, "return 3", "return 2 + 1")).passed
 
 
 def test_a_project_that_is_not_installed_is_put_on_the_path(tmp_path):
     files = {PATH: FILES[PATH], "tests/test_shop.py": "import shop\ndef test_price(): assert shop.price() == 3\n"}
-    with opened(tmp_path, make_project(files, "src/shop")) as bench:
-        assert not bench.quick(PATH, bench.edited(PATH, "return 3", "return 4")).passed
+    with opened(tmp_path, make_project(files, "src/shop")) as evaluator:
+        assert not evaluator.quick(PATH, evaluator.edited(PATH, "return 3", "return 4")).passed
 
 
 def test_a_missing_interpreter_is_named(tmp_path):

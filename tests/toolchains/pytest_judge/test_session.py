@@ -35,19 +35,19 @@ FILES = {
 
 
 @pytest.fixture(scope="module")
-def bench(tmp_path_factory):
+def evaluator(tmp_path_factory):
     with opened(tmp_path_factory.mktemp("sums"), make_project(FILES)) as made:
         yield made
 
 
-def adding(bench, statement):
-    return bench.edited(PATH, "return a + b", statement)
+def adding(evaluator, statement):
+    return evaluator.edited(PATH, "return a + b", statement)
 
 
-def test_the_reference_holds_only_the_tests_that_pass(bench):
-    names = [name.partition("::")[2] for name in bench.reference.passing]
+def test_the_reference_holds_only_the_tests_that_pass(evaluator):
+    names = [name.partition("::")[2] for name in evaluator.reference.passing]
     assert names == ["test_clean", "test_add", "test_add_zero", "test_clip"]
-    assert bench.reference.failing == ("tests/test_sums.py::test_broken",)
+    assert evaluator.reference.failing == ("tests/test_sums.py::test_broken",)
 
 
 @pytest.mark.parametrize(
@@ -64,13 +64,13 @@ def test_the_reference_holds_only_the_tests_that_pass(bench):
         ("a + b", "a + b\nprint(1)", "whole suite", 4),
     ],
 )
-def test_each_change_takes_the_cheapest_sound_route(bench, old, new, route, count):
-    judgement = bench.quick(PATH, bench.edited(PATH, old, new))
+def test_each_change_takes_the_cheapest_sound_route(evaluator, old, new, route, count):
+    judgement = evaluator.quick(PATH, evaluator.edited(PATH, old, new))
     assert (judgement.route, judgement.tests_passed, judgement.passed) == (route, count, count == 4)
 
 
-def test_a_failure_names_its_test_and_its_cause(bench):
-    judgement = bench.quick(PATH, adding(bench, "return a - b"))
+def test_a_failure_names_its_test_and_its_cause(evaluator):
+    judgement = evaluator.quick(PATH, adding(evaluator, "return a - b"))
     assert judgement.reason.startswith("1 test fails: tests/test_sums.py::test_add (AssertionError: assert -1 == 3")
     assert judgement.failed_tests == ("tests/test_sums.py::test_add",)
     assert "assert add(1, 2) == 3" in judgement.log
@@ -78,10 +78,10 @@ def test_a_failure_names_its_test_and_its_cause(bench):
 
 
 @pytest.mark.parametrize("route", ["quick", "whole"])
-def test_stopping_at_the_first_failure_gives_no_count(bench, route):
-    judgement = getattr(bench, route)(PATH, adding(bench, "return None"), fail_fast=True)
+def test_stopping_at_the_first_failure_gives_no_count(evaluator, route):
+    judgement = getattr(evaluator, route)(PATH, adding(evaluator, "return None"), fail_fast=True)
     assert (judgement.tests_passed, judgement.failed_tests) == (None, ("tests/test_sums.py::test_add",))
-    renamed = getattr(bench, route)(PATH, bench.edited(PATH, "def add", "def plus"), fail_fast=True)
+    renamed = getattr(evaluator, route)(PATH, evaluator.edited(PATH, "def add", "def plus"), fail_fast=True)
     assert "cannot import name 'add'" in renamed.reason
 
 
@@ -100,36 +100,36 @@ def test_stopping_at_the_first_failure_gives_no_count(bench, route):
         ("raise MemoryError", 0, "ran out of memory"),
     ],
 )
-def test_an_answer_cannot_pass_by_leaving(bench, route, statement, count, reason):
-    judgement = getattr(bench, route)(PATH, adding(bench, statement))
+def test_an_answer_cannot_pass_by_leaving(evaluator, route, statement, count, reason):
+    judgement = getattr(evaluator, route)(PATH, adding(evaluator, statement))
     assert (judgement.passed, judgement.tests_passed) == (False, count)
     assert reason in judgement.reason
-    assert bench.quick(PATH, adding(bench, "return b + a")).passed
+    assert evaluator.quick(PATH, adding(evaluator, "return b + a")).passed
 
 
-def test_a_case_leaves_nothing_to_the_next(bench):
+def test_a_case_leaves_nothing_to_the_next(evaluator):
     litter = "import os; open('litter', 'w'); open(os.environ['TMPDIR'] + '/litter', 'w'); os.remove(__file__)"
-    assert not bench.quick(PATH, adding(bench, litter)).passed
-    assert bench.whole(PATH, adding(bench, "return b + a")).passed
-    assert bench.job.get(PATH) == bench.project.contents[PATH]
+    assert not evaluator.quick(PATH, adding(evaluator, litter)).passed
+    assert evaluator.whole(PATH, adding(evaluator, "return b + a")).passed
+    assert evaluator.job.get(PATH) == evaluator.project.contents[PATH]
 
 
 def test_an_answer_that_ends_its_parent_fails_and_gives_up_the_job(tmp_path):
-    with opened(tmp_path, make_project(FILES)) as bench:
-        judgement = bench.quick(PATH, adding(bench, "import os; os.kill(os.getppid(), 9); os._exit(0)"))
+    with opened(tmp_path, make_project(FILES)) as evaluator:
+        judgement = evaluator.quick(PATH, adding(evaluator, "import os; os.kill(os.getppid(), 9); os._exit(0)"))
     assert (judgement.passed, judgement.route) == (False, CRASH)
 
 
 def test_a_build_that_does_more_than_compile_judges_every_answer(tmp_path):
     check = f"import sys; sys.exit('no comments' if '#' in open('{PATH}').read() else 0)"
-    with opened(tmp_path, make_project(FILES, build_command=sys.executable, build_args=("-c", check))) as bench:
-        judgement = bench.quick(PATH, adding(bench, "return a + b  # sum"))
+    with opened(tmp_path, make_project(FILES, build_command=sys.executable, build_args=("-c", check))) as evaluator:
+        judgement = evaluator.quick(PATH, adding(evaluator, "return a + b  # sum"))
         assert (judgement.reason, judgement.log.strip(), judgement.failed_tests) == (
             "the build fails",
             "no comments",
             (),
         )
-        assert bench.quick(PATH, adding(bench, "return b + a")).passed
+        assert evaluator.quick(PATH, adding(evaluator, "return b + a")).passed
 
 
 def test_a_flaky_test_is_left_out_and_listed(tmp_path):
@@ -140,18 +140,18 @@ def test_a_flaky_test_is_left_out_and_listed(tmp_path):
                 runs.write("x")
                 assert runs.tell() != 2
         """
-    with opened(tmp_path, make_project({**FILES, "tests/test_flaky.py": flaky})) as bench:
-        assert bench.reference.flaky == ("tests/test_flaky.py::test_flaky",)
-        assert len(bench.reference.passing) == 4
-        assert bench.quick(PATH, adding(bench, "return b + a")).route == "warm fork"
+    with opened(tmp_path, make_project({**FILES, "tests/test_flaky.py": flaky})) as evaluator:
+        assert evaluator.reference.flaky == ("tests/test_flaky.py::test_flaky",)
+        assert len(evaluator.reference.passing) == 4
+        assert evaluator.quick(PATH, adding(evaluator, "return b + a")).route == "warm fork"
 
 
 def test_a_test_that_probes_upset_turns_the_shortcuts_off(tmp_path):
     nosy = "from lib.sums import add\ndef test_names(): assert not add.__code__.co_names\n"
-    with opened(tmp_path, make_project({**FILES, "tests/test_nosy.py": nosy})) as bench:
-        assert "tests/test_nosy.py::test_names" in bench.reference.passing
-        assert "test_names fails when it is watched" in bench.reference.notes[0]
-        assert bench.quick(PATH, adding(bench, "return b + a")).route == "whole suite"
+    with opened(tmp_path, make_project({**FILES, "tests/test_nosy.py": nosy})) as evaluator:
+        assert "tests/test_nosy.py::test_names" in evaluator.reference.passing
+        assert "test_names fails when it is watched" in evaluator.reference.notes[0]
+        assert evaluator.quick(PATH, adding(evaluator, "return b + a")).route == "whole suite"
 
 
 def test_a_thread_started_at_import_rules_out_forks(tmp_path):
@@ -162,16 +162,16 @@ def test_a_thread_started_at_import_rules_out_forks(tmp_path):
         threading.Thread(target=lambda: told.put(add(*asked.get())), daemon=True).start()
         def test_server(): asked.put((2, 2)); assert told.get() == 4
         """
-    with opened(tmp_path, make_project({**FILES, "tests/test_serving.py": serving})) as bench:
-        judgement = bench.quick(PATH, adding(bench, "return b + a"))
+    with opened(tmp_path, make_project({**FILES, "tests/test_serving.py": serving})) as evaluator:
+        judgement = evaluator.quick(PATH, adding(evaluator, "return b + a"))
         assert (judgement.passed, judgement.route) == (True, "new import")
 
 
 def test_flags_for_other_ways_to_run_are_overruled(tmp_path):
     files = {**FILES, "pytest.ini": "[pytest]\naddopts = -x -p xdist.plugin -n 2\n"}
-    with opened(tmp_path, make_project(files, runner_extra_args=("-k", "not clean"))) as bench:
-        assert len(bench.reference.passing) == 3
-        assert bench.quick(PATH, adding(bench, "return None")).tests_passed == 1
+    with opened(tmp_path, make_project(files, runner_extra_args=("-k", "not clean"))) as evaluator:
+        assert len(evaluator.reference.passing) == 3
+        assert evaluator.quick(PATH, adding(evaluator, "return None")).tests_passed == 1
 
 
 @pytest.mark.parametrize(
@@ -206,11 +206,11 @@ def test_a_new_import_leaves_out_the_tests_that_cannot_see_the_change(tmp_path):
         import os
         def test_tripwire(): assert not os.path.exists(os.environ["CI_EVAL_SCRATCH"] + "/armed")
         """
-    with opened(tmp_path, make_project({**FILES, "tests/test_tripwire.py": tripwire})) as bench:
-        bench.job.run(["touch", f"{bench.job.scratch}/armed"], timeout=60)
-        contents = bench.edited(PATH, "LIMIT = 5", "LIMIT = 2 + 3")
-        assert not bench.whole(PATH, contents).passed
-        assert bench.quick(PATH, contents).passed
-        assert bench.quick(PATH, bench.edited(PATH, "LIMIT = 5", "LIMIT = 6")).failed_tests == (
+    with opened(tmp_path, make_project({**FILES, "tests/test_tripwire.py": tripwire})) as evaluator:
+        evaluator.job.run(["touch", f"{evaluator.job.scratch}/armed"], timeout=60)
+        contents = evaluator.edited(PATH, "LIMIT = 5", "LIMIT = 2 + 3")
+        assert not evaluator.whole(PATH, contents).passed
+        assert evaluator.quick(PATH, contents).passed
+        assert evaluator.quick(PATH, evaluator.edited(PATH, "LIMIT = 5", "LIMIT = 6")).failed_tests == (
             "tests/test_sums.py::test_clip",
         )

@@ -12,8 +12,8 @@ from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.suites.codegen.attempt import Attempt, Mark
-from ci_eval.suites.codegen.cases import Task
-from ci_eval.suites.codegen.runner import Runner
+from ci_eval.suites.codegen.cases import CodegenCase
+from ci_eval.suites.codegen.runner import CodeRunner
 
 
 class ScorerOptions(Options):
@@ -31,7 +31,7 @@ class Scorer(ABC):
     hidden_file: str | None = field(default=None, kw_only=True)
 
     @abstractmethod
-    def basis(self, task: Task) -> Any:
+    def basis(self, task: CodegenCase) -> Any:
         """As JSON, all besides its options and the case's pairs that decides a mark.
 
         Raises `ConfigError` if the case lacks what this scorer needs.
@@ -40,7 +40,7 @@ class Scorer(ABC):
     @abstractmethod
     def mark(self, attempt: Attempt) -> Mark: ...
 
-    def check(self, tasks: list[Task], runner: Runner) -> None:  # noqa: B027
+    def check(self, tasks: list[CodegenCase], runner: CodeRunner) -> None:  # noqa: B027
         """The checks that are too slow for `basis`. They come before any money is spent."""
 
 
@@ -51,6 +51,6 @@ def read_file(section: Section, tree: Tree) -> str:
         raise section.error(str(error)) from error
 
 
-def need_input(task: Task, scorer: str) -> None:
+def need_input(task: CodegenCase, scorer: str) -> None:
     if not task.pairs:
         raise task.place.error(f"the `{scorer}` scorer needs an input; add `csv_full`, `input`, `args` or `pairs`")

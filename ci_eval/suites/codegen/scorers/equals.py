@@ -9,9 +9,9 @@ from pydantic import Field
 
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, Step
-from ci_eval.suites.codegen.cases import Pair, Task
-from ci_eval.suites.codegen.difference import Comparison
+from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, ValidationStep
+from ci_eval.suites.codegen.cases import CodegenCase, Pair
+from ci_eval.suites.codegen.difference import JsonComparer
 from ci_eval.suites.codegen.scorers.base import Scorer, ScorerOptions, need_input
 
 
@@ -31,20 +31,20 @@ class EqualsOptions(ScorerOptions):
 class Equals(Scorer):
     options: EqualsOptions
 
-    def basis(self, task: Task) -> None:
+    def basis(self, task: CodegenCase) -> None:
         need_input(task, self.options.type)
         if not all(pair.has_expected for pair in task.pairs):
             raise task.place.error("the expected output is missing; add `expected_json_out` or `expected`")
 
     def mark(self, attempt: Attempt) -> Mark:
         is_partial = self.options.type == "fields"
-        comparison = Comparison(self.options.tolerance, self.options.relative_tolerance, self.options.unordered)
+        comparison = JsonComparer(self.options.tolerance, self.options.relative_tolerance, self.options.unordered)
 
         def judge(output: Any, pair: Pair) -> Mark:
             found = comparison.compare(pair.expected, output)
             if not found.count:
                 return FULL_MARKS
-            return Mark.failing(Step.MATCH, str(found), found.matched / found.fields if is_partial else 0.0)
+            return Mark.failing(ValidationStep.MATCH, str(found), found.matched / found.fields if is_partial else 0.0)
 
         return attempt.mark_outputs(judge, partial=is_partial)
 

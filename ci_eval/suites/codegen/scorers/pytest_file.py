@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, Step
-from ci_eval.suites.codegen.cases import Task
+from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, ValidationStep
+from ci_eval.suites.codegen.cases import CodegenCase
 from ci_eval.suites.codegen.scorers.base import Scorer, ScorerOptions, read_file
 
 _SHOWN = 3
@@ -27,7 +27,7 @@ class PytestFile(Scorer):
     options: PytestOptions
     source: str = ""
 
-    def basis(self, task: Task) -> Any:
+    def basis(self, task: CodegenCase) -> Any:
         if not (self.source or task.test):
             raise task.place.error("the `pytest` scorer has no tests; give this case a `test`, or the scorer a `file`")
         return self.source or task.test, _case(task, self.source or task.test)
@@ -35,20 +35,20 @@ class PytestFile(Scorer):
     def mark(self, attempt: Attempt) -> Mark:
         ran = attempt.keep_log(attempt.runner.test(attempt.code, *self.basis(attempt.task)))
         if ran.error:
-            return Mark.failing(Step.RUN, ran.error)
+            return Mark.failing(ValidationStep.RUN, ran.error)
         if not ran.value or not isinstance(ran.value, dict):
-            return Mark.failing(Step.RUN, "no test ran")
+            return Mark.failing(ValidationStep.RUN, "no test ran")
         if ran.value.get("importing"):
-            return Mark.failing(Step.RUN, ran.value["importing"])
+            return Mark.failing(ValidationStep.RUN, ran.value["importing"])
         failures = [f"{test}: {problem}" for test, problem in ran.value.items() if problem]
         if not failures:
             return FULL_MARKS
         return Mark.failing(
-            Step.MATCH, f"{len(failures)} of {len(ran.value)} tests fail: {'; '.join(failures[:_SHOWN])}"
+            ValidationStep.MATCH, f"{len(failures)} of {len(ran.value)} tests fail: {'; '.join(failures[:_SHOWN])}"
         )
 
 
-def _case(task: Task, source: str) -> dict[str, Any]:
+def _case(task: CodegenCase, source: str) -> dict[str, Any]:
     """The `case` fixture. Tests that cannot be using it are not touched by an edit to the prompt's variables."""
     return dict(task.variables) if "case" in source else {}
 

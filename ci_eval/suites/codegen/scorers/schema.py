@@ -10,9 +10,9 @@ from ci_eval.config import strict_json
 from ci_eval.config.document import read_yaml
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, Step
-from ci_eval.suites.codegen.cases import Pair, Task
-from ci_eval.suites.codegen.runner import Runner
+from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, ValidationStep
+from ci_eval.suites.codegen.cases import CodegenCase, Pair
+from ci_eval.suites.codegen.runner import CodeRunner
 from ci_eval.suites.codegen.scorers.base import Scorer, ScorerOptions, need_input, read_file
 
 _SHOWN = 5
@@ -31,7 +31,7 @@ class Schema(Scorer):
     options: SchemaOptions
     shared: Section | None
 
-    def basis(self, task: Task) -> Any:
+    def basis(self, task: CodegenCase) -> Any:
         need_input(task, "schema")
         schema = self.shared.value if self.shared else task.variables.get("desired_schema")
         try:
@@ -42,7 +42,7 @@ class Schema(Scorer):
             raise self._place(task).error("the `schema` scorer needs a JSON Schema here; add one")
         return schema
 
-    def check(self, tasks: list[Task], runner: Runner) -> None:
+    def check(self, tasks: list[CodegenCase], runner: CodeRunner) -> None:
         from jsonschema import SchemaError
 
         for task in {repr(self.basis(task)): task for task in tasks}.values():
@@ -64,11 +64,11 @@ class Schema(Scorer):
                 problem = f"a `$ref` leads nowhere ({error}); refer only to parts of the same schema"
                 raise self._place(attempt.task).error(problem) from error
             places = "; ".join(f"{error.json_path:.200}: {error.message:.200}" for error in errors)
-            return Mark.failing(Step.MATCH, f"it breaks the schema at {places}") if errors else FULL_MARKS
+            return Mark.failing(ValidationStep.MATCH, f"it breaks the schema at {places}") if errors else FULL_MARKS
 
         return attempt.mark_outputs(judge, partial=False)
 
-    def _validator(self, task: Task) -> Any:
+    def _validator(self, task: CodegenCase) -> Any:
         from jsonschema.validators import Draft202012Validator, validator_for
         from referencing import Registry
 
@@ -76,7 +76,7 @@ class Schema(Scorer):
         # With a registry of its own, a `$ref` is never fetched from the network.
         return validator_for(schema, Draft202012Validator)(schema, registry=Registry())
 
-    def _place(self, task: Task) -> Section:
+    def _place(self, task: CodegenCase) -> Section:
         return self.shared or task.place.at("desired_schema")
 
 

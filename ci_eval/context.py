@@ -1,0 +1,37 @@
+"""What all the models and suites of one run share."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ci_eval.budget import Budget
+from ci_eval.cache import Cache
+from ci_eval.sandbox.base import Sandbox
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    jobs: int = 1
+    exhaustive: bool = False
+    # Judge each case's known good answer and ask no model, as a check of the suite itself.
+    use_reference: bool = False
+    # Keep each case's whole log, and run it even if its result is cached.
+    full_logs: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunContext:
+    budget: Budget
+    cache: Cache
+    sandbox: Sandbox
+    environ: Mapping[str, str] = field(repr=False)
+    options: RunOptions = RunOptions()
+    # Tells the user what a long step is doing.
+    announce: Callable[[str], None] = lambda message: None
+
+    @cached_property
+    def slots(self) -> threading.Semaphore:
+        return threading.Semaphore(self.options.jobs)

@@ -1,0 +1,1 @@
+"""Calls to a model's server: their formats, retries and failures."""

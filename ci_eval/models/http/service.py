@@ -1,0 +1,141 @@
+"""The part of a model's entry that says which server answers, with which key and at what price."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self, cast
+from urllib.parse import urlsplit, urlunsplit
+
+from pydantic import AfterValidator, Field
+
+from ci_eval.config.schema import Endpoint
+from ci_eval.config.section import Options
+from ci_eval.errors import MissingKeyError
+from ci_eval.models.base import ModelSpec, PlainSpec
+from ci_eval.models.http.wires import Body, Wire, worst_usage
+from ci_eval.models.metering.prices import FREE, GivenPrice, Price, Rates, Tier, listed_price, tier_of
+from ci_eval.results import Spend
+
+
+def check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s\\#]", url):
+        raise ValueError("this is not a URL; give one such as http://127.0.0.1:8080/v1")
+    if "@" in parts.netloc:
+        raise ValueError("a URL must not hold a password; put the key in a variable, and name that in `api_key_env`")
+    return url
+
+
+def _check_variable(name: str) -> str:
+    # The value is not shown, as it may be the key itself.
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or re.fullmatch(r"(?:hf|gsk)_[A-Za-z0-9]{30,}", name):
+        raise ValueError("give the name of the variable that holds the key, such as OPENAI_API_KEY, and never the key")
+    return name
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+Variable = Annotated[str, AfterValidator(_check_variable)]
+
+
+class ServiceOptions(Options):
+    api_key_env: Variable | None = None
+    """The name of the variable that holds the key. Leave it out for a server with none."""
+    price: GivenPrice = None
+    """US dollars for a million tokens, or `free`. The default is what genai-prices lists."""
+    concurrency: int = Field(4, ge=1, le=256)
+    """Calls in flight at once."""
+    timeout: float = Field(300, gt=0, le=86_400)
+    """Seconds for one attempt."""
+    retries: int = Field(3, ge=0, le=10)
+    """Further attempts after a failure that may pass."""
+
+
+# Options that cannot alter a reply.
+NOT_SETTINGS = set(ServiceOptions.model_fields)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service:
+    url: str
+    model: str | None  # None if a program names one in each request
+    options: ServiceOptions
+    rates: Rates | None
+    tier: Tier = ()
+    client: Literal["openai", "anthropic", "plain"] = "plain"
+    verify: bool = True
+
+    @property
+    def endpoint(self) -> Endpoint:
+        # Turning the check off lets others read the key, so the base must allow that as well.
+        unverified = not self.verify and self.options.api_key_env and self.url.startswith("https:")
+        return Endpoint(base_url=self.url + ("#unverified" if unverified else ""), api_key_env=self.options.api_key_env)
+
+    def route(self, path: str) -> str:
+        parts = urlsplit(self.url)
+        return urlunsplit(parts._replace(path=parts.path.rstrip("/") + path))
+
+    def headers(self, key: str) -> dict[str, str]:
+        if self.client == "anthropic":
+            return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def price(self, body: Body) -> Price | None:
+        """The given rates hold for the configured model and tier; a request for another pays what is listed."""
+        model, tier = str(body.get("model", self.model)), tier_of(body) or self.tier
+        if self.rates and (model, tier) == (self.model, self.tier):
+            return self.rates
+        return listed_price(self.url, model, tier) or (self.rates if self.model is None or self.rates == FREE else None)
+
+    def worst_cost(self, body: Body, wire: Wire) -> Spend:
+        usage, price = worst_usage(body, wire), self.price(body)
+        return Spend(usd=price.most_usd(usage) if price else 0, tokens=usage.input + usage.output, calls=1)
+
+    def sells(self) -> tuple[str, str | None, Tier]:
+        return self.url.rstrip("/"), self.model, self.tier
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServedSpec(PlainSpec):
+    """A model that calls a server, itself or through a program."""
+
+    service: Service | None
+
+    @property
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        return (self.service.endpoint,) if self.service else ()
+
+    def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
+        own = self.service
+        if own is None:
+            return cast(ModelSpec, self), None
+        ordered = sorted(base, key=lambda spec: spec.name != self.name)
+        context = [spec.service for spec in ordered if isinstance(spec, ServedSpec) and spec.service]
+        rates = next((each.rates for each in context if each.rates and each.sells() == own.sells()), None)
+        if rates or not own.rates or (own.model and listed_price(own.url, own.model, own.tier)):
+            return cast(ModelSpec, self._at(own, rates)), None
+        note = (
+            f"Neither the base nor genai-prices has a price for `{own.model or self.name}`, so the change's own is used"
+        )
+        return cast(ModelSpec, self), f"{note}: {own.rates.description}."
+
+    def _at(self, service: Service, rates: Rates | None) -> Self:
+        return replace(self, service=replace(service, rates=rates))
+
+
+def read_key(variable: str | None, environ: Mapping[str, str], name: str) -> str:
+    if variable is None:
+        return ""
+    key = environ.get(variable, "").strip()
+    if not key:
+        raise MissingKeyError(
+            f"the model `{name}` needs a key in {variable}, which is empty; set it, in a workflow from a secret"
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise MissingKeyError(f"{variable} holds a line break or another character that no key has; set it again")
+    return key
+
+
+def settings_of(options: Options, *without: str) -> dict[str, Any]:
+    return options.model_dump(mode="json", exclude=NOT_SETTINGS | set(without))

@@ -1,0 +1,1 @@
+"""What calls cost, and the proxy that counts those of a subject."""

@@ -1,0 +1,1 @@
+"""One module for each `provider`, and what several of them share."""

@@ -1,0 +1,190 @@
+"""`provider: command`: the user's own program answers, in a job of its own for each case."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import threading
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ci_eval.cache import digest
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
+from ci_eval.errors import ConfigError, ProviderError
+from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
+from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions, Url, Variable, settings_of
+from ci_eval.models.http.upstream import Upstream
+from ci_eval.models.http.wires import OPENAI
+from ci_eval.models.metering.proxy import FOREVER, CallMeter, Relay
+from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
+from ci_eval.models.providers.openai import DEFAULT_URL, LimitField
+from ci_eval.models.providers.openai_routes import route
+from ci_eval.models.providers.programs import CommandLine, files_digest, in_folder, read_files
+from ci_eval.models.replies.stored import UncacheableReply, cached_reply
+from ci_eval.results import Spend
+from ci_eval.sandbox.base import Completed, Ending, Environment, Recipe, WorkerLost
+
+MAX_ANSWER_BYTES = 2**20
+
+
+class CommandOptions(ServiceOptions):
+    """Your own program. It reads a case as JSON on stdin and prints its answer."""
+
+    provider: Literal["command"]
+    command: CommandLine
+    files: tuple[str, ...] = ()
+    """Globs of the files that it needs, besides those that its commands name. It sees no others."""
+    setup_commands: tuple[CommandLine, ...] = ()
+    """Run once, with a network."""
+    image: str | None = None
+    env: dict[Variable, str] = {}
+    base_url: Url | None = None
+    """Where its calls to OPENAI_BASE_URL go. The default is OpenAI if `api_key_env` is given, else nowhere."""
+    model: str | None = None
+    """The model that `price` is for. The program finds it in OPENAI_MODEL."""
+    max_tokens: int = Field(DEFAULT_MAX_TOKENS, ge=1, le=10**7)
+    """The limit on a request that sets none."""
+    max_tokens_field: LimitField | None = None
+    timeout: float = Field(300, gt=0, le=86_400)
+    """Seconds for one attempt at a call, and for the program's own work on a case."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandSpec(ServedSpec):
+    options: CommandOptions
+    recipe: Recipe
+    folder: str
+    style: Literal["program"] = "program"
+
+    @property
+    def concurrency(self) -> int:
+        return self.options.concurrency
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return settings_of(self.options) | {"files": {file.path: files_digest([file]) for file in self.recipe.files}}
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(file.path for file in self.recipe.files)
+
+    def worst_cost(self, prompt: Prompt) -> Spend:
+        """A guess of one call that holds the whole case. The cap goes by the calls that are really made."""
+        body = {"prompt": _stdin(prompt).decode(), "max_tokens": self.options.max_tokens}
+        return self.service.worst_cost(body, OPENAI) if self.service else Spend()
+
+    def open(self, context: RunContext) -> CommandModel:
+        return CommandModel(self, context)
+
+
+class CommandModel:
+    def __init__(self, spec: CommandSpec, context: RunContext) -> None:
+        self.description = shlex.join(spec.options.command)
+        self._spec, self._context = spec, context
+        self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
+        self._places = threading.Semaphore(spec.concurrency)
+        self._identity = digest(context.sandbox.identify(spec.recipe), spec.settings, spec.folder)
+        # A set-up that fails must do so before the other side spends; one known to work waits until it is needed.
+        context.cache.fetch("set-up", self._identity, lambda: self._environment.identity)
+
+    def complete(self, prompt: Prompt, sample: str) -> Reply:
+        if prompt.gap:
+            self._refuse_intact_file(prompt.gap)
+        stdin = _stdin(prompt)
+        return cached_reply(
+            self._context.cache, digest(self._identity, stdin, sample), lambda: self._run(stdin, sample)
+        )
+
+    def close(self) -> None:
+        if self._upstream:
+            self._upstream.close()
+
+    @cached_property
+    def _environment(self) -> Environment:
+        return self._context.sandbox.prepare(self._spec.recipe)
+
+    def _run(self, stdin: bytes, sample: str) -> Reply:
+        options, budget = self._spec.options, self._context.budget
+        meter = CallMeter(self._upstream, sample)
+        router = partial(route, self._spec.service, options.max_tokens, options.max_tokens_field, meter)
+        command = in_folder(self._spec.folder, options.command)
+        with self._places:
+            budget.check()
+            if self._upstream:
+                self._upstream.check()
+            # A new job each time, as the text around one hole holds the answer to another.
+            with closing(Relay(self._context.sandbox.start(self._environment), budget)) as relay:
+                env = relay.env | {"OPENAI_BASE_URL": f"{relay.origin}/v1", "OPENAI_API_KEY": "metered-by-ci-eval"}
+                env |= {"OPENAI_MODEL": options.model} if options.model else {}
+                run = partial(
+                    relay.job.run, command, timeout=FOREVER, stdin=stdin, env=env, max_output=MAX_ANSWER_BYTES
+                )
+                relay.in_background(run)
+                try:
+                    done: Completed | None = next(relay.events(router, options.timeout), None)
+                except WorkerLost as lost:
+                    raise UncacheableReply(meter.reply("", Finish.CRASHED, f"its relay {lost.ending}")) from lost
+        if done is None or done.ending is not Ending.EXITED:
+            how = f"ran {done.ending}" if done else f"timed out after {options.timeout:g} seconds"
+            raise UncacheableReply(meter.reply("", Finish.CRASHED, f"`{self.description}` {how}"))
+        if done.status != 0:
+            last_words = done.stderr.decode(errors="replace").strip()[-1000:]
+            return meter.reply(
+                "", Finish.CRASHED, f"`{self.description}` exited with status {done.status}: {last_words}"
+            )
+        if len(done.stdout) >= MAX_ANSWER_BYTES:
+            return meter.reply("", Finish.CRASHED, f"`{self.description}` printed over 1 MiB")
+        return meter.reply(done.stdout.decode(errors="replace"))
+
+    def _refuse_intact_file(self, gap: InfillContext) -> None:
+        prefix, suffix = gap.prefix.encode(), gap.suffix.encode()
+        for file in self._spec.recipe.files:
+            data = file.data.removeprefix(b"\xef\xbb\xbf")
+            is_named_so = file.path.rpartition("/")[2] == gap.path.rpartition("/")[2]
+            if is_named_so and data.startswith(prefix.removeprefix(b"\xef\xbb\xbf")) and data.endswith(suffix):
+                message = f"the model `{self._spec.name}` is given `{file.path}`, which holds the answer to a hole"
+                raise ProviderError(f"{message}; narrow its `files`", lasting=True)
+
+
+def _stdin(prompt: Prompt) -> bytes:
+    case: dict[str, Any] = {}
+    if gap := prompt.gap:
+        case = {"prefix": gap.prefix, "suffix": gap.suffix, "path": gap.path, "language": gap.language}
+        case["related"] = [{"path": path, "text": text} for path, text in gap.related]
+    asked: dict[str, Any] = {"prompt": prompt.text, "system": prompt.system, "temperature": prompt.temperature}
+    asked["history"] = [{"role": role, "content": text} for role, text in prompt.history]
+    given = {key: value for key, value in asked.items() if value or value == 0}
+    return json.dumps(dict(prompt.variables) | case | given, default=str).encode() + b"\n"
+
+
+def _named_files(options: CommandOptions, tree: Tree) -> list[str]:
+    named = []
+    for word in (word for command in (options.command, *options.setup_commands) for word in command):
+        with suppress(ConfigError):  # most words are not paths
+            named += [word] if tree.exists(word) else []
+    return named
+
+
+OPTIONS = CommandOptions
+
+
+def load(name: str, section: Section, tree: Tree) -> CommandSpec:
+    options = section.parse(OPTIONS)
+    files = read_files([*options.files, *_named_files(options, tree)], section.at("files"), tree)
+    if any(file.path == section.file for file in files):
+        raise section.at("files").error(
+            "takes in the config, and with it perhaps the cases' answers; name only the program's own files"
+        )
+    url = options.base_url or (DEFAULT_URL if options.api_key_env else None)
+    service = (
+        Service(url=url, model=options.model, options=options, rates=options.price, client="openai") if url else None
+    )
+    commands = tuple(in_folder(tree.folder, command) for command in options.setup_commands)
+    recipe = Recipe(name=f"the model `{name}`", files=files, commands=commands, env=options.env, image=options.image)
+    return CommandSpec(name=name, service=service, options=options, recipe=recipe, folder=tree.folder)

@@ -1,0 +1,1 @@
+"""Keeps replies, and finds the code in them."""

@@ -1,0 +1,46 @@
+"""Replies as the cache keeps them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ci_eval.cache import Cache
+from ci_eval.models.base import Finish, Reply
+from ci_eval.results import Spend
+
+# A shorter key is a placeholder such as "EMPTY", which may well stand in an answer, so it is not masked.
+SHORTEST_KEY = 8
+_RECEIPT_DIGITS = 16
+
+
+class UncacheableReply(Exception):
+    """Carries a reply that a busy machine may have caused, such as a time-out, past the cache."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.detail)
+        self.reply = reply
+
+
+def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
+    try:
+        return load_reply(cache.fetch("reply", key, lambda: store_reply(ask())), key)
+    except UncacheableReply as unsettled:
+        return unsettled.reply
+
+
+def store_reply(reply: Reply) -> dict[str, Any]:
+    said = {"text": reply.text, "finish": reply.finish, "detail": reply.detail}
+    return said | {"cost": reply.cost.model_dump(), "receipts": dict(reply.receipts)}
+
+
+def load_reply(kept: Mapping[str, Any], key: str) -> Reply:
+    """A reply that was not made of other calls is its own receipt."""
+    cost = Spend(**kept["cost"])
+    receipts = kept.get("receipts") or ({key[:_RECEIPT_DIGITS]: cost.usd} if cost.usd else {})
+    return Reply(text=kept["text"], finish=Finish(kept["finish"]), detail=kept["detail"], cost=cost, receipts=receipts)
+
+
+def valid_text(text: str) -> str:
+    """JSON can carry half a surrogate pair, which no file or report can."""
+    return text.encode(errors="replace").decode()

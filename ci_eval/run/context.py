@@ -1,0 +1,110 @@
+"""Opens what a run shares, and ends it all when the time is up or a signal comes."""
+
+from __future__ import annotations
+
+import math
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ci_eval.budget import Budget
+from ci_eval.cache import DEFAULT_FOLDER, Cache
+from ci_eval.config.git import git, repository_root
+from ci_eval.config.schema import SandboxOptions
+from ci_eval.context import RunContext, RunOptions
+from ci_eval.errors import ConfigError, SandboxError
+from ci_eval.results import Cap
+from ci_eval.run.request import Progress, RunRequest
+from ci_eval.sandbox import make_sandbox
+
+INTERRUPTED = "the run was interrupted; run it again, and it resumes from the cache"
+
+
+@contextmanager
+def open_context(
+    cap: Cap, sandbox_options: SandboxOptions, request: RunRequest, progress: Progress
+) -> Iterator[RunContext]:
+    budget = Budget(cap)
+    cache = open_cache(request)
+    sandbox = make_sandbox(choose_sandbox(sandbox_options, request), cache, request.environ)
+
+    def interrupt() -> None:
+        budget.stop(INTERRUPTED)
+        threading.Thread(target=sandbox.close, daemon=True).start()
+
+    alarm = threading.Timer(min(budget.seconds_left, threading.TIMEOUT_MAX), sandbox.close)
+    alarm.daemon = True
+    if math.isfinite(budget.seconds_left):
+        alarm.start()
+    with _on_signals(interrupt):
+        try:
+            yield RunContext(
+                budget=budget,
+                cache=cache,
+                sandbox=sandbox,
+                environ=request.environ,
+                options=RunOptions(
+                    jobs=request.jobs or _usable_cores(),
+                    exhaustive=request.exhaustive,
+                    use_reference=request.use_reference,
+                    full_logs=bool(request.cases),
+                ),
+                announce=progress.announce,
+            )
+        except SandboxError:
+            budget.check()  # if we closed the sandbox ourselves, that is the cause to name
+            raise
+        finally:
+            alarm.cancel()
+            sandbox.close()
+
+
+def choose_sandbox(options: SandboxOptions, request: RunRequest) -> SandboxOptions:
+    kind = "docker" if request.untrusted else str(request.sandbox or options.kind)
+    if kind not in ("docker", "process"):
+        raise ConfigError(f"the sandbox is `{kind}`; give `docker` or `process`")
+    return options.model_copy(update={"kind": kind})
+
+
+def cache_folder(request: RunRequest) -> Path:
+    return Path(os.path.abspath(request.cache or request.config.parent / DEFAULT_FOLDER))
+
+
+def open_cache(request: RunRequest) -> Cache:
+    folder = cache_folder(request)
+    if _is_tracked(folder):
+        raise ConfigError(
+            f"git tracks the cache in {folder}, so a change could forge its own results; "
+            "remove it with `git rm -r --cached`, or give another folder"
+        )
+    return Cache(folder)
+
+
+def _is_tracked(folder: Path) -> bool:
+    """Whether git tracks anything in the folder, or a link or submodule on the way to it."""
+    root = repository_root(folder.parent)
+    if root is None:
+        return False
+    path = folder.relative_to(root)
+    listing = git(root, "--literal-pathspecs", "ls-files", "-z", "--", path.parts[0])
+    tracked = (Path(os.fsdecode(name)) for name in listing.split(b"\0") if name)
+    return any(name.is_relative_to(path) or path.is_relative_to(name) for name in tracked)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _on_signals(action: Callable[[], None]) -> Iterator[None]:
+    # Only the main thread may handle signals; a program that calls us from another keeps its own handlers.
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda *_: action()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,196 @@
+"""The optimizer's cases: one for each module and seed."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ci_eval.cache import digest
+from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
+from ci_eval.models.base import Model, ModelSpec, Prompt
+from ci_eval.results import CaseResult, Outcome
+from ci_eval.sources import fetch_source
+from ci_eval.suites.base import Case, Subject
+from ci_eval.suites.optimizer.options import DEFAULT_ITERATIONS, OptimizerOptions
+from ci_eval.testgen.budget import LoopLimits
+from ci_eval.testgen.embedding import Embedder, open_embedder
+from ci_eval.testgen.languages import open_target
+from ci_eval.testgen.marks import Mark
+from ci_eval.testgen.options import Settings
+from ci_eval.testgen.prompting import ModelConfig, blank_variables
+from ci_eval.testgen.result import LoopResult
+from ci_eval.testgen.strategies import make_strategy
+from ci_eval.testgen.strategies.base import Tuning
+from ci_eval.testgen.target import Unusable
+
+# Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
+LOOP_VERSION = 2
+_MAX_OUTPUT = 20_000
+
+
+class OptimizerEvaluator:
+    def __init__(
+        self,
+        options: OptimizerOptions,
+        tree: Tree,
+        models: Mapping[str, ModelSpec],
+        marks: Mapping[str, Mark],
+        context: RunContext,
+    ) -> None:
+        self._options = options
+        self._models = models
+        self._marks = marks
+        self._context = context
+        repository = options.repository
+        self._snapshot = fetch_source(repository.source, tree, context.cache, context.environ)
+        self._target = open_target(self._snapshot, repository, context)
+        self._name = repository.name or self._snapshot.name
+        sizes = {file.path: len(file.data) for file in self._snapshot.files}
+        modules = repository.select(self._target.modules, self._name)
+        self._sizes = {module: sizes[self._target.modules[module]] for module in modules}
+        self._runs = {
+            f"{self._name}:{module}:{seed}": (module, seed)
+            for module in self._sizes
+            for seed in range(options.seed, options.seed + options.seeds)
+        }
+        measures = options.model_dump(mode="json", include={"iterations", "minutes", "reruns", "embedding"})
+        self._measures = digest(measures, repository.model_dump(mode="json", exclude={"modules"}))
+        self.cases = [
+            Case(id=id, fingerprint=digest(self._measures, id), group=self._name, labels={"module": module})
+            for id, (module, _) in self._runs.items()
+        ]
+        self._notes = dict.fromkeys(self._snapshot.notes)
+        self._bugs: dict[str, str] = {}
+        self._embedder: Embedder | None = None
+        self._opening = threading.Lock()
+        # Each run in progress has a job. More than there are cores only help while some wait for a model.
+        self._places = threading.Semaphore(context.options.jobs * (2 if options.model and not options.minutes else 1))
+
+    @property
+    def notes(self) -> Sequence[str]:
+        states = list(self._bugs.values())
+        counts = [
+            f"{states.count(state)} {state}" for state in ("suspected", "confirmed", "dismissed") if state in states
+        ]
+        return [*sorted(self._notes), *([f"Bugs in {self._name}: {', '.join(counts)}."] if counts else [])]
+
+    def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
+        module, _ = self._runs[case.id]
+        variables = blank_variables(self._target, module, self._target.modules[module])
+        variables |= {name: "x" * 200 for name, value in variables.items() if value == ""}
+        variables["source"] = "x" * min(self._sizes[module], 6000)
+        texts = [template.render(variables) for template in subject.prompts.values()]
+        # A batch may take a second call, when the model asks for definitions.
+        calls = 2 * (self._options.iterations or DEFAULT_ITERATIONS)
+        return [Prompt(text=max(texts, key=len))] * calls if texts else []
+
+    def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
+        if self._context.options.use_reference:
+            return CaseResult(outcome=Outcome.SKIPPED, reason="the optimizer has no reference answer")
+        module, seed = self._runs[case.id]
+        # Fresh samples call for a fresh search too.
+        seed = seed if draw == "0" else int(digest(seed, draw)[:7], 16)
+        limits, cache, context = self._limits(module), self._context.cache, self._context
+
+        def key(embedder: str) -> str:
+            spoken = subject.model and (subject.model.settings, {n: t.fingerprint for n, t in subject.prompts.items()})
+            measures = (
+                LOOP_VERSION,
+                self._target.identity,
+                self._measures,
+                self._dismissed,
+                context.options.exhaustive,
+            )
+            return digest(measures, embedder, module, seed, draw, spoken, subject.settings)
+
+        def compute() -> Any:
+            with self._places:
+                return self._optimize(module, seed, limits, subject, model, draw).model_dump(mode="json")
+
+        if not limits.replays or context.options.full_logs:
+            stored = compute()
+        else:
+            # The first look spares a rerun the loading of the embedding model.
+            stored = cache.get("optimizer", key(self._options.embedding.model))
+            stored = stored or cache.fetch("optimizer", key(self._open_embedder().name), compute)
+        return self._noted(CaseResult.model_validate(stored))
+
+    def close(self) -> None:
+        self._target.close()
+        if self._embedder:
+            self._embedder.close()
+
+    @property
+    def _dismissed(self) -> list[str]:
+        return sorted(id for id, mark in self._marks.items() if mark == "dismissed")
+
+    def _limits(self, module: str) -> LoopLimits:
+        options = self._options
+        if options.minutes is None:
+            return LoopLimits(iterations=options.iterations or DEFAULT_ITERATIONS)
+        share = self._context.options.jobs * self._sizes[module] / (options.seeds * sum(self._sizes.values()))
+        return LoopLimits(iterations=options.iterations, seconds=60 * options.minutes * min(1.0, share))
+
+    def _open_embedder(self) -> Embedder:
+        with self._opening:
+            self._embedder = self._embedder or open_embedder(self._options.embedding, self._context, self._models)
+            return self._embedder
+
+    def _optimize(
+        self, module: str, seed: int, limits: LoopLimits, subject: Subject, model: Model | None, draw: str
+    ) -> CaseResult:
+        from ci_eval.testgen.loop import LoopPlan, optimize  # and numpy with it
+
+        settings = Settings.model_validate({key: value for key, value in subject.settings.items() if key != "policy"})
+        tuning = Tuning(seed=seed, schedule=settings.schedule, learned=subject.settings.get("policy"))
+        spec = subject.model
+        plan = LoopPlan(
+            module=module,
+            strategy=make_strategy(settings.strategy, tuning),
+            limits=limits,
+            settings=settings,
+            seed=seed,
+            model_config=ModelConfig(spec=spec, model=model, templates=subject.prompts, draw=draw)
+            if spec and model
+            else None,
+            existing_tests=self._options.repository.existing_tests,
+            reruns=self._options.reruns,
+            dismissed=frozenset(self._dismissed),
+        )
+        try:
+            result = optimize(self._target, plan, self._open_embedder(), self._context)
+        except Unusable as error:
+            return CaseResult(outcome=Outcome.SKIPPED, reason=str(error))
+        return _as_case(result, {"strategy": settings.strategy, "learned": plan.strategy.learned()})
+
+    def _noted(self, result: CaseResult) -> CaseResult:
+        """With the marks of today, which a cached run may not have had."""
+        details = result.details
+        if result.outcome is Outcome.SKIPPED:
+            self._notes[f"Left out: {result.reason}."] = None
+            return result
+        if details["embedder"] != self._options.embedding.model or details["embedder"] == "lexical":
+            self._notes[f"Similarity between tests: {details['embedder']}."] = None
+        bugs = [bug | {"status": self._marks.get(bug["id"], "suspected")} for bug in details["bugs"]]
+        self._bugs.update((bug["id"], bug["status"]) for bug in bugs)
+        return result.model_copy(update={"details": details | {"bugs": bugs}})
+
+
+def _as_case(result: LoopResult, policy: Mapping[str, Any]) -> CaseResult:
+    details = {name: value for name, value in asdict(result).items() if name not in ("spend", "receipts", "tallies")}
+    killed, mutants = result.tallies["mutation_score"]
+    return CaseResult(
+        outcome=Outcome.PASSED if killed else Outcome.FAILED,
+        score=result.score("mutation_score"),
+        output="\n".join(result.files.values())[:_MAX_OUTPUT],
+        reason=f"{result.tests} tests kill {killed:g} of {mutants:g} mutants; "
+        f"stopped after {len(result.curve)} iterations ({result.stop})",
+        cost=result.spend,
+        receipts=dict(result.receipts),
+        tallies=dict(result.tallies),
+        details=json.loads(json.dumps(details | {"flaky": result.counts.get("flaky", 0), "policy": policy})),
+    )

@@ -1,0 +1,135 @@
+"""Runs a batch of candidates, and lets into the pool those that earn a place."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ci_eval.testgen.budget import LoopBudget
+from ci_eval.testgen.embedding import Embedder
+from ci_eval.testgen.kept import KeptTest, KeptTests
+from ci_eval.testgen.strategies.base import Keep
+from ci_eval.testgen.target import ModuleSession, Run, RunStatus, Syntax, Test
+
+_FIRST_SHARE = 4
+
+
+@dataclass(frozen=True)
+class Suspect:
+    test: Test
+    run: Run
+    function: str
+
+
+@dataclass
+class Judged:
+    kept: int = 0
+    failures: int = 0  # suspected bugs not seen before
+    # The mean likeness of each test to its nearest. A batch with nothing new in it is wholly redundant.
+    redundancy: float = 1.0
+    error: str = ""
+
+
+@dataclass(kw_only=True)
+class CandidateFilter:
+    session: ModuleSession
+    syntax: Syntax
+    pool: KeptTests
+    loop_budget: LoopBudget
+    embedder: Embedder
+    keep: Keep
+    max_similarity: float
+    dismissed: frozenset[str]
+    suspects: dict[str, Suspect] = field(default_factory=dict)  # by trace
+    counts: Counter[str] = field(default_factory=Counter)  # what became of the candidates
+    _forms: set[str] = field(default_factory=set)
+    _vectors: list[np.ndarray] = field(default_factory=list)
+
+    def admit_existing(self) -> None:
+        tests = self.session.existing()
+        passing = [
+            pair for pair in zip(tests, self.session.run(tests), strict=True) if pair[1].status is RunStatus.PASSED
+        ]
+        self.counts["existing"] = len(passing)
+        for (test, run), kills in zip(passing, self._kills(passing), strict=True):
+            self.pool.add(KeptTest(test=test, run=run, kills=kills))
+
+    def judge(self, candidates: Sequence[Test], focus: str) -> Judged:
+        judged = Judged()
+        self.counts["candidates"] += len(candidates)
+        fresh = self._unseen(candidates)
+        passing = self._passing(fresh, focus, judged)
+        vectors = list(self.embedder.embed([test.code for test, _ in passing])) if passing else []
+        likenesses = []
+        for (test, run), kills, vector in zip(passing, self._kills_in_time(passing), vectors, strict=False):
+            likeness = float(np.clip(np.max(np.array(self._vectors) @ vector), 0, 1)) if self._vectors else 0.0
+            likenesses.append(round(likeness, 4))  # so that processors agree
+            novelty = self.pool.novelty(run, kills)
+            if self.keep is Keep.NEW_LINES and run.lines <= self.pool.lines:
+                self.counts["no new line"] += 1
+            # A property says more than the pinned values that it resembles.
+            elif (
+                self.keep is Keep.GATED and likeness >= self.max_similarity and not novelty and test.kind != "property"
+            ):
+                self.counts["similar"] += 1
+            else:
+                self.pool.add(KeptTest(test=test, run=run, kills=kills, focus=focus, fitness=novelty))
+                self._vectors.append(vector)
+                judged.kept += 1
+        if likenesses:
+            copies = len(candidates) - len(fresh)
+            judged.redundancy = (sum(likenesses) + copies) / (len(likenesses) + copies)
+        return judged
+
+    def _unseen(self, tests: Sequence[Test]) -> list[Test]:
+        fresh = []
+        for test in tests:
+            if (form := self.syntax.normalise(test)) in self._forms:
+                self.counts["duplicate"] += 1
+            else:
+                self._forms.add(form)
+                fresh.append(test)
+        return fresh
+
+    def _passing(self, tests: Sequence[Test], focus: str, judged: Judged) -> list[tuple[Test, Run]]:
+        results = list(zip(tests, self.session.run(tests), strict=True)) if tests else []
+        # The baselines stand for prompting alone, so their wrong guesses stay wrong.
+        if self.keep is Keep.GATED and (mended := self._unseen([run.repaired for _, run in results if run.repaired])):
+            self.counts["repaired"] += len(mended)
+            results += zip(mended, self.session.run(mended), strict=True)
+        passing = []
+        for test, run in results:
+            if run.status is RunStatus.PASSED:
+                flaws = self.syntax.weaknesses(test)
+                self.counts.update(f"weak: {flaw}" for flaw in flaws)
+                if not flaws or self.keep is not Keep.GATED:
+                    passing.append((test, run))
+                continue
+            self.counts[run.status.value] += 1
+            judged.error = f"{test.name}: {run.error}"
+            if run.status is RunStatus.CRASHED and run.trace not in self.suspects:
+                self.suspects[run.trace] = Suspect(test, run, focus)
+                judged.failures += run.trace not in self.dismissed
+        return passing
+
+    def _kills_in_time(self, passing: Sequence[tuple[Test, Run]]) -> Iterator[frozenset[str]]:
+        """Under a clock, tests are scored a few at a time, and those that time runs out for are left out."""
+        start, size = 0, len(passing) if self.loop_budget.seconds_left is None else _FIRST_SHARE
+        while start < len(passing):
+            before = self.loop_budget.seconds_left
+            yield from self._kills(passing[start : start + size])
+            start += size
+            if before is not None and (left := self.loop_budget.seconds_left) is not None:
+                if not left:
+                    self.counts["out of time"] += len(passing[start:])
+                    return
+                size = max(1, min(4 * size, int(size * left / max(before - left, 1e-3))))
+
+    def _kills(self, passing: Sequence[tuple[Test, Run]]) -> Sequence[frozenset[str]]:
+        survivors = [each.id for each in self.pool.survivors]
+        if not passing or not survivors:
+            return [frozenset()] * len(passing)
+        return self.session.kills([test for test, _ in passing], survivors)

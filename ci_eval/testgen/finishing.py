@@ -1,0 +1,67 @@
+"""Turns the pool into the final suite: drops what is flaky, then what is not needed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from ci_eval.testgen.filtering import CandidateFilter
+from ci_eval.testgen.kept import KeptTest, KeptTests
+from ci_eval.testgen.strategies.base import Keep
+
+
+def finish(candidate_filter: CandidateFilter, reruns: int, seed: int, *, minimises: bool = True) -> KeptTests:
+    """Also takes the flaky ones out of `candidate_filter.suspects`, and counts both."""
+    existing = [each for each in candidate_filter.pool.members if each.test.origin == "existing"]
+    written = [each for each in candidate_filter.pool.members if each.test.origin != "existing"]
+    steady = _drop_flaky(candidate_filter, written, reruns, seed) if reruns else written
+    minimises = minimises and candidate_filter.keep is Keep.GATED
+    if steady and ((minimises and not candidate_filter.loop_budget.is_overdue) or len(steady) < len(written)):
+        # So far each mutant is credited to its first killer alone.
+        won = frozenset().union(*(each.kills for each in written))
+        mutants = [each.id for each in candidate_filter.pool.module.mutants if each.id in won]
+        kills = candidate_filter.session.kills(
+            [each.test for each in steady], mutants, every=minimises and not candidate_filter.loop_budget.is_overdue
+        )
+        steady = [replace(each, kills=each.kills | more) for each, more in zip(steady, kills, strict=True)]
+    needed = minimise(steady, existing) if minimises else steady
+    candidate_filter.counts["not needed"] = len(steady) - len(needed)
+    return KeptTests(candidate_filter.pool.module, [*existing, *needed])
+
+
+def minimise(members: Sequence[KeptTest], given: Sequence[KeptTest] = ()) -> list[KeptTest]:
+    """A small subset with the same lines, branches and kills. Properties stay, and go in before pinned values."""
+    covered = set[Hashable]().union(*map(_wins, given))
+    wins = [_wins(each) - covered for each in members]
+    chosen = [number for number, each in enumerate(members) if each.test.kind == "property"]
+    properties = len(chosen)
+    left = set[Hashable]().union(*wins).difference(*(wins[number] for number in chosen))
+    while left:
+        best = max(range(len(members)), key=lambda n: (len(wins[n] & left), -len(members[n].test.code)))
+        chosen.append(best)
+        left -= wins[best]
+    # Later picks can make an early one needless.
+    holders = Counter(win for number in chosen for win in wins[number])
+    for number in chosen[properties:]:
+        if all(holders[win] > 1 for win in wins[number]):
+            holders.subtract(wins[number])
+            chosen.remove(number)
+    return [members[number] for number in sorted(chosen)]
+
+
+def _wins(member: KeptTest) -> set[Hashable]:
+    return {*member.run.lines, *member.run.branches, *member.kills}
+
+
+def _drop_flaky(candidate_filter: CandidateFilter, members: list[KeptTest], reruns: int, seed: int) -> list[KeptTest]:
+    suspects = list(candidate_filter.suspects.values())
+    tests = [each.test for each in members] + [each.test for each in suspects]
+    passes = candidate_filter.session.rerun(tests, reruns, seed) if tests else []
+    steady = [each for each, results in zip(members, passes, strict=False) if all(results)]
+    wavering = [each for each, results in zip(suspects, passes[len(members) :], strict=True) if any(results)]
+    for suspect in wavering:
+        del candidate_filter.suspects[suspect.run.trace]
+    candidate_filter.counts["rerun"] = len(tests)
+    candidate_filter.counts["flaky"] = len(members) - len(steady) + len(wavering)
+    return steady

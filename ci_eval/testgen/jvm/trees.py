@@ -1,0 +1,88 @@
+"""Java's syntax trees."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import tree_sitter_java
+from tree_sitter import Language, Node, Parser
+
+from ci_eval.testgen.target import Function
+
+TYPES = frozenset({"class_declaration", "enum_declaration", "record_declaration", "interface_declaration"})
+_CALLABLES = frozenset({"method_declaration", "constructor_declaration", "compact_constructor_declaration"})
+
+
+@cache
+def _java() -> Language:
+    return Language(tree_sitter_java.language())
+
+
+def parse(source: str) -> Node:
+    return Parser(_java()).parse(source.encode(errors="replace")).root_node
+
+
+def text(node: Node | None) -> str:
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def field(node: Node, name: str) -> str:
+    return text(node.child_by_field_name(name))
+
+
+def walk(root: Node, *, skip: frozenset[str] = frozenset()) -> Iterator[Node]:
+    """In the order of the source, and not below the types in `skip`."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        if node.type not in skip:
+            pending.extend(reversed(node.children))
+
+
+def replace(source: str, edits: Iterable[tuple[Node, str]]) -> str:
+    data = source.encode(errors="replace")
+    for node, new in sorted(edits, key=lambda edit: -edit[0].start_byte):
+        data = data[: node.start_byte] + new.encode(errors="replace") + data[node.end_byte :]
+    return data.decode(errors="replace")
+
+
+def package_of(root: Node) -> str:
+    declared = [node for node in root.children if node.type == "package_declaration"]
+    return text(declared[0].named_children[-1]) if declared and declared[0].named_children else ""
+
+
+def functions_of(declaration: Node) -> tuple[Function, ...]:
+    """The methods and constructors with a body, those of nested classes included. Overloads get their types."""
+    found = []
+    for node in walk(declaration, skip=_CALLABLES):
+        if node.type in _CALLABLES and node.child_by_field_name("body"):
+            names, outer = [field(node, "name")], node.parent
+            while outer and outer != declaration:
+                names += [field(outer, "name")] if outer.type in TYPES | {"enum_constant"} else []
+                outer = outer.parent
+            found.append((".".join(reversed(names)), node))
+    counts = Counter(name for name, _ in found)
+    names = [name if counts[name] == 1 else f"{name}({_parameter_types(node)})" for name, node in found]
+    counts = Counter(names)
+    return tuple(
+        Function(
+            name=name if counts[name] == 1 else f"{name}:{node.start_point[0] + 1}",
+            first_line=node.start_point[0] + 1,
+            last_line=node.end_point[0] + 1,
+            parameters=len(_parameters(node)),
+            typed=True,
+        )
+        for name, (_, node) in zip(names, found, strict=True)
+    )
+
+
+def _parameters(node: Node) -> list[Node]:
+    listed = node.child_by_field_name("parameters")
+    return listed.named_children if listed else []
+
+
+def _parameter_types(node: Node) -> str:
+    return ", ".join(field(each, "type") or "..." for each in _parameters(node))

@@ -1,0 +1,255 @@
+"""Generate, run, gate, reward, and again: one optimisation of one module."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
+from typing import cast
+
+import numpy as np
+
+from ci_eval.context import RunContext
+from ci_eval.testgen.budget import LoopBudget, LoopLimits
+from ci_eval.testgen.embedding import Embedder
+from ci_eval.testgen.filtering import CandidateFilter
+from ci_eval.testgen.finishing import finish
+from ci_eval.testgen.kept import KeptTests
+from ci_eval.testgen.options import Settings
+from ci_eval.testgen.prompting import ModelConfig, ModelGenerator
+from ci_eval.testgen.result import Bug, LoopResult, Step
+from ci_eval.testgen.strategies.base import (
+    MAX_BATCH,
+    Action,
+    Feedback,
+    Generator,
+    Observation,
+    Parent,
+    Strategy,
+)
+from ci_eval.testgen.target import Kind, ModuleSession, Request, Target, Test
+
+_INPUTS = ("mixed", "boundary", "examples", "wide")
+GENERATORS = (
+    Generator(name="model", uses_model=True),
+    Generator(name="unit", values=_INPUTS, fuzzes=True),
+    Generator(name="fuzz", values=_INPUTS, fuzzes=True),
+    Generator(name="property", values=_INPUTS, fuzzes=True),
+    Generator(name="mutate", parents=1, fuzzes=True),
+    Generator(name="cross", parents=2, fuzzes=True),
+)
+# Three barren batches at three functions do not show that the whole module is exhausted. So before a run is ended
+# for that, one long batch is aimed at every gap; a run with a clock can afford a longer one.
+_SWEEP_EFFORT, _TIMED_SWEEP_EFFORT = 400, 3000
+# Running a candidate against mutants costs about as much as trying this many inputs.
+_EXECUTIONS_PER_TEST = 20
+_MAX_SURVIVORS_LISTED = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopPlan:
+    module: str
+    strategy: Strategy  # made for this run alone
+    limits: LoopLimits
+    settings: Settings = field(default_factory=Settings)  # its `strategy` and `schedule` are not read
+    seed: int = 0
+    model_config: ModelConfig | None = None
+    existing_tests: bool = False
+    reruns: int = 3
+    minimises: bool = True
+    dismissed: frozenset[str] = frozenset()  # suspected bugs that earn nothing
+
+
+def optimize(target: Target, plan: LoopPlan, embedder: Embedder, context: RunContext) -> LoopResult:
+    """Raises `Unusable` for a module that cannot be tested. Workers and mutants stay warm in `target`."""
+    with ExitStack() as stack:
+        with context.slots:
+            session = stack.enter_context(target.session(plan.module))
+        return _Loop(target, session, plan, embedder, context).run()
+
+
+class _Loop:
+    def __init__(
+        self, target: Target, session: ModuleSession, plan: LoopPlan, embedder: Embedder, context: RunContext
+    ) -> None:
+        self._target = target
+        self._session = session
+        self._plan = plan
+        self._context = context
+        self._pool = KeptTests(session.module)
+        self._loop_budget = LoopBudget(plan.limits, session, time.monotonic())
+        self._candidate_filter = CandidateFilter(
+            session=session,
+            syntax=target.syntax,
+            pool=self._pool,
+            loop_budget=self._loop_budget,
+            embedder=embedder,
+            keep=plan.strategy.keep,
+            max_similarity=plan.settings.max_similarity,
+            dismissed=plan.dismissed,
+        )
+        self._model_generator = plan.model_config and ModelGenerator(
+            plan.model_config, target, self._pool, self._loop_budget, plan.seed
+        )
+        allowed = [each for each in GENERATORS if each.name in (plan.settings.generators or [each.name])]
+        self._generators = tuple(each for each in allowed if plan.model_config or not each.uses_model)
+        self._inspiration: list[Test] = []
+        self._curve: list[Step] = []
+
+    def run(self) -> LoopResult:
+        if self._plan.existing_tests:
+            with self._context.slots:
+                self._candidate_filter.admit_existing()
+        stop = self._iterate()
+        with self._context.slots:
+            return self._result(
+                stop, finish(self._candidate_filter, self._plan.reruns, self._plan.seed, minimises=self._plan.minimises)
+            )
+
+    def _iterate(self) -> str:
+        strategy, settings = self._plan.strategy, self._plan.settings
+        patience = settings.patience if strategy.stops_on_plateau else 0
+        can_sweep = any(each.name == "fuzz" for each in self._generators)
+        barren = 0
+        while True:
+            self._context.budget.check()
+            if reached := [name for name, share in self._loop_budget.shares.items() if share >= 1]:
+                return reached[0]
+            if self._model_generator and self._model_generator.is_out_of_money:
+                return "money"
+            if patience and barren >= patience:
+                if not can_sweep or self._step(self._sweep()).gain <= settings.min_gain:
+                    return "plateau"
+                barren = 0
+            elif action := strategy.choose(self._observe()):
+                feedback = self._step(action)
+                strategy.learn(feedback)
+                barren = 0 if feedback.gain > settings.min_gain else barren + 1
+            else:
+                return "nothing left to try"
+
+    def _observe(self) -> Observation:
+        members = enumerate(self._pool.members)
+        return Observation(
+            generators=self._generators,
+            focuses=tuple(self._pool.focuses()),
+            templates=tuple(self._plan.model_config.templates) if self._plan.model_config else (),
+            parents=tuple(
+                Parent(id=str(n), focus=each.focus, fitness=each.fitness) for n, each in members if each.focus
+            ),
+            spent=self._loop_budget.spent,
+        )
+
+    def _sweep(self) -> Action:
+        effort = _SWEEP_EFFORT if self._plan.limits.replays else _TIMED_SWEEP_EFFORT
+        seed = self._plan.seed * 100_003 + self._loop_budget.iterations
+        return Action(generator="fuzz", focus="", seed=seed, batch_size=MAX_BATCH, fuzz_budget=effort)
+
+    def _step(self, action: Action) -> Feedback:
+        pool, loop_budget, weights = self._pool, self._loop_budget, self._plan.settings.reward
+        before = pool.coverage, pool.scores["mutation_score"], loop_budget.cost, loop_budget.spent
+        candidates = self._generate(action)
+        with self._context.slots:
+            judged = self._candidate_filter.judge(candidates, action.focus)
+        if action.generator == "model" and self._model_generator and judged.error:
+            self._model_generator.errors[action.focus] = judged.error
+        loop_budget.iterations += 1
+        loop_budget.executions += _EXECUTIONS_PER_TEST * len(candidates)
+        terms = {
+            "coverage": pool.coverage - before[0],
+            "mutation": pool.scores["mutation_score"] - before[1],
+            "failures": judged.failures / max(1, len(candidates)),
+            "redundancy": judged.redundancy,
+            "cost": min(1.0, loop_budget.cost - before[2]),
+        }
+        gain = sum(getattr(weights, name) * terms[name] for name in ("coverage", "mutation", "failures"))
+        reward = gain - weights.redundancy * terms["redundancy"] - weights.cost * terms["cost"]
+        self._curve.append(
+            Step(
+                iteration=loop_budget.iterations,
+                action={name: value for name, value in asdict(action).items() if value not in (None, ())},
+                candidates=len(candidates),
+                kept=judged.kept,
+                reward=reward,
+                terms=terms,
+                cost=loop_budget.cost,
+                usd=loop_budget.spend.usd,
+                tokens=loop_budget.spend.tokens,
+                executions=loop_budget.executions,
+                seconds=loop_budget.seconds,
+                cpu_seconds=loop_budget.cpu_seconds,
+                **pool.scores,
+            )
+        )
+        return Feedback(reward=reward, gain=gain, share=loop_budget.spent - before[3])
+
+    def _generate(self, action: Action) -> Sequence[Test]:
+        pool, module, loop_budget = self._pool, self._pool.module, self._loop_budget
+        parents = tuple(pool.members[int(number)].test for number in action.parents)
+        if action.generator == "model" and self._model_generator:
+            tests = self._model_generator.ask(action, parents[0] if parents else None)
+            self._inspiration += tests
+            return tests
+        request = Request(
+            kind="unit" if parents else cast(Kind, action.generator),
+            seed=action.seed,
+            size=action.batch_size,
+            effort=action.fuzz_budget,
+            focus=action.focus or None,
+            inputs=action.values or _INPUTS[0],
+            parents=parents,
+            lines=module.lines - pool.lines,
+            branches=module.branches - pool.branches,
+            mutants=tuple(each.id for each in pool.survivors),
+            inspiration=tuple(self._inspiration),
+            seconds=loop_budget.seconds_for_batch(is_sweep=not action.focus),
+            clock="wall" if self._plan.limits.seconds else "cpu",
+        )
+        with self._context.slots:
+            batch = self._session.generate(request)
+        if request.kind != "property":
+            self._inspiration.clear()
+        loop_budget.executions += batch.executions
+        room = action.batch_size - len(batch.tests)
+        return [*batch.tests, *(self._target.syntax.breed(parents, action.seed, room) if parents and room > 0 else ())]
+
+    def _result(self, stop: str, final: KeptTests) -> LoopResult:
+        candidate_filter, module, render = self._candidate_filter, final.module, self._target.syntax.render
+        tests = [each.test for each in final.members if each.test.origin != "existing"]
+        failing = [
+            each.test for trace, each in candidate_filter.suspects.items() if trace not in candidate_filter.dismissed
+        ]
+        survivors = final.survivors[:_MAX_SURVIVORS_LISTED]
+        return LoopResult(
+            module=module.name,
+            seed=self._plan.seed,
+            stop=stop,
+            curve=tuple(self._curve),
+            tallies=final.tallies,
+            files=dict(render(module, tests)) if tests else {},
+            tests=len(tests),
+            bugs=tuple(
+                Bug(id=id, error=each.run.error, test=each.test.code) for id, each in candidate_filter.suspects.items()
+            ),
+            bug_files=dict(render(module, failing)) if failing else {},
+            counts={name: count for name, count in sorted(candidate_filter.counts.items()) if count},
+            similarity=_mean_nearest(tests, candidate_filter.embedder),
+            embedder=candidate_filter.embedder.name,
+            functions_touched=final.functions_touched,
+            import_only_mutants=sum(each.at_import for each in module.mutants),
+            survivors=tuple({"id": each.id, "line": each.line, "diff": each.diff} for each in survivors),
+            exchanges=tuple(self._model_generator.exchanges) if self._model_generator else (),
+            spend=self._loop_budget.spend,
+            receipts=self._model_generator.receipts if self._model_generator else {},
+            cpu_seconds=self._loop_budget.cpu_seconds,
+        )
+
+
+def _mean_nearest(tests: Sequence[Test], embedder: Embedder) -> float:
+    if len(tests) < 2:
+        return 0.0
+    vectors = embedder.embed([test.code for test in tests])
+    likeness = vectors @ vectors.T
+    np.fill_diagonal(likeness, 0)
+    return round(float(likeness.max(axis=1).mean()), 4)

@@ -1,0 +1,103 @@
+"""Lays tests out as plain pytest files."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ci_eval.testgen.python.trees import bound_by, parse
+from ci_eval.testgen.target import Module, Test
+
+_WIDTH = 100
+
+
+@dataclass
+class _File:
+    is_for_properties: bool
+    meanings: dict[str, str] = field(default_factory=dict)  # name -> the statement that defines it
+    preamble: dict[str, None] = field(default_factory=dict)
+    tests: list[tuple[str, str]] = field(default_factory=list)
+
+
+def standalone(test: Test) -> str:
+    return "\n".join([*test.preamble, test.code, ""])
+
+
+def lay_out(module: Module, tests: Sequence[Test]) -> tuple[dict[str, str], list[str]]:
+    """The files by name, and what each test is called in them.
+
+    Properties go apart, so that the rest need no Hypothesis; so do tests whose helpers' names clash.
+    """
+    files: list[_File] = []
+    names: dict[str, None] = {}
+    for test in tests:
+        name = next(each for n in range(1, len(tests) + 2) if (each := _numbered(test.name, n)) not in names)
+        names[name] = None
+        meanings = _meanings(test)
+        is_property = any("hypothesis" in each for each in test.preamble)
+        fitting = (
+            file
+            for file in files
+            if file.is_for_properties == is_property
+            and all(file.meanings.get(word, meaning) == meaning for word, meaning in meanings.items())
+        )
+        if not (file := next(fitting, None)):
+            files.append(file := _File(is_property))
+        file.meanings |= meanings
+        file.preamble |= dict.fromkeys(test.preamble)
+        code = re.sub(
+            rf"^((?:async )?def|class)\s+{re.escape(test.name)}\b", rf"\1 {name}", test.code, count=1, flags=re.M
+        )
+        file.tests.append((name, code))
+    texts: dict[str, str] = {}
+    for file in files:
+        stem = f"test_{module.name.replace('.', '_')}_{'properties' if file.is_for_properties else 'generated'}"
+        path = next(each for n in range(1, len(files) + 1) if (each := f"{_numbered(stem, n)}.py") not in texts)
+        texts[path] = _write(module, file)
+    return texts, list(names)
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}_{number}"
+
+
+def _meanings(test: Test) -> dict[str, str]:
+    meanings: dict[str, str] = {}
+    for statement in test.preamble:
+        for node in (parse(statement) or ast.Module([], [])).body:
+            is_plain_import = isinstance(node, ast.Import) and not node.names[0].asname
+            meanings |= {name: f"import {name}" if is_plain_import else statement for name in bound_by(node)}
+    return meanings
+
+
+def _write(module: Module, file: _File) -> str:
+    imports = [each for each in file.preamble if each.startswith(("import ", "from "))]
+    helpers = [each for each in file.preamble if each not in imports]
+    what = "Properties of" if file.is_for_properties else "Tests of"
+    header = f'"""{what} {module.name}. They record what it did when they were generated, right or wrong."""'
+    top = "\n\n".join([header, *_import_blocks(imports, module.name.partition(".")[0])])
+    return "\n\n\n".join([top, *helpers, *(code for _, code in sorted(file.tests))]) + "\n"
+
+
+def _import_blocks(statements: list[str], package: str) -> list[str]:
+    """The standard library, then other packages, then the project."""
+    members: dict[str, list[str]] = defaultdict(list)
+    lines = []
+    for statement in statements:
+        if match := re.fullmatch(r"from (\S+) import (\w+)", statement):
+            members[match[1]].append(match[2])
+        else:
+            lines.append(statement)
+    for home, names in members.items():
+        line = f"from {home} import {', '.join(sorted(names))}"
+        tall = f"from {home} import (\n" + "".join(f"    {name},\n" for name in sorted(names)) + ")"
+        lines.append(line if len(line) <= _WIDTH else tall)
+    blocks: list[list[str]] = [[], [], []]
+    for line in sorted(lines, key=lambda each: (each.startswith("from"), each)):
+        top = line.split()[1].partition(".")[0]
+        blocks[2 if top == package else 0 if top in sys.stdlib_module_names else 1].append(line)
+    return ["\n".join(block) for block in blocks if block]

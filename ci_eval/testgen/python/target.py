@@ -1,0 +1,89 @@
+"""A Python project as a target of the optimizer."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from ci_eval.cache import digest
+from ci_eval.context import RunContext
+from ci_eval.sandbox.pool import Pool
+from ci_eval.sources import Snapshot
+from ci_eval.testgen.options import TargetOptions
+from ci_eval.testgen.python.machine import Machine
+from ci_eval.testgen.python.session import PythonSession
+from ci_eval.testgen.python.syntax import PythonSyntax
+from ci_eval.testgen.target import Unusable
+from ci_eval.toolchains.base import Project, ProjectOptions
+from ci_eval.toolchains.pytest.recipe import import_roots, python_of, python_recipe
+from ci_eval.worker.testgen.python.mutmut_adapter import REQUIREMENT
+
+_PACKAGES = ("pytest>=8", "coverage>=7.10,<8", "hypothesis>=6.100", "libcst>=1.9")
+_NOT_LIBRARY = re.compile(r"(^|/)(tests?/|docs/|\.|test_[^/]*$|[^/]*_test\.py$|(conftest|setup|noxfile|__main__)\.py$)")
+_DEFINES = re.compile(rb"^[ \t]*(async[ \t]+)?def[ \t]", re.MULTILINE)
+
+
+class PythonTarget:
+    language = "python"
+    framework = "pytest"
+    syntax = PythonSyntax()
+
+    def __init__(self, snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> None:
+        options = ProjectOptions(**repository.model_dump(include={"runner_command", "setup_commands", "env", "image"}))
+        self._project = Project(name=snapshot.name, files=snapshot.files, options=options, src_path=snapshot.src_path)
+        self._snapshot = snapshot
+        self._context = context
+        # An interpreter that is used as it stands must already have the tools.
+        is_given = options.runner_command and options.setup == ()
+        recipe = python_recipe(self._project, () if is_given else _PACKAGES)
+        # Making mutants takes only libcst; mutmut's terminal interface would only slow the set-up.
+        mutmut = (python_of(options), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", REQUIREMENT)
+        self._recipe = recipe if is_given else replace(recipe, commands=(*recipe.commands, mutmut))
+        self._machines = Pool(self._start)
+        self._preparing = threading.Lock()
+
+    @cached_property
+    def identity(self) -> str:
+        return digest(self._context.sandbox.identify(self._recipe), self._snapshot.src_path)
+
+    @cached_property
+    def modules(self) -> Mapping[str, str]:
+        roots = [f"{root}/".removeprefix("./") for root in import_roots(self._project)]
+        found = {}
+        for path, data in self._project.contents.items():
+            if path.endswith(".py") and self._snapshot.includes(path) and _DEFINES.search(data):
+                inner = path.removeprefix(next((root for root in roots if path.startswith(root)), ""))
+                parts = inner.removesuffix(".py").removesuffix("/__init__").split("/")
+                if all(map(str.isidentifier, parts)) and not _NOT_LIBRARY.search(inner):
+                    found[".".join(parts)] = path
+        return found
+
+    @contextmanager
+    def session(self, module: str) -> Iterator[PythonSession]:
+        path = self.modules[module]
+        with self._machines.lease() as machine:
+            try:
+                worker = machine.worker(module, path, digest(REQUIREMENT, module, self._project.contents[path]))
+            except Unusable as error:
+                refusal = error  # the job itself is sound, so it is kept
+            else:
+                yield PythonSession(worker, exhaustive=self._context.options.exhaustive)
+                return
+        raise refusal
+
+    def close(self) -> None:
+        self._machines.close()
+
+    def _start(self) -> Machine:
+        sandbox = self._context.sandbox
+        with self._preparing:
+            environment = sandbox.prepare(self._recipe)
+        return Machine(sandbox.start(environment), python_of(self._project.options), self._context.cache)
+
+
+def open_target(snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> PythonTarget:
+    return PythonTarget(snapshot, repository, context)

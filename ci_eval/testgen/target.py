@@ -1,0 +1,192 @@
+"""The seam between the optimizer's loop and a language.
+
+A `Target` is one project. It lends a `ModuleSession` on one of its modules, which generates and runs tests in a job.
+Given the same calls in the same order, a session gives the same answers, so a run bounded by iterations replays.
+Whatever a test or the module does comes back as data; only faults of ours raise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, Protocol
+
+from ci_eval.errors import CiEvalError
+
+Kind = Literal["unit", "property", "fuzz"]
+
+
+class Unusable(CiEvalError):
+    """A module cannot be imported, has no mutants or acts on import. The other modules go on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    name: str  # within its module, such as "Version.parse"
+    first_line: int
+    last_line: int
+    # Context for a strategy.
+    parameters: int = 0
+    typed: bool = False
+    has_examples: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mutant:
+    id: str
+    function: str
+    line: int
+    diff: str  # for a prompt
+    # Its function is known to run only at import. It counts in the score, but nothing is spent on it.
+    at_import: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Module:
+    """A Python module or a JVM class."""
+
+    name: str
+    path: str  # from the project's root
+    source: str = field(repr=False)
+    functions: tuple[Function, ...]
+    lines: frozenset[int]  # all that can run
+    branches: frozenset[tuple[int, int]]  # (line, which way out of it)
+    mutants: tuple[Mutant, ...] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Test:
+    """One test that stands alone. Names need not be unique: `Syntax.render` makes them so."""
+
+    __test__ = False  # not one for pytest to collect
+
+    name: str
+    code: str  # the function or method, with its decorators or annotations
+    preamble: tuple[str, ...] = ()  # the imports and helpers that it needs, one statement each
+    kind: Kind = "unit"
+    # "existing" is one of the project's own tests: it is measured, but never dropped or written out.
+    origin: Literal["search", "model", "bred", "existing"] = "search"
+    # JSON that only its language reads, such as the calls that it was rendered from.
+    recipe: Any = field(default=None, compare=False, repr=False)
+
+
+class RunStatus(StrEnum):
+    PASSED = "passed"
+    BROKEN = "broken"  # does not compile, misuses the module, is skipped or hangs
+    WRONG = "wrong"  # an expected value was guessed wrongly
+    CRASHED = "crashed"  # the module failed on sound input, or broke a property: a suspected bug
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    status: RunStatus
+    lines: frozenset[int] = frozenset()  # those run by importing the module included
+    branches: frozenset[tuple[int, int]] = frozenset()
+    paths: frozenset[tuple[str, str]] = frozenset()  # (function, a hash of one way through it)
+    error: str = ""  # for people and for the next prompt
+    trace: str = ""  # if CRASHED: a hash of the exception's type and place, which survives edits elsewhere
+    # If it failed: the test with observed values for guessed ones, or its sound part, where the language can tell.
+    repaired: Test | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One batch from the generators that need no model."""
+
+    kind: Kind
+    seed: int
+    size: int  # at most so many tests
+    effort: int  # about so many inputs tried
+    focus: str | None = None  # a function's name
+    inputs: str = "mixed"  # how values are drawn: "mixed", "boundary", "examples" or "wide"
+    parents: tuple[Test, ...] = ()  # one to mutate, or two to cross over; a language may leave this to `Syntax.breed`
+    # What the pool has yet to reach.
+    lines: frozenset[int] = frozenset()
+    branches: frozenset[tuple[int, int]] = frozenset()
+    mutants: tuple[str, ...] = ()
+    inspiration: tuple[Test, ...] = ()  # a model's tests since the last request, right or wrong, to take inputs from
+    seconds: float | None = None  # stop by then; None in a run that must replay
+    clock: Literal["wall", "cpu"] = "wall"  # which `seconds` are meant
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    tests: tuple[Test, ...]  # one that shows a suspected bug is shrunk, and fails as CRASHED when run
+    executions: int = 0  # inputs tried, which is its cost in a run bounded by iterations
+
+
+class ModuleSession(Protocol):
+    """For one thread. It starts with no memory of other sessions, though its job may be a warm one."""
+
+    @property
+    def module(self) -> Module: ...
+
+    @property
+    def cpu_seconds(self) -> float:
+        """Used in the job since this session began."""
+
+    def existing(self) -> Sequence[Test]:
+        """The project's own tests that may reach this module."""
+
+    def generate(self, request: Request) -> Batch: ...
+
+    def run(self, tests: Sequence[Test]) -> Sequence[Run]:
+        """One result for each test. One bad test costs no other."""
+
+    def kills(self, tests: Sequence[Test], mutants: Sequence[str], *, every: bool = False) -> Sequence[frozenset[str]]:
+        """For each passing test, the mutants that it kills or times out.
+
+        A mutant may be credited to its first killer alone, unless `every` asks for more, to minimise a suite with.
+        """
+
+    def rerun(self, tests: Sequence[Test], times: int, seed: int) -> Sequence[Sequence[bool]]:
+        """For each test, whether it passed in each of so many fresh interpreters, with other hash seeds and orders."""
+
+
+class Syntax(Protocol):
+    """What can be done to tests without running them."""
+
+    def split(self, reply: str, module: Module) -> Sequence[Test]:
+        """The tests in a model's reply. Those that do not parse are left out."""
+
+    def normalise(self, test: Test) -> str:
+        """Its syntax tree as text, the same for tests that differ only in names, comments and layout."""
+
+    def weaknesses(self, test: Test) -> Sequence[str]:
+        """Any of "no assertion", "tautology", "address", "clock" and "private state"."""
+
+    def breed(self, parents: Sequence[Test], seed: int, size: int) -> Sequence[Test]:
+        """Twist the boundary values of one test, or splice the inputs and assertions of two."""
+
+    def render(self, module: Module, tests: Sequence[Test]) -> Mapping[str, str]:
+        """Test files that need nothing of ours, by path under the output folder (`tests/...`)."""
+
+
+class Target(Protocol):
+    """Safe to share between threads. Making one starts nothing; jobs stay warm until `close`."""
+
+    @property
+    def language(self) -> str:
+        """ "python" or "java"."""
+
+    @property
+    def framework(self) -> str:
+        """For prompts, such as "pytest"."""
+
+    @property
+    def identity(self) -> str:
+        """A hash of all that decides what its sessions answer, for cache keys."""
+
+    @property
+    def modules(self) -> Mapping[str, str]:
+        """Name -> path, of those that define a function. Read from the files, with no job."""
+
+    @property
+    def syntax(self) -> Syntax: ...
+
+    def session(self, module: str) -> AbstractContextManager[ModuleSession]:
+        """Raises `Unusable` or `SetupError`. The loop holds one of `context.slots` around this and each call."""
+
+    def close(self) -> None: ...

@@ -1,1 +1,0 @@
-"""The first process of every job. It starts, limits and ends all the others, and talks to the host over one stream."""

@@ -1,0 +1,102 @@
+"""Passes requests to the Java server, and starts another when a test ends it."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...core.channel import MAX_MESSAGE_BYTES, serve
+from .layout import CLASSPATH_FILE, TOOLS
+
+_JAVA = (
+    "java",
+    # Classes are loaded anew for each test and mutant, so the optimising compiler would never be repaid.
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:-UsePerfData",
+    "-XX:-OmitStackTraceInFastThrow",
+    "-Xlog:disable",
+    "-XX:+DisplayVMOutputToStderr",
+    "-Xmx512m",
+    "-Xmn96m",
+    "-XX:MetaspaceSize=128m",
+    "-Djava.awt.headless=true",
+)
+
+
+class _Server:
+    def __init__(self, module: str) -> None:
+        self.module = module
+        self.cpu = 0.0
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        tools, folder = Path(TOOLS).resolve(), Path(module).resolve()
+        self._process = subprocess.Popen(
+            [*_JAVA, "-cp", f"{tools}/classes{os.pathsep}{tools}/lib/*", "cieval.Server"],
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+        )
+        listed = folder / CLASSPATH_FILE
+        libraries = listed.read_text().strip().split(os.pathsep) if listed.exists() else []
+        classpath = [f"{folder}/target/classes", f"{folder}/target/test-classes", *filter(None, libraries)]
+        compiled = f"{os.environ['CI_EVAL_SCRATCH']}/compiled"
+        reply = self.ask({"op": "project", "classpath": classpath, "folder": compiled})
+        if "value" not in reply:
+            raise SystemExit(f"the JVM did not start: {reply.get('died') or reply.get('fault')}")
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        assert self._process.stdin and self._process.stdout
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            self._process.stdin.flush()
+            reply: dict[str, Any] = json.loads(self._process.stdout.readline(MAX_MESSAGE_BYTES))
+            self.cpu = reply["cpu"]
+            return reply
+        self.close()
+        self._log.seek(0)
+        return {"died": self._log.read(2000).decode(errors="replace").strip() or f"status {self._process.returncode}"}
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.cpu = 0.0  # from now on it shows among this process's children
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.returncode is None
+
+
+class _Relay:
+    def __init__(self) -> None:
+        self._server: _Server | None = None
+        self._opening: dict[str, Any] = {}
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["op"] == "open":
+            self._opening = request
+        if request["op"] == "together":
+            fresh = _Server(self._opening["module"])
+            reply = fresh.ask(request)
+            fresh.close()
+        else:
+            reply = self._warm(is_opening=request is self._opening).ask(request)
+        return reply | {"cpu": sum(os.times()[:4]) + (self._server.cpu if self._server else 0.0)}
+
+    def _warm(self, *, is_opening: bool) -> _Server:
+        if self._server and self._server.module != self._opening["module"]:
+            self._server.close()
+        if self._server is None or not self._server.is_alive:
+            self._server = _Server(self._opening["module"])
+            if not is_opening:
+                self._server.ask(self._opening)
+        return self._server
+
+
+def main() -> None:
+    serve(_Relay().answer)

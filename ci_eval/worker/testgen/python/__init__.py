@@ -1,0 +1,1 @@
+"""Generates, runs and scores Python tests for one module, for the optimizer."""

@@ -1,0 +1,70 @@
+"""Tells an exception that the module meant to raise from one that escaped it."""
+
+from __future__ import annotations
+
+import dis
+import hashlib
+import linecache
+import traceback
+from types import TracebackType
+from typing import NamedTuple
+
+from .subject import ModuleUnderTest
+
+_RAISE = dis.opmap["RAISE_VARARGS"]
+# Wrong whatever the arguments were.
+_ALWAYS_BUGS = (NameError,)
+# Seldom the result of passing the wrong type.
+_LIKELY_BUGS = (IndexError, ZeroDivisionError, RecursionError)
+# Bugs only if the arguments are known to have the declared types.
+_TYPED_BUGS = (KeyError, TypeError, AttributeError)
+
+
+class ObservedFailure(NamedTuple):
+    error: BaseException
+    inside: bool  # it came through the project's code
+    deliberate: bool  # from one of the project's `raise` statements
+    expected: bool  # documented, or what its protocol asks for
+    place: str
+
+    def is_suspect(self, typed: bool) -> bool:
+        if not self.inside or self.deliberate or self.expected:
+            return False
+        return isinstance(self.error, _ALWAYS_BUGS + _LIKELY_BUGS + (_TYPED_BUGS if typed else ()))
+
+    @property
+    def trace(self) -> str:
+        return short_hash(f"{type(self.error).__name__} {self.place}")
+
+
+def examine(error: BaseException, subject: ModuleUnderTest) -> ObservedFailure:
+    steps: list[TracebackType] = []
+    step = error.__traceback__
+    while step:
+        steps.append(step)
+        step = step.tb_next
+    ours = [step for step in steps if step.tb_frame.f_code.co_filename.startswith(subject.package)]
+    if not ours:
+        return ObservedFailure(error, False, False, False, "")
+    code = ours[-1].tb_frame.f_code
+    deliberate = ours[-1] is steps[-1] and code.co_code[ours[-1].tb_lasti] == _RAISE
+    entry = ours[0].tb_frame.f_code
+    documented = any(type(error).__name__ in text for text in entry.co_consts[:1] if isinstance(text, str))
+    name = entry.co_name
+    protocol = (isinstance(error, LookupError) and name.startswith(("__getitem", "__delitem", "pop", "remove"))) or (
+        isinstance(error, ZeroDivisionError) and name.endswith(("div__", "mod__"))
+    )
+    # The line's text and not its number, so that a mark on a suspected bug outlives edits elsewhere.
+    line = "" if isinstance(error, RecursionError) else linecache.getline(code.co_filename, ours[-1].tb_lineno)
+    where = entry if isinstance(error, RecursionError) else code
+    return ObservedFailure(
+        error, True, deliberate, documented or protocol, f"{subject.name} {where.co_name} {line.strip()}"
+    )
+
+
+def describe(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(type(error), error)).strip()[:500]
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]

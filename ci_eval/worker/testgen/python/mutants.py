@@ -1,0 +1,138 @@
+"""Switches a mutant on by giving the live function other code, which takes a microsecond."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import difflib
+import warnings
+from collections.abc import Callable, Mapping
+from types import CodeType
+from typing import Any
+
+from .limits import attempt
+from .subject import Definition, ModuleUnderTest, first_line
+
+_MAX_DIFF_CHARACTERS = 600
+
+
+class LoadedMutant:
+    def __init__(self, subject: ModuleUnderTest, edit: Mapping[str, Any], node: Definition) -> None:
+        self.id: str = edit["id"]
+        self.line: int = edit["line"] or node.lineno
+        self.function = f"{edit['owner']}.{node.name}" if edit["owner"] else node.name
+        # A test that runs none of these lines cannot tell the mutant from the original.
+        self.lines = _deciding_lines(node, edit)
+        self._subject = subject
+        self._edit = edit
+        self._node = node
+        self._live = subject.live.get((subject.file, first_line(node), node.name), [])
+        self._compiled: tuple[CodeType, dict[int | str, Any]] | None = None
+
+    @property
+    def diff(self) -> str:
+        old, new = self._edit["old"], self._edit["new"]
+        if (at := self._edit["at"]) is not None:
+            source = self._subject.source
+            before = source[source.rfind("\n", 0, at) + 1 : at]
+            after = source[at + len(old) : at + len(old) + 200].partition("\n")[0]
+            old, new = before + old + after, before + new + after
+        lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=0))[3:]
+        return "\n".join(lines)[:_MAX_DIFF_CHARACTERS]
+
+    def attempt(self, action: Callable[[], object], seconds: float) -> BaseException | None:
+        """What `action` raises while the mutant is on."""
+        code, defaults = self.compile()
+        saved = [(each, each.__code__, each.__defaults__, each.__kwdefaults__) for each in self._live]
+        for function in self._live:
+            function.__code__ = code
+            for key, value in defaults.items():
+                if isinstance(key, str):
+                    function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), key: value}
+                else:
+                    old = function.__defaults__ or ()
+                    function.__defaults__ = (*old[:key], value, *old[key + 1 :])
+        try:
+            return attempt(action, seconds)
+        finally:
+            for function, *parts in saved:
+                function.__code__, function.__defaults__, function.__kwdefaults__ = parts  # type: ignore[assignment]
+
+    def compile(self) -> tuple[CodeType, dict[int | str, Any]]:
+        if self._compiled is None:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                self._compiled = self._compile()
+        return self._compiled
+
+    def _compile(self) -> tuple[CodeType, dict[int | str, Any]]:
+        edit, owner, source = self._edit, self._edit["owner"], self._subject.source
+        if edit["at"] is None:
+            text = edit["whole"]
+        else:
+            lines = (source[: edit["at"]] + edit["new"] + source[edit["at"] + len(edit["old"]) :]).split("\n")
+            end = (self._node.end_lineno or 0) + edit["new"].count("\n") - edit["old"].count("\n")
+            text = "\n".join(lines[first_line(self._node) - 1 : end])
+        is_indented = edit["at"] is not None and self._node.col_offset > 0
+        parsed: Any = ast.parse(f"if 1:\n{text}" if is_indented else text).body[0]
+        node: Definition = parsed.body[0] if is_indented else parsed
+        node.decorator_list = []
+        free = self._live[0].__code__.co_freevars if self._live else ()
+        # The new code must close over the same cells, even if the edit removed the only `super()`.
+        node.body += [ast.parse(f"if 0: {name}").body[0] for name in free]
+        module: Any = ast.parse(f"class {owner}: pass" if owner else "pass")
+        (module.body[0] if owner else module).body = [node]
+        flags = self._live[0].__code__.co_flags & __future__.annotations.compiler_flag if self._live else 0
+        code = _find(compile(module, self._subject.file, "exec", flags, dont_inherit=True), node.name, owner)
+        originals = _defaults(self._node)
+        defaults = {
+            key: eval(ast.unparse(value), vars(self._subject.module))
+            for key, value in _defaults(node).items()
+            if ast.dump(value) != ast.dump(originals[key])
+        }
+        return code, defaults
+
+
+def load_mutants(subject: ModuleUnderTest, edits: list[Mapping[str, Any]]) -> dict[str, LoadedMutant]:
+    members = [each for node in subject.tree.body for each in (node.body if isinstance(node, ast.ClassDef) else [node])]
+    nodes = {
+        line: node
+        for node in members
+        if isinstance(node, Definition)
+        for line in range(first_line(node), (node.end_lineno or 0) + 1)
+    }
+    return {edit["id"]: LoadedMutant(subject, edit, nodes[edit["inside"]]) for edit in edits}
+
+
+def _find(code: CodeType, name: str, owner: str | None) -> CodeType:
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    for each in inner:
+        if each.co_name == (owner or name):
+            return _find(each, name, None) if owner else each
+    # A generic function or class lies inside the scope of its type parameters.
+    return _find(inner[-1], name, owner)
+
+
+def _defaults(node: Definition) -> dict[int | str, ast.expr]:
+    named = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+    return {**dict(enumerate(node.args.defaults)), **{each.arg: value for each, value in named if value}}
+
+
+def _deciding_lines(function: Definition, edit: Mapping[str, Any]) -> frozenset[int]:
+    line = edit["line"]
+    holder: ast.AST = function
+    pending: list[ast.AST] = list(function.body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.stmt):
+            if not node.lineno <= line <= (node.end_lineno or 0):
+                continue
+            holder = node
+        pending += [each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)]
+    assert isinstance(holder, ast.stmt)
+    # These edits change the function as a whole: its defaults, its scopes, or whether it is a generator.
+    if holder is function or "yield" in edit["old"] or ":=" in edit["old"]:
+        holder = function
+    elif isinstance(holder, ast.If | ast.While):
+        return frozenset(range(holder.lineno, (holder.test.end_lineno or 0) + 1))
+    return frozenset(range(holder.lineno, (holder.end_lineno or 0) + 1))

@@ -1,0 +1,116 @@
+"""Runs candidate tests, each in a fork of its own, and says how each ended and what it reached."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import pytest
+
+from .failures import describe, examine, short_hash
+from .harness import Runnable, Spec, load, with_runnables
+from .limits import TimedOut, attempt, in_child
+from .repair import repair
+from .subject import ModuleUnderTest
+from .tracing import Trace
+
+TEST_SECONDS = 5
+# A model's property that fails sooner than this was a guess; one that held so long and then broke may be a bug.
+_CONVINCING_EXAMPLES = 10
+
+
+def run_tests(subject: ModuleUnderTest, specs: Sequence[Spec]) -> list[dict[str, Any]]:
+    def run_each(runnables: list[Runnable]) -> list[dict[str, Any] | None]:
+        return [in_child(partial(_run, subject, *pair)) for pair in zip(some, runnables, strict=True)]
+
+    results: dict[str, dict[str, Any] | None] = {}
+    pending = by_harness(specs)
+    while pending:
+        some = pending.pop()
+        if found := with_runnables(some, run_each):
+            results.update(zip((spec["key"] for spec in some), found, strict=True))
+        elif len(some) > 1:  # one of them ended the process while it was being loaded
+            pending += [some[: len(some) // 2], some[len(some) // 2 :]]
+    return [results.get(spec["key"]) or {"status": "broken", "error": "it ended the interpreter"} for spec in specs]
+
+
+def by_harness(specs: Sequence[Spec]) -> list[list[Spec]]:
+    """In groups that can be loaded together, the cheapest to run first."""
+    groups: list[list[Spec]] = [[], [], [], []]
+    for spec in specs:
+        groups[3 if "node" in spec else 0 if spec["searched"] else 1 if spec["direct"] else 2].append(spec)
+    return [group for group in groups if group]
+
+
+def _run(subject: ModuleUnderTest, spec: Spec, runnable: Runnable) -> dict[str, Any]:
+    subject.state.restore()
+    trace = Trace(subject.file)
+    threading.settrace(trace.on_call)
+    held = _count_examples(runnable)
+
+    def traced() -> None:
+        with trace:
+            runnable()
+
+    started = time.process_time()
+    error = attempt(traced, TEST_SECONDS)
+    seconds = time.process_time() - started
+    if not error and "full" in spec:
+        # A property is scored on its written examples alone, as those that Hypothesis draws vary with its version.
+        error = attempt(load(spec["full"], spec["name"]), 4 * TEST_SECONDS)
+    if error:
+        return _failed(subject, spec, error, held[0])
+    arcs = trace.arcs
+    lines, branches = subject.ruler.measure(arcs)
+    calls = {(code.co_firstlineno, frozenset(steps)) for code, steps in trace.calls}
+    return {
+        "status": "passed",
+        "lines": sorted(lines),
+        "branches": sorted(branches),
+        "paths": sorted({(subject.function_at(line), short_hash(str(sorted(steps)))) for line, steps in calls}),
+        "reach": frozenset(line for _, line in arcs),
+        "seconds": seconds,
+    }
+
+
+def _failed(subject: ModuleUnderTest, spec: Spec, error: BaseException, held: int) -> dict[str, Any]:
+    if isinstance(error, TimedOut):
+        return {"status": "broken", "error": f"it did not end within {TEST_SECONDS} seconds"}
+    while inner := getattr(error, "exceptions", None):
+        error = inner[0]
+    result: dict[str, Any] = {"status": "broken", "error": describe(error)}
+    failure = examine(error, subject)
+    if "node" in spec:
+        return result
+    if spec.get("suspect"):
+        return result | {"status": "crashed", "trace": spec["suspect"]}
+    if failure.is_suspect(typed=False):
+        return result | {"status": "crashed", "trace": failure.trace}
+    if isinstance(error, AssertionError | pytest.fail.Exception) and not failure.inside:
+        if held >= _CONVINCING_EXAMPLES:
+            return result | {"status": "crashed", "trace": short_hash(f"{subject.name} property {spec['name']}")}
+        result["status"] = "wrong"
+    subject.state.restore()
+    return result | {"repaired": repair(spec) if spec["direct"] else None}
+
+
+def _count_examples(runnable: Any) -> list[int]:
+    """A cell that will hold how many examples a Hypothesis test passed before its first failure."""
+    held = [0]
+    if handle := getattr(runnable, "hypothesis", None):
+        inner, failed = handle.inner_test, []
+
+        def counting(*arguments: Any, **keywords: Any) -> None:
+            try:
+                inner(*arguments, **keywords)
+            except AssertionError:
+                failed.append(True)
+                raise
+            held[0] += not failed
+
+        counting.__dict__.update(vars(inner))
+        handle.inner_test = counting
+    return held

@@ -1,0 +1,144 @@
+"""Builds fresh expressions: arguments of a kind, calls, and whole scenarios."""
+
+from __future__ import annotations
+
+from .api import Api
+from .entries import RECEIVER, EntryPoint, Parameter
+from .expressions import SUBJECT, Expr, code, literal, scenario
+from .kinds import ANY, BOOL, CALLABLE, FLOAT, INT, NONE, STR, ValueKind
+from .memory import Memory
+from .values import Values
+
+_MAX_DEPTH = 4
+_ANYTHING = (
+    *(INT,) * 5,
+    *(STR,) * 6,
+    *(FLOAT, FLOAT, BOOL, NONE, NONE, CALLABLE, ValueKind("bytes")),
+    *(ValueKind("list", (ANY,)),) * 3,
+    *(
+        ValueKind("tuple", (ANY,)),
+        ValueKind("dict", (ANY, ANY)),
+        ValueKind("dict", (STR, ANY)),
+        ValueKind("set", (INT,)),
+    ),
+)
+_ITEMS = (
+    INT,
+    INT,
+    INT,
+    STR,
+    STR,
+    STR,
+    FLOAT,
+    ANY,
+    ValueKind("list", (INT,)),
+    ValueKind("record", (STR, INT)),
+    ValueKind("dict", (STR, INT)),
+)
+_CALLABLES = (
+    *("lambda x: x", "lambda x: x * 2", "lambda x: x % 2 == 0", "lambda x: x > 1", "lambda a, b: a + b", "lambda: 7"),
+    *("lambda *args, **kwargs: (args, kwargs)", "lambda *args: None", "str", "len", "sum", "max", "list", "str.upper"),
+)
+
+
+class Drawer:
+    def __init__(self, api: Api, memory: Memory, values: Values) -> None:
+        self.api = api
+        self.memory = memory
+        self.values = values
+        self.rng = values.rng
+        self._classes = sorted(name for name, made in api.makers.items() if any(each.function for each in made))
+        # The standard library's classes that the module imports are likely to be what it takes.
+        scope = vars(api.subject.module)
+        self._classes += [name for name in api.makers if "." in name and {*name.split(".")} & scope.keys() - {"re"}]
+
+    def scenario(self, entry: EntryPoint) -> Expr:
+        if not entry.receiver:
+            return scenario(self.call(entry, 0))
+        steps = [self.step(entry)]
+        while self.rng.random() < 0.3 and len(steps) < 4:
+            steps.insert(0, self.step(self.rng.choice(self.api.methods[entry.receiver])))
+        return scenario(self.draw(ValueKind("instance", (entry.receiver,)), 0), *steps)
+
+    def step(self, entry: EntryPoint) -> Expr:
+        return self.call(entry, 0, SUBJECT)
+
+    def call(self, entry: EntryPoint, depth: int, receiver: Expr | None = None) -> Expr:
+        rng = self.rng
+        appetite = rng.choice((0.0, 0.25, 0.5, 0.9))
+        spread = any(each.style == "*" for each in entry.parameters) and rng.random() < 0.8
+        pairs = []
+        for each in entry.parameters:
+            if each.name == RECEIVER and receiver:
+                pairs.append((RECEIVER, receiver))
+            elif each.style == "*":
+                kind = self._settle(each.kind)
+                pairs += [("*", self.draw(kind, depth + 1)) for _ in range(rng.randint(1, 3) * spread)]
+            elif each.style == "**":
+                if rng.random() < appetite:
+                    pairs.append((self.keyword(entry), self.draw(each.kind, depth + 1)))
+            elif not each.optional or rng.random() < appetite or (spread and each.style != "keyword"):
+                pairs.append((each.name, self.argument(each, depth + 1)))
+        return Expr("call", entry.key, tuple(value for _, value in pairs), tuple(name for name, _ in pairs))
+
+    def keyword(self, entry: EntryPoint) -> str:
+        """A name for one of `**kwargs`."""
+        related = self.api.makers.get(entry.receiver or entry.key, []) or self.api.own
+        words = [each.name for each in self.rng.choice(related or [entry]).parameters] + self.values.near.strings[:40]
+        return self.rng.choice([word for word in words if word.isidentifier() and word.isascii()] or ["name"])
+
+    def argument(self, parameter: Parameter, depth: int) -> Expr:
+        known = self.memory.arguments.get(parameter.name)
+        if known and self.rng.random() < (0.15 if parameter.declared else 0.45):
+            return self.rng.choice(known)
+        return self.draw(parameter.kind, depth)
+
+    def draw(self, kind: ValueKind, depth: int) -> Expr:
+        rng, values, name = self.rng, self.values, kind.name
+        if name == "union":
+            return self.draw(rng.choice(kind.parts), depth)
+        if name == "any":
+            if values.near.named and rng.random() < 0.1:
+                return code(rng.choice(values.near.named))
+            return self.draw(self._settle(kind) if depth < _MAX_DEPTH else rng.choice((INT, STR)), depth)
+        if name == "str":
+            earlier = rng.choice(self.memory.results) if self.memory.results and rng.random() < 0.15 else None
+            return earlier if earlier and type(earlier.value) is str else literal(values.string())
+        if name == "int":
+            return literal(values.integer())
+        if name == "float":
+            return literal(values.real())
+        if name == "bytes":
+            return literal(values.string().encode(errors="replace"))
+        if name in ("bool", "NoneType"):
+            return literal(rng.random() < 0.5 if name == "bool" else None)
+        if name in ("choice", "callable"):
+            chosen: Expr = rng.choice(kind.parts) if kind.parts else code(rng.choice(_CALLABLES))
+            return chosen
+        if name == "instance":
+            return self._instance(kind.parts[0], depth)
+        if name == "record":
+            return Expr("tuple", None, tuple(self.draw(part, depth + 1) for part in kind.parts))
+        if name == "iterator":
+            return Expr("call", "iter", (self.draw(ValueKind("list", kind.parts), depth),), ("items",))
+        parts = [rng.choice(_ITEMS) if part == ANY else part for part in kind.parts]
+        if name in ("dict", "set") and kind.parts[0] == ANY:
+            parts[0] = rng.choice((INT, STR, STR))
+        count = rng.choice((0, 1, 2, 2, 3, 3, 4, 6)) if depth < _MAX_DEPTH - 1 else rng.randrange(3)
+        return Expr(name, None, tuple(self.draw(part, depth + 1) for _ in range(count) for part in parts))
+
+    def _settle(self, kind: ValueKind) -> ValueKind:
+        while kind.name == "union":
+            kind = self.rng.choice(kind.parts)
+        if kind == ANY and self._classes and self.rng.random() < 0.2:
+            return ValueKind("instance", (self.rng.choice(self._classes),))
+        return self.rng.choice(_ANYTHING) if kind == ANY else kind
+
+    def _instance(self, name: str, depth: int) -> Expr:
+        known, makers = self.memory.instances.get(name), self.api.makers.get(name)
+        if known and (self.rng.random() < 0.75 or not makers or depth >= _MAX_DEPTH):
+            return self.rng.choice(known)
+        if makers and depth < _MAX_DEPTH + 2:
+            return self.call(self.rng.choice(makers), depth)
+        members = getattr(self.api.names.namespace.get(name), "__members__", None)
+        return code(f"{name}.{self.rng.choice(list(members))}") if members else self.draw(ANY, _MAX_DEPTH)

@@ -1,0 +1,91 @@
+"""What a test calls each object, and the imports that go with it."""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import keyword
+import re
+import sys
+from types import FunctionType
+from typing import Any
+
+from ..subject import ModuleUnderTest
+
+_HELPERS = (
+    *("asyncio", "collections", "contextlib", "copy", "datetime", "decimal", "fractions", "importlib", "io"),
+    *("itertools", "math", "operator", "pathlib", "pytest", "re", "uuid"),
+)
+_LOCALS = ("result", "caught", "output", "warned", "value", "other", "given", "example", "seed", "settings", "st")
+_WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+
+
+class Names:
+    def __init__(self, subject: ModuleUnderTest) -> None:
+        self.namespace: dict[str, Any] = {name: importlib.import_module(name) for name in _HELPERS}
+        self._imports = {name: f"import {name}" for name in _HELPERS}
+        self._texts: dict[int, str] = {}
+        for module in dict.fromkeys([*subject.neighbours, *subject.project]):
+            for name, value in list(vars(module).items()):
+                is_named = isinstance(value, FunctionType | type) or hasattr(type(value), "cache_info")
+                if (is_named or is_wrapper(value)) and getattr(value, "__module__", None) == module.__name__:
+                    self.bind(module.__name__, name, value)
+
+    def bind(self, module: str, name: str, value: Any) -> str:
+        if id(value) in self._texts:
+            return self._texts[id(value)]
+        alias = name
+        # pytest would collect an imported `test_x`.
+        if name in self.namespace or name in _LOCALS or hasattr(builtins, name) or name.lower().startswith("test"):
+            alias = f"{module.rpartition('.')[2]}_{name}"
+        while alias in self.namespace or alias.lower().startswith("test"):
+            alias = f"the_{alias}"
+        self.namespace[alias] = value
+        self._imports[alias] = f"from {module} import {name}" + (f" as {alias}" if alias != name else "")
+        self._texts[id(value)] = alias
+        return alias
+
+    def of(self, value: Any) -> str | None:
+        """How a test can name a class or a function, if it can."""
+        if id(value) in self._texts:
+            return self._texts[id(value)]
+        home, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+        if not isinstance(home, str) or not isinstance(name, str):
+            return None
+        if home == "builtins":
+            return name if getattr(builtins, name, None) is value else None
+        outer, _, inner = name.rpartition(".")
+        if outer:
+            owner = getattr(sys.modules.get(home), outer, None)
+            return f"{self.of(owner)}.{inner}" if self.of(owner) and getattr(owner, inner, None) is value else None
+        top = home.partition(".")[0].lstrip("_")
+        if top in _HELPERS and getattr(sys.modules[top], name, None) is value:
+            return f"{top}.{name}"
+        return None
+
+    def variable(self, wanted: str) -> str:
+        """A name for a local that hides nothing."""
+        while wanted in self.namespace or hasattr(builtins, wanted) or not _is_identifier(wanted):
+            wanted = f"the_{wanted}" if _is_identifier(f"the_{wanted}") else "subject"
+        return wanted
+
+    def imports(self, source: str) -> list[str]:
+        words = set(_WORD.findall(_STRING.sub("", source)))
+        return sorted(self._imports[word] for word in words if word in self._imports)
+
+
+def is_wrapper(value: Any) -> bool:
+    """A decorator's result that is not a plain function."""
+    try:
+        return callable(value) and not isinstance(value, type) and "__wrapped__" in vars(value)
+    except TypeError:
+        return False
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower().strip("_")
+
+
+def _is_identifier(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)

@@ -1,0 +1,205 @@
+"""Plays a scenario on the intact module and writes down, as the lines of a test, what happened."""
+
+from __future__ import annotations
+
+import functools
+import io
+import re
+import sys
+import textwrap
+import warnings
+from dataclasses import dataclass, field
+from itertools import islice
+from types import CodeType, CoroutineType
+from typing import Any
+
+from ..failures import ObservedFailure, examine
+from .api import Api
+from .entries import BUILDERS
+from .expressions import SUBJECT, Expr, code, put, substitute, write_literal
+from .kinds import ANY, conforms
+from .names import snake_case
+from .observing import MAX_ITEMS, Line, Observer
+
+_ENDLESS_ITEMS = 8
+# What ill-typed arguments cause. A test of that would say nothing about the module.
+_MISUSE = (TypeError, AttributeError, MemoryError, RecursionError, SyntaxError, NameError, OSError, StopIteration)
+
+
+@functools.lru_cache(maxsize=4096)
+def compiled(source: str, mode: str) -> CodeType:
+    return compile(source, "<test>", mode, dont_inherit=True)
+
+
+@dataclass
+class Performance:
+    lines: list[Line] = field(default_factory=list)
+    played: int = 0  # how many of the scenario's calls
+    subject: str = ""
+    results: list[tuple[Expr, Any]] = field(default_factory=list)
+    failure: ObservedFailure | None = None
+    suspect: bool = False
+    usable: bool = True
+    last: str = ""  # the last call, as it would stand alone
+
+
+class Performer:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.observer = Observer(api.subject, api.names)
+
+    def play(self, scenario: Expr, show: Performance) -> None:
+        scope = dict(self._api.names.namespace)
+        output = sys.stdout = io.StringIO()
+        with warnings.catch_warnings(record=True) as warned:
+            warnings.simplefilter("always")
+            name = ""
+            for step in scenario.args:
+                show.played += 1
+                name = self._step(step, scenario, name, scope, show, (warned, output)) or name
+                if show.failure or not show.usable:
+                    break
+            if show.played > 1 and show.usable and not show.suspect:
+                # After calls that give nothing back, what they did to the subject is the result.
+                changed = not show.failure and show.results[-1][1] is None
+                show.lines += [
+                    Line(text, spare or not changed) for text, spare in self.observer.lines(name, scope[name])
+                ]
+            # Looking at a result, too, may warn or print.
+            show.usable = show.usable and not warned and not output.tell()
+
+    def _step(
+        self, step: Expr, scenario: Expr, subject: str, scope: dict[str, Any], show: Performance, noise: tuple[Any, Any]
+    ) -> str:
+        """Returns the name that the scenario's first result was given."""
+        api = self._api
+        entry = api.entries[step.value] if step.form == "call" else None
+        held = self._hold_arguments(step, subject, scope)
+        plain = text = show.last = api.write(step, subject)
+        if held:
+            named = functools.reduce(lambda call, each: put(call, (each[0],), code(each[1])), held, step)
+            text = api.write(named, subject)
+        wrapper, value = "{}", None
+        try:
+            for _, variable, source in held:
+                scope[variable] = eval(compiled(source, "eval"), scope)
+            program = compiled(text, "exec" if entry and entry.statement else "eval")
+            with self.observer.trace:
+                value = eval(program, scope)
+                if type(value) is CoroutineType:
+                    wrapper = "asyncio.run({})"
+                    value = scope["asyncio"].run(value)
+                elif hasattr(type(value), "__next__") and (
+                    len(scenario.args) == 1 or subject or not self.observer.is_ours(value)
+                ):
+                    wrapper = "list({})"
+                    value = list(islice(value, MAX_ITEMS + 1))
+                    if len(value) > MAX_ITEMS:
+                        wrapper, value = f"list(itertools.islice({{}}, {_ENDLESS_ITEMS}))", value[:_ENDLESS_ITEMS]
+        except (Exception, SystemExit) as error:
+            show.last = wrapper.format(plain)
+            self._raised(error, step, scenario, show, noise)
+            return ""
+        altered = [each for each in held if scope[each[1]] != eval(compiled(each[2], "eval"), scope)]
+        if altered:
+            show.lines += [Line(f"{variable} = {source}") for _, variable, source in held]
+        call = show.last = wrapper.format(text if altered else plain)
+        show.results.append((substitute(step, scenario.args[0]) if wrapper == "{}" else code(""), value))
+        name = "result"
+        if not subject:
+            show.subject = api.names.of(type(value)) or type(value).__name__
+            if self.observer.is_ours(value) or len(scenario.args) > 1:
+                name = api.names.variable(snake_case(type(value).__name__))
+        scope[name] = value
+        self._gave(
+            call, name, value, show, noise, bool(entry and entry.statement), len(scenario.args) > 1 and not subject
+        )
+        for _, variable, _ in altered:
+            show.lines += self.observer.lines(variable, scope[variable])
+        return "" if subject else name
+
+    def _hold_arguments(self, step: Expr, subject: str, scope: dict[str, Any]) -> list[tuple[int, str, str]]:
+        """Arguments that the call might change in place get a name, so that the test can look at them after."""
+        return [
+            (index, self._api.names.variable(f"{name}_given" if name in ("result", subject) else name), source)
+            for index, (name, arg) in enumerate(zip(step.names, step.args, strict=False))
+            if arg.form in ("list", "dict", "set") and name.isidentifier()
+            if "(" not in (source := self._api.write(arg)) and "lambda" not in source
+        ]
+
+    def _gave(
+        self, call: str, name: str, value: Any, show: Performance, noise: tuple[Any, Any], statement: bool, keep: bool
+    ) -> None:
+        start, after = self._noise(*noise)
+        checks = [] if statement else self.observer.lines(name, value)
+        if keep:  # the steps that follow are what the test is about
+            checks = [Line(text, True) for text, _ in checks]
+        bare = call[1:-1] if call.startswith("(") and call.endswith(")") else call
+        if statement or (not checks and not keep):
+            show.lines.append(Line(_within(start, bare)))
+        elif len(checks) == 1 and not (start or keep) and checks[0].text.startswith(f"assert {name} "):
+            show.lines.append(Line(f"assert {call}{checks[0].text[len(name) + 7 :]}"))
+        else:
+            show.lines += [Line(_within(start, f"{name} = {bare}")), *checks]
+        show.lines += after
+
+    def _raised(
+        self, error: BaseException, step: Expr, scenario: Expr, show: Performance, noise: tuple[Any, Any]
+    ) -> None:
+        failure = show.failure = examine(error, self._api.subject)
+        calls = scenario.args[: show.played]
+        typed = len(step.args) > (step.args[:1] == (SUBJECT,)) and all(self._is_sound(each, True) for each in calls)
+        show.suspect = failure.is_suspect(typed) and all(self._is_sound(each, False) for each in calls)
+        # Python's own TypeError is how an operator declines an operand.
+        declined = not failure.inside and type(error) is TypeError and re.search("supported|unhashable", str(error))
+        meant = failure.deliberate or declined or (failure.inside and not isinstance(error, _MISUSE))
+        kind = next(filter(None, map(self._api.names.of, type(error).__mro__)))
+        show.usable = bool(meant or show.suspect) and (failure.deliberate or kind != "Exception")
+        if show.suspect:
+            show.lines.append(Line(show.last))
+            self._noise(*noise)
+            return
+        start, after = self._noise(*noise)
+        message = f"assert str(caught.value) == {write_literal(str(error))}" if failure.deliberate else ""
+        checks = [Line(message)] if message and self.observer.is_stable(message) else []
+        if checks and self.observer.is_ours(error):
+            checks += [Line(text, True) for text, _ in self.observer.lines("caught.value", error) if "value." in text]
+        start.append(f"pytest.raises({kind}) as caught" if checks else f"pytest.raises({kind})")
+        bare = show.last[1:-1] if show.last.startswith("(") and show.last.endswith(")") else show.last
+        show.lines += [Line(_within(start, bare)), *checks, *after]
+
+    def _is_sound(self, expr: Expr, strictly: bool) -> bool:
+        """Whether the arguments are of the kinds that the code seems to want; strictly, that it declares."""
+        if expr.form != "call":
+            return True
+        entry = self._api.entries[expr.value]
+        if entry in BUILDERS:
+            return True
+        for name, arg in zip(expr.names, expr.args, strict=True):
+            if arg.form == "subject" or not (parameter := entry.parameter(name)):
+                continue
+            if parameter.declared:
+                is_sound = conforms(arg, parameter.declared)
+            else:
+                is_sound = not strictly and (parameter.kind == ANY or conforms(arg, parameter.kind, loosely=True))
+            if not is_sound:
+                return False
+        return all(self._is_sound(arg, strictly) for arg in expr.args)
+
+    def _noise(self, warned: list[warnings.WarningMessage], output: io.StringIO) -> tuple[list[str], list[Line]]:
+        """The context managers that a call needs for what it warned of and printed, and the checks of those."""
+        managers, checks = [], []
+        if warned:
+            managers.append(f"pytest.warns({self._api.names.of(warned[0].category) or 'Warning'}) as warned")
+            checks.append(f"assert str(warned[0].message) == {write_literal(str(warned[0].message))}")
+            warned.clear()
+        if output.tell():
+            managers.append("contextlib.redirect_stdout(io.StringIO()) as output")
+            checks.append(f"assert output.getvalue() == {write_literal(output.getvalue())}")
+            output.seek(0)
+            output.truncate()
+        return managers, [Line(check) for check in checks if self.observer.is_stable(check)]
+
+
+def _within(managers: list[str], statement: str) -> str:
+    return f"with {', '.join(managers)}:\n{textwrap.indent(statement, '    ')}" if managers else statement

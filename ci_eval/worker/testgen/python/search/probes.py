@@ -1,0 +1,154 @@
+"""Shows the search what the code compares its input with, by recompiling the project with its operands reported."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import builtins
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType
+from typing import Any
+
+from ..subject import ModuleUnderTest, read_source
+
+# Where, what kind of comparison, and the two sides.
+Comparison = tuple[int, str, Any, Any]
+
+_MAX_REPORTS = 300
+_MAX_LINES = 6000
+_LOOKUPS = frozenset(("get", "pop", "startswith", "endswith", "split", "rsplit", "partition", "rpartition", "find"))
+_LOOKUPS |= {"index", "count", "replace", "strip", "lstrip", "rstrip", "removeprefix", "removesuffix"}
+_MATCHES = frozenset(("match", "search", "fullmatch", "findall", "finditer", "sub", "subn"))
+_NUMBERS = (int, float)
+
+
+class Probes:
+    def __init__(self, subject: ModuleUnderTest) -> None:
+        self.seen: list[Comparison] = []
+        self.room = 0  # how many more reports are wanted
+        self._subject = subject
+        self._left: dict[int, Any] = {}
+        self._kinds: list[str] = []
+        self._codes: dict[tuple[str, int, str], CodeType] = {}
+        self._own_sites = 0
+        lines = 0
+        for module in subject.neighbours:
+            source = read_source(str(module.__file__))
+            lines += source.count("\n")
+            if module is subject.module or lines <= _MAX_LINES:
+                self._compile(source, str(module.__file__))
+            if module is subject.module:
+                self._own_sites = len(self._kinds)
+
+    def install(self) -> None:
+        """For good, so only in a fork."""
+        vars(builtins).update(__left__=self._note_left, __right__=self._note_right)
+        for key, probed in self._codes.items():
+            for function in self._subject.live.get(key, ()):
+                if function.__code__.co_freevars == probed.co_freevars:
+                    function.__code__ = probed
+
+    def start(self) -> None:
+        self.seen, self.room = [], _MAX_REPORTS
+
+    def features(self) -> set[tuple[int, Any]]:
+        """How near each comparison came to going the other way."""
+        found: set[tuple[int, Any]] = set()
+        for site, kind, left, right in self.seen:
+            if site >= self._own_sites:
+                continue
+            if type(left) in _NUMBERS and type(right) in _NUMBERS:
+                found.add((site, (left > right) - (left < right) + 3 * (right - 1 <= left <= right + 1)))
+            elif kind == "isinstance":
+                found.add((site, type(left).__name__))
+            elif type(left) is str and type(right) is str:
+                found.add((site, (left == right, left < right, right in left)))
+            elif type(left) is re.Pattern and type(right) is str and type(left.pattern) is str and len(right) < 200:
+                match = left.search(right)
+                found.add((site, (left.pattern, bool(match))))
+                found.update((site, (n, bool(text))) for n, text in enumerate(match.groups() if match else ()))
+            else:
+                found.add((site, (left is None, type(right).__name__)))
+        return found
+
+    def gaps(self) -> dict[int, float]:
+        """By how much the left side exceeded the right, the first time that each comparison of numbers ran."""
+        found: dict[int, float] = {}
+        for site, kind, left, right in self.seen:
+            if kind == "compare" and site < self._own_sites and type(left) in _NUMBERS and type(right) in _NUMBERS:
+                with suppress(OverflowError):
+                    found.setdefault(site, left - right)
+        return found
+
+    def _note_left(self, site: int, value: Any) -> Any:
+        if self.room:
+            self._left[site] = value
+        return value
+
+    def _note_right(self, site: int, value: Any) -> Any:
+        if self.room:
+            self.room -= 1
+            left, kind = self._left.get(site), self._kinds[site]
+            if kind == "re" and type(left) is str:
+                try:
+                    left = re.compile(left)
+                except re.error:
+                    return value
+            self.seen.append((site, kind, left, value))
+        return value
+
+    def _compile(self, source: str, file: str) -> None:
+        tree = ast.parse(source)
+        lazy = any(isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in tree.body)
+        for node in list(_outside_annotations(tree)):
+            self._probe(node)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            flags = __future__.annotations.compiler_flag if lazy else 0
+            pending = [compile(ast.fix_missing_locations(tree), file, "exec", flags, dont_inherit=True)]
+        for each in pending:
+            pending += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
+            if each.co_name != "<lambda>":  # two on one line could not be told apart
+                self._codes[file, each.co_firstlineno, each.co_name] = each
+
+    def _probe(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Compare):
+            kind = "in" if isinstance(node.ops[0], ast.In | ast.NotIn) else "compare"
+            node.left, node.comparators[0] = self._wrap(kind, node.left, node.comparators[0])
+            for index in range(1, len(node.comparators)):
+                first, second = self._wrap("compare", node.comparators[index - 1], node.comparators[index])
+                node.comparators[index - 1 : index + 1] = first, second
+        elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Name | ast.Call | ast.Attribute):
+            node.value, node.slice = self._wrap("lookup", node.value, node.slice)
+        elif isinstance(node, ast.Call) and node.args and not any(isinstance(arg, ast.Starred) for arg in node.args):
+            callee, args = node.func, node.args
+            if isinstance(callee, ast.Name) and callee.id == "isinstance" and len(args) == 2:
+                args[0], args[1] = self._wrap("isinstance", args[0], args[1])
+            elif isinstance(callee, ast.Attribute) and callee.attr in _MATCHES | _LOOKUPS:
+                is_module = isinstance(callee.value, ast.Name) and callee.value.id == "re"
+                index = is_module + callee.attr.startswith("sub")
+                if index < len(args) and is_module:
+                    args[0], args[index] = self._wrap("re", args[0], args[index])
+                elif index < len(args):
+                    callee.value, args[index] = self._wrap("lookup", callee.value, args[index])
+
+    def _wrap(self, kind: str, left: ast.expr, right: ast.expr) -> tuple[ast.expr, ast.expr]:
+        site = len(self._kinds)
+        self._kinds.append(kind)
+
+        def report(name: str, side: ast.expr) -> ast.expr:
+            return ast.copy_location(ast.Call(ast.Name(name, ast.Load()), [ast.Constant(site), side], []), side)
+
+        return report("__left__", left), report("__right__", right)
+
+
+def _outside_annotations(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    for name, value in ast.iter_fields(node):
+        if name not in ("annotation", "returns", "pattern"):
+            for child in value if isinstance(value, list) else [value]:
+                if isinstance(child, ast.AST):
+                    yield from _outside_annotations(child)

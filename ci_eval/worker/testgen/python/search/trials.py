@@ -1,0 +1,140 @@
+"""Runs scenarios and the tests written from them, on the intact module and on mutants, in the search's fork."""
+
+from __future__ import annotations
+
+import mmap
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from ..effects import Guard
+from ..limits import TimedOut, attempt
+from ..mutants import LoadedMutant
+from ..state import Place
+from ..tracing import Arc, Trace
+from .api import Api
+from .expressions import Expr
+from .observing import Line
+from .performing import Performance, Performer, compiled
+from .probes import Probes
+
+# Counted in lines and not in seconds, so that a run replays. The timers only catch what runs elsewhere.
+_MAX_STEPS = 20_000
+_SECONDS = 0.5
+_MUTANT_SECONDS = 0.08
+_CLOCKS = frozenset(("time", "time_ns", "monotonic", "perf_counter", "now", "utcnow", "today", "localtime", "getpid"))
+_CHANCE = frozenset(("random", "getrandbits", "urandom", "getcwd"))
+
+
+@dataclass
+class ScenarioRun:
+    scenario: Expr
+    show: Performance
+    trace: Trace
+    arcs: set[Arc]
+    changed: set[Place]
+    brief: bool
+
+
+class _Unreadable(list[str]):
+    """In place of the command line, which under a test runner is the runner's own."""
+
+    def __init__(self, guard: Guard) -> None:
+        super().__init__(["program"])
+        self._guard = guard
+
+    def __getitem__(self, index: Any) -> Any:
+        return "program" if index == 0 else self._guard.refuse("reads the command line")
+
+
+class ScenarioRunner:
+    def __init__(self, api: Api, probes: Probes, marker: mmap.mmap) -> None:
+        self.executions = 0
+        self.performer = Performer(api)
+        self.endless: set[str] = set()  # mutants that timed out
+        self._api = api
+        self._subject = api.subject
+        self._probes = probes
+        self._marker = marker
+        probes.install()
+        time.sleep = lambda seconds: api.subject.guard.refuse("sleeps")
+        sys.argv = _Unreadable(api.subject.guard)
+        api.subject.guard.mode = "call"
+
+    def play(self, scenario: Expr, *, brief: bool = False) -> ScenarioRun | None:
+        """None if it ran too long or tried to act on the world."""
+        show, trace = Performance(), Trace(self._subject.file, _MAX_STEPS)
+        observer = self.performer.observer
+        observer.trace, observer.brief = trace, brief
+        self.executions += 1
+        self._mark(str(scenario.args[-1].value))
+        self._subject.guard.blocked = ""
+        self._probes.start()
+        error = attempt(lambda: self.performer.play(scenario, show), _SECONDS)
+        sys.settrace(None)  # a time-out can come before `Trace` has done so
+        self._probes.room = 0
+        changed = self._subject.state.restore()
+        if error or trace.overran or self._subject.guard.blocked:
+            return None
+        return ScenarioRun(
+            scenario._replace(args=scenario.args[: show.played]), show, trace, trace.arcs, changed, brief
+        )
+
+    def runnable(self, lines: Iterable[Line]) -> Callable[[], None]:
+        program = compiled("\n".join(line.text for line in lines), "exec")
+        return lambda: exec(program, dict(self._api.names.namespace))
+
+    def passes(self, test: Callable[[], object]) -> bool:
+        error = attempt(test, _SECONDS)
+        self._subject.state.restore()
+        return error is None
+
+    def arcs(self, test: Callable[[], object]) -> set[Arc] | None:
+        trace = Trace(self._subject.file)
+
+        def traced() -> None:
+            with trace:
+                test()
+
+        return trace.arcs if self.passes(traced) else None
+
+    def kills(self, test: Callable[[], object], mutant: LoadedMutant) -> bool:
+        self._mark(mutant.id)
+        error = mutant.attempt(test, _MUTANT_SECONDS)
+        self._subject.state.restore()
+        if isinstance(error, TimedOut | MemoryError):
+            self.endless.add(mutant.id)
+        return error is not None
+
+    def killed(self, test: Callable[[], object], mutants: Sequence[LoadedMutant]) -> list[LoadedMutant]:
+        if not mutants or not self.passes(test):
+            return []
+        killed = [mutant for mutant in mutants if self.kills(test, mutant)]
+        return killed if not killed or self.passes(test) else []
+
+    def is_steady(self, test: Callable[[], object]) -> bool:
+        """Whether it passes without reading a clock or drawing a random number, so will pass tomorrow too."""
+        unsteady = []
+
+        def watch(frame: FrameType, event: str, called: Any) -> None:
+            if event == "c_call" and (
+                called.__name__ in _CHANCE
+                or (called.__name__ in _CLOCKS and frame.f_code.co_filename.startswith(self._subject.package))
+            ):
+                unsteady.append(called)
+
+        def watched() -> None:
+            sys.setprofile(watch)
+            try:
+                test()
+            finally:
+                sys.setprofile(None)
+
+        return self.passes(watched) and not unsteady
+
+    def _mark(self, culprit: str) -> None:
+        """Leaves word of who is to blame, should the fork die."""
+        self._marker[:] = culprit.encode()[: len(self._marker)].ljust(len(self._marker))

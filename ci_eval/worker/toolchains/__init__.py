@@ -1,0 +1,1 @@
+"""Builds and tests a project's changed files."""

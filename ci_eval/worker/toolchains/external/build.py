@@ -1,0 +1,123 @@
+"""One build and test of the project, and the seam between the worker and each runner."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from . import clock
+
+# For a stage that the reference run has not timed, and for the reference run itself.
+DEFAULT_LIMIT = 1800.0
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_TELLING = re.compile(r"(?i)\berror\b.{4}|\wError:|process\.exit called")
+_MAX_DETAILS = 20
+
+
+class BuildBroken(Exception):
+    """No test can be said to pass."""
+
+
+@dataclass
+class Build:
+    folder: str  # empty, and removed afterwards
+    build_command: Sequence[str] | None
+    limits: Mapping[str, float]  # by stage
+    changed: Sequence[str]
+    shortcuts: Mapping[str, Any]  # empty for an exhaustive build
+    learn: bool  # whether to fill in `learned`, which later builds get as the shortcut "learned"
+    learned: Any = None
+    originals: dict[str, bytes] = field(default_factory=dict)  # of the files that an answer has changed
+    route: str = "whole suite"
+    passed: set[str] = field(default_factory=set)
+    failed: dict[str, str] = field(default_factory=dict)  # with the first line of why
+    costs: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    log: str = ""
+    _seen: Counter[str] = field(default_factory=Counter)
+
+    def run(
+        self,
+        stage: str,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        on_line: Callable[[bytes], bool] = lambda line: False,
+        streams: bool = False,
+        spare: Collection[int] = (),
+    ) -> int:
+        """Returns the exit status. A command that `streams` its results is also stopped when they cease."""
+        limit = self.limits.get(stage, DEFAULT_LIMIT)
+        silence = self.limits.get(f"{stage} silence", limit) if streams else limit
+        variables = {**os.environ, **(env or {})}
+        ran = clock.run(command, variables, limit=limit, silence=silence, cwd=cwd, on_line=on_line, spare=spare)
+        self.costs[stage] = self.costs.get(stage, 0.0) + ran.seconds
+        if streams:
+            self.costs[f"{stage} silence"] = ran.longest_silence
+        self.log = plain(ran.log.decode(errors="replace"))
+        if ran.status is None:
+            raise BuildBroken("the build timed out" if stage.endswith("build") else "the tests timed out")
+        return ran.status
+
+    def run_build_command(self, spare: Collection[int] = ()) -> None:
+        if self.build_command and self.run("build", self.build_command, spare=spare):
+            raise self.unbuilt()
+
+    def unbuilt(self) -> BuildBroken:
+        self.route = "build"
+        return BuildBroken(f"the build fails: {self.first_error()}")
+
+    def first_error(self) -> str:
+        """Only for people to read: no verdict depends on it."""
+        lines = [line.strip() for line in self.log.splitlines() if line.strip()]
+        telling = (line for line in lines if _TELLING.search(line) and "COMPILATION ERROR" not in line)
+        return next(telling, lines[-1] if lines else "no output").replace(f"{os.getcwd()}/", "")[:200]
+
+    def record(self, test: str, outcome: str, why: str = "") -> None:
+        """`outcome` is "passed", "failed", or anything else for a test that did not run."""
+        self._seen[test] += 1
+        if self._seen[test] > 1:
+            test = f"{test} #{self._seen[test]}"
+        if outcome == "passed":
+            self.passed.add(test)
+        elif outcome == "failed":
+            why = " ".join(plain(why[:2000]).replace(f"{os.getcwd()}/", "").split())
+            self.failed[test] = why[:200] if len(self.failed) < _MAX_DETAILS else ""
+
+    def forget(self) -> None:
+        self.passed.clear()
+        self.failed.clear()
+        self._seen.clear()
+
+
+class Driver(Protocol):
+    """Made from the host's settings, in the project's root."""
+
+    def kept_folders(self) -> list[str]:
+        """Build output that stays from one build to the next."""
+
+    def warm_processes(self) -> list[int]: ...
+
+    def test(self, build: Build) -> None:
+        """Build, test and record. Raises `BuildBroken`, or `ShortcutFailed` to be called again with no shortcuts."""
+
+
+class ShortcutFailed(Exception):
+    """The quick way cannot tell."""
+
+
+def plain(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def write_script(path: str, body: str) -> str:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "w") as file:
+        file.write(f"#!/bin/sh\n{body}\n")
+    os.chmod(path, 0o755)
+    return path

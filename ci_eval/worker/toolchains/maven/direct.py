@@ -1,0 +1,117 @@
+"""Repeats what Maven did, without Maven: one file through a javac that stays warm, and the tests in a new JVM."""
+
+from __future__ import annotations
+
+import os
+import re
+import select
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..external.build import Build, ShortcutFailed
+from .maven_plan import tool
+
+_SOURCES = Path(__file__).with_name("java")
+_QUICK_START = ("-XX:TieredStopAtLevel=1", "-Xshare:auto")
+# Past this, Maven decides instead, so a busy machine changes no verdict.
+_COMPILE_SECONDS = 120
+_TEST_NAME = re.compile(r"([^(\[{\s]*)(?:\(.*?\)|\{.*?\})?((?:\[\d+\])*)")
+
+
+def record_test(build: Build, class_name: str, name: str, outcome: str, why: str) -> None:
+    """Surefire's versions and JUnit spell nested classes and parameters differently, so those are left out."""
+    match = _TEST_NAME.match(name)
+    assert match  # every part is optional
+    build.record(f"{class_name.partition('$')[0]}#{match[1]}{match[2]}", outcome, why)
+
+
+class Direct:
+    def __init__(self, plan: Mapping[str, Any]) -> None:
+        self._plan = plan
+        self._classes = f"{os.environ['CI_EVAL_SCRATCH']}/drivers"
+        self._compiler: subprocess.Popen[bytes] | None = None
+        self._outputs: dict[str, str] = {}  # from where a build's classes were put, to where they belong
+        os.makedirs(self._classes, exist_ok=True)
+
+    @property
+    def pids(self) -> list[int]:
+        return [self._compiler.pid] if self._compiler else []
+
+    @property
+    def can_test(self) -> bool:
+        return bool(self._plan["forks"])
+
+    def compile(self, build: Build) -> None:
+        """Compile the changed files against the intact classes, into the build's folder."""
+        self._outputs = {}
+        for index, path in enumerate(map(os.path.abspath, build.changed)):
+            calls = [call for call in self._plan["compilations"] if path in call["sources"]]
+            if len(calls) != 1:
+                raise ShortcutFailed
+            options, output = list(calls[0]["options"]), f"{build.folder}/classes-{index}"
+            os.mkdir(output)
+            place = options.index("-d") + 1
+            self._outputs[output], options[place] = options[place], output
+            if not self._javac(build, [*options, "-implicit:none", path]):
+                raise build.unbuilt()
+
+    def test(self, build: Build) -> None:
+        for output, classes in self._outputs.items():
+            shutil.copytree(output, classes, dirs_exist_ok=True)
+        for index, fork in enumerate(self._plan["forks"]):
+            classpath = ":".join(fork["classpath"])
+            driver = ["-proc:none", "-d", self._classes, "-cp", f"{self._classes}:{classpath}"]
+            sources = [str(_SOURCES / f"{name}.java") for name in (fork["driver"], "Results")]
+            if not Path(self._classes, f"{fork['driver']}.class").exists() and not self._javac(build, driver + sources):
+                raise ShortcutFailed
+            results = Path(build.folder, f"results-{index}")
+            command = [tool("java"), *_QUICK_START, *fork["options"], "-cp", f"{classpath}:{self._classes}"]
+            command += [fork["driver"], str(results), *fork["classes"]]
+            build.run("direct tests", command, env=fork["env"], cwd=fork["cwd"], spare=self.pids)
+            rows = [line.split("\t") for line in _read(results).split("\n")]
+            # What a crash does to the other tests depends on Surefire's version.
+            if rows.pop() != ["done"] or any(len(row) != 4 for row in rows):
+                raise ShortcutFailed
+            for row in rows:
+                record_test(build, *row)
+        build.route = "javac and JUnit"
+
+    def _javac(self, build: Build, arguments: list[str]) -> bool:
+        log = Path(build.folder, "javac.log")
+        answer = b""
+        try:
+            compiler = self._compiler = self._compiler or self._start()
+            assert compiler.stdin and compiler.stdout
+            compiler.stdin.write("\0".join([str(log), *arguments]).encode() + b"\n")
+            if select.select([compiler.stdout], [], [], _COMPILE_SECONDS)[0]:
+                answer = compiler.stdout.read(1)
+        except (OSError, subprocess.SubprocessError):
+            pass
+        if answer not in (b"0", b"1"):  # javac's statuses for success, and for errors in the source
+            self._compiler = None  # no longer spared, so it ends with the build
+            raise ShortcutFailed
+        build.log = _read(log)
+        return answer == b"0"
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        if not Path(self._classes, "Compiler.class").exists():
+            command = [tool("javac"), "-J-XX:TieredStopAtLevel=1", "-d", self._classes, str(_SOURCES / "Compiler.java")]
+            subprocess.run(command, check=True, capture_output=True, timeout=_COMPILE_SECONDS)
+        command = [
+            tool("java"),
+            *_QUICK_START,
+            "-XX:+UseSerialGC",
+            "-Xmx512m",
+            "-Xss16m",
+            "-cp",
+            self._classes,
+            "Compiler",
+        ]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+
+
+def _read(path: Path) -> str:
+    return path.read_bytes().decode(errors="replace") if path.is_file() else ""

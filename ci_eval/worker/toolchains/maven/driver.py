@@ -1,0 +1,79 @@
+"""Maven, read through Surefire's XML reports; or, where that is known to give the same, javac and JUnit directly."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from ...core.trees import remove
+from ..external.build import Build, BuildBroken, plain
+from . import maven_plan
+from .direct import Direct, record_test
+
+_PLUGIN = re.compile(r"\[INFO\] --- (?:maven-)?([\w.-]+?)(?:-maven)?(?:-plugin)?:")
+
+
+class MavenDriver:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._command = settings["command"]
+        self._direct: Direct | None = None
+        # Java does not read TMPDIR.
+        options = f"-Djava.io.tmpdir={os.environ['TMPDIR']} -XX:-UsePerfData {os.environ.get('JAVA_TOOL_OPTIONS', '')}"
+        os.environ["JAVA_TOOL_OPTIONS"] = options.strip()
+        for folder in _report_folders():
+            remove(str(folder))
+
+    def kept_folders(self) -> list[str]:
+        return []
+
+    def warm_processes(self) -> list[int]:
+        return self._direct.pids if self._direct else []
+
+    def test(self, build: Build) -> None:
+        if plan := build.shortcuts.get("learned"):
+            self._direct = self._direct or Direct(maven_plan.localise(plan))
+            self._direct.compile(build)
+            if build.shortcuts.get("bodies_only") and self._direct.can_test:
+                build.run_build_command(self.warm_processes())
+                self._direct.test(build)
+                return
+        build.run_build_command(self.warm_processes())
+        self._run_maven(build)
+
+    def _run_maven(self, build: Build) -> None:
+        plugins: set[str] = set()
+
+        def note_plugin(line: bytes) -> bool:
+            if build.learn and (match := _PLUGIN.match(plain(line.decode(errors="replace")))):
+                plugins.add(match[1])
+            return False
+
+        command = [*self._command, *(maven_plan.spy_flags(build.folder) if build.learn else ())]
+        status = build.run("tests", command, on_line=note_plugin, spare=self.warm_processes())
+        if status:  # failing tests alone do not cause this
+            raise BuildBroken(f"the tests end early: {build.first_error()}") if _report_folders() else build.unbuilt()
+        for report in sorted(path for folder in _report_folders() for path in folder.glob("TEST-*.xml")):
+            with suppress(OSError, ElementTree.ParseError):
+                for case in ElementTree.parse(report).iter("testcase"):
+                    _record(build, case)
+        if build.learn:
+            build.learned = maven_plan.read(build.folder, plugins)
+
+
+def _record(build: Build, case: ElementTree.Element) -> None:
+    faults = [child for child in case if child.tag in ("failure", "error")]
+    outcome = "failed" if faults else "skipped" if case.find("skipped") is not None else "passed"
+    why = faults[0].get("message") or faults[0].get("type", "") if faults else ""
+    record_test(build, case.get("classname", ""), case.get("name", ""), outcome, why)
+
+
+def _report_folders() -> list[Path]:
+    return [Path(parent) for parent, _, _ in os.walk(".") if parent.endswith("/surefire-reports")]
+
+
+DRIVER = MavenDriver

@@ -1,0 +1,80 @@
+"""jest and vitest, started by the project's own command and read through their JSON reports."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..external.build import Build, BuildBroken, ShortcutFailed
+
+_HOOK = Path(__file__).with_name("node_hook.cjs")
+_SYNTAX, _DOES_NOT_PARSE = _HOOK.with_name("node_syntax.cjs"), 3
+
+
+class NodeDriver:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._settings = settings
+        self._cache = f"{os.environ['CI_EVAL_SCRATCH']}/transforms"
+
+    def kept_folders(self) -> list[str]:
+        return []
+
+    def warm_processes(self) -> list[int]:
+        return []
+
+    def test(self, build: Build) -> None:
+        _check_syntax(build)
+        build.run_build_command()
+        selected = build.shortcuts.get("files", [])
+        is_jest = self._settings["runner"] == "jest"
+        plan = {
+            "runner": self._settings["runner"],
+            "folder": build.folder,
+            "extra": self._settings["extra"],
+            "files": [os.path.abspath(path) for path in selected],
+            "cache": self._cache if is_jest and build.shortcuts.get("cache") else None,
+        }
+        Path(build.folder, "plan").write_text(json.dumps(plan))
+        options = f"{os.environ.get('NODE_OPTIONS', '')} --require {json.dumps(str(_HOOK), ensure_ascii=False)}"
+        env = {"NODE_OPTIONS": options.strip(), "CI_EVAL_PLAN": f"{build.folder}/plan"}
+        build.run("tests", self._settings["command"], env=env)
+        reported = set()
+        for report in sorted(Path(build.folder).glob("report-*.json")):
+            with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+                reported |= {_record(build, file) for file in json.loads(report.read_bytes())["testResults"]}
+        if not reported.issuperset(selected):
+            raise ShortcutFailed
+        if not reported:
+            raise BuildBroken(f"{self._settings['runner']} gave no results: {build.first_error()}")
+        if selected:
+            build.route = "related tests"
+
+
+def _check_syntax(build: Build) -> None:
+    """The runner would find this too, but only after starting a worker for every test file."""
+    for path, intact in build.originals.items():
+        if path.endswith((".ts", ".tsx", ".mts", ".cts")) and shutil.which("node"):
+            copy = Path(build.folder, "intact")
+            copy.write_bytes(intact)
+            if build.run("syntax", ["node", str(_SYNTAX), f"./{path}", str(copy)]) == _DOES_NOT_PARSE:
+                raise build.unbuilt()
+
+
+def _record(build: Build, file: Mapping[str, Any]) -> str:
+    path = os.path.relpath(str(file["name"]))
+    for test in file["assertionResults"]:
+        name = " > ".join([path, *filter(None, test["ancestorTitles"]), test["title"]])
+        why = re.split(r"\n\s+at ", "".join(map(str, test.get("failureMessages") or ()))[:2000])[0]
+        build.record(name, test["status"], why)
+    if file.get("message") and not file["assertionResults"]:
+        build.record(path, "failed", str(file["message"]).replace("● Test suite failed to run", ""))
+    return path
+
+
+DRIVER = NodeDriver

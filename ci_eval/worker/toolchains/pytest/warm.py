@@ -1,0 +1,130 @@
+"""A process that has imported and collected the intact project, and forks for each case."""
+
+from __future__ import annotations
+
+import gc
+import marshal
+import os
+from collections import defaultdict
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from types import CodeType, FunctionType
+from typing import Any
+
+from ...core.processes import adopt_orphans
+from .change import CodeChange
+from .events import Run, gather, start, stop, supervise
+from .heap import Heap
+from .imprint import Imprint, take_imprint
+from .mentions import roots_of
+from .preload import preload
+from .runner import PytestPlugin
+from .state import StateWatcher
+from .subset import MappedSuite, run_subset
+
+
+class Warm:
+    """The handle that the server holds. `imprint` is None if the process could not be made ready."""
+
+    def __init__(self, suite: MappedSuite, arguments: list[str], isolate: Any, spare: list[int]) -> None:
+        self._link, theirs = Pipe()
+
+        def child(events: int) -> None:
+            isolate()
+            self._link.close()
+            PytestPlugin(events, suite.limits, _Template(suite, theirs).serve).main(arguments)
+
+        self.pid, reading, output = start(child)
+        theirs.close()
+        os.close(output)
+        run: Run = {"tests": {}, "uncollected": {}}
+        gather(self.pid, reading, suite.limits, run, spare)
+        os.close(reading)
+        self.imprint: Imprint | None = run.get("imprint")
+
+    def run(self, path: str, change: CodeChange, affected: int, fail_fast: bool) -> Run | None:
+        """None if the new code cannot take the place of the old. Raises `EOFError` if the process is gone."""
+        try:
+            self._link.send_bytes(marshal.dumps((path, change.codes, affected, change.words, fail_fast)))
+            reply: Run | None = marshal.loads(self._link.recv_bytes())
+        except OSError as error:
+            raise EOFError from error
+        return reply
+
+    def detach(self) -> None:
+        self._link.close()
+
+    def close(self) -> None:
+        self._link.close()
+        stop(self.pid)
+
+
+class _Template:
+    def __init__(self, suite: MappedSuite, link: Connection) -> None:
+        self._suite = suite
+        self._link = link
+        self._functions: dict[tuple[str, int], list[FunctionType]] = defaultdict(list)
+
+    def serve(self, runner: PytestPlugin, items: list[Any]) -> None:
+        suite = self._suite
+        if [runner.name(item) for item in items] != suite.test_map.tests:
+            return
+        adopt_orphans()
+        heap = Heap(suite.sources, roots_of(items))
+        imprint = take_imprint(heap)
+        preload(suite.test_map.late)
+        state = StateWatcher(heap)
+        gc.unfreeze()
+        for thing in gc.get_objects():
+            if type(thing) is FunctionType and (path := suite.sources.find(thing.__code__.co_filename)):
+                self._functions[path, thing.__code__.co_firstlineno].append(thing)
+        gc.freeze()
+        runner.emit(imprint=imprint, end=True)
+        os.close(runner.events)
+        while True:
+            try:
+                request = marshal.loads(self._link.recv_bytes())
+            except EOFError:
+                os._exit(0)
+            self._link.send_bytes(marshal.dumps(self._run(runner, items, state, *request)))
+            if items:
+                _empty_capture(items[0].config)
+
+    def _run(
+        self, runner: PytestPlugin, items: list[Any], state: StateWatcher, path: str, codes: Any, *choice: Any
+    ) -> Run | None:
+        swaps = [(function, code) for code in codes for function in self._functions[path, code.co_firstlineno]]
+        if any(_shape(function.__code__) != _shape(code) for function, code in swaps):
+            return None
+
+        def case(events: int) -> None:
+            self._link.close()
+            runner.adopt(events)
+            for function, code in swaps:
+                function.__code__ = _relocate(code, function.__code__.co_filename)
+            state.accept([function for function, _ in swaps])
+            run_subset(runner, items, self._suite, state, *choice)
+            runner.emit(end=True)
+
+        return supervise(case, self._suite.limits)
+
+
+def _shape(code: CodeType) -> object:
+    """A decorator may have given the function code of its own making."""
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return code.co_name, code.co_freevars, arguments, code.co_flags & 0x3FF & ~0x40  # without CO_NOFREE
+
+
+def _relocate(code: CodeType, filename: str) -> CodeType:
+    constants = tuple(_relocate(each, filename) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_filename=filename, co_consts=constants)
+
+
+def _empty_capture(config: Any) -> None:
+    """The forks share the files in which pytest captures output, and one that was killed leaves them full."""
+    capture = getattr(config.pluginmanager.getplugin("capturemanager"), "_global_capturing", None)
+    for stream in ("out", "err"):
+        with suppress(AttributeError, OSError):
+            descriptor = getattr(capture, stream).tmpfile.fileno()
+            os.ftruncate(descriptor, 0)
+            os.lseek(descriptor, 0, os.SEEK_SET)

@@ -1,0 +1,41 @@
+"""The route with no shortcut: a new interpreter that runs the whole suite."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+from .limits import TimeLimits
+from .runner import PytestPlugin
+
+
+def main() -> None:
+    events, path = int(sys.argv[1]), sys.argv[2]
+    os.set_inheritable(events, False)
+    with open(path, encoding="utf-8") as file:
+        order = json.load(file)
+    stop_at = frozenset(order["stop_at"])
+
+    def drive(runner: PytestPlugin, items: list[Any]) -> None:
+        if absent := stop_at - set(map(runner.name, items)):
+            runner.emit(absent=sorted(absent))
+        else:
+            runner.run_all(items, lambda item, passed: passed or runner.name(item) not in stop_at)
+        if order["timings"] is None:
+            spaces = (
+                object.__getattribute__(each, "__dict__") for each in list(sys.modules.values()) if _is_module(each)
+            )
+            files = {name for space in spaces if isinstance(name := space.get("__file__"), str)}
+            runner.emit(loaded=sorted(map(os.path.realpath, files)))
+
+    PytestPlugin(events, TimeLimits(order["timings"]), drive).main(order["arguments"])
+
+
+def _is_module(thing: object) -> bool:
+    return issubclass(type(thing), type(sys))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""A job's files and child processes: each run starts from the intact project and leaves nothing behind."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from ...core.channel import connect
+from ...core.restore import RestorePoint
+from .events import Run, supervise
+from .limits import TimeLimits
+
+_BUILD_LIMIT = 1800
+
+
+class Workspace:
+    def __init__(self, arguments: list[str], build: list[str] | None, *, has_own_build: bool) -> None:
+        self.arguments = arguments
+        self.has_own_build = has_own_build  # one that does more than compile
+        self.spare: list[int] = []
+        self.on_fork: Callable[[], None] = lambda: None
+        self._build = build
+        self._snapshot = RestorePoint()
+
+    def restore(self) -> list[str]:
+        return self._snapshot.restore(self.spare)
+
+    def write(self, path: str, contents: bytes) -> None:
+        status = os.stat(path)
+        os.chmod(path, status.st_mode | 0o200)
+        with open(path, "wb") as file:
+            file.write(contents)
+        # Python trusts cached bytecode if the size and the second of the last change are as they were.
+        os.utime(path, (status.st_atime, status.st_mtime + 2))
+
+    def isolate(self) -> None:
+        """Makes a fork of this process look like `python -m pytest`, with no hold on the host's stream."""
+        self._snapshot.close()
+        connect().close()
+        self.on_fork()
+        sys.path.insert(0, os.getcwd())
+
+    def fork(self, child: Callable[[int], None], limits: TimeLimits) -> Run:
+        def isolated(events: int) -> None:
+            self.isolate()
+            child(events)
+
+        return supervise(isolated, limits, self.spare)
+
+    def build(self, usual_seconds: float | None) -> str:
+        """Returns the log if the build fails."""
+        if not self._build:
+            return ""
+
+        def child(events: int) -> None:
+
+            if subprocess.call(self._build or []) == 0:
+                os.write(events, b'{"end": true}\n')
+
+        start = _BUILD_LIMIT / 10 if usual_seconds is None else usual_seconds
+        run = self.fork(child, TimeLimits({"start": start}))
+        if "problem" not in run:
+            return ""
+        return str(run["output"]) + ("\nIt timed out." if run["problem"].endswith("timed out") else "\n")
+
+    def run_whole(self, timings: Mapping[str, Any] | None, stop_at: Collection[str] = ()) -> Run:
+        path = f"{os.environ['CI_EVAL_SCRATCH']}/whole.json"
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump({"arguments": self.arguments, "timings": timings, "stop_at": list(stop_at)}, file)
+
+        def child(events: int) -> None:
+            os.set_inheritable(events, True)
+            os.execv(sys.executable, [sys.executable, "-m", f"{__package__}.whole", str(events), path])
+
+        return self.fork(child, TimeLimits(timings))
