@@ -26,7 +26,7 @@ RUN set -eu; \
     find numpy -name tests -type d -prune -exec rm -rf {} +; \
     find . -name '*.pyi' -delete
 # Bytecode for what runs import, and no more: compiling everything would take longer than the rest of the build.
-RUN /opt/venv/bin/python -c 'import docker, genai_prices, github, jinja2.sandbox, numpy, openai, pydantic.main, yaml'
+RUN /opt/venv/bin/python -c 'import docker, genai_prices, github, httpx2, jinja2.sandbox, numpy, pydantic.main, yaml'
 
 FROM ${BASE_IMAGE}
 # Of git's dependencies, Perl serves only commands that ci-eval does not run.

@@ -2,10 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test check demo format lock schemas coverage
+.PHONY: test test-fast check demo format lock schemas coverage
 
 test: check
 	$(BIN)/pytest -n auto --dist loadfile $(PYTEST_ARGS)
+
+# What is left needs no engine and no download.
+SLOW := toolchains optimizer holes/test_suite.py holes/test_testbed_faults.py holes/test_commands.py sandbox/test_lifetime.py \
+	action/test_image.py action/test_default_branch.py models/test_llm_ls_server.py models/test_llm_ls.py models/test_cap.py \
+	report/test_html.py run/test_every_pairing.py study/test_command.py codegen/test_judging.py test_docs.py test_installed.py
+test-fast: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --dist loadfile -m "not docker" $(addprefix --ignore=tests/,$(SLOW)) $(PYTEST_ARGS)
 
 check: $(VENV)/.dev
 	$(BIN)/ruff format --check .

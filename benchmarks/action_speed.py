@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from ci_eval.report.outputs import write_outputs
+from ci_eval.run.outputs import write_outputs
 from tests.action.project import UNRELATED, files
 from tests.support import reports
 from tests.support.browser import open_browser

@@ -9,14 +9,12 @@ import argparse
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.libraries import DEFAULT_WORK, LIBRARIES, Batch, load_suite, load_tasks, open_context, open_repository
 from ci_eval.cache import Cache, digest
-from ci_eval.suites.holes.judge import Judge
-from ci_eval.suites.holes.workshop import Workshop
+from ci_eval.projects.judge import Judge
 
 LARGER = ("block", "function")
 # The speed benchmark's holes, and more of them where a whole suite is quick.
@@ -39,18 +37,22 @@ def compare(batch, work, context, most):
     tasks = load_tasks(batch, work, context)[:most]
     repository = open_repository(load_suite(batch, work), context)
     kept = Cache(work / "exhaustive")
-    with closing(Workshop(context)) as workshop, ThreadPoolExecutor(context.options.jobs) as pool:
-        quick = Judge(repository.project, repository.toolchain, context, workshop)
-        thorough = Judge(repository.project, repository.toolchain, replace(context, exhaustive=True), workshop)
+    with ThreadPoolExecutor(context.options.jobs) as pool:
+        quick = Judge(repository.project, repository.toolchain, context)
+        thorough = Judge(
+            repository.project,
+            repository.toolchain,
+            replace(context, options=replace(context.options, exhaustive=True)),
+        )
 
         def judge(task):
             contents = task.contents(repository)
 
             def run_whole():
-                return thorough.score(task.path, contents, fail_fast=False).judgement.model_dump(mode="json")
+                return thorough.score({task.path: contents}, fail_fast=False).judgement.model_dump(mode="json")
 
-            whole = kept.fetch("judgement", digest(quick.reference.passing, task.path, contents), run_whole)
-            return task, quick.score(task.path, contents, fail_fast=False).judgement, whole
+            whole = kept.fetch("judgement", digest(quick.intact.passing, task.path, contents), run_whole)
+            return task, quick.score({task.path: contents}, fail_fast=False).judgement, whole
 
         yield from pool.map(judge, tasks)
 

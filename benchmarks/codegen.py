@@ -18,7 +18,7 @@ from ci_eval.cache import Cache
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.context import RunContext
+from ci_eval.context import RunContext, RunOptions
 from ci_eval.models.base import Reply
 from ci_eval.results import Cap, Outcome
 from ci_eval.sandbox import make_sandbox
@@ -60,7 +60,9 @@ def main():
         started = time.perf_counter()
         warm = stack.enter_context(closing(CodegenEvaluator(measures, context)))
         start_seconds = time.perf_counter() - started
-        cold = stack.enter_context(closing(CodegenEvaluator(measures, replace(context, exhaustive=True))))
+        cold = stack.enter_context(
+            closing(CodegenEvaluator(measures, replace(context, options=RunOptions(exhaustive=True))))
+        )
         warm_seconds = cold_seconds = 0
         for turn in range(ROUNDS):
             warm_seconds += judge(warm, asked.language, range(turn, asked.cases, ROUNDS))

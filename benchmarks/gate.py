@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ci_eval.gate.decision import Gate
-from ci_eval.gate.judge import allowance
+from ci_eval.gate.scores import allowance
 from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Redraw, Verdict
 
 TOSSED, SOLVED = 0.2, 0.6

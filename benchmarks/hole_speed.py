@@ -30,9 +30,8 @@ from benchmarks.libraries import (
     open_repository,
     save_tasks,
 )
-from ci_eval.suites.holes.judge import Judge
+from ci_eval.projects.judge import Judge
 from ci_eval.suites.holes.options import HolesOptions
-from ci_eval.suites.holes.workshop import Workshop
 
 # testbed would wait for ever. The loop is stopped after so many times the intact run's time.
 PATIENCE = 3
@@ -68,11 +67,12 @@ class Trial:
             shutil.rmtree(self.context.cache.folder(kind))
         cost, wall, cpu = Cost(), time.monotonic(), self.meter.read()
         yield cost
+        self.context.pool.close_idle()  # so that each step pays for its own jobs
         cost.wall, cost.cpu = time.monotonic() - wall, self.meter.read() - cpu
 
     def run_reference(self):
-        with self.timed("reference") as cost, closing(Workshop(self.context)) as workshop:
-            self.reference = Judge(self.repository.project, self.repository.toolchain, self.context, workshop).reference
+        with self.timed("reference") as cost:
+            self.reference = Judge(self.repository.project, self.repository.toolchain, self.context).intact
         return cost
 
     def validate(self):

@@ -16,7 +16,7 @@ from ci_eval.cache import Cache, write_atomically
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.context import RunContext
+from ci_eval.context import RunContext, RunOptions
 from ci_eval.models import read_model
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
@@ -106,8 +106,9 @@ class Meter:
 def open_context(work, jobs, kind="docker"):
     cache = Cache(work / "cache")
     with closing(make_sandbox(SandboxOptions(kind=kind), cache, os.environ)) as sandbox:
-        slots = threading.Semaphore(jobs)
-        yield RunContext(budget=Budget(Cap()), cache=cache, sandbox=sandbox, environ=os.environ, jobs=jobs, slots=slots)
+        yield RunContext(
+            budget=Budget(Cap()), cache=cache, sandbox=sandbox, environ=os.environ, options=RunOptions(jobs=jobs)
+        )
 
 
 def load_suite(batch, work):

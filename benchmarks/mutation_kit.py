@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import xml.etree.ElementTree as ElementTree
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +18,8 @@ from ci_eval.results import Cap
 from ci_eval.run.context import open_context
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sources import fetch_source
-from ci_eval.testgen.languages import open_target
 from ci_eval.testgen.options import TargetOptions
+from ci_eval.testgen.target import open_target
 
 # mutmut's exit codes for a failed test and for a time-out.
 CAUGHT = {1, 3, -24, 24, 36, 152, 255}
@@ -129,7 +129,7 @@ def open_session(library, folder, work):
     with open_context(Cap(), SandboxOptions(kind="process"), request, Progress()) as context:
         repository = TargetOptions(**library.repository(folder.name))
         snapshot = fetch_source(repository.source, Tree.of_folder(folder.parent), context.cache, os.environ)
-        with closing(open_target(snapshot, repository, context)) as target, target.session(library.module) as session:
+        with open_target(snapshot, repository, context).session(library.module) as session:
             yield session
 
 

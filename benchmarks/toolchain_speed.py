@@ -20,7 +20,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Semaphore
 
 import yaml
 
@@ -31,20 +30,18 @@ from ci_eval.cache import Cache
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
-from ci_eval.context import RunContext
+from ci_eval.context import RunContext, RunOptions
+from ci_eval.languages import language_of
 from ci_eval.models import read_model
+from ci_eval.projects.judge import Judge
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
-from ci_eval.sandbox.pool import Pool
 from ci_eval.suites.holes import suite as holes
 from ci_eval.suites.holes.answers import cut_answer
 from ci_eval.suites.holes.asking import build_prompt
-from ci_eval.suites.holes.judge import Judge
-from ci_eval.suites.holes.languages import language_of
 from ci_eval.suites.holes.placing import Placer
 from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.text import HoleSpan
-from ci_eval.suites.holes.workshop import Workshop
 
 
 def read_own_cpu():
@@ -91,16 +88,17 @@ class Trial:
     def timed(self):
         cost, wall, cpu = Cost(), time.monotonic(), self.read_cpu()
         yield cost
+        self.context.pool.close_idle()  # so that each step pays for its own jobs
         cost.wall, cost.cpu = time.monotonic() - wall, self.read_cpu() - cpu
 
     def judge(self, tasks):
         """The first call makes the reference run, and later ones find it in the cache."""
         repository = self.repository
-        with self.timed() as cost, closing(Workshop(self.context)) as workshop:
-            judge = Judge(repository.project, repository.toolchain, self.context, workshop)
-            self.suite_seconds = judge.reference.seconds
+        with self.timed() as cost:
+            judge = Judge(repository.project, repository.toolchain, self.context)
+            self.suite_seconds = judge.intact.seconds
             with ThreadPoolExecutor(2 * self.context.options.jobs) as pool:
-                found = list(pool.map(lambda t: judge.score(t.path, t.contents(repository), fail_fast=False), tasks))
+                found = list(pool.map(lambda t: judge.score({t.path: t.contents(repository)}, fail_fast=False), tasks))
         return cost, {task: each.judgement for task, each in zip(tasks, found, strict=True)}
 
     def run_baseline(self, tasks):
@@ -111,15 +109,19 @@ class Trial:
         if not self.context.sandbox.isolates:  # or cargo would build the dependencies again for every hole
             env["CARGO_HOME"] = f"{self.environment.location}/home/.cargo"
 
+        recipe = self.repository.toolchain.recipe(self.repository.project)
+
+        def as_it_is(job):
+            return job
+
         def judge(task):
             command = ["python3", "-c", script, task.path, str(seconds), json.dumps(self.commands)]
-            with jobs.lease() as job:
+            with self.context.pool.lease(recipe, as_it_is) as job:
                 done = job.run(command, stdin=task.contents(self.repository), timeout=7200, env=env)
             return {"passed": True, "failed": False}[done.stdout.decode().strip()]
 
         with (
             self.timed() as cost,
-            closing(Pool(lambda: self.context.sandbox.start(self.environment))) as jobs,
             ThreadPoolExecutor(self.context.options.jobs) as pool,
         ):
             verdicts = dict(zip(tasks, pool.map(judge, tasks), strict=True))
@@ -174,7 +176,7 @@ def main():
         cache = Cache(Path(given.cache or folder))
         with closing(make_sandbox(SandboxOptions(kind=given.sandbox), cache, os.environ)) as sandbox:
             shared = {"budget": Budget(Cap()), "cache": cache, "sandbox": sandbox, "environ": os.environ}
-            trial = Trial(given, RunContext(**shared, jobs=given.jobs, slots=Semaphore(given.jobs)))
+            trial = Trial(given, RunContext(**shared, options=RunOptions(jobs=given.jobs)))
             for row in measure(trial, given.sample):
                 print("| {} | {} |".format(*row), flush=True)
 

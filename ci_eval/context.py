@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from ci_eval.budget import Budget
 from ci_eval.cache import Cache
 from ci_eval.sandbox.base import Sandbox
+from ci_eval.sandbox.pool import JobPool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +30,7 @@ class RunContext:
     options: RunOptions = RunOptions()
     # Tells the user what a long step is doing.
     announce: Callable[[str], None] = lambda message: None
+    pool: JobPool = field(init=False)
 
-    @cached_property
-    def slots(self) -> threading.Semaphore:
-        return threading.Semaphore(self.options.jobs)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pool", JobPool(self.sandbox, self.budget, self.options.jobs, self.announce))

@@ -9,6 +9,7 @@ class CiEvalError(Exception):
     """The run, or one case of it, cannot go on."""
 
     exit_code = EXIT_UNMEASURED
+    log = ""  # what the failed step printed, or a worker's traceback
 
 
 class ConfigError(CiEvalError):

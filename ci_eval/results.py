@@ -17,6 +17,7 @@ SCHEMA_VERSION = 1
 MAX_REPORT_BYTES = 256 * 2**20
 
 Score = Annotated[float, Field(ge=0, le=1)]
+ChangedPart = Literal["prompt", "model", "llm-ls", "settings", "variables", "watch"]
 
 
 class Outcome(StrEnum):
@@ -92,12 +93,23 @@ class CaseResult(Record):
     receipts: dict[str, float] = {}
     # Metric name -> (numerator, denominator). A suite's metric is the sum of the first over the sum of the second.
     tallies: dict[str, tuple[float, float]] = {}
-    # Plain JSON that belongs to the kind of suite, such as the optimizer's curve.
+    # Plain JSON that belongs to the kind of suite. Reports read only the two keys that have a method below.
     details: dict[str, Any] = {}
 
     @property
     def measured(self) -> bool:
         return self.outcome in (Outcome.PASSED, Outcome.FAILED)
+
+    @property
+    def expected(self) -> str:
+        """A known good answer to show beside the output, such as the text that was cut from a hole."""
+        return expected if isinstance(expected := self.details.get("expected"), str) else ""
+
+    def curve(self, metric: str) -> list[float]:
+        """The metric after each step, for a suite whose cases take steps. A report may come from anyone."""
+        steps = self.details.get("curve")
+        values = [step.get(metric) for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
+        return [value for value in values if isinstance(value, int | float) and 0 <= value <= 1]
 
 
 class Redraw(Record):
@@ -167,7 +179,7 @@ class GroupReport(Comparison):
 class Change(Record):
     """One part of the subject that differs between the sides."""
 
-    what: Literal["prompt", "model", "llm-ls", "settings", "variables", "watch"]
+    what: ChangedPart
     summary: str
     path: str | None = None  # from the repository's root
     line: int | None = None

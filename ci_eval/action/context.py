@@ -19,9 +19,9 @@ from ci_eval.github.client import GitHubClient
 from ci_eval.github.clone import Clone, Commits
 from ci_eval.github.statuses import Statuses
 from ci_eval.report.comment import render_comment
-from ci_eval.report.outputs import REPORT_FILE, write_outputs
 from ci_eval.report.summary import headline
 from ci_eval.results import Report, Verdict, read_report
+from ci_eval.run.outputs import REPORT_FILE, write_outputs
 from ci_eval.run.request import RunRequest
 
 M = TypeVar("M", bound=BaseModel)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from ci_eval.action.context import ActionContext, ActionResult
-from ci_eval.gate.judge import judge_stored, worst_verdict
+from ci_eval.gate.scores import worst_verdict
 from ci_eval.github.history import BaselineScores, append_history, read_history
 from ci_eval.results import CaseReport, CaseResult, HistoryPoint, Outcome, SuiteReport, Verdict
+from ci_eval.run.plan.planned import Heading
+from ci_eval.run.verdict import judge_stored, overruled, unjudged
 
 # A suite that has fewer of its cases than this in its reference gets a new one.
 _MIN_SHARED = 0.5
@@ -51,7 +54,7 @@ def _against_references(
             rules = suite.gate.model_copy(
                 update={"rule": "paired", "max_cost_growth": None, "max_latency_growth": None}
             )
-            paired.append(suite.model_copy(update={"cases": cases, "gate": rules}))
+            paired.append(unjudged(replace(Heading.of(suite), rules=rules), suite.verdict, "", cases))
     return judge_stored(paired)
 
 
@@ -69,7 +72,7 @@ def _with_drift(
         if older and older.verdict is Verdict.REGRESSED and suite.verdict is not Verdict.REGRESSED:
             since = references[suite.name]
             cause = f"It has drifted since {since.time[:10]} (commit `{since.commit[:7]}`). {older.cause}"
-            suite = older.model_copy(update={"cause": cause})
+            suite = overruled(older, older.verdict, cause)
         suites.append(suite)
     return result.having(suites=tuple(suites), verdict=worst_verdict(suites))
 

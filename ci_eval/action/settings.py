@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_eval.cache import DEFAULT_FOLDER
+from ci_eval.config.sandboxes import SANDBOXES
 from ci_eval.errors import ConfigError
 from ci_eval.results import Shard
 
@@ -55,8 +56,8 @@ def read_settings(environ: Mapping[str, str]) -> ActionSettings:
     config = Path(os.path.abspath(workspace / (inputs["config"] or "ci-eval.yml")))
     if workspace not in config.parents:
         raise _bad_input("config", inputs, "a file inside the repository, such as ci-eval.yml")
-    if inputs["sandbox"] not in ("", "docker", "process"):
-        raise _bad_input("sandbox", inputs, "docker or process")
+    if inputs["sandbox"] not in ("", *SANDBOXES):
+        raise _bad_input("sandbox", inputs, " or ".join(SANDBOXES))
     if inputs["comment"].lower() not in _BOOLEANS:
         raise _bad_input("comment", inputs, "true or false")
     if not re.fullmatch(r"(\d{1,9}(\.\d*)?|\.\d+)?", inputs["max-usd"]):

@@ -7,14 +7,15 @@ from contextlib import closing
 from typing import Literal
 
 from ci_eval.cache import Cache
+from ci_eval.config.sandboxes import DEFAULT_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import CiEvalError
 from ci_eval.models.diagnose import describe_price, probe
 from ci_eval.results import Record
 from ci_eval.run.context import choose_sandbox, open_cache
+from ci_eval.run.plan.configs import SideConfig, read_configs
 from ci_eval.run.request import RunRequest
-from ci_eval.run.sides import SideConfig, read_sides
-from ci_eval.sandbox import engine, make_sandbox
+from ci_eval.sandbox import make_sandbox
 
 
 class Check(Record):
@@ -26,7 +27,7 @@ class Check(Record):
 def check_up(request: RunRequest) -> Iterator[Check]:
     side = None
     try:
-        side = read_sides(request).head
+        side = read_configs(request).head
     except CiEvalError as error:
         yield Check(subject="config", state="problem", message=str(error))
     if side:
@@ -59,29 +60,24 @@ def _models(side: SideConfig, environ: Mapping[str, str]) -> Iterator[Check]:
 def _sandbox(
     options: SandboxOptions, side: SideConfig | None, cache: Cache, environ: Mapping[str, str]
 ) -> Iterator[Check]:
-    if options.kind == "process":
-        yield Check(subject="sandbox", state="note", message="`process` does not isolate; use `docker` in CI")
-        return
     try:
         with closing(make_sandbox(options, cache, environ)) as sandbox:
+            if not sandbox.isolates:
+                message = f"`{options.kind}` does not isolate; use `{DEFAULT_SANDBOX}` in CI"
+                yield Check(subject="sandbox", state="note", message=message)
+                return
             sandbox.check()
-        yield Check(subject="engine", state="ok", message="Docker answers")
-        yield from _images(options, side, environ)
+            yield Check(subject="engine", state="ok", message=f"{options.kind.title()} answers")
+            for name, is_here in sandbox.images(_named_images(side)).items():
+                pull = f"is not here, so the first run pulls it; `docker pull {name}` shows whether it can"
+                yield Check(
+                    subject=f"image {name}", state="ok" if is_here else "note", message="is here" if is_here else pull
+                )
     except CiEvalError as error:
         yield Check(subject="engine", state="problem", message=str(error))
 
 
-def _images(options: SandboxOptions, side: SideConfig | None, environ: Mapping[str, str]) -> Iterator[Check]:
-    from ci_eval.sandbox.docker import DEFAULT_IMAGE
-
-    names = {options.image or environ.get("CI_EVAL_IMAGE") or DEFAULT_IMAGE}
+def _named_images(side: SideConfig | None) -> Iterator[str]:
     for section in side.config.suites.values() if side else ():
         places = [section.value, section.at("repository").value, *(section.at("repositories").value or ())]
-        names |= {str(place["image"]) for place in places if isinstance(place, dict) and place.get("image")}
-    with closing(engine.connect(environ)) as api:
-        for name in sorted(names):
-            if engine.find_image(api, name):
-                yield Check(subject=f"image {name}", state="ok", message="is here")
-            else:
-                message = f"is not here, so the first run pulls it; `docker pull {name}` shows whether it can"
-                yield Check(subject=f"image {name}", state="note", message=message)
+        yield from (str(place["image"]) for place in places if isinstance(place, dict) and place.get("image"))

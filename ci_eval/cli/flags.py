@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ci_eval.config.sandboxes import SANDBOXES
 from ci_eval.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -17,9 +18,10 @@ DEFAULT_CONFIG = Path("ci-eval.yml")
 DEFAULT_OUT = Path("ci-eval-out")
 
 
-class SandboxKind(StrEnum):
-    DOCKER = "docker"
-    PROCESS = "process"
+if TYPE_CHECKING:
+    SandboxKind = str
+else:
+    SandboxKind = StrEnum("SandboxKind", list(SANDBOXES))
 
 
 ConfigFlag = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]

@@ -112,7 +112,7 @@ def show_cases(report: Report) -> None:
 
 def deliver(report: Report, out: Path, *, as_json: bool = False) -> None:
     """Write the report's files, and show it."""
-    from ci_eval.report.outputs import REPORT_FILE, write_outputs
+    from ci_eval.run.outputs import REPORT_FILE, write_outputs
 
     write_outputs(report, out)
     if as_json:

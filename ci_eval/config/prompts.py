@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +12,13 @@ import jinja2
 from jinja2 import meta
 
 from ci_eval.cache import digest
-from ci_eval.config.rendering import LimitedEnvironment, render_within_limits
+from ci_eval.config.rendering import Renderer
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
-from ci_eval.templating import templates_folder
+from ci_eval.shipped_files import templates_folder
 
 MAX_TEMPLATE_CHARACTERS = 1_000_000
+_RENDERER = Renderer()
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,11 @@ class PromptTemplate:
         return cls(start, sources, links)
 
     @classmethod
+    def inline(cls, name: str, text: str) -> PromptTemplate:
+        _parse(name, text)
+        return cls(name, {name: text}, {})
+
+    @classmethod
     def built_in(cls, name: str) -> PromptTemplate:
         """One of templates/prompts/."""
         return cls.load(Tree.of_folder(templates_folder()), f"prompts/{name}")
@@ -63,37 +68,17 @@ class PromptTemplate:
     @cached_property
     def variables(self) -> frozenset[str]:
         """The names that it may read, so that costly ones need be worked out only if used."""
-        names = (meta.find_undeclared_variables(_parse(path, text)) for path, text in self.sources.items())
-        return frozenset().union(*names)
+        return frozenset(_RENDERER.run(self.sources, self.links, None))
 
     def render(self, variables: Mapping[str, Any]) -> str:
-        try:
-            return render_within_limits(self._compiled, variables)
-        except jinja2.UndefinedError as error:
-            known = ", ".join(sorted(variables)) or "none"
-            raise ConfigError(f"{self._place(error)}: {error.message}; the variables here are: {known}") from error
-        except jinja2.TemplateNotFound as error:
-            raise ConfigError(f"{self._place(error)}: there is no template `{error.name}`; check its path") from error
-        except Exception as error:  # a template is a small program, and can raise anything
-            raise ConfigError(f"{self._place(error)}: the template failed: {error}; mend that line") from error
-
-    @cached_property
-    def _compiled(self) -> jinja2.Template:
-        loader = jinja2.FunctionLoader(lambda path: (self.sources[path], path, None) if path in self.sources else None)
-        return LimitedEnvironment(loader, self.links).get_template(self.path)
-
-    def _place(self, error: Exception) -> str:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in self.sources]
-        return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else self.path
+        return str(_RENDERER.run(self.sources, self.links, dict(variables)))
 
 
 def _parse(path: str, text: str) -> jinja2.nodes.Template:
     if len(text) > MAX_TEMPLATE_CHARACTERS:
         raise ConfigError(f"{path} has over {MAX_TEMPLATE_CHARACTERS:,} characters; shorten it")
     try:
-        environment = LimitedEnvironment()
-        environment.compile(text, raw=True)  # finds unknown filters too
-        return environment.parse(text)
+        return jinja2.Environment().parse(text)  # not compiled here, as that already evaluates constants
     except jinja2.TemplateSyntaxError as error:
         cause = str(error.message).rstrip(".")
         fix = "put text that is not Jinja between {% raw %} and {% endraw %}"

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from ci_eval.config.section import Options, Section
+from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
+from ci_eval.config.section import OneOf, Options, Section
 from ci_eval.config.tree import Tree
 from ci_eval.results import Cap, GateRules
 
@@ -76,7 +77,7 @@ class GateOptions(Options):
 class SandboxOptions(Options):
     """Where generated code runs. The limits are per job."""
 
-    kind: Literal["docker", "process"] = "docker"
+    kind: Annotated[str, OneOf(SANDBOXES.keys)] = DEFAULT_SANDBOX
     image: str | None = None
     """The base image, in place of each toolchain's default."""
     memory: Size = 2 * 2**30

@@ -11,7 +11,7 @@ from ci_eval.config.schema import Endpoint
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
-from ci_eval.results import Spend
+from ci_eval.results import ChangedPart, Spend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +54,11 @@ class Reply:
     detail: str = ""
     cost: Spend = field(default_factory=Spend)  # as first paid, even if replayed; `seconds` is the latency
     receipts: Mapping[str, float] = field(default_factory=dict)  # the dollars of `cost`, by the call that paid them
+
+    def __post_init__(self) -> None:
+        # JSON can carry half a surrogate pair, which no file or report can.
+        for name in ("text", "detail"):
+            object.__setattr__(self, name, getattr(self, name).encode(errors="replace").decode())
 
 
 def receipts_of(replies: Iterable[Reply]) -> dict[str, float]:
@@ -98,14 +103,18 @@ class ModelSpec(Protocol):
         """As JSON, all that can alter a reply, the hashes of its files included: no price, key or concurrency."""
 
     @property
-    def server(self) -> Mapping[str, Any]:
-        """Apart from `settings`, which llm-ls it runs; empty for other providers."""
+    def parts(self) -> Mapping[ChangedPart, Mapping[str, Any]]:
+        """As JSON, what a report names and a run undoes apart from `settings`, such as the version of a server."""
+
+    @property
+    def cuts_answers(self) -> bool:
+        """Whether its replies end where the hole does, and so are inserted as they stand."""
 
     @property
     def files(self) -> tuple[str, ...]:
         """The files that its own program is given, from the repository's root. None may hold a case's answer."""
 
-    def with_server_of(self, other: ModelSpec) -> ModelSpec: ...
+    def with_parts_of(self, other: ModelSpec) -> ModelSpec: ...
 
     def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
         """This model at the base's price, else genai-prices', else its own; and a note if it took its own."""
@@ -119,7 +128,7 @@ class ModelSpec(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class PlainSpec:
-    """A model with no endpoint, server, files or price."""
+    """A model with no endpoint, parts, files or price."""
 
     name: str
 
@@ -128,14 +137,18 @@ class PlainSpec:
         return ()
 
     @property
-    def server(self) -> dict[str, Any]:
+    def parts(self) -> dict[ChangedPart, dict[str, Any]]:
         return {}
+
+    @property
+    def cuts_answers(self) -> bool:
+        return False
 
     @property
     def files(self) -> tuple[str, ...]:
         return ()
 
-    def with_server_of(self, other: ModelSpec) -> ModelSpec:
+    def with_parts_of(self, other: ModelSpec) -> ModelSpec:
         return cast(ModelSpec, self)
 
     def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:

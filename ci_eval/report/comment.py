@@ -13,7 +13,7 @@ import jinja2
 
 from ci_eval.report import escape, numbers, summary, tables
 from ci_eval.results import CaseReport, Outcome, Report, SuiteReport, Verdict, Waiver
-from ci_eval.templating import templates_folder
+from ci_eval.shipped_files import templates_folder
 
 # GitHub refuses a comment of over 65,536 characters. The rest is room for a waiver and the bot's own lines.
 MAX_BYTES = 56_000

@@ -45,16 +45,9 @@ def case_charts(cases: Sequence[CaseReport], prefix: str = "") -> list[Chart]:
 
 def _mean_curve(results: Sequence[CaseResult | None], metric: str) -> list[float]:
     """A run that stopped sooner than the others keeps its last value."""
-    curves = [curve for result in results if result and (curve := _curve(result, metric))]
+    curves = [curve for result in results if result and (curve := result.curve(metric))]
     length = max(map(len, curves), default=0)
     return [fmean(curve[min(step, len(curve) - 1)] for curve in curves) for step in range(length)]
-
-
-def _curve(result: CaseResult, metric: str) -> list[float]:
-    """`details` may hold any JSON, as a report may come from anyone."""
-    steps = result.details.get("curve")
-    values = [step.get(metric) for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
-    return [value for value in values if isinstance(value, int | float) and 0 <= value <= 1]
 
 
 def history_charts(report: Report) -> list[Chart]:

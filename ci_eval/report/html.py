@@ -15,7 +15,7 @@ from markupsafe import Markup
 from ci_eval.report import curves, summary, tables
 from ci_eval.report.escape import printable
 from ci_eval.results import CaseReport, CaseResult, Outcome, Report, SuiteReport
-from ci_eval.templating import templates_folder
+from ci_eval.shipped_files import templates_folder
 
 _SCRIPTS = ("elements.js", "diff.js", "chart.js", "cases.js", "page.js")
 _SMALLEST_SCALE = 0.05
@@ -69,15 +69,9 @@ def _case(report: Report, suite: SuiteReport, case: CaseReport, is_proposed: boo
         "rerun": printable(summary.rerun_command(report, suite, case) or ""),
         "base": _side(case.base),
         "head": _side(case.head),
-        "expected": _expected(case),
+        "expected": printable(case.head.expected if case.head else ""),
         "charts": curves.case_charts([case]),
     }
-
-
-def _expected(case: CaseReport) -> str:
-    """Such as the text that was cut from a hole."""
-    expected = case.head.details.get("expected") if case.head else None
-    return printable(expected) if isinstance(expected, str) else ""
 
 
 def _state(case: CaseReport) -> str:

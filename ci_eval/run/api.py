@@ -9,21 +9,22 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from ci_eval.budget import Budget
 from ci_eval.cache import Cache
+from ci_eval.config.sandboxes import DEFAULT_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import Finish, Reply
-from ci_eval.report.codegen_json import summarise
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
 from ci_eval.suites.codegen.cases import CodegenCase
 from ci_eval.suites.codegen.evaluator import CodegenEvaluator
+from ci_eval.suites.codegen.summary import summarise
 from ci_eval.suites.codegen.yardstick import Yardstick
 
 _SUITE_KEYS = ("language", "function", "returns", "packages", "image", "timeout", "scorers", "pass_score", "samples")
@@ -34,7 +35,7 @@ def evaluate_codegen(
     code_generator: Callable[[Any, str], str],
     test_cases: Iterable[Mapping[str, Any]],
     *,
-    sandbox: Literal["docker", "process"] = "docker",
+    sandbox: str = DEFAULT_SANDBOX,
     **settings: Any,
 ) -> dict[str, Any]:
     """Call `code_generator(desired_schema, csv_sample)` for each case, then run and score the code that it returns.
@@ -57,10 +58,10 @@ def evaluate_codegen(
         jobs = stack.enter_context(closing(make_sandbox(limits, cache, os.environ)))
         jobs.check()
         context = RunContext(budget=Budget(Cap()), cache=cache, sandbox=jobs, environ=os.environ)
-        bench = stack.enter_context(closing(CodegenEvaluator(measures, context)))
+        evaluator = stack.enter_context(closing(CodegenEvaluator(measures, context)))
         samples = range(measures.options.samples)
         results = {
-            task.id: bench.judge(task.id, [_ask(code_generator, task) for _ in samples]) for task in measures.tasks
+            task.id: evaluator.judge(task.id, [_ask(code_generator, task) for _ in samples]) for task in measures.tasks
         }
     return summarise(generator_id, results)
 

@@ -13,13 +13,16 @@ from pathlib import Path
 from ci_eval.budget import Budget
 from ci_eval.cache import DEFAULT_FOLDER, Cache
 from ci_eval.config.git import git, repository_root
+from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
 from ci_eval.config.schema import SandboxOptions
+from ci_eval.config.section import suggest
 from ci_eval.context import RunContext, RunOptions
 from ci_eval.errors import ConfigError, SandboxError
 from ci_eval.results import Cap
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox import make_sandbox
 
+NOT_ISOLATED = "The {} sandbox does not isolate: generated code {} with this user's rights and network."
 INTERRUPTED = "the run was interrupted; run it again, and it resumes from the cache"
 
 
@@ -29,7 +32,10 @@ def open_context(
 ) -> Iterator[RunContext]:
     budget = Budget(cap)
     cache = open_cache(request)
-    sandbox = make_sandbox(choose_sandbox(sandbox_options, request), cache, request.environ)
+    chosen = choose_sandbox(sandbox_options, request)
+    sandbox = make_sandbox(chosen, cache, request.environ)
+    if not sandbox.isolates:
+        progress.announce(NOT_ISOLATED.format(chosen.kind, "runs"))
 
     def interrupt() -> None:
         budget.stop(INTERRUPTED)
@@ -59,13 +65,14 @@ def open_context(
             raise
         finally:
             alarm.cancel()
+            budget.stop("the run has ended")  # for threads that an error left behind
             sandbox.close()
 
 
 def choose_sandbox(options: SandboxOptions, request: RunRequest) -> SandboxOptions:
-    kind = "docker" if request.untrusted else str(request.sandbox or options.kind)
-    if kind not in ("docker", "process"):
-        raise ConfigError(f"the sandbox is `{kind}`; give `docker` or `process`")
+    kind = DEFAULT_SANDBOX if request.untrusted else str(request.sandbox or options.kind)
+    if kind not in SANDBOXES:
+        raise ConfigError(f"the sandbox is `{kind}`; {suggest(kind, SANDBOXES)}")
     return options.model_copy(update={"kind": kind})
 
 

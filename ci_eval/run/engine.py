@@ -3,90 +3,69 @@
 from __future__ import annotations
 
 import shlex
-import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from ci_eval.config.schema import DEFAULT_NAME, Config
-from ci_eval.gate.judge import worst_verdict
-from ci_eval.results import Report, Spend, SuiteReport, Verdict
-from ci_eval.run.conclude import conclude, name_servers, with_proposal
-from ci_eval.run.context import choose_sandbox, open_context
-from ci_eval.run.execute import execute
-from ci_eval.run.follow_up import has_old_base
-from ci_eval.run.lab import Lab
-from ci_eval.run.plan import Plan, make_plan
-from ci_eval.run.prepare import prepare
+from ci_eval.gate.scores import worst_verdict
+from ci_eval.results import Report, Spend, Verdict
+from ci_eval.run.context import NOT_ISOLATED, choose_sandbox, open_context
+from ci_eval.run.measure.measurements import Measurements
+from ci_eval.run.measure.resources import OpenResources
+from ci_eval.run.measure.schedule import measure
+from ci_eval.run.plan.configs import Configs, read_configs, read_side
+from ci_eval.run.plan.planned import Final
+from ci_eval.run.plan.planner import make_plan
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.shards import as_shard
-from ci_eval.run.sides import Configs, read_side, read_sides
-from ci_eval.run.trial import Trial
 from ci_eval.run.trust import redact
-
-NOT_ISOLATED = "The process sandbox does not isolate: generated code ran with this user's rights and network."
+from ci_eval.run.verdict import report_of
 
 
 def run(request: RunRequest, progress: Progress) -> Report:
     """Raises `ConfigError` for bad input, before any money is spent. An interrupted run returns what it has."""
-    return run_sides(read_sides(request), request, progress)
+    return run_configs(read_configs(request), request, progress)
 
 
 def evaluate(config: Config, request: RunRequest, progress: Progress) -> Report:
     """Measure one side, from a config that need not be in a file."""
-    return run_sides(Configs(head=read_side(config), config_path=request.config.name), request, progress)
+    return run_configs(Configs(head=read_side(config), config_path=request.config.name), request, progress)
 
 
-def run_sides(sides: Configs, request: RunRequest, progress: Progress) -> Report:
-    plan = make_plan(sides, request)
+def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Report:
+    plan = make_plan(configs, request)
     sandbox = choose_sandbox(plan.sandbox, request).kind
     notes = plan.notes
-    suites, spend = [entry.report for entry in plan.entries], Spend()
-    if any(entry.mode for entry in plan.entries):
-        if sandbox == "process":
-            progress.announce(NOT_ISOLATED.replace(" ran ", " runs "))
-            notes += (NOT_ISOLATED,)
-        suites, spend = _measure(plan, request, progress)
-    if request.shard:
-        suites = list(map(as_shard, suites))
+    found: Sequence[Measurements | Final] = [entry for entry in plan.entries if isinstance(entry, Final)]
+    spend = Spend()
+    if len(found) < len(plan.entries):
+        with open_context(plan.cap, plan.sandbox, request, progress) as context, ExitStack() as stack:
+            notes += () if context.sandbox.isolates else (NOT_ISOLATED.format(sandbox, "ran"),)
+            found = measure(plan.entries, OpenResources(context, stack), request, progress)
+            spend = context.budget.spent
+    suites = [report_of(each, is_shard=request.shard is not None) for each in found]
     report = Report(
-        verdict=Verdict.UNMEASURED if sides.obstacle else worst_verdict(suites),
-        cause=sides.obstacle,
-        base=sides.base_commit,
-        head=sides.head_commit,
-        config=sides.config_path,
+        verdict=Verdict.UNMEASURED if configs.obstacle else worst_verdict(suites),
+        cause=configs.obstacle,
+        base=configs.base_commit,
+        head=configs.head_commit,
+        config=configs.config_path,
         sandbox=sandbox,
         spend=spend,
         cap=plan.cap,
-        command=_command(sides, request),
+        command=_command(configs, request),
         notes=notes,
         shard=request.shard,
         suites=tuple(suites),
     )
-    return redact(report, sides, request.environ)
+    return redact(report, configs, request.environ)
 
 
-def _measure(plan: Plan, request: RunRequest, progress: Progress) -> tuple[list[SuiteReport], Spend]:
-    started = time.time()
-    with open_context(plan.cap, plan.sandbox, request, progress) as context, ExitStack() as stack:
-        lab = Lab(context, stack)
-        prepared = prepare(plan.entries, lab, request)
-        trials = [each for each in prepared if isinstance(each, Trial)]
-        is_old = {trial: has_old_base(trial, lab, started) for trial in trials}
-        execute(trials, lab, progress)
-        reports = {trial: conclude(trial, lab, progress, base_is_old=is_old[trial]) for trial in trials}
-        # Last, as what cannot block must not use up the budget of what can.
-        execute([trial.proposal for trial in trials if trial.proposal], lab, progress)
-        reports = {
-            trial: name_servers(with_proposal(report, trial, lab), trial, lab) for trial, report in reports.items()
-        }
-        return [reports[each] if isinstance(each, Trial) else each for each in prepared], context.budget.spent
-
-
-def _command(sides: Configs, request: RunRequest) -> str:
+def _command(configs: Configs, request: RunRequest) -> str:
     words = ["ci-eval", "run"]
-    if sides.config_path != DEFAULT_NAME:
-        words += ["--config", sides.config_path]
-    if sides.base_commit:
-        words += ["--base", sides.base_commit]
+    if configs.config_path != DEFAULT_NAME:
+        words += ["--config", configs.config_path]
+    if configs.base_commit:
+        words += ["--base", configs.base_commit]
     if request.sandbox:
         words += ["--sandbox", str(request.sandbox)]
     if request.exhaustive:

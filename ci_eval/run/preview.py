@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from itertools import product
 
 from ci_eval.results import Cap, Change, Record, Spend
 from ci_eval.run.context import open_context
-from ci_eval.run.lab import Lab
-from ci_eval.run.plan import make_plan
-from ci_eval.run.prepare import arrange_trials
+from ci_eval.run.measure.prepare import ReadySuite, find_cases
+from ci_eval.run.measure.resources import OpenResources
+from ci_eval.run.plan.configs import read_configs
+from ci_eval.run.plan.planned import Alone, Final, Propose
+from ci_eval.run.plan.planner import make_plan
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.sides import read_sides
-from ci_eval.run.trial import Trial
+from ci_eval.run.verdict import ONLY_THE_YARDSTICK
 
 
 class ShownPrompt(Record):
@@ -39,36 +41,35 @@ class Preview(Record):
 
 
 def preview(request: RunRequest, progress: Progress) -> Preview:
-    sides = read_sides(request)
-    plan = make_plan(sides, request)
+    configs = read_configs(request)
+    plan = make_plan(configs, request)
     with open_context(plan.cap, plan.sandbox, request, progress) as context, ExitStack() as stack:
-        arranged = arrange_trials(plan.entries, Lab(context, stack), request)
+        found = find_cases(plan.entries, OpenResources(context, stack), request)
         suites = tuple(
-            _of_trial(each, request)
-            if isinstance(each, Trial)
-            else SuitePreview(name=each.name, runs=False, why=each.cause, changes=each.changes)
-            for each in arranged
+            SuitePreview(name=each.heading.name, runs=False, why=each.cause, changes=each.heading.changes)
+            if isinstance(each, Final)
+            else _of_suite(each, request)
+            for each in found
         )
-    return Preview(cap=plan.cap, obstacle=sides.obstacle, suites=suites)
+    return Preview(cap=plan.cap, obstacle=configs.obstacle, suites=suites)
 
 
-def _of_trial(trial: Trial, request: RunRequest) -> SuitePreview:
-    parts = [part for part in (trial, trial.proposal) if part]
-    worst, shown = Spend(), []
-    for part in parts:
-        for side, index in part.pending():
-            case, subject = part.cases[index], part.subjects[side]
-            prompts = part.bench.prompts(case, subject)
+def _of_suite(suite: ReadySuite, request: RunRequest) -> SuitePreview:
+    worst, shown, planned = Spend(), [], suite.planned
+    for part in (suite.gating, suite.proposed):
+        for (index, case), (side, subject) in product(enumerate(part.cases), part.subjects.items()):
+            prompts = part.evaluator.prompts(case, subject)
             if subject.model:
                 worst = sum(map(subject.model.worst_cost, prompts), worst)
             if prompts and (index == 0 or request.cases):
                 shown.append(ShownPrompt(case=case.id, side=side, system=prompts[0].system, text=prompts[0].text))
+    why = ONLY_THE_YARDSTICK if isinstance(planned, Propose) else "Its subject differs from the base's."
     return SuitePreview(
-        name=trial.report.name,
+        name=planned.heading.name,
         runs=True,
-        why=trial.report.cause or "Its subject differs from the base's.",
-        changes=trial.report.changes,
-        cases=sum(len(part.cases) for part in parts),
+        why=planned.missing_base.cause if isinstance(planned, Alone) else why,
+        changes=planned.heading.changes,
+        cases=len(suite.gating.cases) + len(suite.proposed.cases),
         worst=worst,
         prompts=tuple(shown),
     )

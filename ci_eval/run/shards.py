@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 
 from ci_eval.errors import ConfigError
 from ci_eval.gate.gaps import NO_CASES
-from ci_eval.gate.judge import judge_stored, worst_verdict
+from ci_eval.gate.scores import worst_verdict
 from ci_eval.results import Cap, CaseReport, Report, Spend, SuiteReport, Verdict
-
-_PARTIAL = "This is one shard's part; `ci-eval merge` gives the verdict."
-
-
-def as_shard(suite: SuiteReport) -> SuiteReport:
-    """A part of the cases decides nothing, unless the suite could not start at all."""
-    was_judged = bool(suite.cases) or suite.cause == NO_CASES
-    if not was_judged or suite.verdict is Verdict.NO_BASELINE:
-        return suite
-    has_failed = suite.verdict is Verdict.UNMEASURED and any(case.errored for case in suite.cases)
-    return suite if has_failed else suite.model_copy(update={"verdict": Verdict.INCONCLUSIVE, "cause": _PARTIAL})
+from ci_eval.run.plan.planned import Heading
+from ci_eval.run.verdict import judge_stored, overruled, unjudged
 
 
 def merge_reports(reports: Sequence[Report]) -> Report:
@@ -33,7 +25,7 @@ def merge_reports(reports: Sequence[Report]) -> Report:
     joined = [_join(parts) for parts in columns]
     suites = tuple(
         # A shard that could not start holds no cases, so the gate could not know that any are missing.
-        after.model_copy(update={"verdict": before.verdict, "cause": before.cause})
+        overruled(after, before.verdict, before.cause)
         if before.verdict is Verdict.UNMEASURED and after.verdict is not Verdict.REGRESSED
         else after
         for before, after in zip(joined, judge_stored(joined), strict=True)
@@ -41,8 +33,7 @@ def merge_reports(reports: Sequence[Report]) -> Report:
     cause = first.cause
     if missing:
         cause = f"Shard {', '.join(map(str, missing[:20]))} of {count} left no report; run it again, then merge."
-        unmeasured = {"verdict": Verdict.UNMEASURED, "cause": cause}
-        suites = tuple(suite.model_copy(update=unmeasured) if suite.cases else suite for suite in suites)
+        suites = tuple(overruled(suite, Verdict.UNMEASURED, cause) if suite.cases else suite for suite in suites)
     spend = sum((report.spend for report in reports), Spend())
     return first.model_copy(
         update={
@@ -75,16 +66,13 @@ def _join(parts: Sequence[SuiteReport]) -> SuiteReport:
     unstarted = [part for part in parts if part.verdict is Verdict.UNMEASURED and not part.cases]
     alone = [part for part in parts if part.verdict is Verdict.NO_BASELINE]
     model = next(iter(unstarted or alone or parts))
-    update = {
-        "cases": cases,
-        "proposed": _interleave(part.proposed for part in parts),
-        "notes": _distinct(part.notes for part in parts),
-    }
-    if not cases and model.cause == _PARTIAL:
-        return model.model_copy(update=update | {"verdict": Verdict.UNMEASURED, "cause": NO_CASES})
-    if cases and not unstarted and not alone:
-        return model.model_copy(update=update | {"verdict": Verdict.INCONCLUSIVE, "cause": ""})
-    return model.model_copy(update=update)
+    verdict, cause = model.verdict, model.cause
+    if not cases and verdict is Verdict.INCONCLUSIVE:
+        verdict, cause = Verdict.UNMEASURED, NO_CASES
+    elif cases and not unstarted and not alone:
+        verdict, cause = Verdict.INCONCLUSIVE, ""
+    heading = replace(Heading.of(model), notes=_distinct(part.notes for part in parts))
+    return unjudged(heading, verdict, cause, cases, _interleave(part.proposed for part in parts))
 
 
 def _interleave(parts: Iterable[Sequence[CaseReport]]) -> tuple[CaseReport, ...]:

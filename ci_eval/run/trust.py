@@ -9,27 +9,27 @@ from ci_eval.config.schema import Endpoint
 from ci_eval.models.base import ModelSpec
 from ci_eval.models.replies.stored import SHORTEST_KEY
 from ci_eval.results import Report
-from ci_eval.run.sides import Configs, SideConfig
+from ci_eval.run.plan.configs import Configs, SideConfig
 
 
-def unlisted_endpoint(models: Iterable[ModelSpec | None], sides: Configs, *, untrusted: bool) -> str | None:
+def unlisted_endpoint(models: Iterable[ModelSpec | None], configs: Configs, *, untrusted: bool) -> str | None:
     """Why these models may not run, if one would call where the base does not allow."""
-    if sides.base is None and not untrusted:
+    if configs.base is None and not untrusted:
         return None
-    allowed = {(_plain(each.base_url), each.api_key_env) for each in _endpoints(sides.base)}
+    allowed = {(_plain(each.base_url), each.api_key_env) for each in _endpoints(configs.base)}
     allowed |= {(url, None) for url, _ in allowed}
     for endpoint in (each for model in models if model for each in model.endpoints):
         if (_plain(endpoint.base_url), endpoint.api_key_env) not in allowed:
             key = f", api_key_env: {endpoint.api_key_env}" if endpoint.api_key_env else ""
             return (
                 "The change would use an endpoint or a key that the base does not allow. First merge a change that "
-                f"only adds `- {{base_url: {endpoint.base_url}{key}}}` under `allow` in {sides.config_path}."
+                f"only adds `- {{base_url: {endpoint.base_url}{key}}}` under `allow` in {configs.config_path}."
             )
     return None
 
 
-def redact(report: Report, sides: Configs, environ: Mapping[str, str]) -> Report:
-    names = {each.api_key_env for side in (sides.base, sides.head) for each in _endpoints(side) if each.api_key_env}
+def redact(report: Report, configs: Configs, environ: Mapping[str, str]) -> Report:
+    names = {each.api_key_env for side in (configs.base, configs.head) for each in _endpoints(side) if each.api_key_env}
     keys = {key for name in names if len(key := environ.get(name, "").strip()) >= SHORTEST_KEY}
     if not keys:
         return report

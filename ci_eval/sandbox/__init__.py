@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
+
+from ci_eval.config.sandboxes import SANDBOXES
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -13,10 +16,5 @@ if TYPE_CHECKING:
 
 
 def make_sandbox(options: SandboxOptions, cache: Cache, environ: Mapping[str, str]) -> Sandbox:
-    if options.kind == "process":
-        from ci_eval.sandbox.process import ProcessSandbox
-
-        return ProcessSandbox(options, environ)
-    from ci_eval.sandbox.docker import DockerSandbox
-
-    return DockerSandbox(options, cache, environ)
+    sandbox: Sandbox = import_module(SANDBOXES[options.kind]).SANDBOX(options, cache, environ)
+    return sandbox

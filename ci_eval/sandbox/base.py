@@ -7,12 +7,13 @@ does, however badly, comes back as data.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
 
 from ci_eval.config.tree import File
+from ci_eval.errors import SandboxError
 
 Command = tuple[str, ...]
 
@@ -20,7 +21,7 @@ Command = tuple[str, ...]
 WORKER_PACKAGE = "ci_eval_worker"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Recipe:
     name: str  # for messages
     files: tuple[File, ...] = field(default=(), repr=False)
@@ -30,13 +31,15 @@ class Recipe:
     image: str | None = None  # asked for by the user, so it beats the sandbox's own setting
     default_image: str | None = None  # used if nobody asks for one; None is the Python image
     timeout: float = 1800
+    # The packages of ci_eval/worker that its jobs need besides `core`. Only those are shipped, and count in a hash.
+    workers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Environment:
-    identity: str
     location: str  # an image or a folder
     env: Mapping[str, str]
+    workers: tuple[str, ...]
 
 
 class Ending(StrEnum):
@@ -56,18 +59,26 @@ class Completed:
     seconds: float
 
 
-class WorkerLost(Exception):
-    """A worker ended, garbled its stream or missed its deadline while the job itself stayed sound."""
+class WorkerError(SandboxError):
+    """A worker failed while the job itself stayed sound."""
 
-    def __init__(self, ending: Ending, log: str) -> None:
-        super().__init__(f"the worker {ending}: {log[-2000:]}")
-        self.ending = ending
+    def __init__(self, message: str, log: str) -> None:
+        super().__init__(message)
         self.log = log
 
+
+class WorkerLost(WorkerError):
+    """It ended, garbled its stream or missed its deadline."""
+
+    def __init__(self, ending: Ending, status: int | None, log: str) -> None:
+        super().__init__(f"the worker {ending}: {log.strip()[-500:]}", log)
+        self.ending = ending
+        self.status = status  # negative for a signal; None if we ended it
+
     @property
-    def raised(self) -> bool:
-        """Whether the worker's own code failed, as it does on a full disk. What it runs prints elsewhere."""
-        return "Traceback (most recent call last)" in self.log
+    def was_killed(self) -> bool:
+        """Only then can the code that it ran be to blame. An exit or a silence is the worker's own."""
+        return self.ending in (Ending.OUT_OF_MEMORY, Ending.OUT_OF_DISK) or (self.status or 0) < 0
 
 
 class Channel(Protocol):
@@ -119,16 +130,16 @@ class Sandbox(Protocol):
     """Safe to share between threads. Making one is free: it contacts nothing until it is used."""
 
     @property
-    def name(self) -> str: ...
-
-    @property
     def isolates(self) -> bool: ...
 
     def check(self) -> None:
         """Raise `SandboxError`, with the fix, if jobs cannot run here."""
 
-    def identify(self, recipe: Recipe) -> str:
-        """A hash of all that decides how jobs of this recipe behave, for cache keys. Sets nothing up."""
+    def images(self, named: Iterable[str]) -> dict[str, bool]:
+        """Whether each of these images, and its own default, is at hand. Empty if it uses none."""
+
+    def fingerprint(self, recipe: Recipe) -> tuple[object, ...]:
+        """As JSON, all but the workers that decides how jobs of this recipe behave. Sets nothing up."""
 
     def prepare(self, recipe: Recipe) -> Environment:
         """Set up, unless that was done before. Raises `SetupError` with the log."""

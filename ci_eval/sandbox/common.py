@@ -15,9 +15,10 @@ from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox.base import WORKER_PACKAGE, Ending, Recipe
 from ci_eval.sandbox.host_settings import HostSettings, hide_credentials
 from ci_eval.sandbox.job import LinkedJob
-from ci_eval.sandbox.layout import Layout, worker_files
+from ci_eval.sandbox.layout import Layout
 from ci_eval.sandbox.link import Transport
-from ci_eval.sandbox.pool import Closable, T, close_all
+from ci_eval.sandbox.pool import Closable, T
+from ci_eval.threads import in_order
 
 # Raise this when a prepared environment's layout changes.
 ENVIRONMENT_FORMAT = 1
@@ -32,9 +33,9 @@ def recipe_digest(recipe: Recipe, *base: Any) -> str:
     return digest(ENVIRONMENT_FORMAT, base, files, recipe.commands, dict(recipe.env))
 
 
-def job_digest(set_up: str, options: SandboxOptions) -> str:
+def job_facts(set_up: str, options: SandboxOptions) -> tuple[object, ...]:
     """What jobs depend on."""
-    return digest(set_up, options.memory, options.disk, options.cpus, options.processes, worker_files())
+    return set_up, options.memory, options.disk, options.cpus, options.processes
 
 
 def setup_limits(options: SandboxOptions) -> SandboxOptions:
@@ -98,7 +99,7 @@ class Jobs:
             self._closed = True
             live = list(self._live)
         deadline = time.monotonic() + _STARTING_SECONDS
-        close_all(live)
+        list(in_order(lambda thing: thing.close(), live, 64))  # removing a container is mostly waiting
         with self._changed:
             self._changed.wait_for(lambda: not self._starting, deadline - time.monotonic())
 

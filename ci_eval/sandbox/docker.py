@@ -8,7 +8,7 @@ import secrets
 import shlex
 import tarfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import engine
 from ci_eval.sandbox.base import Environment, Job, Recipe
-from ci_eval.sandbox.common import Jobs, job_digest, recipe_digest, set_up, setup_limits
+from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
 from ci_eval.sandbox.engine import Container
 from ci_eval.sandbox.host_settings import borrow, certificates, hide_credentials, proxies
 from ci_eval.sandbox.layout import Layout, worker_files
@@ -61,7 +61,6 @@ adapt </dev/null 2>&1 && echo {_READY.decode()} || exit
 
 
 class DockerSandbox:
-    name = "docker"
     isolates = True
 
     def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str]) -> None:
@@ -87,13 +86,17 @@ class DockerSandbox:
                 "(for rootless Docker, delegate them to the user)"
             )
 
-    def identify(self, recipe: Recipe) -> str:
+    def images(self, named: Iterable[str]) -> dict[str, bool]:
+        names = sorted({self._base_name(Recipe(name="")), *named})
+        return {name: bool(engine.find_image(self._api, name)) for name in names}
+
+    def fingerprint(self, recipe: Recipe) -> tuple[object, ...]:
         name = self._base_name(recipe)
         if name not in self._image_ids:
             # A new runner has the cache but no image, and needs none if the cache holds every result.
             known = engine.find_image(self._api, name) or self._cache.get("image", digest(name)) or self._pull(name)
             self._cache.put("image", digest(name), self._image_ids.setdefault(name, known))
-        return job_digest(recipe_digest(recipe, self._image_ids[name]), self._options)
+        return job_facts(recipe_digest(recipe, self._image_ids[name]), self._options)
 
     def prepare(self, recipe: Recipe) -> Environment:
         image = self._adapted(self._base_name(recipe))
@@ -103,13 +106,13 @@ class DockerSandbox:
                 if not engine.find_image(self._api, image):
                     self._build(recipe, base, image)
         self._recipes[image] = recipe
-        return Environment(self.identify(recipe), image, dict(recipe.env))
+        return Environment(image, dict(recipe.env), recipe.workers)
 
     def start(self, environment: Environment) -> Job:
         image = environment.location
         if image in self._recipes and not engine.find_image(self._api, image):  # someone has pruned it
             image = self.prepare(self._recipes[image]).location
-        launch = functools.partial(self._launch, image, self._options, "none")
+        launch = functools.partial(self._launch, image, self._options, "none", environment.workers)
         return self._jobs.start(launch, LAYOUT, {**environment.env, "CI_EVAL_CONTAINER": "1"})
 
     def close(self) -> None:
@@ -123,10 +126,6 @@ class DockerSandbox:
         with self._connecting:
             self._client = self._client or engine.connect(self._environ)
             return self._client
-
-    @functools.cached_property
-    def _worker_archive(self) -> bytes:
-        return _archive({f"{LAYOUT.library}/{name}": data for name, data in worker_files().items()})
 
     def _base_name(self, recipe: Recipe) -> str:
         default = recipe.default_image or DEFAULT_IMAGE
@@ -187,7 +186,7 @@ class DockerSandbox:
             set_up(job, recipe, borrow(self._environ, LAYOUT, sees_host=False))
             made[0].commit(image)
 
-    def _launch(self, image: str, limits: SandboxOptions, network: str) -> Container:
+    def _launch(self, image: str, limits: SandboxOptions, network: str, workers: tuple[str, ...] = ()) -> Container:
         host = {
             "network_mode": network,
             "cap_drop": ["ALL"],
@@ -202,7 +201,8 @@ class DockerSandbox:
         }
         program, *arguments = LAYOUT.init_command("python3", disk=limits.disk)
         config: dict[str, Any] = {"entrypoint": [program], "command": arguments, "working_dir": LAYOUT.root}
-        return Container(self._api, self._worker_archive, host, image=image, user=USER, labels=self.labels, **config)
+        archive = _archive({f"{LAYOUT.library}/{name}": data for name, data in worker_files(workers).items()})
+        return Container(self._api, archive, host, image=image, user=USER, labels=self.labels, **config)
 
 
 def _archive(files: Mapping[str, bytes]) -> bytes:
@@ -214,3 +214,6 @@ def _archive(files: Mapping[str, bytes]) -> bytes:
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
     return buffer.getvalue()
+
+
+SANDBOX = DockerSandbox

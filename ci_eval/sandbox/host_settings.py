@@ -5,6 +5,7 @@ from __future__ import annotations
 import configparser
 import json
 import re
+import sys
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -63,7 +64,7 @@ def borrow(environ: Mapping[str, str], layout: Layout, *, sees_host: bool) -> Ho
     settings.env |= {"PIP_NO_CACHE_DIR": "1", "UV_CACHE_DIR": f"{folder}/uv", "NPM_CONFIG_CACHE": f"{folder}/npm"}
     settings.env |= {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1", "GIT_TERMINAL_PROMPT": "0"}
 
-    pip = _pip_options(environ, home)
+    pip = pip_options(environ)
     settings.env |= {f"PIP_{key.upper().replace('-', '_')}": pip[key] for key in _PIP_KEYS if key in pip}
     if links := [link for link in pip.get("find-links", "").split() if sees_host or re.match("https?://", link)]:
         settings.env |= {"PIP_FIND_LINKS": " ".join(links), "PIP_NO_INDEX": pip.get("no-index", "0")}
@@ -86,10 +87,12 @@ def borrow(environ: Mapping[str, str], layout: Layout, *, sees_host: bool) -> Ho
     return settings
 
 
-def _pip_options(environ: Mapping[str, str], home: Path) -> dict[str, str]:
+def pip_options(environ: Mapping[str, str]) -> dict[str, str]:
+    home = Path(environ.get("HOME") or "/nonexistent")
     user = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
     options: dict[str, str] = {}
-    for path in ("/etc/pip.conf", home / ".pip/pip.conf", user / "pip/pip.conf", environ.get("PIP_CONFIG_FILE", "")):
+    files = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", home / ".pip/pip.conf", user / "pip/pip.conf")
+    for path in (*files, Path(sys.prefix, "pip.conf"), environ.get("PIP_CONFIG_FILE", "")):
         parser = configparser.RawConfigParser()
         with suppress(configparser.Error, UnicodeError):
             parser.read(path)

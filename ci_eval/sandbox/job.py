@@ -123,7 +123,7 @@ class WorkerChannel:
         self._link = link
         self._inbox = inbox
         self._pending = bytearray()
-        self._lost: tuple[Ending, str] | None = None
+        self._lost: tuple[Ending, int | None, str] | None = None
 
     def send(self, message: Mapping[str, Any]) -> None:
         self._link.send(self._inbox, "send", encode(message))
@@ -164,6 +164,6 @@ class WorkerChannel:
     def _record(self, frame: Frame, remark: str) -> None:
         header, log = frame
         status = f"\nits exit status was {header['status']}" if header["status"] else ""
-        self._lost = Ending(header["ending"]), log.decode(errors="replace") + status + remark
+        self._lost = Ending(header["ending"]), header["status"], log.decode(errors="replace") + status + remark
         self._pending = bytearray()
         self._link.forget(self._inbox)

@@ -55,8 +55,11 @@ class Layout:
 
 
 @functools.cache
-def worker_files() -> dict[str, bytes]:
-    """By their paths below a job's `library`."""
-    folder = Path(worker.__file__).parent
-    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
-    return {f"{WORKER_PACKAGE}/{path.relative_to(folder).as_posix()}": path.read_bytes() for path in paths}
+def worker_files(packages: tuple[str, ...] = ()) -> dict[str, bytes]:
+    """Those of `core` and of these packages, by their paths below a job's `library`."""
+    top = Path(worker.__file__).parent
+    folders = [top.joinpath(*name.split(".")) for name in ("core", *packages)]
+    paths = {path for folder in folders for path in folder.rglob("*") if "__pycache__" not in path.parts}
+    paths |= {parent / "__init__.py" for folder in folders for parent in folder.parents if parent.is_relative_to(top)}
+    files = (path for path in sorted(paths) if path.is_file())
+    return {f"{WORKER_PACKAGE}/{path.relative_to(top).as_posix()}": path.read_bytes() for path in files}

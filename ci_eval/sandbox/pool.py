@@ -1,14 +1,21 @@
-"""Warm things that are costly to make, such as a job with its worker."""
+"""The one way to a job: it sets recipes up, keeps to `--jobs`, and keeps jobs warm for the next user."""
 
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Generic, Protocol, TypeVar
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Protocol, TypeVar, cast
 
-from ci_eval.errors import SandboxError
+from ci_eval.budget import Budget
+from ci_eval.errors import SetupError
+from ci_eval.sandbox.base import Environment, Job, Recipe, Sandbox
+from ci_eval.sandbox.worker_client import CodeFault
+
+# Cases come in shuffled order, so with too few idle jobs most would pay for a cold start.
+SPARE_JOBS = 16
 
 
 class Closable(Protocol):
@@ -16,63 +23,114 @@ class Closable(Protocol):
 
 
 T = TypeVar("T", bound=Closable)
+R = TypeVar("R")
 
 
-def close_all(things: list[T]) -> None:
-    """Side by side, as removing a container is mostly waiting."""
-    if things:
-        with ThreadPoolExecutor(min(len(things), 64)) as threads:
-            list(threads.map(lambda thing: thing.close(), things))
-
-
-class Pool(Generic[T]):
-    """Makes one only when none is idle, so it never holds more than were in use at once."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make = make
-        self._idle: list[T] = []
-        self._live: dict[int, T] = {}
-        self._closed = False
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def lease(self) -> Iterator[T]:
-        """One for this thread alone. If the block raises, its state is unknown, so it is discarded."""
-        thing = self._take()
-        try:
-            yield thing
-        except BaseException:
-            self.discard(thing)
-            raise
-        with self._lock:
-            if id(thing) in self._live:
-                self._idle.append(thing)
-
-    def discard(self, thing: T) -> None:
-        """Close a leased one, so that it is never handed out again."""
-        with self._lock:
-            was_live = self._live.pop(id(thing), None) is not None
-        if was_live:
-            thing.close()
+@dataclass(eq=False)
+class _WarmJob:
+    key: object
+    job: Job
+    session: Closable
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            things = list(self._live.values())
-            self._live.clear()
-            self._idle.clear()
-        close_all(things)
+        self.job.close()
+        self.session.close()
 
-    def _take(self) -> T:
+
+class JobPool:
+    """Safe to share between threads. Its jobs end with the sandbox."""
+
+    def __init__(self, sandbox: Sandbox, budget: Budget, size: int, announce: Callable[[str], None]) -> None:
+        self._sandbox, self._budget, self._size, self._announce = sandbox, budget, size, announce
+        self._slots = threading.Semaphore(size)
+        self._lock = threading.Lock()
+        self._idle: list[_WarmJob] = []  # the longest unused first
+        self._spoilt: set[int] = set()
+        self._prepared: dict[Recipe, Environment | SetupError] = {}
+        self._preparing: defaultdict[Recipe, threading.Lock] = defaultdict(threading.Lock)
+
+    @contextmanager
+    def lease(self, recipe: Recipe, start: Callable[[Job], T], *, reuse: bool = True) -> Iterator[T]:
+        """A session for this thread alone: one that the same `start` made earlier, or else one in a new job.
+
+        If the block raises, the job's state is unknown, so it is closed.
+        """
+        with self._slots:
+            self._budget.check()
+            warm = (reuse and self._take((recipe, start))) or self._start(recipe, start)
+            is_sound = False
+            try:
+                yield cast(T, warm.session)
+                is_sound = reuse
+            finally:
+                self._give_back(warm, is_sound)
+
+    def run(self, recipe: Recipe, start: Callable[[Job], T], work: Callable[[T], R]) -> R:
+        """The machine too can kill a worker, so the code is blamed only if it does so again in another job."""
+        with suppress(CodeFault), self.lease(recipe, start) as session:
+            return work(session)
+        with self.lease(recipe, start) as session:
+            return work(session)
+
+    def discard(self, session: Closable) -> None:
+        """Close its job when the lease ends."""
+        self._spoilt.add(id(session))
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Inside a lease whose job is idle for a while, as when a model is asked: lets another job run meanwhile."""
+        self._slots.release()
+        try:
+            yield
+        finally:
+            self._slots.acquire()
+
+    def prepare(self, recipe: Recipe) -> None:
+        """Set up now, so that a failure comes before any money is spent."""
+        with self._slots:
+            self._environment(recipe)
+
+    def close_idle(self) -> None:
         with self._lock:
-            if self._idle:
-                return self._idle.pop()
-            closed = self._closed
-        if not closed:
-            thing = self._make()
-            with self._lock:
-                if not self._closed:
-                    self._live[id(thing)] = thing
-                    return thing
-            thing.close()
-        raise SandboxError("the run is ending, so no job can start")
+            idle, self._idle = self._idle, []
+        for warm in idle:
+            warm.close()
+
+    def _environment(self, recipe: Recipe) -> Environment:
+        with self._lock:
+            preparing = self._preparing[recipe]
+        with preparing:
+            if recipe not in self._prepared:
+                self._announce(f"Setting up {recipe.name}")
+                try:
+                    self._prepared[recipe] = self._sandbox.prepare(recipe)
+                except SetupError as error:
+                    self._prepared[recipe] = error  # or every case would try again
+        if isinstance(prepared := self._prepared[recipe], SetupError):
+            raise SetupError(str(prepared), prepared.log)
+        return prepared
+
+    def _start(self, recipe: Recipe, start: Callable[[Job], Closable]) -> _WarmJob:
+        job = self._sandbox.start(self._environment(recipe))
+        try:
+            return _WarmJob((recipe, start), job, start(job))
+        except BaseException:
+            job.close()
+            raise
+
+    def _take(self, key: object) -> _WarmJob | None:
+        with self._lock:
+            warm = next((each for each in reversed(self._idle) if each.key == key), None)
+            if warm:
+                self._idle.remove(warm)
+            return warm
+
+    def _give_back(self, warm: _WarmJob, is_sound: bool) -> None:
+        surplus: _WarmJob | None = warm
+        with self._lock:
+            if is_sound and id(warm.session) not in self._spoilt:
+                self._idle.append(warm)
+                surplus = self._idle.pop(0) if len(self._idle) > self._size + SPARE_JOBS else None
+            self._spoilt.discard(id(warm.session))
+        if surplus:
+            surplus.close()

@@ -12,15 +12,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
+from ci_eval.cache import Cache
+from ci_eval.config.sandboxes import HOST_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError
 from ci_eval.sandbox import folders
 from ci_eval.sandbox.base import Environment, Job, Recipe
-from ci_eval.sandbox.common import Jobs, job_digest, recipe_digest, set_up, setup_limits
+from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
 from ci_eval.sandbox.host_settings import borrow
 from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout, worker_files
@@ -33,10 +35,9 @@ _TOOLS = ("node", "cargo", "java", "mvn")
 
 
 class ProcessSandbox:
-    name = "process"
     isolates = False
 
-    def __init__(self, options: SandboxOptions, environ: Mapping[str, str]) -> None:
+    def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str]) -> None:
         self._options = options
         self._environ = environ
         self._jobs = Jobs()
@@ -47,10 +48,13 @@ class ProcessSandbox:
     def check(self) -> None:
         folders.store(self._environ)
 
-    def identify(self, recipe: Recipe) -> str:
+    def images(self, named: Iterable[str]) -> dict[str, bool]:
+        return {}
+
+    def fingerprint(self, recipe: Recipe) -> tuple[object, ...]:
         path = self._environ.get("PATH", os.defpath)
         tools = [os.path.realpath(found) for tool in _TOOLS if (found := shutil.which(tool, path=path))]
-        return job_digest(self._digest(recipe) + ":".join(tools), self._options)
+        return job_facts(self._digest(recipe) + ":".join(tools), self._options)
 
     def prepare(self, recipe: Recipe) -> Environment:
         name = folders.ENVIRONMENT_PREFIX + self._digest(recipe)[: folders.NAME_DIGITS]
@@ -62,12 +66,12 @@ class ProcessSandbox:
                     self._advance(recipe, folder)
         except OSError as error:
             raise SandboxError(f"cannot set up {recipe.name} in {folder}: {error}; check the free space") from error
-        return Environment(self.identify(recipe), str(folder), dict(recipe.env))
+        return Environment(str(folder), dict(recipe.env), recipe.workers)
 
     def start(self, environment: Environment) -> Job:
         source = Path(environment.location)
         folder = source.with_name(folders.JOB_PREFIX + secrets.token_hex(folders.NAME_DIGITS // 2))
-        return self._start(folder, source, self._options, environment.env)
+        return self._start(folder, source, self._options, environment.env, environment.workers)
 
     def close(self) -> None:
         self._jobs.close()
@@ -75,7 +79,7 @@ class ProcessSandbox:
             os.close(self._claims.popitem()[1])
 
     def _digest(self, recipe: Recipe) -> str:
-        return recipe_digest(recipe, self.name, self._python, sys.version, platform.machine())
+        return recipe_digest(recipe, HOST_SANDBOX, self._python, sys.version, platform.machine())
 
     def _advance(self, recipe: Recipe, folder: Path) -> None:
         """Runs that use a folder share its lock, and the one that builds it has the lock alone."""
@@ -104,7 +108,14 @@ class ProcessSandbox:
             remove(str(folder))
             raise
 
-    def _start(self, folder: Path, source: Path | None, limits: SandboxOptions, env: Mapping[str, str]) -> LinkedJob:
+    def _start(
+        self,
+        folder: Path,
+        source: Path | None,
+        limits: SandboxOptions,
+        env: Mapping[str, str],
+        workers: tuple[str, ...] = (),
+    ) -> LinkedJob:
         layout = Layout(str(folder), (f"{folder}/tmp",))
         command = layout.init_command(
             self._python,
@@ -119,7 +130,7 @@ class ProcessSandbox:
             try:
                 if source:
                     folders.copy(source, folder)
-                self._furnish(layout)
+                self._furnish(layout, workers)
                 return _Child(command, self._variables(layout), folder, handle)
             except OSError as error:
                 if handle is not None:
@@ -129,12 +140,12 @@ class ProcessSandbox:
 
         return self._jobs.start(launch, layout, env)
 
-    def _furnish(self, layout: Layout) -> None:
+    def _furnish(self, layout: Layout, workers: tuple[str, ...]) -> None:
         for path in (layout.root, layout.home, layout.scratch, *layout.temp, f"{layout.top}/bin"):
             os.makedirs(path, exist_ok=True)
         for name in ("python", "python3"):
             os.symlink(self._python, f"{layout.top}/bin/{name}")
-        for name, data in worker_files().items():
+        for name, data in worker_files(workers).items():
             file = Path(layout.library, name)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(data)
@@ -193,3 +204,6 @@ class _Child:
             with suppress(OSError):
                 remove(str(self._folder))
             os.close(self._claim)
+
+
+SANDBOX = ProcessSandbox

@@ -14,9 +14,10 @@ from pydantic import AfterValidator
 from ci_eval.cache import Cache
 from ci_eval.config.git import GitError, git, resolve_commit
 from ci_eval.config.tree import CommitStore, File, FolderStore, Tree
+from ci_eval.download import without_credentials
 from ci_eval.errors import ConfigError, SetupError
 from ci_eval.sources.base import Revision, SourceOptions
-from ci_eval.sources.download import cached_archive, revision_key, without_credentials
+from ci_eval.sources.kept import cached_archive, revision_key
 from ci_eval.sources.limits import Allowance
 
 _REMOTE = re.compile(r"(?:https?|ssh|git)://[\w\[]\S*|\w[\w.-]*@\w[\w.-]*:[\w/~]\S*")

@@ -10,9 +10,10 @@ from pydantic import AfterValidator
 
 from ci_eval.cache import Cache
 from ci_eval.config.tree import File, Tree
+from ci_eval.download import NotFound, download
 from ci_eval.errors import SetupError
 from ci_eval.sources.base import Revision, SourceOptions
-from ci_eval.sources.download import NotFound, cached_archive, download, revision_key
+from ci_eval.sources.kept import cached_archive, revision_key
 
 DEFAULT_SERVER = "https://github.com"
 

@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import re
-import shutil
-import subprocess
-import sys
 from collections.abc import Mapping
-from html.parser import HTMLParser
-from typing import Annotated, Literal
-from urllib.parse import unquote, urljoin, urlsplit
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
 from ci_eval.cache import Cache
 from ci_eval.config.tree import File, Tree
+from ci_eval.download import NotFound, download, without_credentials
 from ci_eval.errors import SetupError
+from ci_eval.sandbox.host_settings import pip_options
 from ci_eval.sources.base import SourceOptions
-from ci_eval.sources.download import NotFound, cached_archive, download, without_credentials
+from ci_eval.sources.kept import cached_archive
 
-# pip has no command that prints a setting whether it is configured or the default.
-_ASK_PIP = (
-    "import json; from pip._internal.commands import create_command; o = create_command('download').parse_args([])[0];"
-    "print(json.dumps([[o.index_url, *o.extra_index_urls], o.cert]))"
-)
-_SDIST = re.compile(r"-(\d.*?)\.(?:tar\.gz|tgz|tar\.bz2|tar\.xz|zip)")
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage
 
 
 def _word(text: str) -> str:
@@ -51,54 +45,41 @@ class PyPISource(SourceOptions):
 
     def _download(self, environ: Mapping[str, str]) -> bytes:
         indexes, ca_file = _pip_settings(environ)
-        releases: dict[str, str] = {}
+        releases: dict[str, DistributionPackage] = {}
         for index in indexes:
             releases = self._releases(index, ca_file) | releases
-            for version, url in releases.items():
+            for version, release in releases.items():
                 if _padded(version) == _padded(self.version):
-                    return self._verified(url, ca_file)
+                    return self._verified(release, ca_file)
         known = f"it has one for {', '.join(list(releases)[-5:])}" if releases else "check the name"
         raise SetupError(
             f"{without_credentials(indexes[0])} has no source distribution of {self.name} {self.version}; "
             f"{known}, or use a `git` or `github` source"
         )
 
-    def _releases(self, index: str, ca_file: str | None) -> dict[str, str]:
-        """The address of each version's source distribution."""
-        page_url = f"{index.rstrip('/')}/{_canonical(self.name)}/"
+    def _releases(self, index: str, ca_file: str | None) -> dict[str, DistributionPackage]:
+        """Each version's source distribution."""
+        from pypi_simple import ProjectPage
+
         try:
-            page = download(page_url, headers={"Accept": "text/html"}, ca_file=ca_file)
+            page = download(
+                f"{index.rstrip('/')}/{_canonical(self.name)}/", headers={"Accept": "text/html"}, ca_file=ca_file
+            )
         except NotFound:
             return {}
-        links = _Links()
-        links.feed(page.data.decode(errors="replace"))
         releases = {}
-        for url in (urljoin(page.url, href) for href in links.found):
-            filename = unquote(urlsplit(url).path.rpartition("/")[2])
-            prefix = len(_canonical(self.name))
-            if _canonical(filename[:prefix]) == _canonical(self.name) and (
-                match := _SDIST.fullmatch(filename[prefix:])
-            ):
-                releases[match[1]] = _with_login_of(index, url)
+        for each in ProjectPage.from_html(self.name, page.data, page.url).packages:
+            # Otherwise `name-extra-1.0` would be the version `extra-1.0` of `name`.
+            if each.package_type == "sdist" and each.version and each.version[0].isdigit():
+                releases[each.version] = replace(each, url=_with_login_of(index, each.url))
         return releases
 
-    def _verified(self, url: str, ca_file: str | None) -> bytes:
-        data = download(url, ca_file=ca_file).data
-        algorithm, _, expected = urlsplit(url).fragment.partition("=")
-        is_known = algorithm in ("sha256", "sha384", "sha512", "sha1", "md5")
-        if is_known and hashlib.new(algorithm, data).hexdigest() != expected.lower():
-            raise SetupError(f"{self.name} {self.version} does not have the hash that its index gives; try again")
+    def _verified(self, release: DistributionPackage, ca_file: str | None) -> bytes:
+        data = download(release.url, ca_file=ca_file).data
+        for algorithm in release.digests.keys() & hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}:
+            if hashlib.new(algorithm, data).hexdigest() != release.digests[algorithm].lower():
+                raise SetupError(f"{self.name} {self.version} does not have the hash that its index gives; try again")
         return data
-
-
-class _Links(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.found: list[str] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a" and (href := dict(attrs).get("href")):
-            self.found.append(href)
 
 
 def _canonical(name: str) -> str:
@@ -118,14 +99,8 @@ def _with_login_of(index: str, url: str) -> str:
 
 
 def _pip_settings(environ: Mapping[str, str]) -> tuple[list[str], str | None]:
-    if index := environ.get("PIP_INDEX_URL"):
-        return [index, *environ.get("PIP_EXTRA_INDEX_URL", "").split()], environ.get("PIP_CERT")
-    # An environment made by uv or pipx has no pip, but the Python that it came from usually has.
-    pythons = (sys.executable, shutil.which("python3", path=f"{sys.base_prefix}/bin"), shutil.which("python3"))
-    for python in filter(None, pythons):
-        # -I, or a folder named pip in the checkout would be imported.
-        done = subprocess.run([python, "-I", "-c", _ASK_PIP], env=dict(environ), capture_output=True)
-        if done.returncode == 0:
-            indexes, ca_file = json.loads(done.stdout)
-            return indexes, ca_file
-    raise SetupError("cannot ask pip which package index to use; install pip, or set PIP_INDEX_URL")
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    options = pip_options(environ)
+    indexes = [options.get("index-url") or PYPI_SIMPLE_ENDPOINT, *options.get("extra-index-url", "").split()]
+    return indexes, options.get("cert")

@@ -67,10 +67,6 @@ class StudiedRepository(TargetOptions):
     size: str = "small"
     """Repositories of one size share a frontier."""
 
-    @property
-    def label(self) -> str:
-        return self.name or self.source.label
-
 
 class PilotOptions(Options):
     """Tries other weights of the reward on one repository, which the main phase leaves out."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +25,7 @@ from ci_eval.study.paying import SpendRecorder, cap_left
 from ci_eval.study.plan import StudyTask, later_tasks, pilot_tasks, tuned_weights
 from ci_eval.study.records import RepositoryRecord, Study
 from ci_eval.study.runner import StudyRunner
+from ci_eval.threads import in_order
 
 _WHOLE = Shard(index=1, count=1)
 _SECONDS_BETWEEN_NEWS = 30
@@ -59,8 +59,6 @@ def run_study(
         cap = cap_left(options.cap.cap(), journal.paid, shard.count)
         context = stack.enter_context(open_context(cap, options.sandbox, request, progress))
         context.sandbox.check()
-        if not context.sandbox.isolates:
-            context.announce("The process sandbox does not isolate: generated code runs with this user's rights.")
         recorder = SpendRecorder(context.budget, journal)
         runner = StudyRunner(design, snapshots, context, recorder, stack)
 
@@ -132,12 +130,11 @@ def _work(
 
     left = [task for task in tasks if not is_done(task)]
     stopped, told = "", time.monotonic()
-    with ThreadPoolExecutor(context.options.jobs) as threads:
-        for done, reason in enumerate(threads.map(carry_out, left), len(tasks) - len(left) + 1):
-            stopped = stopped or reason
-            if not stopped and (done == len(tasks) or time.monotonic() - told >= _SECONDS_BETWEEN_NEWS):
-                told = time.monotonic()
-                context.announce(f"{done:,} of {len(tasks):,} runs done, {dollars(journal.paid.usd)} spent")
+    for done, reason in enumerate(in_order(carry_out, left, context.options.jobs), len(tasks) - len(left) + 1):
+        stopped = stopped or reason
+        if not stopped and (done == len(tasks) or time.monotonic() - told >= _SECONDS_BETWEEN_NEWS):
+            told = time.monotonic()
+            context.announce(f"{done:,} of {len(tasks):,} runs done, {dollars(journal.paid.usd)} spent")
     return stopped
 
 

@@ -13,9 +13,9 @@ import jinja2
 
 from ci_eval.cache import write_atomically
 from ci_eval.report.escape import one_line, printable
+from ci_eval.shipped_files import templates_folder
 from ci_eval.study import analysis, charts, tables
 from ci_eval.study.records import STUDY_FILE, Study
-from ci_eval.templating import templates_folder
 
 CSV_FILE, HTML_FILE = "study.csv", "study.html"
 _COLUMNS = ("phase", "strategy", "repository", "budget", "seed", "variant", "status", "reason", "model", "read_from")

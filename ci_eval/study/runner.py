@@ -18,14 +18,13 @@ from ci_eval.study.plan import FROZEN_KNOBS, RANDOM_KNOBS, StudyTask
 from ci_eval.study.records import StudyRun
 from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import open_embedder
-from ci_eval.testgen.languages import open_target
 from ci_eval.testgen.loop import LoopPlan, optimize
 from ci_eval.testgen.options import Settings, Weights
 from ci_eval.testgen.prompting import ModelConfig, blank_variables, built_in_templates
 from ci_eval.testgen.result import LoopResult
 from ci_eval.testgen.strategies import NEEDS_MODEL, make_strategy
 from ci_eval.testgen.strategies.base import Tuning
-from ci_eval.testgen.target import Target, Unusable
+from ci_eval.testgen.target import Target, Unusable, open_target
 
 Learned = Mapping[str, Any] | None
 # Imports and a JVM's first compilations would otherwise be charged to whichever strategy ran first.
@@ -68,7 +67,6 @@ class StudyRunner:
         for repository in design.options.repositories:
             if isinstance(snapshot := snapshots[repository.label], Snapshot):
                 target = open_target(snapshot, repository, context)
-                stack.callback(target.close)
                 modules = repository.select(target.modules, repository.label)
                 opened = _OpenRepository(repository, target, modules, model_configs.get(repository.model))
                 for template in opened.model_config.templates.values() if opened.model_config else ():
@@ -148,7 +146,6 @@ class StudyRunner:
             opened = self._repositories[repository]
             with opened.lock:
                 if not opened.is_warm and repository not in self._broken:
-                    self._context.announce(f"Setting up {repository}")
                     try:
                         opened.modules = self._usable_modules(opened)
                         opened.is_warm = True

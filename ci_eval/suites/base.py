@@ -1,6 +1,6 @@
 """The seam between a run and the kinds of suite.
 
-Each side reads its config into a `Suite`. The run opens the base's, the yardstick, as a `Evaluator`, and puts the
+Each side reads its config into a `Suite`. The run opens the base's, the yardstick, as an `Evaluator`, and puts the
 `Subject` of each side on it.
 """
 
@@ -79,6 +79,10 @@ class Suite(Protocol):
     @property
     def other_models(self) -> Sequence[ModelSpec]:
         """Any that it calls besides its subjects', so that the run can hold them to the allowed endpoints."""
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether a case can lose most of its score and still pass, whatever the scores so far look like."""
 
     @property
     def yardstick(self) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import cast
 
@@ -62,10 +61,8 @@ class LoopPlan:
 
 
 def optimize(target: Target, plan: LoopPlan, embedder: Embedder, context: RunContext) -> LoopResult:
-    """Raises `Unusable` for a module that cannot be tested. Workers and mutants stay warm in `target`."""
-    with ExitStack() as stack:
-        with context.slots:
-            session = stack.enter_context(target.session(plan.module))
+    """Raises `Unusable` for a module that cannot be tested."""
+    with target.session(plan.module) as session:
         return _Loop(target, session, plan, embedder, context).run()
 
 
@@ -99,13 +96,11 @@ class _Loop:
 
     def run(self) -> LoopResult:
         if self._plan.existing_tests:
-            with self._context.slots:
-                self._candidate_filter.admit_existing()
+            self._candidate_filter.admit_existing()
         stop = self._iterate()
-        with self._context.slots:
-            return self._result(
-                stop, finish(self._candidate_filter, self._plan.reruns, self._plan.seed, minimises=self._plan.minimises)
-            )
+        return self._result(
+            stop, finish(self._candidate_filter, self._plan.reruns, self._plan.seed, minimises=self._plan.minimises)
+        )
 
     def _iterate(self) -> str:
         strategy, settings = self._plan.strategy, self._plan.settings
@@ -150,8 +145,7 @@ class _Loop:
         pool, loop_budget, weights = self._pool, self._loop_budget, self._plan.settings.reward
         before = pool.coverage, pool.scores["mutation_score"], loop_budget.cost, loop_budget.spent
         candidates = self._generate(action)
-        with self._context.slots:
-            judged = self._candidate_filter.judge(candidates, action.focus)
+        judged = self._candidate_filter.judge(candidates, action.focus)
         if action.generator == "model" and self._model_generator and judged.error:
             self._model_generator.errors[action.focus] = judged.error
         loop_budget.iterations += 1
@@ -188,7 +182,8 @@ class _Loop:
         pool, module, loop_budget = self._pool, self._pool.module, self._loop_budget
         parents = tuple(pool.members[int(number)].test for number in action.parents)
         if action.generator == "model" and self._model_generator:
-            tests = self._model_generator.ask(action, parents[0] if parents else None)
+            with self._context.pool.paused():
+                tests = self._model_generator.ask(action, parents[0] if parents else None)
             self._inspiration += tests
             return tests
         request = Request(
@@ -206,8 +201,7 @@ class _Loop:
             seconds=loop_budget.seconds_for_batch(is_sweep=not action.focus),
             clock="wall" if self._plan.limits.seconds else "cpu",
         )
-        with self._context.slots:
-            batch = self._session.generate(request)
+        batch = self._session.generate(request)
         if request.kind != "property":
             self._inspiration.clear()
         loop_budget.executions += batch.executions

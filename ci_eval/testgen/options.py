@@ -6,14 +6,13 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ci_eval.config.section import OneOf, Options, suggest
 from ci_eval.errors import ConfigError
-from ci_eval.sources import Source
+from ci_eval.projects.options import RepositoryOptions
 from ci_eval.testgen.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ci_eval.testgen.strategies.base import Schedule
-from ci_eval.toolchains.base import Argument, Program, ProjectOptions
 
 GeneratorName = Literal["model", "unit", "property", "fuzz", "mutate", "cross"]
 StrategyName = Annotated[str, OneOf(STRATEGIES.keys)]
@@ -59,23 +58,13 @@ class Settings(Options):
     min_gain: float = Field(0.0005, ge=0, le=1)
 
 
-class TargetOptions(Options):
+class TargetOptions(RepositoryOptions):
     """The project that gets tests."""
 
-    source: Source
-    name: str | None = Field(None, min_length=1)
-    """In case ids and reports. The source's name by default."""
     modules: Names = ()
     """Globs of module or class names; all under `src_path` by default."""
     existing_tests: bool = False
     """Start from the project's own tests, and write only what they lack."""
-    runner_command: Program | None = None
-    """The Python of a virtual environment that `setup_commands` make."""
-    setup_commands: tuple[tuple[Program, tuple[Argument, ...]], ...] | None = None
-    """Each is `[program, [arguments]]`. They run once, with a network, in place of the usual installation."""
-    env: Annotated[tuple[str, ...], AfterValidator(lambda entries: ProjectOptions(env=entries).env)] = ()
-    """`NAME=value` entries for set-up and for the tests."""
-    image: str | None = None
 
     def select(self, known: Collection[str], label: str) -> list[str]:
         """Those of a project's modules that `modules` names."""

@@ -21,11 +21,11 @@ _MAX_SOURCE = 6000
 _MAX_LINES_SHOWN = 12
 _MAX_TESTS_ASKED = 6
 _REQUEST = re.compile(r"^\W*NEED:\s*(.+)$", re.MULTILINE)
-_BUILT_IN = {"chat": ("unit", "property", "fuzz"), "completion": ("completion",)}
 
 
 def built_in_templates(style: str) -> dict[str, PromptTemplate]:
-    return {name: PromptTemplate.built_in(f"tests-{name}.j2") for name in _BUILT_IN[style]}
+    names = ("completion",) if style == "completion" else ("unit", "property", "fuzz")
+    return {name: PromptTemplate.built_in(f"tests-{name}.j2") for name in names}
 
 
 def blank_variables(target: Target, module: str, path: str) -> dict[str, Any]:

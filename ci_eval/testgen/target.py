@@ -11,9 +11,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, Protocol
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from ci_eval.errors import CiEvalError
+from ci_eval.errors import CiEvalError, ConfigError
+from ci_eval.languages import all_languages
+
+if TYPE_CHECKING:
+    from ci_eval.context import RunContext
+    from ci_eval.sources import Snapshot
+    from ci_eval.testgen.options import TargetOptions
 
 Kind = Literal["unit", "property", "fuzz"]
 
@@ -165,7 +172,7 @@ class Syntax(Protocol):
 
 
 class Target(Protocol):
-    """Safe to share between threads. Making one starts nothing; jobs stay warm until `close`."""
+    """Safe to share between threads. Making one starts nothing."""
 
     @property
     def language(self) -> str:
@@ -187,6 +194,20 @@ class Target(Protocol):
     def syntax(self) -> Syntax: ...
 
     def session(self, module: str) -> AbstractContextManager[ModuleSession]:
-        """Raises `Unusable` or `SetupError`. The loop holds one of `context.slots` around this and each call."""
+        """Raises `Unusable` or `SetupError`. It holds one of the run's jobs."""
 
-    def close(self) -> None: ...
+
+def open_target(snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> Target:
+    """For the language of most files under `src_path`."""
+    paths = [file.path for file in snapshot.files if snapshot.includes(file.path)]
+    known = [language for language in all_languages() if language.target_module]
+    counts = {language: sum(path.endswith(language.suffixes) for path in paths) for language in known}
+    language = max(counts, key=lambda each: counts[each])
+    if not counts[language]:
+        names = " or ".join(each.name for each in known)
+        raise ConfigError(
+            f"{snapshot.name} has no {names} files under `{snapshot.src_path or '.'}`; "
+            "point `src_path` at the code to test"
+        )
+    target: Target = import_module(str(language.target_module)).open_target(snapshot, repository, context)
+    return target

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
 from ci_eval.errors import ConfigError
+from ci_eval.languages import all_languages, suffixes_of
 
 if TYPE_CHECKING:
     from ci_eval.toolchains.base import Project, Toolchain
@@ -18,7 +19,6 @@ TOOLCHAINS = {
     "jest": "ci_eval.toolchains.jest",
     "maven": "ci_eval.toolchains.maven",
 }
-_ALIASES = {"javascript": "typescript"}
 
 
 def load_toolchain(runner: str) -> Toolchain:
@@ -26,14 +26,14 @@ def load_toolchain(runner: str) -> Toolchain:
 
 
 def languages() -> list[str]:
-    return [*dict.fromkeys(load_toolchain(runner).language for runner in TOOLCHAINS), *_ALIASES]
+    return [*dict.fromkeys(language.name for language in all_languages())]
 
 
 def find_toolchain(project: Project) -> Toolchain:
     """The one that the options name, or else the one that fits the files."""
     if project.options.runner:
         return load_toolchain(project.options.runner)
-    language = _ALIASES.get(project.options.language or "", project.options.language)
+    language = next((each.family for each in all_languages() if each.name == project.options.language), None)
     toolchains = [each for each in map(load_toolchain, TOOLCHAINS) if language in (None, each.language)]
     fitting = [each for each in toolchains if each.detect(project)]
     if not fitting and language and len(toolchains) == 1:
@@ -42,4 +42,4 @@ def find_toolchain(project: Project) -> Toolchain:
         raise ConfigError(f"cannot tell how {project.name} is tested; set `runner` to one of {', '.join(TOOLCHAINS)}")
     # A project of several languages is judged in the one that most of its source is in.
     paths = [path for path in project.contents if path.startswith(project.src_path)]
-    return max(fitting, key=lambda each: sum(path.endswith(each.suffixes) for path in paths))
+    return max(fitting, key=lambda each: sum(path.endswith(suffixes_of(each.language)) for path in paths))

@@ -1,6 +1,6 @@
-"""The seam between the holes suite and the ways to build and test a project.
+"""The seam between the judge of changed files and the ways to build and test a project.
 
-A `Toolchain` turns a `Project` into a `Recipe`, runs the intact tests once to get a `IntactRun`, and then judges
+A `Toolchain` turns a `Project` into a `Recipe`, runs the intact tests once to get an `IntactRun`, and then judges
 changed files against it: without a job where the text alone decides, else in a warm `Session`.
 """
 
@@ -17,13 +17,10 @@ from ci_eval.config.section import OneOf, Options
 from ci_eval.config.tree import File
 from ci_eval.sandbox.base import Command, Job, Recipe
 from ci_eval.toolchains import TOOLCHAINS, languages
+from ci_eval.worker.core.changes import FileChanges
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
-JUDGE_VERSION = 2
-# The route of an answer that ended the worker, which could then not put the job's files back.
-CRASH = "crash"
-
-Language = str
+JUDGE_VERSION = 3
 
 
 def _argument(text: str) -> str:
@@ -42,21 +39,11 @@ Argument = Annotated[str, AfterValidator(_argument)]
 Program = Annotated[str, Field(min_length=1), AfterValidator(_argument)]
 
 
-class ProjectOptions(Options):
-    """How a repository is set up, built and tested. Commands run in its root, without a shell."""
+class SetupOptions(Options):
+    """How a repository is set up. Commands run in its root, without a shell."""
 
-    language: Annotated[str, OneOf(languages)] | None = None
-    runner: Annotated[str, OneOf(TOOLCHAINS.keys)] | None = None
-    """Found from the project's files if left out."""
     runner_command: Program | None = None
     """The program that runs the tests, such as the Python of a virtual environment that `setup_commands` make."""
-    runner_args: tuple[Argument, ...] | None = None
-    """For jest and vitest: replaces all arguments."""
-    runner_extra_args: tuple[Argument, ...] = ()
-    """Further arguments for the runner."""
-    build_command: Program | None = None
-    """Runs before the tests; an answer that it rejects fails."""
-    build_args: tuple[Argument, ...] = ()
     setup_commands: tuple[tuple[Program, tuple[Argument, ...]], ...] | None = None
     """Each is `[program, [arguments]]`. They run once, with a network, in place of the usual installation."""
     env: tuple[Annotated[Argument, AfterValidator(_assignment)], ...] = ()
@@ -74,6 +61,21 @@ class ProjectOptions(Options):
             return None
         return tuple((program, *arguments) for program, arguments in self.setup_commands)
 
+
+class ProjectOptions(SetupOptions):
+    """How a repository is set up, built and tested."""
+
+    language: Annotated[str, OneOf(languages)] | None = None
+    runner: Annotated[str, OneOf(TOOLCHAINS.keys)] | None = None
+    """Found from the project's files if left out."""
+    runner_args: tuple[Argument, ...] | None = None
+    """For jest and vitest: replaces all arguments."""
+    runner_extra_args: tuple[Argument, ...] = ()
+    """Further arguments for the runner."""
+    build_command: Program | None = None
+    """Runs before the tests; an answer that it rejects fails."""
+    build_args: tuple[Argument, ...] = ()
+
     @property
     def build(self) -> Command | None:
         return (self.build_command, *self.build_args) if self.build_command else None
@@ -90,6 +92,20 @@ class Project:
     def contents(self) -> Mapping[str, bytes]:
         """The regular files, by path."""
         return {file.path: file.data for file in self.files if not file.is_link}
+
+    def single_edit(self, changes: FileChanges) -> FileEdit | None:
+        """None unless they only rewrite one file that exists, which is all that the shortcuts know."""
+        if len(changes) != 1:
+            return None
+        [(path, after)] = changes.items()
+        return FileEdit(path, self.contents[path], after) if after is not None and path in self.contents else None
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    path: str
+    before: bytes
+    after: bytes
 
 
 class _Stored(BaseModel):
@@ -121,50 +137,42 @@ class Judgement(_Stored):
 
 
 class Session(Protocol):
-    """Judges one change at a time on a job of its own. Each starts from the intact files and clean state."""
+    """Builds and tests in a job of its own, each time from the intact files and clean state.
 
-    def judge(self, path: str, contents: bytes, *, exhaustive: bool = False, fail_fast: bool = False) -> Judgement:
-        """Judge the project with one file replaced.
+    After an error, the job is fit only to be closed.
+    """
 
-        Whatever the code does (a crash, an endless loop, an exit) is a failed judgement and leaves the session
-        usable. After a `SandboxError` or the route `CRASH`, close the session and its job.
-        """
+    def run_intact(self) -> IntactRun:
+        """Raises `SetupError` if no test passes, or if the tests do not use the project's own files."""
 
-    def close(self) -> None:
-        """Does not close the job."""
+    def judge(
+        self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
+    ) -> Judgement:
+        """Whatever the code does (a crash, an endless loop, an exit) is a failed judgement, or else a `CodeFault`."""
+
+    def close(self) -> None: ...
 
 
 class Toolchain(Protocol):
     """Holds no state, and is safe to share between threads."""
 
     @property
-    def language(self) -> Language: ...
-
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        """Of the files that can have holes, such as ".py"."""
+    def language(self) -> str:
+        """A `family` of ci_eval/languages."""
 
     def detect(self, project: Project) -> bool:
         """Whether the files look like a project of this runner."""
 
     def recipe(self, project: Project) -> Recipe: ...
 
-    def reference(self, job: Job, project: Project) -> IntactRun:
-        """Test the intact project, leaving the job fit for `open`.
-
-        Raises `SetupError` if no test passes, or if the tests do not use the project's own files.
-        """
-
-    def decide(
-        self, project: Project, reference: IntactRun, path: str, contents: bytes, *, fail_fast: bool = False
-    ) -> Judgement | None:
+    def decide(self, project: Project, intact: IntactRun, edit: FileEdit, *, fail_fast: bool) -> Judgement | None:
         """The judgement, if it needs no job. This is a shortcut, so an exhaustive run does not ask."""
 
-    def open(self, job: Job, project: Project, reference: IntactRun) -> Session: ...
+    def open(self, job: Job, project: Project) -> Session: ...
 
 
 def judge_tests(
-    reference: IntactRun, failed: Sequence[str], *, fail_fast: bool, detail: str = "", **fields: Any
+    intact: IntactRun, failed: Sequence[str], *, fail_fast: bool, detail: str = "", **fields: Any
 ) -> Judgement:
     """The judgement when just these tests of the reference no longer pass; `detail` is why the first does not."""
     reason = ""
@@ -173,7 +181,7 @@ def judge_tests(
         reason = f"{count}: {failed[0]}" + (f" ({' '.join(detail.split()):.200})" if detail.strip() else "")
     return Judgement(
         passed=not failed,
-        tests_passed=None if fail_fast else len(reference.passing) - len(failed),
+        tests_passed=None if fail_fast else len(intact.passing) - len(failed),
         failed_tests=tuple(failed),
         reason=reason,
         **fields,

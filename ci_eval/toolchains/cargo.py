@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ci_eval.sandbox.base import Recipe
-from ci_eval.toolchains.base import Language, Project
-from ci_eval.toolchains.external.toolchain import ExternalToolchain, FileEdit, Shortcuts
+from ci_eval.toolchains.base import FileEdit, IntactRun, Project
+from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
 
 DEFAULT_IMAGE = "rust:1-bookworm"
 # Debug information is much of the time that a rebuild takes, and only a backtrace needs it.
@@ -19,8 +19,7 @@ _NOTE_HOME = (
 
 
 class Cargo(ExternalToolchain):
-    language: Language = "rust"
-    suffixes = (".rs",)
+    language = "rust"
 
     def detect(self, project: Project) -> bool:
         return "Cargo.toml" in project.contents
@@ -38,6 +37,7 @@ class Cargo(ExternalToolchain):
             env=_ENV | options.variables,
             image=options.image,
             default_image=DEFAULT_IMAGE,
+            workers=("toolchains.external", "toolchains.cargo"),
         )
 
     def settings(self, project: Project) -> dict[str, Any]:
@@ -49,9 +49,9 @@ class Cargo(ExternalToolchain):
             "env": {"CARGO_NET_OFFLINE": "true"},
         }
 
-    def shortcuts(self, change: FileEdit) -> Shortcuts:
+    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
         # A test that failed already would stop cargo before it came to those that count.
-        return Shortcuts({"stop_early": change.fail_fast and not (change.reference.failing or change.reference.flaky)})
+        return Shortcuts({"stop_early": fail_fast and not (intact.failing or intact.flaky)})
 
 
 TOOLCHAIN = Cargo()

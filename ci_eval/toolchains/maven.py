@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ci_eval.sandbox.base import Command, Recipe
-from ci_eval.toolchains.base import Language, Project, ProjectOptions
+from ci_eval.toolchains.base import FileEdit, IntactRun, Project, ProjectOptions
 from ci_eval.toolchains.external.syntax import differs_only_in_bodies
-from ci_eval.toolchains.external.toolchain import ExternalToolchain, FileEdit, Shortcuts
+from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
 
 DEFAULT_IMAGE = "maven:3-eclipse-temurin-21"
 # With failures ignored, every module is tested, and a failing status means that the build itself failed.
@@ -23,29 +23,35 @@ def maven_command(options: ProjectOptions, *arguments: str) -> Command:
     return (options.runner_command or "mvn", "--batch-mode", *arguments, *options.runner_extra_args)
 
 
+def maven_recipe(project: Project, commands: Sequence[Command], workers: tuple[str, ...]) -> Recipe:
+    """`commands` follow even the user's own."""
+    options = project.options
+    return Recipe(
+        name=project.name,
+        files=project.files,
+        commands=(*(options.setup or ()), *filter(None, [options.build]), *commands),
+        env=options.variables | {"MAVEN_OPTS": f"{_MAVEN_OPTS} {options.variables.get('MAVEN_OPTS', '')}".strip()},
+        image=options.image,
+        default_image=DEFAULT_IMAGE,
+        workers=workers,
+    )
+
+
 class Maven(ExternalToolchain):
-    language: Language = "java"
-    suffixes = (".java",)
+    language = "java"
 
     def detect(self, project: Project) -> bool:
         return "pom.xml" in project.contents
 
     def recipe(self, project: Project) -> Recipe:
         options = project.options
-        # These follow even the user's own commands. Surefire fetches its JUnit provider only when it is about to run
-        # tests, so the second lets it try, with a JVM that ends at once: no test runs while there is a network.
+        # Surefire fetches its JUnit provider only when it is about to run tests, so the second lets it try,
+        # with a JVM that ends at once: no test runs while there is a network.
         build = maven_command(options, "--no-transfer-progress", "test", "-DskipTests")
         fetch = maven_command(
             options, "--no-transfer-progress", "--fail-never", "test", "-Dmaven.surefire.debug=-version"
         )
-        return Recipe(
-            name=project.name,
-            files=project.files,
-            commands=(*(options.setup or ()), *filter(None, [options.build]), build, fetch),
-            env=options.variables | {"MAVEN_OPTS": f"{_MAVEN_OPTS} {options.variables.get('MAVEN_OPTS', '')}".strip()},
-            image=options.image,
-            default_image=DEFAULT_IMAGE,
-        )
+        return maven_recipe(project, (build, fetch), ("toolchains.external", "toolchains.maven"))
 
     def settings(self, project: Project) -> dict[str, Any]:
         return {"module": "maven", "command": maven_command(project.options, "--offline", *_TEST), "env": {}}
@@ -57,9 +63,9 @@ class Maven(ExternalToolchain):
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
         return {"learned": learned, "bodies_only": True}
 
-    def shortcuts(self, change: FileEdit) -> Shortcuts:
-        bodies_only = differs_only_in_bodies(change.path, change.project.contents[change.path], change.contents)
-        return Shortcuts({"learned": change.reference.data["learned"], "bodies_only": bodies_only})
+    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
+        bodies_only = differs_only_in_bodies(edit.path, edit.before, edit.after)
+        return Shortcuts({"learned": intact.data["learned"], "bodies_only": bodies_only})
 
 
 TOOLCHAIN = Maven()

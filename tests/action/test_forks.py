@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from ci_eval.report.outputs import write_outputs
+from ci_eval.run.outputs import write_outputs
 from tests.action.project import HARMFUL, UNRELATED
 from tests.support import reports
 

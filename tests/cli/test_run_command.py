@@ -95,7 +95,7 @@ def test_bad_usage_exits_2_with_one_message(folder, scenario, arguments, message
 
 
 def test_a_crash_does_not_look_like_a_regression(folder, monkeypatch):
-    monkeypatch.setattr("ci_eval.run.engine.read_sides", lambda request: 1 / 0)
+    monkeypatch.setattr("ci_eval.run.engine.read_configs", lambda request: 1 / 0)
     ran = ci_eval(folder, "run")
     assert ran.code == 3
     assert "ZeroDivisionError" in ran.err

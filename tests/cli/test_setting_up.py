@@ -11,7 +11,7 @@ from ci_eval.cli.scaffold.files import HOSTED, Choices, scaffold
 from ci_eval.cli.scaffold.survey import Found, find_project
 from ci_eval.config.schema import load_config
 from ci_eval.config.tree import Tree
-from ci_eval.run.sides import read_side
+from ci_eval.run.plan.configs import read_side
 from tests.support.cli import ci_eval
 from tests.support.provider import Fail
 from tests.support.repos import Repo, write_files

@@ -48,7 +48,7 @@ def evaluator(request, evaluator_of):
         ("return 'x' * 17_000_000", "run", "over 16 MiB"),
         ("held = [b'x' * 2**24 for _ in range(24)]; time.sleep(99)", "run", "out of memory"),
         ("[open(str(n), 'wb').write(bytes(2**23)) for n in range(8)]; time.sleep(99)", "run", "out of disk"),
-        ("os.kill(os.getppid(), 9); time.sleep(99)", "run", "brought down its job"),
+        ("os.kill(os.getppid(), 9); time.sleep(99)", "run", "killed the process"),
         ("return [{'a': 1}]", "result", 'step 2 of 4, there is no `result`: it returned [{"a": 1}]'),
         ("return {'result': [{'a': 1}]}", "json", "not a string"),
         ("return {'result': str([{'a': 1}])}", "json", "step 3 of 4"),
@@ -114,10 +114,13 @@ def test_an_endless_loop_times_out_once_for_all_pairs(evaluator_of):
 
 
 def test_a_worker_that_fails_by_itself_is_not_the_answers_fault(evaluator_of, monkeypatch):
+    def unwritable(request):
+        return request | {"arguments": request["arguments"] | {"files": {"no/folder": ""}}}
+
     evaluator, send = evaluator_of(CASES, timeout=120), WorkerChannel.send
     with monkeypatch.context() as patch:
         # As on a full disk, the worker cannot write the program.
-        patch.setattr(WorkerChannel, "send", lambda self, request: send(self, request | {"files": {"no/folder": ""}}))
+        patch.setattr(WorkerChannel, "send", lambda self, request: send(self, unwritable(request)))
         with pytest.raises(SandboxError, match="FileNotFoundError"):
             judge(evaluator, program(RIGHT))
     assert judge(evaluator, program(RIGHT)).score == 1

@@ -11,12 +11,12 @@ import pytest
 import ci_eval
 from ci_eval.cli.app import main
 from ci_eval.errors import ConfigError
-from ci_eval.report.codegen_json import summarise, write_codegen_files
 from ci_eval.results import CaseResult, Outcome, Verdict
 from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox.process import ProcessSandbox
 from ci_eval.suites.codegen.humaneval import convert
+from ci_eval.suites.codegen.summary import summarise, write_codegen_files
 from tests.support.needs import PROJECT
 from tests.support.provider import Provider
 

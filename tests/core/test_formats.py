@@ -7,9 +7,9 @@ import pytest
 from ci_eval.config.schema import load_config
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
-from ci_eval.report.outputs import write_outputs
 from ci_eval.results import read_report
-from ci_eval.run.sides import read_side
+from ci_eval.run.outputs import write_outputs
+from ci_eval.run.plan.configs import read_side
 from tests.support.needs import PROJECT
 
 SAMPLES = PROJECT / "tests/fixtures/formats"

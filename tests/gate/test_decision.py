@@ -2,8 +2,9 @@ import pytest
 
 from benchmarks.gate import DEFAULTS, Scenario, simulate
 from ci_eval.gate.decision import Gate
-from ci_eval.gate.judge import allowance, judge_suite, worst_verdict
+from ci_eval.gate.scores import allowance, worst_verdict
 from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Redraw, Spend, SuiteReport, Verdict
+from ci_eval.run.verdict import judge_stored
 
 RESULTS = {
     "1": CaseResult(outcome=Outcome.PASSED, score=1),
@@ -159,7 +160,7 @@ def test_a_suite_passes_early_only_if_no_later_case_could_block():
 def test_both_sides_are_scored_on_the_same_cases():
     found = cases(_11=8, _10=1, _1e=1)
     suite = SuiteReport(name="s", kind="holes", verdict=Verdict.SKIPPED, cases=found)
-    judged = judge_suite(suite, gate_for(found), has_base=True)
+    judged = judge_stored([suite])[0]
     assert (judged.base, judged.head, judged.measured, judged.total) == (1, pytest.approx(8 / 9), 9, 10)
 
 
@@ -216,5 +217,4 @@ def test_a_case_that_must_pass_may_not_lose_its_samples_either():
 def test_two_cases_claim_to_see_a_drop_only_if_it_would_break_one(kind, score, drop):
     result = CaseResult(outcome=Outcome.PASSED, score=score)
     found = [CaseReport(id=name, base=result, head=result) for name in "ab"]
-    suite = SuiteReport(name="s", kind=kind, verdict=Verdict.SKIPPED, cases=found)
-    assert judge_suite(suite, gate_for(found, resample=True), has_base=True).detectable_drop == drop
+    assert gate_for(found, resample=True).detectable_drop(found, is_graded=kind == "optimizer" or score < 1) == drop

@@ -52,10 +52,13 @@ def test_the_interval_covers_the_true_delta(count, breaks, fixes):
     assert 0.93 <= covered < 1
 
 
-def test_the_interval_of_graded_scores_follows_student():
-    differences = [-0.1, -0.2, 0.05, -0.15, 0.0]
-    reach = stats.t.ppf(0.975, 6) * stats.tstd([*differences, 0.2, -0.2]) / 5**0.5
-    assert estimate.interval(differences, 0.95) == pytest.approx((-0.08 - reach, -0.08 + reach), abs=1e-3)
+@pytest.mark.parametrize(("count", "moving"), [(5, 1.0), (20, 1.0), (40, 0.2), (200, 0.5)])
+def test_the_interval_of_graded_scores_covers_the_true_delta_and_is_not_idly_wide(count, moving):
+    rng = random.Random(count)
+    draws = [[rng.uniform(-0.4, 0.2) * (rng.random() < moving) for _ in range(count)] for _ in range(600)]
+    intervals = [estimate.interval(each, 0.95) for each in draws]
+    assert fmean(low <= -0.1 * moving <= high for low, high in intervals) >= 0.93
+    assert fmean(high - low for low, high in intervals) < 16 * stats.tstd([fmean(each) for each in draws])
 
 
 @pytest.mark.parametrize(("count", "noise"), [(120, 0.1), (400, 0.2), (60, 0.0)])

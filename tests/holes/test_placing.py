@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from ci_eval.languages import is_test_file, language_of
 from ci_eval.suites.holes.generate import _validated
-from ci_eval.suites.holes.languages import is_test_file, language_of
 from ci_eval.suites.holes.placing import Placer
 from ci_eval.suites.holes.text import HoleSpan, Text
 from ci_eval.toolchains.base import Judgement
@@ -157,7 +157,8 @@ def test_tests_that_fail_to_load_a_broken_file_do_not_make_a_hole_decided(is_rea
     text = Text("a.ts", b"function f(a: number) {\n  return g(a);\n}\n")
     [site] = [each for each in Placer(text, language_of("a.ts")).sites() if each.kind == "line"]
 
-    def as_jest_does(path, contents):
+    def as_jest_does(changes):
+        contents = changes["a.ts"]
         fails = is_reached or b"g(\n" in contents
         return Judgement(passed=not fails, failed_tests=("t",) * fails)
 

@@ -5,7 +5,7 @@ import pytest
 from ci_eval.errors import ConfigError, SetupError
 from ci_eval.models.base import Finish, Reply
 from ci_eval.results import Outcome, read_report
-from ci_eval.suites.holes import workshop
+from ci_eval.sandbox import pool
 from ci_eval.toolchains import load_toolchain
 from ci_eval.toolchains.base import Judgement
 from tests.holes.kit import (
@@ -122,13 +122,9 @@ def test_a_shortcut_that_disagrees_is_dropped_for_good(tmp_path, monkeypatch):
     toolchain = type(load_toolchain("pytest"))
     decide = toolchain.decide
 
-    def careless(self, project, reference, path, contents, **options):
-        is_wrong = b"return 4" in contents
-        return (
-            Judgement(passed=True, tests_passed=4)
-            if is_wrong
-            else decide(self, project, reference, path, contents, **options)
-        )
+    def careless(self, project, intact, edit, **options):
+        is_wrong = b"return 4" in edit.after
+        return Judgement(passed=True, tests_passed=4) if is_wrong else decide(self, project, intact, edit, **options)
 
     monkeypatch.setattr(toolchain, "decide", careless)
     with opened(tmp_path, recheck=0) as found:
@@ -155,7 +151,7 @@ def test_a_failing_repository_is_errored_and_the_others_run(tmp_path):
 
 
 def test_idle_jobs_are_bounded_over_many_repositories(tmp_path, monkeypatch):
-    monkeypatch.setattr(workshop, "SPARE_JOBS", 0)
+    monkeypatch.setattr(pool, "SPARE_JOBS", 0)
     write_shop(tmp_path, [RETURN_AMOUNT])
     repositories = [shop(name=name, env=[f"NAME={name}"]) for name in "ab"]
     with opened(tmp_path, repositories, context={"jobs": 1}) as found:

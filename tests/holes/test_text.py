@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_eval.errors import ConfigError
+from ci_eval.models.base import Reply
 from ci_eval.suites.holes.anchors import Finder, anchor
 from ci_eval.suites.holes.hole import Hole, read_holes, write_holes
 from ci_eval.suites.holes.text import HoleSpan, Text
@@ -49,7 +50,7 @@ def test_lines_are_numbered_as_testbed_numbers_them():
 
 
 def test_half_a_surrogate_pair_can_be_filled_in():
-    assert HoleSpan.at(Text("a.py", b"x = 1\n"), 0, 4).filled("'\ud83d'") == b"x = '?'\n"
+    assert HoleSpan.at(Text("a.py", b"x = 1\n"), 0, 4).filled(Reply(text="'\ud83d'").text) == b"x = '?'\n"
 
 
 @given(

@@ -76,7 +76,7 @@ def test_a_spec_describes_itself_without_price_or_key(rig, entry):
     assert json.loads(json.dumps(spec.settings)) == spec.settings == rig.read(entry).settings
     assert not {"price", "api_key_env", "concurrency"} & spec.settings.keys()
     assert [each.api_key_env for each in spec.endpoints] == (["KEY"] if "api_key_env" in entry else [])
-    assert spec.with_server_of(spec).server == spec.server
+    assert spec.with_parts_of(spec).parts == spec.parts
     assert spec.priced_by((spec,))[1] is None
     assert spec.concurrency >= 1
 

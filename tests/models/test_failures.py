@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -94,11 +95,15 @@ def test_a_server_that_keeps_failing_is_left_alone(rig, failure, most):
 
 
 def test_a_server_that_recovers_is_used_again(rig, monkeypatch):
-    monkeypatch.setattr(breaker, "_REST_SECONDS", 0)
-    model = rig.open(rig.hosted(rig.serve(in_turn(*[Fail(503)] * 5, "ok")), retries=0))
-    for _ in range(5):
+    now = [0.0]
+    monkeypatch.setattr(breaker, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + now[0]))
+    server = rig.serve(in_turn(*[Fail(503)] * 4, "ok"))
+    model = rig.open(rig.hosted(server, retries=0))
+    for _ in range(6):
         with pytest.raises(ProviderError):
             model.complete(PROMPT, "0")
+    assert len(server.calls) == 4
+    now[0] += 60
     assert model.complete(PROMPT, "0").text == "ok"
 
 

@@ -129,8 +129,8 @@ def test_each_side_builds_its_own_source(rig):
     rig.write({"src/server.py": stand_in("main")})
     head = rig.read(entry)
     assert base.settings == head.settings
-    assert base.server != head.server
-    assert head.with_server_of(base).server == base.server
+    assert base.parts != head.parts
+    assert head.with_parts_of(base).parts == base.parts
     model = rig.open(head)
     assert hashlib.sha256(stand_in("main")).hexdigest()[:12] in model.description
     assert model.complete(hole(), "0").text == "ok"

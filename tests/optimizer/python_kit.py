@@ -2,17 +2,17 @@
 
 import shutil
 import sys
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from ci_eval.config.tree import Tree
 from ci_eval.sources import fetch_source
 from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import LexicalEmbedder
-from ci_eval.testgen.languages import open_target
 from ci_eval.testgen.loop import LoopPlan, optimize
 from ci_eval.testgen.options import TargetOptions
 from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
+from ci_eval.testgen.target import open_target
 from tests.support.context import make_context
 from tests.support.needs import PROJECT
 from tests.support.repos import write_files
@@ -54,5 +54,4 @@ def open_rig(folder, files=None, **fields):
     repository = TargetOptions(**REPOSITORY)
     with make_context(folder, **fields) as context:
         snapshot = fetch_source(repository.source, Tree.of_folder(folder), context.cache, context.environ)
-        with closing(open_target(snapshot, repository, context)) as target:
-            yield Rig(project, target, context)
+        yield Rig(project, open_target(snapshot, repository, context), context)

@@ -1,6 +1,5 @@
 """One Maven build and one warm JVM serve every test here."""
 
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -30,8 +29,7 @@ def context(tmp_path_factory):
 def target(context):
     options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
     tree = Tree.of_folder(Path(__file__).parents[1] / "projects")
-    with closing(open_target(fetch_source(options.source, tree, context.cache, {}), options, context)) as target:
-        yield target
+    return open_target(fetch_source(options.source, tree, context.cache, {}), options, context)
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import xmlschema
 from ci_eval.cache import Cache
 from ci_eval.report.badge import render_badge
 from ci_eval.report.junit import render_junit
-from ci_eval.report.outputs import write_outputs
 from ci_eval.results import GateRules, HistoryPoint, read_report
+from ci_eval.run.outputs import write_outputs
 from ci_eval.sources import fetch_source
 from ci_eval.sources.pypi import PyPISource
 from tests.support.github_schema import DOWNLOADS

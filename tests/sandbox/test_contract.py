@@ -37,7 +37,7 @@ def spawn(job, source):
     job.put(
         {
             "extra/ci_eval_worker/__init__.py": f"__path__.append({job.layout.library!r} + '/ci_eval_worker')".encode(),
-            "extra/ci_eval_worker/probe.py": f"import os, time\nfrom .channel import *\n{source}".encode(),
+            "extra/ci_eval_worker/probe.py": f"import os, time\nfrom .core.channel import *\n{source}".encode(),
         }
     )
     return job.spawn("probe", env={"PYTHONPATH": "${CI_EVAL_ROOT}/extra"})
@@ -125,7 +125,9 @@ def test_a_full_disk_ends_the_command(job, script):
 
 
 def test_a_worker_talks_undisturbed_by_what_it_prints(job):
-    source = "def main(): serve(lambda m: {'got': m, 'noise': os.system('echo {}; cat') or print('{}')})"
+    source = (
+        "def main():\n for m in (host := connect()): host.send({'got': m, 'x': os.system('echo {}; cat') or print({})})"
+    )
     with closing(spawn(job, source)) as worker:
         for message in ({"text": "é\n\ud800"}, {"large": "x" * 3_000_000}):
             worker.send(message)
@@ -184,7 +186,7 @@ def test_set_up_is_done_once_and_each_job_has_its_own_copy(sandbox, unique):
     with ThreadPoolExecutor(3) as threads:
         environments = list(threads.map(sandbox.prepare, [recipe] * 3))
     assert environments[0] == environments[1] == environments[2]
-    assert environments[0].identity == sandbox.identify(recipe) != sandbox.identify(Recipe(name="project"))
+    assert sandbox.fingerprint(recipe) != sandbox.fingerprint(Recipe(name="project"))
     with closing(sandbox.start(environments[0])) as first:
         built = shell(first, "cat ~/built; echo spoilt | tee ~/built where >/dev/null").stdout
     with closing(sandbox.start(sandbox.prepare(recipe))) as second:
@@ -207,12 +209,12 @@ def test_restore_undoes_files_and_processes(job):
     job.put({"keep/data.txt": b"intact", "gone/deep/file": b"back", "build/out": b"old"})
     script = """
 import os, subprocess
-from ci_eval_worker.restore import Snapshot
+from ci_eval_worker.core.restore import RestorePoint
 def state():
     return subprocess.getoutput("find . ~ $TMPDIR ! -path './build*' -printf '\\n%p %y %m %l' -type f -printf '%T@'"
                                 "| sort; cat keep/* gone/deep/*")
 os.symlink("keep", "link")
-before, snapshot = state(), Snapshot(skip=["build"])
+before, snapshot = state(), RestorePoint(skip=["build"])
 for _ in range(2):
     os.system("setsid sleep 94.5 & echo edited > keep/data.txt; mv gone moved; rm link; mkdir link; "
               "touch ~/h $TMPDIR/t; mkdir -p a/b; chmod 0 a/b a keep; echo new > build/out")

@@ -72,10 +72,10 @@ time.sleep(99)"""
 
 def test_restore_removes_shared_memory(container):
     script = """
-from ci_eval_worker import ipc, processes, restore
+from ci_eval_worker.core import sysv as ipc, processes, restore
 snapshot = restore.RestorePoint()
 processes.libc.shmget(1, 4096, 0o1600), processes.libc.msgget(1, 0o1600), processes.libc.semget(1, 1, 0o1600)
-print(len(ipc.objects()), snapshot.restore(), len(ipc.objects()))"""
+print(len(sysv.objects()), snapshot.restore(), len(sysv.objects()))"""
     assert container.run(["python3", "-c", script], timeout=120).stdout == b"3 [] 0\n"
 
 

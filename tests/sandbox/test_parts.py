@@ -1,4 +1,4 @@
-"""The pool, the framing, the host's settings and the restoring of files, each on its own."""
+"""The framing, the host's settings and the restoring of files, each on its own."""
 
 import os
 
@@ -6,34 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_eval.errors import SandboxError
 from ci_eval.sandbox.host_settings import borrow
 from ci_eval.sandbox.layout import Layout
-from ci_eval.sandbox.pool import Pool
 from ci_eval.worker.core import channel, trees
 from ci_eval.worker.core.frames import Unpacker, pack
 from tests.support.repos import write_files
-
-
-class Thing:
-    closed = 0
-
-    def close(self):
-        self.closed += 1
-
-
-def test_a_pool_reuses_replaces_and_closes():
-    pool = Pool(Thing)
-    with pool.lease() as first, pool.lease() as second:
-        pool.discard(second)
-    with pytest.raises(KeyError), pool.lease() as again:
-        raise KeyError
-    with pool.lease() as third:
-        pool.close()
-    assert again is first and third not in (first, second)
-    assert [thing.closed for thing in (first, second, third)] == [1, 1, 1]
-    with pytest.raises(SandboxError), pool.lease():
-        pass
 
 
 @given(st.lists(st.tuples(st.dictionaries(st.text(), st.text()), st.binary())), st.integers(1, 50))

@@ -110,9 +110,10 @@ def offer_local(repo, site, files):
 def offer_pypi(repo, site, files):
     data = site.pages["/files/widgets-1.0.tar.gz"] = as_tar(files)
     site.pages["/simple/widgets/"] = (
-        '<a href="/files/widgets-1.0-py3-none-any.whl">w</a><a href="/files/widgets-0.9.zip">old</a>'
-        '<a href="/files/widgets-extra-1.0.tar.gz">another project</a>'
-        f'<a href="../../files/widgets-1.0.tar.gz#sha256={hashlib.sha256(data).hexdigest()}">s</a>'
+        '<a href="/files/widgets-1.0-py3-none-any.whl">widgets-1.0-py3-none-any.whl</a>'
+        '<a href="/files/widgets-0.9.zip">widgets-0.9.zip</a>'
+        '<a href="/files/widgets-extra-1.0.tar.gz">widgets-extra-1.0.tar.gz</a>'
+        f'<a href="../../files/widgets-1.0.tar.gz#sha256={hashlib.sha256(data).hexdigest()}">widgets-1.0.tar.gz</a>'
     ).encode()
     return {"type": "pypi", "name": "widgets", "version": "1.0"}, {"PIP_INDEX_URL": f"{site.url}/simple"}
 

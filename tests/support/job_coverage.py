@@ -25,9 +25,10 @@ def follow_jobs(tmp_path_factory):
     from ci_eval import worker
     from ci_eval.sandbox import process
     from ci_eval.sandbox.base import WORKER_PACKAGE
+    from ci_eval.sandbox.layout import worker_files
 
     marker, marks = Marker(), tmp_path_factory.mktemp("coverage") / "marks"
-    files = dict(process.worker_files())
+    files = dict(worker_files(("codegen", "relay", "testgen", "toolchains")))
     for name in files:
         if name.endswith(".py"):
             path = str(Path(worker.__file__).parent / name.partition("/")[2])
@@ -36,7 +37,7 @@ def follow_jobs(tmp_path_factory):
     marks.write_bytes(bytes(marker.size))
     data = coverage.CoverageData(os.path.abspath(coverage.Coverage.current().get_option("run:data_file")), suffix=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(process, "worker_files", lambda: files)
+        patch.setattr(process, "worker_files", lambda packages: files)
         yield
     data.add_arcs(marker.arcs(marks.read_bytes()))
     data.write()

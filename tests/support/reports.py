@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from ci_eval.gate.judge import judge_stored, worst_verdict
+from ci_eval.gate.scores import worst_verdict
 from ci_eval.results import (
     Cap,
     CaseReport,
@@ -16,6 +16,7 @@ from ci_eval.results import (
     SuiteReport,
     Waiver,
 )
+from ci_eval.run.verdict import judge_stored
 
 FRAGMENTS = [
     *("@octocat", "#12", "GH-7", ":tada:", "http://evil.test/x", "www.evil.test", "a@evil.test", "$x$", "[^1]"),

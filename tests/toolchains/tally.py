@@ -54,10 +54,10 @@ class Tally:
     def __init__(self, runner, project, job):
         self.runner, self.dialect, self.project, self.job = runner, DIALECTS[runner], project, job
         self.toolchain = find_toolchain(project)
-        self.reference = self.toolchain.reference(job, project)
+        self.session = self.toolchain.open(job, project)
+        self.reference = self.session.run_intact()
         # As it comes back from the cache.
         self.reference = self.reference.model_validate_json(self.reference.model_dump_json())
-        self.session = self.toolchain.open(job, project, self.reference)
 
     def filled(self, answer, old="a + b"):
         intact = self.project.contents[self.dialect.path]
@@ -65,10 +65,14 @@ class Tally:
         return self.dialect.path, intact.replace(old.encode(), answer.encode(), 1)
 
     def judge(self, answer, old="a + b", **how):
-        return self.session.judge(*self.filled(answer, old), **how)
+        return self.judge_files(dict([self.filled(answer, old)]), **how)
+
+    def judge_files(self, changes, **how):
+        return self.session.judge(self.reference, changes, **how)
 
     def decide(self, answer):
-        return self.toolchain.decide(self.project, self.reference, *self.filled(answer))
+        edit = self.project.single_edit(dict([self.filled(answer)]))
+        return self.toolchain.decide(self.project, self.reference, edit, fail_fast=False)
 
     def close(self):
         self.session.close()

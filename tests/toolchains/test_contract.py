@@ -74,3 +74,12 @@ def test_an_answer_that_never_ends_fails_and_the_next_starts_clean(tally):
     assert not judgement.passed
     assert "time" in judgement.reason
     assert verdict(tally.judge("b + a")) == (True, PASSING, [])
+
+
+def test_changed_new_and_deleted_files_are_judged_together_and_then_put_back(tally):
+    path, wrong = tally.filled("a - b")
+    judgement = tally.judge_files({path: wrong, "notes/new.txt": b"new"})
+    assert (judgement.passed, names(judgement.failed_tests)) == (False, {"adds"})
+    assert not tally.judge_files({path: None, "notes/new.txt": b"new"}).passed
+    assert verdict(tally.judge_files({"notes/other.txt": b"new"})) == (True, PASSING, [])
+    assert tally.job.get("notes/new.txt") is None

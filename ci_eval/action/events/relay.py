@@ -16,8 +16,8 @@ from ci_eval.action.publish import publish, publish_unverified
 from ci_eval.errors import CiEvalError, ConfigError
 from ci_eval.github.pulls import DEPENDABOT, Account, GitHubRepository, Pull, Sha, find_pulls
 from ci_eval.report.comment import render_comment
-from ci_eval.report.outputs import REPORT_FILE
 from ci_eval.results import Report, Verdict, read_report
+from ci_eval.run.outputs import REPORT_FILE
 
 MAX_UPLOAD_BYTES = 64 * 2**20
 MAX_UPLOAD_SUITES = 500
@@ -72,13 +72,14 @@ def handle(action: ActionContext) -> int:
 def _skipped(action: ActionContext, pull: Pull) -> Report | None:
     """Sees for itself, reading files and running nothing, whether the change touches no suite."""
     from ci_eval.run.engine import run
-    from ci_eval.run.plan import make_plan
-    from ci_eval.run.sides import read_sides
+    from ci_eval.run.plan.configs import read_configs
+    from ci_eval.run.plan.planned import Final
+    from ci_eval.run.plan.planner import make_plan
 
     with action.log.trying("see whether the change touches a suite"):
         action.clone.checked_out()
         request = action.request(action.clone.test_merge(pull), untrusted=True)
-        if not any(entry.mode for entry in make_plan(read_sides(request), request).entries):
+        if all(isinstance(entry, Final) for entry in make_plan(read_configs(request), request).entries):
             report = run(request, action.log)
             return report if report.verdict is Verdict.SKIPPED else None
     return None

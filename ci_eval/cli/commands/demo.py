@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ci_eval.cli import flags
+from ci_eval.config.sandboxes import DEFAULT_SANDBOX, HOST_SANDBOX
 from ci_eval.errors import EXIT_UNMEASURED, SandboxError
 
 
@@ -49,7 +50,7 @@ def _make_pull_request(folder: Path) -> str:
     import shutil
 
     from ci_eval.config.git import git, resolve_commit
-    from ci_eval.templating import templates_folder
+    from ci_eval.shipped_files import templates_folder
 
     # The user's own settings, such as signing and hooks, have no place in a scratch repository.
     alone = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -84,6 +85,6 @@ def _best_sandbox(cache: Path) -> str:
             docker.check()
         except SandboxError:
             say("No Docker engine answers, so the demo uses the process sandbox.", error=True)
-            return "process"
+            return HOST_SANDBOX
     say("Jobs run in Docker.", error=True)
-    return "docker"
+    return DEFAULT_SANDBOX

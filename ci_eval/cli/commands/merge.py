@@ -22,8 +22,8 @@ def command(
     """
     from ci_eval.cli.commands.study import show_study
     from ci_eval.cli.terminal import deliver, say, show_json
-    from ci_eval.report.outputs import REPORT_FILE
     from ci_eval.results import read_report
+    from ci_eval.run.outputs import REPORT_FILE
     from ci_eval.run.shards import merge_reports
     from ci_eval.study.merge import is_study, merge_studies
     from ci_eval.study.records import STUDY_FILE

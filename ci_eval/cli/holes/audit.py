@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_eval.cache import write_atomically
-from ci_eval.cli.holes.targets import ChosenRepositories, open_workshop
+from ci_eval.cli.holes.targets import ChosenRepositories, open_jobs
 from ci_eval.cli.holes.writing import explain_failure
 from ci_eval.cli.terminal import say, show_table
 from ci_eval.errors import EXIT_BLOCKED, EXIT_UNMEASURED, ConfigError
@@ -22,8 +22,8 @@ from ci_eval.suites.holes.survey import BrokenRepository, survey
 
 def audit_files(targets: ChosenRepositories, request: RunRequest, *, file: Path | None, fix: bool) -> int:
     listed = _entries(targets, file)
-    with open_workshop(targets, request) as (context, workshop):
-        results = survey([entry for _, entry in listed], targets.tree, 0, context, workshop, auditing=True)
+    with open_jobs(targets, request) as context:
+        results = survey([entry for _, entry in listed], targets.tree, 0, context, auditing=True)
     rows, code = [], 0
     for (path, entry), found in zip(listed, results, strict=True):
         name, flaws = entry.options.label, Counter(each.flaw for each in found.holes)

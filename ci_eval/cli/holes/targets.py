@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,7 +24,6 @@ from ci_eval.sources.local import LocalSource
 from ci_eval.suites.holes.options import HoledRepositoryOptions, HolesOptions
 from ci_eval.suites.holes.suite import list_repositories
 from ci_eval.suites.holes.testbed import TestbedFile, read_testbed
-from ci_eval.suites.holes.workshop import Workshop
 
 
 @dataclass(frozen=True)
@@ -109,16 +108,13 @@ def from_testbed(
 
 
 @contextmanager
-def open_workshop(targets: ChosenRepositories, request: RunRequest) -> Iterator[tuple[RunContext, Workshop]]:
+def open_jobs(targets: ChosenRepositories, request: RunRequest) -> Iterator[RunContext]:
     with (
         show_progress() as progress,
         open_context(Cap(), targets.sandbox, request, progress) as context,
-        closing(Workshop(context)) as workshop,
     ):
-        if not context.sandbox.isolates:
-            progress.announce("The process sandbox does not isolate: the projects' code runs with this user's rights.")
         context.sandbox.check()
-        yield context, workshop
+        yield context
 
 
 def _check_names(flag: str, names: Sequence[str], targets: Sequence[ChosenRepository]) -> None:

@@ -16,9 +16,9 @@ from ci_eval.config.schema import Config, RootOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import File, FolderStore, Tree
 from ci_eval.errors import EXIT_UNMEASURED
-from ci_eval.report.outputs import write_outputs
 from ci_eval.results import CaseResult, Report
 from ci_eval.run.engine import evaluate
+from ci_eval.run.outputs import write_outputs
 from ci_eval.run.request import RunRequest
 from ci_eval.suites.holes.options import ConfiguredRepository
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_eval.cache import write_atomically
-from ci_eval.cli.holes.targets import ChosenRepositories, ChosenRepository, open_workshop
+from ci_eval.cli.holes.targets import ChosenRepositories, ChosenRepository, open_jobs
 from ci_eval.cli.terminal import say
 from ci_eval.errors import EXIT_UNMEASURED, ConfigError, SetupError
 from ci_eval.run.request import RunRequest
 from ci_eval.suites.holes.hole import read_holes, write_holes
 from ci_eval.suites.holes.options import ConfiguredRepository
-from ci_eval.suites.holes.parallel import in_order
 from ci_eval.suites.holes.survey import BrokenRepository, ReadyRepository, survey
+from ci_eval.threads import in_order
 
 
 def adjusted(targets: ChosenRepositories, seed: int | None, **options: object) -> ChosenRepositories:
@@ -38,12 +38,10 @@ def generate_files(targets: ChosenRepositories, request: RunRequest, *, out: Pat
             raise target.section.error(f"another repository's holes also go to {path}; give each its own `holes_file`")
         _check_replaceable(path, force=force)
     code = 0
-    with open_workshop(targets, request) as (context, workshop):
+    with open_jobs(targets, request) as context:
 
         def generate(target: ChosenRepository) -> ReadyRepository | BrokenRepository:
-            return survey(
-                [ConfiguredRepository(target.options, target.section)], targets.tree, target.seed, context, workshop
-            )[0]
+            return survey([ConfiguredRepository(target.options, target.section)], targets.tree, target.seed, context)[0]
 
         for path, found in zip(files, in_order(generate, files.values(), context.options.jobs), strict=True):
             options, shown = files[path].options, os.path.relpath(path)

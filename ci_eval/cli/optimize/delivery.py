@@ -8,8 +8,8 @@ from pathlib import Path
 from ci_eval.cli.terminal import say, show_table
 from ci_eval.report import summary
 from ci_eval.report.escape import one_line
-from ci_eval.report.outputs import write_outputs
 from ci_eval.results import CaseResult, Report, Verdict
+from ci_eval.run.outputs import write_outputs
 from ci_eval.suites.optimizer.output import BUGS_FOLDER, TESTS_FOLDER, write_tests
 
 _METRICS = ("line_coverage", "branch_coverage", "mutation_score")

@@ -11,7 +11,7 @@ import jinja2
 from ci_eval.cli.scaffold.survey import Found
 from ci_eval.cli.schemas import config_schema
 from ci_eval.config.schema import DEFAULT_NAME
-from ci_eval.templating import templates_folder
+from ci_eval.shipped_files import templates_folder
 
 FOLDER = "evals"
 _WORKFLOWS = ("ci-eval.yml", "ci-eval-baseline.yml", "ci-eval-bot.yml")

@@ -9,6 +9,7 @@ from pathlib import Path
 from ci_eval.config.git import GitError, git
 from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.errors import CiEvalError
+from ci_eval.languages import suffixes_of
 from ci_eval.sources.layout import guess_src_path
 from ci_eval.toolchains import TOOLCHAINS, find_toolchain, load_toolchain
 from ci_eval.toolchains.base import Project
@@ -32,7 +33,7 @@ def find_project(folder: Path) -> Found | None:
         toolchain = find_toolchain(project)
     except CiEvalError:
         return None
-    sources = {path: data for path, data in project.contents.items() if path.endswith(toolchain.suffixes)}
+    sources = {path: data for path, data in project.contents.items() if path.endswith(suffixes_of(toolchain.language))}
     if not any(_holds_tests(path, data) for path, data in sources.items()):
         return None
     return Found(next(name for name in TOOLCHAINS if load_toolchain(name) is toolchain), project.src_path)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from ci_eval.models.replies.stored import SHORTEST_KEY, valid_text
+from ci_eval.models.replies.stored import SHORTEST_KEY
 
 MAX_REPLY_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
@@ -33,22 +33,23 @@ class Response:
 class HttpTransport:
     def __init__(self, url: str, headers: Mapping[str, str], key: str, *, verify: bool = True) -> None:
         self._key = key
-        self._headers = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "ci-eval"}
-        self._headers |= {"Accept-Encoding": "identity", **headers}
+        usual = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "ci-eval"}
         self._http = httpx2.Client(
+            headers={**usual, "Accept-Encoding": "identity", **headers},
             follow_redirects=False,
             # Loading the trusted roots is slow, and plain HTTP has no use for them.
             verify=verify and url.startswith("https:"),
             trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=256, keepalive_expiry=2),
-            event_hooks={"request": [self._set_headers], "response": [_bound]},
+            event_hooks={"response": [_bound]},
         )
 
     def send(self, url: str, body: Mapping[str, Any] | None, seconds: float) -> Response:
         """POST a body, or GET without one."""
         timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         try:
-            response = self._request(url, None if body is None else json.dumps(body).encode(), timeout)
+            method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+            response = self._http.request(method, url, content=content, timeout=timeout)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.InvalidURL) as error:
             cause = f"no connection ({self._redact(str(error))}); check the URL, and that the server is up"
             raise NoReply(cause, sent=False) from None
@@ -59,7 +60,7 @@ class HttpTransport:
         text = response.content.decode(errors="replace")
         try:
             # Written out again so that no escape hides the key.
-            parsed = json.loads(self._redact(valid_text(json.dumps(json.loads(text), ensure_ascii=False))))
+            parsed = json.loads(self._redact(json.dumps(json.loads(text), ensure_ascii=False)))
         except (ValueError, RecursionError):
             parsed = self._redact(text)
         return Response(response.status_code, response.headers, parsed)
@@ -67,37 +68,10 @@ class HttpTransport:
     def close(self) -> None:
         self._http.close()
 
-    def _request(self, url: str, content: bytes | None, timeout: httpx2.Timeout) -> httpx2.Response:
-        return self._http.request("GET" if content is None else "POST", url, content=content, timeout=timeout)
-
-    def _set_headers(self, request: httpx2.Request) -> None:
-        kept = {name: request.headers[name] for name in ("Host", "Content-Length") if name in request.headers}
-        request.headers = httpx2.Headers(kept | self._headers)
-
     def _redact(self, text: str) -> str:
         if len(self._key) < SHORTEST_KEY:
             return text
         return text.replace(json.dumps(self._key)[1:-1], "***").replace(self._key, "***")
-
-
-class OpenAITransport(HttpTransport):
-    """Through OpenAI's client. What that adds from OPENAI_* variables is dropped with all other headers."""
-
-    def __init__(self, url: str, headers: Mapping[str, str], key: str, *, verify: bool = True) -> None:
-        import openai
-
-        super().__init__(url, headers, key, verify=verify)
-        self._client = openai.OpenAI(api_key="unused", base_url=url, max_retries=0, http_client=self._http)
-
-    def _request(self, url: str, content: bytes | None, timeout: httpx2.Timeout) -> httpx2.Response:
-        import openai
-
-        try:
-            return self._client.post(url, cast_to=httpx2.Response, content=content, options={"timeout": timeout})
-        except openai.APIStatusError as error:
-            return error.response
-        except openai.APIConnectionError as error:
-            raise error.__cause__ or error from None
 
 
 def _bound(response: httpx2.Response) -> None:

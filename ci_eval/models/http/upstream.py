@@ -172,13 +172,14 @@ class Upstream:
         return answer.result()
 
     def _connect(self) -> HttpTransport:
-        from ci_eval.models.http.transport import HttpTransport, OpenAITransport
+        from ci_eval.models.http.transport import HttpTransport
 
         with self._lock:
             if self._transport is None:
                 service = self.service
-                kind = OpenAITransport if service.client == "openai" else HttpTransport
-                self._transport = kind(service.url, service.headers(self._key), self._key, verify=service.verify)
+                self._transport = HttpTransport(
+                    service.url, service.headers(self._key), self._key, verify=service.verify
+                )
             return self._transport
 
     def _no_price(self, model: str) -> str:

@@ -19,13 +19,14 @@ from typing import Any
 
 from ci_eval.budget import Budget
 from ci_eval.cache import digest
-from ci_eval.errors import ProviderError, SandboxError
+from ci_eval.errors import ProviderError
 from ci_eval.models.base import Finish, Reply, receipts_of
 from ci_eval.models.http.upstream import Exchange, Upstream
 from ci_eval.models.http.wires import Body, Unmeterable, Wire
 from ci_eval.results import Spend
-from ci_eval.sandbox.base import Channel, Job, WorkerLost
+from ci_eval.sandbox.base import Channel, Job
 
+WORKERS = ("relay",)  # for the recipe of a job with a `Relay`
 MAX_CALLS_PER_CASE = 200
 FOREVER = 7 * 86_400.0
 _START_SECONDS = 120
@@ -83,21 +84,15 @@ class _Answered:
 
 
 class Relay:
-    """A job with the listener in it. It takes the job over, and closes it."""
+    """A job with the listener in it."""
 
     def __init__(self, job: Job, budget: Budget) -> None:
         self.job = job
         self._budget = budget
         self._events: queue.Queue[Any] = queue.Queue(1024)
         self._closed = False
-        try:
-            self._listener = job.spawn("relay.model")
-            self.origin = f"http://127.0.0.1:{int(self._listener.receive(_START_SECONDS)['port'])}"
-        except BaseException as error:
-            job.close()
-            if isinstance(error, WorkerLost):
-                raise SandboxError(f"the relay to the model did not start, as {error}") from error
-            raise
+        self._listener = job.spawn("relay.model")
+        self.origin = f"http://127.0.0.1:{int(self._listener.receive(_START_SECONDS)['port'])}"
         self.follow(self._listener, _Request)
 
     @property
@@ -154,7 +149,6 @@ class Relay:
 
     def close(self) -> None:
         self._closed = True
-        self.job.close()
 
     def _serve(self, request: Mapping[str, Any], router: Router) -> _Answered:
         try:

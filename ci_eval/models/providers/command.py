@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 import threading
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -21,14 +21,15 @@ from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
 from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions, Url, Variable, settings_of
 from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import OPENAI
-from ci_eval.models.metering.proxy import FOREVER, CallMeter, Relay
+from ci_eval.models.metering.proxy import FOREVER, WORKERS, CallMeter, Relay
 from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
 from ci_eval.models.providers.openai import DEFAULT_URL, LimitField
 from ci_eval.models.providers.openai_routes import route
 from ci_eval.models.providers.programs import CommandLine, files_digest, in_folder, read_files
 from ci_eval.models.replies.stored import UncacheableReply, cached_reply
 from ci_eval.results import Spend
-from ci_eval.sandbox.base import Completed, Ending, Environment, Recipe, WorkerLost
+from ci_eval.sandbox.base import Completed, Ending, Recipe, WorkerLost
+from ci_eval.sandbox.identity import program_identity
 
 MAX_ANSWER_BYTES = 2**20
 
@@ -89,9 +90,11 @@ class CommandModel:
         self._spec, self._context = spec, context
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
         self._places = threading.Semaphore(spec.concurrency)
-        self._identity = digest(context.sandbox.identify(spec.recipe), spec.settings, spec.folder)
+        self._identity = digest(program_identity(context.sandbox, spec.recipe), spec.settings, spec.folder)
         # A set-up that fails must do so before the other side spends; one known to work waits until it is needed.
-        context.cache.fetch("set-up", self._identity, lambda: self._environment.identity)
+        if not context.cache.get("set-up", self._identity):
+            context.pool.prepare(spec.recipe)
+            context.cache.put("set-up", self._identity, True)
 
     def complete(self, prompt: Prompt, sample: str) -> Reply:
         if prompt.gap:
@@ -105,10 +108,6 @@ class CommandModel:
         if self._upstream:
             self._upstream.close()
 
-    @cached_property
-    def _environment(self) -> Environment:
-        return self._context.sandbox.prepare(self._spec.recipe)
-
     def _run(self, stdin: bytes, sample: str) -> Reply:
         options, budget = self._spec.options, self._context.budget
         meter = CallMeter(self._upstream, sample)
@@ -119,7 +118,7 @@ class CommandModel:
             if self._upstream:
                 self._upstream.check()
             # A new job each time, as the text around one hole holds the answer to another.
-            with closing(Relay(self._context.sandbox.start(self._environment), budget)) as relay:
+            with self._context.pool.lease(self._spec.recipe, partial(Relay, budget=budget), reuse=False) as relay:
                 env = relay.env | {"OPENAI_BASE_URL": f"{relay.origin}/v1", "OPENAI_API_KEY": "metered-by-ci-eval"}
                 env |= {"OPENAI_MODEL": options.model} if options.model else {}
                 run = partial(
@@ -129,6 +128,8 @@ class CommandModel:
                 try:
                     done: Completed | None = next(relay.events(router, options.timeout), None)
                 except WorkerLost as lost:
+                    if not lost.was_killed:
+                        raise
                     raise UncacheableReply(meter.reply("", Finish.CRASHED, f"its relay {lost.ending}")) from lost
         if done is None or done.ending is not Ending.EXITED:
             how = f"ran {done.ending}" if done else f"timed out after {options.timeout:g} seconds"
@@ -186,5 +187,12 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
         Service(url=url, model=options.model, options=options, rates=options.price, client="openai") if url else None
     )
     commands = tuple(in_folder(tree.folder, command) for command in options.setup_commands)
-    recipe = Recipe(name=f"the model `{name}`", files=files, commands=commands, env=options.env, image=options.image)
+    recipe = Recipe(
+        name=f"the model `{name}`",
+        files=files,
+        commands=commands,
+        env=options.env,
+        image=options.image,
+        workers=WORKERS,
+    )
     return CommandSpec(name=name, service=service, options=options, recipe=recipe, folder=tree.folder)

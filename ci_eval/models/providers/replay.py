@@ -16,7 +16,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Finish, PlainSpec, Prompt, Reply
-from ci_eval.models.replies.stored import cached_reply, valid_text
+from ci_eval.models.replies.stored import cached_reply
 from ci_eval.results import Spend
 
 FORMAT_VERSION = 1
@@ -117,7 +117,7 @@ class ReplayModel:
     def _pay(self, recording: Recording) -> Reply:
         cost = Spend(**recording.cost.model_dump())
         with self.context.budget.reserve(cost):
-            return Reply(text=valid_text(recording.reply), finish=recording.finish, cost=cost)
+            return Reply(text=recording.reply, finish=recording.finish, cost=cost)
 
     def close(self) -> None:
         pass

@@ -39,8 +39,3 @@ def load_reply(kept: Mapping[str, Any], key: str) -> Reply:
     cost = Spend(**kept["cost"])
     receipts = kept.get("receipts") or ({key[:_RECEIPT_DIGITS]: cost.usd} if cost.usd else {})
     return Reply(text=kept["text"], finish=Finish(kept["finish"]), detail=kept["detail"], cost=cost, receipts=receipts)
-
-
-def valid_text(text: str) -> str:
-    """JSON can carry half a surrogate pair, which no file or report can."""
-    return text.encode(errors="replace").decode()

@@ -75,7 +75,7 @@ class Attempt:
         for pair in self.task.pairs:
             ran = self.keep_log(self.runner.call(self.code, self.task.function, pair.arguments))
             outputs.append(self._answer(ran))
-            if ran.error.startswith("it timed out"):  # the other pairs fail with it, and are spared the wait
+            if ran.timed_out:  # the other pairs fail with it, and are spared the wait
                 return outputs + outputs[-1:] * (len(self.task.pairs) - len(outputs))
         return outputs
 

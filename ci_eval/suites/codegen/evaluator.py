@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
+from ci_eval.config.rendering import printed_as_json
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
-from ci_eval.models.base import Finish, Model, Prompt, Reply, receipts_of
+from ci_eval.models.base import Finish, Model, Prompt, Reply
 from ci_eval.models.replies.extract import explain_finish
-from ci_eval.results import CaseResult, Outcome, Spend
+from ci_eval.results import CaseResult, Outcome
 from ci_eval.suites.base import Case, Subject
 from ci_eval.suites.codegen.attempt import Attempt, Mark, ValidationStep
 from ci_eval.suites.codegen.cases import CodegenCase
 from ci_eval.suites.codegen.program import find_program
 from ci_eval.suites.codegen.runner import CodeRunner
 from ci_eval.suites.codegen.yardstick import Yardstick
-from ci_eval.suites.samples import pass_at_k
-
-
-@dataclass(frozen=True)
-class Sample:
-    reply: Reply
-    code: str
-    mark: Mark
-    log: str = ""
+from ci_eval.suites.samples import JudgedSample, combine_samples
 
 
 class CodegenEvaluator:
@@ -41,13 +32,9 @@ class CodegenEvaluator:
         self.notes: Sequence[str] = ()
         if self._use_reference:
             self.cases = [self._as_self_check(case) for case in measures.cases]
-        try:
-            self._runner.check()
-            for scorer in measures.scorers:
-                scorer.check(measures.tasks, self._runner)
-        except BaseException:
-            self.close()
-            raise
+        self._runner.check()
+        for scorer in measures.scorers:
+            scorer.check(measures.tasks, self._runner)
 
     def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
         if self._use_reference:
@@ -55,7 +42,7 @@ class CodegenEvaluator:
         task = self._tasks[case.id]
         variables = subject.variables.get(case.id, task.variables)
         known = {"language": self._options.language, "function": task.function, "returns": self._options.returns}
-        known |= {name: _printable(value) for name, value in {"vars": dict(variables), **variables}.items()}
+        known |= {name: printed_as_json(value) for name, value in {"vars": dict(variables), **variables}.items()}
         try:
             texts = {role: template.render(known) for role, template in subject.prompts.items()}
         except ConfigError as error:
@@ -70,64 +57,41 @@ class CodegenEvaluator:
         return self.judge(case.id, [model.complete(prompt, f"{draw}:{index}") for index, prompt in prompts])
 
     def judge(self, case_id: str, replies: Sequence[Reply]) -> CaseResult:
-        """The score is the mean over the replies, and what is shown is the worst of them."""
-        task = self._tasks[case_id]
-        samples = [self._judge_one(task, reply) for reply in replies]
-        count = len(samples)
-        passed = sum(sample.mark.score >= self._options.pass_score for sample in samples)
-        worst = min(samples, key=lambda sample: sample.mark.score)
-        share = f"{count - passed} of {count} samples fail; " if 1 < count != passed else ""
-        return CaseResult(
-            outcome=Outcome.PASSED if passed == count else Outcome.FAILED,
-            score=math.fsum(sample.mark.score for sample in samples) / count,
-            output=_encodable(worst.code or worst.reply.text),
-            reason=_encodable(share + worst.mark.reason),
-            log=_encodable(worst.log),
-            cost=sum((reply.cost for reply in replies), Spend()),
-            receipts=receipts_of(replies),
-            tallies={name: (share, 1) for name, share in pass_at_k(count, passed).items()},
-            details={"name": task.name, "step": worst.mark.step and worst.mark.step.value},
-        )
+        return combine_samples([self._judge_one(self._tasks[case_id], reply) for reply in replies])
 
     def close(self) -> None:
-        self._runner.close()
+        """Its jobs belong to the run's pool."""
 
     def _as_self_check(self, case: Case) -> Case:
         if self._tasks[case.id].reference:
             return replace(case, must_pass=True)
         return replace(case, settled=CaseResult(outcome=Outcome.SKIPPED, reason="the case has no `reference`"))
 
-    def _judge_one(self, task: CodegenCase, reply: Reply) -> Sample:
+    def _judge_one(self, task: CodegenCase, reply: Reply) -> JudgedSample:
         trouble = explain_finish(reply)
         # A reply that was cut off after its code is still of use.
         is_usable = reply.finish in (Finish.COMPLETE, Finish.TRUNCATED)
         code = find_program(reply.text, task, self._options.language) if is_usable else ""
         if not code:
-            return Sample(reply, "", Mark.failing(ValidationStep.REPLY, trouble or "the reply holds none"))
+            return self._sample(task, reply, "", Mark.failing(ValidationStep.REPLY, trouble or "the reply holds none"))
         attempt = Attempt(task=task, code=code, runner=self._runner, unwraps=self._options.returns == "result")
         marks = [(scorer.options.weight, scorer.mark(attempt)) for scorer in self._measures.scorers_of(task)]
         score = math.fsum(weight * mark.score for weight, mark in marks) / math.fsum(weight for weight, _ in marks)
         failed = [mark for _, mark in marks if mark.step]
         reasons = dict.fromkeys([trouble, *(mark.reason for mark in failed)]) if failed else ()
         mark = Mark(min(round(score, 12), 1.0), failed[0].step if failed else None, "; ".join(filter(None, reasons)))
-        return Sample(reply, code, mark, "\n".join(dict.fromkeys(filter(None, attempt.logs))))
+        return self._sample(task, reply, code, mark, "\n".join(dict.fromkeys(filter(None, attempt.logs))))
 
-
-class _JsonObject(dict[str, Any]):
-    def __str__(self) -> str:
-        return json.dumps(self, ensure_ascii=False)
-
-
-class _JsonList(list[Any]):
-    def __str__(self) -> str:
-        return json.dumps(self, ensure_ascii=False)
-
-
-def _printable(value: Any) -> Any:
-    """So that `{{ desired_schema }}` gives JSON, and not Python's spelling of it."""
-    if isinstance(value, dict):
-        return _JsonObject({key: _printable(each) for key, each in value.items()})
-    return _JsonList(map(_printable, value)) if isinstance(value, list) else value
+    def _sample(self, task: CodegenCase, reply: Reply, code: str, mark: Mark, log: str = "") -> JudgedSample:
+        return JudgedSample(
+            reply=reply,
+            passed=mark.score >= self._options.pass_score,
+            score=mark.score,
+            output=code or reply.text,
+            reason=_encodable(mark.reason),
+            log=_encodable(log),
+            details={"name": task.name, "step": mark.step and mark.step.value},
+        )
 
 
 def _encodable(text: str) -> str:

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ci_eval.cache import digest
 from ci_eval.config import strict_json
 from ci_eval.context import RunContext
-from ci_eval.errors import ConfigError, SandboxError, SetupError
-from ci_eval.sandbox.base import Ending, Job, Recipe, WorkerLost
-from ci_eval.sandbox.pool import Pool
-from ci_eval.sandbox.starter import Starter
+from ci_eval.errors import ConfigError, SetupError
+from ci_eval.sandbox.base import Job, Recipe
+from ci_eval.sandbox.identity import judging_identity
+from ci_eval.sandbox.worker_client import CodeFault, WorkerClient
 from ci_eval.suites.codegen.options import CodegenOptions
-from ci_eval.worker.codegen.fork import MAX_STRETCH
 from ci_eval.worker.core.channel import MAX_MESSAGE_BYTES, MessageTooLarge
 
 NODE_IMAGE = "node:22-bookworm"
 _VENV = ".venv"
-_START_SECONDS = 300
-# The worker keeps the deadline. It needs this long, at most, to clean up after the code and say so.
-_CLEAN_UP_SECONDS = 30
+# The worker keeps the code's limit, by a clock that a busy machine slows. After this it is taken for dead.
+_SLOWDOWN, _CLEAN_UP_SECONDS = 10, 30
+
+Start = Callable[[Job], WorkerClient]
 
 
 @dataclass(frozen=True)
@@ -30,19 +30,16 @@ class CodeResult:
     value: Any = None
     error: str = ""  # why there is no value
     log: str = ""
+    timed_out: bool = False
 
 
-class _Worker:
-    def __init__(self, job: Job, python: str) -> None:
-        self.close = job.close
-        try:
-            self.channel = job.spawn("codegen.server", python=python)
-            self.has_node = bool(self.channel.receive(_START_SECONDS)["node"])
-        except BaseException as error:
-            job.close()
-            if isinstance(error, WorkerLost):
-                raise SandboxError(f"before it ran any code, {error}") from error
-            raise
+@dataclass(frozen=True)
+class _Ended:
+    log: str
+    report: str = ""  # JSON from the code's own process, so it may be anything
+    problem: str = ""  # why there is no report
+    timed_out: bool = False
+    spoilt: bool = False  # the job's files could not be put back
 
 
 class CodeRunner:
@@ -51,19 +48,18 @@ class CodeRunner:
     def __init__(self, options: CodegenOptions, context: RunContext, *, needs_pytest: bool) -> None:
         self._options = options
         self._context = context
-        self._recipe, self._python = _recipe(options, needs_pytest)
-        self._starter = Starter(context.sandbox, self._recipe)
-        self._for_code = Pool(self._start)
-        # Apart, as a scoring function is given the expected output.
-        self._for_scoring = Pool(self._start)
+        self._recipe, python = _recipe(options, needs_pytest)
+        # Two, so that they share no job: a scoring function is given the expected output.
+        self._for_code, self._for_scoring = (
+            partial(WorkerClient, module="codegen.server", python=python) for _ in "ab"
+        )
 
     def check(self) -> None:
         """Set up now, before any money is spent, unless this recipe is known to work."""
 
         def start_one() -> bool:
-            self._context.announce("Setting up the sandbox for generated code")
-            with self._context.slots, self._for_code.lease() as worker:
-                if self._options.language == "javascript" and not worker.has_node:
+            with self._context.pool.lease(self._recipe, self._for_code) as worker:
+                if self._options.language == "javascript" and not worker.call("has_node", bool, _CLEAN_UP_SECONDS):
                     raise SetupError("the sandbox has no `node`; give the suite an `image` that has Node.js")
             return True
 
@@ -84,56 +80,45 @@ class CodeRunner:
         request = {"action": "python", "function": function} | ({} if arguments is None else {"arguments": arguments})
         return self._run(self._for_scoring, {"solution.py": source}, request)
 
-    def close(self) -> None:
-        self._for_code.close()
-        self._for_scoring.close()
-
     @cached_property
     def _identity(self) -> str:
-        return self._context.sandbox.identify(self._recipe)
+        return judging_identity(self._context.sandbox, self._recipe)
 
-    def _start(self) -> _Worker:
-        return _Worker(self._starter.start(), self._python)
-
-    def _run(self, pool: Pool[_Worker], files: dict[str, str], request: dict[str, Any]) -> CodeResult:
+    def _run(self, start: Start, files: dict[str, str], request: dict[str, Any]) -> CodeResult:
         request = request | {"files": files, "timeout": self._options.timeout}
         if self._context.options.full_logs:
-            return self._execute(pool, request)
+            return self._execute(start, request)
         # The order of an input's keys can matter to the code, and `digest` sorts them.
         key = digest(self._identity, self._context.options.exhaustive, repr(request))
-        return CodeResult(**self._context.cache.fetch("codegen", key, lambda: asdict(self._execute(pool, request))))
+        return CodeResult(**self._context.cache.fetch("codegen", key, lambda: asdict(self._execute(start, request))))
 
-    def _execute(self, pool: Pool[_Worker], request: dict[str, Any]) -> CodeResult:
-        with self._context.slots:
-            self._context.budget.check()
-            try:
-                with pool.lease() as worker:
-                    worker.channel.send(request)
-                    ended = worker.channel.receive(MAX_STRETCH * self._options.timeout + _CLEAN_UP_SECONDS)
-                    if ended.get("spoilt") or self._context.options.exhaustive:
-                        pool.discard(worker)
-            except MessageTooLarge as error:
-                raise ConfigError(f"a case's input is over {MAX_MESSAGE_BYTES // 2**20} MiB; shorten it") from error
-            except WorkerLost as lost:
-                if lost.ending is Ending.EXITED and lost.raised:
-                    raise SandboxError(f"the worker that runs generated code failed: {lost.log[-2000:]}") from lost
-                deeds = {Ending.EXITED: "brought down its job", Ending.TIMED_OUT: "timed out"}
-                return CodeResult(error=f"it {deeds.get(lost.ending, f'ran {lost.ending}')}", log=lost.log)
-        return _read(ended)
+    def _execute(self, start: Start, request: dict[str, Any]) -> CodeResult:
+        pool = self._context.pool
+
+        def run(worker: WorkerClient) -> _Ended:
+            ended = worker.call("run", _Ended, _SLOWDOWN * self._options.timeout + _CLEAN_UP_SECONDS, **request)
+            if ended.spoilt or self._context.options.exhaustive:
+                pool.discard(worker)
+            return ended
+
+        try:
+            return _read(pool.run(self._recipe, start, run))
+        except MessageTooLarge as error:
+            raise ConfigError(f"a case's input is over {MAX_MESSAGE_BYTES // 2**20} MiB; shorten it") from error
+        except CodeFault as fault:
+            return CodeResult(error=str(fault), log=fault.log)
 
 
-def _read(ended: dict[str, Any]) -> CodeResult:
-    """The report comes from the code's own process, so it may be anything."""
-    log = ended["log"]
-    if "problem" in ended:
-        return CodeResult(error=ended["problem"], log=log)
+def _read(ended: _Ended) -> CodeResult:
+    if ended.problem:
+        return CodeResult(error=ended.problem, log=ended.log, timed_out=ended.timed_out)
     try:
-        report = strict_json.parse(ended["report"])
+        report = strict_json.parse(ended.report)
         if "error" in report:
-            return CodeResult(error=str(report["error"])[:1000] or "it failed", log=log)
-        return CodeResult(value=strict_json.parse(report["value"]), log=log)
+            return CodeResult(error=str(report["error"])[:1000] or "it failed", log=ended.log)
+        return CodeResult(value=strict_json.parse(report["value"]), log=ended.log)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        return CodeResult(error=f"what it returned cannot be read: {error}", log=log)
+        return CodeResult(error=f"what it returned cannot be read: {error}", log=ended.log)
 
 
 def _recipe(options: CodegenOptions, needs_pytest: bool) -> tuple[Recipe, str]:
@@ -149,6 +134,7 @@ def _recipe(options: CodegenOptions, needs_pytest: bool) -> tuple[Recipe, str]:
         name="the suite's packages",
         commands=tuple(commands),
         env={"PYTHONHASHSEED": "0"},
+        workers=("codegen",),
         image=options.image,
         default_image=None if is_python else NODE_IMAGE,
     )

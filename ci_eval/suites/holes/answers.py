@@ -6,9 +6,10 @@ import re
 from itertools import dropwhile, pairwise
 from typing import Literal
 
+from ci_eval.languages import language_of
+from ci_eval.languages.python import PYTHON
 from ci_eval.models.replies.extract import code_blocks, strip_reasoning
 from ci_eval.suites.holes.hole import Kind
-from ci_eval.suites.holes.languages import PYTHON, language_of
 from ci_eval.suites.holes.text import HoleSpan, indentation, with_lf
 
 # "verbatim" is for a server that has already cut its answer, as an editor would insert it.

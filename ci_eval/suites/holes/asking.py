@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ci_eval.languages import language_of
 from ci_eval.models.base import InfillContext, Prompt
 from ci_eval.suites.base import Subject
 from ci_eval.suites.holes.answers import Manner
 from ci_eval.suites.holes.hole import Kind
-from ci_eval.suites.holes.languages import language_of
 from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.text import HoleSpan
 
@@ -36,6 +36,6 @@ def build_prompt(repository: Repository, cut: HoleSpan, kind: Kind, subject: Sub
 
 
 def manner_of(subject: Subject) -> Manner:
-    if subject.model and subject.model.server:
+    if subject.model and subject.model.cuts_answers:
         return "verbatim"
     return "chat" if subject.model and subject.model.style == "chat" else "continuation"

@@ -8,21 +8,19 @@ from collections.abc import Iterator, Sequence
 from ci_eval.cache import digest
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
-from ci_eval.errors import SetupError
 from ci_eval.models.base import Finish, Model, Prompt, Reply
 from ci_eval.models.replies.extract import explain_finish
+from ci_eval.projects.judge import TimedJudgement
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.suites.base import Case, Subject
 from ci_eval.suites.holes.answers import cut_answer, past_the_cursor
 from ci_eval.suites.holes.asking import build_prompt, manner_of
 from ci_eval.suites.holes.hole import Kind
-from ci_eval.suites.holes.judge import TimedJudgement
 from ci_eval.suites.holes.options import ConfiguredRepository, HolesOptions
 from ci_eval.suites.holes.repository import Flaw, ResolvedHole
 from ci_eval.suites.holes.scoring import JudgedAnswer, score_hole
 from ci_eval.suites.holes.survey import BrokenRepository, ReadyRepository, survey
 from ci_eval.suites.holes.text import HoleSpan
-from ci_eval.suites.holes.workshop import Workshop
 from ci_eval.toolchains.base import judge_broken
 
 _LOG_CHARACTERS = 4000
@@ -34,24 +32,17 @@ class HolesEvaluator:
         self, options: HolesOptions, entries: Sequence[ConfiguredRepository], tree: Tree, context: RunContext
     ) -> None:
         self._options, self._context = options, context
-        self._workshop = Workshop(context)
         self._holes: dict[str, tuple[ReadyRepository, HoleSpan, Kind]] = {}
         self._uses: Counter[str] = Counter()
-        try:
-            self._repositories = survey(
-                entries, tree, options.seed, context, self._workshop, as_testbed=options.score_all
-            )
-            broken = [each for each in self._repositories if isinstance(each, BrokenRepository)]
-            if len(broken) == len(entries):
-                raise broken[0].error
-            self.cases = [
-                case
-                for each in self._repositories
-                for case in (self._errored_cases(each) if isinstance(each, BrokenRepository) else self._cases(each))
-            ]
-        except BaseException:
-            self.close()
-            raise
+        self._repositories = survey(entries, tree, options.seed, context, as_testbed=options.score_all)
+        broken = [each for each in self._repositories if isinstance(each, BrokenRepository)]
+        if len(broken) == len(entries):
+            raise broken[0].error
+        self.cases = [
+            case
+            for each in self._repositories
+            for case in (self._errored_cases(each) if isinstance(each, BrokenRepository) else self._cases(each))
+        ]
 
     @property
     def notes(self) -> list[str]:
@@ -80,7 +71,7 @@ class HolesEvaluator:
         return self._result(case, [JudgedAnswer(each, self._judge(case, each), Reply(text=each)) for each in answers])
 
     def close(self) -> None:
-        self._workshop.close()
+        """Its jobs belong to the run's pool."""
 
     def _attempt(self, case: Case, prompt: Prompt, reply: Reply, subject: Subject) -> JudgedAnswer:
         _, cut, kind = self._holes[case.id]
@@ -99,15 +90,14 @@ class HolesEvaluator:
         ready, cut, _ = self._holes[case.id]
         is_rechecked = int(digest("recheck", self._options.seed, case.id)[:8], 16) < self._options.recheck * 16**8
         return ready.judge.score(
-            cut.text.path,
-            cut.filled(answer if answer.strip() else ""),
+            {cut.text.path: cut.filled(answer if answer.strip() else "")},
             fail_fast=self._options.fail_fast,
             recheck=case.id if is_rechecked else None,
         )
 
     def _result(self, case: Case, attempts: Sequence[JudgedAnswer]) -> CaseResult:
         ready, cut, _ = self._holes[case.id]
-        return score_hole(attempts, cut.original, len(ready.judge.reference.passing))
+        return score_hole(attempts, cut.original, len(ready.judge.intact.passing))
 
     def _cases(self, ready: ReadyRepository) -> Iterator[Case]:
         repository = ready.repository
@@ -138,7 +128,7 @@ class HolesEvaluator:
         """As many as it would have had, so that the run knows how much went unmeasured."""
         options, measure = broken.entry.options, self._measure(broken.entry)
         places = [hole.place for hole in broken.entry.listed or ()] or [f"hole-{n + 1}" for n in range(options.holes)]
-        log = broken.error.log[-_LOG_CHARACTERS:] if isinstance(broken.error, SetupError) else ""
+        log = broken.error.log[-_LOG_CHARACTERS:]
         for number, place in enumerate(places):
             shown = log if number < _CASES_WITH_LOG else ""
             settled = CaseResult(outcome=Outcome.ERRORED, reason=str(broken.error), log=shown)

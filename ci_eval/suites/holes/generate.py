@@ -11,20 +11,22 @@ from dataclasses import asdict
 from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.errors import SetupError
+from ci_eval.languages import language_of
+from ci_eval.projects.judge import Judge
 from ci_eval.suites.holes.anchors import anchor
 from ci_eval.suites.holes.hole import Hole, Kind
-from ci_eval.suites.holes.judge import Judge
-from ci_eval.suites.holes.languages import language_of
-from ci_eval.suites.holes.parallel import in_order
 from ci_eval.suites.holes.placing import HoleCandidate, Placer
 from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.text import HoleSpan, Text
+from ci_eval.threads import in_order
 
 # Raise it when the same seed would now give other holes.
 GENERATOR_VERSION = 1
 # Bounds the work on a repository whose tests decide next to nothing.
 _TRIES_PER_HOLE = 20
 _MIN_TRIES = 500
+# So that one slow candidate, such as an endless loop, does not leave the other jobs idle.
+_AHEAD_PER_JOB = 16
 
 
 def generate_holes(repository: Repository, judge: Judge, seed: int, context: RunContext) -> tuple[Hole, ...]:
@@ -35,8 +37,11 @@ def generate_holes(repository: Repository, judge: Judge, seed: int, context: Run
     def generate() -> list[dict[str, object]]:
         context.announce(f"Choosing {options.holes} holes in {repository.name}")
         tries = itertools.islice(_candidates(repository, kinds, seed), max(_MIN_TRIES, _TRIES_PER_HOLE * options.holes))
+        jobs = context.options.jobs
         kept: dict[tuple[str, int], Hole] = {}
-        with closing(in_order(lambda each: _validated(*each, judge), tries, context.options.jobs)) as holes:
+        with closing(
+            in_order(lambda each: _validated(*each, judge), tries, jobs, ahead=jobs * _AHEAD_PER_JOB)
+        ) as holes:
             for hole in filter(None, holes):
                 kept.setdefault((hole.file, hole.line), hole)
                 if len(kept) == options.holes:
@@ -80,7 +85,7 @@ def _validated(cut: HoleSpan, site: HoleCandidate, judge: Judge) -> Hole | None:
     """
     for edit in ((cut.start, cut.end, ""), *site.probes):
         wrong = cut.text.replaced(*edit)
-        judgement = judge.probe(cut.text.path, wrong)
+        judgement = judge.probe({cut.text.path: wrong})
         if judgement.passed:
             return None
         if judgement.failed_tests and not _breaks_syntax(cut.text, wrong):

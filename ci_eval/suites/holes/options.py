@@ -11,29 +11,22 @@ from ci_eval.config.schema import SuiteOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
-from ci_eval.sources import Source
+from ci_eval.projects.options import RepositoryOptions
 from ci_eval.suites.holes.hole import Hole, Kind, read_holes
 from ci_eval.toolchains.base import ProjectOptions
 
 MAX_HOLES = 100_000
 
 
-class HoledRepositoryOptions(ProjectOptions):
+class HoledRepositoryOptions(RepositoryOptions, ProjectOptions):
     """A project to cut holes in. It takes the keys of an entry in testbed's repositories file."""
 
-    source: Source
-    name: str | None = Field(None, min_length=1)
-    """In place of the source's own name, in ids and tables."""
     holes: int = Field(100, ge=1, le=MAX_HOLES, strict=True)
     """How many holes to generate from the suite's `seed`."""
     kinds: tuple[Kind, ...] = Field(("line",), min_length=1)
     """What generated holes cut: the rest of a line, the body of a block, or that of a function."""
     holes_file: str | None = None
     """A file of holes to use. `holes` and `kinds` then say what `ci-eval holes generate` writes to it."""
-
-    @property
-    def label(self) -> str:
-        return self.name or self.source.label
 
 
 class HolesOptions(SuiteOptions):

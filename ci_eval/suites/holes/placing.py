@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ci_eval.languages.base import Language
 from ci_eval.suites.holes.hole import Kind
-from ci_eval.suites.holes.languages import Language
 from ci_eval.suites.holes.text import Text, indentation
 
 if TYPE_CHECKING:

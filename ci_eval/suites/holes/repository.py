@@ -9,16 +9,15 @@ from enum import StrEnum
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
+from ci_eval.languages import is_test_file, language_of, suffixes_of
 from ci_eval.sources import fetch_source
 from ci_eval.suites.holes.anchors import Finder
 from ci_eval.suites.holes.hole import Hole
-from ci_eval.suites.holes.languages import is_test_file, language_of
 from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.placing import Placer
 from ci_eval.suites.holes.related import SnippetIndex
 from ci_eval.suites.holes.text import HoleSpan, Text
 from ci_eval.toolchains import find_toolchain
-from ci_eval.toolchains.base import Project, ProjectOptions
 
 # Larger files are made by programs, not by people.
 MAX_GENERATED_FROM_BYTES = 2**20
@@ -49,11 +48,9 @@ class Repository:
         """Raises `SetupError` if the source cannot be had."""
         self.entry = entry
         self.name = entry.options.label
-        options = ProjectOptions(**{key: getattr(entry.options, key) for key in ProjectOptions.model_fields})
         try:
             self.snapshot = fetch_source(entry.options.source, tree, context.cache, context.environ)
-            files, src_path = self.snapshot.files, self.snapshot.src_path
-            self.project = Project(name=self.name, files=files, options=options, src_path=src_path)
+            self.project = entry.options.project(self.snapshot)
             self.toolchain = find_toolchain(self.project)
         except ConfigError as error:
             raise entry.section.error(str(error)) from error
@@ -80,7 +77,7 @@ class Repository:
         paths = (
             path
             for path, data in self.project.contents.items()
-            if path.endswith(self.toolchain.suffixes)
+            if path.endswith(suffixes_of(self.toolchain.language))
             and self.snapshot.includes(path)
             and not is_test_file(path.removeprefix(f"{self.snapshot.src_path}/"))
             and len(data) <= MAX_GENERATED_FROM_BYTES

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, SandboxError, SetupError
+from ci_eval.projects.judge import Judge
 from ci_eval.suites.holes.generate import generate_holes
-from ci_eval.suites.holes.judge import Judge
 from ci_eval.suites.holes.options import ConfiguredRepository
-from ci_eval.suites.holes.parallel import in_order
 from ci_eval.suites.holes.repository import Flaw, Repository, ResolvedHole
-from ci_eval.suites.holes.workshop import Workshop
+from ci_eval.threads import in_order
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,6 @@ def survey(
     tree: Tree,
     seed: int,
     context: RunContext,
-    workshop: Workshop,
     *,
     auditing: bool = False,
     as_testbed: bool = False,
@@ -65,7 +63,7 @@ def survey(
             return fetched
         repository, holes = fetched
         try:
-            judge = Judge(repository.project, repository.toolchain, context, workshop)
+            judge = Judge(repository.project, repository.toolchain, context)
             if repository.entry.listed is None:
                 return ReadyRepository(
                     repository, judge, repository.locate(generate_holes(repository, judge, seed, context))
@@ -83,6 +81,6 @@ def survey(
 
 
 def _tried_empty(each: ResolvedHole, judge: Judge) -> ResolvedHole:
-    if each.cut and not each.flaw and judge.passes(each.hole.file, each.cut.filled("")):
+    if each.cut and not each.flaw and judge.passes({each.hole.file: each.cut.filled("")}):
         return replace(each, flaw=Flaw.ANSWER_FREE, why="the tests pass with it left empty")
     return each

@@ -56,8 +56,7 @@ class Text:
         line = self.line_at(start)
         nearby = _NEWLINE.search(self.string, self._ends[line]) or _NEWLINE.search(self.string)
         insert = with_lf(insert).replace("\n", nearby[0] if nearby else "\n")
-        # A reply may hold half of a surrogate pair, which no file can.
-        return self._mark + (self.string[:start] + insert + self.string[end:]).encode(errors="replace")
+        return self._mark + (self.string[:start] + insert + self.string[end:]).encode()
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,14 +18,13 @@ from ci_eval.suites.base import Case, Subject
 from ci_eval.suites.optimizer.options import DEFAULT_ITERATIONS, OptimizerOptions
 from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import Embedder, open_embedder
-from ci_eval.testgen.languages import open_target
 from ci_eval.testgen.marks import Mark
 from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import ModelConfig, blank_variables
 from ci_eval.testgen.result import LoopResult
 from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
-from ci_eval.testgen.target import Unusable
+from ci_eval.testgen.target import Unusable, open_target
 
 # Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
 LOOP_VERSION = 2
@@ -120,7 +119,6 @@ class OptimizerEvaluator:
         return self._noted(CaseResult.model_validate(stored))
 
     def close(self) -> None:
-        self._target.close()
         if self._embedder:
             self._embedder.close()
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from ci_eval.cache import digest
 from ci_eval.config.prompts import PromptTemplate
-from ci_eval.config.section import Section, suggest
+from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
 from ci_eval.suites.base import Evaluator, Subject
 from ci_eval.suites.optimizer.options import OptimizerOptions
+from ci_eval.suites.subjects import choose_model
 from ci_eval.testgen.marks import Mark, read_marks
 from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import built_in_templates
@@ -32,6 +33,7 @@ class OptimizerSuite:
     tree: Tree
     models: Mapping[str, ModelSpec]
     marks: Mapping[str, Mark]
+    is_graded: bool = True  # a case passes with any mutant killed
 
     @property
     def other_models(self) -> tuple[ModelSpec, ...]:
@@ -81,11 +83,7 @@ def _model(section: Section, options: OptimizerOptions, models: Mapping[str, Mod
         if key := next((key for key, is_needed in needs.items() if is_needed), None):
             raise section.at(key).error("needs a model; name one under `model`")
         return None
-    if options.model not in models:
-        raise section.at("model").error(f"`{options.model}` is not among `models`; {suggest(options.model, models)}")
-    if models[options.model].style == "gap":
-        raise section.at("model").error(f"`{options.model}` only fills holes; choose a chat or completions model")
-    return models[options.model]
+    return choose_model(section.at("model"), models)
 
 
 def _templates(options: OptimizerOptions, tree: Tree, spec: ModelSpec | None) -> dict[str, PromptTemplate]:

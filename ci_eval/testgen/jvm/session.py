@@ -11,8 +11,8 @@ from typing import Any
 
 from ci_eval.cache import digest
 from ci_eval.testgen.jvm.classes import JavaClass
+from ci_eval.testgen.jvm.client import JvmClient, JvmDied, ask_each
 from ci_eval.testgen.jvm.files import class_source
-from ci_eval.testgen.jvm.machine import Died, Machine, ask_each
 from ci_eval.testgen.jvm.syntax import with_expected
 from ci_eval.testgen.target import Batch, Module, Mutant, Request, Run, RunStatus, Test, Unusable
 
@@ -21,13 +21,13 @@ _EXPECTS_EXCEPTION = re.compile(r"Throw|catch")
 
 
 class JavaSession:
-    def __init__(self, machine: Machine, subject: JavaClass, test_classes: Sequence[JavaClass]) -> None:
-        self._machine, self._subject, self._test_classes = machine, subject, test_classes
-        self._started = machine.cpu_seconds
+    def __init__(self, jvm: JvmClient, subject: JavaClass, test_classes: Sequence[JavaClass]) -> None:
+        self._jvm, self._subject, self._test_classes = jvm, subject, test_classes
+        self._started = jvm.cpu_seconds
         self._compile_errors: dict[str, str | None] = {}
         try:
-            found = machine.ask("open", name=subject.name, source=subject.source, module=subject.maven_module)
-        except Died as died:
+            found = jvm.ask("open", name=subject.name, source=subject.source, module=subject.maven_module)
+        except JvmDied as died:
             found = {"unusable": f"ends the JVM when it is loaded: {died}"}
         if "unusable" in found or not found["mutants"]:
             raise Unusable(f"{subject.name} {found.get('unusable', 'has no code that PIT mutates')}")
@@ -45,13 +45,13 @@ class JavaSession:
 
     @property
     def cpu_seconds(self) -> float:
-        return self._machine.cpu_seconds - self._started
+        return self._jvm.cpu_seconds - self._started
 
     def existing(self) -> Sequence[Test]:
         # Any test of the Maven module may reach the class through another, and only running it can tell.
         near = [each for each in self._test_classes if each.maven_module == self._subject.maven_module]
         tests = []
-        for each, found in zip(near, self._machine.ask("discover", classes=[each.name for each in near]), strict=True):
+        for each, found in zip(near, self._jvm.ask("discover", classes=[each.name for each in near]), strict=True):
             for unique_id, name in sorted(found):
                 method = next((one for one in each.functions if one.name.split("(")[0].split(".")[-1] == name), None)
                 code = "\n".join(each.lines[method.first_line - 1 : method.last_line]) if method else ""
@@ -75,8 +75,8 @@ class JavaSession:
         search |= {"firstLine": focus.first_line if focus else 1, "lastLine": focus.last_line if focus else 2**30}
         search |= {"parents": parents, "probes": probes, "mutants": [number for _, number in sorted(mutants)]}
         try:
-            found = self._machine.ask("generate", search=search)
-        except Died:
+            found = self._jvm.ask("generate", search=search)
+        except JvmDied:
             return Batch(tests=(), executions=request.effort)
         return Batch(tests=tuple(_test(each, request) for each in found["tests"]), executions=found["executions"])
 
@@ -94,14 +94,12 @@ class JavaSession:
         names = self._compile(tests)
 
         def ask(ids: Sequence[str], some: Sequence[str] = names) -> Any:
-            return self._machine.ask(
-                "kills", tests=some, mutants=[int(id.rpartition("#")[2]) for id in ids], every=every
-            )
+            return self._jvm.ask("kills", tests=some, mutants=[int(id.rpartition("#")[2]) for id in ids], every=every)
 
-        def first_to_die(id: str, _: Died) -> list[int]:
+        def first_to_die(id: str, _: JvmDied) -> list[int]:
             """The mutant ends the JVM, which PIT too counts as caught."""
             for place, name in enumerate(names):
-                with suppress(Died):
+                with suppress(JvmDied):
                     if not ask([id], [name])[0]:
                         continue
                 return [place]
@@ -116,7 +114,7 @@ class JavaSession:
 
         def once(turn: int) -> list[bool]:
             return ask_each(
-                names, lambda some: self._machine.ask("together", tests=some, seed=seed + turn), lambda *_: False
+                names, lambda some: self._jvm.ask("together", tests=some, seed=seed + turn), lambda *_: False
             )
 
         turns = [once(turn) for turn in range(times)]
@@ -147,7 +145,7 @@ class JavaSession:
         ]:
 
             def ask(some: Sequence[tuple[str, str]]) -> list[str | None]:
-                errors = self._machine.ask("compile", sources=dict(some))
+                errors = self._jvm.ask("compile", sources=dict(some))
                 return [errors.get(name) for name, _ in some]
 
             errors = ask_each(new, ask, lambda _, died: f"it ends the compiler: {died}")
@@ -164,7 +162,7 @@ class JavaSession:
         ]
         answers = ask_each(
             sound,
-            lambda some: self._machine.ask("run", tests=some, throwing=throwing),
+            lambda some: self._jvm.ask("run", tests=some, throwing=throwing),
             lambda _, died: {"error": f"it ends the JVM: {died}"},
         )
         by_name = dict(zip(sound, answers, strict=True))

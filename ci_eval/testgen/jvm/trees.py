@@ -4,24 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache
 
-import tree_sitter_java
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
+from ci_eval.languages.java import JAVA
 from ci_eval.testgen.target import Function
 
 TYPES = frozenset({"class_declaration", "enum_declaration", "record_declaration", "interface_declaration"})
-_CALLABLES = frozenset({"method_declaration", "constructor_declaration", "compact_constructor_declaration"})
-
-
-@cache
-def _java() -> Language:
-    return Language(tree_sitter_java.language())
 
 
 def parse(source: str) -> Node:
-    return Parser(_java()).parse(source.encode(errors="replace")).root_node
+    return JAVA.parse(source.encode(errors="replace"))
 
 
 def text(node: Node | None) -> str:
@@ -57,8 +50,8 @@ def package_of(root: Node) -> str:
 def functions_of(declaration: Node) -> tuple[Function, ...]:
     """The methods and constructors with a body, those of nested classes included. Overloads get their types."""
     found = []
-    for node in walk(declaration, skip=_CALLABLES):
-        if node.type in _CALLABLES and node.child_by_field_name("body"):
+    for node in walk(declaration, skip=JAVA.functions):
+        if node.type in JAVA.functions and node.child_by_field_name("body"):
             names, outer = [field(node, "name")], node.parent
             while outer and outer != declaration:
                 names += [field(outer, "name")] if outer.type in TYPES | {"enum_constant"} else []

@@ -9,28 +9,29 @@ from typing import Any
 
 from ci_eval.cache import digest
 from ci_eval.testgen.python.files import lay_out, standalone
-from ci_eval.testgen.python.machine import Worker
 from ci_eval.testgen.python.trees import parse
+from ci_eval.testgen.python.workers import ModuleWorker
 from ci_eval.testgen.target import Batch, Request, Run, RunStatus, Test
 
 
 class PythonSession:
-    def __init__(self, worker: Worker, *, exhaustive: bool) -> None:
+    def __init__(self, worker: ModuleWorker, *, exhaustive: bool) -> None:
         self.module = worker.module
         self._worker = worker
         self._exhaustive = exhaustive
-        self._cpu_before = worker.cpu_seconds
+        self._cpu_before = worker.client.cpu_seconds
 
     @property
     def cpu_seconds(self) -> float:
-        return self._worker.cpu_seconds - self._cpu_before
+        return self._worker.client.cpu_seconds - self._cpu_before
 
     def existing(self) -> Sequence[Test]:
-        return [Test(name=node, code="", origin="existing") for node in self._worker.ask("existing")["nodes"]]
+        return [Test(name=node, code="", origin="existing") for node in self._worker.ask("existing", list[str])]
 
     def generate(self, request: Request) -> Batch:
         found = self._worker.ask(
             "generate",
+            dict[str, Any],
             **{
                 name: getattr(request, name)
                 for name in ("kind", "seed", "size", "effort", "focus", "inputs", "seconds", "clock")
@@ -54,17 +55,21 @@ class PythonSession:
         return Batch(tests=tuple(tests), executions=found["executions"])
 
     def run(self, tests: Sequence[Test]) -> Sequence[Run]:
-        results = self._worker.ask("run", tests=list(map(_spec, tests)))["runs"]
+        results = self._worker.ask("run", list[dict[str, Any]], tests=list(map(_spec, tests)))
         return [self._run(*pair) for pair in zip(tests, results, strict=True)]
 
     def kills(self, tests: Sequence[Test], mutants: Sequence[str], *, every: bool = False) -> Sequence[frozenset[str]]:
         specs = list(map(_spec, tests))
-        answer = self._worker.ask("kills", tests=specs, mutants=list(mutants), every=every, exhaustive=self._exhaustive)
-        return [frozenset(answer["kills"][spec["key"]]) for spec in specs]
+        answer = self._worker.ask(
+            "kills", dict[str, list[str]], tests=specs, mutants=list(mutants), every=every, exhaustive=self._exhaustive
+        )
+        return [frozenset(answer[spec["key"]]) for spec in specs]
 
     def rerun(self, tests: Sequence[Test], times: int, seed: int) -> Sequence[Sequence[bool]]:
         files, names = lay_out(self.module, tests)
-        turns = [self._worker.ask("rerun", files=files, seed=seed * times + turn)["passed"] for turn in range(times)]
+        turns = [
+            self._worker.ask("rerun", dict[str, bool], files=files, seed=seed * times + turn) for turn in range(times)
+        ]
         return [[turn.get(name, False) for turn in turns] for name in names]
 
     def _run(self, test: Test, result: dict[str, Any]) -> Run:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ci_eval.cache import digest
 from ci_eval.context import RunContext
-from ci_eval.sandbox.pool import Pool
+from ci_eval.sandbox.identity import judging_identity
 from ci_eval.sources import Snapshot
 from ci_eval.testgen.options import TargetOptions
-from ci_eval.testgen.python.machine import Machine
 from ci_eval.testgen.python.session import PythonSession
 from ci_eval.testgen.python.syntax import PythonSyntax
+from ci_eval.testgen.python.workers import ModuleWorkers
 from ci_eval.testgen.target import Unusable
-from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.pytest.recipe import import_roots, python_of, python_recipe
 from ci_eval.worker.testgen.python.mutmut_adapter import REQUIREMENT
 
@@ -33,8 +31,8 @@ class PythonTarget:
     syntax = PythonSyntax()
 
     def __init__(self, snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> None:
-        options = ProjectOptions(**repository.model_dump(include={"runner_command", "setup_commands", "env", "image"}))
-        self._project = Project(name=snapshot.name, files=snapshot.files, options=options, src_path=snapshot.src_path)
+        self._project = repository.project(snapshot)
+        options = self._project.options
         self._snapshot = snapshot
         self._context = context
         # An interpreter that is used as it stands must already have the tools.
@@ -42,13 +40,13 @@ class PythonTarget:
         recipe = python_recipe(self._project, () if is_given else _PACKAGES)
         # Making mutants takes only libcst; mutmut's terminal interface would only slow the set-up.
         mutmut = (python_of(options), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", REQUIREMENT)
-        self._recipe = recipe if is_given else replace(recipe, commands=(*recipe.commands, mutmut))
-        self._machines = Pool(self._start)
-        self._preparing = threading.Lock()
+        commands = recipe.commands if is_given else (*recipe.commands, mutmut)
+        self._recipe = replace(recipe, commands=commands, workers=("testgen.python",))
+        self._start = partial(ModuleWorkers, python=python_of(options), cache=context.cache)
 
     @cached_property
     def identity(self) -> str:
-        return digest(self._context.sandbox.identify(self._recipe), self._snapshot.src_path)
+        return digest(judging_identity(self._context.sandbox, self._recipe), self._snapshot.src_path)
 
     @cached_property
     def modules(self) -> Mapping[str, str]:
@@ -65,24 +63,15 @@ class PythonTarget:
     @contextmanager
     def session(self, module: str) -> Iterator[PythonSession]:
         path = self.modules[module]
-        with self._machines.lease() as machine:
+        with self._context.pool.lease(self._recipe, self._start) as workers:
             try:
-                worker = machine.worker(module, path, digest(REQUIREMENT, module, self._project.contents[path]))
+                worker = workers.worker(module, path, digest(REQUIREMENT, module, self._project.contents[path]))
             except Unusable as error:
                 refusal = error  # the job itself is sound, so it is kept
             else:
                 yield PythonSession(worker, exhaustive=self._context.options.exhaustive)
                 return
         raise refusal
-
-    def close(self) -> None:
-        self._machines.close()
-
-    def _start(self) -> Machine:
-        sandbox = self._context.sandbox
-        with self._preparing:
-            environment = sandbox.prepare(self._recipe)
-        return Machine(sandbox.start(environment), python_of(self._project.options), self._context.cache)
 
 
 def open_target(snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> PythonTarget:

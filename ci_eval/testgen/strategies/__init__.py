@@ -15,7 +15,7 @@ STRATEGIES = {
     "genetic": "genetic:Genetic",
     "b0": "baselines:OnePass",
     "b1": "baselines:OnePassNewLines",
-    "b2": "baselines:Search",
+    "b2": "baselines:SearchOnly",
     "random": "baselines:RandomKnobs",
 }
 # docs/study.md has the evidence.

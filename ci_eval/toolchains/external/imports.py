@@ -12,7 +12,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
-SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+from ci_eval.languages import suffixes_of
+
+SUFFIXES = suffixes_of("typescript")
 _ANYTHING = "*"
 _LOADER = r"(?:import|require|require\.resolve|(?:jest|vi)\.(?:\w*[mM]ock\w*|\w+Actual|\w+FromModule))"
 _SPECIFIER = re.compile(

@@ -7,25 +7,25 @@ from typing import Any
 
 from ci_eval.errors import SetupError
 from ci_eval.toolchains.base import IntactRun, Project
-from ci_eval.toolchains.external.link import BuildResult, Link
+from ci_eval.toolchains.external.builder import Builder, BuildResult
 
 # No compiler minds this, and every formatter and check of style does.
 _UNTIDY = b"\n\n\n \t //" + b"  untidy" * 40 + b" \t \n\n\n"
 _NOT_CODE = b"} ) this does not build ( {\n"
 _LIMIT_FACTOR = 4
 _TEST_MARGIN = 10
-# A change can make much more be rebuilt than the reference run did, and a build that never ends is rare.
+# A change can make much more be rebuilt than the intact run did, and a build that never ends is rare.
 _BUILD_MARGIN = 300
 
 
 def measure(
-    link: Link, project: Project, sources: Sequence[str], shortcuts: Callable[[Any], Mapping[str, Any]]
+    builder: Builder, project: Project, sources: Sequence[str], shortcuts: Callable[[Any], Mapping[str, Any]]
 ) -> IntactRun:
     """Runs the suite three ways: as it is, with untidy sources, and with the shortcuts for what was learned."""
     intact = {path: project.contents[path] for path in sources}
-    first = link.run(intact, learn=True)
+    first = builder.run(intact, learn=True)
     if not first.passed:
-        first = link.run(intact)
+        first = builder.run(intact)
     if not first.passed:
         cause = first.broken or next((f"{test}: {why}" for test, why in first.failed.items()), "none was found")
         raise SetupError(
@@ -36,9 +36,9 @@ def measure(
     untidy = {path: data + _UNTIDY for path, data in intact.items()}
     one_source = dict(list(intact.items())[:1])
     ways: list[Callable[[], BuildResult]] = [
-        lambda: link.run(intact),
-        lambda: link.run(untidy),
-        lambda: link.run(one_source, shortcuts=shortcuts(first.learned)),
+        lambda: builder.run(intact),
+        lambda: builder.run(untidy),
+        lambda: builder.run(one_source, shortcuts=shortcuts(first.learned)),
     ]
     runs = [[first], [ways[1]()], [ways[2]()]]
     if any(each[0].passed != first.passed for each in runs):
@@ -50,7 +50,7 @@ def measure(
     if not passing:
         raise SetupError(f"no test of {project.name} passes every time on the intact code; mend the flaky tests")
     broken = dict.fromkeys(sources, _NOT_CODE)
-    if broken and passing <= link.run(broken, shortcuts=shortcuts(first.learned)).passed:
+    if broken and passing <= builder.run(broken, shortcuts=shortcuts(first.learned)).passed:
         raise SetupError(
             f"the tests of {project.name} still pass when all of `{project.src_path or '.'}` is broken, so they use "
             "another copy of it; set `build_command` to what makes that copy, or correct `src_path`"

@@ -8,9 +8,9 @@ import weakref
 from typing import Any
 
 from ci_eval.sandbox.base import Command, Recipe
-from ci_eval.toolchains.base import Language, Project
-from ci_eval.toolchains.external.imports import SUFFIXES, ImportGraph, scripts_and_packages
-from ci_eval.toolchains.external.toolchain import ExternalToolchain, FileEdit, Shortcuts
+from ci_eval.toolchains.base import FileEdit, IntactRun, Project
+from ci_eval.toolchains.external.imports import ImportGraph, scripts_and_packages
+from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
 
 DEFAULT_IMAGE = "node:22-bookworm"
 _JOB_ENV = {
@@ -28,8 +28,7 @@ _INSTALLERS: dict[str, Command] = {
 
 
 class NodeToolchain(ExternalToolchain):
-    language: Language = "typescript"
-    suffixes = SUFFIXES
+    language = "typescript"
     runner: str
     env: dict[str, str] = {}
 
@@ -55,6 +54,7 @@ class NodeToolchain(ExternalToolchain):
             env=options.variables,
             image=options.image,
             default_image=DEFAULT_IMAGE,
+            workers=("toolchains.external", "toolchains.node"),
         )
 
     def settings(self, project: Project) -> dict[str, Any]:
@@ -66,13 +66,12 @@ class NodeToolchain(ExternalToolchain):
             "env": _JOB_ENV | self.env,
         }
 
-    def shortcuts(self, change: FileEdit) -> Shortcuts:
-        reference = change.reference
-        file_of = {test: test.partition(" > ")[0] for test in reference.passing}
+    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
+        file_of = {test: test.partition(" > ")[0] for test in intact.passing}
         files = set(file_of.values())
         with self._guard:
-            related = self._graph(change.project).related(files, change.path, change.contents)
-        shortcuts = dict(self.shortcuts_to_verify(change.project, None))
+            related = self._graph(project).related(files, edit.path, edit.after)
+        shortcuts = dict(self.shortcuts_to_verify(project, None))
         if related is None or len(related) == len(files):
             return Shortcuts(shortcuts)
         unrelated = files.difference(related)

@@ -6,11 +6,10 @@ A grammar may lag behind its language, so nothing here rejects a file: only the 
 from __future__ import annotations
 
 import functools
-import posixpath
 import re
 from collections.abc import Collection
 
-from ci_eval.toolchains.grammars import GRAMMARS, parse
+from ci_eval.languages import language_of
 
 # Any other comment may mean something: a doctest, `@ts-ignore`, a linter's directive, Java's \u escapes.
 _PROSE = re.compile(rb"// (?!eslint|prettier|istanbul|noqa)[\w ,.'()]*\r?")
@@ -38,8 +37,8 @@ def differs_only_in_bodies(path: str, old: bytes, new: bytes) -> bool:
 @functools.lru_cache(maxsize=16)
 def _outline(path: str, source: bytes, without_bodies: Collection[str]) -> list[Token] | None:
     """Each node's type, depth, line and text. None if the file does not parse."""
-    grammar = GRAMMARS.get(posixpath.splitext(path)[1])
-    root = parse(grammar, source) if grammar else None
+    language = language_of(path)
+    root = language.parse(source) if language else None
     if root is None or root.has_error:
         return None
     tokens, pending, position = [], [(child, 0) for child in reversed(root.children)], 0

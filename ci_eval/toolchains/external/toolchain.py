@@ -4,24 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from ci_eval.errors import SetupError
+from ci_eval.languages import suffixes_of
 from ci_eval.sandbox.base import Job
-from ci_eval.toolchains.base import IntactRun, Judgement, Project, judge_broken, judge_tests
+from ci_eval.sandbox.worker_client import CodeFault
+from ci_eval.toolchains.base import FileEdit, IntactRun, Judgement, Project, judge_broken, judge_tests
+from ci_eval.toolchains.external.builder import Builder
 from ci_eval.toolchains.external.intact import measure
-from ci_eval.toolchains.external.link import Link
 from ci_eval.toolchains.external.syntax import is_same_code
-
-
-@dataclass(frozen=True, kw_only=True)
-class FileEdit:
-    project: Project
-    reference: IntactRun
-    path: str
-    contents: bytes
-    fail_fast: bool
+from ci_eval.worker.core.changes import FileChanges
 
 
 @dataclass(frozen=True)
@@ -32,14 +27,14 @@ class Shortcuts:
 
 
 class ExternalToolchain(ABC):
-    suffixes: tuple[str, ...]
+    language: str
 
     @abstractmethod
     def settings(self, project: Project) -> dict[str, Any]:
-        """For the worker. "module" names the one in worker/toolchains/external that gets them."""
+        """For the worker. "module" names the one in worker/toolchains whose driver gets them."""
 
     @abstractmethod
-    def shortcuts(self, change: FileEdit) -> Shortcuts: ...
+    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts: ...
 
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
         """Those that must give the intact project its usual results, or else none is ever taken."""
@@ -47,40 +42,45 @@ class ExternalToolchain(ABC):
 
     def sources(self, project: Project) -> Sequence[str]:
         top = f"{project.src_path}/" if project.src_path else ""
-        return [path for path in project.contents if path.endswith(self.suffixes) and f"{path}/".startswith(top)]
+        return [
+            path
+            for path in project.contents
+            if path.endswith(suffixes_of(self.language)) and f"{path}/".startswith(top)
+        ]
 
-    def reference(self, job: Job, project: Project) -> IntactRun:
-        with closing(Link(job, project, self.settings(project))) as link:
-            return measure(link, project, self.sources(project), lambda it: self.shortcuts_to_verify(project, it))
-
-    def decide(
-        self, project: Project, reference: IntactRun, path: str, contents: bytes, *, fail_fast: bool = False
-    ) -> Judgement | None:
-        intact = project.contents[path]
-        if contents == intact or (reference.data["ignores_layout"] and is_same_code(path, intact, contents)):
-            return judge_tests(reference, (), fail_fast=fail_fast, route="same syntax")
+    def decide(self, project: Project, intact: IntactRun, edit: FileEdit, *, fail_fast: bool) -> Judgement | None:
+        if intact.data["ignores_layout"] and is_same_code(edit.path, edit.before, edit.after):
+            return judge_tests(intact, (), fail_fast=fail_fast, route="same syntax")
         return None
 
-    def open(self, job: Job, project: Project, reference: IntactRun) -> ExternalSession:
-        return ExternalSession(self, Link(job, project, self.settings(project)), project, reference)
+    def open(self, job: Job, project: Project) -> ExternalSession:
+        return ExternalSession(self, Builder(job, self.settings(project) | {"build": project.options.build}), project)
 
 
 @dataclass(frozen=True)
 class ExternalSession:
     toolchain: ExternalToolchain
-    link: Link
+    builder: Builder
     project: Project
-    reference: IntactRun
 
-    def judge(self, path: str, contents: bytes, *, exhaustive: bool = False, fail_fast: bool = False) -> Judgement:
-        reference, shortcuts = self.reference, Shortcuts()
-        if not exhaustive and reference.data["has_shortcuts"]:
-            change = FileEdit(
-                project=self.project, reference=reference, path=path, contents=contents, fail_fast=fail_fast
+    def run_intact(self) -> IntactRun:
+        toolchain, project = self.toolchain, self.project
+        try:
+            return measure(
+                self.builder, project, toolchain.sources(project), partial(toolchain.shortcuts_to_verify, project)
             )
-            shortcuts = self.toolchain.shortcuts(change)
-        outcome = self.link.run(
-            {path: contents}, limits=reference.data["limits"], shortcuts=shortcuts.for_worker, is_answer=True
+        except CodeFault as fault:
+            advice = "raise the limits under `sandbox`, or leave out the test that does it"
+            raise SetupError(f"{project.name} cannot be tested intact: {fault}; {advice}", fault.log) from fault
+
+    def judge(
+        self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
+    ) -> Judgement:
+        edit, shortcuts = self.project.single_edit(changes), Shortcuts()
+        if edit and not exhaustive and intact.data["has_shortcuts"]:
+            shortcuts = self.toolchain.shortcuts(self.project, intact, edit, fail_fast)
+        outcome = self.builder.run(
+            changes, limits=intact.data["limits"], shortcuts=shortcuts.for_worker, is_edit=edit is not None
         )
         seconds = sum(cost for stage, cost in outcome.costs.items() if stage.endswith("tests"))
         facts: dict[str, Any] = {"fail_fast": fail_fast, "route": outcome.route, "test_seconds": seconds}
@@ -88,12 +88,12 @@ class ExternalSession:
             return judge_broken(outcome.broken, log=outcome.log, **facts)
         passed = outcome.passed | shortcuts.unaffected if outcome.route == "related tests" else outcome.passed
         # Tests with a failure of their own say more than those that it kept from running.
-        failed = sorted(set(reference.passing) - passed, key=lambda test: (not outcome.failed.get(test), test))
+        failed = sorted(set(intact.passing) - passed, key=lambda test: (not outcome.failed.get(test), test))
         detail = _why(failed[0], outcome.failed) if failed else ""
-        return judge_tests(reference, failed, detail=detail, log=outcome.log if failed else "", **facts)
+        return judge_tests(intact, failed, detail=detail, log=outcome.log if failed else "", **facts)
 
     def close(self) -> None:
-        self.link.close()
+        self.builder.close()
 
 
 def _why(test: str, failed: Mapping[str, str]) -> str:

@@ -2,79 +2,88 @@
 
 from __future__ import annotations
 
-import base64
 import posixpath
 import re
-from typing import Any
+from contextlib import closing
+from dataclasses import dataclass
 
-from ci_eval.errors import SandboxError
-from ci_eval.sandbox.base import Channel, Job, WorkerLost
-from ci_eval.toolchains.base import CRASH, IntactRun, Judgement, Project, ProjectOptions, judge_broken, judge_tests
+from ci_eval.errors import SetupError
+from ci_eval.sandbox.base import Job, WorkerLost
+from ci_eval.sandbox.worker_client import CodeFault, WorkerClient
+from ci_eval.toolchains.base import IntactRun, Judgement, Project, ProjectOptions, judge_broken, judge_tests
 from ci_eval.toolchains.pytest.dependencies import PYTEST_CONFIGS
-from ci_eval.toolchains.pytest.recipe import python_of
+from ci_eval.toolchains.pytest.recipe import import_roots, python_of
+from ci_eval.toolchains.pytest.survey import Survey, WrongImports
+from ci_eval.worker.core.changes import FileChanges, encode_changes
 
-_START_SECONDS = 600
+_SURVEY_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class _Tested:
+    route: str
+    broken: str = ""  # why no test can be said to pass
+    failed: tuple[str, ...] = ()
+    detail: str = ""
+    log: str = ""
+    seconds: float = 0.0
 
 
 class PytestSession:
-    def __init__(self, job: Job, project: Project, reference: IntactRun) -> None:
+    def __init__(self, job: Job, project: Project) -> None:
         self._job = job
         self._project = project
-        self._reference = reference
-        self._worker: Channel | None = None
+        self._worker: WorkerClient | None = None
 
-    def judge(self, path: str, contents: bytes, *, exhaustive: bool = False, fail_fast: bool = False) -> Judgement:
-        worker = self._worker or self._start()
-        encoded = base64.b64encode(contents).decode()
+    def run_intact(self) -> IntactRun:
         try:
-            worker.send({"path": path, "contents": encoded, "exhaustive": exhaustive, "fail_fast": fail_fast})
-            # The worker keeps the real limits; this is for a worker that the code has stopped.
-            found = worker.receive(600 + 100 * self._reference.seconds)
-        except WorkerLost as lost:
-            self.close()
-            if lost.raised:
-                raise SandboxError(f"the worker that runs pytest failed: {lost.log[-2000:]}") from None
-            reason = f"the code brought down the process that ran its tests ({lost.ending})"
-            return judge_broken(reason, fail_fast=fail_fast, route=CRASH)
-        if "fault" in found:
-            raise SandboxError(f"the job's files could not be put back: {found['fault']}")
-        return _judgement(self._reference, found, fail_fast)
+            return self._survey([])
+        except WrongImports as error:
+            # If the tests import an installed copy, or cannot import the project, its folders go first on the path.
+            try:
+                return self._survey(import_roots(self._project))
+            except WrongImports:
+                raise error from None
+
+    def judge(
+        self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
+    ) -> Judgement:
+        self._worker = self._worker or self._start(intact.data["import_path"], intact)
+        request = {"changes": encode_changes(changes), "exhaustive": exhaustive, "fail_fast": fail_fast}
+        tested = self._worker.call("judge", _Tested, 600 + 100 * intact.seconds, **request)
+        facts = {"route": tested.route, "test_seconds": tested.seconds, "log": tested.log}
+        if tested.broken:
+            return judge_broken(tested.broken, fail_fast=fail_fast, failed_tests=tested.failed, **facts)
+        return judge_tests(intact, tested.failed, fail_fast=fail_fast, detail=tested.detail, **facts)
 
     def close(self) -> None:
-        worker, self._worker = self._worker, None
-        if worker:
-            worker.close()
+        if self._worker:
+            self._worker.close()
 
-    def _start(self) -> Channel:
-        data = self._reference.data
-        opening = {"passing": self._reference.passing, "data": data}
+    def _survey(self, import_path: list[str]) -> IntactRun:
         try:
-            self._worker = start_worker(self._job, self._project, data["import_path"], opening)
-            self._worker.receive(_START_SECONDS)
-        except WorkerLost as lost:
-            self.close()
-            raise SandboxError(f"the worker that runs pytest did not start: {lost}") from None
-        return self._worker
+            with closing(self._start(import_path, None)) as worker:
+                return worker.call("survey", Survey, _SURVEY_SECONDS).as_intact_run(self._project, import_path)
+        except (WorkerLost, CodeFault) as error:
+            advice = "check `runner_command`, and that its Python is 3.10 or later and has pytest"
+            raise SetupError(f"the tests of {self._project.name} could not be run; {advice}", error.log) from error
 
-
-def start_worker(job: Job, project: Project, import_path: list[str], opening: dict[str, Any]) -> Channel:
-    options = project.options
-    # The order of a set must not differ between two routes.
-    env = {"PYTHONHASHSEED": options.variables.get("PYTHONHASHSEED", "0"), "PYTHONDONTWRITEBYTECODE": "1"}
-    if import_path:
-        folders = [posixpath.normpath(f"{job.root}/{folder}") for folder in import_path]
-        env["PYTHONPATH"] = ":".join(filter(None, [*folders, options.variables.get("PYTHONPATH")]))
-    worker = job.spawn("toolchains.pytest.server", python=python_of(options), env=env)
-    worker.send(
-        {
-            "arguments": _arguments(project),
+    def _start(self, import_path: list[str], intact: IntactRun | None) -> WorkerClient:
+        options = self._project.options
+        # The order of a set must not differ between two routes.
+        env = {"PYTHONHASHSEED": options.variables.get("PYTHONHASHSEED", "0"), "PYTHONDONTWRITEBYTECODE": "1"}
+        if import_path:
+            folders = [posixpath.normpath(f"{self._job.root}/{folder}") for folder in import_path]
+            env["PYTHONPATH"] = ":".join(filter(None, [*folders, options.variables.get("PYTHONPATH")]))
+        opening = {
+            "arguments": _arguments(self._project),
             "build": options.build,
             "has_own_build": has_own_build(options),
-            "paths": [path for path in project.contents if path.endswith(".py")],
-            **opening,
+            "paths": [path for path in self._project.contents if path.endswith(".py")],
+            "passing": intact.passing if intact else (),
+            "data": intact.data if intact else {},
         }
-    )
-    return worker
+        return WorkerClient(self._job, "toolchains.pytest.server", python=python_of(options), env=env, opening=opening)
 
 
 def has_own_build(options: ProjectOptions) -> bool:
@@ -100,15 +109,3 @@ def _arguments(project: Project) -> list[str]:
     has_paths = any(re.search(rb"^\s*testpaths\s*[=:]", files.get(name, b""), re.M) for name in PYTEST_CONFIGS)
     follows_project = has_paths and project.options.runner_command is None
     return [*(["tests"] if exists("tests") and not names_tests and not follows_project else []), *extra]
-
-
-def _judgement(reference: IntactRun, found: dict[str, Any], fail_fast: bool) -> Judgement:
-    fields = {"route": found["route"], "test_seconds": found.get("seconds", 0.0), "log": found.get("log", "")}
-    if "broken" in found:
-        return judge_broken(f"does not compile: {found['broken']}", fail_fast=fail_fast, **fields)
-    if "unbuilt" in found:
-        return judge_broken("the build fails", fail_fast=fail_fast, **fields | {"log": found["unbuilt"]})
-    if "problem" in found:
-        failed = (found["running"],) if found["running"] else ()
-        return judge_broken(found["problem"], fail_fast=fail_fast, failed_tests=failed, **fields)
-    return judge_tests(reference, found["failed"], fail_fast=fail_fast, detail=found.get("detail", ""), **fields)

@@ -36,7 +36,7 @@ def call_python(request: Request, results: int) -> Report:
         return {"error": _describe(error)}
     try:
         return {"value": encode(value)}
-    except (TypeError, ValueError, RecursionError) as error:
+    except Exception as error:
         return {"error": f"what it returned is not serialisable: {error}"}
 
 
@@ -60,8 +60,9 @@ def warm_pytest() -> None:
 def run_pytest(request: Request, results: int) -> Report:
     from .testing import run_tests
 
+    encode = json.JSONEncoder().encode
     _enter_project()
-    return {"value": json.dumps(run_tests(request["tests"], request["case"]))}
+    return {"value": encode(run_tests(request["tests"], request["case"]))}
 
 
 def _enter_project() -> None:
@@ -75,7 +76,8 @@ def _describe(error: BaseException) -> str:
     trace = error.__traceback__
     while trace and not _is_the_codes(trace.tb_frame.f_code.co_filename):
         trace = trace.tb_next
-    traceback.print_exception(type(error), error, trace)
+    with suppress(Exception):  # the code may have closed stderr
+        traceback.print_exception(type(error), error, trace)
     lines = [frame.lineno for frame in traceback.extract_tb(trace) if _is_the_codes(frame.filename)]
     if isinstance(error, SyntaxError) and not lines:
         return f"{type(error).__name__}: {error.msg} (line {error.lineno})"

@@ -6,7 +6,7 @@ import functools
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -60,10 +60,3 @@ def connect() -> HostChannel:
     os.close(empty)
     os.dup2(2, 1)
     return channel
-
-
-def serve(answer: Callable[[dict[str, Any]], Mapping[str, Any]]) -> None:
-    """Answer each message until the host hangs up."""
-    channel = connect()
-    for message in channel:
-        channel.send(answer(message))

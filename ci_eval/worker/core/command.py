@@ -6,8 +6,9 @@ import os
 import resource
 import signal
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from .processes import adopt_orphans, allow_inspection
 
@@ -91,18 +92,25 @@ def _become(command: list[str], env: dict[str, str], streams: tuple[int, int, in
             os.dup2(handle, number)
         os.setsid()
         adopt_orphans()
-        for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
-            signal.signal(ignored, signal.SIG_DFL)
         for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, max_file_bytes)):
             with suppress(ValueError):  # it is lower already
                 resource.setrlimit(limit, (value, value))
         os.chdir(env["CI_EVAL_ROOT"])
         _offer_to_oom_killer()
-        os.execvpe(command[0], command, env)
-    except (OSError, ValueError) as error:
-        os.write(2, f"cannot run {command[0]}: {getattr(error, 'strerror', error)}\n".encode(errors="replace"))
+        execute(command, env)
     finally:
         os._exit(CANNOT_EXECUTE)
+
+
+def execute(command: Sequence[str], env: Mapping[str, str]) -> NoReturn:
+    """In a fork: become the program, or say why not and end as a shell would."""
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
+        signal.signal(ignored, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), env)
+    except (OSError, ValueError) as error:
+        os.write(2, f"cannot run {command[0]}: {getattr(error, 'strerror', error)}\n".encode(errors="replace"))
+    os._exit(CANNOT_EXECUTE)
 
 
 def _offer_to_oom_killer() -> None:

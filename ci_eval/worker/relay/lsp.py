@@ -51,7 +51,7 @@ def read_frame(stream: IO[bytes]) -> dict[str, Any] | None:
 
 
 def main() -> None:
-    """Ends when the server does, so that the host sees a crash as a lost worker, with the server's stderr."""
+    """Ends when the server does, with status 0 and the server's stderr. Any other status is a crash of our own."""
     channel = connect()
     start = channel.receive()
     if start is None:
@@ -59,7 +59,8 @@ def main() -> None:
     try:
         server = subprocess.Popen(start["command"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     except OSError as error:
-        sys.exit(f"the server cannot be executed: {error.strerror}")
+        sys.stderr.write(f"the server cannot be executed: {error.strerror}")
+        return
     assert server.stdin and server.stdout
 
     def write(stdin: IO[bytes]) -> None:

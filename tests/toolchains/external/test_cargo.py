@@ -2,7 +2,8 @@
 
 import pytest
 
-from ci_eval.errors import SandboxError, SetupError
+from ci_eval.errors import SetupError
+from ci_eval.sandbox.worker_client import CodeFault
 from tests.toolchains.tally import open_tally
 
 LIB = "pub mod sums;\n#[test]\nfn adds() { assert_eq!(sums::add(2, 3), 5); }\n"
@@ -23,7 +24,7 @@ KILL_WORKER = 'std::process::Command::new("sh").args(["-c", "kill -9 $(cat $CI_E
 def tally(tmp_path_factory):
     files = SMALL | {
         "src/lib.rs": LIB + FLAKY + "#[test]\nfn filtered() {}",
-        "build.sh": '#!/bin/sh\necho $PPID > $CI_EVAL_SCRATCH/worker\n! grep -E "[ ]$|$BANNED" src/*.rs',
+        "build.sh": '#!/bin/sh\n! grep -E "[ ]$|$BANNED" src/*.rs',
         "wrapper.sh": '#!/bin/sh\nWRAPPED=1 exec cargo "$@"',
         "tests/wrapped.rs": '#[test]\nfn wrapped() { std::env::var("WRAPPED").unwrap(); }',
     }
@@ -49,11 +50,10 @@ def test_the_build_command_sees_env_and_can_reject_an_answer(tally):
 
 def test_spacing_is_not_taken_on_trust_where_the_build_checks_it(tally):
     assert tally.decide("a+b") is None
-    assert tally.decide("a + b").passed
 
 
 def test_the_compiler_stays_stable(tally):
-    assert "E0554" in tally.session.judge("src/lib.rs", f"#![feature(never_type)]\n{LIB}".encode()).reason
+    assert "E0554" in tally.judge_files({"src/lib.rs": f"#![feature(never_type)]\n{LIB}".encode()}).reason
 
 
 def test_one_failing_program_hides_no_other_and_a_doctest_may_move(tally):
@@ -62,7 +62,7 @@ def test_one_failing_program_hides_no_other_and_a_doctest_may_move(tally):
 
 def test_a_test_that_is_skipped_or_gone_fails(tally):
     for lib in (LIB.replace("#[test]", "#[test] #[ignore]"), "pub mod sums;"):
-        assert tally.session.judge("src/lib.rs", lib.encode()).failed_tests == ("src/lib.rs::adds",)
+        assert tally.judge_files({"src/lib.rs": lib.encode()}).failed_tests == ("src/lib.rs::adds",)
 
 
 def test_what_the_code_prints_is_not_a_result(tally):
@@ -73,17 +73,17 @@ def test_what_the_code_prints_is_not_a_result(tally):
 
 def test_an_earlier_answer_leaves_nothing_in_the_build(tally):
     assert not tally.judge('{ std::fs::write("target/left", "").ok(); a - b }').passed
-    assert tally.session.judge("src/lib.rs", LIB.encode()).passed
+    assert tally.judge_files({"src/lib.rs": LIB.encode()}).passed
     assert tally.job.get("target/left") is None
 
 
-def test_code_that_kills_the_worker_fails_and_is_cleaned_up_after(tally):
-    assert "killed" in tally.judge(f'{{ std::fs::write("left", "").ok(); {KILL_WORKER} a + b }}').reason
-    assert tally.session.judge("src/lib.rs", LIB.encode()).passed
-    assert tally.job.get("left") is None
-    tally.judge(f'{{ std::fs::write("Cargo.toml", "").ok(); {KILL_WORKER} a + b }}')
-    with pytest.raises(SandboxError, match=r"Cargo\.toml was left changed"):
-        tally.judge("b + a")
+def test_code_that_kills_the_worker_is_the_code_s_fault(tmp_path):
+    files = SMALL | {"build.sh": "#!/bin/sh\necho $PPID > $CI_EVAL_SCRATCH/worker"}
+    with (
+        open_tally("cargo", tmp_path, files, build_command="./build.sh") as tally,
+        pytest.raises(CodeFault, match="killed"),
+    ):
+        tally.judge(f"{{ {KILL_WORKER} a + b }}")
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_the_hook_rewrites_the_arguments_of_the_runner_alone(tmp_path, runner, s
     (tmp_path / script).parent.mkdir(parents=True)
     (tmp_path / script).write_text("console.log(process.argv.slice(2).join(' '))")
     (tmp_path / "plan").write_text(json.dumps({"runner": runner, "folder": "/f", "extra": ["-t", "a"], "files": []}))
-    hook = PROJECT / "ci_eval/worker/toolchains/external/node_hook.cjs"
+    hook = PROJECT / "ci_eval/worker/toolchains/node/node_hook.cjs"
     command = [need_program("node"), "--require", hook, tmp_path / script, *given.split()]
     shown = subprocess.check_output(command, env={"CI_EVAL_PLAN": str(tmp_path / "plan")}, text=True).strip()
     assert shown.partition(" --json" if runner == "jest" else " --run")[0] == kept

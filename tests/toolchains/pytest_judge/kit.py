@@ -21,25 +21,26 @@ def make_project(files, src_path="lib", *, installs=False, **options):
     return Project(name="sample", files=files, options=options, src_path=src_path)
 
 
-class Bench:
+class OpenProject:
     def __init__(self, project, job):
         self.project, self.job = project, job
         self.toolchain = find_toolchain(project)
-        stored = self.toolchain.reference(job, project)
+        self.session = self.toolchain.open(job, project)
+        stored = self.session.run_intact()
         self.reference = type(stored).model_validate_json(stored.model_dump_json())
-        self.session = self.toolchain.open(job, project, self.reference)
 
     def edited(self, path, old, new):
         text = self.project.contents[path].decode()
         assert old in text
         return text.replace(old, new, 1).encode()
 
-    def quick(self, path, contents, **manner):
-        decided = self.toolchain.decide(self.project, self.reference, path, contents, **manner)
-        return decided or self.session.judge(path, contents, **manner)
+    def quick(self, path, contents, fail_fast=False):
+        edit = self.project.single_edit({path: contents})
+        decided = self.toolchain.decide(self.project, self.reference, edit, fail_fast=fail_fast)
+        return decided or self.session.judge(self.reference, {path: contents}, fail_fast=fail_fast)
 
     def whole(self, path, contents, **manner):
-        return self.session.judge(path, contents, exhaustive=True, **manner)
+        return self.session.judge(self.reference, {path: contents}, exhaustive=True, **manner)
 
 
 @contextmanager
@@ -47,6 +48,6 @@ def opened(folder, project, kind="process", **context):
     with make_context(folder, kind, **context) as made:
         environment = made.sandbox.prepare(find_toolchain(project).recipe(project))
         with closing(made.sandbox.start(environment)) as job:
-            evaluator = Bench(project, job)
+            evaluator = OpenProject(project, job)
             with closing(evaluator.session):
                 yield evaluator

@@ -1,6 +1,7 @@
 """Comparing only the statements around a change gives what comparing whole files would."""
 
 import ast
+import re
 import warnings
 
 import pytest
@@ -68,15 +69,26 @@ def test_broken_and_same_mean_what_they_say(line, column, pieces):
     changed = "\n".join([*LINES[:line], LINES[line][:column] + "".join(pieces), *LINES[line + 1 :]]).encode()
     with warnings.catch_warnings():
         kind = compare(SOURCE.encode(), changed, "m.py").kind
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
         try:
             compile(changed, "m.py", "exec", dont_inherit=True)
         except (SyntaxError, ValueError):
-            assert kind in (ChangeKind.BROKEN, ChangeKind.ANYTHING)
+            # Only a warning, which a project's settings may turn into an error, leaves it open.
+            assert kind is ChangeKind.BROKEN or (kind is ChangeKind.ANYTHING and warned)
             return
         is_same = ast.dump(ast.parse(changed)) == ast.dump(ast.parse(SOURCE))
     assert kind is not ChangeKind.BROKEN
-    assert kind is ChangeKind.ANYTHING or (kind is ChangeKind.SAME) == is_same
+    assert (kind is ChangeKind.SAME) == is_same or (warned and kind is ChangeKind.ANYTHING)
+
+
+def test_an_edit_inside_a_function_is_never_taken_for_anything_at_all():
+    returns = [n for n, line in enumerate(LINES) if re.fullmatch(r" +return \w+", line)]
+    assert len(returns) > 1
+    for n in returns:
+        for tail, kind in ((" # why", ChangeKind.SAME), (" + 1", ChangeKind.BODY), (" +", ChangeKind.BROKEN)):
+            changed = "\n".join([*LINES[:n], LINES[n] + tail, *LINES[n + 1 :]])
+            assert compare(SOURCE.encode(), changed.encode(), "m.py").kind is kind
 
 
 @pytest.mark.parametrize(

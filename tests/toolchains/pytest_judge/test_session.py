@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ci_eval.errors import SetupError
-from ci_eval.toolchains.base import CRASH
+from ci_eval.sandbox.worker_client import CodeFault
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
 PATH = "lib/sums.py"
@@ -53,7 +53,7 @@ def test_the_reference_holds_only_the_tests_that_pass(evaluator):
 @pytest.mark.parametrize(
     ("old", "new", "route", "count"),
     [
-        ("a + b", "a + b", "same text", 4),
+        ("a + b", "a + b", "same tree", 4),
         ("a + b", "(a +\n b)  # sum", "same tree", 4),
         ("ValueError(a)", "KeyError", "not reached", 4),
         ("a + b", "a +", "syntax", 0),
@@ -114,10 +114,9 @@ def test_a_case_leaves_nothing_to_the_next(evaluator):
     assert evaluator.job.get(PATH) == evaluator.project.contents[PATH]
 
 
-def test_an_answer_that_ends_its_parent_fails_and_gives_up_the_job(tmp_path):
-    with opened(tmp_path, make_project(FILES)) as evaluator:
-        judgement = evaluator.quick(PATH, adding(evaluator, "import os; os.kill(os.getppid(), 9); os._exit(0)"))
-    assert (judgement.passed, judgement.route) == (False, CRASH)
+def test_an_answer_that_ends_its_parent_is_the_code_s_fault(tmp_path):
+    with opened(tmp_path, make_project(FILES)) as evaluator, pytest.raises(CodeFault, match="killed the process"):
+        evaluator.quick(PATH, adding(evaluator, "import os; os.kill(os.getppid(), 9); os._exit(0)"))
 
 
 def test_a_build_that_does_more_than_compile_judges_every_answer(tmp_path):

@@ -13,8 +13,8 @@ from ci_eval.models.metering.proxy import CallMeter, ProxyResponse, Relay, Route
 from ci_eval.models.providers.llm_ls.backends import route
 from ci_eval.models.providers.llm_ls.dialects import Dialect
 from ci_eval.models.providers.llm_ls.options import LlmLsOptions
-from ci_eval.models.replies.stored import valid_text
 from ci_eval.sandbox.base import WorkerLost
+from ci_eval.sandbox.worker_client import CodeFault
 
 EXECUTABLE = "llm-ls"
 TOKENIZER = "tokenizer.json"
@@ -22,8 +22,11 @@ _START_SECONDS = 60
 _WRONG_REQUEST = (-32601, -32602)
 
 
-class Crash(Exception):
+class Crash(CodeFault):
     """The server ended, hung, or answered with an error of its own."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "")
 
 
 class LspClient:
@@ -50,7 +53,7 @@ class LspClient:
         dialect, options, job = self.start(), self._options, self._relay.job
         uri = f"file:///workspace/{quote(gap.path, errors='replace')}"
         # A cursor at the very end of the text is out of range to some versions.
-        self._open(uri, gap.language, valid_text(gap.prefix + (gap.suffix or "\n")))
+        self._open(uri, gap.language, gap.prefix + (gap.suffix or "\n"))
         tokenizer = f"{job.root}/{TOKENIZER}" if options.tokenizer_config else None
         params = dialect.settings(options, self._relay.origin, tokenizer)
         params |= {"textDocument": {"uri": uri}, "position": dialect.position(gap.prefix)}
@@ -64,7 +67,7 @@ class LspClient:
             completions = result["completions"] if isinstance(result, dict) else result  # a bare list before 0.4.0
             text = completions[0]["generated_text"] if completions != [] else ""
             self._tokenizer_checked |= bool(completions)
-            return valid_text(text)
+            return "" + text  # raises for anything but text
         except (LookupError, TypeError, AttributeError):
             raise Crash(f"its result has no completions: {result!r:.200}") from None
 
@@ -100,6 +103,8 @@ class LspClient:
                 elif message.get("id") == number:
                     return _result(message)
         except WorkerLost as lost:
+            if lost.status != 0 and not lost.was_killed:
+                raise
             raise Crash(f"it {lost.ending}: {lost.log.strip()[-600:]}") from lost
         raise Crash(f"it gave no answer within {seconds:g} seconds")
 
@@ -108,7 +113,7 @@ def _result(message: dict[str, Any]) -> Any:
     error = message.get("error")
     if not isinstance(error, dict):
         return message.get("result")
-    said = valid_text(f"{error.get('message')!s:.300}")
+    said = f"{error.get('message')!s:.300}"
     if error.get("code") in _WRONG_REQUEST:
         raise ProviderError(f"llm-ls rejects the request ({said}); use a release from 0.4.0 on", lasting=True)
     raise Crash(f"it answered with an error: {said}")

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ci_eval.cache import Cache, digest, write_atomically
-from ci_eval.errors import SetupError
 
 MAX_BYTES = 256 * 2**20
 
@@ -29,28 +28,3 @@ def kept_file(cache: Cache, key: object, obtain: Callable[[], bytes]) -> bytes:
         write_atomically(cache.folder("llm-ls") / name, data)
         cache.put("checksum", name, sha256(data))
     return data
-
-
-def download(url: str, fix: str, key: str = "") -> bytes:
-    """Releases and the Hub redirect to their storage. The client drops the key when the host changes."""
-    import httpx2
-
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    cause = ""
-    for _ in range(3):
-        try:
-            with httpx2.stream("GET", url, headers=headers, follow_redirects=True, timeout=60) as response:
-                cause = f"HTTP {response.status_code}"
-                if response.status_code >= 500:
-                    continue
-                if response.status_code != 200:
-                    break
-                data = bytearray()
-                for chunk in response.iter_bytes():
-                    data += chunk
-                    if len(data) > MAX_BYTES:
-                        raise SetupError(f"{url} is over {MAX_BYTES // 2**20} MiB; {fix}")
-                return bytes(data)
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            cause = str(error) or type(error).__name__
-    raise SetupError(f"cannot download {url} ({cause}); {fix}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from ci_eval.cache import digest
@@ -13,17 +12,13 @@ from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
 from ci_eval.models.http.upstream import Upstream
-from ci_eval.models.metering.proxy import CallMeter, Relay
+from ci_eval.models.metering.proxy import WORKERS, CallMeter, Relay
 from ci_eval.models.providers.llm_ls.client import EXECUTABLE, TOKENIZER, Crash, LspClient
 from ci_eval.models.providers.llm_ls.downloads import sha256
 from ci_eval.models.providers.llm_ls.options import LlmLsOptions
 from ci_eval.models.providers.llm_ls.server import ServerProgram
 from ci_eval.models.replies.stored import UncacheableReply, cached_reply
-from ci_eval.sandbox.base import Environment, Recipe
-from ci_eval.sandbox.pool import Pool
-
-# Only a crash that repeats on a new server is the subject's fault.
-_TRIES = 2
+from ci_eval.sandbox.base import Job, Recipe
 
 
 class LlmLsModel:
@@ -42,12 +37,9 @@ class LlmLsModel:
         files = [File(EXECUTABLE, executable, executable=True), *([File(TOKENIZER, tokenizer)] if tokenizer else [])]
         # What was built in an image runs in it, since it may need that image's libraries.
         image, default = (server.build.image, server.build.default_image) if server.build else (None, None)
-        self._recipe = Recipe(name="llm-ls", files=tuple(files), image=image, default_image=default)
+        self._recipe = Recipe(name="llm-ls", files=tuple(files), image=image, default_image=default, workers=WORKERS)
         self._options, self._upstream, self._context = options, upstream, context
         self._places = threading.Semaphore(options.concurrency)
-        self._clients = Pool(
-            lambda: LspClient(Relay(context.sandbox.start(self._environment), context.budget), options)
-        )
         self._has_started = False
         self._cannot_start = ""
 
@@ -58,31 +50,29 @@ class LlmLsModel:
         return cached_reply(self._context.cache, key, lambda: self._ask(gap, sample))
 
     def close(self) -> None:
-        self._clients.close()
         self._upstream.close()
 
-    @cached_property
-    def _environment(self) -> Environment:
-        return self._context.sandbox.prepare(self._recipe)
+    def _start(self, job: Job) -> LspClient:
+        return LspClient(Relay(job, self._context.budget), self._options)
 
     def _ask(self, gap: InfillContext, sample: str) -> Reply:
+        meters: list[CallMeter] = []
+
+        def ask(client: LspClient) -> Reply:
+            meters.append(CallMeter(self._upstream, sample))
+            client.start()
+            self._has_started = True
+            return meters[-1].reply(client.complete(gap, meters[-1]))
+
         with self._places:
-            for _ in range(_TRIES):
-                self._context.budget.check()
-                self._upstream.check()
-                if self._cannot_start:
-                    raise ProviderError(self._cannot_start, lasting=True)
-                meter = CallMeter(self._upstream, sample)
+            self._upstream.check()
+            if not self._cannot_start:
                 try:
-                    with self._clients.lease() as client:
-                        client.start()
-                        self._has_started = True
-                        return meter.reply(client.complete(gap, meter))
+                    return self._context.pool.run(self._recipe, self._start, ask)
                 except Crash as crash:
-                    cause = str(crash)
-        if not self._has_started:
-            self._cannot_start = (
-                f"{self.description} does not start: {cause}; give a build that runs in the job's image"
-            )
-            raise ProviderError(self._cannot_start, lasting=True)
-        raise UncacheableReply(meter.reply("", Finish.CRASHED, f"llm-ls failed twice: {cause}"))
+                    if self._has_started:
+                        failed = meters[-1].reply("", Finish.CRASHED, f"llm-ls failed twice: {crash}")
+                        raise UncacheableReply(failed) from crash
+                    fix = "give a build that runs in the job's image"
+                    self._cannot_start = f"{self.description} does not start: {crash}; {fix}"
+        raise ProviderError(self._cannot_start, lasting=True)

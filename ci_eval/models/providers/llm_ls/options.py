@@ -44,7 +44,7 @@ class TokenizerConfig(Options):
         return self
 
 
-class Build(Options):
+class BuildOptions(Options):
     """How to make the server from each side's source. `path` then names the executable that this makes."""
 
     files: tuple[str, ...] = Field(min_length=1)
@@ -64,7 +64,7 @@ class LlmLsOptions(ServiceOptions):
     """Replaces the address of a release; {version} and {target} are filled in."""
     path: str | None = None
     """The executable, in place of a release."""
-    build: Build | None = None
+    build: BuildOptions | None = None
 
     model: str = Field(min_length=1)
     backend: Backend = "huggingface"

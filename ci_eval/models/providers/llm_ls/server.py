@@ -6,7 +6,6 @@ import platform
 import posixpath
 import sys
 import zlib
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,11 +14,13 @@ from ci_eval.config.schema import Endpoint
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
+from ci_eval.download import download
 from ci_eval.errors import ConfigError, SetupError
-from ci_eval.models.providers.llm_ls.downloads import MAX_BYTES, download, kept_file, sha256
+from ci_eval.models.providers.llm_ls.downloads import MAX_BYTES, kept_file, sha256
 from ci_eval.models.providers.llm_ls.options import NEWEST_RELEASE, LlmLsOptions
 from ci_eval.models.providers.programs import files_digest, in_folder, read_files
 from ci_eval.sandbox.base import Recipe
+from ci_eval.sandbox.identity import program_identity
 
 RELEASE_URL = "https://github.com/huggingface/llm-ls/releases/download/{version}/llm-ls-{target}.gz"
 BUILD_IMAGE = "rust:1-bookworm"
@@ -73,13 +74,13 @@ class ServerProgram:
         if self.file is not None:
             return self._unpack(self.file)
         if build := self.build:
-            key = (context.sandbox.identify(build), self.label)
+            key = (program_identity(context.sandbox, build), self.label)
             return self._unpack(kept_file(context.cache, key, lambda: self._make(build, context)))
         url = (self.download_url or RELEASE_URL).replace("{version}", self.label)
         url = url.replace("{target}", _target(context.sandbox.isolates))
 
         def fetch() -> bytes:
-            data = download(url, "check `version` and `download_url`, or give `path`")
+            data = download(url, fix="check `version` and `download_url`, or give `path`").data
             self._unpack(data)  # a bad download is not kept
             return data
 
@@ -87,7 +88,7 @@ class ServerProgram:
 
     def _make(self, build: Recipe, context: RunContext) -> bytes:
         """Only the executable is taken, as the source may hold repositories with holes."""
-        with closing(context.sandbox.start(context.sandbox.prepare(build))) as job:
+        with context.pool.lease(build, lambda job: job, reuse=False) as job:
             data = job.get(self.label, max_bytes=MAX_BYTES)
         if data is None:
             raise SetupError(f"the build of llm-ls left no file of up to 256 MiB at `{self.label}`; mend `path`")

@@ -10,6 +10,7 @@ from ci_eval.config.schema import Endpoint
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
+from ci_eval.download import download
 from ci_eval.errors import ConfigError, SetupError
 from ci_eval.models.base import ModelSpec, Prompt
 from ci_eval.models.http.service import ServedSpec, Service, check_url, read_key, settings_of
@@ -17,11 +18,11 @@ from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import Unmeterable, worst_usage
 from ci_eval.models.metering.prices import tier_of
 from ci_eval.models.providers.llm_ls import backends
-from ci_eval.models.providers.llm_ls.downloads import download, kept_file, sha256
+from ci_eval.models.providers.llm_ls.downloads import kept_file, sha256
 from ci_eval.models.providers.llm_ls.model import LlmLsModel
 from ci_eval.models.providers.llm_ls.options import SERVER_KEYS, LlmLsOptions
 from ci_eval.models.providers.llm_ls.server import ServerProgram
-from ci_eval.results import Spend
+from ci_eval.results import ChangedPart, Spend
 
 HUB_URL = "https://huggingface.co"
 
@@ -51,10 +52,14 @@ class LlmLsSpec(ServedSpec):
         return settings | ({"tokenizer_config": sha256(self.tokenizer_file)} if self.tokenizer_file else {})
 
     @property
-    def server(self) -> dict[str, Any]:
-        return self.program.facts
+    def parts(self) -> dict[ChangedPart, dict[str, Any]]:
+        return {"llm-ls": self.program.facts}
 
-    def with_server_of(self, other: ModelSpec) -> ModelSpec:
+    @property
+    def cuts_answers(self) -> bool:
+        return True
+
+    def with_parts_of(self, other: ModelSpec) -> ModelSpec:
         return replace(self, program=other.program) if isinstance(other, LlmLsSpec) else self
 
     def worst_cost(self, prompt: Prompt) -> Spend:
@@ -78,7 +83,8 @@ class LlmLsSpec(ServedSpec):
 
         def fetch() -> bytes:
             fix = "check `tokenizer_config`, and give it `api_key_env` if the file is gated"
-            data = download(url, fix, read_key(source.api_key_env, context.environ, self.name))
+            key = read_key(source.api_key_env, context.environ, self.name)
+            data = download(url, headers={"Authorization": f"Bearer {key}"} if key else None, fix=fix).data
             if not data.lstrip().startswith(b"{"):
                 raise SetupError(f"{url} is not a tokenizer.json; {fix}")
             return data

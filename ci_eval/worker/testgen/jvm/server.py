@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...core.channel import MAX_MESSAGE_BYTES, serve
+from ...core.channel import MAX_MESSAGE_BYTES
+from ...core.rpc import serve
 from .layout import CLASSPATH_FILE, TOOLS
 
 _JAVA = (
@@ -48,7 +49,7 @@ class _Server:
         compiled = f"{os.environ['CI_EVAL_SCRATCH']}/compiled"
         reply = self.ask({"op": "project", "classpath": classpath, "folder": compiled})
         if "value" not in reply:
-            raise SystemExit(f"the JVM did not start: {reply.get('died') or reply.get('fault')}")
+            raise RuntimeError(f"the JVM did not start: {reply['died']}")
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         assert self._process.stdin and self._process.stdout
@@ -57,6 +58,8 @@ class _Server:
             self._process.stdin.flush()
             reply: dict[str, Any] = json.loads(self._process.stdout.readline(MAX_MESSAGE_BYTES))
             self.cpu = reply["cpu"]
+            if "fault" in reply:
+                raise RuntimeError(f"the JVM could not do `{request['op']}`: {reply['fault']}")
             return reply
         self.close()
         self._log.seek(0)
@@ -77,7 +80,7 @@ class _Relay:
         self._server: _Server | None = None
         self._opening: dict[str, Any] = {}
 
-    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         if request["op"] == "open":
             self._opening = request
         if request["op"] == "together":
@@ -86,7 +89,7 @@ class _Relay:
             fresh.close()
         else:
             reply = self._warm(is_opening=request is self._opening).ask(request)
-        return reply | {"cpu": sum(os.times()[:4]) + (self._server.cpu if self._server else 0.0)}
+        return reply | {"cpu": self._server.cpu if self._server else 0.0}
 
     def _warm(self, *, is_opening: bool) -> _Server:
         if self._server and self._server.module != self._opening["module"]:
@@ -99,4 +102,4 @@ class _Relay:
 
 
 def main() -> None:
-    serve(_Relay().answer)
+    serve(_Relay)

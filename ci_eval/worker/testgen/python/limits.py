@@ -5,17 +5,19 @@ Limits are in CPU time, so that a busy machine changes no verdict.
 
 from __future__ import annotations
 
+import base64
 import os
 import pickle
 import resource
-import select
 import signal
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
+
+from ...core.supervise import run_child, write_all
 
 T = TypeVar("T")
 
@@ -23,16 +25,13 @@ _EXTRA_MEMORY = 2**30
 # Code that waits uses no CPU, so the wall clock is the backstop.
 _WAIT_SECONDS = 15
 _SILENCE_SECONDS = 900
+_END = b"."
 _armed = False
 _hard_stop = 0
 
 
 class TimedOut(BaseException):
     """Not an `Exception`, so that the code under test is unlikely to swallow it."""
-
-
-class Fault(Exception):
-    """Our own code failed in a child."""
 
 
 def attempt(action: Callable[[], object], seconds: float) -> BaseException | None:
@@ -61,27 +60,12 @@ def attempt(action: Callable[[], object], seconds: float) -> BaseException | Non
 
 def from_child(produce: Callable[[], Iterable[T]]) -> Iterator[T]:
     """What `produce` yields in a fork. If the fork dies, the items simply end."""
-    reading, writing = os.pipe()
-    pid = os.fork()
-    if pid == 0:
-        os.close(reading)
-        _serve(produce, writing)
-    os.close(writing)
-    try:
-        while len(header := _read(reading, 8)) == 8:
-            size = int.from_bytes(header, "big")
-            if len(body := _read(reading, size)) < size:
+    with run_child(partial(_send_each, produce), _SILENCE_SECONDS) as child:
+        for line in child.lines():
+            if line == _END:
                 return
-            kind, item = pickle.loads(body)
-            if kind == "fault":
-                raise Fault(item)
-            if kind == "end":
-                return
-            yield item
-    finally:
-        os.close(reading)
-        os.kill(pid, signal.SIGKILL)
-        os.waitpid(pid, 0)
+            yield pickle.loads(base64.b64decode(line))
+            child.allow(_SILENCE_SECONDS)
 
 
 def in_child(compute: Callable[[], T]) -> T | None:
@@ -90,34 +74,16 @@ def in_child(compute: Callable[[], T]) -> T | None:
     return results[0] if results else None
 
 
-def cpu_seconds() -> float:
-    usages = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
-
-
-def _serve(produce: Callable[[], Iterable[Any]], descriptor: int) -> None:
+def _send_each(produce: Callable[[], Iterable[Any]], results: int) -> None:
     global _hard_stop
-    me = os.getpid()
-    try:
-        with os.fdopen(descriptor, "wb") as pipe:
-
-            def send(kind: str, item: Any) -> None:
-                if os.getpid() != me:  # the code under test forked
-                    os._exit(0)
-                body = pickle.dumps((kind, item), pickle.HIGHEST_PROTOCOL)
-                pipe.write(len(body).to_bytes(8, "big") + body)
-                pipe.flush()
-
-            try:
-                _hard_stop = 0
-                _confine()
-                for item in produce():
-                    send("item", item)
-                send("end", None)
-            except Exception:
-                send("fault", traceback.format_exc())
-    finally:
-        os._exit(0)
+    _hard_stop, me = 0, os.getpid()
+    _confine()
+    for item in produce():
+        if os.getpid() != me:  # the code under test forked
+            return
+        write_all(results, base64.b64encode(pickle.dumps(item, pickle.HIGHEST_PROTOCOL)) + b"\n")
+    if os.getpid() == me:
+        write_all(results, _END + b"\n")
 
 
 def _confine() -> None:
@@ -142,11 +108,3 @@ def _lower(which: int, soft: int) -> None:
 def _interrupt(number: int, frame: object) -> None:
     if _armed:
         raise TimedOut
-
-
-def _read(descriptor: int, size: int) -> bytes:
-    chunks = []
-    while size and select.select([descriptor], [], [], _SILENCE_SECONDS)[0] and (chunk := os.read(descriptor, size)):
-        chunks.append(chunk)
-        size -= len(chunk)
-    return b"".join(chunks)

@@ -6,14 +6,14 @@ import ast
 import gc
 import importlib
 import os
-import traceback
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 from ...core.channel import connect
+from ...core.rpc import serve
 from .harness import own_arguments, under_pytest
-from .limits import cpu_seconds, in_child
+from .limits import in_child
 from .mutants import load_mutants
 from .mutmut_adapter import find_mutants
 from .rerunning import rerun
@@ -27,13 +27,20 @@ Message = Mapping[str, Any]
 
 
 class ModuleServer:
-    def __init__(self, message: Message) -> None:
-        self._subject = subject = ModuleUnderTest(message["module"], message["path"])
-        self.edits = message["edits"] or in_child(lambda: find_mutants(subject.name, subject.source))
-        if self.edits is None:
-            raise UnusableModule("cannot be read by mutmut; leave it out")
-        self._mutants = load_mutants(subject, self.edits)
-        self.reset({})
+    def __init__(self) -> None:
+        os.register_at_fork(after_in_child=connect().close)
+
+    def load(self, module: str, path: str, edits: Any) -> Message:
+        """`edits` are the mutants that an earlier call gave, if there was one."""
+        try:
+            self._subject = subject = ModuleUnderTest(module, path)
+        except UnusableModule as error:
+            return {"unusable": str(error)}
+        if (found := edits or in_child(lambda: find_mutants(subject.name, subject.source))) is None:
+            return {"unusable": "cannot be read by mutmut; leave it out"}
+        self._mutants = load_mutants(subject, found)
+        self.reset()
+        return {**self._describe(), "edits": None if edits else found}
 
     @cached_property
     def _knowledge(self) -> Knowledge:
@@ -41,7 +48,7 @@ class ModuleServer:
         gc.freeze()  # or each fork's first collection would copy every page
         return knowledge
 
-    def describe(self, message: Message) -> Message:
+    def _describe(self) -> Message:
         subject = self._subject
         lines, branches = subject.ruler.measure(subject.import_trace.arcs)
         ran = {subject.function_at(code.co_firstlineno) for code, _ in subject.import_trace.calls}
@@ -50,7 +57,6 @@ class ModuleServer:
         named = {node.id for each in subject.definitions.values() for node in ast.walk(each) if type(node) is ast.Name}
         at_import = {name for name in ran - callable_later - named if "." not in name}
         return {
-            "edits": None if message["edits"] else self.edits,
             "source": subject.source,
             "functions": [_function(name, node) for name, node in subject.definitions.items()],
             "lines": sorted(subject.ruler.lines),
@@ -69,36 +75,33 @@ class ModuleServer:
             ],
         }
 
-    def reset(self, message: Message) -> Message:
+    def reset(self) -> None:
         self._generator: BatchGenerator | None = None
         self._profiles: dict[str, Profile] = {}
-        return {}
 
-    def existing(self, message: Message) -> Message:
-        return {
-            "nodes": in_child(lambda: under_pytest(own_arguments([]), lambda items: [i.nodeid for i in items])) or []
-        }
+    def existing(self) -> list[str]:
+        return in_child(lambda: under_pytest(own_arguments([]), lambda items: [item.nodeid for item in items])) or []
 
-    def generate(self, message: Message) -> Message:
+    def generate(self, **request: Any) -> Message:
         self._generator = self._generator or BatchGenerator(self._knowledge)
-        return self._generator.generate(message)
+        return self._generator.generate(request)
 
-    def run(self, message: Message) -> Message:
-        if any("hypothesis" in spec.get("source", "") or "full" in spec for spec in message["tests"]):
+    def run(self, tests: list[Message]) -> list[Message]:
+        if any("hypothesis" in spec.get("source", "") or "full" in spec for spec in tests):
             _preload_hypothesis()
-        runs = run_tests(self._subject, message["tests"])
-        for spec, run in zip(message["tests"], runs, strict=True):
+        runs = run_tests(self._subject, tests)
+        for spec, run in zip(tests, runs, strict=True):
             if run["status"] == "passed":
                 self._profiles[spec["key"]] = Profile(run["reach"], run["seconds"], set())
-        return {"runs": [{name: run[name] for name in run.keys() - {"reach", "seconds"}} for run in runs]}
+        return [{name: run[name] for name in run.keys() - {"reach", "seconds"}} for run in runs]
 
-    def kills(self, message: Message) -> Message:
-        self.run({"tests": [spec for spec in message["tests"] if spec["key"] not in self._profiles]})
-        scorer = MutantScorer(self._subject, self._profiles, every=message["every"], exhaustive=message["exhaustive"])
-        return {"kills": scorer.kills(message["tests"], [self._mutants[name] for name in message["mutants"]])}
+    def kills(self, tests: list[Message], mutants: list[str], every: bool, exhaustive: bool) -> Message:
+        self.run([spec for spec in tests if spec["key"] not in self._profiles])
+        scorer = MutantScorer(self._subject, self._profiles, every=every, exhaustive=exhaustive)
+        return scorer.kills(tests, [self._mutants[name] for name in mutants])
 
-    def rerun(self, message: Message) -> Message:
-        return {"passed": rerun(message["files"], self._subject.import_root, message["seed"])}
+    def rerun(self, files: dict[str, str], seed: int) -> dict[str, bool]:
+        return rerun(files, self._subject.import_root, seed)
 
 
 def _function(name: str, node: Definition) -> Message:
@@ -123,15 +126,4 @@ def _preload_hypothesis() -> None:
 
 
 def main() -> None:
-    channel = connect()
-    os.register_at_fork(after_in_child=channel.close)
-    server: ModuleServer | None = None
-    for message in channel:
-        try:
-            server = server or ModuleServer(message)
-            answer = getattr(server, message["do"])(message)
-        except UnusableModule as error:
-            answer = {"unusable": str(error)}
-        except Exception:
-            answer = {"fault": traceback.format_exc()}
-        channel.send({**answer, "cpu": cpu_seconds()})
+    serve(ModuleServer)

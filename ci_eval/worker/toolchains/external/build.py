@@ -9,13 +9,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from . import clock
+from ...core.command import Tail, execute
+from ...core.supervise import run_child
 
-# For a stage that the reference run has not timed, and for the reference run itself.
+# For a stage that the intact run has not timed, and for the intact run itself.
 DEFAULT_LIMIT = 1800.0
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TELLING = re.compile(r"(?i)\berror\b.{4}|\wError:|process\.exit called")
 _MAX_DETAILS = 20
+_LOG_BYTES = 2**15
 
 
 class BuildBroken(Exception):
@@ -51,18 +53,31 @@ class Build:
         streams: bool = False,
         spare: Collection[int] = (),
     ) -> int:
-        """Returns the exit status. A command that `streams` its results is also stopped when they cease."""
+        """Returns the exit status. `on_line` says whether a line of output is a result, which the log leaves out.
+
+        A command that `streams` its results is also stopped when they cease.
+        """
         limit = self.limits.get(stage, DEFAULT_LIMIT)
         silence = self.limits.get(f"{stage} silence", limit) if streams else limit
-        variables = {**os.environ, **(env or {})}
-        ran = clock.run(command, variables, limit=limit, silence=silence, cwd=cwd, on_line=on_line, spare=spare)
-        self.costs[stage] = self.costs.get(stage, 0.0) + ran.seconds
+        log, heard_at, longest_silence = Tail(_LOG_BYTES), 0.0, 0.0
+        with run_child(lambda output: _execute(command, env or {}, cwd, output), min(limit, silence), spare) as child:
+            for line in child.lines():
+                if not on_line(line):
+                    log.add(line + b"\n")
+                    continue
+                now = child.clock.read()
+                heard_at, longest_silence = now, max(longest_silence, now - heard_at)
+                child.allow(min(limit - now, silence))
+            seconds = child.clock.read()
+        log.add(bytes(child.unfinished_line))
+        self.costs[stage] = self.costs.get(stage, 0.0) + seconds
         if streams:
-            self.costs[f"{stage} silence"] = ran.longest_silence
-        self.log = plain(ran.log.decode(errors="replace"))
-        if ran.status is None:
-            raise BuildBroken("the build timed out" if stage.endswith("build") else "the tests timed out")
-        return ran.status
+            self.costs[f"{stage} silence"] = max(longest_silence, seconds - heard_at)
+        self.log = plain(log.data.decode(errors="replace"))
+        if child.status is None:
+            how = "flooded the log" if child.flooded else "timed out"
+            raise BuildBroken(f"the {'build' if stage.endswith('build') else 'tests'} {how}")
+        return child.status
 
     def run_build_command(self, spare: Collection[int] = ()) -> None:
         if self.build_command and self.run("build", self.build_command, spare=spare):
@@ -109,6 +124,13 @@ class Driver(Protocol):
 
 class ShortcutFailed(Exception):
     """The quick way cannot tell."""
+
+
+def _execute(command: Sequence[str], env: Mapping[str, str], cwd: str | None, output: int) -> None:
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.chdir(cwd or ".")
+    execute(command, {**os.environ, **env})
 
 
 def plain(text: str) -> str:

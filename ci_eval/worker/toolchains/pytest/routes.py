@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from ...core.changes import FileChanges, apply_changes
+from ...core.supervise import ChildCrashed
 from .change import ChangeKind, CodeChange, compare, describe_error
 from .events import Run
 from .heap import Heap, Sources
@@ -36,24 +39,28 @@ class Routes:
         self._warm: Warm | None = None
         self._can_fork = False
 
-    def judge(self, path: str, contents: bytes, *, exhaustive: bool, fail_fast: bool) -> Run:
+    def judge(self, changes: FileChanges, *, exhaustive: bool, fail_fast: bool) -> Run:
         """The run, with its "route", and under "expected" the tests that should have run (None for all)."""
+        run = None
         try:
-            run = None if exhaustive else self._take_shortcut(path, contents, fail_fast)
-            return run or self._run_whole(path, contents, fail_fast)
+            if len(changes) == 1 and not exhaustive:
+                [(path, contents)] = changes.items()
+                with suppress(ChildCrashed):  # a shortcut that fails only sends this answer the slow way
+                    run = None if contents is None else self._take_shortcut(path, contents, fail_fast)
+            return run or self._run_whole(changes, fail_fast)
         finally:
             self._workspace.restore()
 
-    def _run_whole(self, path: str, contents: bytes, fail_fast: bool) -> Run:
+    def _run_whole(self, changes: FileChanges, fail_fast: bool) -> Run:
         self._workspace.restore()
-        if path.endswith(".py"):
+        for contents in (data for path, data in changes.items() if data and path.endswith(".py")):
             try:
                 compile(contents, "<lenient>", "exec", dont_inherit=True)
             except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-                return {"route": "syntax", "broken": describe_error(error) or "it is nested too deeply"}
-        self._workspace.write(path, contents)
+                return _unparsed(describe_error(error) or "it is nested too deeply")
+        apply_changes(changes)
         if log := self._workspace.build(self._timings["build"]):
-            return {"route": "build", "unbuilt": log}
+            return {"route": "build", "broken": "the build fails", "log": log}
         run = self._workspace.run_whole(self._timings, self._passing if fail_fast else ())
         return {**run, "route": "whole suite", "expected": None}
 
@@ -65,7 +72,7 @@ class Routes:
             original = file.read()
         change = compare(original, contents, path)
         if change.kind is ChangeKind.BROKEN:
-            return {"route": "syntax", "broken": change.error}
+            return _unparsed(change.error)
         if change.kind is ChangeKind.ANYTHING or not (warm := self._warm_up(self._suite)):
             return None
         affected = test_map.reaching(path, change)
@@ -92,7 +99,7 @@ class Routes:
         assert self._suite
         test_map = self._suite.test_map
         for number in range(_ATTEMPTS):
-            self._workspace.write(path, contents)
+            apply_changes({path: contents})
             run = attempt(test_map.every if number == _ATTEMPTS - 1 else affected)
             self._workspace.restore()
             if run is None or "more" not in run:
@@ -127,7 +134,6 @@ class Routes:
             state = StateWatcher(heap)
             gc.freeze()
             gc.set_threshold(*thresholds)
-            runner.emit(changed=sorted(changed)[:50])
             run_subset(runner, items, suite, state, tests, change.words, fail_fast)
 
         arguments = self._workspace.arguments
@@ -141,7 +147,7 @@ class Routes:
             import_all(self._libraries)
             gc.freeze()
             self._warm = Warm(suite, workspace.arguments, workspace.isolate, workspace.spare)
-            workspace.spare[:] = [self._warm.pid]
+            workspace.spare[:] = [self._warm.child.pid]
             workspace.on_fork = self._warm.detach
             # Files made by an import would have to be there for a fork, and absent for a new import.
             leaves_files = bool(workspace.restore())
@@ -154,3 +160,7 @@ class Routes:
             self._workspace.on_fork = lambda: None
             self._warm.close()
             self._warm = None
+
+
+def _unparsed(error: str) -> Run:
+    return {"route": "syntax", "broken": f"does not compile: {error}"}

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 import pytest
 
+from ...core.supervise import report_crash, write_all
 from .limits import TimeLimits
 
 _LOGGED_FAILURES = 3
@@ -35,7 +36,7 @@ class PytestPlugin:
         self._drive = drive
         self._root = os.getcwd()
         self._pid = os.getpid()
-        self._passed = False
+        self._passed = self._is_in_test = False
         self._detail = self._log = ""
         self._seconds = 0.0
 
@@ -58,9 +59,7 @@ class PytestPlugin:
     def emit(self, **event: object) -> None:
         if os.getpid() != self._pid:  # a test forked, and its child came back here
             os._exit(0)
-        rest = json.dumps(event).encode() + b"\n"
-        while rest:
-            rest = rest[os.write(self.events, rest) :]
+        write_all(self.events, json.dumps(event).encode() + b"\n")
 
     def name(self, item: Any) -> str:
         return str(item.nodeid).replace(self._root, "")
@@ -75,7 +74,9 @@ class PytestPlugin:
         random.seed(name)  # an answer that is right by luck must be so on every route
         self._limit(self._limits.cpu(name))
         wall, cpu = time.perf_counter(), time.process_time()
+        self._is_in_test = True
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        self._is_in_test = False
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         self._limit(0)
         passed = self._passed and not self._detail
@@ -129,7 +130,12 @@ class PytestPlugin:
         if gc.get_threshold()[0] == _COLLECTING_THRESHOLD:
             gc.set_threshold(_USUAL_THRESHOLD)
         self.emit(collected=time.process_time())
-        self._drive(self, session.items)
+        try:
+            self._drive(self, session.items)
+        except Exception:
+            if not self._is_in_test:  # pytest would only print it, and the answer would get the blame
+                report_crash(self.events)
+            raise
         self.emit(end=True)
         leave()
 

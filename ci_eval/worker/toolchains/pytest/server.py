@@ -1,41 +1,40 @@
-"""Answers the host: "open" once, then "survey" for the reference, or "judge" for each case."""
+"""The worker of a Python project: it surveys the intact tests, or is given that survey and judges changes."""
 
 from __future__ import annotations
 
-import base64
 import os
 import sys
 import warnings
 from typing import Any
 
-from ...core.channel import connect
+from ...core.changes import EncodedChanges, decode_changes
+from ...core.rpc import serve
 from .routes import Routes
-from .survey import survey
+from .survey import survey_project
 from .workspace import Workspace
 
 _MAX_LOG = 8000
 
 
+class PytestServer:
+    def __init__(self, paths: list[str], passing: list[str], data: dict[str, Any], **settings: Any) -> None:
+        warnings.filterwarnings("ignore", module="<lenient>")
+        os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", "")
+        self._paths, self._passing = paths, passing
+        self._workspace = Workspace(**settings)
+        self._routes = Routes(self._workspace, paths, passing, data) if data else None
+
+    def survey(self) -> dict[str, Any]:
+        return survey_project(self._workspace, self._paths)
+
+    def judge(self, changes: EncodedChanges, exhaustive: bool, fail_fast: bool) -> dict[str, Any]:
+        assert self._routes
+        run = self._routes.judge(decode_changes(changes), exhaustive=exhaustive, fail_fast=fail_fast)
+        return _summarise(run, self._passing, fail_fast)
+
+
 def main() -> None:
-    channel = connect()
-    opening = channel.receive()
-    if opening is None:
-        return None
-    warnings.filterwarnings("ignore", module="<lenient>")
-    os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", "")
-    workspace = Workspace(opening["arguments"], opening["build"], has_own_build=opening["has_own_build"])
-    if "data" not in opening:
-        return channel.send(survey(workspace, opening["paths"]))
-    routes = Routes(workspace, opening["paths"], opening["passing"], opening["data"])
-    channel.send({"ready": True})
-    for case in channel:
-        contents = base64.b64decode(case["contents"])
-        try:
-            run = routes.judge(case["path"], contents, exhaustive=case["exhaustive"], fail_fast=case["fail_fast"])
-        except OSError as error:
-            return channel.send({"fault": str(error)})
-        channel.send(_summarise(run, opening["passing"], case["fail_fast"]))
-    return None
+    serve(PytestServer)
 
 
 def _summarise(run: dict[str, Any], passing: list[str], fail_fast: bool) -> dict[str, Any]:
@@ -43,9 +42,9 @@ def _summarise(run: dict[str, Any], passing: list[str], fail_fast: bool) -> dict
         return run
     tests = run["tests"]
     seconds = sum(event["times"][0] for event in tests.values())
-    summary = {"route": run["route"], "seconds": seconds, "ran": len(tests), "changed": run.get("changed")}
+    summary = {"route": run["route"], "seconds": seconds}
     if "problem" in run:
-        return {**summary, "problem": run["problem"], "running": run["running"], "log": run["output"]}
+        return {**summary, "broken": run["problem"], "failed": [*filter(None, [run["running"]])], "log": run["output"]}
     expected = None if run["expected"] is None else set(run["expected"])
     failed = [name for name in passing if name in tests and not tests[name]["passed"]]
     if not (fail_fast and failed):

@@ -7,6 +7,7 @@ import sys
 import time
 from typing import Any
 
+from ...core.supervise import ChildCrashed
 from .events import Run
 from .heap import Sources
 from .limits import TimeLimits
@@ -15,7 +16,7 @@ from .runner import PytestPlugin
 from .workspace import Workspace
 
 
-def survey(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
+def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
     sources = Sources(paths)
     began = time.monotonic()
     if log := workspace.build(None):
@@ -84,7 +85,10 @@ def _run_mapped(workspace: Workspace, sources: Sources) -> Run:
 
     if workspace.has_own_build:
         workspace.build(None)
-    run = workspace.fork(child, TimeLimits(None))
+    try:
+        run = workspace.fork(child, TimeLimits(None))
+    except ChildCrashed as crash:
+        run = {"tests": {}, "problem": f"ci-eval failed to map its tests ({str(crash).splitlines()[-1]})"}
     workspace.restore()
     return run
 

@@ -12,8 +12,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ...core.processes import adopt_orphans
+from ...core.supervise import Child, ChildCrashed
 from .change import CodeChange
-from .events import Run, gather, start, stop, supervise
+from .events import Run, gather, run_tests
 from .heap import Heap
 from .imprint import Imprint, take_imprint
 from .mentions import roots_of
@@ -30,17 +31,18 @@ class Warm:
         self._link, theirs = Pipe()
 
         def child(events: int) -> None:
+            # Nobody reads what it prints once it is ready, and a full pipe would stop it and its forks.
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             isolate()
             self._link.close()
             PytestPlugin(events, suite.limits, _Template(suite, theirs).serve).main(arguments)
 
-        self.pid, reading, output = start(child)
+        self.child = Child(child, suite.limits.stall(None), spare)
         theirs.close()
-        os.close(output)
-        run: Run = {"tests": {}, "uncollected": {}}
-        gather(self.pid, reading, suite.limits, run, spare)
-        os.close(reading)
-        self.imprint: Imprint | None = run.get("imprint")
+        self.imprint: Imprint | None = None
+        with suppress(ChildCrashed):
+            self.imprint = gather(self.child, suite.limits).get("imprint")
 
     def run(self, path: str, change: CodeChange, affected: int, fail_fast: bool) -> Run | None:
         """None if the new code cannot take the place of the old. Raises `EOFError` if the process is gone."""
@@ -56,7 +58,7 @@ class Warm:
 
     def close(self) -> None:
         self._link.close()
-        stop(self.pid)
+        self.child.stop()
 
 
 class _Template:
@@ -106,7 +108,10 @@ class _Template:
             run_subset(runner, items, self._suite, state, *choice)
             runner.emit(end=True)
 
-        return supervise(case, self._suite.limits)
+        try:
+            return run_tests(case, self._suite.limits)
+        except ChildCrashed:
+            return None
 
 
 def _shape(code: CodeType) -> object:

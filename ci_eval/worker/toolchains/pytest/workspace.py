@@ -11,7 +11,7 @@ from typing import Any
 
 from ...core.channel import connect
 from ...core.restore import RestorePoint
-from .events import Run, supervise
+from .events import Run, run_tests
 from .limits import TimeLimits
 
 _BUILD_LIMIT = 1800
@@ -24,22 +24,14 @@ class Workspace:
         self.spare: list[int] = []
         self.on_fork: Callable[[], None] = lambda: None
         self._build = build
-        self._snapshot = RestorePoint()
+        self._restore_point = RestorePoint()
 
     def restore(self) -> list[str]:
-        return self._snapshot.restore(self.spare)
-
-    def write(self, path: str, contents: bytes) -> None:
-        status = os.stat(path)
-        os.chmod(path, status.st_mode | 0o200)
-        with open(path, "wb") as file:
-            file.write(contents)
-        # Python trusts cached bytecode if the size and the second of the last change are as they were.
-        os.utime(path, (status.st_atime, status.st_mtime + 2))
+        return self._restore_point.restore(self.spare)
 
     def isolate(self) -> None:
         """Makes a fork of this process look like `python -m pytest`, with no hold on the host's stream."""
-        self._snapshot.close()
+        self._restore_point.close()
         connect().close()
         self.on_fork()
         sys.path.insert(0, os.getcwd())
@@ -49,7 +41,7 @@ class Workspace:
             self.isolate()
             child(events)
 
-        return supervise(isolated, limits, self.spare)
+        return run_tests(isolated, limits, self.spare)
 
     def build(self, usual_seconds: float | None) -> str:
         """Returns the log if the build fails."""
@@ -58,8 +50,11 @@ class Workspace:
 
         def child(events: int) -> None:
 
-            if subprocess.call(self._build or []) == 0:
-                os.write(events, b'{"end": true}\n')
+            try:
+                if subprocess.call(self._build or []) == 0:
+                    os.write(events, b'{"end": true}\n')
+            except OSError as error:
+                os.write(2, f"cannot run the build: {error}".encode())
 
         start = _BUILD_LIMIT / 10 if usual_seconds is None else usual_seconds
         run = self.fork(child, TimeLimits({"start": start}))

@@ -1,0 +1,72 @@
+"""Sums cases up into scores, and suites into one verdict."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+from ci_eval.gate.decision import Decision
+from ci_eval.gate.estimate import interval
+from ci_eval.results import (
+    CaseReport,
+    CaseResult,
+    GateRules,
+    GroupReport,
+    Sides,
+    Spend,
+    SuiteReport,
+    Verdict,
+    pool_tallies,
+)
+
+
+def allowance(rules: GateRules, compared: Iterable[GateRules]) -> float:
+    """One suite's chance to block by chance, when the suites that could do so share it equally."""
+    return (1 - rules.confidence) / max(1, sum(not each.advisory for each in compared))
+
+
+def worst_verdict(suites: Sequence[SuiteReport]) -> Verdict:
+    verdicts = [suite.verdict for suite in suites if not suite.gate.advisory]
+    # An advisory suite cannot block, but neither may a run call itself skipped or passed on that suite's account.
+    if all(verdict is Verdict.SKIPPED for verdict in verdicts):
+        worst = list(Verdict).index(Verdict.INCONCLUSIVE)
+        verdicts = [list(Verdict)[min(worst, list(Verdict).index(suite.verdict))] for suite in suites]
+    return max(verdicts, key=list(Verdict).index, default=Verdict.SKIPPED)
+
+
+def score_groups(
+    cases: Sequence[CaseReport], rules: GateRules, decision: Decision, has_base: bool
+) -> tuple[GroupReport, ...]:
+    groups = defaultdict(list)
+    for case in cases:
+        if case.group:
+            groups[case.group].append(case)
+    return tuple(
+        GroupReport(name=name, regressed=name in decision.collapsed, **score_cases(groups[name], rules, has_base))
+        for name in sorted(groups)
+    )
+
+
+def score_cases(cases: Sequence[CaseReport], rules: GateRules, has_base: bool) -> dict[str, Any]:
+    """The fields of a `Comparison`. Both sides are scored on the same cases."""
+    measured = [case for case in cases if (case.pair if has_base else case.head and case.head.measured)]
+    base = [case.base for case in measured if case.base and has_base]
+    head = [case.head for case in measured if case.head]
+    differences = [after.score - before.score for before, after in zip(base, head, strict=False)]
+    return {
+        "base": fmean(result.score for result in base) if base else None,
+        "head": fmean(result.score for result in head) if head else None,
+        "delta": fmean(differences) if differences else None,
+        "interval": interval(differences, rules.confidence) if differences else None,
+        "measured": len(measured),
+        "total": sum(not case.skipped for case in cases),
+        "metrics": Sides(base=pool_tallies(base), head=pool_tallies(head)),
+        "base_cost": _cost(case.base for case in cases),
+        "head_cost": _cost(case.head for case in cases),
+    }
+
+
+def _cost(results: Iterable[CaseResult | None]) -> Spend:
+    return sum((result.cost for result in results if result), Spend())

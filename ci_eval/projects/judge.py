@@ -1,0 +1,156 @@
+"""Judges changed files of one repository, through the cache. It starts a job only for what the cache lacks."""
+
+from __future__ import annotations
+
+import posixpath
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ci_eval.cache import digest
+from ci_eval.context import RunContext
+from ci_eval.errors import ConfigError
+from ci_eval.languages import suffixes_of
+from ci_eval.sandbox.identity import judging_identity
+from ci_eval.sandbox.worker_client import CodeFault
+from ci_eval.toolchains.base import (
+    JUDGE_VERSION,
+    IntactRun,
+    Judgement,
+    Project,
+    Session,
+    Toolchain,
+    judge_broken,
+    judge_tests,
+)
+from ci_eval.worker.core.changes import FileChanges
+
+_LOG_CHARACTERS = 4000
+_LISTED_TESTS = {"flaky": 50, "failing": 5}
+
+
+@dataclass(frozen=True)
+class TimedJudgement:
+    judgement: Judgement
+    seconds: float  # of building and testing, when first done; no time spent waiting is in it
+
+
+class Judge:
+    def __init__(self, project: Project, toolchain: Toolchain, context: RunContext) -> None:
+        """Raises `SetupError` if the intact project cannot be set up or tested."""
+        self._project, self._toolchain, self._context = project, toolchain, context
+        self._recipe = toolchain.recipe(project)
+        self._open = partial(toolchain.open, project=project)
+        identity = digest(
+            JUDGE_VERSION,
+            judging_identity(context.sandbox, self._recipe),
+            type(toolchain).__qualname__,
+            project.options.model_dump(mode="json"),
+            project.src_path,
+        )
+        self.intact = IntactRun.model_validate(context.cache.fetch("reference", identity, self._run_intact))
+        # All that a judgement depends on, besides the changes.
+        self.key = digest(identity, sorted(self.intact.passing))
+        self._disagreement: str | None = context.cache.get("disagreement", self.key)
+
+    @property
+    def notes(self) -> list[str]:
+        name, intact = self._project.name, self.intact
+        notes = list(intact.notes)
+        for tests, fault in ((intact.flaky, "flaky"), (intact.failing, "failing")):
+            if tests:
+                limit = _LISTED_TESTS[fault]
+                listed, more = ", ".join(tests[:limit]), f" and {len(tests) - limit} more" if tests[limit:] else ""
+                notes.append(f"{name}: left out as {fault} on the intact code: {listed}{more}.")
+        if self._disagreement:
+            notes.append(
+                f"{name}: a shortcut disagreed with the whole suite on {self._disagreement}, "
+                "so shortcuts are now off for this repository; a rerun judges all its holes without them."
+            )
+        return notes
+
+    def score(self, changes: FileChanges, *, fail_fast: bool, recheck: str | None = None) -> TimedJudgement:
+        """Judge an answer. `recheck` is the id of a case on which the shortcuts are to be checked."""
+        options, contents = self._context.options, self._project.contents
+        changes = self._real(changes)
+        if options.use_reference and not changes:
+            # A shortcut would pass it unseen, and so check nothing. One real run speaks for every intact answer.
+            first = min(
+                (path for path in contents if path.endswith(suffixes_of(self._toolchain.language))), default=None
+            )
+            rewritten = {first: contents[first]} if first else {}
+            return self._judge(rewritten, fail_fast=fail_fast, exhaustive=True, fresh=options.full_logs)
+        exhaustive = options.exhaustive or bool(self._disagreement)
+        finding = self._judge(changes, fail_fast=fail_fast, exhaustive=exhaustive, fresh=options.full_logs)
+        if exhaustive or not recheck or not changes:
+            return finding
+        thorough = self._judge(changes, fail_fast=fail_fast, exhaustive=True)
+        quick, slow = finding.judgement, thorough.judgement
+        if (quick.passed, quick.tests_passed) == (slow.passed, slow.tests_passed):
+            return finding
+        self._disagreement = recheck
+        self._context.cache.put("disagreement", self.key, recheck)
+        return thorough
+
+    def passes(self, changes: FileChanges) -> bool:
+        exhaustive = self._context.options.exhaustive or bool(self._disagreement)
+        return self._judge(self._real(changes), fail_fast=True, exhaustive=exhaustive).judgement.passed
+
+    def probe(self, changes: FileChanges) -> Judgement:
+        """For choosing cases. Always by the shortcuts, so that an exhaustive run has the same cases to compare."""
+        return self._judge(self._real(changes), fail_fast=True, exhaustive=False).judgement
+
+    def _real(self, changes: FileChanges) -> FileChanges:
+        """Without those that alter nothing. Raises `ConfigError` for a path that no file of the project can have."""
+        contents = self._project.contents
+        real = {path: data for path, data in changes.items() if data is None or data != contents.get(path)}
+        for path in real.keys() - contents.keys():
+            leaves = path != posixpath.normpath(path) or path.split("/")[0] in ("", ".", "..") or "\0" in path
+            kept = (file.path for file in self._project.files if changes.get(file.path, b"") is not None)
+            if leaves or any(path.startswith(f"{other}/") for other in kept):
+                raise ConfigError(f"{path!r} is outside {self._project.name}, or behind a link or a file; leave it out")
+        return real
+
+    def _judge(self, changes: FileChanges, *, fail_fast: bool, exhaustive: bool, fresh: bool = False) -> TimedJudgement:
+        def key_for(stops_early: bool) -> str:
+            return digest(self.key, changes, stops_early, exhaustive)
+
+        def compute() -> dict[str, Any]:
+            self._context.budget.check()
+            # A pass is the same with or without `fail_fast`, and checking a hole may have found one already.
+            probed = None if fresh or fail_fast else self._context.cache.get("judgement", key_for(True))
+            if probed and probed["judgement"]["passed"]:
+                return {**probed, "judgement": probed["judgement"] | {"tests_passed": len(self.intact.passing)}}
+            found = (not exhaustive and self._decide(changes, fail_fast)) or self._test(changes, fail_fast, exhaustive)
+            stored = found.judgement.model_dump(mode="json")
+            if not fresh:
+                stored |= {"log": stored["log"][-_LOG_CHARACTERS:], "failed_tests": stored["failed_tests"][:20]}
+            return {"judgement": stored, "seconds": found.seconds}
+
+        kept = compute() if fresh else self._context.cache.fetch("judgement", key_for(fail_fast), compute)
+        return TimedJudgement(Judgement.model_validate(kept["judgement"]), kept["seconds"])
+
+    def _decide(self, changes: FileChanges, fail_fast: bool) -> TimedJudgement | None:
+        started = time.monotonic()
+        if not changes:
+            return TimedJudgement(judge_tests(self.intact, (), fail_fast=fail_fast, route="same text"), 0.0)
+        edit = self._project.single_edit(changes)
+        judgement = self._toolchain.decide(self._project, self.intact, edit, fail_fast=fail_fast) if edit else None
+        return TimedJudgement(judgement, time.monotonic() - started) if judgement else None
+
+    def _test(self, changes: FileChanges, fail_fast: bool, exhaustive: bool) -> TimedJudgement:
+        def test(session: Session) -> TimedJudgement:
+            started = time.monotonic()
+            judgement = session.judge(self.intact, changes, exhaustive=exhaustive, fail_fast=fail_fast)
+            return TimedJudgement(judgement, time.monotonic() - started)
+
+        try:
+            return self._context.pool.run(self._recipe, self._open, test)
+        except CodeFault as fault:
+            return TimedJudgement(judge_broken(str(fault), fail_fast=fail_fast, route="crash", log=fault.log), 0.0)
+
+    def _run_intact(self) -> dict[str, Any]:
+        with self._context.pool.lease(self._recipe, self._open) as session:
+            self._context.announce(f"Testing {self._project.name} intact")
+            return session.run_intact().model_dump(mode="json")

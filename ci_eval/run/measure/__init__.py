@@ -1,0 +1,1 @@
+"""Runs the planned cases and any follow-up, under the one budget."""

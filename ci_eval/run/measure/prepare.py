@@ -1,0 +1,157 @@
+"""Gets each planned suite ready to run. Whatever can fail without money being spent fails here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ci_eval.cache import digest
+from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, MissingKeyError, SandboxError, SetupError
+from ci_eval.results import Verdict
+from ci_eval.run.measure.resources import OpenResources
+from ci_eval.run.measure.suite_run import CaseSet, SideName
+from ci_eval.run.plan.planned import Absence, Alone, Compare, Final, MissingBase, PlannedSuite, Propose, Runnable
+from ci_eval.run.request import DEFAULT_DRAW, RunRequest
+from ci_eval.suites.base import Case, Evaluator, Subject, Suite
+
+
+@dataclass(frozen=True)
+class ReadySuite:
+    planned: Runnable
+    gating: CaseSet
+    # The cases that the change adds or edits, on its own yardstick.
+    proposed: CaseSet
+
+
+def prepare(entries: Sequence[PlannedSuite], resources: OpenResources, request: RunRequest) -> list[ReadySuite | Final]:
+    """Raises `ConfigError` for the change's own bad input."""
+    entries = [each if isinstance(each, Final) else _with_models(each, resources, request) for each in entries]
+    if not all(isinstance(each, Final) for each in entries):
+        try:
+            resources.context.sandbox.check()
+        except SandboxError as error:
+            return [each if isinstance(each, Final) else _unmeasured(each, error, resources) for each in entries]
+    return find_cases(entries, resources, request)
+
+
+def find_cases(
+    entries: Sequence[PlannedSuite], resources: OpenResources, request: RunRequest
+) -> list[ReadySuite | Final]:
+    """The part of `prepare` that needs no key."""
+
+    def ready(entry: Runnable) -> ReadySuite | Final:
+        try:
+            return _ready(entry, resources, request)
+        except (SetupError, SandboxError, BudgetExhausted) as error:
+            return _unmeasured(entry, error, resources)
+
+    resources.open_evaluators([suite for each in entries if not isinstance(each, Final) for suite in _suites(each)])
+    prepared = [each if isinstance(each, Final) else ready(each) for each in entries]
+    sets = [part for each in prepared if isinstance(each, ReadySuite) for part in (each.gating, each.proposed)]
+    found = {case.id for part in sets for case in (*part.cases, *part.settled)}
+    if sets and (missing := [name for name in request.cases if name not in found]):
+        raise ConfigError(f"there is no case `{missing[0]}`; take its id from report.json or the comment")
+    return prepared
+
+
+def _with_models(entry: Runnable, resources: OpenResources, request: RunRequest) -> PlannedSuite:
+    try:
+        resources.model(entry.head.subject.model)
+        if isinstance(entry, Compare):
+            try:
+                resources.model(entry.base.subject.model)
+            except ConfigError as error:
+                # A change can withhold a key by editing its workflow, so that is no fault of the base.
+                if isinstance(error, MissingKeyError):
+                    raise
+                return _without_base(entry, error)
+    except MissingKeyError:
+        if isinstance(entry, Propose):
+            return entry  # it can still be validated
+        if request.keyless_advice is None:
+            raise
+        cause = f"This suite needs a key, and this run has none. {request.keyless_advice}"
+        return Final(entry.heading, Verdict.UNMEASURED, cause)
+    except ConfigError:
+        raise
+    except CiEvalError as error:
+        return _unmeasured(entry, error, resources)
+    return entry
+
+
+def _suites(entry: Runnable) -> Iterator[Suite]:
+    if not isinstance(entry, Alone):
+        yield entry.base.suite
+    if isinstance(entry, Alone) or entry.base.suite.yardstick != entry.head.suite.yardstick:
+        yield entry.head.suite
+
+
+def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> ReadySuite:
+    def arrange(suite: Suite, cases: Sequence[Case], subjects: dict[SideName, Subject]) -> CaseSet:
+        return _arrange(resources.evaluator(suite), cases, suite.options.seed, subjects, request)
+
+    head: dict[SideName, Subject] = {"head": entry.head.subject}
+    if isinstance(entry, Alone):
+        cases = resources.evaluator(entry.head.suite).cases
+        return ReadySuite(entry, arrange(entry.head.suite, cases, head), arrange(entry.head.suite, (), head))
+    try:
+        cases = _base_evaluator(entry, resources).cases
+        if isinstance(entry, Compare):
+            _render_all(resources.evaluator(entry.base.suite), cases, entry.base.subject)
+    except (ConfigError, SetupError) as error:
+        # This raises in turn if the change shares the fault.
+        return _ready(_without_base(entry, error), resources, request)
+    both: dict[SideName, Subject] = {"base": entry.base.subject, **head}
+    gating = (
+        arrange(entry.base.suite, cases, both) if isinstance(entry, Compare) else arrange(entry.base.suite, (), head)
+    )
+    *_, own = _suites(entry)
+    known = {case.id: case.fingerprint for case in cases}
+    fresh = [case for case in resources.evaluator(own).cases if known.get(case.id) != case.fingerprint]
+    return ReadySuite(entry, gating, arrange(own, fresh, head))
+
+
+def _base_evaluator(entry: Compare | Propose, resources: OpenResources) -> Evaluator:
+    try:
+        return resources.evaluator(entry.base.suite)
+    except SetupError:
+        # A download that failed once is no lasting fault of the base.
+        resources.evaluator(entry.head.suite)
+        resources.open_evaluators([entry.base.suite])
+        return resources.evaluator(entry.base.suite)
+
+
+def _arrange(
+    evaluator: Evaluator, cases: Sequence[Case], seed: int, subjects: dict[SideName, Subject], request: RunRequest
+) -> CaseSet:
+    # By hash, so that adding a case leaves the others in their order.
+    ordered = sorted(cases, key=lambda case: (case.settled is not None, digest(seed, case.id)))
+    if request.shard:
+        ordered = ordered[request.shard.index - 1 :: request.shard.count]
+    if request.cases:
+        ordered = [case for case in ordered if case.id in request.cases]
+    _render_all(evaluator, ordered, subjects["head"])
+    return CaseSet(
+        evaluator=evaluator,
+        cases=tuple(case for case in ordered if case.settled is None),
+        settled=tuple(case for case in ordered if case.settled is not None),
+        subjects=subjects,
+        draws={"base": DEFAULT_DRAW, "head": request.draw},
+    )
+
+
+def _render_all(evaluator: Evaluator, cases: Sequence[Case], subject: Subject) -> None:
+    for case in cases:
+        if case.settled is None:
+            evaluator.prompts(case, subject)
+
+
+def _without_base(entry: Compare | Propose, error: CiEvalError) -> Alone:
+    return Alone(entry.heading, entry.head, MissingBase(Absence.BROKEN, f"The base cannot run: {error}."))
+
+
+def _unmeasured(entry: Runnable, error: CiEvalError, resources: OpenResources) -> Final:
+    log = error.log.strip()[-3000:]
+    notes = (*entry.heading.notes, f"The end of the set-up log:\n{log}") if log else entry.heading.notes
+    cause = f"Nothing could be measured: {resources.explain(error).rstrip('.')}."
+    return Final(replace(entry.heading, notes=notes), Verdict.UNMEASURED, cause)

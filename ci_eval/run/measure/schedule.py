@@ -1,0 +1,108 @@
+"""Takes the planned suites through their cases, their follow-up and then their proposed cases."""
+
+from __future__ import annotations
+
+import heapq
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ci_eval.gate.decision import Gate
+from ci_eval.gate.scores import allowance
+from ci_eval.results import GateRules, Verdict
+from ci_eval.run.measure import follow_up
+from ci_eval.run.measure.case_runner import CaseRunner
+from ci_eval.run.measure.measurements import GatingResults, Measurements
+from ci_eval.run.measure.prepare import ReadySuite, prepare
+from ci_eval.run.measure.resources import OpenResources
+from ci_eval.run.measure.suite_run import SideName, SuiteRun
+from ci_eval.run.plan.planned import Compare, Final, PlannedSuite
+from ci_eval.run.request import DEFAULT_DRAW, Progress, RunRequest
+
+
+def measure(
+    entries: Sequence[PlannedSuite], resources: OpenResources, request: RunRequest, progress: Progress
+) -> list[Measurements | Final]:
+    started, runner = time.time(), CaseRunner(resources)
+    prepared = prepare(entries, resources, request)
+    suites = [each for each in prepared if isinstance(each, ReadySuite)]
+    compared = [each.planned.heading.rules for each in suites if isinstance(each.planned, Compare)]
+    runs = [SuiteRun(each.planned.heading.name, each.gating, _gate(each, compared, request), runner) for each in suites]
+    have_old_base = [follow_up.has_old_base(run, runner, started) for run in runs]
+    _execute(runs, runner, progress)
+    results = [_follow_up(*each, runner, progress) for each in zip(suites, runs, have_old_base, strict=True)]
+    # Last, as what cannot block must not use up the budget of what can.
+    proposals = [SuiteRun(run.name, each.proposed, run.gate, runner) for each, run in zip(suites, runs, strict=True)]
+    _execute(proposals, runner, progress)
+    measured = (_gathered(*each, resources) for each in zip(suites, results, proposals, strict=True))
+    return [each if isinstance(each, Final) else next(measured) for each in prepared]
+
+
+def _gate(suite: ReadySuite, compared: Sequence[GateRules], request: RunRequest) -> Gate:
+    rules = suite.planned.heading.rules
+    # Fresh samples of a base that has drifted are no longer the base that is being compared with.
+    is_partial = bool(request.shard or request.cases or request.draw != DEFAULT_DRAW)
+    in_force = {
+        "early_stop": rules.early_stop and not (is_partial or request.exhaustive),
+        "resample": rules.resample and not is_partial,
+        # A known good answer that fails is a fault of the suite, and a self-check has to say so.
+        "floor": 1.0 if request.use_reference else rules.floor,
+    }
+    return Gate(rules.model_copy(update=in_force), allowance(rules, compared), len(suite.gating.cases))
+
+
+def _execute(runs: Sequence[SuiteRun], runner: CaseRunner, progress: Progress) -> None:
+    """Every suite advances by the same share of its cases, so that a cap starves none of them."""
+
+    def steps_of(run: SuiteRun) -> Iterator[tuple[float, SuiteRun, SideName, int]]:
+        return ((index / len(run.case_set.cases), run, side, index) for side, index in run.steps())
+
+    steps = list(heapq.merge(*map(steps_of, runs), key=lambda step: step[0]))
+    done, counting = 0, threading.Lock()
+
+    def take(step: tuple[float, SuiteRun, SideName, int]) -> None:
+        nonlocal done
+        _, run, side, index = step
+        run.run(side, index)
+        with counting:
+            done += 1
+            progress.advance(done, len(steps), runner.context.budget.spent)
+
+    runner.side_by_side(take, steps)
+
+
+def _follow_up(
+    suite: ReadySuite, run: SuiteRun, has_old_base: bool, runner: CaseRunner, progress: Progress
+) -> GatingResults:
+    def is_blocked() -> bool:
+        return run.gate.rules.resample and run.gate.decide(cases).verdict is Verdict.REGRESSED
+
+    cases = follow_up.redraw(run, runner)
+    draw = follow_up.drifted_draw(run, cases, runner) if has_old_base and is_blocked() else None
+    if draw:
+        afresh = replace(run.case_set, draws={**run.case_set.draws, "base": draw})
+        run = SuiteRun(run.name, afresh, run.gate, runner)
+        _execute([run], runner, progress)
+        cases = follow_up.redraw(run, runner)
+    return GatingResults(
+        cases=tuple(cases),
+        stopped_early=run.stopped_after is not None,
+        retired=dict(run.retired.items()),
+        base_was_remeasured=bool(draw),
+        culprit=follow_up.find_culprit(run, suite.planned.heading.changes, cases, runner) if is_blocked() else None,
+    )
+
+
+def _gathered(suite: ReadySuite, gating: GatingResults, proposal: SuiteRun, resources: OpenResources) -> Measurements:
+    kept = {case.id for case in suite.proposed.evaluator.cases}
+    subjects = suite.gating.subjects.values() if isinstance(suite.planned, Compare) else ()
+    return Measurements(
+        planned=suite.planned,
+        gate=proposal.gate,
+        gating=gating,
+        proposed=tuple(proposal.case_reports()),
+        dropped=sum(case.id not in kept for case in suite.gating.evaluator.cases),
+        notes=tuple(suite.gating.evaluator.notes),
+        models=tuple(model.description for subject in subjects if (model := resources.model(subject.model))),
+    )

@@ -1,0 +1,97 @@
+"""Cases on their way through a run: their seeded order, the results so far, and the looks that may end it early."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ci_eval.gate.decision import Gate
+from ci_eval.results import CaseReport, CaseResult, Outcome
+from ci_eval.run.measure.case_runner import CaseRequest, CaseRunner
+from ci_eval.suites.base import Case, Evaluator, Subject
+
+SideName = Literal["base", "head"]
+
+_STOPPED_EARLY = CaseResult(outcome=Outcome.SKIPPED, reason="the verdict was already certain")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseSet:
+    """Some cases of one yardstick, and the sides that are to run them."""
+
+    evaluator: Evaluator
+    cases: tuple[Case, ...] = ()  # those to run, in order
+    settled: tuple[Case, ...] = ()
+    subjects: Mapping[SideName, Subject]
+    draws: Mapping[SideName, str]
+
+    def request(self, side: SideName, index: int, draw: str | None = None) -> CaseRequest:
+        return CaseRequest(self.evaluator, self.cases[index], self.subjects[side], draw or self.draws[side])
+
+
+class SuiteRun:
+    def __init__(self, name: str, case_set: CaseSet, gate: Gate, runner: CaseRunner) -> None:
+        self.name, self.case_set, self.gate = name, case_set, gate
+        self.stopped_after: int | None = None
+        # The sides whose model is gone for good, with the provider's words.
+        self.retired: dict[SideName, str] = {}
+        self._runner = runner
+        self._looks = gate.looks if "base" in case_set.subjects else []
+        self._results: dict[tuple[SideName, int], CaseResult] = {}
+        self._reviewed = self._pairs = 0
+        self._lock = threading.Lock()
+
+    def steps(self) -> Iterator[tuple[SideName, int]]:
+        """Both sides advance together, so that a run which ends early still holds fair pairs."""
+        return ((side, index) for index in range(len(self.case_set.cases)) for side in self.case_set.subjects)
+
+    def run(self, side: SideName, index: int) -> None:
+        if self.stopped_after is not None:
+            return
+        result, is_lasting = self._runner.attempt(self.case_set.request(side, index))
+        with self._lock:
+            self._results[side, index] = result
+            if is_lasting:
+                self.retired[side] = result.reason
+            self._review()
+
+    def case_reports(self) -> list[CaseReport]:
+        with self._lock:
+            return [*map(self._outcome, range(len(self.case_set.cases))), *self._settled_reports()]
+
+    def _review(self) -> None:
+        """Looks are taken on unbroken runs of the order, so which thread finished first cannot alter a verdict."""
+        while self._looks and self.stopped_after is None:
+            base, head = self._results.get(("base", self._reviewed)), self._results.get(("head", self._reviewed))
+            if not (base and head):
+                return
+            is_pair = base.measured and head.measured
+            self._reviewed += 1
+            self._pairs += is_pair
+            if is_pair and self._pairs in self._looks:
+                so_far = [self._outcome(index) for index in range(self._reviewed)]
+                if self.gate.is_certain(so_far, [*map(_describe, self.case_set.cases), *self._settled_reports()]):
+                    self.stopped_after = self._reviewed
+
+    def _outcome(self, index: int) -> CaseReport:
+        case, sides = self.case_set.cases[index], self.case_set.subjects
+        if self.stopped_after is not None and index >= self.stopped_after:
+            return _describe(case, **dict.fromkeys(sides, _STOPPED_EARLY))
+        return _describe(
+            case, **{side: self._results.get((side, index)) or self._runner.unfinished() for side in sides}
+        )
+
+    def _settled_reports(self) -> list[CaseReport]:
+        return [
+            _describe(case, **dict.fromkeys(self.case_set.subjects, self._runner.trim(case.settled)))
+            for case in self.case_set.settled
+            if case.settled
+        ]
+
+
+def _describe(case: Case, base: CaseResult | None = None, head: CaseResult | None = None) -> CaseReport:
+    return CaseReport(
+        id=case.id, group=case.group, labels=dict(case.labels), must_pass=case.must_pass, base=base, head=head
+    )

@@ -1,0 +1,187 @@
+"""Decides what to run. The yardstick comes from the base, so that a change cannot loosen its own test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ci_eval.config.schema import RootOptions, SandboxOptions
+from ci_eval.config.section import suggest
+from ci_eval.errors import ConfigError
+from ci_eval.results import Cap, Cell, GateRules, Verdict
+from ci_eval.run.plan.changes import subject_changes, watched_changes
+from ci_eval.run.plan.configs import Configs, SideConfig
+from ci_eval.run.plan.planned import (
+    Absence,
+    Alone,
+    Compare,
+    Final,
+    Heading,
+    MissingBase,
+    PlannedSuite,
+    Propose,
+    SuiteSide,
+)
+from ci_eval.run.request import DEFAULT_DRAW, RunRequest
+from ci_eval.run.trust import unlisted_endpoint
+from ci_eval.suites.base import Subject, Suite
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    cap: Cap
+    sandbox: SandboxOptions
+    entries: tuple[PlannedSuite, ...]
+    notes: tuple[str, ...]
+
+
+def make_plan(configs: Configs, request: RunRequest) -> Plan:
+    ruling = configs.base or configs.head
+    options = ruling.config.options if ruling else RootOptions(suites={})
+    entries = () if configs.obstacle else tuple(_chosen(list(_entries(configs, options, request)), request.suites))
+    is_strangers = request.untrusted and configs.base is None
+    return Plan(
+        cap=_cap(options.budget.cap(), request),
+        sandbox=SandboxOptions() if is_strangers else options.sandbox,
+        entries=entries,
+        notes=tuple(_deferred_settings(configs)),
+    )
+
+
+def _entries(configs: Configs, options: RootOptions, request: RunRequest) -> Iterator[PlannedSuite]:
+    base, head = configs.base, configs.head
+    assert head
+    if not head.suites and not (base and base.suites):
+        raise ConfigError(f"{configs.config_path} has no suites; add one, as `ci-eval init` does")
+    unclaimed = dict(base.suites) if base else {}
+    for name, suite in head.suites.items():
+        is_renamed = (
+            base is not None and name not in base.config.suites and suite.options.renamed_from not in head.suites
+        )
+        base_name = (is_renamed and suite.options.renamed_from) or name
+        old = unclaimed.pop(base_name, None)
+        entries: Iterator[PlannedSuite]
+        if base and old and old.options.kind == suite.options.kind:
+            entries = _compared(name, old, suite, base, head, request)
+        else:
+            if old:
+                yield _removed(base_name, old, options, "changes this suite's kind")
+            missing, rules = _why_alone(configs, base_name), options.gate.rules(suite.options.gate)
+            entries = (
+                Alone(_heading(name, suite, each, rules), SuiteSide(suite, each), missing) for each in suite.subjects
+            )
+        yield from (_checked(entry, configs, request) for entry in entries)
+    for name, old in unclaimed.items():
+        yield _removed(name, old, options, "removes this suite")
+
+
+def _compared(
+    name: str, old: Suite, new: Suite, base: SideConfig, head: SideConfig, request: RunRequest
+) -> Iterator[PlannedSuite]:
+    rules = base.config.options.gate.rules(old.options.gate)
+    watched = watched_changes({*old.options.watch, *new.options.watch}, base.config.tree, head.config.tree)
+    for before, after in _pair_cells(old.subjects, new.subjects):
+        if after is None:
+            assert before
+            cause = "The change removes this cell from the grid, so it cannot be measured; put it back, or accept it."
+            yield Final(_heading(name, old, before, rules), Verdict.UNMEASURED, cause)
+            continue
+        heading = _heading(name, new, after, rules)
+        if before is None:
+            yield Alone(heading, SuiteSide(new, after), MissingBase(Absence.NEW, "This cell of the grid is new."))
+            continue
+        changes = (*subject_changes(before, after, head.config.suites[name], head.config.models), *watched)
+        if changes or request.draw != DEFAULT_DRAW or request.cases:
+            yield Compare(replace(heading, changes=changes), SuiteSide(old, before), SuiteSide(new, after))
+        elif old.yardstick != new.yardstick:
+            yield Propose(heading, SuiteSide(old, before), SuiteSide(new, after))
+        else:
+            yield Final(heading, Verdict.SKIPPED, "Nothing that this suite measures has changed.")
+
+
+def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject | None, Subject | None]]:
+    """By cell, then by model and prompt files, and the rest in order, so that no renaming frees one from the gate."""
+    likenesses: tuple[Callable[[Subject], object], ...] = (
+        lambda each: each.cell,
+        lambda each: (each.model and each.model.name, [template.path for template in each.prompts.values()]),
+        lambda each: None,
+    )
+    spare, partners = dict(enumerate(old)), {}
+    for likeness in likenesses:
+        for place, subject in enumerate(new):
+            alike = [number for number, each in spare.items() if likeness(each) == likeness(subject)]
+            if alike and place not in partners:
+                partners[place] = spare.pop(alike[0])
+    return [
+        *((partners.get(place), each) for place, each in enumerate(new)),
+        *((each, None) for each in spare.values()),
+    ]
+
+
+def _why_alone(configs: Configs, name: str) -> MissingBase:
+    if configs.base is None:
+        return configs.missing_base
+    if name in configs.base.faults:
+        return MissingBase(Absence.BROKEN, f"The base's suite is invalid: {configs.base.faults[name]}.")
+    return MissingBase(Absence.NEW, "This suite is new.")
+
+
+def _removed(name: str, suite: Suite, options: RootOptions, deed: str) -> Final:
+    cause = (
+        f"The change {deed}, so it cannot be measured; put it back, give its successor `renamed_from`, or accept it."
+    )
+    heading = _heading(name, suite, Subject(model=None), options.gate.rules(suite.options.gate))
+    return Final(heading, Verdict.UNMEASURED, cause)
+
+
+def _heading(name: str, suite: Suite, subject: Subject, rules: GateRules) -> Heading:
+    cell = Cell(suite=name, model=subject.cell[0], prompt=subject.cell[1]) if subject.cell else None
+    title = f"{name} ({cell.model}, {cell.prompt})" if cell else name
+    return Heading(name=title, kind=suite.options.kind, rules=rules, cell=cell, is_graded=suite.is_graded)
+
+
+def _checked(entry: PlannedSuite, configs: Configs, request: RunRequest) -> PlannedSuite:
+    """Holds the change's model to the base's endpoints and prices."""
+    if isinstance(entry, Final):
+        return entry
+    suite, subject = entry.head.suite, entry.head.subject
+    if cause := unlisted_endpoint([subject.model, *suite.other_models], configs, untrusted=request.untrusted):
+        # Not even an advisory suite may bring in an endpoint, as merging it would allow that endpoint to all.
+        rules = entry.heading.rules.model_copy(update={"advisory": False})
+        return Final(replace(entry.heading, rules=rules), Verdict.UNMEASURED, cause)
+    if configs.base is None or subject.model is None:
+        return entry
+    model, note = subject.model.priced_by(tuple(configs.base.models.values()))
+    heading = replace(entry.heading, notes=(note,) if note else ())
+    return replace(entry, heading=heading, head=SuiteSide(suite, replace(subject, model=model)))
+
+
+def _chosen(entries: list[PlannedSuite], names: Sequence[str]) -> Iterator[PlannedSuite]:
+    def names_of(entry: PlannedSuite) -> set[str]:
+        return {entry.heading.name, entry.heading.cell.suite if entry.heading.cell else entry.heading.name}
+
+    known = sorted({name for entry in entries for name in names_of(entry)})
+    for name in names:
+        if name not in known:
+            raise ConfigError(f"there is no suite `{name}`; {suggest(name, known)}")
+    return (entry for entry in entries if not names or names_of(entry) & set(names))
+
+
+def _cap(cap: Cap, request: RunRequest) -> Cap:
+    parts = request.shard.count if request.shard else 1
+    usd = min((limit for limit in (cap.usd, request.max_usd) if limit is not None), default=None)
+    return Cap(
+        usd=None if usd is None else usd / parts,
+        tokens=None if cap.tokens is None else cap.tokens // parts,
+        calls=None if cap.calls is None else cap.calls // parts,
+        minutes=cap.minutes,  # shards run side by side
+    )
+
+
+def _deferred_settings(configs: Configs) -> Iterator[str]:
+    if configs.base and configs.head:
+        base, head = configs.base.config.options, configs.head.config.options
+        if edited := [
+            key for key in ("budget", "gate", "sandbox", "allow") if getattr(base, key) != getattr(head, key)
+        ]:
+            yield f"The change edits {' and '.join(edited)} in the config; the base's settings hold until it is merged."

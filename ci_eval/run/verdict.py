@@ -1,0 +1,134 @@
+"""Builds every suite's report, and decides what it means when a base cannot run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from ci_eval.gate.decision import Decision, Gate
+from ci_eval.gate.scores import allowance, score_cases, score_groups
+from ci_eval.results import CaseReport, Change, SuiteReport, Verdict
+from ci_eval.run.measure.measurements import Measurements
+from ci_eval.run.plan.planned import Absence, Alone, Final, Heading, MissingBase, Propose
+
+ONLY_THE_YARDSTICK = "Only what measures this suite changed, and that counts once merged."
+_PART_OF_A_RUN = "This is one shard's part; `ci-eval merge` gives the verdict."
+_REMEASURED = "The cached base no longer answers as it did, so it was measured afresh."
+
+
+def report_of(found: Measurements | Final, *, is_shard: bool = False) -> SuiteReport:
+    if isinstance(found, Final):
+        return unjudged(found.heading, found.verdict, found.cause)
+    gating, heading = found.gating, found.planned.heading
+    notes = (*heading.notes, *[_REMEASURED] * gating.base_was_remeasured, *found.notes, *_proposal_notes(found))
+    heading = replace(heading, notes=notes, changes=tuple(_named(each, found.models) for each in heading.changes))
+    if isinstance(found.planned, Propose):
+        return unjudged(heading, Verdict.SKIPPED, ONLY_THE_YARDSTICK, proposed=found.proposed)
+    missing = _missing_base(found)
+    cases = [head_only(case) for case in gating.cases] if missing else gating.cases
+    decision = _without_base(found.gate, cases, missing) if missing else found.gate.decide(cases)
+    has_failed = decision.verdict is Verdict.UNMEASURED and any(case.errored for case in cases)
+    if is_shard and not has_failed and decision.verdict is not Verdict.NO_BASELINE:
+        decision = replace(decision, verdict=Verdict.INCONCLUSIVE, cause=_PART_OF_A_RUN)
+    culprit = gating.culprit and _named(gating.culprit, found.models)
+    return _judged(heading, found.gate, decision, cases, found.proposed, gating.stopped_early, culprit)
+
+
+def judge_stored(suites: Sequence[SuiteReport]) -> tuple[SuiteReport, ...]:
+    """Judge results that can be neither stopped early nor sampled again. A suite with no cases stays as it is."""
+    compared = [suite.gate for suite in suites if _has_base(suite.cases)]
+
+    def judge(suite: SuiteReport) -> SuiteReport:
+        rules = suite.gate.model_copy(update={"early_stop": False, "resample": False})
+        gate = Gate(rules, allowance(rules, compared), sum(not case.skipped for case in suite.cases))
+        missing = None if _has_base(suite.cases) else MissingBase(Absence.NOT_GIVEN, suite.cause)
+        decision = _without_base(gate, suite.cases, missing) if missing else gate.decide(suite.cases)
+        return _judged(
+            Heading.of(suite), gate, decision, suite.cases, suite.proposed, suite.stopped_early, suite.culprit
+        )
+
+    return tuple(judge(suite) if suite.cases else suite for suite in suites)
+
+
+def unjudged(
+    heading: Heading,
+    verdict: Verdict,
+    cause: str,
+    cases: Sequence[CaseReport] = (),
+    proposed: Sequence[CaseReport] = (),
+) -> SuiteReport:
+    """A report with no scores. If it has cases, `judge_stored` gives it those and its real verdict."""
+    facts = {"name": heading.name, "kind": heading.kind, "cell": heading.cell, "changes": heading.changes}
+    return SuiteReport(
+        **facts, gate=heading.rules, notes=heading.notes, verdict=verdict, cause=cause, cases=cases, proposed=proposed
+    )
+
+
+def overruled(suite: SuiteReport, verdict: Verdict, cause: str) -> SuiteReport:
+    """For what is known from outside the suite's cases, such as a shard that is missing."""
+    return suite.model_copy(update={"verdict": verdict, "cause": cause})
+
+
+def head_only(case: CaseReport) -> CaseReport:
+    return case.model_copy(update={"base": None, "redraws": ()})
+
+
+def _missing_base(found: Measurements) -> MissingBase | None:
+    if isinstance(found.planned, Alone):
+        return found.planned.missing_base
+    retired = found.gating.retired
+    if retired.keys() == {"base"} and found.gate.decide(found.gating.cases).verdict is Verdict.UNMEASURED:
+        return MissingBase(Absence.BROKEN, f"The base cannot run: {retired['base']}.")
+    return None
+
+
+def _without_base(gate: Gate, cases: Sequence[CaseReport], missing: MissingBase) -> Decision:
+    decision = gate.decide_alone(cases)
+    return replace(decision, cause=decision.cause or missing.cause)
+
+
+def _judged(
+    heading: Heading,
+    gate: Gate,
+    decision: Decision,
+    cases: Sequence[CaseReport],
+    proposed: Sequence[CaseReport],
+    stopped_early: bool,
+    culprit: Change | None,
+) -> SuiteReport:
+    is_graded = heading.is_graded or any(0 < score < 1 for case in cases for score in case.pair or ())
+    findings = {
+        **score_cases(cases, gate.rules, _has_base(cases)),
+        "groups": score_groups(cases, gate.rules, decision, _has_base(cases)),
+        "p_value": decision.p_value,
+        "detectable_drop": gate.detectable_drop(cases, is_graded=is_graded),
+        "stopped_early": stopped_early,
+        "culprit": culprit,
+    }
+    report = unjudged(replace(heading, rules=gate.rules), decision.verdict, decision.cause, cases, proposed)
+    return report.model_copy(update=findings)
+
+
+def _has_base(cases: Sequence[CaseReport]) -> bool:
+    return any(case.base for case in cases)
+
+
+def _named(change: Change, models: Sequence[str]) -> Change:
+    """A part of a model that introduces itself by that part's name, as a server does, is told in its own words."""
+    names = [each.removeprefix(f"{change.what} ") for each in models if each.startswith(f"{change.what} ")]
+    return change.model_copy(update={"summary": " → ".join(names)}) if len(names) == 2 else change
+
+
+def _proposal_notes(found: Measurements) -> Iterator[str]:
+    if found.dropped:
+        yield f"The change drops {found.dropped} of the base's cases; they count until it is merged."
+    theirs = {case.id: case.head.score for case in found.gating.cases if case.head and case.head.measured}
+    own = {
+        case.id: case.head.score for case in found.proposed if case.head and case.head.measured and case.id in theirs
+    }
+    if own:
+        yield (
+            f"The change edits how {len(own)} of the cases are measured. It scores {fmean(theirs.values()):.1%} "
+            f"by the base's expectations, which decide, and {fmean((theirs | own).values()):.1%} by its own."
+        )
