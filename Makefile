@@ -7,12 +7,13 @@ BIN := $(VENV)/bin
 test: check
 	$(BIN)/pytest -n auto --dist loadfile $(PYTEST_ARGS)
 
-# What is left needs no engine and no download.
-SLOW := toolchains optimizer holes/test_suite.py holes/test_testbed_faults.py holes/test_commands.py sandbox/test_lifetime.py \
-	action/test_image.py action/test_default_branch.py models/test_llm_ls_server.py models/test_llm_ls.py models/test_cap.py \
-	report/test_html.py run/test_every_pairing.py study/test_command.py codegen/test_judging.py test_docs.py test_installed.py
+# These need no engine and no download, and between them take the whole way from a config to a comment.
+FAST := config core gate github sources report/test_comment.py report/test_outputs.py run/test_plan.py run/test_spending.py \
+	action/test_pull_request.py codegen/test_cases.py codegen/test_runs.py holes/test_answers.py holes/test_placing.py \
+	models/test_contract.py models/test_hosted.py sandbox/test_pool.py toolchains/pytest_judge/test_change.py \
+	optimizer/test_python_syntax.py study/test_design.py
 test-fast: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto --dist loadfile -m "not docker" $(addprefix --ignore=tests/,$(SLOW)) $(PYTEST_ARGS)
+	$(BIN)/pytest -q -n auto --dist loadfile -m "not docker" $(addprefix tests/,$(FAST)) $(PYTEST_ARGS)
 
 check: $(VENV)/.dev
 	$(BIN)/ruff format --check .

@@ -72,7 +72,7 @@ time.sleep(99)"""
 
 def test_restore_removes_shared_memory(container):
     script = """
-from ci_eval_worker.core import sysv as ipc, processes, restore
+from ci_eval_worker.core import processes, restore, sysv
 snapshot = restore.RestorePoint()
 processes.libc.shmget(1, 4096, 0o1600), processes.libc.msgget(1, 0o1600), processes.libc.semget(1, 1, 0o1600)
 print(len(sysv.objects()), snapshot.restore(), len(sysv.objects()))"""
