@@ -87,6 +87,8 @@ class CaseResult(Record):
     output: str = ""
     reason: str = ""
     log: str = ""
+    # The share of its samples that failed because the limit on tokens was used up before the answer.
+    starved: Score = 0.0
     # What the replies cost when first paid for, cached or not; `seconds` is the model's latency.
     cost: Spend = Spend()
     # The dollars of `cost` by reply, since results that ask the same share one reply and one payment.

@@ -14,7 +14,7 @@ from statistics import fmean
 
 from ci_eval.gate import estimate, limits, second_stage
 from ci_eval.gate.flips import Flips, find_flips
-from ci_eval.gate.gaps import MIN_MEASURED, as_failed, commonest_reason, too_few
+from ci_eval.gate.gaps import MIN_MEASURED, as_failed, commonest_reason, too_few, too_many_starved
 from ci_eval.gate.signflip import TINY, sign_flip
 from ci_eval.results import CaseReport, GateRules, Outcome, Verdict
 
@@ -92,7 +92,7 @@ class Gate:
     def decide_alone(self, cases: Sequence[CaseReport]) -> Decision:
         """For a change with no base to compare with."""
         scores = [case.head.score for case in cases if case.head and case.head.measured]
-        if cause := too_few(cases, len(scores)):
+        if cause := too_few(cases, len(scores)) or too_many_starved(cases):
             return Decision(Verdict.UNMEASURED, cause)
         if cause := limits.under_floor(None, fmean(scores), self.rules):
             return Decision(Verdict.REGRESSED, cause)
@@ -204,7 +204,7 @@ class Gate:
         return [case for case in flips.breaks if case.must_pass or self.rules.rule == "strict"]
 
     def _why_unmeasured(self, cases: Sequence[CaseReport], paired: Sequence[CaseReport]) -> str | None:
-        if cause := too_few(cases, len(paired)):
+        if cause := too_few(cases, len(paired)) or too_many_starved(cases):
             return cause
         if not any(any(case.pair) for case in paired if case.pair):
             reason = commonest_reason(paired, Outcome.FAILED)

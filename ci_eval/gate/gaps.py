@@ -27,6 +27,18 @@ def too_few(cases: Sequence[CaseReport], measured: int) -> str | None:
     return f"Only {measured} of {len(counted)} cases were measured: {commonest_reason(counted, Outcome.ERRORED)}"
 
 
+def too_many_starved(cases: Sequence[CaseReport]) -> str | None:
+    """A starved reply fails whatever the prompt says. The base's do not count, or no change could raise the limit."""
+    shares = [case.head.starved for case in cases if case.head and case.head.measured]
+    count = sum(share > 0 for share in shares)
+    if sum(shares) <= (1 - MIN_MEASURED) * len(shares) + TINY or count < min(2, len(shares)):
+        return None
+    return (
+        f"In {count} of {len(shares)} cases the model used up its tokens before it could answer, as a reasoning "
+        "model does under a small limit; raise the model's `max_tokens`."
+    )
+
+
 def commonest_reason(cases: Sequence[CaseReport], outcome: Outcome) -> str:
     reasons = (
         result.reason for case in cases for result in (case.head, case.base) if result and result.outcome is outcome

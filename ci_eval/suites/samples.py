@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ci_eval.models.base import Reply, receipts_of
+from ci_eval.models.replies.extract import is_starved
 from ci_eval.results import CaseResult, Outcome, Spend
 
 _USUAL_K = (1, 5, 10, 100)
@@ -39,6 +40,7 @@ def combine_samples(samples: Sequence[JudgedSample]) -> CaseResult:
         output=worst.output,
         reason="; ".join(filter(None, (failures, worst.reason))),
         log=worst.log,
+        starved=sum(not sample.passed and is_starved(sample.reply) for sample in samples) / count,
         cost=sum((sample.reply.cost for sample in samples), Spend()),
         receipts=receipts_of(sample.reply for sample in samples),
         tallies={name: (share, 1) for name, share in (shares | pass_at_k(count, passed)).items()},

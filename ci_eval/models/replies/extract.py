@@ -73,6 +73,11 @@ def looks_like_refusal(reply: str) -> bool:
     return bool(_REFUSAL.search(text[:300])) and "```" not in text and not _declares(text)
 
 
+def is_starved(reply: Reply) -> bool:
+    """Whether the limit on tokens was used up before the answer."""
+    return reply.finish is Finish.TRUNCATED and not strip_reasoning(reply.text).strip()
+
+
 def explain_finish(reply: Reply) -> str:
     """Why a reply may be of no use, for the reason of a failed case; "" if it ended in the ordinary way."""
     finish = Finish.REFUSED if reply.finish is Finish.COMPLETE and looks_like_refusal(reply.text) else reply.finish
