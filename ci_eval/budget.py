@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -74,12 +74,15 @@ class Budget:
         self.check()
 
     @contextmanager
-    def reserve(self, worst: Spend) -> Iterator[Reservation]:
-        """Hold `worst` for one attempt, waiting for attempts in flight if what they give back could make room."""
-        asked = _exact(worst)
+    def reserve(self, worst: Spend | Callable[[], Spend]) -> Iterator[Reservation]:
+        """Hold `worst` for one attempt, waiting for attempts in flight if what they give back could make room.
+
+        A function is asked again after each wait, as those attempts may have shown that the cost is higher.
+        """
         with self._changed:
             while True:
                 self.check()
+                asked = _exact(most := worst() if callable(worst) else worst)
                 if unit := self._exceeded(self._spent, asked):
                     limit = getattr(self.cap, unit)
                     shown = f"${limit:g}" if unit == "usd" else f"{limit:,} {unit}"
@@ -89,7 +92,7 @@ class Budget:
                 self._changed.wait(min(self.seconds_left, 60))
             for unit in _UNITS:
                 self._held[unit] += asked[unit]
-        reservation = Reservation(worst)
+        reservation = Reservation(most)
         try:
             yield reservation
         finally:

@@ -91,6 +91,10 @@ class Cache:
                 self.put(kind, key, value)
             return value
 
+    def keys(self, kind: str, prefix: str) -> list[str]:
+        """Those that start with these two or more digits."""
+        return [path.name for path in self._path(kind, prefix).parent.glob(f"{prefix}*")]
+
     def folder(self, kind: str) -> Path:
         """A place for large files such as downloads. Write them with `write_atomically`, and verify them on use."""
         path = self._store / kind

@@ -30,6 +30,8 @@ class RunContext:
     options: RunOptions = RunOptions()
     # Tells the user what a long step is doing.
     announce: Callable[[str], None] = lambda message: None
+    # Tells the user that calls to a model are held back: its name, the cause, and for how many seconds.
+    waiting: Callable[[str, str, float], None] = lambda model, cause, seconds: None
     pool: JobPool = field(init=False)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ci_eval.models.http import pacer
 from tests.support.needs import need_engine
 from tests.support.repos import Repo
 
@@ -13,6 +14,13 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("docker"):
         need_engine()
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    """A minute of outage takes 0.6 seconds."""
+    for name in ("FIRST_BACKOFF_SECONDS", "OUTAGE_SECONDS"):
+        monkeypatch.setattr(pacer, name, getattr(pacer, name) / 100)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from ci_eval.cache import Cache
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import CiEvalError
-from ci_eval.models.diagnose import describe_price, probe
+from ci_eval.models.diagnose import describe_price, probe, warnings_on
 from ci_eval.results import Record
 from ci_eval.run.context import choose_sandbox, open_cache
 from ci_eval.run.plan.configs import SideConfig, read_configs
@@ -53,6 +53,7 @@ def _models(side: SideConfig, environ: Mapping[str, str]) -> Iterator[Check]:
             subject=f"price of {name}", state="ok" if price.ok else fault if has_cap else "note", message=price.message
         )
         yield Check(subject=f"model {name}", state="ok" if server.ok else fault, message=server.message)
+        yield from (Check(subject=f"settings of {name}", state="note", message=each) for each in warnings_on(spec))
     if not has_cap and any(each.api_key_env for name in used for each in side.models[name].endpoints):
         yield Check(subject="budget", state="note", message="nothing limits the dollars; set `budget.usd`")
 

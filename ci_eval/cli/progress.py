@@ -20,12 +20,19 @@ def show_progress() -> Iterator[Progress]:
         return
     from rich import progress
 
-    columns = (progress.SpinnerColumn(), progress.BarColumn(24), progress.TextColumn("{task.description}"))
+    columns = (
+        progress.SpinnerColumn(),
+        progress.BarColumn(24),
+        progress.TextColumn("{task.description}", markup=False),
+    )
     with progress.Progress(*columns, console=console(error=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task("preparing", total=None)
 
         class BarProgress(LineProgress):
             def advance(self, done: int, total: int, spent: Spend) -> None:
                 bar.update(task, completed=done, total=total, description=self.status(done, total, spent))
+
+            def show_wait(self, *, is_due: bool) -> None:
+                bar.update(task, description=self.latest_status())
 
         yield BarProgress(write)

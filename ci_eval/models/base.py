@@ -52,6 +52,7 @@ class Reply:
     text: str
     finish: Finish = Finish.COMPLETE
     detail: str = ""
+    mostly_reasoning: bool = False  # it was truncated, and reasoning had taken most of the limit
     cost: Spend = field(default_factory=Spend)  # as first paid, even if replayed; `seconds` is the latency
     receipts: Mapping[str, float] = field(default_factory=dict)  # the dollars of `cost`, by the call that paid them
 

@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from ci_eval.errors import MissingKeyError
-from ci_eval.models.base import ModelSpec
+from ci_eval.models.base import ModelSpec, Prompt
 from ci_eval.models.http.failures import classify
 from ci_eval.models.http.service import ServedSpec, Service, read_key
+from ci_eval.models.http.wires import OPENAI, output_limit
+from ci_eval.models.providers.hosted import HostedSpec
+
+_ROOM_TO_REASON = 2048
+# Families that reason unless told not to. Providers' lists of models do not say.
+_REASONS = re.compile(
+    r"(?<![a-z0-9])(?:o[1-9]|r1|qwq|gpt-?(?:[5-9]|oss))(?![a-z0-9])(?!.*chat)|codex|(?<!non-)reason|think|magistral"
+    r"|claude-(?:[a-z]+-)?[5-9](?!\d)|gemini-(?:2\.5(?!-flash-lite)|[3-9]|(?:flash|pro)-latest)|deepseek-(?:v[4-9]|flash)"
+    r"|qwen-?3(?!.*(?:coder|instruct))|glm-?(?:4\.[5-9]|[5-9])|grok-(?:3-mini|[4-9]|code)(?!.*non-reason)|minimax-m"
+)
+_RESPONSES_ONLY = re.compile(r"codex|(?:o\d|gpt-[\d.]+)-(?:pro|cyber)\b|deep-research|computer-use")
+_CHAT_MODELS = re.compile(r"gpt-[4-9]|o[1-9]\b")
+# Gateways that serve every model by chat.
+_TRANSLATING_HOSTS = ("openrouter.ai",)
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,35 @@ def describe_price(spec: ModelSpec) -> Diagnosis:
     return Diagnosis(False, f"genai-prices lists no price for `{service.model}` at {service.url}; give `price`")
 
 
+def warnings_on(spec: ModelSpec) -> Iterator[str]:
+    """What its name and settings say will go wrong, each with the fix. A name is only a guess."""
+    if not isinstance(spec, HostedSpec):
+        return
+    options, api = spec.options, spec.settings["api"]
+    name, limit = options.model.lower(), output_limit(spec.request(Prompt(text=""))) or 0
+    if options.has_limit and limit < _ROOM_TO_REASON and _reasons(name, options.params):
+        yield (
+            f"`{options.model}` is a reasoning model, and its reasoning counts against `max_tokens`, so {limit:,} may "
+            "leave nothing for the answer; give 4096 or more, or remove `max_tokens`"
+        )
+    if spec.wire is OPENAI and urlsplit(spec.url).hostname not in _TRANSLATING_HOSTS and "/" not in name:
+        if _RESPONSES_ONLY.search(name):
+            yield f"OpenAI serves `{options.model}` by the Responses API alone; set `api: responses`"
+        elif api != "chat" and _CHAT_MODELS.match(name):
+            yield f"OpenAI does not serve `{options.model}` by `api: {api}`; set `api: chat`"
+    if urlsplit(spec.url).hostname == "api.deepseek.com" and api == "infill" and "/beta/completions" not in spec.url:
+        yield "DeepSeek fills in the middle under /beta; end `base_url` with that, and set `infill: suffix`"
+
+
+def _reasons(name: str, params: Mapping[str, Any]) -> bool:
+    for key in ("reasoning_effort", "reasoning", "thinking"):
+        setting = params.get(key)
+        level = setting.get("effort") or setting.get("type") if isinstance(setting, dict) else setting
+        if level:
+            return level not in ("none", "minimal", "disabled")
+    return bool(_REASONS.search(name))
+
+
 def probe(spec: ModelSpec, environ: Mapping[str, str], seconds: float = 10) -> Diagnosis:
     """Asks the server for its list of models, which is never billed."""
     from ci_eval.models.http.transport import HttpTransport, NoReply
@@ -41,9 +86,11 @@ def probe(spec: ModelSpec, environ: Mapping[str, str], seconds: float = 10) -> D
         key = read_key(service.options.api_key_env, environ, spec.name)
     except MissingKeyError as error:
         return Diagnosis(False, str(error))
-    transport = HttpTransport(service.url, service.headers(key), key, verify=service.verify)
+    transport = HttpTransport(service.url, key, verify=service.verify)
     try:
-        response = transport.send(_list_of_models(service), None, seconds)
+        response = transport.send(
+            _list_of_models(service), service.headers(key, for_messages=service.client == "anthropic"), None, seconds
+        )
     except NoReply as error:
         return Diagnosis(False, f"{service.url}: {error}")
     finally:

@@ -59,6 +59,7 @@ def open_context(
                     full_logs=bool(request.cases),
                 ),
                 announce=progress.announce,
+                waiting=progress.wait,
             )
         except SandboxError:
             budget.check()  # if we closed the sandbox ourselves, that is the cause to name

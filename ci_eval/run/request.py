@@ -43,3 +43,6 @@ class Progress:
 
     def advance(self, done: int, total: int, spent: Spend) -> None:
         """So many cases have ended."""
+
+    def wait(self, model: str, cause: str, seconds: float) -> None:
+        """Calls to this model are held back for so long, by a rate limit or an outage."""

@@ -158,7 +158,7 @@ def _download(repository: str, file: str) -> str:
 def _open_endpoint(spec: ModelSpec, context: RunContext) -> Embedder:
     import numpy as np
 
-    from ci_eval.models.http.upstream import Upstream
+    from ci_eval.models.http.upstream import ModelCall, Upstream
     from ci_eval.models.http.wires import EMBEDDINGS
     from ci_eval.models.providers.hosted import HostedSpec
 
@@ -167,7 +167,7 @@ def _open_endpoint(spec: ModelSpec, context: RunContext) -> Embedder:
     url, body = spec.service.route("/embeddings"), {"model": spec.options.model, **spec.options.params}
 
     def encode(texts: list[str]) -> Any:
-        answer = upstream.exchange(url, body | {"input": texts}, EMBEDDINGS, "").body
+        answer = upstream.exchange(ModelCall(url, body | {"input": texts}, EMBEDDINGS), "").body
         try:
             ordered = sorted(answer["data"], key=lambda each: each.get("index", 0))
             rows = np.array([each["embedding"] for each in ordered], dtype=np.float32)

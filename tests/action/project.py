@@ -33,7 +33,7 @@ def files(url):
 
 def model(call):
     if "outage" in call.prompt:
-        return Fail(503, headers={"Retry-After": "0"})
+        return Fail(503, headers={"x-should-retry": "false"})
     factor = call.prompt.split()[2].rstrip(".")
     body = f"return x * {factor}" if "careful" in call.prompt else "raise ValueError('\\n::error::@octocat ##[error]')"
     return f"```python\ndef execute(x):\n    {body}\n```"

@@ -52,7 +52,7 @@ suites:
 def model(call):
     factor = call.prompt.count("def ") + 1
     if "outage" in call.prompt:
-        return Fail(503, headers={"Retry-After": "0"})
+        return Fail(503, headers={"x-should-retry": "false"})
     return f"{factor} * x" if "careful" in call.prompt else "x  # @octocat ##[error] </details>"
 
 

@@ -11,7 +11,6 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.models import read_model
-from ci_eval.models.http import upstream
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
 from tests.support.llm_ls import stand_in
@@ -31,6 +30,7 @@ class Rig:
         self.environ = {"KEY": self.key}
         self.sandbox = None
         self.budget = None
+        self.waits = []
         self._stack = stack
 
     def serve(self, script="ok"):
@@ -61,10 +61,14 @@ class Rig:
     def read(self, entry, name="coder"):
         return read_model(name, Section.from_value(entry, "ci-eval.yml"), Tree.of_folder(self.root))
 
-    def open(self, entry, **cap):
+    def context(self, **cap):
         self.budget = Budget(Cap(**cap))
+        shared = {"budget": self.budget, "cache": self.cache, "sandbox": self.sandbox, "environ": self.environ}
+        return RunContext(**shared, waiting=lambda *wait: self.waits.append(wait))
+
+    def open(self, entry, **cap):
         spec = self.read(entry) if isinstance(entry, dict) else entry
-        model = spec.open(RunContext(budget=self.budget, cache=self.cache, sandbox=self.sandbox, environ=self.environ))
+        model = spec.open(self.context(**cap))
         self._stack.callback(model.close)
         return model
 
@@ -75,7 +79,6 @@ class Rig:
 
 
 @pytest.fixture
-def rig(tmp_path, monkeypatch):
-    monkeypatch.setattr(upstream, "FIRST_BACKOFF_SECONDS", 0.001)
+def rig(tmp_path):
     with ExitStack() as stack:
         yield Rig(tmp_path, stack)

@@ -8,7 +8,8 @@ from benchmarks.cap import run_once
 from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import wires
-from ci_eval.models.metering.prices import Usage, listed_price
+from ci_eval.models.metering.prices import listed_price
+from ci_eval.models.metering.usage import Usage, read_usage
 from tests.support.provider import Fail, Say, in_turn
 
 PROMPT = Prompt(text="def add(a, b):")
@@ -47,7 +48,7 @@ def test_reasoning_that_is_counted_only_in_the_total_is_paid_for():
         "total_tokens": 20,
         "prompt_tokens_details": {"cached_tokens": 9},
     }
-    assert wires.read_usage({"usage": usage}, wires.OPENAI) == Usage(5, 15, cache_read=5)
+    assert read_usage({"usage": usage}) == Usage(5, 15, cache_read=5, reasoning=13)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from ci_eval.config.tree import Tree
 from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError, SetupError
 from ci_eval.models import read_model
 from ci_eval.models.base import Finish, InfillContext, Prompt
-from ci_eval.models.metering import proxy
 from tests.support.provider import Fail, Say
 
 CASE = Prompt(text="", variables={"task": "add"})
@@ -120,7 +119,7 @@ def test_calls_from_many_threads_keep_to_the_cap(rig, program):
         ("chat(model='dearer')", "price of `dearer`"),
         ("chat(max_tokens=-1)", "above 0"),
         ("chat(messages=[{'content': [{'type': 'image_url'}]}])", "send only text"),
-        ("post('/responses', stream=True)", "cannot be streamed"),
+        ("post('/responses', previous_response_id='of another case')", "cannot be capped"),
     ],
 )
 def test_what_cannot_be_metered_is_not_sent(rig, program, code, message):
@@ -130,10 +129,10 @@ def test_what_cannot_be_metered_is_not_sent(rig, program, code, message):
     assert not server.calls
 
 
-def test_a_loop_of_calls_ends_and_a_missing_server_is_named(rig, program, monkeypatch):
-    monkeypatch.setattr(proxy, "MAX_CALLS_PER_CASE", 3)
-    with pytest.raises(ProviderError, match="over 3 calls"):
-        rig.open(program("while True: chat()", rig.serve())).complete(CASE, "0")
+def test_a_loop_of_calls_ends_and_a_missing_server_is_named(rig, program):
+    reply = rig.open(program("while True: chat()", rig.serve())).complete(CASE, "0")
+    assert (reply.finish, reply.cost.calls) == (Finish.CRASHED, 200)
+    assert "limit of 200 calls" in reply.detail
     with pytest.raises(ProviderError, match="names no server"):
         rig.open(program("chat()")).complete(CASE, "0")
 

@@ -14,10 +14,10 @@ def test_waiting_for_the_model_uses_none_of_the_subject_s_time(rig):
     job = rig.sandbox.start(rig.sandbox.prepare(Recipe(name="empty", workers=("relay",))))
     answers = []
 
-    def slow_model(path, body):
+    def slow_model(request):
         relay.in_background(lambda: "finished")
         time.sleep(2)
-        return ProxyResponse(200, f"{path} {body}")
+        return ProxyResponse(200, f"{request.path} {request.body}")
 
     def call():
         with urlopen(f"{relay.origin}/route?query", b'{"a": 1}') as response:

@@ -25,8 +25,9 @@ class Call:
 
     @property
     def prompt(self):
-        if "messages" in self.body:
-            return self.body["messages"][-1]["content"]
+        turns = self.body.get("messages") or (self.path.endswith("/responses") and self.body.get("input"))
+        if isinstance(turns, list):
+            return turns[-1].get("content") or turns[-1].get("output", "")
         return next((self.body[key] for key in ("input_prefix", "prompt", "inputs", "input") if key in self.body), "")
 
 
@@ -37,6 +38,14 @@ class Say:
     usage: bool = True  # whether the reply tells what was billed
     tokens: tuple | None = None  # (input, output); by default a token for four characters
     delay: float = 0
+    ending: str | None = None  # in place of the API's own word for it
+    tool: tuple | None = None  # a call, as (name, arguments)
+    thinking: str = ""
+    reasoning: int = 0  # how many of the output's tokens the reply says were reasoning
+    markup: float = 1  # on the bill
+    states_cost: bool = False  # in `usage.cost`
+    counts: dict = field(default_factory=dict)  # laid over the reply's usage
+    fields: dict = field(default_factory=dict)  # laid over the reply
 
 
 @dataclass(frozen=True)
@@ -105,11 +114,16 @@ class Provider:
             with self._lock:
                 self.bill.calls += 1
                 self.bill.tokens += sum(tokens)
-                self.bill.exact_usd += (
-                    sum(n * Fraction(str(p)) for n, p in zip(tokens, self.price, strict=True)) / 10**6
-                )
+                usd = sum(n * Fraction(str(p)) for n, p in zip(tokens, self.price, strict=True)) / 10**6
+                usd *= Fraction(str(getattr(answer, "markup", 1)))
+                self.bill.exact_usd += usd
             self._closing.wait(answer.delay)
-            return answer if isinstance(answer, Fail) else Fail(200, _shape(call, answer, *tokens))
+            if isinstance(answer, Fail):
+                return answer
+            reply = _shape(call, answer, *tokens)
+            if "usage" in reply:
+                reply["usage"] |= answer.counts | ({"cost": float(usd)} if answer.states_cost else {})
+            return Fail(200, reply | answer.fields if answer.fields else reply)
         finally:
             with self._lock:
                 self._active -= 1
@@ -119,11 +133,10 @@ def _shape(call, say, sent, made):
     text, path = say.text, call.path.partition("?")[0]
     usage = {"usage": {"input_tokens": sent, "output_tokens": made}}
     if path.endswith("/messages"):
-        stop = "max_tokens" if say.truncated else "end_turn"
-        reply = {"type": "message", "content": [{"type": "text", "text": text}], "stop_reason": stop}
+        reply = _message(call, say)
     elif path.endswith("/responses"):
-        message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-        reply = {"output": [message], "status": "incomplete" if say.truncated else "completed"}
+        reply = _response(call, say)
+        usage["usage"] |= {"total_tokens": sent + made, "output_tokens_details": {"reasoning_tokens": say.reasoning}}
     elif path.endswith("/embeddings"):
         reply, usage = {"data": [{"embedding": [0.5], "index": 0}]}, {"usage": {"prompt_tokens": sent}}
     elif path.endswith("/api/generate"):
@@ -138,11 +151,51 @@ def _shape(call, say, sent, made):
         usage = {"tokens_evaluated": sent, "tokens_predicted": made}
     else:
         is_chat = path.endswith(("/chat/completions", "/fim/completions"))
-        choice = {"message": {"role": "assistant", "content": text}} if is_chat else {"text": text}
-        choice |= {"index": 0, "finish_reason": "length" if say.truncated else "stop"}
-        reply = {"id": f"call-{call.number}", "model": call.body.get("model"), "choices": [choice]}
+        choice = {"message": _chat_message(call, say)} if is_chat else {"text": text}
+        ending = say.ending or ("length" if say.truncated else "tool_calls" if say.tool else "stop")
+        reply = {"id": f"call-{call.number}", "object": "chat.completion", "model": call.body.get("model")}
+        reply |= {"created": 0, "choices": [choice | {"index": 0, "finish_reason": ending}]}
         usage = {"usage": {"prompt_tokens": sent, "completion_tokens": made, "total_tokens": sent + made}}
+        usage["usage"] |= {"completion_tokens_details": {"reasoning_tokens": say.reasoning}} if say.reasoning else {}
     return reply | usage if say.usage else reply
+
+
+def _chat_message(call, say):
+    message = {"role": "assistant", "content": say.text} | ({"reasoning_content": say.thinking} if say.thinking else {})
+    if say.tool:
+        function = {"name": say.tool[0], "arguments": json.dumps(say.tool[1])}
+        message["tool_calls"] = [{"id": f"call_{call.number}", "type": "function", "function": function}]
+    return message
+
+
+def _message(call, say):
+    blocks = [{"type": "thinking", "thinking": say.thinking, "signature": "signed"}] if say.thinking else []
+    blocks += [{"type": "text", "text": say.text}] if say.text or not say.tool else []
+    if say.tool:
+        blocks.append({"type": "tool_use", "id": f"toolu_{call.number}", "name": say.tool[0], "input": say.tool[1]})
+    ending = say.ending or ("max_tokens" if say.truncated else "tool_use" if say.tool else "end_turn")
+    reply = {"id": f"msg_{call.number}", "type": "message", "role": "assistant", "model": call.body.get("model")}
+    return reply | {"content": blocks, "stop_reason": ending, "stop_sequence": None}
+
+
+def _response(call, say):
+    number, items = call.number, []
+    if say.thinking:
+        items.append(
+            {"type": "reasoning", "id": f"rs_{number}", "summary": [{"type": "summary_text", "text": say.thinking}]}
+        )
+    if say.text:
+        content = [{"type": "output_text", "text": say.text, "annotations": []}]
+        items.append(
+            {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed", "content": content}
+        )
+    if say.tool:
+        function = {"name": say.tool[0], "arguments": json.dumps(say.tool[1])}
+        items.append({"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}", **function})
+    reply = {"id": f"resp_{number}", "object": "response", "created_at": 0, "model": call.body.get("model")}
+    reply |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True, "output": items}
+    reply["status"] = say.ending or ("incomplete" if say.truncated else "completed")
+    return reply | ({"incomplete_details": {"reason": "max_output_tokens"}} if say.truncated else {})
 
 
 class _Server(ThreadingHTTPServer):

@@ -9,19 +9,30 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from enum import Enum, auto
 from typing import Any
 
 from ci_eval.models.base import Finish
 
+# Servers word an overflow in many ways, but each names the room or the prompt, and says that it is too much.
+_ROOM = r"context[ _-]?(?:length|window|size|limit)|\bn_ctx\b|max(?:imum)?[ _](?:model|seq\w*|prompt|input)[ _]len"
+_TOO_MUCH = r"exceed|overflow|too[ _](?:long|large|big|many)|(?:longer|larger|greater|more) than|(?:not|n't) fit"
 _TOO_LONG = re.compile(
-    r"context_length_exceeded|exceed_context_size|string_above_max_length|request_too_large|maximum context length"
-    r"|(?:prompt|input) is too long|exceeds? [\w ']{0,30}context (?:size|window|length|limit)|too large for model"
-    r"|`inputs`.{0,60}must (?:be <=|have less than)|longer than the maximum model length"
-    r"|input token count.{0,30}exceeds"
+    rf"(?:{_ROOM}).{{0,120}}(?:{_TOO_MUCH}|however|but |\bfull\b|reached)|(?:{_TOO_MUCH}|reached).{{0,120}}(?:{_ROOM})"
+    r"|\b(?:prompt|inputs?|messages?|conversation)(?:[ _](?:tokens?|length|count|size|is|are|was|of|[\d(),]+))*"
+    rf"[ _](?:{_TOO_MUCH})|maximum (?:context|prompt|input) length|string_above_max_length|request_too_large"
+    r"|too large for model|too many (?:input |prompt )?tokens|exceed\w* (?:the )?(?:model.{0,3} )?(?:max\w* )?"
+    r"(?:token limit|context\b(?! deadline))|token limit exceeded|tokens_limit_reached|range of input length"
+    r"|reduce the length of the (?:messages|prompt|input)|`inputs`.{0,60}must (?:be <=|have less than)"
+    r"|max_tokens must be at least 1, got -"
 )
-_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|flagged|content filtering")
+_LIMIT_CODE = re.compile(r"rate.?limit|too.?many.?requests|resource.?exhausted|throttl|slow.?down|^429$")
+_LIMIT_WORDS = re.compile(r"rate.?limit (?:reached|exceeded)|too many requests|tokens per min|please wait before")
+_OVER_THE_WHOLE_LIMIT = re.compile(r"limit (\d{1,12}), requested (\d{1,12})")
+_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|flagged|content filtering|content exists risk")
 _NO_CREDIT = re.compile(r"insufficient_quota|credit.balance|spend_limit|usage.limit|billing_")
 _BAD_KEY = re.compile(r"api.key not valid|api_key_invalid|(?:invalid|incorrect).api.key")
+_OTHER_API = re.compile(r"only supported in v1/responses|not a chat model|use the responses api")
 _NO_MODEL = re.compile(
     r"model_not_found|deploymentnotfound|invalid.model|not a valid model|unknown.model|\"model: "
     r"|model.{0,120}(?:not found|does not exist|deprecated|decommissioned|retired|no longer)"
@@ -30,50 +41,86 @@ _BAD_SETTING = re.compile(
     r"unsupported_(?:parameter|value)|unknown.(?:parameter|field)|extra_forbidden|unrecognized req"
 )
 _PROMPT_KEYS = {"model", "messages", "system", "prompt", "input", "inputs", "input_prefix", "input_suffix", "stream"}
+_PROMPT_KEYS |= {"instructions"}
+_ECHOES = ("input", "failed_generation")
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|s|m|h)[a-z]* ?")
+_WAIT = re.compile(rf"(?:retry_?delay\W+|(?:retry|again) (?:in|after) )((?:{_SPAN.pattern})+)")
+_WAIT_FIELD = re.compile(r"retry[_-]?after(?:_seconds)?\W+(\d{1,9}(?:\.\d+)?)[\\\",}]")
+_UNIT_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+class Retry(Enum):
+    NEVER = auto()
+    COUNTED = auto()  # up to `retries` times
+    ERROR = auto()  # as COUNTED while other calls succeed, and else for as long as an outage is sat out
+    OVERLOAD = auto()  # for as long as an outage is sat out
+    LIMIT = auto()  # for as long as calls keep succeeding
 
 
 @dataclass(frozen=True, kw_only=True)
 class Failure:
     message: str
     finish: Finish | None = None  # set if the prompt is at fault, which makes this an answer to judge
-    retry: bool = False
+    retry: Retry = Retry.NEVER
     wait: float | None = None  # as long as the server asked
     for_all: bool = False  # no other prompt would fare better
     lasting: bool = False
     billed: bool = False
+    rejected: frozenset[str] = frozenset()  # fields of the request that the server does not take
 
 
 def classify(status: int, headers: Mapping[str, str], reply: Any, request: Mapping[str, Any]) -> Failure:
-    code = _error(reply).get("code") if isinstance(_error(reply), dict) else None
     billed = status < 300 or status >= 500 or status in (408, 499)
-    if status == 200 and type(code) is int and 400 <= code < 600:
+    error = _error(reply, is_certain=status >= 300)
+    fields = error if isinstance(error, dict) else {}
+    if status == 200 and type(code := fields.get("code")) is int and 400 <= code < 600:
         status = code  # a gateway passes its upstream's error on inside a 200
-    text = json.dumps(reply)[:20_000].lower()
-    said = f"HTTP {status}: {_summary(reply)}"
+    text = json.dumps(_without_echo(error))[:20_000].lower()
+    said = f"HTTP {status}: {_summary(error)}"
+    wait = asked_wait(headers) or _wait_in(text)
+    may_retry = headers.get("x-should-retry") != "false"
     if 300 <= status < 400:
         return Failure(message=f"HTTP {status}: redirects are not followed; give the final URL", for_all=True)
-    if status == 413 or (status in (400, 422, 500) and _TOO_LONG.search(text)):
+    if status == 402 or (status in (200, 400, 403, 429) and _NO_CREDIT.search(text)):
+        return Failure(message=f"{said}; add credit or raise the account's limit", for_all=True, billed=billed)
+    codes = (str(fields.get(key)).lower() for key in ("code", "type", "status"))
+    if status == 429 or any(map(_LIMIT_CODE.search, codes)) or _LIMIT_WORDS.search(text):
+        if (sizes := _OVER_THE_WHOLE_LIMIT.search(text)) and int(sizes[2]) > int(sizes[1]):
+            fix = "lower `max_tokens`, or raise the account's rate limit"
+            return Failure(message=f"{said}; {fix}", retry=Retry.COUNTED)
+        retry = Retry.LIMIT if may_retry else Retry.NEVER
+        return Failure(message=said, retry=retry, wait=wait)
+    if status == 413 or (status not in (401, 503, 504) and _TOO_LONG.search(text)):
         return Failure(message=said, finish=Finish.PROMPT_TOO_LONG, billed=billed)
     if status in (400, 403) and _FILTERED.search(text):
         return Failure(message=said, finish=Finish.REFUSED, billed=True)
-    if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(text)):
-        return Failure(message=f"{said}; add credit or raise the account's limit", for_all=True, billed=billed)
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(text)):
         # The server's own words are left out, as they tend to quote part of the key.
         message = f"HTTP {status}: access was refused; check the key that `api_key_env` names"
         return Failure(message=message, for_all=True, billed=billed)
-    if status == 410 or (status in (400, 404) and _NO_MODEL.search(text)):
+    if status in (400, 404) and _OTHER_API.search(text):
+        fix = "set `api: responses`" if "responses" in text else "set `api` to one that serves this model"
+        return Failure(message=f"{said}; {fix}", for_all=True, lasting=True)
+    named = frozenset(key for key in request.keys() - _PROMPT_KEYS if re.search(rf"\b{re.escape(key)}\b", text))
+    if status == 410 or (_NO_MODEL.search(text) and (status == 404 or (status == 400 and not named))):
         return Failure(message=f"{said}; name a model that it serves", for_all=True, lasting=True, billed=billed)
     if status in (404, 405, 501):
         return Failure(message=f"{said}; check the URL and the kind of API", for_all=True, billed=billed)
     if status in (400, 422):
-        named = any(re.search(rf"\b{re.escape(key)}\b", text) for key in request.keys() - _PROMPT_KEYS)
-        lasting = named or bool(_BAD_SETTING.search(text))
-        fix = "set `max_tokens_field`" if "max_completion_tokens" in text else "mend the model's settings"
-        return Failure(message=f"{said}; {fix}", lasting=lasting, billed=billed)
-    retry = (billed or status in (409, 425, 429)) and headers.get("x-should-retry") != "false"
-    message = f"the reply holds no answer: {_summary(reply)}" if status < 300 else said
-    return Failure(message=message, retry=retry, wait=asked_wait(headers), billed=billed)
+        is_renamed = "max_completion_tokens" in text
+        return Failure(
+            message=f"{said}; " + ("set `max_tokens_field`" if is_renamed else "mend the model's settings"),
+            lasting=bool(named or _BAD_SETTING.search(text)),
+            billed=billed,
+            rejected=named if is_renamed else named - {"max_tokens"},  # else it is the value that is wrong
+        )
+    retry = Retry.OVERLOAD if status in (503, 529) else Retry.ERROR
+    return Failure(
+        message=f"the reply holds no answer: {_summary(error or reply)}" if status < 300 else said,
+        retry=retry if may_retry and (billed or status in (409, 425)) else Retry.NEVER,
+        wait=wait,
+        billed=billed,
+    )
 
 
 def asked_wait(headers: Mapping[str, str]) -> float | None:
@@ -86,12 +133,35 @@ def asked_wait(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _error(reply: Any) -> Any:
-    return reply.get("error") or reply.get("detail") or reply if isinstance(reply, dict) else reply
+def _wait_in(text: str) -> float | None:
+    """The longest that an error names, since Gemini rounds its `retryDelay` down."""
+    spans = (_SPAN.findall(found[1]) for found in _WAIT.finditer(text))
+    waits = [sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts) for parts in spans]
+    return max([*waits, *map(float, _WAIT_FIELD.findall(text))], default=None)
 
 
-def _summary(reply: Any) -> str:
-    error = _error(reply)
+def _error(reply: Any, *, is_certain: bool) -> Any:
+    """Unless the status says so, only a field for errors holds one: the rest may be the model's own words."""
+    if isinstance(reply, list) and len(reply) == 1:
+        reply = reply[0]
+    with suppress(LookupError, TypeError):
+        return reply["choices"][0]["error"]
+    found = reply.get("error") or reply.get("detail") if isinstance(reply, dict) else None
+    if is_certain and isinstance(found, str):  # its code and its wait then stand beside it
+        return reply | {"message": reply.get("message") or found}
+    return found or (reply if is_certain else None)
+
+
+def _without_echo(error: Any, depth: int = 8) -> Any:
+    """A server that rejects a request may quote it, prompt and all."""
+    if isinstance(error, list) and depth:
+        return [_without_echo(each, depth - 1) for each in error]
+    if isinstance(error, dict) and depth:
+        return {key: _without_echo(each, depth - 1) for key, each in error.items() if key not in _ECHOES}
+    return error
+
+
+def _summary(error: Any) -> str:
     message = error.get("message", error) if isinstance(error, dict) else error
     text = message if isinstance(message, str) else json.dumps(message)
     return " ".join(text[:2000].split())[:300].rstrip(".") or "no reason given"

@@ -15,7 +15,7 @@ from ci_eval.config.section import Options
 from ci_eval.errors import MissingKeyError
 from ci_eval.models.base import ModelSpec, PlainSpec
 from ci_eval.models.http.wires import Body, Wire, worst_usage
-from ci_eval.models.metering.prices import FREE, GivenPrice, Price, Rates, Tier, listed_price, tier_of
+from ci_eval.models.metering.prices import FREE, GivenPrice, Price, PriceOption, Rates, Tier, listed_price, tier_of
 from ci_eval.results import Spend
 
 
@@ -35,6 +35,7 @@ def _check_variable(name: str) -> str:
     return name
 
 
+LimitField = Literal["max_tokens", "max_completion_tokens"]
 Url = Annotated[str, AfterValidator(check_url)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
 
@@ -42,14 +43,14 @@ Variable = Annotated[str, AfterValidator(_check_variable)]
 class ServiceOptions(Options):
     api_key_env: Variable | None = None
     """The name of the variable that holds the key. Leave it out for a server with none."""
-    price: GivenPrice = None
+    price: PriceOption = None
     """US dollars for a million tokens, or `free`. The default is what genai-prices lists."""
     concurrency: int = Field(4, ge=1, le=256)
-    """Calls in flight at once."""
+    """The most calls in flight at once."""
     timeout: float = Field(300, gt=0, le=86_400)
     """Seconds for one attempt."""
     retries: int = Field(3, ge=0, le=10)
-    """Further attempts after a failure that may pass."""
+    """Further attempts after a failure of one call. With 0, no rate limit or outage is waited for either."""
 
 
 # Options that cannot alter a reply.
@@ -76,17 +77,30 @@ class Service:
         parts = urlsplit(self.url)
         return urlunsplit(parts._replace(path=parts.path.rstrip("/") + path))
 
-    def headers(self, key: str) -> dict[str, str]:
-        if self.client == "anthropic":
-            return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-        return {"Authorization": f"Bearer {key}"} if key else {}
+    @property
+    def messages_url(self) -> str:
+        # Anthropic's own clients take a URL without the version.
+        return self.route("/messages" if urlsplit(self.url).path.rstrip("/").endswith("/v1") else "/v1/messages")
+
+    def headers(self, key: str, *, for_messages: bool) -> dict[str, str]:
+        bearer = {"Authorization": f"Bearer {key}"} if key else {}
+        if not for_messages:
+            return bearer
+        # A gateway that serves both vendors' APIs may read the key from either place.
+        own = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        return own if self.client == "anthropic" else own | bearer
 
     def price(self, body: Body) -> Price | None:
         """The given rates hold for the configured model and tier; a request for another pays what is listed."""
         model, tier = str(body.get("model", self.model)), tier_of(body) or self.tier
-        if self.rates and (model, tier) == (self.model, self.tier):
-            return self.rates
-        return listed_price(self.url, model, tier) or (self.rates if self.model is None or self.rates == FREE else None)
+        given = GivenPrice(self.rates, dict(self.tier).get("service_tier")) if self.rates else None
+        if given and (model, tier) == (self.model, self.tier):
+            return given
+        if listed := listed_price(self.url, model, tier):
+            return listed
+        if given and model == self.model and dict(tier).keys() == {"service_tier"}:
+            return given.at_tier(dict(tier)["service_tier"])
+        return given if self.model is None or self.rates == FREE else None
 
     def worst_cost(self, body: Body, wire: Wire) -> Spend:
         usage, price = worst_usage(body, wire), self.price(body)
@@ -122,6 +136,18 @@ class ServedSpec(PlainSpec):
 
     def _at(self, service: Service, rates: Rates | None) -> Self:
         return replace(self, service=replace(service, rates=rates))
+
+
+def chat_limit_field(url: str, given: LimitField | None, body: Body) -> str:
+    """Reasoning models reject the old field, and many other servers ignore the new one, which lifts the limit."""
+    host = f".{urlsplit(url).hostname}"
+    takes_new = host.endswith((".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com"))
+    return given or ("max_completion_tokens" if takes_new and "max_tokens" not in body else "max_tokens")
+
+
+def limit_fallbacks(given: LimitField | None, body: Body) -> dict[str, str | None]:
+    """At any other host the server's refusal tells, unless the user chose the field."""
+    return {} if given or "max_tokens" in body else {"max_tokens": "max_completion_tokens"}
 
 
 def read_key(variable: str | None, environ: Mapping[str, str], name: str) -> str:

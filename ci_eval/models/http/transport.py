@@ -18,9 +18,13 @@ _CONNECT_SECONDS = 10
 
 
 class NoReply(Exception):
-    def __init__(self, message: str, *, sent: bool) -> None:
+    def __init__(self, message: str, *, sent: bool, timed_out: bool = False) -> None:
         super().__init__(message)
-        self.sent = sent
+        self.sent, self.timed_out = sent, timed_out
+
+    @classmethod
+    def after(cls, seconds: float) -> NoReply:
+        return cls(f"no reply within {seconds:g} seconds; raise `timeout`", sent=True, timed_out=True)
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,11 @@ class Response:
 
 
 class HttpTransport:
-    def __init__(self, url: str, headers: Mapping[str, str], key: str, *, verify: bool = True) -> None:
+    def __init__(self, url: str, key: str, *, verify: bool = True) -> None:
         self._key = key
         usual = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "ci-eval"}
         self._http = httpx2.Client(
-            headers={**usual, "Accept-Encoding": "identity", **headers},
+            headers={**usual, "Accept-Encoding": "identity"},
             follow_redirects=False,
             # Loading the trusted roots is slow, and plain HTTP has no use for them.
             verify=verify and url.startswith("https:"),
@@ -44,17 +48,17 @@ class HttpTransport:
             event_hooks={"response": [_bound]},
         )
 
-    def send(self, url: str, body: Mapping[str, Any] | None, seconds: float) -> Response:
+    def send(self, url: str, headers: Mapping[str, str], body: Mapping[str, Any] | None, seconds: float) -> Response:
         """POST a body, or GET without one."""
         timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         try:
             method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-            response = self._http.request(method, url, content=content, timeout=timeout)
+            response = self._http.request(method, url, headers=headers, content=content, timeout=timeout)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.InvalidURL) as error:
             cause = f"no connection ({self._redact(str(error))}); check the URL, and that the server is up"
             raise NoReply(cause, sent=False) from None
         except httpx2.TimeoutException:
-            raise NoReply(f"no reply within {seconds:g} seconds; raise `timeout`", sent=True) from None
+            raise NoReply.after(seconds) from None
         except httpx2.HTTPError as error:
             raise NoReply(f"the connection broke ({self._redact(str(error))})", sent=True) from None
         text = response.content.decode(errors="replace")

@@ -1,43 +1,51 @@
-"""The one way to a model's server: through the cache, under the cap, with bounded retries."""
+"""The one way to a model's server: through the cache, under the cap, at the pace that the server allows."""
 
 from __future__ import annotations
 
 import math
-import random
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from ci_eval.budget import Reservation
 from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Reply
-from ci_eval.models.http.breaker import Breaker
-from ci_eval.models.http.failures import Failure, classify
+from ci_eval.models.http.exchanges import Exchange, read_exchange, replay_exchange, store_exchange
+from ci_eval.models.http.failures import Failure, Retry
+from ci_eval.models.http.pacer import LONGEST_ASKED_WAIT_SECONDS, Attempts, Pacer
 from ci_eval.models.http.service import Service, read_key
-from ci_eval.models.http.wires import Body, Wire, read_usage, worst_usage
-from ci_eval.models.metering.prices import FREE, Price, Usage
-from ci_eval.models.replies.stored import load_reply, store_reply
+from ci_eval.models.http.wires import ANTHROPIC, Body, Wire, worst_usage
+from ci_eval.models.metering.prices import FREE, GivenPrice, Price, ceiling_of
+from ci_eval.models.metering.tariff import Tariff
+from ci_eval.models.metering.usage import Usage, read_usage
+from ci_eval.models.replies.stored import second_key
 from ci_eval.results import Spend
 
 if TYPE_CHECKING:
     from ci_eval.models.http.transport import HttpTransport, Response
 
-FIRST_BACKOFF_SECONDS = 0.5
-_LONGEST_WAIT_SECONDS = 120
 _POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Exchange:
-    """A reply that can be judged, and the server's own words for it."""
+class ModelCall:
+    url: str
+    body: Body
+    wire: Wire
+    headers: Mapping[str, str] = field(default_factory=dict)
+    # Fields that ci-eval chose and the user did not. If the server refuses one, it takes this name, or with None is
+    # left out. The reply is still kept under the request as first written.
+    fallbacks: Mapping[str, str | None] = field(default_factory=dict)
 
-    reply: Reply
-    status: int
-    body: Any
+    def key(self, sample: str) -> str:
+        return digest(self.url, self.body, sample, *([dict(self.headers)] if self.headers else []))
 
 
 class Upstream:
@@ -46,121 +54,134 @@ class Upstream:
         self._name = name
         self._key = read_key(service.options.api_key_env, context.environ, name)
         self._budget, self._cache = context.budget, context.cache
-        self._places = threading.Semaphore(service.options.concurrency)
-        self._breaker = Breaker()
+        options = service.options
+        self._pacer = Pacer(options.concurrency, options.retries, self._budget, partial(context.waiting, name))
         self._lock = threading.Lock()
         self._transport: HttpTransport | None = None
-        self._not_before = 0.0
-        # What the server was seen to add to a prompt beyond our bound, such as a hidden system message.
-        self._hidden_tokens = 0
+        self._tariffs: dict[str, Tariff] = {}
+        self._refused_fields: set[tuple[str, str]] = set()  # (model, field)
         if service.model and self._budget.cap.usd is not None and service.price({}) is None:
             raise ConfigError(self._no_price(service.model))
 
-    def exchange(self, url: str, body: Body, wire: Wire, sample: str) -> Exchange:
+    def exchange(self, call: ModelCall, sample: str) -> Exchange:
         """Raises `Unmeterable` before anything is sent."""
 
-        def compute() -> dict[str, Any]:
-            new = self._call(url, body, wire)
-            return store_reply(new.reply) | {"status": new.status, "body": new.body}
+        def fetch(key: str) -> Exchange | None:
+            # The turn outlasts the storing, so a run that is killed loses no more replies than it has in flight.
+            with ExitStack() as turn:
+                kept = self._cache.fetch("exchange", key, lambda: store_exchange(self._call(call, turn)))
+            return replay_exchange(kept, key, call.wire)
 
-        key = digest(url, body, sample)
-        kept = self._cache.fetch("exchange", key, compute)
-        return Exchange(load_reply(kept, key), kept["status"], kept["body"])
+        exchange = fetch(key := call.key(sample)) or fetch(second_key(key))
+        assert exchange
+        return exchange
+
+    def stored(self, call: ModelCall, sample: str) -> Exchange | None:
+        kept = self._cache.get("exchange", key := call.key(sample))
+        return replay_exchange(kept, key, call.wire) if kept else None
 
     def check(self) -> None:
         """Raise if the server is being left alone, so that no job is started only to learn that."""
-        self._breaker.check()
+        self._pacer.check()
 
     def close(self) -> None:
         if self._transport:
             self._transport.close()
 
-    def _call(self, url: str, body: Body, wire: Wire) -> Exchange:
-        worst = worst_usage(body, wire)
-        price = self.service.price(body)
+    def _call(self, call: ModelCall, turn: ExitStack) -> Exchange:
+        bound, model = worst_usage(call.body, call.wire), str(call.body.get("model"))
+        price = self.service.price(call.body)
         if price is None and self._budget.cap.usd is not None:
-            raise ProviderError(self._no_price(str(body.get("model"))), lasting=True)
-        with self._places:
-            self._budget.check()
-            self._breaker.admit()
-            started, attempts = time.monotonic(), 0
-            while True:
-                self._budget.sleep(max(0.0, self._not_before - time.monotonic()))
-                outcome = self._attempt(url, body, wire, worst, price or FREE)
-                if isinstance(outcome, Exchange):
-                    self._breaker.succeeded()
-                    return outcome
-                attempts += 1
-                too_long = (outcome.wait or 0) > _LONGEST_WAIT_SECONDS
-                if not outcome.retry or too_long or attempts > self.service.options.retries:
-                    tried = f" {attempts} times" if attempts > 1 else ""
-                    tried += f", and asks for a wait of {outcome.wait:.0f} seconds" if too_long else ""
-                    message = f"the model `{self._name}` at {self.service.url} failed{tried}: {outcome.message}"
-                    error = ProviderError(message, lasting=outcome.lasting)
-                    rest = math.inf if outcome.for_all else outcome.wait if too_long else None
-                    self._breaker.failed(error, started, rest=rest)
-                    raise error
-                if outcome.wait is None:
-                    self._budget.sleep(min(30, FIRST_BACKOFF_SECONDS * 2 ** (attempts - 1)) * random.uniform(1, 1.5))
-                else:  # a rate limit is the account's, so every thread keeps to it
-                    self._not_before = max(self._not_before, time.monotonic() + outcome.wait)
-                self._breaker.check()
+            raise ProviderError(self._no_price(model), lasting=True)
+        attempts = Attempts()
+        while True:
+            turn.enter_context(self._pacer.turn())
+            started, sent = time.monotonic(), self._as_taken(call, model)
+            outcome = self._attempt(sent, bound, price or GivenPrice(FREE), self._tariffs.setdefault(model, Tariff()))
+            if isinstance(outcome, Exchange):
+                self._pacer.succeeded(outcome.reply.cost.seconds)
+                return outcome
+            pause: float | None = 0.0
+            if refused := outcome.rejected & call.fallbacks.keys() & sent.body.keys():
+                self._refused_fields.update((model, name) for name in refused)
+            else:
+                pause = self._pacer.failed(outcome, attempts, started)
+            if pause is None:
+                raise self._give_up(outcome, attempts)
+            turn.close()
+            self._budget.sleep(pause)
 
-    def _attempt(self, url: str, body: Body, wire: Wire, bound: Usage, price: Price) -> Exchange | Failure:
+    def _as_taken(self, call: ModelCall, model: str) -> ModelCall:
+        names = {name: other for name, other in call.fallbacks.items() if (model, name) in self._refused_fields}
+        return replace(call, body={new: value for name, value in call.body.items() if (new := names.get(name, name))})
+
+    def _give_up(self, failure: Failure, attempts: Attempts) -> ProviderError:
+        long_wait = failure.wait if (failure.wait or 0) > LONGEST_ASKED_WAIT_SECONDS else None
+        tried = f" {attempts.count} times" if attempts.count > 1 else ""
+        tried += f", and asks for a wait of {long_wait:.0f} seconds" if long_wait else ""
+        message = f"the model `{self._name}` at {self.service.url} failed{tried}: {failure.message}"
+        error = ProviderError(message, lasting=failure.lasting)
+        self._pacer.lost(error, for_seconds=math.inf if failure.for_all else long_wait)
+        return error
+
+    def _attempt(self, call: ModelCall, bound: Usage, price: Price, tariff: Tariff) -> Exchange | Failure:
         from ci_eval.models.http.transport import NoReply
 
         transport = self._connect()
-        worst = replace(bound, input=bound.input + self._hidden_tokens)
-        most = Spend(usd=price.most_usd(worst), tokens=worst.input + worst.output, calls=1)
-        with self._budget.reserve(most) as reservation:
-            if self._breaker.gave_up:  # while this call waited for room under the cap
+
+        def worst() -> Spend:
+            most = tariff.worst(bound, price)
+            return most.model_copy(update={"usd": max(most.usd, ceiling_of(call.body).most_usd(bound))})
+
+        with self._budget.reserve(worst) as reservation:
+            if self._pacer.has_stopped:  # while this call waited for room under the cap
                 reservation.settle(Spend())
-                self._breaker.check()
+                self._pacer.check()
             started = time.monotonic()
             try:
-                response = self._send(transport, url, body)
+                response = self._send(transport, call)
             except NoReply as error:
                 if not error.sent:
                     reservation.settle(Spend(calls=1))
-                return Failure(message=str(error), retry=True)
+                return Failure(message=str(error), retry=Retry.COUNTED if error.timed_out else Retry.ERROR)
             seconds = time.monotonic() - started
-            if usage := read_usage(response.body, wire):
-                self._settle(reservation, usage, bound, price)
-            said = _read(response, wire)
-            if said is None:
-                failure = classify(response.status, response.headers, response.body, body)
-                if not usage and not failure.billed:
+            if usage := read_usage(response.body, generates=call.wire.generates):
+                reservation.settle(tariff.charge(response.body, usage, bound, price))
+                self._stop_if_unbounded(reservation, usage, bound)
+            said = read_exchange(response.status, response.headers, response.body, call.body, call.wire)
+            if isinstance(said, Failure):
+                if not usage and not said.billed:
                     reservation.settle(Spend(calls=1))
-                if failure.finish is None:
-                    return failure
-                said = Reply(text="", finish=failure.finish, detail=failure.message)
+                if said.finish is None:
+                    return said
+                said = Reply(text="", finish=said.finish, detail=said.message)
             return Exchange(
                 replace(said, cost=reservation.charge + Spend(seconds=seconds)), response.status, response.body
             )
 
-    def _settle(self, reservation: Reservation, usage: Usage, bound: Usage, price: Price) -> None:
-        reservation.settle(Spend(usd=price.usd(usage), tokens=usage.input + usage.output, calls=1))
-        self._hidden_tokens = max(self._hidden_tokens, usage.input - bound.input)
+    def _stop_if_unbounded(self, reservation: Reservation, usage: Usage, bound: Usage) -> None:
         cap = self._budget.cap
+        is_capped = cap.tokens is not None or (cap.usd is not None and reservation.charge.usd > 0)
         # Some servers count the token that ends a reply on top of the limit.
-        if usage.output > bound.output + 1 and (cap.tokens is not None or (cap.usd is not None and price != FREE)):
+        if is_capped and usage.output - usage.reasoning > bound.output + 1:
             message = (
                 f"the model `{self._name}` made {usage.output:,} tokens under a limit of {bound.output:,}, so the cap "
                 "cannot hold; send the limit in a field that the server obeys (`max_tokens_field`), or raise it"
             )
-            self._breaker.failed(ProviderError(message), time.monotonic(), rest=math.inf)
+            self._pacer.lost(ProviderError(message), for_seconds=math.inf)
 
-    def _send(self, transport: HttpTransport, url: str, body: Body) -> Response:
+    def _send(self, transport: HttpTransport, call: ModelCall) -> Response:
         """From a thread that can be left behind, since a blocked read cannot be interrupted."""
         from ci_eval.models.http.transport import NoReply
 
         seconds = self.service.options.timeout
         deadline = time.monotonic() + seconds
+        headers = {**call.headers, **self.service.headers(self._key, for_messages=call.wire is ANTHROPIC)}
         answer: Future[Response] = Future()
 
         def send() -> None:
             try:
-                answer.set_result(transport.send(url, body, seconds))
+                answer.set_result(transport.send(call.url, headers, call.body, seconds))
             except Exception as error:
                 answer.set_exception(error)
 
@@ -168,7 +189,7 @@ class Upstream:
         while not wait([answer], max(0.0, min(_POLL_SECONDS, deadline - time.monotonic()))).done:
             self._budget.check()
             if time.monotonic() >= deadline:
-                raise NoReply(f"no reply within {seconds:g} seconds; raise `timeout`", sent=True)
+                raise NoReply.after(seconds)
         return answer.result()
 
     def _connect(self) -> HttpTransport:
@@ -176,10 +197,7 @@ class Upstream:
 
         with self._lock:
             if self._transport is None:
-                service = self.service
-                self._transport = HttpTransport(
-                    service.url, service.headers(self._key), self._key, verify=service.verify
-                )
+                self._transport = HttpTransport(self.service.url, self._key, verify=self.service.verify)
             return self._transport
 
     def _no_price(self, model: str) -> str:
@@ -188,11 +206,3 @@ class Upstream:
             f"`{self._name}` a `price: {{input: 0.40, output: 1.60}}` in US dollars for a million tokens, "
             "or `price: free`"
         )
-
-
-def _read(response: Response, wire: Wire) -> Reply | None:
-    try:
-        text, finish = wire.read(response.body)
-    except (LookupError, TypeError, AttributeError):
-        return None
-    return Reply(text=text, finish=finish) if 200 <= response.status < 300 else None

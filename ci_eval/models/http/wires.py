@@ -1,15 +1,16 @@
-"""The formats of model APIs: the most that a request can use, and what a reply says."""
+"""The formats of model APIs: the most that a request can use, and how a reply is read."""
 
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ci_eval.models.base import Finish
-from ci_eval.models.metering.prices import Usage
+from ci_eval.models.http import answers
+from ci_eval.models.metering.usage import Usage
 
 Body = Mapping[str, Any]
 
@@ -24,7 +25,12 @@ _REROUTING |= {"models", "fallbacks", "deployment_id", "user_config", "mcp_serve
 # These are billed for work that a request does not show.
 _UNBOUNDED = {"web_search_options", "search_parameters", "plugins", "audio", "container", "previous_response_id"}
 _UNBOUNDED |= {"conversation", "background", "cached_content", "preset"}
-_MEDIA = {"image_url", "image", "input_image", "input_audio", "file", "input_file", "document", "video_url"}
+# Parts of a prompt whose size in tokens does not show.
+_OPAQUE = {"image_url", "image", "input_image", "input_audio", "file", "input_file", "document", "video_url"}
+_OPAQUE |= {"item_reference"}
+# Tools that the caller runs. The request describes the first kind, and the provider the second.
+_DESCRIBED_TOOLS = (None, "function", "custom")
+_BUILT_IN_TOOL = re.compile(r"local_shell|apply_patch|(?:bash|text_editor|memory)_\d+")
 
 
 class Unmeterable(ValueError):
@@ -34,7 +40,7 @@ class Unmeterable(ValueError):
 @dataclass(frozen=True)
 class Wire:
     # The text and how it ended. Raises LookupError, TypeError or AttributeError for a reply of another shape.
-    read: Callable[[Any], tuple[str, Finish]]
+    read: Callable[[Any], answers.Answer]
     generates: bool = True
 
 
@@ -43,14 +49,19 @@ def output_limit(body: Body) -> int | None:
     return max(_counts(body, _LIMITS), default=None)
 
 
+def with_limit(body: Body, limit: int) -> dict[str, Any]:
+    return {key: limit if key in _LIMITS else value for key, value in body.items()}
+
+
 def worst_usage(body: Body, wire: Wire) -> Usage:
-    for key in body.keys() & (_REROUTING | _UNBOUNDED):
+    refused = _REROUTING | _UNBOUNDED | ({"prompt"} if wire is RESPONSES else set())
+    for key in (key for key in body.keys() & refused if body[key] is not False):
         why = "could send the request elsewhere" if key in _REROUTING else "has a cost that cannot be capped"
         raise Unmeterable(f"`{key}` {why}; remove it")
     tools = body.get("tools") or []
-    if not isinstance(tools, list) or any(_field(tool, "type") not in (None, "function", "custom") for tool in tools):
+    if not isinstance(tools, list) or not all(map(_runs_in_the_job, tools)):
         raise Unmeterable("tools that the provider runs have a cost that cannot be capped; use only functions")
-    if any(_has_media(body.get(key)) for key in ("messages", "input", "system")):
+    if any(_is_opaque(body.get(key)) for key in ("messages", "input", "system")):
         raise Unmeterable("images, audio and files have a cost that cannot be capped; send only text")
     limit = output_limit(body) if wire.generates else 0
     if limit is None:
@@ -59,43 +70,16 @@ def worst_usage(body: Body, wire: Wire) -> Usage:
     for key in _COPIES:
         copies *= max(_counts(body, (key,)), default=1)
     prompts = max([1, *(len(body[key]) for key in ("prompt", "inputs") if isinstance(body.get(key), list))])
-    sent = _size(body) + prompts * _TEMPLATE_TOKENS + (_TOOL_TOKENS if tools else 0)
+    built_in = sum(_field(tool, "type") not in _DESCRIBED_TOOLS for tool in tools)
+    sent = _size(body) + prompts * _TEMPLATE_TOKENS + (bool(tools) + built_in) * _TOOL_TOKENS
     # A prediction's rejected tokens are billed as output, and some servers bill the prompt for each copy.
     made = limit + (_size(body["prediction"]) if "prediction" in body else 0)
-    return Usage(sent * copies, made * copies * prompts, cache_write=sent * copies * _asks_to_cache(body))
-
-
-def read_usage(reply: Any, wire: Wire) -> Usage | None:
-    """None unless the reply gives believable counts."""
-    usage = _field(reply, "usage")
-    for holder, sent_key, made_key in (
-        (usage, "prompt_tokens", "completion_tokens"),
-        (usage, "input_tokens", "output_tokens"),
-        (reply, "tokens_evaluated", "tokens_predicted"),
-        (reply, "prompt_eval_count", "eval_count"),
-    ):
-        sent, made = _count(holder, sent_key), _count(holder, made_key) if wire.generates else 0
-        if sent is None or made is None:
-            continue
-        # Some servers count reasoning only in the total.
-        made = max(made, (_count(holder, "total_tokens") or 0) - sent)
-        read, written = (_count(holder, f"cache_{way}_input_tokens") or 0 for way in ("read", "creation"))
-        if sent_key == "input_tokens":
-            sent += read + written  # Anthropic counts them apart
-        details = _field(holder, f"{sent_key}_details")
-        written = min(sent, written or _count(details, "cache_write_tokens") or 0)
-        read = min(sent - written, read or _count(details, "cached_tokens") or 0)
-        return Usage(sent, made, read, written) if sent else None  # zeros are a server's way of not counting
-    return None
+    written = sent * copies * ('"cache_control":' in json.dumps(body))
+    return Usage(sent * copies, made * copies * prompts, cache_write=written, cache_write_1h=written)
 
 
 def _field(holder: Any, key: str) -> Any:
     return holder.get(key) if isinstance(holder, dict) else None
-
-
-def _count(holder: Any, key: str) -> int | None:
-    value = _field(holder, key)
-    return value if type(value) is int and 0 <= value < 10**12 else None
 
 
 def _counts(body: Body, keys: tuple[str, ...]) -> Iterator[int]:
@@ -113,62 +97,29 @@ def _size(value: Any) -> int:
     return max(len(form.encode(errors="replace")) for form in (text, unicodedata.normalize("NFKC", text)))
 
 
-def _asks_to_cache(body: Body) -> bool:
-    return '"cache_control":' in json.dumps(body)
+def _runs_in_the_job(tool: Any) -> bool:
+    kind = _field(tool, "type")
+    if kind == "namespace":
+        return isinstance(tool.get("tools"), list) and all(map(_runs_in_the_job, tool["tools"]))
+    if kind == "shell":
+        return _field(tool.get("environment"), "type") in (None, "local")
+    if kind == "tool_search":
+        return bool(tool.get("execution") == "client")
+    return kind in _DESCRIBED_TOOLS or bool(_BUILT_IN_TOOL.fullmatch(str(kind)))
 
 
-def _has_media(value: Any) -> bool:
+def _is_opaque(value: Any) -> bool:
     if isinstance(value, list):
-        return any(map(_has_media, value))
-    return isinstance(value, dict) and (str(value.get("type")) in _MEDIA or _has_media(value.get("content")))
+        return any(map(_is_opaque, value))
+    parts = [value.get("content"), value.get("output")] if isinstance(value, dict) else None
+    return bool(parts) and (str(value.get("type")) in _OPAQUE or _is_opaque(parts))
 
 
-def _ended(text: Any, reason: Any) -> tuple[str, Finish]:
-    if not isinstance(text, str):
-        raise TypeError(text)
-    if reason == "error":
-        raise LookupError(reason)
-    if reason in ("length", "limit", "max_tokens", "model_length", "model_context_window_exceeded"):
-        return text, Finish.TRUNCATED
-    return text, Finish.REFUSED if reason in ("content_filter", "refusal") else Finish.COMPLETE
-
-
-def _joined(content: Any) -> Any:
-    if isinstance(content, list):
-        return "".join(part["text"] for part in content if part.get("type") in ("text", "output_text"))
-    return "" if content is None else content
-
-
-def _read_choice(reply: Any) -> tuple[str, Finish]:
-    choice = reply["choices"][0]
-    reason = "error" if choice.get("error") else choice.get("finish_reason")
-    if "text" in choice or reason == "content_filter":
-        return _ended(choice.get("text") or "", reason)
-    if refusal := choice["message"].get("refusal"):
-        return _ended(refusal, "refusal")
-    return _ended(_joined(choice["message"].get("content")), reason)
-
-
-def _read_llama_cpp(reply: Any) -> tuple[str, Finish]:
-    if "choices" in reply:
-        return _read_choice(reply)
-    return _ended(reply["content"], "limit" if reply.get("stopped_limit") else reply.get("stop_type"))
-
-
-def _read_generation(reply: Any) -> tuple[str, Finish]:
-    first = reply[0] if isinstance(reply, list) else reply
-    return _ended(first["generated_text"], _field(first.get("details"), "finish_reason"))
-
-
-def _read_response(reply: Any) -> tuple[str, Finish]:
-    text = "".join(_joined(item["content"]) for item in reply["output"] if item["type"] == "message")
-    return _ended(text, {"incomplete": "length", "failed": "error"}.get(reply.get("status")))
-
-
-OPENAI = Wire(_read_choice)
-RESPONSES = Wire(_read_response)
-EMBEDDINGS = Wire(lambda reply: _ended("", reply["data"][0].get("error") and "error"), generates=False)
-ANTHROPIC = Wire(lambda reply: _ended(_joined(reply["content"]), reply.get("stop_reason")))
-LLAMA_CPP = Wire(_read_llama_cpp)
-HUGGING_FACE = Wire(_read_generation)
-OLLAMA = Wire(lambda reply: _ended(reply["response"], reply.get("done_reason")))
+OPENAI = Wire(answers.read_choice)
+RESPONSES = Wire(answers.read_response)
+ANTHROPIC = Wire(answers.read_message)
+LLAMA_CPP = Wire(answers.read_llama_cpp)
+HUGGING_FACE = Wire(answers.read_generation)
+OLLAMA = Wire(answers.read_ollama)
+GENERATING = (OPENAI, RESPONSES, ANTHROPIC, LLAMA_CPP, HUGGING_FACE, OLLAMA)
+EMBEDDINGS = Wire(answers.read_embeddings, generates=False)

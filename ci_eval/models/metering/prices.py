@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
@@ -11,23 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 from pydantic import BeforeValidator, Field
 
 from ci_eval.config.section import Options
+from ci_eval.models.metering.usage import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
 # Keys of a request that pick another rate for the same model.
 _TIER_KEYS = ("service_tier", "speed", "search_type", "route")
+# Against the standard rate, where no list says better. Priority costs up to this much.
+_TIER_FACTORS = {"flex": 0.5, "priority": 2.5, "fast": 2.5}
 Tier = tuple[tuple[str, str], ...]
-
-
-@dataclass(frozen=True)
-class Usage:
-    """The cached counts are parts of `input`."""
-
-    input: int
-    output: int
-    cache_read: int = 0
-    cache_write: int = 0
 
 
 class Price(Protocol):
@@ -39,12 +32,19 @@ class Price(Protocol):
     def most_usd(self, usage: Usage) -> float:
         """However the tokens come to be billed."""
 
+    def at_tier(self, served: str) -> Price:
+        """For a reply that says which `service_tier` served it."""
+
 
 class Rates(Options):
     """US dollars for a million tokens."""
 
     input: float = Field(ge=0, strict=True)
     output: float = Field(ge=0, strict=True)
+    cache_read: float | None = Field(None, ge=0, strict=True)
+    """For input read from the provider's prompt cache. The default is `input`."""
+    cache_write: float | None = Field(None, ge=0, strict=True)
+    """For input written to that cache. The default is 1.25 times `input`; for an hour it is at least twice `input`."""
 
     @property
     def description(self) -> str:
@@ -52,12 +52,41 @@ class Rates(Options):
         return f"{rates if self.input or self.output else 'free'}, as the config says"
 
     def usd(self, usage: Usage) -> float:
-        # Writing a prompt to Anthropic's cache costs up to twice as much as sending it.
-        sent = (usage.input + usage.cache_write) * Decimal(str(self.input))
-        return float((sent + usage.output * Decimal(str(self.output))) / 10**6)
+        write = 1.25 * self.input if self.cache_write is None else self.cache_write
+        parts = (
+            (usage.input - usage.cache_read - usage.cache_write, self.input),
+            (usage.cache_read, self.input if self.cache_read is None else self.cache_read),
+            (usage.cache_write - usage.cache_write_1h, write),
+            (usage.cache_write_1h, max(write, 2 * self.input)),
+            (usage.output, self.output),
+        )
+        return float(sum(count * Decimal(str(rate)) for count, rate in parts) / 10**6)
 
     def most_usd(self, usage: Usage) -> float:
-        return self.usd(usage)
+        written_unasked = replace(usage, cache_write=usage.input) if self.cache_write else usage
+        return max(self.usd(usage), self.usd(written_unasked))
+
+
+@dataclass(frozen=True)
+class GivenPrice:
+    """The config's rates, which are those of its own `service_tier`."""
+
+    rates: Rates
+    service_tier: str | None = None
+    factor: float = 1
+
+    @property
+    def description(self) -> str:
+        return self.rates.description
+
+    def usd(self, usage: Usage) -> float:
+        return self.rates.usd(usage) * self.factor
+
+    def most_usd(self, usage: Usage) -> float:
+        return self.rates.most_usd(usage) * self.factor
+
+    def at_tier(self, served: str) -> GivenPrice:
+        return replace(self, factor=_TIER_FACTORS.get(served, 1) / _TIER_FACTORS.get(self.service_tier or "", 1))
 
 
 FREE = Rates(input=0, output=0)
@@ -71,7 +100,7 @@ def _read_price(value: Any) -> Any:
     return value
 
 
-GivenPrice = Annotated[
+PriceOption = Annotated[
     Rates | None, BeforeValidator(_read_price, json_schema_input_type=Rates | Literal["free"] | None)
 ]
 
@@ -98,6 +127,7 @@ class ListedPrice:
             output_tokens=usage.output,
             cache_read_tokens=usage.cache_read,
             cache_write_tokens=usage.cache_write,
+            cache_write_1h_tokens=usage.cache_write_1h,
         )
         usd = self.model.calc_price(counts, self.provider, price_context=dict(self.tier)).total_price
         return float(usd)
@@ -111,9 +141,21 @@ class ListedPrice:
         counts = Counts(input_tokens=usage.input, output_tokens=usage.output)
         return max(
             self.usd(Usage(usage.input, usage.output)),
-            self.usd(Usage(usage.input, usage.output, cache_write=usage.input)),
+            self.usd(replace(usage, cache_write=usage.input)),
             *(float(each.calc_price(counts)["total_price"]) for each in others),
         )
+
+    def at_tier(self, served: str) -> ListedPrice:
+        return replace(self, tier=tier_of(dict(self.tier) | {"service_tier": served}))
+
+
+def ceiling_of(body: Mapping[str, Any]) -> Rates:
+    """The most that a request lets OpenRouter's upstreams charge; free if it does not say."""
+    try:
+        most = body["provider"]["max_price"]
+        return Rates(input=float(most.get("prompt", 0)), output=float(most.get("completion", 0)))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return FREE
 
 
 def _by_hour(prices: list[Any]) -> bool:

@@ -8,26 +8,26 @@ from __future__ import annotations
 
 import json
 import queue
+import re
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from ci_eval.budget import Budget
-from ci_eval.cache import digest
 from ci_eval.errors import ProviderError
-from ci_eval.models.base import Finish, Reply, receipts_of
-from ci_eval.models.http.upstream import Exchange, Upstream
-from ci_eval.models.http.wires import Body, Unmeterable, Wire
-from ci_eval.results import Spend
+from ci_eval.models.http.wires import Unmeterable
+from ci_eval.models.metering import streams
+from ci_eval.models.metering.meter import LimitReached
 from ci_eval.sandbox.base import Channel, Job
 
 WORKERS = ("relay",)  # for the recipe of a job with a `Relay`
-MAX_CALLS_PER_CASE = 200
+KEEP_ALIVE_SECONDS = 10.0
+_MAX_REQUESTS = 10_000  # free ones included
+_JSON, _STREAM = "application/json", "text/event-stream"
 FOREVER = 7 * 86_400.0
 _START_SECONDS = 120
 _POLL_SECONDS = 0.1
@@ -37,50 +37,32 @@ _POLL_SECONDS = 0.1
 class ProxyResponse:
     status: int
     body: str
-    type: str = "application/json"
-
-
-class CallMeter:
-    """One case's calls."""
-
-    def __init__(self, upstream: Upstream | None, sample: str) -> None:
-        self._upstream = upstream
-        self._sample = sample
-        self._asked: Counter[str] = Counter()
-        self._replies: list[Reply] = []
-        self._lock = threading.Lock()
-
-    def ask(self, url: str, body: Body, wire: Wire) -> Exchange:
-        assert self._upstream
-        with self._lock:
-            # A program that sends one request twice wants two samples.
-            self._asked[key := digest(url, body)] += 1
-            sample = f"{self._sample}#{self._asked[key]}"
-        exchange = self._upstream.exchange(url, body, wire, sample)
-        self._replies.append(exchange.reply)
-        return exchange
-
-    def reply(self, text: str, finish: Finish = Finish.COMPLETE, detail: str = "") -> Reply:
-        """The subject's answer, at the cost of its calls. If it has none, the model's last reply may say why."""
-        cost = sum((each.cost for each in self._replies), Spend())
-        reply = Reply(text=text, finish=finish, detail=detail, cost=cost, receipts=receipts_of(self._replies))
-        if self._replies and not text.strip() and (last := self._replies[-1]).finish is not Finish.COMPLETE:
-            is_cause = finish is Finish.COMPLETE or last.finish is not Finish.TRUNCATED
-            return replace(reply, finish=last.finish, detail=last.detail) if is_cause else reply
-        return reply
-
-
-# Answers (path, JSON body, or None for a GET). Whatever it raises ends the case.
-Router = Callable[[str, dict[str, Any] | None], ProxyResponse]
+    type: str = _JSON
 
 
 @dataclass(frozen=True)
-class _Request:
+class ProxyRequest:
+    path: str
+    body: dict[str, Any] | None  # None unless it is a POST
+    headers: Mapping[str, str] = field(default_factory=dict)  # the few that may be passed on
+
+    @property
+    def streams(self) -> bool:
+        return bool(self.body and self.body.get("stream"))
+
+
+# Whatever it raises ends the case.
+Router = Callable[[ProxyRequest], ProxyResponse]
+
+
+@dataclass(frozen=True)
+class _Asked:
     message: Mapping[str, Any]
 
 
+@dataclass(frozen=True)
 class _Answered:
-    pass
+    limit: LimitReached | None = None
 
 
 class Relay:
@@ -93,7 +75,7 @@ class Relay:
         self._closed = False
         self._listener = job.spawn("relay.model")
         self.origin = f"http://127.0.0.1:{int(self._listener.receive(_START_SECONDS)['port'])}"
-        self.follow(self._listener, _Request)
+        self.follow(self._listener, _Asked)
 
     @property
     def env(self) -> dict[str, str]:
@@ -122,10 +104,12 @@ class Relay:
     def events(self, router: Router, seconds: float) -> Iterator[Any]:
         """Serve requests, and yield all else, until the subject has used its time. Waiting for the model is free.
 
-        Raises what a router or a followed worker raises; after that the relay is fit only to be closed.
+        Raises what a router or a followed worker raises; after that the relay is fit only to be closed. `LimitReached`
+        waits for the calls in flight, so that the meter then has them all.
         """
-        calls = in_flight = 0
+        requests = in_flight = 0
         held: list[Any] = []
+        limit: LimitReached | None = None
         while seconds > 0:
             self._budget.check()
             started, event = time.monotonic(), None
@@ -134,15 +118,18 @@ class Relay:
             seconds -= 0 if in_flight else time.monotonic() - started
             if isinstance(event, Exception):
                 raise event
-            if isinstance(event, _Request):
-                if (calls := calls + 1) > MAX_CALLS_PER_CASE:
-                    raise ProviderError(f"one case made over {MAX_CALLS_PER_CASE} calls; make fewer", lasting=True)
-                in_flight += 1
-                self.in_background(partial(self._serve, event.message, router))
+            if isinstance(event, _Asked):
+                if (requests := requests + 1) > _MAX_REQUESTS:
+                    limit = LimitReached(f"reached its limit of {_MAX_REQUESTS:,} requests for one case")
+                if not limit:
+                    in_flight += 1
+                    self.in_background(partial(self._serve, event.message, router))
             elif isinstance(event, _Answered):
-                in_flight -= 1
+                in_flight, limit = in_flight - 1, limit or event.limit
             elif event is not None:
                 held = [*held[-64:], event]
+            if limit and not in_flight:
+                raise limit
             # An answer waits for the calls behind it, so that none is paid for without being charged to the case.
             while held and not in_flight:
                 yield held.pop(0)
@@ -150,15 +137,21 @@ class Relay:
     def close(self) -> None:
         self._closed = True
 
-    def _serve(self, request: Mapping[str, Any], router: Router) -> _Answered:
+    def _serve(self, message: Mapping[str, Any], router: Router) -> _Answered:
+        number = message.get("id")
         try:
-            body = None if request.get("method") == "GET" else _read_body(str(request.get("body")))
-            answer = router(str(request.get("path")).partition("?")[0], body)
+            request = _read_request(message)
+            # A client gives up on a silent server, and a call may wait minutes for its turn. JSON may start with space.
+            kind, filler = (_STREAM, streams.keep_alive(request.path)) if request.streams else (_JSON, " ")
+            self._listener.send({"id": number, "type": kind, "filler": filler, "every": KEEP_ALIVE_SECONDS})
+            answer = router(request)
         except Unmeterable as error:
             raise ProviderError(f"a request to the model was refused: {error}", lasting=True) from error
-        self._listener.send(
-            {"id": request.get("id"), "status": answer.status, "type": answer.type, "body": answer.body}
-        )
+        except LimitReached as limit:
+            return _Answered(limit)
+        # Once filler has gone out with a 200, an error can only come inside the stream.
+        late = {"late": streams.error_event(answer.body)} if request.streams and answer.type != _STREAM else {}
+        self._listener.send({"id": number, "status": answer.status, "type": answer.type, "body": answer.body, **late})
         return _Answered()
 
     def _post(self, event: Any) -> None:
@@ -168,11 +161,15 @@ class Relay:
                 return
 
 
-def _read_body(text: str) -> dict[str, Any]:
+def _read_request(message: Mapping[str, Any]) -> ProxyRequest:
+    path = str(message.get("path")).partition("?")[0]
+    if message.get("method") != "POST":
+        return ProxyRequest(path, None)
     try:
-        body = json.loads(text)
+        body = json.loads(str(message.get("body")))
     except (ValueError, RecursionError):
         body = None
     if not isinstance(body, dict):
         raise Unmeterable("its body is not a JSON object; send one")
-    return body
+    betas = re.findall(r"[\w.-]+", str(message.get("anthropic-beta") or "")[:2000], re.ASCII)
+    return ProxyRequest(path, body, {"anthropic-beta": ",".join(betas)} if betas else {})

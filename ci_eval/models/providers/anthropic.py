@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
@@ -37,14 +36,12 @@ def load(name: str, section: Section, tree: Tree) -> HostedSpec:
     options = section.parse(OPTIONS)
     url, tier = options.base_url, tier_of(options.params)
     service = Service(url=url, model=options.model, options=options, rates=options.price, tier=tier, client="anthropic")
-    # Anthropic's own clients take a URL without the version.
-    has_version = urlsplit(url).path.rstrip("/").endswith("/v1")
     return HostedSpec(
         name=name,
         service=service,
         options=options,
         style="chat",
-        url=service.route("/messages" if has_version else "/v1/messages"),
+        url=service.messages_url,
         wire=wires.ANTHROPIC,
         request=partial(_request, options),
     ).checked(section)

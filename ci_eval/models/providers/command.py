@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -18,15 +19,16 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
-from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions, Url, Variable, settings_of
+from ci_eval.models.http.service import LimitField, ServedSpec, Service, ServiceOptions, Url, Variable, settings_of
 from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import OPENAI
-from ci_eval.models.metering.proxy import FOREVER, WORKERS, CallMeter, Relay
+from ci_eval.models.metering.apis import ApiRouter, client_env
+from ci_eval.models.metering.meter import CallMeter, LimitReached, cached_metered_reply
+from ci_eval.models.metering.proxy import FOREVER, WORKERS, Relay
 from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
-from ci_eval.models.providers.openai import DEFAULT_URL, LimitField
-from ci_eval.models.providers.openai_routes import route
+from ci_eval.models.providers.openai import DEFAULT_URL
 from ci_eval.models.providers.programs import CommandLine, files_digest, in_folder, read_files
-from ci_eval.models.replies.stored import UncacheableReply, cached_reply
+from ci_eval.models.replies.stored import UncacheableReply
 from ci_eval.results import Spend
 from ci_eval.sandbox.base import Completed, Ending, Recipe, WorkerLost
 from ci_eval.sandbox.identity import program_identity
@@ -46,9 +48,9 @@ class CommandOptions(ServiceOptions):
     image: str | None = None
     env: dict[Variable, str] = {}
     base_url: Url | None = None
-    """Where its calls to OPENAI_BASE_URL go. The default is OpenAI if `api_key_env` is given, else nowhere."""
+    """Where its calls to a model go. The default is OpenAI if `api_key_env` is given, else nowhere."""
     model: str | None = None
-    """The model that `price` is for. The program finds it in OPENAI_MODEL."""
+    """The model that `price` is for. The program finds it in OPENAI_MODEL and ANTHROPIC_MODEL."""
     max_tokens: int = Field(DEFAULT_MAX_TOKENS, ge=1, le=10**7)
     """The limit on a request that sets none."""
     max_tokens_field: LimitField | None = None
@@ -100,7 +102,7 @@ class CommandModel:
         if prompt.gap:
             self._refuse_intact_file(prompt.gap)
         stdin = _stdin(prompt)
-        return cached_reply(
+        return cached_metered_reply(
             self._context.cache, digest(self._identity, stdin, sample), lambda: self._run(stdin, sample)
         )
 
@@ -111,7 +113,7 @@ class CommandModel:
     def _run(self, stdin: bytes, sample: str) -> Reply:
         options, budget = self._spec.options, self._context.budget
         meter = CallMeter(self._upstream, sample)
-        router = partial(route, self._spec.service, options.max_tokens, options.max_tokens_field, meter)
+        router = ApiRouter(self._spec.service, meter, options.max_tokens, options.max_tokens_field)
         command = in_folder(self._spec.folder, options.command)
         with self._places:
             budget.check()
@@ -119,14 +121,15 @@ class CommandModel:
                 self._upstream.check()
             # A new job each time, as the text around one hole holds the answer to another.
             with self._context.pool.lease(self._spec.recipe, partial(Relay, budget=budget), reuse=False) as relay:
-                env = relay.env | {"OPENAI_BASE_URL": f"{relay.origin}/v1", "OPENAI_API_KEY": "metered-by-ci-eval"}
-                env |= {"OPENAI_MODEL": options.model} if options.model else {}
+                env = relay.env | client_env(relay.origin, options.model)
                 run = partial(
                     relay.job.run, command, timeout=FOREVER, stdin=stdin, env=env, max_output=MAX_ANSWER_BYTES
                 )
                 relay.in_background(run)
                 try:
                     done: Completed | None = next(relay.events(router, options.timeout), None)
+                except LimitReached as limit:
+                    return meter.reply("", Finish.CRASHED, f"`{self.description}` {limit}")
                 except WorkerLost as lost:
                     if not lost.was_killed:
                         raise
@@ -183,8 +186,11 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
             "takes in the config, and with it perhaps the cases' answers; name only the program's own files"
         )
     url = options.base_url or (DEFAULT_URL if options.api_key_env else None)
+    client: Literal["anthropic", "openai"] = (
+        "anthropic" if urlsplit(url or "").hostname == "api.anthropic.com" else "openai"
+    )
     service = (
-        Service(url=url, model=options.model, options=options, rates=options.price, client="openai") if url else None
+        Service(url=url, model=options.model, options=options, rates=options.price, client=client) if url else None
     )
     commands = tuple(in_folder(tree.folder, command) for command in options.setup_commands)
     recipe = Recipe(

@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 from pydantic import Field, JsonValue
 
 from ci_eval.config.section import Section
 from ci_eval.context import RunContext
-from ci_eval.models.base import InfillContext, Prompt, Reply
+from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
 from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions, settings_of
-from ci_eval.models.http.upstream import Upstream
-from ci_eval.models.http.wires import Body, Unmeterable, Wire, output_limit, worst_usage
-from ci_eval.results import Spend
+from ci_eval.models.http.upstream import ModelCall, Upstream
+from ci_eval.models.http.wires import Body, Unmeterable, Wire, output_limit, with_limit, worst_usage
+from ci_eval.models.replies.extract import is_starved
+from ci_eval.results import ChangedPart, Spend
 
 DEFAULT_MAX_TOKENS = 1024
-_OURS = ("model", "messages", "prompt", "input_prefix", "input_suffix")
+REASONING_MAX_TOKENS = 8192
+_OURS = ("model", "messages", "prompt", "input", "input_prefix", "input_suffix")
 
 
 class HostedOptions(ServiceOptions):
     model: str = Field(min_length=1)
     max_tokens: int = Field(DEFAULT_MAX_TOKENS, ge=1, le=10**7)
-    """The longest reply, reasoning included."""
+    """The longest reply, reasoning included. Without it, a model that uses 1024 on reasoning gets 8192."""
     params: dict[str, JsonValue] = {}
     """Further fields of the request, sent as given."""
+
+    @property
+    def has_limit(self) -> bool:
+        return "max_tokens" in self.model_fields_set or output_limit(self.params) is not None
 
     def body(self, prompt: Prompt, limit_field: str) -> dict[str, Any]:
         """All of a request but the prompt itself."""
@@ -44,6 +52,7 @@ class HostedSpec(ServedSpec):
     url: str
     wire: Wire
     request: Callable[[Prompt], Body]
+    fallbacks: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def concurrency(self) -> int:
@@ -52,6 +61,18 @@ class HostedSpec(ServedSpec):
     @property
     def settings(self) -> dict[str, Any]:
         return settings_of(self.options)
+
+    @property
+    def parts(self) -> dict[ChangedPart, dict[str, Any]]:
+        """Writing the default limit out takes the larger one away. Journals hash `settings`, so it is not there."""
+        if self.style != "chat" or self.options.max_tokens != DEFAULT_MAX_TOKENS:
+            return {}
+        return {"model": {"max_tokens": DEFAULT_MAX_TOKENS} if "max_tokens" in self.options.model_fields_set else {}}
+
+    def call(self, prompt: Prompt) -> ModelCall:
+        # A strategy's temperature is a wish, and reasoning models take none.
+        wishes = {} if prompt.temperature is None else {"temperature": None}
+        return ModelCall(self.url, self.request(prompt), self.wire, fallbacks={**self.fallbacks, **wishes})
 
     def worst_cost(self, prompt: Prompt) -> Spend:
         return self.service.worst_cost(self.request(prompt), self.wire)
@@ -72,20 +93,40 @@ class HostedSpec(ServedSpec):
         return self
 
 
-@dataclass(frozen=True)
 class HostedModel:
-    spec: HostedSpec
-    upstream: Upstream
-
-    @property
-    def description(self) -> str:
-        return self.spec.options.model
+    def __init__(self, spec: HostedSpec, upstream: Upstream) -> None:
+        self.description = spec.options.model
+        self._spec, self._upstream = spec, upstream
+        self._reasons_at_length = False
+        self._asking: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._lock = threading.Lock()
 
     def complete(self, prompt: Prompt, sample: str) -> Reply:
-        return self.upstream.exchange(self.spec.url, self.spec.request(prompt), self.spec.wire, sample).reply
+        call = self._spec.call(prompt)
+        if self._spec.style != "chat" or self._spec.options.has_limit:
+            return self._upstream.exchange(call, sample).reply
+        with self._lock:
+            asking = self._asking.setdefault(call.key(sample), threading.RLock())
+        with asking:  # two sides that ask the same must share a reply, whichever limit it comes under
+            return self._with_room_to_reason(call, sample)
 
     def close(self) -> None:
-        self.upstream.close()
+        self._upstream.close()
+
+    def _with_room_to_reason(self, call: ModelCall, sample: str) -> Reply:
+        """Under the default limit, or under a larger one for a model that has shown that it needs it."""
+        upstream = self._upstream
+        larger = replace(call, body=with_limit(call.body, REASONING_MAX_TOKENS))
+        first = upstream.stored(call, sample)
+        if first is None and not self._reasons_at_length and upstream.stored(larger, sample) is None:
+            first = upstream.exchange(call, sample)
+        if first and not is_starved(first.reply):
+            return first.reply
+        reply = upstream.exchange(larger, sample).reply
+        if reply.finish is Finish.PROMPT_TOO_LONG:  # a small context has no room for the larger limit
+            return upstream.exchange(call, sample).reply
+        self._reasons_at_length = True
+        return reply
 
 
 def conversation(prompt: Prompt) -> list[dict[str, str]]:

@@ -10,12 +10,11 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import wires
-from ci_eval.models.http.service import Service, Url
+from ci_eval.models.http.service import LimitField, Service, Url, chat_limit_field, limit_fallbacks
 from ci_eval.models.metering.prices import tier_of
 from ci_eval.models.providers.hosted import HostedOptions, HostedSpec, conversation
 
 DEFAULT_URL = "https://api.openai.com/v1"
-LimitField = Literal["max_tokens", "max_completion_tokens"]
 
 
 class OpenAIOptions(HostedOptions):
@@ -23,25 +22,24 @@ class OpenAIOptions(HostedOptions):
 
     provider: Literal["openai"]
     base_url: Url = DEFAULT_URL
-    api: Literal["chat", "completions", "infill"] = "chat"
+    api: Literal["chat", "responses", "completions", "infill"] = "chat"
     """`infill` sends the text on both sides of a hole to a fill-in-the-middle route."""
     infill: Literal["llama.cpp", "suffix", "mistral"] | None = None
     """Which route that is. The default is `mistral` at Mistral, else llama.cpp's; Ollama and DeepSeek take `suffix`."""
     max_tokens_field: LimitField | None = None
-    """The field for the limit in chat. The default is `max_completion_tokens` at OpenAI and Azure alone."""
-
-
-def chat_limit_field(url: str, given: LimitField | None, body: wires.Body) -> str:
-    """Reasoning models reject the old field, and many other servers ignore the new one, which lifts the limit."""
-    host = f".{urlsplit(url).hostname}"
-    takes_new = host.endswith((".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com"))
-    return given or ("max_completion_tokens" if takes_new and "max_tokens" not in body else "max_tokens")
+    """The field for the limit in chat. The default is `max_tokens` unless the server refuses it."""
 
 
 def _chat(options: OpenAIOptions, prompt: Prompt) -> dict[str, Any]:
     system = [{"role": "system", "content": prompt.system}] if prompt.system else []
     field = chat_limit_field(options.base_url, options.max_tokens_field, options.params)
     return options.body(prompt, field) | {"messages": system + conversation(prompt)}
+
+
+def _response(options: OpenAIOptions, prompt: Prompt) -> dict[str, Any]:
+    # Unlike chat, this API keeps each prompt at the provider unless told not to.
+    body = {"store": False} | options.body(prompt, "max_output_tokens") | {"input": conversation(prompt)}
+    return body | ({"instructions": prompt.system} if prompt.system else {})
 
 
 def _completion(options: OpenAIOptions, prompt: Prompt) -> dict[str, Any]:
@@ -86,6 +84,7 @@ def load(name: str, section: Section, tree: Tree) -> HostedSpec:
     infill = options.infill or ("mistral" if f".{parts.hostname}".endswith(".mistral.ai") else "llama.cpp")
     route, wire, request = {
         "chat": (service.route("/chat/completions"), wires.OPENAI, _chat),
+        "responses": (service.route("/responses"), wires.RESPONSES, _response),
         "completions": (service.route("/completions"), wires.OPENAI, _completion),
         "suffix": (service.route("/completions"), wires.OPENAI, _with_suffix),
         "mistral": (service.route("/fim/completions"), wires.OPENAI, _with_suffix),
@@ -95,8 +94,9 @@ def load(name: str, section: Section, tree: Tree) -> HostedSpec:
         name=name,
         service=service,
         options=options,
-        style="chat" if options.api == "chat" else "gap" if options.api == "infill" else "completion",
+        style="gap" if options.api == "infill" else "completion" if options.api == "completions" else "chat",
         url=route,
         wire=wire,
         request=partial(request, options),
+        fallbacks=limit_fallbacks(options.max_tokens_field, options.params) if options.api == "chat" else {},
     ).checked(section)

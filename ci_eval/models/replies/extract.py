@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-import symtable
 import textwrap
-import warnings
 
 from ci_eval.models.base import Finish, Reply
 from ci_eval.models.replies.fences import Block, before_first_fence, code_blocks, strip_reasoning
+from ci_eval.models.replies.syntax import DECLARES, PROSE, declares, is_code, parses
 
 __all__ = ["Block", "code_blocks", "explain_finish", "extract_code", "looks_like_refusal", "parses", "strip_reasoning"]
 
-_MAX_PARSED_CHARACTERS = 200_000
 _MAX_TRIMS = 40
 _TAGS = {
     "python": {"python", "py", "python3", "py3", "pytest"},
@@ -21,14 +19,6 @@ _TAGS = {
     "rust": {"rust", "rs"},
 }
 _NOT_CODE = {"bash", "sh", "shell", "console", "json", "csv", "yaml", "toml", "xml", "output", "text", "plaintext"}
-_DECLARES = re.compile(
-    r"(?:(?:async def|def|class|function\*?|async function|const|let|var|export|package|public|fn|pub|use) [\w{\[*$]"
-    r"|import [\w{*'\"]|from [\w.]+ import |@\w|module\.exports|[A-Za-z_]\w*(?:: [\w\[\], ]+)? = )"
-)
-_STATEMENT = re.compile(
-    r"(?:#!|//|/\*|['\"]use strict|(?:return|assert|raise|yield)\b|[\w.]+\(|(?:if|for|while|with|try)\b.*[:{]$)"
-)
-_PROSE = re.compile(r"(?:[*#>-]+ ?|\d+\. )?[A-Z][a-z']*[,:*]* [^=;{}]*$|\*\*|[A-Z][a-z]+[:.!]$")
 _REFUSAL = re.compile(
     r"\b(?:I(?: a|')m (?:unable|not able) to|I (?:cannot|can't|can not|won't|will not|must decline))\b", re.IGNORECASE
 )
@@ -42,16 +32,14 @@ def extract_code(reply: str, language: str = "python", defines: str | None = Non
     """
     text = strip_reasoning(reply).replace("\r\n", "\n")
     is_python = language == "python"
-    if is_python and _declares(text) and parses(text):
+    if is_python and declares(text) and parses(text):
         return _tidy(text)  # any fences are inside its strings
     blocks = code_blocks(text)
     pieces = [_tidy(block.code) for block in _likeliest(blocks, language, defines)]
     bare = _without_prose(before_first_fence(text), is_python)
     # A lone bare fence may close code whose opening fence was in the prompt.
-    lone = bool(blocks) and not blocks[0].tag and (len(blocks) == 1 or not _declares(blocks[0].code))
-    if bare and (
-        not pieces or (lone and not any(map(_declares, pieces)) and (_declares(bare) or not blocks[0].closed))
-    ):
+    lone = bool(blocks) and not blocks[0].tag and (len(blocks) == 1 or not declares(blocks[0].code))
+    if bare and (not pieces or (lone and not any(map(declares, pieces)) and (declares(bare) or not blocks[0].closed))):
         return bare
     if not pieces:
         return ""
@@ -62,7 +50,7 @@ def extract_code(reply: str, language: str = "python", defines: str | None = Non
         if not is_python and "function" in whole[-1]:
             helpers = {piece for piece in helpers if piece.split("\n")[0] not in whole[-1]}  # no name twice
         return "\n".join(dict.fromkeys(piece for piece in pieces if piece == whole[-1] or piece in helpers))
-    declaring = [piece for piece in pieces if _declares(piece)]
+    declaring = [piece for piece in pieces if declares(piece)]
     whole = [piece for piece in declaring if not is_python or parses(piece)] or declaring[:1] or pieces[:1]
     return "\n".join(dict.fromkeys(whole))
 
@@ -70,12 +58,12 @@ def extract_code(reply: str, language: str = "python", defines: str | None = Non
 def looks_like_refusal(reply: str) -> bool:
     """Whether a reply declines in words, which most servers report as an ordinary end."""
     text = strip_reasoning(reply).replace("’", "'")
-    return bool(_REFUSAL.search(text[:300])) and "```" not in text and not _declares(text)
+    return bool(_REFUSAL.search(text[:300])) and "```" not in text and not declares(text)
 
 
 def is_starved(reply: Reply) -> bool:
     """Whether the limit on tokens was used up before the answer."""
-    return reply.finish is Finish.TRUNCATED and not strip_reasoning(reply.text).strip()
+    return reply.finish is Finish.TRUNCATED and (reply.mostly_reasoning or not strip_reasoning(reply.text).strip())
 
 
 def explain_finish(reply: Reply) -> str:
@@ -92,29 +80,29 @@ def explain_finish(reply: Reply) -> str:
 
 
 def _likeliest(blocks: list[Block], language: str, defines: str | None) -> list[Block]:
-    blocks = [block for block in blocks if block.code.strip() and (block.closed or block.tag or _is_code(block.code))]
+    blocks = [block for block in blocks if block.code.strip() and (block.closed or block.tag or is_code(block.code))]
     tags = _TAGS.get(language, {language}) | {""}
     fitting = [block for block in blocks if block.tag in tags]
-    if any(_defines(block.code, defines) if defines else _declares(block.code) for block in fitting):
+    if any(_defines(block.code, defines) if defines else declares(block.code) for block in fitting):
         return fitting
     # Models mislabel blocks, so what a block holds counts for more than its tag.
-    others = [block for block in blocks if block.tag not in _NOT_CODE or _declares(block.code)]
-    return others if any(_declares(block.code) for block in others) else fitting or others
+    others = [block for block in blocks if block.tag not in _NOT_CODE or declares(block.code)]
+    return others if any(declares(block.code) for block in others) else fitting or others
 
 
 def _without_prose(text: str, is_python: bool) -> str:
     lines = text.split("\n")
-    start = next((number for number, line in enumerate(lines) if _is_code(line)), None)
+    start = next((number for number, line in enumerate(lines) if is_code(line)), None)
     if start is None:
         return ""
     lines = lines[start:]
-    ends = [number for number, line in enumerate(lines) if _PROSE.match(line) and not _is_code(line)]
+    ends = [number for number, line in enumerate(lines) if PROSE.match(line) and not is_code(line)]
     if is_python:
         margins = [number for number, line in enumerate(lines) if number and line[:1].strip()]
         for end in [len(lines), *ends[:_MAX_TRIMS], *margins[::-1][:_MAX_TRIMS]]:
             code = _tidy("\n".join(lines[:end]))
             # Trimming must take only prose: a program that is broken stays whole, and fails as such.
-            if (end in ends or not _is_code("\n".join(lines[end:]))) and parses(code):
+            if (end in ends or not is_code("\n".join(lines[end:]))) and parses(code):
                 return code
     return _tidy("\n".join(lines[: ends[0]] if ends else lines))
 
@@ -122,14 +110,6 @@ def _without_prose(text: str, is_python: bool) -> str:
 def _tidy(code: str) -> str:
     code = code.strip("\n").rstrip()
     return (textwrap.dedent(code) if code[:1] in " \t" else code) + "\n"
-
-
-def _is_code(text: str) -> bool:
-    return any(_DECLARES.match(line) or _STATEMENT.match(line) for line in map(str.strip, text.split("\n")))
-
-
-def _declares(code: str) -> bool:
-    return any(_DECLARES.match(line.lstrip()) for line in code.split("\n"))
 
 
 def _defines(code: str, name: str) -> bool:
@@ -143,7 +123,7 @@ def _defines(code: str, name: str) -> bool:
 
 def _is_helper(code: str, name: str, is_python: bool) -> bool:
     margin = [line for line in code.split("\n") if line[:1].strip() and line[0] not in "#/)]}"]
-    declares_only = bool(margin) and all(_DECLARES.match(line) for line in margin)
+    declares_only = bool(margin) and all(DECLARES.match(line) for line in margin)
     uses_it = re.search(rf"\b{re.escape(name)}\b", "\n".join(margin))
     return declares_only and not uses_it and (not is_python or parses(code))
 
@@ -159,15 +139,3 @@ def _is_example(code: str, others: set[str]) -> bool:
         for name in names
     )
     return bool(names) and not any(is_read)
-
-
-def parses(code: str) -> bool:
-    if len(code) > _MAX_PARSED_CHARACTERS:
-        return False
-    # `catch_warnings` is not safe among threads.
-    warnings.filterwarnings("ignore", module="<reply>")
-    try:
-        symtable.symtable(code, "<reply>", "exec")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True

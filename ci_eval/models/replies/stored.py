@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ci_eval.cache import Cache
+from ci_eval.cache import Cache, digest
 from ci_eval.models.base import Finish, Reply
 from ci_eval.results import Spend
 
@@ -29,8 +29,14 @@ def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
         return unsettled.reply
 
 
+def second_key(key: str) -> str:
+    """Where a reply goes when its own key holds a fault of the server's, which version 1.0 stored as an answer."""
+    return digest(key, "again")
+
+
 def store_reply(reply: Reply) -> dict[str, Any]:
-    said = {"text": reply.text, "finish": reply.finish, "detail": reply.detail}
+    said: dict[str, Any] = {"text": reply.text, "finish": reply.finish, "detail": reply.detail}
+    said |= {"mostly_reasoning": True} if reply.mostly_reasoning else {}
     return said | {"cost": reply.cost.model_dump(), "receipts": dict(reply.receipts)}
 
 
@@ -38,4 +44,5 @@ def load_reply(kept: Mapping[str, Any], key: str) -> Reply:
     """A reply that was not made of other calls is its own receipt."""
     cost = Spend(**kept["cost"])
     receipts = kept.get("receipts") or ({key[:_RECEIPT_DIGITS]: cost.usd} if cost.usd else {})
-    return Reply(text=kept["text"], finish=Finish(kept["finish"]), detail=kept["detail"], cost=cost, receipts=receipts)
+    said = {"text": kept["text"], "finish": Finish(kept["finish"]), "detail": kept["detail"]}
+    return Reply(**said, mostly_reasoning=kept.get("mostly_reasoning", False), cost=cost, receipts=receipts)

@@ -6,6 +6,7 @@ import itertools
 import queue
 import socketserver
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
@@ -37,16 +38,43 @@ class _Handler(BaseHTTPRequestHandler):
             return
         number = next(self.server.numbers)
         answers = self.server.waiting[number] = queue.SimpleQueue()
-        connect().send({"id": number, "method": self.command, "path": self.path, "body": body})
-        answer = answers.get()
-        data = answer["body"].encode()
-        self.send_response(answer["status"])
-        self.send_header("Content-Type", answer["type"])
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)
+        betas = ",".join(self.headers.get_all("anthropic-beta") or ())
+        connect().send({"id": number, "method": self.command, "path": self.path, "body": body, "anthropic-beta": betas})
+        with suppress(OSError):  # the client gave up
+            self._answer(answers)
 
-    do_GET = do_POST
+    do_GET = do_HEAD = do_POST
+
+    def _answer(self, answers: queue.SimpleQueue[dict[str, Any]]) -> None:
+        """The host first says how to keep the client waiting, and then what to answer."""
+        waiting, has_begun = answers.get(), False
+        while True:
+            try:
+                answer = answers.get(timeout=waiting["every"])
+                break
+            except queue.Empty:
+                if not has_begun:
+                    self._begin(200, waiting["type"], "Transfer-Encoding", "chunked")
+                has_begun = True
+                self._write_chunk(waiting["filler"])
+        if has_begun:
+            self._write_chunk(answer.get("late", answer["body"]))
+            self._write_chunk("")
+            return
+        data = answer["body"].encode()
+        self._begin(answer["status"], answer["type"], "Content-Length", str(len(data)))
+        if self.command != "HEAD":
+            self.wfile.write(data)
+
+    def _begin(self, status: int, kind: str, name: str, value: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header(name, value)
+        self.end_headers()
+
+    def _write_chunk(self, text: str) -> None:
+        data = text.encode()
+        self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 
     def _read_body(self) -> bytes:
         if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():
@@ -73,4 +101,6 @@ def main() -> None:
     threading.Thread(target=listener.serve_forever, daemon=True).start()
     channel.send({"port": listener.server_address[1]})
     for answer in channel:
-        listener.waiting.pop(answer["id"]).put(answer)
+        listener.waiting[answer["id"]].put(answer)
+        if "status" in answer:
+            del listener.waiting[answer["id"]]

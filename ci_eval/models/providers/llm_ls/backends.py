@@ -9,7 +9,9 @@ from urllib.parse import urlsplit, urlunsplit
 
 from ci_eval.models.base import Finish
 from ci_eval.models.http import wires
-from ci_eval.models.metering.proxy import CallMeter, ProxyResponse
+from ci_eval.models.http.upstream import ModelCall
+from ci_eval.models.metering.meter import CallMeter
+from ci_eval.models.metering.proxy import ProxyRequest, ProxyResponse
 from ci_eval.models.providers.llm_ls.options import LlmLsOptions
 
 DEFAULT_URL = "https://api-inference.huggingface.co"
@@ -80,14 +82,12 @@ def full_request(options: LlmLsOptions, prompt: str) -> dict[str, Any]:
     return body | {"prompt": prompt, "model": options.model, "stream": False}
 
 
-def route(
-    options: LlmLsOptions, translate: bool, meter: CallMeter, path: str, body: dict[str, Any] | None
-) -> ProxyResponse:
+def route(options: LlmLsOptions, translate: bool, meter: CallMeter, request: ProxyRequest) -> ProxyResponse:
     """The path that llm-ls asks for is ignored: only the config says where a key goes.
 
     With `translate`, llm-ls takes the proxy for TGI, since it is too old to know the real backend.
     """
-    if body is None:
+    if (body := request.body) is None:
         return ProxyResponse(404, "{}")
     form = _FORMATS[options.backend]
     if translate:
@@ -96,7 +96,7 @@ def route(
     if body.get("stream") or not isinstance(settings, dict):
         raise wires.Unmeterable("llm-ls sent a request of a form that its backend does not take")
     settings.setdefault(form.limit, wires.output_limit(request_body(options)))
-    exchange = meter.ask(_endpoint(options, body), body, form.wire)
+    exchange = meter.ask(ModelCall(_endpoint(options, body), body, form.wire))
     text = exchange.reply.text
     if exchange.reply.finish in (Finish.REFUSED, Finish.PROMPT_TOO_LONG):
         text = ""

@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 from ci_eval.errors import ProviderError
 from ci_eval.models.base import InfillContext
-from ci_eval.models.metering.proxy import CallMeter, ProxyResponse, Relay, Router
+from ci_eval.models.metering.meter import CallMeter, LimitReached
+from ci_eval.models.metering.proxy import ProxyResponse, Relay, Router
 from ci_eval.models.providers.llm_ls.backends import route
 from ci_eval.models.providers.llm_ls.dialects import Dialect
 from ci_eval.models.providers.llm_ls.options import LlmLsOptions
@@ -102,6 +103,8 @@ class LspClient:
                         self._pipe.send({"jsonrpc": "2.0", "id": message["id"], "result": None})
                 elif message.get("id") == number:
                     return _result(message)
+        except LimitReached as limit:
+            raise Crash(f"it {limit}") from limit
         except WorkerLost as lost:
             if lost.status != 0 and not lost.was_killed:
                 raise

@@ -1,0 +1,113 @@
+"""OpenAI's and Anthropic's APIs as a program in a job sees them through the metering proxy."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ci_eval.models.http import wires
+from ci_eval.models.http.service import LimitField, Service, chat_limit_field, limit_fallbacks
+from ci_eval.models.http.upstream import ModelCall
+from ci_eval.models.metering import streams
+from ci_eval.models.metering.meter import CallMeter
+from ci_eval.models.metering.proxy import ProxyRequest, ProxyResponse
+
+_DUMMY_KEY = "metered-by-ci-eval"
+_BYTES_IN_A_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class _Api:
+    wire: wires.Wire
+    limit_field: str | None = None
+    stream: Callable[[Any], str] | None = None
+
+
+_APIS = {
+    "/chat/completions": _Api(wires.OPENAI, "max_tokens", streams.of_choices),
+    "/completions": _Api(wires.OPENAI, "max_tokens", streams.of_choices),
+    "/responses": _Api(wires.RESPONSES, "max_output_tokens", streams.of_response),
+    "/messages": _Api(wires.ANTHROPIC, "max_tokens", streams.of_message),
+    "/embeddings": _Api(wires.EMBEDDINGS),
+}
+
+
+def client_env(origin: str, model: str | None) -> dict[str, str]:
+    """What points both vendors' clients at a relay."""
+    env = {"OPENAI_BASE_URL": f"{origin}/v1", "ANTHROPIC_BASE_URL": origin}
+    env |= {"OPENAI_API_KEY": _DUMMY_KEY, "ANTHROPIC_API_KEY": _DUMMY_KEY}
+    return env | ({"OPENAI_MODEL": model, "ANTHROPIC_MODEL": model} if model else {})
+
+
+class ApiRouter:
+    """A `Router` for one case. A request goes to the service by the API that it came in, and is never translated.
+
+    `limit` and `limit_field` are for a request that sets no limit on its output.
+    """
+
+    def __init__(
+        self, service: Service | None, meter: CallMeter, limit: int, limit_field: LimitField | None = None
+    ) -> None:
+        self._service, self._meter, self._limit, self._limit_field = service, meter, limit, limit_field
+        self._conversations: dict[str, list[Any]] = {}  # by the id of the response that ends each
+
+    def __call__(self, request: ProxyRequest) -> ProxyResponse:
+        path, service = request.path.removeprefix("/v1"), self._service
+        if service is None:
+            raise wires.Unmeterable("the program's entry names no server; give it `base_url` and `api_key_env`")
+        if request.body is None:
+            return _describe(path, service.model)
+        if path in ("/messages/count_tokens", "/responses/input_tokens"):
+            estimate = len(json.dumps(request.body)) // _BYTES_IN_A_TOKEN
+            return ProxyResponse(200, json.dumps({"input_tokens": estimate}))
+        if (api := _APIS.get(path)) is None:
+            raise wires.Unmeterable(f"{path!r:.80} cannot be metered; use one of {', '.join(_APIS)}")
+        call = self._call(service, path, request.body, request)
+        exchange = self._meter.ask(call)
+        if exchange.status != 200:
+            return ProxyResponse(exchange.status, json.dumps(exchange.body))
+        if api.wire is wires.RESPONSES and "id" in exchange.body:
+            said = [*_items(call.body.get("input")), *_items(exchange.body.get("output"))]
+            self._conversations[str(exchange.body["id"])] = said
+        if request.streams and api.stream:
+            return ProxyResponse(200, api.stream(exchange.body), "text/event-stream")
+        return ProxyResponse(200, json.dumps(exchange.body))
+
+    def _call(self, service: Service, path: str, given: dict[str, Any], request: ProxyRequest) -> ModelCall:
+        api = _APIS[path]
+        # A stream that is cut off loses its usage, so the reply is fetched whole and streamed from here.
+        body = {
+            key: value for key, value in given.items() if value is not None and key not in ("stream", "stream_options")
+        }
+        if service.model and not body.get("model"):
+            body["model"] = service.model
+        # The provider bills the earlier turns too, so they are sent where they can be counted.
+        if (earlier := self._conversations.get(str(body.get("previous_response_id")))) is not None:
+            del body["previous_response_id"]
+            body["input"] = [*earlier, *_items(body.get("input"))]
+        field, fallbacks = api.limit_field, {}
+        if path == "/chat/completions":
+            field, fallbacks = (
+                chat_limit_field(service.url, self._limit_field, body),
+                limit_fallbacks(self._limit_field, body),
+            )
+        if field:
+            body.setdefault(field, wires.output_limit(body) or self._limit)
+        if api.wire is wires.ANTHROPIC:
+            return ModelCall(service.messages_url, body, api.wire, headers=request.headers)
+        return ModelCall(service.route(path), body, api.wire, fallbacks=fallbacks)
+
+
+def _items(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [{"role": "user", "content": given}] if given else []
+
+
+def _describe(path: str, model: str | None) -> ProxyResponse:
+    models = [{"id": model, "object": "model", "type": "model"}] if model else []
+    if path == "/models":
+        return ProxyResponse(200, json.dumps({"object": "list", "data": models, "has_more": False}))
+    return (
+        ProxyResponse(200, json.dumps(models[0])) if model and path == f"/models/{model}" else ProxyResponse(404, "{}")
+    )

@@ -1,0 +1,77 @@
+"""The calls that a subject makes for one case: counted, limited, and charged to that case."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from ci_eval.cache import Cache
+from ci_eval.errors import CiEvalError
+from ci_eval.models.base import Finish, Reply, receipts_of
+from ci_eval.models.http.exchanges import Exchange, is_servers_fault
+from ci_eval.models.http.upstream import ModelCall, Upstream
+from ci_eval.models.replies.stored import cached_reply, second_key
+from ci_eval.results import Cap, Spend
+
+USUAL_LIMITS = Cap(calls=200)
+
+
+class LimitReached(CiEvalError):
+    """A subject used up what it may for one case. Unlike the run's cap, that is its own doing."""
+
+
+class CallMeter:
+    """`limits` go by what replies first cost, so a replay ends where the first run did.
+
+    The call that passes a limit in dollars or tokens is answered, and the next is not. Time is the relay's to limit.
+    """
+
+    def __init__(self, upstream: Upstream | None, sample: str, limits: Cap = USUAL_LIMITS) -> None:
+        self.answered: list[tuple[ModelCall, Exchange]] = []  # in the order of their ends
+        self._upstream, self._sample, self._limits = upstream, sample, limits
+        self._asked: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    @property
+    def spent(self) -> Spend:
+        return sum((exchange.reply.cost for _, exchange in self.answered), Spend())
+
+    def ask(self, call: ModelCall) -> Exchange:
+        assert self._upstream
+        with self._lock:
+            self._check_limits()
+            # A program that sends one request twice wants two samples.
+            self._asked[key := call.key("")] += 1
+            sample = f"{self._sample}#{self._asked[key]}"
+        exchange = self._upstream.exchange(call, sample)
+        self.answered.append((call, exchange))
+        return exchange
+
+    def reply(self, text: str, finish: Finish = Finish.COMPLETE, detail: str = "") -> Reply:
+        """The subject's answer, at the cost of its calls. If it has none, the model's last reply may say why."""
+        replies = [exchange.reply for _, exchange in self.answered]
+        reply = Reply(text=text, finish=finish, detail=detail, cost=self.spent, receipts=receipts_of(replies))
+        if replies and not text.strip() and (last := replies[-1]).finish is not Finish.COMPLETE:
+            is_cause = finish is Finish.COMPLETE or last.finish is not Finish.TRUNCATED or not last.text.strip()
+            return replace(reply, finish=last.finish, detail=last.detail) if is_cause else reply
+        return reply
+
+    def _check_limits(self) -> None:
+        limits, spent = self._limits, self.spent
+        if limits.calls is not None and self._asked.total() >= limits.calls:
+            raise LimitReached(f"reached its limit of {limits.calls:,} calls for one case")
+        if limits.usd is not None and spent.usd >= limits.usd:
+            raise LimitReached(f"reached its limit of ${limits.usd:g} for one case")
+        if limits.tokens is not None and spent.tokens >= limits.tokens:
+            raise LimitReached(f"reached its limit of {limits.tokens:,} tokens for one case")
+
+
+def cached_metered_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
+    """As `cached_reply`, but asked again if version 1.0 made it of a reply that the server broke off."""
+    reply = cached_reply(cache, key, ask)
+    behind = (cache.get("exchange", each) for receipt in reply.receipts for each in cache.keys("exchange", receipt))
+    if any(kept and is_servers_fault(kept) for kept in behind):
+        return cached_reply(cache, second_key(key), ask)
+    return reply

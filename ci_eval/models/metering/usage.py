@@ -1,0 +1,75 @@
+"""What a reply says that it used and cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int
+    output: int
+    cache_read: int = 0  # part of `input`
+    cache_write: int = 0  # part of `input`
+    cache_write_1h: int = 0  # part of `cache_write`
+    reasoning: int = 0  # part of `output`
+
+
+def read_usage(reply: Any, *, generates: bool = True) -> Usage | None:
+    """None unless the reply gives believable counts."""
+    usage = _field(reply, "usage")
+    for holder, sent_key, made_key in (
+        (usage, "prompt_tokens", "completion_tokens"),
+        (usage, "input_tokens", "output_tokens"),
+        (reply, "tokens_evaluated", "tokens_predicted"),
+        (reply, "prompt_eval_count", "eval_count"),
+    ):
+        sent, shown = _count(holder, sent_key), _count(holder, made_key) if generates else 0
+        if sent is None or shown is None:
+            continue
+        read, written = (_count(holder, f"cache_{way}_input_tokens") or 0 for way in ("read", "creation"))
+        if sent_key == "input_tokens":
+            sent += read + written  # Anthropic counts them apart
+        # Some servers count reasoning only in the total.
+        made = max(shown, (_count(holder, "total_tokens") or 0) - sent)
+        made_details = _field(holder, f"{made_key}_details")
+        reasoning = _count(made_details, "reasoning_tokens") or _count(made_details, "thinking_tokens") or made - shown
+        # Writes that Anthropic's format does not tell apart are taken for the dearer kind.
+        for_an_hour = written - (_count(_field(holder, "cache_creation"), "ephemeral_5m_input_tokens") or 0)
+        details = _field(holder, f"{sent_key}_details")
+        written = min(sent, written or _count(details, "cache_write_tokens") or 0)
+        read = read or _count(details, "cached_tokens") or _count(holder, "prompt_cache_hit_tokens") or 0
+        if sent:  # zeros are a server's way of not counting
+            cached = min(sent - written, read), written, max(0, min(written, for_an_hour))
+            return Usage(sent, made, *cached, min(made, reasoning))
+    return None
+
+
+def stated_usd(reply: Any) -> float | None:
+    """What a gateway says that it charged, with what the user's own account behind it was charged."""
+    usage = _field(reply, "usage")
+    cost = _dollars(usage, "cost")
+    if cost is None or not _field(usage, "is_byok"):
+        return cost
+    behind = _dollars(_field(usage, "cost_details"), "upstream_inference_cost")
+    return None if behind is None else cost + behind
+
+
+def served_tier(reply: Any) -> str | None:
+    tier = _field(reply, "service_tier")
+    return tier if isinstance(tier, str) else None
+
+
+def _field(holder: Any, key: str) -> Any:
+    return holder.get(key) if isinstance(holder, dict) else None
+
+
+def _count(holder: Any, key: str) -> int | None:
+    value = _field(holder, key)
+    return value if type(value) is int and 0 <= value < 10**12 else None
+
+
+def _dollars(holder: Any, key: str) -> float | None:
+    value = _field(holder, key)
+    return float(value) if type(value) in (int, float) and 0 <= value < 10**6 else None
