@@ -71,7 +71,8 @@ def test_a_response_streams_each_item_and_can_be_continued(rig, through):
         client.responses.create(model="small", previous_response_id=first.id, input=[result])
         return deltas, first.output_text
 
-    assert through(server := rig.serve(WITH_TOOL), work) == (
+    server = rig.serve(WITH_TOOL)
+    assert through(server, work) == (
         {
             "response.reasoning_summary_text.delta": "Hm.",
             "response.output_text.delta": "I will look.",

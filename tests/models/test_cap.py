@@ -132,3 +132,53 @@ def test_a_change_cannot_set_its_own_price_where_another_is_known(rig, base, hea
     assert priced.service.price({}).usd(Usage(1000, 0)) == pytest.approx(rate / 1000)
     assert bool(note) == noted
     assert priced.settings == rig.read(head).settings
+
+
+@pytest.mark.parametrize(
+    ("say", "entry", "usd"),
+    [
+        ({"markup": 3, "states_cost": True}, {}, 9),
+        ({"markup": 0.1, "states_cost": True}, {"price": "free"}, 0.3),
+        ({"counts": {"cost": 1e-6, "is_byok": True, "cost_details": {"upstream_inference_cost": 4e-6}}}, {}, 5),
+        ({"counts": {"cost": -1}}, {}, 3),
+        ({"fields": {"service_tier": "priority"}}, {}, 7.5),
+        ({"fields": {"service_tier": "flex"}}, {}, 1.5),
+        ({"fields": {"service_tier": "flex"}}, {"params": {"service_tier": "flex"}}, 3),
+        ({"fields": {"service_tier": "default"}}, {"params": {"service_tier": "flex"}}, 6),
+        ({"counts": {"prompt_cache_hit_tokens": 1}}, {"price": {"input": 1, "output": 2, "cache_read": 0.1}}, 2.1),
+    ],
+)
+def test_a_call_is_settled_by_what_the_reply_says_of_its_bill(rig, say, entry, usd):
+    reply = rig.open(rig.hosted(rig.serve(Say("a", tokens=(1, 1), **say)), **entry)).complete(PROMPT, "0")
+    assert reply.cost.usd == rig.budget.spent.usd == pytest.approx(usd / 10**6)
+
+
+def test_listed_prices_know_the_served_tier_and_each_kind_of_cached_token():
+    standard, million = listed_price("https://api.openai.com/v1", "gpt-5"), Usage(10**6, 0)
+    assert [standard.at_tier(tier).usd(million) for tier in ("flex", "default", "priority")] == [0.625, 1.25, 2.5]
+    claude = listed_price("https://api.anthropic.com/v1", "claude-sonnet-5")
+    kinds = [Usage(10**6, 0, 10**6), Usage(10**6, 0, 0, 10**6), Usage(10**6, 0, 0, 10**6, 10**6)]
+    assert [claude.usd(each) for each in kinds] == [0.2, 2.5, 4]
+
+
+@pytest.mark.parametrize(
+    ("say", "entry"),
+    [
+        (Say("a", tokens=(100, 32), markup=10, states_cost=True), {}),
+        (Say("a", tokens=(100, 32), markup=10, states_cost=True), {"price": "free"}),
+        (Say("a", tokens=(100, 800), reasoning=790), {}),
+    ],
+)
+def test_a_reservation_that_proved_low_is_raised(rig, say, entry):
+    model = rig.open(rig.hosted(server := rig.serve(say), **entry), usd=0.01)
+    with pytest.raises(BudgetExhausted):
+        for sample in range(20):
+            model.complete(PROMPT, str(sample))
+    assert 0.005 < server.bill.usd <= 0.01
+
+
+def test_a_gateway_s_ceiling_on_the_price_is_reserved_from_the_first_call(rig):
+    entry = rig.hosted(server := rig.serve(), params={"provider": {"max_price": {"prompt": 100, "completion": 100}}})
+    with pytest.raises(BudgetExhausted):
+        rig.open(entry, usd=0.01).complete(PROMPT, "0")
+    assert not server.calls

@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_eval.models.base import Finish, Reply
-from ci_eval.models.replies.extract import Block, code_blocks, explain_finish, extract_code, looks_like_refusal
+from ci_eval.models.replies.extract import explain_finish, looks_like_refusal, program_in
+from ci_eval.models.replies.fences import Block, code_blocks
+from ci_eval.models.replies.marks import Setting, answer_text
 
 CODE = "import json\n\ndef execute(input):\n    return {'result': json.dumps([])}\n"
 JS = "function execute(input) {\n  return {result: '[]'};\n}\n"
@@ -32,6 +34,10 @@ WRAPPINGS = [
     "```python\n{}```\nOr:\n```python\ndef execute(input):\n    return (",
     "{}```\nIt prints:\n```\n[]\n```",
 ]
+
+
+def extract_code(reply, language="python", defines=None):
+    return program_in(answer_text(reply, Setting(language)), language, defines)
 
 
 @pytest.mark.parametrize("wrapping", WRAPPINGS)

@@ -25,15 +25,14 @@ def test_sixty_cases_on_two_sides_are_all_measured_and_paid_for_once(scenario, p
     scenario.start(60, models={"coder": model}, budget={"usd": 2}, gate={"early_stop": False}).edit("as good")
     report = scenario.run()
     (suite,) = report.suites
-    assert (suite.verdict, suite.measured, suite.base, suite.head) == ("passed", 60, 1, 1)
+    assert (report.exit_code, suite.measured, suite.base, suite.head) == (0, 60, 1, 1)
     assert scenario.server.bill.usd <= report.spend.usd * (1 + 1e-9) <= 2
     assert scenario.calls_during()[1] == []
 
 
-@pytest.mark.parametrize("cap", [0.03, 0.1])
-def test_the_bill_stays_under_a_cap_that_is_reached(rig, profile, cap):
+def test_the_bill_stays_under_a_cap_that_is_reached(rig, profile):
     server = rig.serve(profile(lambda call: RIGHT, SPEED))
-    model = rig.open(entry(rig, server, profile) | {"max_tokens": 1200}, usd=cap)
+    model = rig.open(entry(rig, server, profile) | {"max_tokens": 1200}, usd=0.05)
 
     def ask(sample):
         with suppress(BudgetExhausted):
@@ -41,7 +40,7 @@ def test_the_bill_stays_under_a_cap_that_is_reached(rig, profile, cap):
 
     with ThreadPoolExecutor(8) as pool:
         assert None in list(pool.map(ask, range(60)))
-    assert server.bill.usd <= cap
+    assert server.bill.usd <= 0.05
 
 
 def test_a_strategy_s_temperature_is_sent_only_where_it_is_taken(rig, profile):

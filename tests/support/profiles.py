@@ -15,7 +15,7 @@ from tests.support.provider import Fail, Say
 THINKING_TOKENS = 1100
 
 
-def error(status, headers=None, **fields):
+def error(status, headers=None, /, **fields):
     return Fail(status, {"error": fields}, headers or {})
 
 

@@ -6,10 +6,10 @@ import re
 import textwrap
 
 from ci_eval.models.base import Finish, Reply
-from ci_eval.models.replies.fences import Block, before_first_fence, code_blocks, strip_reasoning
+from ci_eval.models.replies.fences import Block, before_first_fence, code_blocks
+from ci_eval.models.replies.marks import answer_text
 from ci_eval.models.replies.syntax import DECLARES, PROSE, declares, is_code, parses
-
-__all__ = ["Block", "code_blocks", "explain_finish", "extract_code", "looks_like_refusal", "parses", "strip_reasoning"]
+from ci_eval.models.replies.tool_calls import answer_among
 
 _MAX_TRIMS = 40
 _TAGS = {
@@ -19,21 +19,26 @@ _TAGS = {
     "rust": {"rust", "rs"},
 }
 _NOT_CODE = {"bash", "sh", "shell", "console", "json", "csv", "yaml", "toml", "xml", "output", "text", "plaintext"}
+# How reasoning begins when its opening mark was in the prompt.
+_THINKS_ALOUD = re.compile(
+    r"\s*(?:(?:Okay|Alright|Hmm|First),|We (?:need|are|have)\b|The user|Let(?:'s| me) think|Thinking)"
+)
 _REFUSAL = re.compile(
     r"\b(?:I(?: a|')m (?:unable|not able) to|I (?:cannot|can't|can not|won't|will not|must decline))\b", re.IGNORECASE
 )
 
 
-def extract_code(reply: str, language: str = "python", defines: str | None = None) -> str:
-    """The program in a reply, or "" if it has none.
+def program_in(text: str, language: str = "python", defines: str | None = None) -> str:
+    """The program in a reply's `answer_text`, or "" if it has none.
 
     With `defines`, that is the last block to define the name, and the blocks of imports and helpers around it.
     Otherwise it is every block that declares something. Examples of use and of output are left out.
     """
-    text = strip_reasoning(reply).replace("\r\n", "\n")
     is_python = language == "python"
     if is_python and declares(text) and parses(text):
         return _tidy(text)  # any fences are inside its strings
+    if (given := _in_json(text)) != text:
+        return program_in(given, language, defines)
     blocks = code_blocks(text)
     pieces = [_tidy(block.code) for block in _likeliest(blocks, language, defines)]
     bare = _without_prose(before_first_fence(text), is_python)
@@ -55,20 +60,27 @@ def extract_code(reply: str, language: str = "python", defines: str | None = Non
     return "\n".join(dict.fromkeys(whole))
 
 
-def looks_like_refusal(reply: str) -> bool:
-    """Whether a reply declines in words, which most servers report as an ordinary end."""
-    text = strip_reasoning(reply).replace("’", "'")
+def looks_like_refusal(text: str) -> bool:
+    """Whether an answer declines in words, which most servers report as an ordinary end."""
+    text = text.replace("’", "'")
     return bool(_REFUSAL.search(text[:300])) and "```" not in text and not declares(text)
 
 
 def is_starved(reply: Reply) -> bool:
     """Whether the limit on tokens was used up before the answer."""
-    return reply.finish is Finish.TRUNCATED and (reply.mostly_reasoning or not strip_reasoning(reply.text).strip())
+    if reply.finish is not Finish.TRUNCATED:
+        return False
+    text = answer_text(reply.text)
+    return reply.mostly_reasoning or not text.strip() or (text == reply.text and bool(_THINKS_ALOUD.match(text)))
 
 
 def explain_finish(reply: Reply) -> str:
     """Why a reply may be of no use, for the reason of a failed case; "" if it ended in the ordinary way."""
-    finish = Finish.REFUSED if reply.finish is Finish.COMPLETE and looks_like_refusal(reply.text) else reply.finish
+    finish = (
+        Finish.REFUSED
+        if reply.finish is Finish.COMPLETE and looks_like_refusal(answer_text(reply.text))
+        else reply.finish
+    )
     cause = {
         Finish.COMPLETE: "" if reply.text.strip() else "the reply is empty",
         Finish.TRUNCATED: "the reply was truncated at the limit on tokens",
@@ -77,6 +89,15 @@ def explain_finish(reply: Reply) -> str:
         Finish.CRASHED: "the program that answers crashed",
     }[finish]
     return f"{cause}: {reply.detail}" if cause and reply.detail else cause
+
+
+def _in_json(text: str) -> str:
+    """Structured output, or a tool call that the server left as text."""
+    inside = text.strip().removeprefix("```json").removesuffix("```").strip()
+    if not (inside.startswith("{") and inside.endswith("}")):
+        return text
+    given = answer_among("", [inside])
+    return given if given != inside and declares(given) else text
 
 
 def _likeliest(blocks: list[Block], language: str, defines: str | None) -> list[Block]:

@@ -71,7 +71,8 @@ class CodegenEvaluator:
         trouble = explain_finish(reply)
         # A reply that was cut off after its code is still of use.
         is_usable = reply.finish in (Finish.COMPLETE, Finish.TRUNCATED)
-        code = find_program(reply.text, task, self._options.language) if is_usable else ""
+        truncated = reply.finish is Finish.TRUNCATED
+        code = find_program(reply.text, task, self._options.language, truncated=truncated) if is_usable else ""
         if not code:
             return self._sample(task, reply, "", Mark.failing(ValidationStep.REPLY, trouble or "the reply holds none"))
         attempt = Attempt(task=task, code=code, runner=self._runner, unwraps=self._options.returns == "result")

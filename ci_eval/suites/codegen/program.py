@@ -5,48 +5,65 @@ from __future__ import annotations
 import re
 import textwrap
 
-from ci_eval.models.replies.extract import code_blocks, extract_code, looks_like_refusal, parses, strip_reasoning
+from ci_eval.models.replies.extract import looks_like_refusal, program_in
+from ci_eval.models.replies.fences import before_first_fence, code_blocks, first_code
+from ci_eval.models.replies.marks import Setting, answer_text
+from ci_eval.models.replies.written_on import needed_by, statements, without_unfinished_end
 from ci_eval.suites.codegen.cases import CodegenCase
 
 # Python allows these only at the top.
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+\n", re.MULTILINE)
+_INDENTED = re.compile(r"(?:[ \t]*\n)*(?:\t|  )[ \t]*[^\s`]")
 
 
-def find_program(reply: str, task: CodegenCase, language: str) -> str:
+def find_program(reply: str, task: CodegenCase, language: str, *, truncated: bool = False) -> str:
     """Empty if the reply has no code. With a `starter`, the reply may be a whole function or only the rest of one."""
-    if looks_like_refusal(reply):
+    starter = task.starter.rstrip() + "\n" if task.starter else ""
+    text = answer_text(reply, Setting(language, starter))
+    if looks_like_refusal(text):
         return ""
-    code = extract_code(reply, language, task.function)
-    if not task.starter:
+    code = program_in(text, language, task.function)
+    if code and text.rstrip().endswith(code.rstrip().rpartition("\n")[2].strip()):  # the reply ends inside the code
+        code = without_unfinished_end(code, task.function, language, truncated=truncated)
+    if not starter:
         return code
-    is_python = language == "python"
-    starter = task.starter.rstrip() + "\n"
     name = re.escape(task.function)
     definition = re.compile(rf"^(?:export )?(?:async )?(?:def|function|const|let|var) +{name}\b", re.MULTILINE)
-    opened = definition.search(starter)
-    if not opened or definition.search(code):
-        # The starter's imports and helpers stay, and its unfinished function gives way to the reply's.
-        whole = f"{starter[: opened.start()] if opened else starter}\n{code}"
-        return code and "".join(_FUTURE.findall(whole)) + _FUTURE.sub("", whole)
-    body = _continuation(reply, starter, is_python)
-    return body.strip() and starter + body
+    if opened := definition.search(starter):
+        preamble, begun = starter[: opened.start()], starter[opened.start() :]
+        # A base model that has finished the body may write the function out once more.
+        carries_on = _INDENTED.match(text) and not definition.match(text.lstrip())
+        finished = carries_on and before_first_fence(text) == text and _finished(begun, text, language)
+        if finished or not definition.search(code):
+            function, later = finished or _continued(begun, text, language)
+            helpers = needed_by(preamble + function, later, language) if later.strip() else ""
+            return function and preamble + function + (f"\n{helpers.rstrip()}\n" if helpers else "")
+    # The starter's imports and helpers stay, and its unfinished function gives way to the reply's.
+    whole = f"{preamble if opened else starter}\n{code}"
+    return code and "".join(_FUTURE.findall(whole)) + _FUTURE.sub("", whole)
 
 
-def _continuation(reply: str, starter: str, is_python: bool) -> str:
-    text = strip_reasoning(reply).replace("\r\n", "\n") if "</" in reply else reply
-    blocks = [block.code for block in code_blocks(text) if block.code.strip()]
-    is_bare = not blocks or re.match(r"\n*[ \t]+[^\s`]", text)
-    body = (text.partition("```")[0] if is_bare else blocks[0]).strip("\n") + "\n"
-    if not is_python:
-        return body
-    if body[0].isspace():
-        return _to_end_of_function(body)
-    # The body may be flush left, have lost only its first indentation to the server, or follow a line of prose.
-    after_prose = re.sub(r"\A.*\n+(?=[ \t])", "", body)
-    forms = [textwrap.indent(body, "    "), _to_end_of_function(f"    {body}"), _to_end_of_function(after_prose)]
-    return next((form for form in forms if form.strip() and parses(starter + form)), forms[0])
+def _continued(begun: str, text: str, language: str) -> tuple[str, str]:
+    """The function with the reply as its body, and what the reply goes on with."""
+    fenced = None if _INDENTED.match(text) else first_code(text)
+    body = (before_first_fence(text) if fenced is None else fenced).strip("\n") + "\n"
+    others = "".join(f"{block.code}\n" for block in code_blocks(text) if block.code != fenced)
+    if not body.strip():
+        return "", ""
+    forms = [body]
+    if language == "python" and not body[0].isspace():
+        # The body may be flush left, have lost only its first indentation to the server, or follow a line of prose.
+        last_return = re.search(r"(?ms)^return\b.*?(?=^(?:def|class|import|from) |\Z)", body)
+        end = last_return.end() if last_return else len(body)
+        flush = textwrap.indent(body[:end], "    ") + body[end:]
+        forms = [flush, f"    {body}", re.sub(r"\A.*\n+(?=[ \t])", "", body)]
+    finished = (_finished(begun, form, language) for form in forms)
+    function, later = next(filter(None, finished), (begun + forms[0], ""))
+    return function, later + others
 
 
-def _to_end_of_function(body: str) -> str:
-    """A base model writes on after it."""
-    return re.split(r"(?m)^(?=[^\s#])", body, maxsplit=1)[0]
+def _finished(begun: str, body: str, language: str) -> tuple[str, str] | None:
+    function, is_whole = next(statements(begun + body, language))
+    if not is_whole or not function[len(begun) :].strip():
+        return None
+    return function, (begun + body)[len(function) :]

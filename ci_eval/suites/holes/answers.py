@@ -8,7 +8,8 @@ from typing import Literal
 
 from ci_eval.languages import language_of
 from ci_eval.languages.python import PYTHON
-from ci_eval.models.replies.extract import code_blocks, strip_reasoning
+from ci_eval.models.replies.fences import first_code
+from ci_eval.models.replies.marks import Setting, answer_text
 from ci_eval.suites.holes.hole import Kind
 from ci_eval.suites.holes.text import HoleSpan, indentation, with_lf
 
@@ -22,20 +23,15 @@ _MAX_REPEATED_LINES = 2000
 _COMMENT = re.compile(r"\s*(?:# |//)")
 _WORDS = re.compile(r"""(?ms)^[ \t]*(?:r?(\"{3}|'{3}).*?\1[ \t]*|(?:# |//)[^\n]*)\n""")  # docstrings and comments
 _CURSOR_MARK = "<CURSOR>"  # what the default chat prompt puts in the hole
-# What servers leave in the text when they do not treat a model's end token as one.
-_END_TOKEN = re.compile(
-    r"<\|(?:endoftext|end_of_text|im_end|eot_id|file_sep|file_separator|fim_\w+)\|>|<(?:file_sep|fim_\w+|EOT)>"
-    r"|<｜(?:end▁of▁sentence|fim▁\w+)｜>"
-)
 _LEAD_IN = re.compile(r"\A(?:[A-Z][a-z']*[,!]?(?: [\w'`,.-]+){2,}:|(?:Sure|Certainly)\b[^\n]*[.!:])[ \t]*\n+")
 
 
 def cut_answer(reply: str, cut: HoleSpan, kind: Kind, manner: Manner) -> str:
-    text = with_lf(reply[:MAX_ANSWER_CHARACTERS])
+    text = with_lf(reply)
     if text == cut.original or (manner == "verbatim" and kind == "line"):
-        return text
-    if end := next((token for token in _END_TOKEN.finditer(text) if token[0] not in cut.text.string), None):
-        text = text[: end.start()]
+        return text[:MAX_ANSWER_CHARACTERS]
+    language = language_of(cut.text.path)
+    text = answer_text(text, Setting(language.name if language else "", cut.prefix, cut.suffix))[:MAX_ANSWER_CHARACTERS]
     if manner == "chat":
         text = _from_chat(text, cut, kind)
     return text.split("\n")[0] if kind == "line" else _to_end_of_body(text, cut)
@@ -72,13 +68,12 @@ def _from_chat(reply: str, cut: HoleSpan, kind: Kind) -> str:
     return "\n".join([wanted[len(cut.head) :] + first, *rest])
 
 
-def _unwrapped(reply: str) -> str:
-    text = strip_reasoning(reply)
-    if blocks := [block.code for block in code_blocks(text) if block.code.strip()]:
-        return blocks[0]
+def _unwrapped(text: str) -> str:
+    if (fenced := first_code(text)) is not None:
+        return fenced
     text = _LEAD_IN.sub("", text)
     inline = re.fullmatch(r"\s*`([^`\n]+)`\s*", text)
-    return inline[1] if inline and "${" not in text else re.sub(r"(?m)^```\w*$", "", text)
+    return inline[1] if inline and "${" not in text else text
 
 
 def _without_repeated_lines(code: str, cut: HoleSpan) -> list[str]:

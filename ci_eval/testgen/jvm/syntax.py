@@ -10,7 +10,8 @@ from dataclasses import replace as changed
 
 from tree_sitter import Node
 
-from ci_eval.models.replies.extract import code_blocks
+from ci_eval.models.replies.fences import code_blocks
+from ci_eval.models.replies.marks import Setting, answer_text
 from ci_eval.testgen.jvm.files import render_files
 from ci_eval.testgen.jvm.trees import field, parse, replace, text, walk
 from ci_eval.testgen.target import Module, Test
@@ -27,7 +28,7 @@ _LITERALS = frozenset({"decimal_integer_literal", "string_literal", "true", "fal
 
 class JavaSyntax:
     def split(self, reply: str, module: Module) -> Sequence[Test]:
-        reply = reply[:_MAX_REPLY_CHARACTERS]
+        reply = answer_text(reply, Setting("java"))[:_MAX_REPLY_CHARACTERS]
         root = parse("\n".join(block.code for block in code_blocks(reply)) or reply)
         # Plain asserts and @Test are always imported, so a reply that names JUnit 4's still runs.
         imports = [

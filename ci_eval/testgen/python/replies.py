@@ -10,7 +10,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import cast
 
-from ci_eval.models.replies.extract import code_blocks, strip_reasoning
+from ci_eval.models.replies.fences import before_first_fence, code_blocks
+from ci_eval.models.replies.marks import answer_text
 from ci_eval.testgen.python.trees import MAX_CHARACTERS, Definition, bound_by, parse, statement, used_by
 from ci_eval.testgen.target import Kind, Module, Test
 
@@ -24,8 +25,8 @@ _USUAL |= {"st": "from hypothesis import strategies as st", "strategies": "from 
 
 
 def split_reply(reply: str, module: Module) -> list[Test]:
-    text = strip_reasoning(reply[:MAX_CHARACTERS]).replace("\r\n", "\n")
-    pieces = [text] if parse(text) else [text.partition("```")[0], *(block.code for block in code_blocks(text))]
+    text = answer_text(reply)[:MAX_CHARACTERS]
+    pieces = [text] if parse(text) else [before_first_fence(text), *(block.code for block in code_blocks(text))]
     statements = [node for piece in pieces for node in _statements(textwrap.dedent(piece))][:_MAX_STATEMENTS]
     tree = parse(module.source, len(module.source))
     defined = [node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom)] if tree else []
