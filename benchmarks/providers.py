@@ -8,7 +8,6 @@ $2. The ratio is the time from the first call let through to the last, over the 
 
 import sys
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -35,15 +34,11 @@ class NoBurst(Anthropic):
 class TwoAtOnce(Profile):
     burst, thinks = float("inf"), False
 
-    def __init__(self, *arguments, **options):
-        super().__init__(*arguments, **options)
-        self._places = threading.Semaphore(2)
+    def wait(self):
+        return int(len(self.admitted) > 1 and time.monotonic() < self.admitted[-2] + self.latency)
 
-    def reject(self, call):
-        if not self._places.acquire(blocking=False):
-            return Fail(429, headers={"Retry-After": 1})
-        threading.Timer(self.latency * 0.99, self._places.release).start()
-        return None
+    def limited(self, wait):
+        return Fail(429, headers=self.retry_after(wait))
 
     def least_seconds(self, calls):
         return (calls - 2) / 2 * self.latency

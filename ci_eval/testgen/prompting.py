@@ -11,7 +11,7 @@ from typing import Any
 
 from ci_eval.config.prompts import PromptTemplate
 from ci_eval.models.base import Model, ModelSpec, Prompt
-from ci_eval.models.replies.extract import explain_finish
+from ci_eval.models.replies.extract import explain_finish, is_starved
 from ci_eval.testgen.budget import LoopBudget
 from ci_eval.testgen.kept import KeptTests
 from ci_eval.testgen.strategies.base import Action
@@ -88,6 +88,7 @@ class ModelGenerator:
         self.receipts.update(reply.receipts)
         self.exchanges.append(
             {"iteration": self._loop_budget.iterations + 1, "prompt": prompt.text, "reply": reply.text}
+            | ({"starved": True} if is_starved(reply) else {})
         )
         self.errors[focus] = explain_finish(reply)
         return reply.text

@@ -59,7 +59,7 @@ ENDS = ["", *TOKENS, *(f"{token}utils.py\ndef execute(x):\n    return 'later'\n"
 PYTHON = [
     "def execute(x):\n    return x + 1",
     "def execute(x):\n    return x.split('</think>')[-1].replace(\"<|endoftext|>\", '')",
-    "def execute(x):\n    # drops <think> and </think>, and stops at <|im_end|>\n    return x  # or </s>",
+    "def execute(x):\n    # drops <think>a</think> and </think>, and stops at <|im_end|>\n    return x  # or </s>",
     'def execute(x):\n    return f"""<think>\n</think>\n{x}<end_of_turn>\n<answer>\n"""',
     "def execute(x):\n    return x.strip('```')",
     "def execute(x):\n    return (x +",  # wrong, and has to stay so
@@ -113,6 +113,11 @@ def test_a_line_fills_its_hole(path, source, line):
     for reply in wrappings(line, "python"):
         if not ("<s>" in line and reply.count("</s>") > 1):  # markup, for all that a reader can tell
             assert cut_answer(reply, cut, "line", "chat").rstrip() == line, reply
+
+
+def test_a_long_docstring_may_speak_of_marks_among_quotes():
+    code = 'def execute(x):\n    """Drops </think>\n' + '    `a`, "b" <|im_end|>\n' * 9 + '    """\n    return x\n'
+    assert program(f"<solution>\n{code}</solution><|im_end|>") == code
 
 
 def test_a_hole_inside_a_string_keeps_its_marks():

@@ -16,7 +16,7 @@ from ci_eval.models.replies.syntax import is_code, is_mentioned, parses
 from ci_eval.models.replies.tool_calls import answer_among
 
 _MAX_MARKS = 200
-_MAX_PARSED_MARKS = 20
+_MAX_PARSED_MARKS = 40
 _THOUGHT = r"(?i:(?:\w+[:|])?(?:think|thinking|thought|reasoning)(?:_fast|_faster|:\w+)?)"
 _TURN = r"(?:(?:<\|end\|>)?<\|start\|>assistant)?"  # gpt-oss begins one for each channel
 _KINDS = {
@@ -48,7 +48,8 @@ _MARK = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS
 _SPACE_AFTER_A_MARK = re.compile(r"(?:[ \t]*\n)+| (?=[^\s<])")  # the template's, unlike indentation
 _SPOKEN_OF = re.compile(r" (?:tags?|tokens?|marks?|markers?|blocks?|and|or|is|in|to|from the)\b|[.,](?: |$)", re.M)
 # Where a piece of code may end: with the line that closes a string, at a brace, before a fence or a tag, or last.
-_PIECE_ENDS = [re.compile(each) for each in (r"(?:\"|'{3}|`|\*/).*", r"\n\}", r"(?=```|\n~~~|\n</)", r"\Z")]
+_STRING_ENDS = (r'"{3}.*', r"'{3}.*", r'["`].*', r"\*/.*")
+_PIECE_ENDS = [re.compile(each) for each in (*_STRING_ENDS, r"\n\}", r"(?=```|\n~~~|\n</)", r"\Z")]
 _WRAPPER = re.compile(
     r"^[ \t]*<(answer|response|final_answer|solution|completion|code|python)(?: [^<>\n]*)?>|^\[(PYTHON|CODE)\]",
     re.MULTILINE | re.IGNORECASE,
@@ -57,7 +58,7 @@ _WRAPPER = re.compile(
 _TOOL_CALL = re.compile(r"<(?:\w+:)?tool_call>(.*?)(?:</(?:\w+:)?tool_call>\s*)?\Z", re.DOTALL)
 _PARAMETER = re.compile(
     r"""<(?:parameter[= ](?:name=)?"?(\w+)"?|arg_key>(\w+)</arg_key>\s*<arg_value)>"""
-    r"""\n?(.*?)\n?</(?:parameter|arg_value)>""",
+    r"""\n?((?:(?!<parameter|<arg_key>).)*?)\n?</(?:parameter|arg_value)>""",
     re.DOTALL,
 )
 

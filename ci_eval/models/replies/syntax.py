@@ -34,12 +34,16 @@ def declares(code: str) -> bool:
 
 
 def is_mentioned(text: str, start: int, end: int) -> bool:
-    """Whether that span stands in quotes on its line, or as a word of its own in a comment."""
+    """Whether that span stands in quotes on its line, or is part of what a comment says."""
     first = max(text.rfind("\n", 0, start) + 1, start - _MAX_LINE)
     line = text[first:end] + text[end : end + _MAX_LINE].partition("\n")[0]
     start -= first
     around = next((each for each in _QUOTED_OR_COMMENT.finditer(line) if each.start() < start < each.end()), None)
-    return around is not None and not (around["comment"] and re.match(r"[\w.!)]", line[start - 1]))
+    if around is None or not around["comment"]:
+        return around is not None
+    # A mark that ends a reply or its reasoning follows the last word of a comment directly, and is its only one.
+    is_discussed = "<" in line[around.start() : start] or line[end - first :].startswith(" ")
+    return is_discussed or not re.match(r"[\w.!)]", line[start - 1])
 
 
 def parses(code: str, language: str = "python") -> bool:
