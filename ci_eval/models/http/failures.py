@@ -19,7 +19,8 @@ _ROOM = r"context[ _-]?(?:length|window|size|limit)|\bn_ctx\b|max(?:imum)?[ _](?
 _TOO_MUCH = r"exceed|overflow|too[ _](?:long|large|big|many)|(?:longer|larger|greater|more) than|(?:not|n't) fit"
 _TOO_LONG = re.compile(
     rf"(?:{_ROOM}).{{0,120}}(?:{_TOO_MUCH}|however|but |\bfull\b|reached)|(?:{_TOO_MUCH}|reached).{{0,120}}(?:{_ROOM})"
-    r"|\b(?:prompt|inputs?|messages?|conversation)(?:[ _](?:tokens?|length|count|size|is|are|was|of|tokens\)|[\d(),]+))*"
+    r"|\b(?:prompt|inputs?|messages?|conversation)"
+    r"(?:[ _](?:tokens?|length|count|size|is|are|was|of|tokens\)|[\d(),]+))*"
     rf"[ _](?:{_TOO_MUCH})|maximum (?:context|prompt|input) length|string_above_max_length|request_too_large"
     r"|too large for model|too many (?:input |prompt )?tokens|exceed\w* (?:the )?(?:model.{0,3} )?(?:max\w* )?"
     r"(?:token limit|context\b(?! deadline))|token limit exceeded|tokens_limit_reached|range of input length"
