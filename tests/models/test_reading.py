@@ -120,6 +120,14 @@ def test_a_long_docstring_may_speak_of_marks_among_quotes():
     assert program(f"<solution>\n{code}</solution><|im_end|>") == code
 
 
+@pytest.mark.parametrize(
+    "line", ["<Reasoning>{a}</Reasoning>", "<code>{a}</code>", "<Response a={b[INST]}>c</Response>"]
+)
+def test_an_element_that_is_named_like_a_mark_is_code(line):
+    cut = HoleSpan.at(Text("a.tsx", b"const x = (\n  <p />\n);\n"), 1, 2)
+    assert cut_answer(f"Use it.</think>{line}<|im_end|>", cut, "line", "chat") == line
+
+
 def test_a_hole_inside_a_string_keeps_its_marks():
     cut = HoleSpan.at(Text("a.py", b'END = "x"\n'), 0, 7)
     assert cut_answer('</think>"<end_of_turn>', cut, "line", "continuation") == '</think>"'

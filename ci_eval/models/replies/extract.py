@@ -21,7 +21,7 @@ _TAGS = {
 _NOT_CODE = {"bash", "sh", "shell", "console", "json", "csv", "yaml", "toml", "xml", "output", "text", "plaintext"}
 # How reasoning begins when its opening mark was in the prompt.
 _THINKS_ALOUD = re.compile(
-    r"\s*(?:(?:Okay|Alright|Hmm|First),|We (?:need|are|have)\b|The user|Let(?:'s| me) think|Thinking)"
+    r"\s*(?:(?:Okay|Alright|First), (?:so|let|I|we|the user)\b|Hmm|We need to|The user|Let me think|Thinking Process)"
 )
 _REFUSAL = re.compile(
     r"\b(?:I(?: a|')m (?:unable|not able) to|I (?:cannot|can't|can not|won't|will not|must decline))\b", re.IGNORECASE

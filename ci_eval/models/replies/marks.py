@@ -41,7 +41,7 @@ _KINDS = {
     "ends": (
         r"<\|[A-Za-z][\w:|.]{1,40}\|>|<｜[^<>\n]{1,40}｜>|<\|[a-z_]{3,20}>|<[a-z_]{3,20}\|>| ?<EOT>|</s>|\[e~\["
         r"|<(?:(?:end|start|beginning)_of_[a-z]+|fim[_-][a-z]+|file_sep|eos|pad|seed:[a-z]os|SPECIAL_\d+)>"
-        r"|\[/?INST\]|\[END FINAL RESPONSE\]|</(?:assistant|answer|response)>\s*\Z"
+        r"|\[/INST\]|(?<![^\n])\[INST\]|\[END FINAL RESPONSE\]|</(?:assistant|answer|response)>\s*\Z"
     ),
 }
 _MARK = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
@@ -88,7 +88,7 @@ def _between_marks(text: str, setting: Setting) -> str:
     for number, mark in enumerate(islice(_MARK.finditer(text), _MAX_MARKS)):
         kind, since = mark.lastgroup, text[start : mark.start()]
         is_first = not since.strip()
-        if is_reasoning and kind != "closes":
+        if (is_reasoning and kind != "closes") or _is_component(mark[0], setting):
             continue
         if kind == "opens" and not (is_first or since.endswith("\n")):
             continue
@@ -104,6 +104,11 @@ def _between_marks(text: str, setting: Setting) -> str:
             return kept + since
         start = mark.end() + len(space[0] if (space := _SPACE_AFTER_A_MARK.match(text, mark.end())) else "")
     return kept if is_reasoning else kept + text[start:]
+
+
+def _is_component(tag: str, setting: Setting) -> bool:
+    """In JSX, `<Reasoning>` and `<code>` are elements."""
+    return setting.language.endswith("script") and bool(re.match(r"</?(?:[A-Z][a-z]|code\b)", tag))
 
 
 def _is_content(mark: re.Match[str], start: int, setting: Setting, *, may_parse: bool) -> bool:
@@ -154,7 +159,7 @@ def _unwrapped(text: str, setting: Setting) -> str:
     if not (opening := _WRAPPER.search(text)) or not _is_prose(text[: opening.start()]):
         return text
     name = opening[1] or opening[2]
-    is_markup = f"<{name}" in setting.before + setting.after or (name == "code" and setting.language.endswith("script"))
+    is_markup = f"<{name}" in setting.before + setting.after or _is_component(opening[0].lstrip(), setting)
     if is_markup or (opening[2] and f"[/{name}]" not in text):
         return text
     inside, closing = text[opening.end() :].lstrip("\n"), f"</{name}>" if opening[1] else f"[/{name}]"
