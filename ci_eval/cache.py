@@ -6,6 +6,7 @@ loses nothing that was finished, and a damaged entry is only a miss.
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
 import os
@@ -14,8 +15,8 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,17 @@ def write_atomically(path: Path, data: bytes) -> None:
         Path(name).unlink(missing_ok=True)
 
 
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Against other processes. The kernel frees the lock of one that is killed; a folder that takes none gets none."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context(path.open("ab")), fcntl.LOCK_EX)
+            stack.callback(path.unlink, missing_ok=True)
+        yield
+
+
 def is_cache(folder: Path) -> bool:
     return (folder / _MARKER).is_file()
 
@@ -56,11 +68,14 @@ def is_cache(folder: Path) -> bool:
 class Cache:
     """JSON values by kind (a short name such as "reply") and key (a `digest`). None cannot be stored."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, warn: Callable[[str], None] = lambda message: None) -> None:
         self.root = root
+        self.warning = ""
+        self._warn = warn
         self._store = root / f"v{FORMAT_VERSION}"
         self._computing: weakref.WeakValueDictionary[tuple[str, str], threading.RLock] = weakref.WeakValueDictionary()
         self._guard = threading.Lock()
+        self._unstored: dict[tuple[str, str], Any] = {}
         self._claim()
 
     def get(self, kind: str, key: str) -> Any:
@@ -77,18 +92,34 @@ class Cache:
 
     def put(self, kind: str, key: str, value: Any) -> None:
         body = zlib.compress(json.dumps(value).encode(), 1)
-        with suppress(OSError):  # a full or read-only disk costs time, not the result
+        try:
             write_atomically(self._path(kind, key), digest(kind, key, body).encode() + b"\n" + body)
+        except OSError as error:  # a full or read-only disk must not cost the result
+            is_first = not self.warning
+            self.warning = (
+                f"The cache in {self.root} cannot be written ({error.strerror}), so the next run will pay again; "
+                "mend its permissions or its disk, or give another folder."
+            )
+            if is_first:
+                self._warn(self.warning)
 
-    def fetch(self, kind: str, key: str, compute: Callable[[], Any]) -> Any:
-        """The stored value, or `compute()` stored. Threads that ask at once compute once; errors are not kept."""
+    def fetch(
+        self, kind: str, key: str, compute: Callable[[], Any], lasts: Callable[[Any], bool] = lambda value: True
+    ) -> Any:
+        """The stored value, or `compute()` stored. Threads and runs that ask at once compute once. No error is kept.
+
+        A value that fails `lasts` is kept in memory alone, so this run agrees with itself and the next tries again.
+        """
         with self._guard:
             lock = self._computing.setdefault((kind, key), threading.RLock())
         with lock:
-            value = self.get(kind, key)
-            if value is None:
-                value = compute()
-                self.put(kind, key, value)
+            if (value := self._unstored.get((kind, key)) or self.get(kind, key)) is None:
+                with _locked(self._path(kind, key).with_suffix(".lock")):
+                    if (value := self.get(kind, key)) is None:
+                        if lasts(value := compute()):
+                            self.put(kind, key, value)
+                        else:
+                            self._unstored[kind, key] = value
             return value
 
     def keys(self, kind: str, prefix: str) -> list[str]:

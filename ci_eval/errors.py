@@ -22,6 +22,10 @@ class MissingKeyError(ConfigError):
     """The variable that should hold a model's key is empty, as it is on a fork's pull request."""
 
 
+class CheckoutError(CiEvalError):
+    """A commit's files cannot be had from this clone. That is no fault of the commit, so no change can repair it."""
+
+
 class SetupError(CiEvalError):
     """A repository could not be fetched, installed or tested intact."""
 

@@ -69,7 +69,7 @@ class GateRules(Record):
 
     margin: float = 0.02
     confidence: float = 0.95
-    rule: Literal["auto", "paired", "strict"] = "auto"
+    rule: Literal["auto", "paired", "breaks", "strict"] = "auto"
     inconclusive: Literal["pass", "block"] = "pass"
     advisory: bool = False
     floor: float | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ci_eval.errors import ConfigError
@@ -18,12 +18,18 @@ class GitError(ConfigError):
 
 
 def git(
-    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, timeout: float = 600
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float = 600,
+    settings: Sequence[str] = (),
 ) -> bytes:
     inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    options = [word for each in ("safe.directory=*", "core.fsmonitor=false", *settings) for word in ("-c", each)]
     try:
         done = subprocess.run(
-            ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=false", *arguments],
+            ["git", *options, *arguments],
             cwd=folder,
             input=stdin,
             env={**inherited, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
@@ -37,6 +43,11 @@ def git(
     if done.returncode:
         raise GitError(f"`git {arguments[0]}` failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
+
+
+def split_paths(output: bytes) -> list[str]:
+    """The fields of a command that was given `-z`."""
+    return [os.fsdecode(each) for each in output.split(b"\0")[:-1]]
 
 
 def repository_root(folder: Path) -> Path | None:

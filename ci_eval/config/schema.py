@@ -54,8 +54,9 @@ class GateOptions(Options):
     """A drop in the score (0 to 1) of this much or less is tolerated."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """One minus the share of harmless changes that may be blocked, over all suites together."""
-    rule: Literal["auto", "paired", "strict"] = "auto"
-    """`paired` is the test alone; `auto` also lets confirmed breaks block under 50 cases; `strict` blocks on any."""
+    rule: Literal["auto", "paired", "breaks", "strict"] = "auto"
+    """`paired` is the test alone. `auto` also blocks a collapse. `breaks` also blocks when, under 50 cases, more cases
+    break than are fixed. `strict` blocks on any break."""
     inconclusive: Literal["pass", "block"] = "pass"
     advisory: bool = False
     """Report, but never block."""

@@ -7,17 +7,16 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from ci_eval.config.git import git
+from ci_eval.config.git import git, split_paths
 from ci_eval.config.text import decode
-from ci_eval.errors import ConfigError
+from ci_eval.errors import CheckoutError, ConfigError
 
 MAX_FILE_BYTES = 256 * 2**20
 _MAX_LINKS = 40
-_LINK_MODE = "120000"
+LFS_POINTER = re.compile(rb"version \S+git-lfs\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n?")
 _NEVER_SOURCE = frozenset({".git", "__pycache__", ".venv", ".ci-eval-cache", "ci-eval-out"})
 
 
@@ -53,10 +52,6 @@ class Tree:
     def of_folder(cls, root: Path, folder: str = "") -> Tree:
         return cls(FolderStore(root), folder)
 
-    @classmethod
-    def of_commit(cls, root: Path, commit: str, folder: str = "") -> Tree:
-        return cls(CommitStore(root, commit), folder)
-
     def locate(self, path: str) -> str:
         """The path from the repository's root, with links followed."""
         outside = ConfigError(f"the path `{path}` leaves the repository; give a relative path to a file inside it")
@@ -89,7 +84,13 @@ class Tree:
         if not self.store.is_file(located):
             hint = "write `/` between folders" if "\\" in path else "paths are relative to the config file"
             raise ConfigError(f"there is no file `{located or path}`; {hint}")
-        return next(self.store.load([located])).data
+        data = next(self.store.load([located])).data
+        if LFS_POINTER.fullmatch(data):
+            raise CheckoutError(
+                f"`{located}` is in Git LFS, and its contents are not here; fetch them for both sides with "
+                "`git lfs fetch`, and check out with `lfs: true`"
+            )
+        return data
 
     def text(self, path: str) -> str:
         return decode(self.read(path), self.locate(path))
@@ -152,7 +153,7 @@ class FolderStore:
         if not (self.root / ".git").exists():
             return []
         listing = git(self.root, "--literal-pathspecs", "ls-files", "-zco", "--exclude-standard", "--", folder or ".")
-        names = {os.fsdecode(name) for name in listing.split(b"\0") if name} - {folder}
+        names = set(split_paths(listing)) - {folder}
         return sorted(name for name in names if os.path.isfile(self.root / name) or self.link(name) is not None)
 
     def link(self, path: str) -> str | None:
@@ -173,73 +174,3 @@ class FolderStore:
             except OSError as error:
                 raise ConfigError(f"cannot read `{path}`: {error.strerror}; check its permissions") from error
             yield File(path, data, executable=bool(status.st_mode & 0o100))
-
-
-@dataclass(frozen=True)
-class ComparableStore(FolderStore):
-    """A working tree that has a base. It refuses a file that no commit can hold.
-
-    Every base would lack that file and seem broken, so every change would pass as its repair.
-    """
-
-    @cached_property
-    def _held(self) -> frozenset[str]:
-        listing = git(self.root, "ls-files", "-zco", "--exclude-standard")
-        return frozenset(map(os.fsdecode, listing.split(b"\0")))
-
-    def names(self, folder: str) -> list[str]:
-        names = super().names(folder)
-        if names:
-            self._check(names[0])
-        return names
-
-    def is_file(self, path: str) -> bool:
-        if exists := super().is_file(path):
-            self._check(path)
-        return exists
-
-    def _check(self, path: str) -> None:
-        if path not in self._held:
-            raise ConfigError(
-                f"`{path}` is ignored by git or lies in another repository, so the base has no copy to compare with; "
-                "commit it here, or for a repository use a source of `type: git`"
-            )
-
-
-@dataclass(frozen=True)
-class CommitStore:
-    """Reads objects, since `git archive` drops what a change marks `export-ignore`."""
-
-    root: Path
-    commit: str
-
-    @cached_property
-    def _entries(self) -> dict[str, tuple[str, str, int]]:
-        entries = {}
-        for row in git(self.root, "ls-tree", "-rzl", "--full-tree", self.commit).split(b"\0")[:-1]:
-            facts, _, name = row.partition(b"\t")
-            mode, kind, sha, size = facts.decode().split()
-            if kind == "blob":
-                entries[os.fsdecode(name)] = (mode, sha, int(size))
-        return entries
-
-    def names(self, folder: str) -> list[str]:
-        return sorted(name for name in self._entries if not folder or name.startswith(f"{folder}/"))
-
-    def link(self, path: str) -> str | None:
-        is_link = path in self._entries and self._entries[path][0] == _LINK_MODE
-        return os.fsdecode(next(self.load([path])).data) if is_link else None
-
-    def is_file(self, path: str) -> bool:
-        return path in self._entries
-
-    def load(self, paths: Sequence[str]) -> Iterator[File]:
-        entries = [self._entries[path] for path in paths]
-        for path, (_, _, size) in zip(paths, entries, strict=True):
-            _check_size(path, size)
-        output = git(self.root, "cat-file", "--batch", stdin="".join(f"{sha}\n" for _, sha, _ in entries).encode())
-        position = 0
-        for path, (mode, _, size) in zip(paths, entries, strict=True):
-            start = output.index(b"\n", position) + 1
-            position = start + size + 1
-            yield File(path, output[start : start + size], executable=mode == "100755", is_link=mode == _LINK_MODE)

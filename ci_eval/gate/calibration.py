@@ -33,12 +33,12 @@ class Calibration(Record):
 def calibrate_suite(suite: SuiteReport, level: float, target: float) -> Calibration:
     """`suite` compares two draws of one subject, so every difference in it is chance."""
     differences = [case.pair[1] - case.pair[0] for case in suite.cases if case.pair]
-    count, move = len(differences), estimate.typical_move(differences)
+    count, fall = len(differences), fmean([case.pair[0] for case in suite.cases if case.pair and case.pair[0]] or [1])
     variance = fmean(each**2 for each in differences)
     cost = suite.base_cost + suite.head_cost
 
     def detectable(cases: int, samples: int) -> float | None:
-        return estimate.detectable_drop(cases, variance / samples, move, level, suite.gate.margin)
+        return estimate.detectable_drop(cases, variance / samples, fall, level, suite.gate.margin)
 
     def is_enough(cases: int, samples: int) -> bool:
         return (detectable(cases, samples) or 2) <= target

@@ -2,6 +2,7 @@
 
 A suite has an allowance: the chance with which it may block a harmless change. Every test that could block is
 charged its exact chance of a false alarm, and the last gets what is left, so together they keep to the allowance.
+Only a collapse, and the rules that a team turns on, block outside it.
 """
 
 from __future__ import annotations
@@ -13,18 +14,20 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from ci_eval.gate import estimate, limits, second_stage
+from ci_eval.gate.collapse import Collapse, find_collapses
 from ci_eval.gate.flips import Flips, find_flips
 from ci_eval.gate.gaps import MIN_MEASURED, as_failed, commonest_reason, too_few, too_many_starved
 from ci_eval.gate.signflip import TINY, sign_flip
-from ci_eval.results import CaseReport, GateRules, Outcome, Verdict
+from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Verdict
 
 SMALL_SUITE = 50
 
 # The most of the allowance that each may take.
-_LOOKS_SHARE = 0.25
+_LOOKS_SHARE = 0.15
 _GROUPS_SHARE = 0.4
 _FLIPS_SHARE = 0.2
 _FIRST_DRAW_SHARE = 0.2
+_NOTHING = CaseResult(outcome=Outcome.FAILED)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Decision:
     verdict: Verdict
     cause: str = ""
     p_value: float | None = None
-    collapsed: frozenset[str] = field(default_factory=frozenset)
+    fallen_groups: frozenset[str] = field(default_factory=frozenset)
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ class Gate:
         short = second_stage.short_of_samples(paired) if self._exceeds_margin(_differences(paired)) else []
         flips = self._flips(paired)
         unconfirmed = [case for case in self._in_doubt(paired, flips) if not flips.is_confirmed(case)]
-        return list({id(case): case for case in (*short, *unconfirmed)}.values())
+        fallen = [case for collapse in self._collapses(paired) for case in collapse.unconfirmed]
+        return list({id(case): case for case in (*short, *unconfirmed, *fallen)}.values())
 
     def decide(self, cases: Sequence[CaseReport]) -> Decision:
         paired = [case for case in cases if case.pair]
@@ -87,7 +91,9 @@ class Gate:
             return Decision(Verdict.UNMEASURED, cause)
         differences = _differences(paired)
         is_ruled_out = estimate.interval(differences, self.rules.confidence)[0] >= -self.rules.margin
-        return Decision(Verdict.PASSED if is_ruled_out else Verdict.INCONCLUSIVE, "", sign_flip(differences).p_value)
+        cause = next((f"{_fall(each)}, but fresh samples do not repeat that." for each in self._collapses(paired)), "")
+        verdict = Verdict.PASSED if is_ruled_out and not cause else Verdict.INCONCLUSIVE
+        return Decision(verdict, cause, sign_flip(differences).p_value)
 
     def decide_alone(self, cases: Sequence[CaseReport]) -> Decision:
         """For a change with no base to compare with."""
@@ -98,30 +104,48 @@ class Gate:
             return Decision(Verdict.REGRESSED, cause)
         return Decision(Verdict.NO_BASELINE)
 
-    def detectable_drop(self, cases: Sequence[CaseReport], *, is_graded: bool) -> float | None:
-        """A case that `is_graded` can lose most of its score and keep its outcome, so its drop shows as no break."""
-        differences = _differences(cases)
-        if not differences:
+    def detectable_drop(self, cases: Sequence[CaseReport]) -> float | None:
+        """A drop that this suite catches four times in five. None if even the loss of every point would not block."""
+        paired = [case for case in cases if case.pair]
+        scores = [case.pair[0] for case in paired if case.pair]
+        if not any(scores):
             return None
         # A suite that stopped at a look would have gone on for a smaller drop.
-        count = self.planned if len(differences) in self.looks else len(differences)
-        move = estimate.typical_move(differences)
+        count = self.planned if len(paired) in self.looks else len(paired)
+        fall = fmean(score for score in scores if score)
         if self.rules.rule == "strict":
-            return move / count
-        if self._counts_flips() and not is_graded:
-            return min(1.0, (math.floor(self.rules.margin * count + TINY) + 1) / count)
-        variance = estimate.chance_variance(differences)
-        return estimate.detectable_drop(count, variance, move, self.allowance, self.rules.margin)
+            return min(fmean(scores), fall * -math.log(1 - estimate.POWER) / count)
+        level = self.allowance * (1 - _FIRST_DRAW_SHARE * self.rules.resample - _LOOKS_SHARE * bool(self.looks))
+        variance = estimate.chance_variance(_differences(paired))
+        drop = estimate.detectable_drop(count, variance, fall, level, self.rules.margin)
+        lost = [case.model_copy(update={"head": _NOTHING, "redraws": ()}) for case in paired]
+        can_block = self.without_redraws()._regression(lost) or self._awaits_confirmation(lost) or count > len(paired)
+        return (drop or fmean(scores)) if can_block else None
+
+    def interval(self, cases: Sequence[CaseReport], *, stopped_early: bool) -> tuple[float, float] | None:
+        """For the mean difference over these cases.
+
+        A run stops early because its cases so far were extreme. To hold among such runs too, the interval may miss
+        only in that share of them, which makes it far wider.
+        """
+        differences, miss = _differences(cases), 1 - self.rules.confidence
+        if not differences:
+            return None
+        return estimate.interval(differences, 1 - (miss * self._rarest_stop if stopped_early else miss))
+
+    @property
+    def _rarest_stop(self) -> float:
+        return self.allowance * _LOOKS_SHARE / max(3, len(self.looks))
 
     def _regression(self, paired: Sequence[CaseReport], *, is_final: bool = False) -> Decision | None:
         differences = _differences(paired)
         first = sign_flip(differences)
         stopped_at, left = self._looks_back(differences)
-        collapsed, charged = self._collapsed_groups(paired)
+        fallen, charged = self._fallen_groups(paired)
         left -= charged + (self.allowance * _FLIPS_SHARE if self._counts_flips() else 0)
 
         def blocked(cause: str, p_value: float = first.p_value) -> Decision:
-            return Decision(Verdict.REGRESSED, cause, p_value, frozenset(collapsed))
+            return Decision(Verdict.REGRESSED, cause, p_value, frozenset(fallen))
 
         is_redrawn = any(case.redraws for case in paired)
         # While a second draw is possible the first gets a small share, as the two are judged together afterwards.
@@ -132,22 +156,26 @@ class Gate:
         # Judged once, when the samples are all in: a look after each round would be a further chance to err.
         if is_redrawn and self._exceeds_margin(differences) and (is_final or not second_stage.short_of_samples(paired)):
             means = second_stage.mean_differences(paired)
-            both = sign_flip(means)
+            both = sign_flip(map(second_stage.weigh, means))
             if self._exceeds_margin(means) and both.rejects(left - first.size(first_level)):
                 return blocked(
                     f"With fresh samples the score fell by {_drop(means)}, more than chance explains.", both.p_value
                 )
-        if collapsed:
-            name, moves = next(iter(collapsed.items()))
+        if fallen:
+            name, moves = next(iter(fallen.items()))
             return blocked(f"In {name} the score fell by {_drop(moves)}, more than chance explains.")
+        # One whose fresh samples could not be drawn stands as it is.
+        awaits_samples = self.rules.resample and not is_final
+        for collapse in self._collapses(paired):
+            if not collapse.was_luck and not (awaits_samples and collapse.unconfirmed):
+                return Decision(Verdict.REGRESSED, f"{_fall(collapse)}.", first.p_value, frozenset({collapse.group}))
         flips = self._flips(paired)
         confirmed = [case for case in flips.breaks if flips.is_confirmed(case)]
         if cause := self._blocking_breaks(len(paired), confirmed, len(flips.fixes)):
             return blocked(cause)
         base, head = (fmean(scores) for scores in zip(*(case.pair for case in paired if case.pair), strict=True))
-        is_whole = len(paired) >= MIN_MEASURED * self.planned - TINY
         cause = limits.under_floor(base, head, self.rules) or limits.over_growth(paired, self.rules, self.allowance)
-        return blocked(cause) if cause and is_whole else None
+        return blocked(cause) if cause and self._is_whole(paired) else None
 
     def _looks_back(self, differences: Sequence[float]) -> tuple[int | None, float]:
         """The look that proved a regression, if one did, and the allowance that the looks leave."""
@@ -161,7 +189,7 @@ class Gate:
             pot, left = pot - test.size(level), left - test.size(level)
         return None, left
 
-    def _collapsed_groups(self, paired: Sequence[CaseReport]) -> tuple[dict[str, list[float]], float]:
+    def _fallen_groups(self, paired: Sequence[CaseReport]) -> tuple[dict[str, list[float]], float]:
         groups = defaultdict(list)
         for case in paired:
             groups[case.group].extend(_differences([case]))
@@ -178,8 +206,17 @@ class Gate:
         fallen = [name for name, test in tests.items() if test.rejects(level) and self._exceeds_margin(groups[name])]
         return {name: groups[name] for name in sorted(fallen)}, sum(test.size(level) for test in tests.values())
 
+    def _collapses(self, paired: Sequence[CaseReport]) -> list[Collapse]:
+        # The first few cases of a run that was cut short are not the suite.
+        return (
+            find_collapses(paired, self.rules.margin) if self.rules.rule != "paired" and self._is_whole(paired) else []
+        )
+
+    def _is_whole(self, paired: Sequence[CaseReport]) -> bool:
+        return len(paired) >= MIN_MEASURED * self.planned - TINY
+
     def _counts_flips(self) -> bool:
-        return self.rules.rule == "auto" and self.rules.resample and self.planned < SMALL_SUITE
+        return self.rules.rule == "breaks" and self.rules.resample and self.planned < SMALL_SUITE
 
     def _flips(self, paired: Sequence[CaseReport]) -> Flips:
         level = self.allowance * _FLIPS_SHARE if self.rules.resample else None
@@ -237,6 +274,11 @@ class Gate:
 
 def _differences(cases: Sequence[CaseReport]) -> list[float]:
     return [pair[1] - pair[0] for case in cases if (pair := case.pair)]
+
+
+def _fall(collapse: Collapse) -> str:
+    subject = f"In {collapse.group} the score" if collapse.group else "The score"
+    return f"{subject} fell from {collapse.base:.0%} to {collapse.head:.0%}"
 
 
 def _drop(differences: Sequence[float]) -> str:

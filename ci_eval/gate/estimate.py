@@ -61,26 +61,28 @@ def _student(z: float, freedom: int) -> float:
 
 
 def chance_variance(differences: Sequence[float]) -> float:
-    """The variance that a harmless change would show: twice that of the side to which fewer cases moved."""
-    up = sum(each**2 for each in differences if each > 0)
-    down = sum(each**2 for each in differences if each < 0)
-    return 2 * min(up, down) / len(differences)
+    """The variance that a harmless change would show: twice that of the side to which fewer cases moved.
+
+    Few moves say little, and the lesser of two counts is too low, so one standard error is added.
+    """
+    up = [each**2 for each in differences if each > TINY]
+    down = [each**2 for each in differences if each < -TINY]
+    lesser, typical = min(up, down, key=sum), fmean([*up, *down] or [0])
+    return 2 * (sum(lesser) + math.sqrt(sum(each**2 for each in lesser) + typical**2)) / len(differences)
 
 
-def typical_move(differences: Sequence[float]) -> float:
-    """How far a case that moves does move: 1 for pass/fail scores."""
-    return fmean([abs(each) for each in differences if abs(each) > TINY] or [1.0])
+def detectable_drop(count: int, variance: float, fall: float, level: float, margin: float) -> float | None:
+    """The smallest drop that the paired test catches four times in five, by the normal approximation.
 
-
-def detectable_drop(count: int, variance: float, move: float, level: float, margin: float) -> float | None:
-    """The smallest drop that the paired test catches four times in five, by the normal approximation."""
+    It takes the drop that is hardest to prove: a few cases that each lose all their score, which is `fall`.
+    """
     if 0.5**count > level:
         return None  # even if every case broke, that could be chance
     alarm, power = _quantile(1 - level), _quantile(POWER)
 
     def is_caught(drop: float) -> bool:
-        moved = variance + drop * min(1.0, max(move, drop))
-        needed = max(alarm * math.sqrt(moved / count) + move / count, margin)
+        moved = variance + drop * max(fall, drop)
+        needed = max(alarm * math.sqrt(moved / count) + fall / count, margin)
         return drop >= needed + power * math.sqrt(max(0.0, moved - drop**2) / count)
 
     return _edge(is_caught, 1.0, 0.0)

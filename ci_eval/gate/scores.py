@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from ci_eval.gate.decision import Decision
-from ci_eval.gate.estimate import interval
+from ci_eval.gate.decision import Decision, Gate
 from ci_eval.results import (
     CaseReport,
     CaseResult,
@@ -37,29 +36,37 @@ def worst_verdict(suites: Sequence[SuiteReport]) -> Verdict:
 
 
 def score_groups(
-    cases: Sequence[CaseReport], rules: GateRules, decision: Decision, has_base: bool
+    cases: Sequence[CaseReport], gate: Gate, decision: Decision, *, stopped_early: bool
 ) -> tuple[GroupReport, ...]:
     groups = defaultdict(list)
     for case in cases:
         if case.group:
             groups[case.group].append(case)
     return tuple(
-        GroupReport(name=name, regressed=name in decision.collapsed, **score_cases(groups[name], rules, has_base))
+        GroupReport(
+            name=name,
+            regressed=name in decision.fallen_groups,
+            **score_cases(groups[name], gate, has_base(cases), stopped_early),
+        )
         for name in sorted(groups)
     )
 
 
-def score_cases(cases: Sequence[CaseReport], rules: GateRules, has_base: bool) -> dict[str, Any]:
+def has_base(cases: Sequence[CaseReport]) -> bool:
+    return any(case.base for case in cases)
+
+
+def score_cases(cases: Sequence[CaseReport], gate: Gate, is_paired: bool, stopped_early: bool) -> dict[str, Any]:
     """The fields of a `Comparison`. Both sides are scored on the same cases."""
-    measured = [case for case in cases if (case.pair if has_base else case.head and case.head.measured)]
-    base = [case.base for case in measured if case.base and has_base]
+    measured = [case for case in cases if (case.pair if is_paired else case.head and case.head.measured)]
+    base = [case.base for case in measured if case.base and is_paired]
     head = [case.head for case in measured if case.head]
     differences = [after.score - before.score for before, after in zip(base, head, strict=False)]
     return {
         "base": fmean(result.score for result in base) if base else None,
         "head": fmean(result.score for result in head) if head else None,
         "delta": fmean(differences) if differences else None,
-        "interval": interval(differences, rules.confidence) if differences else None,
+        "interval": gate.interval(measured, stopped_early=stopped_early),
         "measured": len(measured),
         "total": sum(not case.skipped for case in cases),
         "metrics": Sides(base=pool_tallies(base), head=pool_tallies(head)),

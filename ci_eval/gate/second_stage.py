@@ -6,6 +6,7 @@ and the test stays fair. A second try for the broken cases alone would favour th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -23,6 +24,11 @@ def mean_differences(paired: Sequence[CaseReport]) -> list[float]:
         for case, quota in zip(paired, _quotas(paired), strict=True)
         if case.pair
     ]
+
+
+def weigh(difference: float) -> float:
+    """A drop that repeats counts for a little more than its size. The test stays exact, as signs play no part."""
+    return math.copysign(abs(difference) ** 1.25, difference)
 
 
 def _quotas(paired: Sequence[CaseReport]) -> list[int]:

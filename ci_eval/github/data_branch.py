@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from ci_eval.config.commit_store import CommitStore
 from ci_eval.config.git import GitError
 from ci_eval.config.tree import Tree
 from ci_eval.errors import CiEvalError
@@ -57,7 +58,7 @@ def _fetch_tip(scratch: Clone) -> str | None:
 
 
 def _read(scratch: Clone, tip: str | None, path: str) -> bytes | None:
-    tree = Tree.of_commit(scratch.root, tip) if tip else None
+    tree = Tree(CommitStore(scratch.root, tip)) if tip else None
     return tree.read(path) if tree and tree.exists(path) else None
 
 

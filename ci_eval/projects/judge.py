@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import posixpath
+import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -41,18 +43,21 @@ class Judge:
         """Raises `SetupError` if the intact project cannot be set up or tested."""
         self._project, self._toolchain, self._context = project, toolchain, context
         self._recipe = toolchain.recipe(project)
-        self._open = partial(toolchain.open, project=project)
-        identity = digest(
+        self._identity = digest(
             JUDGE_VERSION,
             judging_identity(context.sandbox, self._recipe),
             type(toolchain).__qualname__,
             project.options.model_dump(mode="json"),
             project.src_path,
         )
-        self.intact = IntactRun.model_validate(context.cache.fetch("reference", identity, self._run_intact))
-        # All that a judgement depends on, besides the changes.
-        self.key = digest(identity, sorted(self.intact.passing))
-        self._disagreement: str | None = context.cache.get("disagreement", self.key)
+        # Rises if the cached run of the intact code turns out not to hold here. Earlier judgements are then void.
+        self.revision = 0
+        self._is_checked_here = False
+        self._checking = threading.Lock()
+        self._moved: Sequence[str] = ()
+        self._disagreement: str | None = None
+        self._open = partial(toolchain.open, project=project)
+        self._adopt(context.cache.fetch("reference", self._identity, self._run_intact))
 
     @property
     def notes(self) -> list[str]:
@@ -63,6 +68,11 @@ class Judge:
                 limit = _LISTED_TESTS[fault]
                 listed, more = ", ".join(tests[:limit]), f" and {len(tests) - limit} more" if tests[limit:] else ""
                 notes.append(f"{name}: left out as {fault} on the intact code: {listed}{more}.")
+        if self._moved:
+            notes.append(
+                f"{name}: {', '.join(self._moved[:5])} passed on the intact code in an earlier run and fails here, as "
+                "when a dependency has a new release. Both sides were judged again here."
+            )
         if self._disagreement:
             notes.append(
                 f"{name}: a shortcut disagreed with the whole suite on {self._disagreement}, "
@@ -70,8 +80,13 @@ class Judge:
             )
         return notes
 
-    def score(self, changes: FileChanges, *, fail_fast: bool, recheck: str | None = None) -> TimedJudgement:
-        """Judge an answer. `recheck` is the id of a case on which the shortcuts are to be checked."""
+    def score(
+        self, changes: FileChanges, *, fail_fast: bool, recheck: str | None = None, rerun: str = ""
+    ) -> TimedJudgement:
+        """Judge an answer. `recheck` is the id of a case on which the shortcuts are to be checked.
+
+        Each `rerun` names a further run of the tests, which shares nothing with the others.
+        """
         options, contents = self._context.options, self._project.contents
         changes = self._real(changes)
         if options.use_reference and not changes:
@@ -82,12 +97,12 @@ class Judge:
             rewritten = {first: contents[first]} if first else {}
             return self._judge(rewritten, fail_fast=fail_fast, exhaustive=True, fresh=options.full_logs)
         exhaustive = options.exhaustive or bool(self._disagreement)
-        finding = self._judge(changes, fail_fast=fail_fast, exhaustive=exhaustive, fresh=options.full_logs)
-        if exhaustive or not recheck or not changes:
+        finding = self._judge(changes, fail_fast=fail_fast, exhaustive=exhaustive, fresh=options.full_logs, rerun=rerun)
+        if rerun or exhaustive or not recheck or not changes:
             return finding
         thorough = self._judge(changes, fail_fast=fail_fast, exhaustive=True)
         quick, slow = finding.judgement, thorough.judgement
-        if (quick.passed, quick.tests_passed) == (slow.passed, slow.tests_passed):
+        if (quick.passed, quick.tests_passed) == (slow.passed, slow.tests_passed) or quick.stalled or slow.stalled:
             return finding
         self._disagreement = recheck
         self._context.cache.put("disagreement", self.key, recheck)
@@ -112,9 +127,13 @@ class Judge:
                 raise ConfigError(f"{path!r} is outside {self._project.name}, or behind a link or a file; leave it out")
         return real
 
-    def _judge(self, changes: FileChanges, *, fail_fast: bool, exhaustive: bool, fresh: bool = False) -> TimedJudgement:
+    def _judge(
+        self, changes: FileChanges, *, fail_fast: bool, exhaustive: bool, fresh: bool = False, rerun: str = ""
+    ) -> TimedJudgement:
+        key, revision = self.key, self.revision
+
         def key_for(stops_early: bool) -> str:
-            return digest(self.key, changes, stops_early, exhaustive)
+            return digest(key, changes, stops_early, exhaustive, rerun)
 
         def compute() -> dict[str, Any]:
             self._context.budget.check()
@@ -128,7 +147,12 @@ class Judge:
                 stored |= {"log": stored["log"][-_LOG_CHARACTERS:], "failed_tests": stored["failed_tests"][:20]}
             return {"judgement": stored, "seconds": found.seconds}
 
-        kept = compute() if fresh else self._context.cache.fetch("judgement", key_for(fail_fast), compute)
+        def lasts(found: dict[str, Any]) -> bool:
+            return self.revision == revision and not found["judgement"]["stalled"]
+
+        kept = compute() if fresh else self._context.cache.fetch("judgement", key_for(fail_fast), compute, lasts)
+        if self.revision != revision:
+            return self._judge(changes, fail_fast=fail_fast, exhaustive=exhaustive, fresh=fresh, rerun=rerun)
         return TimedJudgement(Judgement.model_validate(kept["judgement"]), kept["seconds"])
 
     def _decide(self, changes: FileChanges, fail_fast: bool) -> TimedJudgement | None:
@@ -146,11 +170,42 @@ class Judge:
             return TimedJudgement(judgement, time.monotonic() - started)
 
         try:
-            return self._context.pool.run(self._recipe, self._open, test)
+            found = self._context.pool.run(self._recipe, self._open, test)
         except CodeFault as fault:
             return TimedJudgement(judge_broken(str(fault), fail_fast=fail_fast, route="crash", log=fault.log), 0.0)
+        if not found.judgement.passed:
+            self._check_intact_here()
+        return found
+
+    def _check_intact_here(self) -> None:
+        """Before an answer is blamed: the cached run may be from another machine, with other releases installed."""
+        with self._checking:
+            if self._is_checked_here:
+                return
+            before = self.intact
+            with self._context.pool.lease(self._recipe, self._open) as session:
+                holds = session.judge(before, {}, exhaustive=True, fail_fast=True).passed
+            if not holds:
+                stored = self._run_intact()
+                self._moved = sorted(set(before.passing) - set(stored["passing"]))
+                if self._moved:
+                    self._context.cache.put("reference", self._identity, stored)
+                    self._open = partial(
+                        self._toolchain.open, project=self._project
+                    )  # so that no old session is reused
+                    self._adopt(stored)
+                    self.revision += 1
+            self._is_checked_here = True
+
+    def _adopt(self, stored: dict[str, Any]) -> None:
+        self.intact = IntactRun.model_validate(stored)
+        # All that a judgement depends on, besides the changes.
+        self.key = digest(self._identity, sorted(self.intact.passing))
+        self._disagreement = self._context.cache.get("disagreement", self.key)
 
     def _run_intact(self) -> dict[str, Any]:
         with self._context.pool.lease(self._recipe, self._open) as session:
             self._context.announce(f"Testing {self._project.name} intact")
-            return session.run_intact().model_dump(mode="json")
+            intact = session.run_intact()
+        self._is_checked_here = True
+        return intact.model_dump(mode="json")

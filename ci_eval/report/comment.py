@@ -19,6 +19,7 @@ from ci_eval.shipped_files import templates_folder
 MAX_BYTES = 56_000
 _SHORT_OUTPUTS = 200
 _WAIVER_LENGTH = 420
+_CANNOT_BLOCK = "➖"
 _WAIVED = "☑️"
 
 _ICONS = {
@@ -67,9 +68,10 @@ def add_waiver(comment: str, waiver: Waiver) -> str:
 def _facts(report: Report) -> dict[str, Any]:
     ran = report.affected
     is_blocked = report.exit_code and report.verdict is Verdict.INCONCLUSIVE
+    icon = _CANNOT_BLOCK if summary.cannot_block(report) else _ICONS[report.verdict]
     return {
         "report": report,
-        "icon": _ICONS[Verdict.REGRESSED if is_blocked else report.verdict],
+        "icon": _ICONS[Verdict.REGRESSED] if is_blocked else icon,
         "ran": ran,
         "unaffected": [suite.name for suite in report.suites if suite not in ran] if ran else [],
         "scores": tables.score_table(report),

@@ -59,9 +59,17 @@ def _inconclusive(report: Report, deciding: Sequence[SuiteReport]) -> str:
     if blocking := [suite for suite in deciding if suite.blocks]:
         margin = points(blocking[0].gate.margin)
         return f"Blocked as inconclusive: in {_names(blocking)} a drop of over {margin} is not ruled out."
-    if drops := [suite.detectable_drop for suite in deciding if suite.detectable_drop is not None]:
-        return f"No regression found; drops under {points(max(drops))} cannot be seen."
-    return "No regression found, but there are too few cases ever to block."
+    if blind := cannot_block(report):
+        return f"No regression found, but in {_names(blind)} there are too few cases ever to block."
+    drops = [suite.detectable_drop or 0 for suite in deciding]
+    return f"No regression found; drops under {points(max(drops, default=0))} may go unseen."
+
+
+def cannot_block(report: Report) -> list[SuiteReport]:
+    """The suites that keep a green result from meaning much: they would have ended green whatever the change scored."""
+    if report.verdict is not Verdict.INCONCLUSIVE or report.shard:
+        return []
+    return [suite for suite in _deciding(report) if suite.delta is not None and suite.detectable_drop is None]
 
 
 def _gain(report: Report) -> str:
@@ -98,10 +106,11 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
         found.append(f"Stopped early after {plural(suite.measured, 'case')}, as the verdict was certain.")
     if suite.delta is not None and suite.verdict is not Verdict.UNMEASURED and not report.shard:
         if suite.detectable_drop is not None:
-            found.append(f"The smallest drop that this suite can detect is {points(suite.detectable_drop)}.")
+            found.append(f"This suite catches a drop of {points(suite.detectable_drop)} four times in five.")
         elif suite.verdict is not Verdict.REGRESSED:
             found.append(
-                f"With {plural(suite.measured, 'case')} this suite is too small ever to block; add cases or seeds."
+                f"With {plural(suite.measured, 'case')} and a base at {percent(suite.base)}, "
+                "this suite can never block; add cases or seeds."
             )
     if trend_line := trend(report, suite):
         found.append(trend_line)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ci_eval.budget import Budget
 from ci_eval.cache import DEFAULT_FOLDER, Cache
-from ci_eval.config.git import git, repository_root
+from ci_eval.config.git import git, repository_root, split_paths
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import suggest
@@ -31,7 +31,7 @@ def open_context(
     cap: Cap, sandbox_options: SandboxOptions, request: RunRequest, progress: Progress
 ) -> Iterator[RunContext]:
     budget = Budget(cap)
-    cache = open_cache(request)
+    cache = open_cache(request, progress.announce)
     chosen = choose_sandbox(sandbox_options, request)
     sandbox = make_sandbox(chosen, cache, request.environ)
     if not sandbox.isolates:
@@ -81,14 +81,14 @@ def cache_folder(request: RunRequest) -> Path:
     return Path(os.path.abspath(request.cache or request.config.parent / DEFAULT_FOLDER))
 
 
-def open_cache(request: RunRequest) -> Cache:
+def open_cache(request: RunRequest, warn: Callable[[str], None] = lambda message: None) -> Cache:
     folder = cache_folder(request)
     if _is_tracked(folder):
         raise ConfigError(
             f"git tracks the cache in {folder}, so a change could forge its own results; "
             "remove it with `git rm -r --cached`, or give another folder"
         )
-    return Cache(folder)
+    return Cache(folder, warn)
 
 
 def _is_tracked(folder: Path) -> bool:
@@ -98,7 +98,7 @@ def _is_tracked(folder: Path) -> bool:
         return False
     path = folder.relative_to(root)
     listing = git(root, "--literal-pathspecs", "ls-files", "-z", "--", path.parts[0])
-    tracked = (Path(os.fsdecode(name)) for name in listing.split(b"\0") if name)
+    tracked = map(Path, split_paths(listing))
     return any(name.is_relative_to(path) or path.is_relative_to(name) for name in tracked)
 
 

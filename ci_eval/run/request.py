@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_eval.results import Shard, Spend
-
-DEFAULT_DRAW = "0"
+from ci_eval.suites.base import DEFAULT_DRAW
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,7 +28,7 @@ def merge_reports(reports: Sequence[Report]) -> Report:
         overruled(after, before.verdict, before.cause)
         if before.verdict is Verdict.UNMEASURED and after.verdict is not Verdict.REGRESSED
         else after
-        for before, after in zip(joined, judge_stored(joined), strict=True)
+        for before, after in zip(joined, judge_stored(joined, had_base=first.base is not None), strict=True)
     )
     cause = first.cause
     if missing:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from ci_eval.gate.decision import Decision, Gate
-from ci_eval.gate.scores import allowance, score_cases, score_groups
-from ci_eval.results import CaseReport, Change, SuiteReport, Verdict
+from ci_eval.gate.gaps import commonest_reason, too_few
+from ci_eval.gate.scores import allowance, has_base, score_cases, score_groups
+from ci_eval.results import CaseReport, Change, Outcome, SuiteReport, Verdict
 from ci_eval.run.measure.measurements import Measurements
 from ci_eval.run.plan.planned import Absence, Alone, Final, Heading, MissingBase, Propose
 
@@ -17,7 +18,8 @@ _PART_OF_A_RUN = "This is one shard's part; `ci-eval merge` gives the verdict."
 _REMEASURED = "The cached base no longer answers as it did, so it was measured afresh."
 
 
-def report_of(found: Measurements | Final, *, is_shard: bool = False) -> SuiteReport:
+def report_of(found: Measurements | Final, uncommitted: Callable[[], Sequence[str]], *, is_shard: bool) -> SuiteReport:
+    """`uncommitted` gives the files that the change used and did not commit."""
     if isinstance(found, Final):
         return unjudged(found.heading, found.verdict, found.cause)
     gating, heading = found.gating, found.planned.heading
@@ -27,7 +29,13 @@ def report_of(found: Measurements | Final, *, is_shard: bool = False) -> SuiteRe
         return unjudged(heading, Verdict.SKIPPED, ONLY_THE_YARDSTICK, proposed=found.proposed)
     missing = _missing_base(found)
     cases = [head_only(case) for case in gating.cases] if missing else gating.cases
-    decision = _without_base(found.gate, cases, missing) if missing else found.gate.decide(cases)
+    if missing and missing.absence is not Absence.NOT_GIVEN and (files := uncommitted()):
+        cause = (
+            f"There is no baseline, and the next change would have none either, as `{files[0]}` is not committed; "
+            f"commit it, and do not write it in a workflow. {missing.cause}"
+        )
+        return unjudged(heading, Verdict.UNMEASURED, cause, () if is_shard else cases)
+    decision = _without_base(found.gate, cases, missing, is_shard) if missing else found.gate.decide(cases)
     has_failed = decision.verdict is Verdict.UNMEASURED and any(case.errored for case in cases)
     if is_shard and not has_failed and decision.verdict is not Verdict.NO_BASELINE:
         decision = replace(decision, verdict=Verdict.INCONCLUSIVE, cause=_PART_OF_A_RUN)
@@ -35,14 +43,15 @@ def report_of(found: Measurements | Final, *, is_shard: bool = False) -> SuiteRe
     return _judged(heading, found.gate, decision, cases, found.proposed, gating.stopped_early, culprit)
 
 
-def judge_stored(suites: Sequence[SuiteReport]) -> tuple[SuiteReport, ...]:
+def judge_stored(suites: Sequence[SuiteReport], *, had_base: bool = True) -> tuple[SuiteReport, ...]:
     """Judge results that can be neither stopped early nor sampled again. A suite with no cases stays as it is."""
-    compared = [suite.gate for suite in suites if _has_base(suite.cases)]
+    compared = [suite.gate for suite in suites if has_base(suite.cases)]
+    absence = Absence.NEW if had_base else Absence.NOT_GIVEN
 
     def judge(suite: SuiteReport) -> SuiteReport:
         rules = suite.gate.model_copy(update={"early_stop": False, "resample": False})
         gate = Gate(rules, allowance(rules, compared), sum(not case.skipped for case in suite.cases))
-        missing = None if _has_base(suite.cases) else MissingBase(Absence.NOT_GIVEN, suite.cause)
+        missing = None if has_base(suite.cases) else MissingBase(absence, suite.cause)
         decision = _without_base(gate, suite.cases, missing) if missing else gate.decide(suite.cases)
         return _judged(
             Heading.of(suite), gate, decision, suite.cases, suite.proposed, suite.stopped_early, suite.culprit
@@ -77,15 +86,32 @@ def head_only(case: CaseReport) -> CaseReport:
 def _missing_base(found: Measurements) -> MissingBase | None:
     if isinstance(found.planned, Alone):
         return found.planned.missing_base
-    retired = found.gating.retired
-    if retired.keys() == {"base"} and found.gate.decide(found.gating.cases).verdict is Verdict.UNMEASURED:
+    retired, cases = found.gating.retired, found.gating.cases
+    # Only another model or other settings can cure what a provider refuses for good.
+    is_replaced = any(change.what not in ("prompt", "variables", "watch") for change in found.planned.heading.changes)
+    is_lacking = too_few(cases, sum(bool(case.pair) for case in cases))
+    if (
+        retired.keys() == {"base"}
+        and is_replaced
+        and is_lacking
+        and found.gate.decide(cases).verdict is Verdict.UNMEASURED
+    ):
         return MissingBase(Absence.BROKEN, f"The base cannot run: {retired['base']}.")
     return None
 
 
-def _without_base(gate: Gate, cases: Sequence[CaseReport], missing: MissingBase) -> Decision:
+def _without_base(gate: Gate, cases: Sequence[CaseReport], missing: MissingBase, is_shard: bool = False) -> Decision:
+    """Where a base was given, a change goes green without one only if it is measured in full and scores above 0."""
     decision = gate.decide_alone(cases)
-    return replace(decision, cause=decision.cause or missing.cause)
+    if decision.verdict is not Verdict.NO_BASELINE or missing.absence is Absence.NOT_GIVEN:
+        return replace(decision, cause=decision.cause or missing.cause)
+    if lost := [case for case in cases if case.errored]:
+        fault = f"{len(lost)} of its cases could not be measured: {commonest_reason(lost, Outcome.ERRORED)}"
+    elif not is_shard and not any(case.head and case.head.score for case in cases):
+        fault = f"it scores 0. The commonest failure: {commonest_reason(cases, Outcome.FAILED)}"
+    else:
+        return replace(decision, cause=missing.cause)
+    return Decision(Verdict.UNMEASURED, f"The change has no baseline, and {fault} {missing.cause}")
 
 
 def _judged(
@@ -97,21 +123,16 @@ def _judged(
     stopped_early: bool,
     culprit: Change | None,
 ) -> SuiteReport:
-    is_graded = heading.is_graded or any(0 < score < 1 for case in cases for score in case.pair or ())
     findings = {
-        **score_cases(cases, gate.rules, _has_base(cases)),
-        "groups": score_groups(cases, gate.rules, decision, _has_base(cases)),
+        **score_cases(cases, gate, has_base(cases), stopped_early),
+        "groups": score_groups(cases, gate, decision, stopped_early=stopped_early),
         "p_value": decision.p_value,
-        "detectable_drop": gate.detectable_drop(cases, is_graded=is_graded),
+        "detectable_drop": gate.detectable_drop(cases),
         "stopped_early": stopped_early,
         "culprit": culprit,
     }
     report = unjudged(replace(heading, rules=gate.rules), decision.verdict, decision.cause, cases, proposed)
     return report.model_copy(update=findings)
-
-
-def _has_base(cases: Sequence[CaseReport]) -> bool:
-    return any(case.base for case in cases)
 
 
 def _named(change: Change, models: Sequence[str]) -> Change:

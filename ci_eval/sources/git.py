@@ -12,8 +12,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from ci_eval.cache import Cache
+from ci_eval.config.commit_store import CommitStore
 from ci_eval.config.git import GitError, git, resolve_commit
-from ci_eval.config.tree import CommitStore, File, FolderStore, Tree
+from ci_eval.config.tree import File, FolderStore, Tree
 from ci_eval.download import without_credentials
 from ci_eval.errors import ConfigError, SetupError
 from ci_eval.sources.base import Revision, SourceOptions
@@ -91,4 +92,4 @@ class GitSource(SourceOptions):
             facts, _, path = row.partition(b"\t")
             size = facts.split()[-1]
             allowance.take(os.fsdecode(path), int(size) if size.isdigit() else 0)
-        return Tree.of_commit(clone, commit).walk("")
+        return Tree(CommitStore(clone, commit)).walk("")

@@ -18,6 +18,8 @@ from ci_eval.context import RunContext
 from ci_eval.models.base import Model, ModelSpec, Prompt
 from ci_eval.results import CaseResult
 
+DEFAULT_DRAW = "0"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
@@ -28,6 +30,8 @@ class Subject:
     settings: Mapping[str, Any] = field(default_factory=dict)  # JSON
     # Prompt variables by case id, as JSON. A case that is not here keeps the evaluator's.
     variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # What measures each of those cases, by which a case is still known after it is renamed.
+    case_fingerprints: Mapping[str, str] = field(default_factory=dict)
     # The names of its model and prompt, if the suite lists several.
     cell: tuple[str, str] | None = None
 
@@ -54,11 +58,16 @@ class Evaluator(Protocol):
     def notes(self) -> Sequence[str]:
         """Sentences for the report, such as flaky tests left out. Read after the cases have run."""
 
+    @property
+    def revision(self) -> int:
+        """Rises when it finds that the results so far no longer hold here, as when a dependency has moved."""
+
     def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
         """One prompt for each call that `run` would make at most, so that a bad template costs nothing."""
 
     def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
         """Ask, then judge. Sample i is asked for as f"{draw}:{i}", so another `draw` gives fresh samples.
+        Another `draw` also runs the code again, even if it is the same, so that no flake confirms itself.
 
         Lets `ProviderError`, `SandboxError`, `SetupError` and `BudgetExhausted` through; the run records `errored`.
         """
@@ -79,10 +88,6 @@ class Suite(Protocol):
     @property
     def other_models(self) -> Sequence[ModelSpec]:
         """Any that it calls besides its subjects', so that the run can hold them to the allowed endpoints."""
-
-    @property
-    def is_graded(self) -> bool:
-        """Whether a case can lose most of its score and still pass, whatever the scores so far look like."""
 
     @property
     def yardstick(self) -> str:

@@ -20,7 +20,7 @@ from ci_eval.toolchains import TOOLCHAINS, languages
 from ci_eval.worker.core.changes import FileChanges
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
-JUDGE_VERSION = 3
+JUDGE_VERSION = 4
 
 
 def _argument(text: str) -> str:
@@ -133,6 +133,7 @@ class Judgement(_Stored):
     reason: str = ""  # of a failure: one line that names the failing test
     log: str = ""
     test_seconds: float = 0.0  # spent inside the tests that ran
+    stalled: bool = False  # it timed out while waiting, so it is not stored
     route: str = ""  # how it was decided, in a word or two, such as "syntax" or "whole suite"
 
 

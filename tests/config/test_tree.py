@@ -1,6 +1,8 @@
 import pytest
 
-from ci_eval.config.tree import ComparableStore, Tree
+from ci_eval.config.commit_store import CommitStore
+from ci_eval.config.tree import Tree
+from ci_eval.config.working_store import WorkingStore
 from ci_eval.errors import ConfigError
 from tests.support.repos import Repo
 
@@ -17,7 +19,9 @@ def tree(request, repo, tmp_path):
     (repo.root / "eval/p/c.txt").chmod(0o755)
     commit = repo.commit()
     repo.write({"eval/p/build/ignored.j2": ""})
-    return Tree.of_folder(repo.root, "eval") if request.param == "folder" else Tree.of_commit(repo.root, commit, "eval")
+    return (
+        Tree.of_folder(repo.root, "eval") if request.param == "folder" else Tree(CommitStore(repo.root, commit), "eval")
+    )
 
 
 def test_paths_are_relative_to_the_config_and_follow_links_inside(tree):
@@ -62,4 +66,4 @@ def test_a_repository_inside_the_checkout_cannot_be_compared(repo):
     repo.commit()
     assert [file.path for file in Tree.of_folder(repo.root).walk("vendored")] == ["a.py"]
     with pytest.raises(ConfigError, match="another repository"):
-        list(Tree(ComparableStore(repo.root)).walk("vendored"))
+        list(Tree(WorkingStore(repo.root)).walk("vendored"))

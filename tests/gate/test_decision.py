@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.gate import DEFAULTS, Scenario, simulate
+from benchmarks.gate import Scenario, blocked, caught, collapses_blocked, covered_after_stopping, stated_drop_caught
 from ci_eval.gate.decision import Gate
 from ci_eval.gate.scores import allowance, worst_verdict
 from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Redraw, Spend, SuiteReport, Verdict
@@ -76,29 +76,30 @@ def test_an_unmeasured_suite_names_the_commonest_cause():
 
 def test_a_collapse_in_one_repository_is_not_hidden_by_the_total():
     decision = decide(cases("small", _10=8) + cases("large", _01=12, _11=300) + cases("other", _11=50))
-    assert (decision.verdict, decision.collapsed) == ("regressed", {"small"})
+    assert (decision.verdict, decision.fallen_groups) == ("regressed", {"small"})
 
 
-def test_a_small_suite_blocks_on_a_break_that_fresh_samples_confirm():
-    decision, found = resampled(cases(_10=1, _11=19))
+def test_the_rule_breaks_blocks_a_small_suite_on_a_break_that_fresh_samples_confirm():
+    decision, found = resampled(cases(_10=1, _11=19), rule="breaks")
     assert decision.verdict == "regressed"
     assert "1 of 20 cases broke" in decision.cause
     assert len(found[0].redraws) == 4
 
 
 def test_a_flip_that_does_not_repeat_is_not_counted():
-    assert resampled(cases(_10=2, _11=18), again=lambda case: (1, 1))[0].verdict == "inconclusive"
+    assert resampled(cases(_10=2, _11=18), again=lambda case: (1, 1), rule="breaks")[0].verdict == "inconclusive"
 
 
 def test_confirmed_fixes_offset_breaks_unless_the_rule_is_strict():
     found = cases(_10=2, _01=2, _11=16)
-    assert resampled(found)[0].verdict == "inconclusive"
+    assert resampled(found, rule="breaks")[0].verdict == "inconclusive"
     assert resampled(found, rule="strict")[0].verdict == "regressed"
 
 
-def test_the_paired_rule_and_large_suites_do_not_count_single_breaks():
+def test_the_other_rules_and_large_suites_do_not_count_single_breaks():
+    assert resampled(cases(_10=3, _01=1, _11=21))[0].verdict == "inconclusive"
     assert resampled(cases(_10=2, _11=18), rule="paired")[0].verdict == "inconclusive"
-    assert resampled(cases(_10=2, _11=48))[0].verdict == "inconclusive"
+    assert resampled(cases(_10=2, _11=48), rule="breaks")[0].verdict == "inconclusive"
 
 
 def test_a_case_that_must_pass_blocks_whatever_the_total():
@@ -109,7 +110,7 @@ def test_a_case_that_must_pass_blocks_whatever_the_total():
 
 
 def test_a_break_that_could_not_be_sampled_again_is_not_green():
-    assert decide(cases(_10=1, _11=19), resample=True).verdict == "unmeasured"
+    assert decide(cases(_10=1, _11=19), resample=True, rule="breaks").verdict == "unmeasured"
 
 
 def test_fresh_samples_are_drawn_only_for_an_unproven_drop_and_at_most_double_the_calls():
@@ -184,11 +185,18 @@ def test_a_run_takes_the_worst_verdict_of_its_gating_suites(gating, advisory, ve
     assert worst_verdict(suites) == verdict
 
 
-def test_in_simulation_chance_rarely_blocks_and_a_real_drop_does():
-    assert simulate(Scenario(**DEFAULTS), 200)[0] <= 0.05
-    blocked, cases_run, _ = simulate(Scenario(drop=0.3, **DEFAULTS), 60)
-    assert blocked == 1
+@pytest.mark.parametrize("size", [2, 10, 25, 49])
+def test_in_simulation_a_harmless_rewording_rarely_blocks_a_model_that_repeats_itself(size):
+    assert blocked(Scenario(cases=size, sampled=False), 200) <= 0.05
+
+
+def test_in_simulation_a_real_drop_blocks_and_the_stated_figures_hold():
+    share, cases_run, _ = caught(Scenario(drop=0.3), 60)
+    assert share == collapses_blocked(100) == 1
     assert cases_run <= 60
+    assert stated_drop_caught(Scenario(cases=40, sampled=False), 60)[1] >= 0.75
+    stopped, covered = covered_after_stopping(Scenario(drop=0.1, sampled=False), 150)
+    assert stopped > 0.1 and covered >= 0.9
 
 
 def graded(base, head, **fields):
@@ -203,18 +211,34 @@ def test_one_small_move_among_ties_does_not_rule_out_a_drop():
 
 
 def test_a_small_suite_counts_the_changes_errors_as_breaks():
-    assert resampled(cases(_11=36, _1e=4))[0].verdict == "unmeasured"
+    assert resampled(cases(_11=36, _1e=4), rule="breaks")[0].verdict == "unmeasured"
 
 
 def test_a_case_that_must_pass_may_not_lose_its_samples_either():
     assert resampled([graded(0.9, 0, must_pass=True), *cases(_11=99)])[0].verdict == "regressed"
 
 
-@pytest.mark.parametrize(
-    ("kind", "score", "drop"),
-    [("optimizer", 0.7, None), ("optimizer", 1, None), ("codegen", 0.6, None), ("codegen", 1, 0.5)],
-)
-def test_two_cases_claim_to_see_a_drop_only_if_it_would_break_one(kind, score, drop):
-    result = CaseResult(outcome=Outcome.PASSED, score=score)
-    found = [CaseReport(id=name, base=result, head=result) for name in "ab"]
-    assert gate_for(found, resample=True).detectable_drop(found, is_graded=kind == "optimizer" or score < 1) == drop
+@pytest.mark.parametrize("count", [1, 2, 7])
+def test_a_graded_collapse_blocks_however_many_suites_share_the_allowance(count):
+    found = [graded(0.96, 0.08)] * count
+    decision = Gate(GateRules(), 0.0001, count).decide(found)
+    assert (decision.verdict, decision.cause) == ("regressed", "The score fell from 96% to 8%.")
+    assert Gate(GateRules(rule="paired"), 0.0001, count).decide(found).verdict != "regressed"
+
+
+def test_a_collapse_of_few_cases_is_sampled_again_and_stands_unless_it_was_luck():
+    assert resampled(cases(_10=2))[0].verdict == "regressed"
+    lucky, _ = resampled(cases(_10=2), again=lambda case: (1, 1))
+    assert (lucky.verdict, "fresh samples do not repeat" in lucky.cause) == ("inconclusive", True)
+    assert resampled(cases(_10=1))[0].verdict == "inconclusive"
+    assert decide(cases("small", _10=2) + cases("large", _01=30, _11=200)).fallen_groups == {"small"}
+
+
+@pytest.mark.parametrize(("scores", "drop"), [([0.7] * 2, None), ([1] * 2, 1), ([1] * 3 + [0] * 30, None), ([1], None)])
+def test_a_suite_claims_to_catch_a_drop_only_if_losing_every_point_would_block(scores, drop):
+    found = [graded(score, score) for score in scores]
+    assert gate_for(found, resample=True).detectable_drop(found) == drop
+
+
+def test_the_first_cases_of_a_run_that_was_cut_short_are_no_collapse():
+    assert decide(cases(_10=2, _ee=98)).verdict == "unmeasured"

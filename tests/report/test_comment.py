@@ -28,7 +28,7 @@ def test_it_reads_in_order_of_importance():
         "completion regressed 83.3% 66.7% −16.7 (−",
         "↳ toolz",
         "Total regressed 84.2% 76.3% −7.9",
-        "The smallest drop that this suite can detect is",
+        "This suite catches a drop of",
         "15 cases broke",
         "3 tests fail: tests/test_keys.py::test_hashkey - return key + return",
         "ci-eval run --base aaaaaaa --suite completion --case toolz:src/keys.py:75:8",
@@ -42,7 +42,7 @@ def test_it_reads_in_order_of_importance():
 @pytest.mark.parametrize(
     ("given_report", "sentence"),
     [
-        (report(suite(broke=2, fixed=2)), r"No regression found; drops under [\d.]+ points cannot be seen\."),
+        (report(suite(broke=2, fixed=2)), r"No regression found; drops under [\d.]+ points may go unseen\."),
         (report(suite(same=400)), r"Passed: a drop of over 2 points is ruled out\."),
         (
             report(suite(fixed=25)),
@@ -65,6 +65,11 @@ def test_it_reads_in_order_of_importance():
 def test_the_verdict_is_one_sentence_under_an_icon_that_agrees_with_the_exit_code(given_report, sentence):
     assert re.fullmatch(sentence, summary.headline(given_report))
     assert (render_comment(given_report).split()[1] in ("❌", "⚠️")) == bool(given_report.exit_code)
+
+
+def test_a_suite_that_could_never_block_takes_the_green_tick_away():
+    assert render_comment(report(suite())).split()[1] == "✅"
+    assert render_comment(report(suite(), suite("tiny", same=2, wrong=2))).split()[1] == "➖"
 
 
 def test_advice_stands_below_the_heading():

@@ -137,7 +137,7 @@ def test_a_missing_key_is_bad_input_unless_keys_are_withheld_by_design(scenario)
 
 
 def test_removing_a_suite_is_unmeasured_and_renaming_it_is_not(scenario):
-    scenario.start().edit("break 8", suites={"csv": None, "tables": scenario.suite})
+    scenario.start().edit("break 7", suites={"csv": None, "tables": scenario.suite})
     assert {suite.name: suite.verdict for suite in scenario.run().suites} == {
         "tables": "no-baseline",
         "csv": "unmeasured",

@@ -64,7 +64,7 @@ def test_a_clear_regression_stops_early_at_the_same_case_every_time(scenario):
 
 
 def test_a_small_suite_blocks_on_a_confirmed_break_only(scenario):
-    assert scenario.start().edit("break 1").run().verdict == "regressed"
+    assert scenario.start(gate={"rule": "breaks"}).edit("break 1").run().verdict == "regressed"
     unlucky = iter([WRONG])
     scenario.server.script = lambda call: next(unlucky, RIGHT) if "unlucky" in call.prompt else RIGHT
     report = scenario.edit("unlucky").run()

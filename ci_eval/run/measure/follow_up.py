@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from ci_eval.cache import digest
 from ci_eval.errors import CiEvalError
 from ci_eval.results import CaseReport, Change, Redraw, Verdict
 from ci_eval.run.measure.case_runner import CaseRunner
@@ -19,11 +19,16 @@ _BLAME_CASES = 30
 
 def has_old_base(run: SuiteRun, runner: CaseRunner, started: float) -> bool:
     """Whether the base was first sampled by an earlier run than the change. A rerun gets the same answer."""
-    first = {
-        side: runner.context.cache.fetch("first-sampled", fingerprint(subject), lambda: started)
-        for side, subject in run.case_set.subjects.items()
+
+    def first(key: str) -> float:
+        return float(runner.context.cache.fetch("first-sampled", key, lambda: started))
+
+    # A base whose variables are new to the cache still has old replies for the cases that kept theirs.
+    times = {
+        side: (first(fingerprint(each)), first(digest(fingerprint(each), repr(each.variables))))
+        for side, each in run.case_set.subjects.items()
     }
-    return bool(first.get("base", time.time()) < first.get("head", 0))
+    return "base" in times and times["base"][0] < times["head"][1]
 
 
 def redraw(run: SuiteRun, runner: CaseRunner) -> list[CaseReport]:
@@ -51,7 +56,9 @@ def redraw(run: SuiteRun, runner: CaseRunner) -> list[CaseReport]:
 
 def drifted_draw(run: SuiteRun, cases: Sequence[CaseReport], runner: CaseRunner) -> str | None:
     """If the base, sampled today, fails enough of the broken cases to undo the verdict: a draw to remeasure it by."""
-    draw = f"today-{fingerprint(run.case_set.subjects['head'])[:12]}"
+    base, head = (fingerprint(run.case_set.subjects[side]) for side in ("base", "head"))
+    # Named after the change, so that a rerun replays it and the next change does not.
+    draw = f"today-{(digest(head, repr(run.case_set.subjects['head'].variables)) if head == base else head)[:12]}"
     places = _places(cases, [case for case in cases if case.broke])
     runner.context.announce(f"{run.name}: checking the cached base on {len(places)} broken cases")
     results = runner.attempt_all([run.case_set.request("base", place, draw) for place in places])

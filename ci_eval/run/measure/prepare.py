@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ci_eval.cache import digest
+from ci_eval.cache import Cache, digest
 from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, MissingKeyError, SandboxError, SetupError
 from ci_eval.results import Verdict
 from ci_eval.run.measure.resources import OpenResources
 from ci_eval.run.measure.suite_run import CaseSet, SideName
 from ci_eval.run.plan.planned import Absence, Alone, Compare, Final, MissingBase, PlannedSuite, Propose, Runnable
-from ci_eval.run.request import DEFAULT_DRAW, RunRequest
-from ci_eval.suites.base import Case, Evaluator, Subject, Suite
+from ci_eval.run.request import RunRequest
+from ci_eval.suites.base import DEFAULT_DRAW, Case, Evaluator, Subject, Suite
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,11 @@ def _suites(entry: Runnable) -> Iterator[Suite]:
 
 def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> ReadySuite:
     def arrange(suite: Suite, cases: Sequence[Case], subjects: dict[SideName, Subject]) -> CaseSet:
-        return _arrange(resources.evaluator(suite), cases, suite.options.seed, subjects, request)
+        return _arrange(resources.evaluator(suite), cases, suite.options.seed, subjects, draws, request)
 
-    head: dict[SideName, Subject] = {"head": entry.head.subject}
+    draws = _draws(entry, resources.context.cache, request)
+    # On its own cases, the change has those cases' own variables.
+    head: dict[SideName, Subject] = {"head": replace(entry.head.subject, variables={})}
     if isinstance(entry, Alone):
         cases = resources.evaluator(entry.head.suite).cases
         return ReadySuite(entry, arrange(entry.head.suite, cases, head), arrange(entry.head.suite, (), head))
@@ -101,7 +103,7 @@ def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> Re
     except (ConfigError, SetupError) as error:
         # This raises in turn if the change shares the fault.
         return _ready(_without_base(entry, error), resources, request)
-    both: dict[SideName, Subject] = {"base": entry.base.subject, **head}
+    both: dict[SideName, Subject] = {"base": entry.base.subject, "head": entry.head.subject}
     gating = (
         arrange(entry.base.suite, cases, both) if isinstance(entry, Compare) else arrange(entry.base.suite, (), head)
     )
@@ -109,6 +111,17 @@ def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> Re
     known = {case.id: case.fingerprint for case in cases}
     fresh = [case for case in resources.evaluator(own).cases if known.get(case.id) != case.fingerprint]
     return ReadySuite(entry, gating, arrange(own, fresh, head))
+
+
+def _draws(entry: Runnable, cache: Cache, request: RunRequest) -> dict[SideName, str]:
+    """Watched files can alter the reply to the very same request, so each state of them has samples of its own.
+
+    The first state that a cache sees has the plain name, under which it may hold replies already.
+    """
+    base, head = (entry.head if isinstance(entry, Alone) else entry.base).watched, entry.head.watched
+    first = base and cache.fetch("first-watched", digest(entry.heading.name), lambda: base)
+    names = [DEFAULT_DRAW if state == first else f"watched-{state[:12]}" for state in (base, head)]
+    return {"base": names[0], "head": names[1] if request.draw == DEFAULT_DRAW else request.draw}
 
 
 def _base_evaluator(entry: Compare | Propose, resources: OpenResources) -> Evaluator:
@@ -122,7 +135,12 @@ def _base_evaluator(entry: Compare | Propose, resources: OpenResources) -> Evalu
 
 
 def _arrange(
-    evaluator: Evaluator, cases: Sequence[Case], seed: int, subjects: dict[SideName, Subject], request: RunRequest
+    evaluator: Evaluator,
+    cases: Sequence[Case],
+    seed: int,
+    subjects: dict[SideName, Subject],
+    draws: dict[SideName, str],
+    request: RunRequest,
 ) -> CaseSet:
     # By hash, so that adding a case leaves the others in their order.
     ordered = sorted(cases, key=lambda case: (case.settled is not None, digest(seed, case.id)))
@@ -136,7 +154,7 @@ def _arrange(
         cases=tuple(case for case in ordered if case.settled is None),
         settled=tuple(case for case in ordered if case.settled is not None),
         subjects=subjects,
-        draws={"base": DEFAULT_DRAW, "head": request.draw},
+        draws=draws,
     )
 
 

@@ -18,7 +18,8 @@ from ci_eval.run.measure.prepare import ReadySuite, prepare
 from ci_eval.run.measure.resources import OpenResources
 from ci_eval.run.measure.suite_run import SideName, SuiteRun
 from ci_eval.run.plan.planned import Compare, Final, PlannedSuite
-from ci_eval.run.request import DEFAULT_DRAW, Progress, RunRequest
+from ci_eval.run.request import Progress, RunRequest
+from ci_eval.suites.base import DEFAULT_DRAW
 
 
 def measure(
@@ -30,7 +31,7 @@ def measure(
     compared = [each.planned.heading.rules for each in suites if isinstance(each.planned, Compare)]
     runs = [SuiteRun(each.planned.heading.name, each.gating, _gate(each, compared, request), runner) for each in suites]
     have_old_base = [follow_up.has_old_base(run, runner, started) for run in runs]
-    _execute(runs, runner, progress)
+    runs = _execute_until_current(runs, runner, progress)
     results = [_follow_up(*each, runner, progress) for each in zip(suites, runs, have_old_base, strict=True)]
     # Last, as what cannot block must not use up the budget of what can.
     proposals = [SuiteRun(run.name, each.proposed, run.gate, runner) for each, run in zip(suites, runs, strict=True)]
@@ -43,9 +44,11 @@ def _gate(suite: ReadySuite, compared: Sequence[GateRules], request: RunRequest)
     rules = suite.planned.heading.rules
     # Fresh samples of a base that has drifted are no longer the base that is being compared with.
     is_partial = bool(request.shard or request.cases or request.draw != DEFAULT_DRAW)
+    # Where a watched file has changed the endpoint, a fresh sample of the base would show the change instead.
+    is_base_gone = any(change.what == "watch" for change in suite.planned.heading.changes)
     in_force = {
         "early_stop": rules.early_stop and not (is_partial or request.exhaustive),
-        "resample": rules.resample and not is_partial,
+        "resample": rules.resample and not (is_partial or is_base_gone),
         # A known good answer that fails is a fault of the suite, and a self-check has to say so.
         "floor": 1.0 if request.use_reference else rules.floor,
     }
@@ -72,6 +75,19 @@ def _execute(runs: Sequence[SuiteRun], runner: CaseRunner, progress: Progress) -
     runner.side_by_side(take, steps)
 
 
+def _execute_until_current(runs: Sequence[SuiteRun], runner: CaseRunner, progress: Progress) -> list[SuiteRun]:
+    """A suite whose evaluator changes its mind is judged anew on both sides. Its replies are cached by then."""
+    before = [run.case_set.evaluator.revision for run in runs]
+    _execute(runs, runner, progress)
+    stale = [run for run, revision in zip(runs, before, strict=True) if run.case_set.evaluator.revision != revision]
+    if not stale:
+        return list(runs)
+    again = _execute_until_current(
+        [SuiteRun(run.name, run.case_set, run.gate, runner) for run in stale], runner, progress
+    )
+    return [again[stale.index(run)] if run in stale else run for run in runs]
+
+
 def _follow_up(
     suite: ReadySuite, run: SuiteRun, has_old_base: bool, runner: CaseRunner, progress: Progress
 ) -> GatingResults:
@@ -81,7 +97,9 @@ def _follow_up(
     cases = follow_up.redraw(run, runner)
     draw = follow_up.drifted_draw(run, cases, runner) if has_old_base and is_blocked() else None
     if draw:
-        afresh = replace(run.case_set, draws={**run.case_set.draws, "base": draw})
+        # Where only variables changed, the other cases of the change replayed the base's old replies too.
+        is_shared = all(change.what == "variables" for change in suite.planned.heading.changes)
+        afresh = replace(run.case_set, draws={"base": draw, "head": draw if is_shared else run.case_set.draws["head"]})
         run = SuiteRun(run.name, afresh, run.gate, runner)
         _execute([run], runner, progress)
         cases = follow_up.redraw(run, runner)

@@ -40,11 +40,16 @@ def subject_changes(base: Subject, head: Subject, suite: Section, models: Mappin
     return changes
 
 
-def watched_changes(globs: Iterable[str], base: Tree, head: Tree) -> list[Change]:
-    before, after = ({path for pattern in globs for path in tree.glob(pattern)} for tree in (base, head))
-    edited = (path for path in before & after if base.read(path) != head.read(path))
-    paths = sorted({*edited, *(before ^ after)})
-    return [Change(what="watch", summary=_some(paths), path=head.locate(paths[0]))] if paths else []
+def watched_files(globs: Iterable[str], tree: Tree) -> dict[str, str]:
+    """The hash of each, by its path from the repository's root."""
+    paths = sorted({tree.locate(path) for pattern in globs for path in tree.glob(pattern)})
+    files = tree.store.load([path for path in paths if tree.store.is_file(path)]) if paths else ()
+    return {file.path: digest(file.data) for file in files}
+
+
+def watched_changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Change]:
+    paths = sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+    return [Change(what="watch", summary=_some(paths), path=paths[0])] if paths else []
 
 
 def revert(change: Change, base: Subject, head: Subject) -> Subject | None:
@@ -64,6 +69,7 @@ def revert(change: Change, base: Subject, head: Subject) -> Subject | None:
 
 
 def fingerprint(subject: Subject) -> str:
+    """Of all but its variables."""
     prompts = {role: template.fingerprint for role, template in subject.prompts.items()}
     parts = subject.model.parts.values() if subject.model else ()
     facts = {key: value for part in parts for key, value in part.items()}

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ci_eval.config.git import git, repository_root, resolve_commit
+from ci_eval.config.commit_store import CommitStore
+from ci_eval.config.git import git, repository_root, resolve_commit, split_paths
 from ci_eval.config.schema import Config, load_config
 from ci_eval.config.section import Section
-from ci_eval.config.tree import ComparableStore, FolderStore, Tree
+from ci_eval.config.tree import FolderStore, Tree
+from ci_eval.config.working_store import WorkingStore
 from ci_eval.errors import ConfigError
 from ci_eval.models import read_model
 from ci_eval.models.base import ModelSpec
@@ -41,6 +43,14 @@ class Configs:
     missing_base: MissingBase = _NOT_GIVEN  # why `base` is None, if it is
     # Why nothing can be measured at all.
     obstacle: str = ""
+
+    def uncommitted(self) -> list[str]:
+        """Of the files that the change has used so far, those that are not in its commit, as a workflow writes them.
+
+        With the base itself checked out, the working tree is the change.
+        """
+        store = self.head.config.tree.store if self.head else None
+        return store.uncommitted() if isinstance(store, WorkingStore) and self.head_commit != self.base_commit else []
 
 
 def read_side(config: Config, *, forgiving: bool = False, base: SideConfig | None = None) -> SideConfig:
@@ -76,12 +86,12 @@ def read_configs(request: RunRequest) -> Configs:
     folder = config_path.rpartition("/")[0]
     head_commit = resolve_commit(top, request.head) if request.head else _checked_out(root)
     base_commit = resolve_commit(top, request.base) if request.base else None
-    base_tree = Tree.of_commit(top, base_commit, folder) if base_commit else None
+    base_tree = Tree(CommitStore(top, base_commit), folder) if base_commit else None
     base_has_config = base_tree is not None and base_tree.exists(path.name)
     if request.head and head_commit:
-        head_tree = Tree.of_commit(top, head_commit, folder)
+        head_tree = Tree(CommitStore(top, head_commit), folder)
     else:
-        head_tree = Tree(ComparableStore(top) if base_commit else FolderStore(top), folder)
+        head_tree = Tree(WorkingStore(top) if base_commit else FolderStore(top), folder)
     if not base_has_config and not head_tree.exists(path.name):
         raise ConfigError(f"there is no {request.config}; write one with `ci-eval init`, or name it with --config")
 
@@ -124,8 +134,8 @@ def _vanished_config(root: Path, base: str, head: str | None) -> str | None:
     listing = git(
         root, "diff", "--name-only", "-z", "--no-renames", "--diff-filter=D", *commits, "--", "*.yml", "*.yaml"
     )
-    tree = Tree.of_commit(root, base)
-    for name in (os.fsdecode(name) for name in listing.split(b"\0") if name):
+    tree = Tree(CommitStore(root, base))
+    for name in split_paths(listing):
         try:
             suites = Section.from_yaml(tree.read(name), name).at("suites")
         except ConfigError:

@@ -19,7 +19,6 @@ class Heading:
     cell: Cell | None = None
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
-    is_graded: bool = False
 
     @classmethod
     def of(cls, suite: SuiteReport) -> Heading:
@@ -37,6 +36,8 @@ class Heading:
 class SuiteSide:
     suite: Suite
     subject: Subject
+    # A hash of its watched files. Empty if neither side watches any.
+    watched: str = ""
 
 
 class Absence(Enum):

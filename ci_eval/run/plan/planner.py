@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ci_eval.cache import digest
 from ci_eval.config.schema import RootOptions, SandboxOptions
 from ci_eval.config.section import suggest
 from ci_eval.errors import ConfigError
 from ci_eval.results import Cap, Cell, GateRules, Verdict
-from ci_eval.run.plan.changes import subject_changes, watched_changes
+from ci_eval.run.plan.changes import subject_changes, watched_changes, watched_files
 from ci_eval.run.plan.configs import Configs, SideConfig
 from ci_eval.run.plan.planned import (
     Absence,
@@ -22,9 +23,10 @@ from ci_eval.run.plan.planned import (
     Propose,
     SuiteSide,
 )
-from ci_eval.run.request import DEFAULT_DRAW, RunRequest
+from ci_eval.run.plan.variables import on_base_cases
+from ci_eval.run.request import RunRequest
 from ci_eval.run.trust import unlisted_endpoint
-from ci_eval.suites.base import Subject, Suite
+from ci_eval.suites.base import DEFAULT_DRAW, Subject, Suite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +69,10 @@ def _entries(configs: Configs, options: RootOptions, request: RunRequest) -> Ite
             if old:
                 yield _removed(base_name, old, options, "changes this suite's kind")
             missing, rules = _why_alone(configs, base_name), options.gate.rules(suite.options.gate)
+            watched = digest(watched_files(suite.options.watch, head.config.tree)) if suite.options.watch else ""
             entries = (
-                Alone(_heading(name, suite, each, rules), SuiteSide(suite, each), missing) for each in suite.subjects
+                Alone(_heading(name, suite, each, rules), SuiteSide(suite, each, watched), missing)
+                for each in suite.subjects
             )
         yield from (_checked(entry, configs, request) for entry in entries)
     for name, old in unclaimed.items():
@@ -79,7 +83,9 @@ def _compared(
     name: str, old: Suite, new: Suite, base: SideConfig, head: SideConfig, request: RunRequest
 ) -> Iterator[PlannedSuite]:
     rules = base.config.options.gate.rules(old.options.gate)
-    watched = watched_changes({*old.options.watch, *new.options.watch}, base.config.tree, head.config.tree)
+    globs = {*old.options.watch, *new.options.watch}
+    files = [watched_files(globs, side.config.tree) for side in (base, head)]
+    watched, states = watched_changes(*files), [digest(each) if globs else "" for each in files]
     for before, after in _pair_cells(old.subjects, new.subjects):
         if after is None:
             assert before
@@ -88,13 +94,17 @@ def _compared(
             continue
         heading = _heading(name, new, after, rules)
         if before is None:
-            yield Alone(heading, SuiteSide(new, after), MissingBase(Absence.NEW, "This cell of the grid is new."))
+            yield Alone(
+                heading, SuiteSide(new, after, states[1]), MissingBase(Absence.NEW, "This cell of the grid is new.")
+            )
             continue
+        after = on_base_cases(after, before)
+        sides = SuiteSide(old, before, states[0]), SuiteSide(new, after, states[1])
         changes = (*subject_changes(before, after, head.config.suites[name], head.config.models), *watched)
         if changes or request.draw != DEFAULT_DRAW or request.cases:
-            yield Compare(replace(heading, changes=changes), SuiteSide(old, before), SuiteSide(new, after))
+            yield Compare(replace(heading, changes=changes), *sides)
         elif old.yardstick != new.yardstick:
-            yield Propose(heading, SuiteSide(old, before), SuiteSide(new, after))
+            yield Propose(heading, *sides)
         else:
             yield Final(heading, Verdict.SKIPPED, "Nothing that this suite measures has changed.")
 
@@ -137,7 +147,7 @@ def _removed(name: str, suite: Suite, options: RootOptions, deed: str) -> Final:
 def _heading(name: str, suite: Suite, subject: Subject, rules: GateRules) -> Heading:
     cell = Cell(suite=name, model=subject.cell[0], prompt=subject.cell[1]) if subject.cell else None
     title = f"{name} ({cell.model}, {cell.prompt})" if cell else name
-    return Heading(name=title, kind=suite.options.kind, rules=rules, cell=cell, is_graded=suite.is_graded)
+    return Heading(name=title, kind=suite.options.kind, rules=rules, cell=cell)
 
 
 def _checked(entry: PlannedSuite, configs: Configs, request: RunRequest) -> PlannedSuite:
@@ -153,7 +163,7 @@ def _checked(entry: PlannedSuite, configs: Configs, request: RunRequest) -> Plan
         return entry
     model, note = subject.model.priced_by(tuple(configs.base.models.values()))
     heading = replace(entry.heading, notes=(note,) if note else ())
-    return replace(entry, heading=heading, head=SuiteSide(suite, replace(subject, model=model)))
+    return replace(entry, heading=heading, head=replace(entry.head, subject=replace(subject, model=model)))
 
 
 def _chosen(entries: list[PlannedSuite], names: Sequence[str]) -> Iterator[PlannedSuite]:

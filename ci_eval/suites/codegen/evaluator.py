@@ -12,7 +12,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.models.base import Finish, Model, Prompt, Reply
 from ci_eval.models.replies.extract import explain_finish
 from ci_eval.results import CaseResult, Outcome
-from ci_eval.suites.base import Case, Subject
+from ci_eval.suites.base import DEFAULT_DRAW, Case, Subject
 from ci_eval.suites.codegen.attempt import Attempt, Mark, ValidationStep
 from ci_eval.suites.codegen.cases import CodegenCase
 from ci_eval.suites.codegen.program import find_program
@@ -22,6 +22,8 @@ from ci_eval.suites.samples import JudgedSample, combine_samples
 
 
 class CodegenEvaluator:
+    revision = 0
+
     def __init__(self, measures: Yardstick, context: RunContext) -> None:
         self._measures = measures
         self._options = measures.options
@@ -54,10 +56,10 @@ class CodegenEvaluator:
             return self.judge(case.id, [Reply(text=self._tasks[case.id].reference)])
         assert model
         prompts = enumerate(self.prompts(case, subject))
-        return self.judge(case.id, [model.complete(prompt, f"{draw}:{index}") for index, prompt in prompts])
+        return self.judge(case.id, [model.complete(prompt, f"{draw}:{index}") for index, prompt in prompts], draw)
 
-    def judge(self, case_id: str, replies: Sequence[Reply]) -> CaseResult:
-        return combine_samples([self._judge_one(self._tasks[case_id], reply) for reply in replies])
+    def judge(self, case_id: str, replies: Sequence[Reply], draw: str = DEFAULT_DRAW) -> CaseResult:
+        return combine_samples([self._judge_one(self._tasks[case_id], reply, draw) for reply in replies])
 
     def close(self) -> None:
         """Its jobs belong to the run's pool."""
@@ -67,7 +69,7 @@ class CodegenEvaluator:
             return replace(case, must_pass=True)
         return replace(case, settled=CaseResult(outcome=Outcome.SKIPPED, reason="the case has no `reference`"))
 
-    def _judge_one(self, task: CodegenCase, reply: Reply) -> JudgedSample:
+    def _judge_one(self, task: CodegenCase, reply: Reply, draw: str) -> JudgedSample:
         trouble = explain_finish(reply)
         # A reply that was cut off after its code is still of use.
         is_usable = reply.finish in (Finish.COMPLETE, Finish.TRUNCATED)
@@ -75,7 +77,9 @@ class CodegenEvaluator:
         code = find_program(reply.text, task, self._options.language, truncated=truncated) if is_usable else ""
         if not code:
             return self._sample(task, reply, "", Mark.failing(ValidationStep.REPLY, trouble or "the reply holds none"))
-        attempt = Attempt(task=task, code=code, runner=self._runner, unwraps=self._options.returns == "result")
+        attempt = Attempt(
+            task=task, code=code, runner=self._runner, unwraps=self._options.returns == "result", draw=draw
+        )
         marks = [(scorer.options.weight, scorer.mark(attempt)) for scorer in self._measures.scorers_of(task)]
         score = math.fsum(weight * mark.score for weight, mark in marks) / math.fsum(weight for weight, _ in marks)
         failed = [mark for _, mark in marks if mark.step]

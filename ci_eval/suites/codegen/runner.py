@@ -31,6 +31,7 @@ class CodeResult:
     error: str = ""  # why there is no value
     log: str = ""
     timed_out: bool = False
+    stalled: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class _Ended:
     report: str = ""  # JSON from the code's own process, so it may be anything
     problem: str = ""  # why there is no report
     timed_out: bool = False
+    stalled: bool = False
     spoilt: bool = False  # the job's files could not be put back
 
 
@@ -65,15 +67,15 @@ class CodeRunner:
 
         self._context.cache.fetch("codegen", digest(self._identity, self._options.language), start_one)
 
-    def call(self, code: str, function: str, arguments: Sequence[Any]) -> CodeResult:
+    def call(self, code: str, function: str, arguments: Sequence[Any], draw: str) -> CodeResult:
         file = "solution.py" if self._options.language == "python" else "solution.js"
         request = {"action": self._options.language, "function": function, "arguments": arguments}
-        return self._run(self._for_code, {file: code}, request)
+        return self._run(self._for_code, {file: code}, request, draw)
 
-    def test(self, code: str, tests: str, case: Mapping[str, Any]) -> CodeResult:
+    def test(self, code: str, tests: str, case: Mapping[str, Any], draw: str) -> CodeResult:
         """The value maps each test's name to what went wrong with it, or None."""
         request = {"action": "pytest", "tests": "test_solution.py", "case": dict(case)}
-        return self._run(self._for_code, {"solution.py": code, "test_solution.py": tests}, request)
+        return self._run(self._for_code, {"solution.py": code, "test_solution.py": tests}, request, draw)
 
     def call_scorer(self, source: str, function: str, arguments: Sequence[Any] | None) -> CodeResult:
         """With no arguments, the function is only looked for."""
@@ -84,13 +86,16 @@ class CodeRunner:
     def _identity(self) -> str:
         return judging_identity(self._context.sandbox, self._recipe)
 
-    def _run(self, start: Start, files: dict[str, str], request: dict[str, Any]) -> CodeResult:
+    def _run(self, start: Start, files: dict[str, str], request: dict[str, Any], draw: str = "") -> CodeResult:
         request = request | {"files": files, "timeout": self._options.timeout}
         if self._context.options.full_logs:
             return self._execute(start, request)
         # The order of an input's keys can matter to the code, and `digest` sorts them.
-        key = digest(self._identity, self._context.options.exhaustive, repr(request))
-        return CodeResult(**self._context.cache.fetch("codegen", key, lambda: asdict(self._execute(start, request))))
+        key = digest(self._identity, self._context.options.exhaustive, repr(request), draw)
+        kept = self._context.cache.fetch(
+            "codegen", key, lambda: asdict(self._execute(start, request)), lambda ran: not ran["stalled"]
+        )
+        return CodeResult(**kept)
 
     def _execute(self, start: Start, request: dict[str, Any]) -> CodeResult:
         pool = self._context.pool
@@ -111,7 +116,7 @@ class CodeRunner:
 
 def _read(ended: _Ended) -> CodeResult:
     if ended.problem:
-        return CodeResult(error=ended.problem, log=ended.log, timed_out=ended.timed_out)
+        return CodeResult(error=ended.problem, log=ended.log, timed_out=ended.timed_out, stalled=ended.stalled)
     try:
         report = strict_json.parse(ended.report)
         if "error" in report:

@@ -31,7 +31,6 @@ class CodegenSuite:
     subjects: tuple[Subject, ...]
     measures: Yardstick
     other_models: tuple[ModelSpec, ...] = ()
-    is_graded: bool = False
 
     @property
     def yardstick(self) -> str:
@@ -46,6 +45,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
     measures = Yardstick.read(section, tree, _entries(section.at("cases"), options.cases, tree))
     system = {"system": _template(section.at("system"), tree, measures)} if options.system else {}
     variables = {task.id: task.variables for task in measures.tasks}
+    hashes = {case.id: case.fingerprint for case in measures.cases}
 
     def subject(name: Section, text: Section) -> Subject:
         model = choose_model(name, models)
@@ -54,7 +54,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
                 f"`{model.name}` is given `{leaked[0]}`, which holds the answers; take it out of that model's files"
             )
         prompt = PromptTemplate.built_in(DEFAULT_PROMPT) if text.value is None else _template(text, tree, measures)
-        return Subject(model=model, prompts={"prompt": prompt, **system}, variables=variables)
+        return Subject(model=model, prompts={"prompt": prompt, **system}, variables=variables, case_fingerprints=hashes)
 
     subjects = make_grid(section, subject, lambda text, number: text if _is_path(text) else f"prompt {number}")
     return CodegenSuite(options, subjects, measures)

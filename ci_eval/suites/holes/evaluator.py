@@ -12,7 +12,7 @@ from ci_eval.models.base import Finish, Model, Prompt, Reply
 from ci_eval.models.replies.extract import explain_finish
 from ci_eval.projects.judge import TimedJudgement
 from ci_eval.results import CaseResult, Outcome
-from ci_eval.suites.base import Case, Subject
+from ci_eval.suites.base import DEFAULT_DRAW, Case, Subject
 from ci_eval.suites.holes.answers import cut_answer, past_the_cursor
 from ci_eval.suites.holes.asking import build_prompt, manner_of
 from ci_eval.suites.holes.hole import Kind
@@ -48,6 +48,10 @@ class HolesEvaluator:
     def notes(self) -> list[str]:
         return [note for each in self._repositories for note in self._notes(each)]
 
+    @property
+    def revision(self) -> int:
+        return sum(each.judge.revision for each in self._repositories if isinstance(each, ReadyRepository))
+
     def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
         if case.id not in self._holes or self._context.options.use_reference:
             return ()
@@ -60,7 +64,9 @@ class HolesEvaluator:
         if self._context.options.use_reference or model is None:
             return self.judge_answers(case, [self.cut(case).original] * self._options.samples)
         prompts = enumerate(self.prompts(case, subject))
-        attempts = [self._attempt(case, each, model.complete(each, f"{draw}:{i}"), subject) for i, each in prompts]
+        attempts = [
+            self._attempt(case, each, model.complete(each, f"{draw}:{i}"), subject, draw) for i, each in prompts
+        ]
         return self._result(case, attempts)
 
     def cut(self, case: Case) -> HoleSpan:
@@ -73,7 +79,7 @@ class HolesEvaluator:
     def close(self) -> None:
         """Its jobs belong to the run's pool."""
 
-    def _attempt(self, case: Case, prompt: Prompt, reply: Reply, subject: Subject) -> JudgedAnswer:
+    def _attempt(self, case: Case, prompt: Prompt, reply: Reply, subject: Subject, draw: str) -> JudgedAnswer:
         _, cut, kind = self._holes[case.id]
         excuse = explain_finish(reply)
         if reply.finish not in (Finish.COMPLETE, Finish.TRUNCATED):
@@ -84,14 +90,15 @@ class HolesEvaluator:
             excuse = ""  # the limit fell after the hole's end
         if not answer.strip():
             excuse = excuse or "the reply has no code for the hole"
-        return JudgedAnswer(answer, self._judge(case, answer), reply, excuse)
+        return JudgedAnswer(answer, self._judge(case, answer, draw), reply, excuse)
 
-    def _judge(self, case: Case, answer: str) -> TimedJudgement:
+    def _judge(self, case: Case, answer: str, draw: str = DEFAULT_DRAW) -> TimedJudgement:
         ready, cut, _ = self._holes[case.id]
         is_rechecked = int(digest("recheck", self._options.seed, case.id)[:8], 16) < self._options.recheck * 16**8
         return ready.judge.score(
             {cut.text.path: cut.filled(answer if answer.strip() else "")},
             fail_fast=self._options.fail_fast,
+            rerun="" if draw == DEFAULT_DRAW else draw,
             recheck=case.id if is_rechecked else None,
         )
 

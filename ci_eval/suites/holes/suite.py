@@ -29,7 +29,6 @@ class HolesSuite:
     entries: Sequence[ConfiguredRepository]
     tree: Tree
     other_models: Sequence[ModelSpec] = ()
-    is_graded: bool = False
 
     @cached_property
     def yardstick(self) -> str:

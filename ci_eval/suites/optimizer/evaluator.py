@@ -32,6 +32,8 @@ _MAX_OUTPUT = 20_000
 
 
 class OptimizerEvaluator:
+    revision = 0
+
     def __init__(
         self,
         options: OptimizerOptions,

@@ -33,7 +33,6 @@ class OptimizerSuite:
     tree: Tree
     models: Mapping[str, ModelSpec]
     marks: Mapping[str, Mark]
-    is_graded: bool = True  # a case passes with any mutant killed
 
     @property
     def other_models(self) -> tuple[ModelSpec, ...]:

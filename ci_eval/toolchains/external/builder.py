@@ -19,6 +19,7 @@ class BuildResult(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     broken: str = ""  # why no test can be said to pass
+    stalled: bool = False
     passed: frozenset[str] = frozenset()
     failed: dict[str, str] = {}
     costs: dict[str, float] = {}  # seconds by stage

@@ -85,7 +85,7 @@ class ExternalSession:
         seconds = sum(cost for stage, cost in outcome.costs.items() if stage.endswith("tests"))
         facts: dict[str, Any] = {"fail_fast": fail_fast, "route": outcome.route, "test_seconds": seconds}
         if outcome.broken:
-            return judge_broken(outcome.broken, log=outcome.log, **facts)
+            return judge_broken(outcome.broken, log=outcome.log, stalled=outcome.stalled, **facts)
         passed = outcome.passed | shortcuts.unaffected if outcome.route == "related tests" else outcome.passed
         # Tests with a failure of their own say more than those that it kept from running.
         failed = sorted(set(intact.passing) - passed, key=lambda test: (not outcome.failed.get(test), test))

@@ -27,6 +27,7 @@ class _Tested:
     detail: str = ""
     log: str = ""
     seconds: float = 0.0
+    stalled: bool = False
 
 
 class PytestSession:
@@ -51,7 +52,7 @@ class PytestSession:
         self._worker = self._worker or self._start(intact.data["import_path"], intact)
         request = {"changes": encode_changes(changes), "exhaustive": exhaustive, "fail_fast": fail_fast}
         tested = self._worker.call("judge", _Tested, 600 + 100 * intact.seconds, **request)
-        facts = {"route": tested.route, "test_seconds": tested.seconds, "log": tested.log}
+        facts = {"route": tested.route, "test_seconds": tested.seconds, "log": tested.log, "stalled": tested.stalled}
         if tested.broken:
             return judge_broken(tested.broken, fail_fast=fail_fast, failed_tests=tested.failed, **facts)
         return judge_tests(intact, tested.failed, fail_fast=fail_fast, detail=tested.detail, **facts)

@@ -51,7 +51,7 @@ class CodeServer:
         elif report:
             ended["report"] = report.decode(errors="replace")
         else:
-            ended |= {"problem": _explain(child, timeout), "timed_out": child.status is None}
+            ended |= {"problem": _explain(child, timeout), "timed_out": child.status is None, "stalled": child.stalled}
         try:
             self._restore_point.restore()
         except OSError:

@@ -18,7 +18,7 @@ _TICK_SECONDS = 0.05
 class Clock:
     def __init__(self, spare: Collection[int] = ()) -> None:
         self._spare = spare
-        self._seconds = self._cpu = 0.0
+        self._seconds = self._cpu = self.idle_seconds = 0.0
         self._read_at = time.monotonic()
 
     def read(self) -> float:
@@ -33,6 +33,7 @@ class Clock:
         is_idle = not any(status_fields(thread)[:1] in ([b"R"], [b"D"]) for thread in threads)
         # A longer gap means that this process was itself kept waiting.
         slept = min(now - self._read_at, 3 * _TICK_SECONDS) if is_idle else 0
+        self.idle_seconds += max(0.0, slept - max(0.0, cpu - self._cpu))
         self._seconds += max(cpu - self._cpu, slept)
         self._cpu, self._read_at = max(cpu, self._cpu), now
         return self._seconds

@@ -17,6 +17,7 @@ from .processes import kill_descendants, oom_kills
 
 MAX_LINE_BYTES = 48 * 2**20
 _LOG_BYTES = 2**14
+_IDLE_SHARE = 0.2
 _CHUNK = 2**16
 _CRASH = b"\0ci-eval crashed "
 
@@ -74,9 +75,15 @@ class Child:
     def ran_out_of_memory(self) -> bool:
         return self.status == -signal.SIGKILL and oom_kills() > self._oom_kills
 
+    @property
+    def stalled(self) -> bool:
+        """Whether it timed out while waiting, which may not happen again, and not while computing, which would."""
+        return self.timed_out and self.clock.idle_seconds > self._idle_limit
+
     def allow(self, seconds: float) -> None:
         """Set the limit anew, from now. Several busy cores do not bring it on sooner than the wall clock would."""
         self._limit, self._not_before = self.clock.read() + seconds, time.monotonic() + seconds
+        self._idle_limit = self.clock.idle_seconds + seconds * _IDLE_SHARE
 
     def lines(self) -> Iterator[bytes]:
         """Those of its results that are not empty, until it ends, times out or floods. Raises `ChildCrashed`."""

@@ -22,6 +22,27 @@ def piece(source, tests, *answers, fixtures=""):
 
 
 PIECES = {
+    "registers_with_a_library": piece(
+        """
+        import csv
+        def separator():
+            return ";"
+        def register():
+            csv.register_dialect(__name__, delimiter=separator(), quotechar="'")
+        register()
+        """,
+        """
+        def test_the_dialect_reads():
+            import csv
+            assert next(csv.reader(["'a';b"], M.__name__)) == ["a", "b"]
+
+        def test_the_dialect_is_found_without_its_module():
+            import csv
+            assert {csv.get_dialect(each).delimiter for each in csv.list_dialects() if "." in each} == {";"}
+        """,
+        ('return ";"', 'return ","'),
+        ("""quotechar="'\"""", 'quotechar="|"'),
+    ),
     "at_import": piece(
         """
         import os

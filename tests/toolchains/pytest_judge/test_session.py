@@ -199,7 +199,7 @@ def test_tests_that_insist_on_another_copy_are_refused(tmp_path):
         pass
 
 
-def test_a_new_import_leaves_out_the_tests_that_cannot_see_the_change(tmp_path):
+def test_a_change_to_a_function_spares_other_tests_and_one_to_the_import_does_not(tmp_path):
     # It passes in the reference run, and fails if it is run after that.
     tripwire = """\
         import os
@@ -207,9 +207,9 @@ def test_a_new_import_leaves_out_the_tests_that_cannot_see_the_change(tmp_path):
         """
     with opened(tmp_path, make_project({**FILES, "tests/test_tripwire.py": tripwire})) as evaluator:
         evaluator.job.run(["touch", f"{evaluator.job.scratch}/armed"], timeout=60)
-        contents = evaluator.edited(PATH, "LIMIT = 5", "LIMIT = 2 + 3")
+        contents = adding(evaluator, "return b + a")
         assert not evaluator.whole(PATH, contents).passed
         assert evaluator.quick(PATH, contents).passed
-        assert evaluator.quick(PATH, evaluator.edited(PATH, "LIMIT = 5", "LIMIT = 6")).failed_tests == (
-            "tests/test_sums.py::test_clip",
+        assert evaluator.quick(PATH, evaluator.edited(PATH, "LIMIT = 5", "LIMIT = 2 + 3")).failed_tests == (
+            "tests/test_tripwire.py::test_tripwire",
         )

@@ -33,7 +33,8 @@ class PytestFile(Scorer):
         return self.source or task.test, _case(task, self.source or task.test)
 
     def mark(self, attempt: Attempt) -> Mark:
-        ran = attempt.keep_log(attempt.runner.test(attempt.code, *self.basis(attempt.task)))
+        tests, case = self.basis(attempt.task)
+        ran = attempt.keep_log(attempt.runner.test(attempt.code, tests, case, attempt.draw))
         if ran.error:
             return Mark.failing(ValidationStep.RUN, ran.error)
         if not ran.value or not isinstance(ran.value, dict):

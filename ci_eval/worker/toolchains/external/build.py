@@ -40,6 +40,7 @@ class Build:
     costs: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     log: str = ""
+    stalled: bool = False
     _seen: Counter[str] = field(default_factory=Counter)
 
     def run(
@@ -74,6 +75,7 @@ class Build:
         if streams:
             self.costs[f"{stage} silence"] = max(longest_silence, seconds - heard_at)
         self.log = plain(log.data.decode(errors="replace"))
+        self.stalled = child.stalled
         if child.status is None:
             how = "flooded the log" if child.flooded else "timed out"
             raise BuildBroken(f"the {'build' if stage.endswith('build') else 'tests'} {how}")

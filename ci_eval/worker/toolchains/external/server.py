@@ -65,6 +65,7 @@ class BuildServer:
             self._undone_at |= dict.fromkeys(build.changed, time.time_ns())
         return {
             "broken": broken,
+            "stalled": build.stalled,
             "passed": sorted(build.passed),
             "failed": build.failed,
             "costs": build.costs,

@@ -16,7 +16,7 @@ from types import CodeType
 from typing import Any
 
 from .probes import FUNCTIONS, entry_probe
-from .syntax import bound_names, declarations, descend, differing, first_line, only_binds, same, standard_submodules
+from .syntax import declarations, descend, differing, first_line, only_binds, same, standard_submodules
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Python 3.11 can raise SystemError when two threads parse at once.
@@ -36,7 +36,6 @@ class CodeChange:
     kind: ChangeKind
     error: str = ""
     probes: tuple[str, ...] = ()  # the changed statements cannot run unless one of these fires
-    names: tuple[str, ...] = ()  # the module's names that the changed statements bind
     words: frozenset[str] = frozenset()  # all that the new lines mention
     codes: tuple[CodeType, ...] = ()  # the new code of the changed function and of those around it
 
@@ -105,21 +104,20 @@ def _compare(old: _Original, lines: list[str], path: str) -> CodeChange:
     has_imports = any("import" in line for line in old.lines[start:stop])
     if has_imports and standard_submodules(old_part) - standard_submodules(new_part):
         return CodeChange(ChangeKind.ANYTHING)
-    names = tuple(name for each in (*old_part, *new_part) for name in bound_names(each))
     functions, new_function, probe = descend(old_tree.body, new_tree.body, path)
     if not functions or new_function is None:
         inner = (each for top in old_part for each in ast.walk(top) if isinstance(each, FUNCTIONS))
         is_plain = all(map(only_binds, (*old_part, *new_part)))
         entries = tuple(entry_probe(path, each) for each in inner)
-        return CodeChange(ChangeKind.DEFINITION if is_plain else ChangeKind.ANYTHING, probes=entries, names=names)
+        return CodeChange(ChangeKind.DEFINITION if is_plain else ChangeKind.ANYTHING, probes=entries)
 
     before, after = _codes_of(functions, old_code), _codes_of(functions, new_code)
     entry = entry_probe(path, functions[-1])
     # Code that was optimised away, a function that stops being a generator, a finaliser that any test may set off.
     if not before or not after or before[-1].co_flags & _RESUMABLE != after[-1].co_flags & _RESUMABLE:
-        return CodeChange(ChangeKind.DEFINITION, probes=(entry,), names=names)
+        return CodeChange(ChangeKind.DEFINITION, probes=(entry,))
     if functions[-1].name == "__del__":
-        return CodeChange(ChangeKind.DEFINITION, probes=(entry,), names=names)
+        return CodeChange(ChangeKind.DEFINITION, probes=(entry,))
     # Binding a name changes its meaning all over the function, and a generator may resume in another test.
     is_local = _variables(before[-1]) == _variables(after[-1]) and not before[-1].co_flags & _RESUMABLE
     is_local = is_local and declarations(functions[-1]) == declarations(new_function)
@@ -128,7 +126,7 @@ def _compare(old: _Original, lines: list[str], path: str) -> CodeChange:
         # A function can only take code with the same closure, so dead code mentions what the answer does not.
         new_function.body += ast.parse(f"if 0: {', '.join(sorted(lost))}").body
         after = _codes_of(functions, compile(new_tree, "<lenient>", "exec", flags, dont_inherit=True))
-    return CodeChange(ChangeKind.BODY, probes=probes, names=names, codes=after)
+    return CodeChange(ChangeKind.BODY, probes=probes, codes=after)
 
 
 def _shared(first: list[str], second: list[str]) -> int:

@@ -23,7 +23,7 @@ def run_tests(act: Callable[[int], None], limits: TimeLimits, spare: Collection[
     if "end" in run:
         return run
     problem = f"{run['running'] or 'starting the tests'} {run.get('fatal') or _explain(child)}"
-    return {**run, "problem": problem, "output": child.log[-_LOG_CHARACTERS:]}
+    return {**run, "problem": problem, "stalled": child.stalled, "output": child.log[-_LOG_CHARACTERS:]}
 
 
 def gather(child: Child, limits: TimeLimits) -> Run:

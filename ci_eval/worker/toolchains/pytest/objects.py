@@ -87,14 +87,6 @@ def _is_native(kind: type) -> bool:
     return bool(kind.__flags__ & 1 << 8) and kind.__name__ != "Generic"  # Py_TPFLAGS_IMMUTABLETYPE
 
 
-def value_text(value: Any) -> str | None:
-    """The repr of a value, whatever a subclass makes of it."""
-    base: Any = native_base(type(value))
-    if _NATURES.get(base.__name__) is not Nature.VALUE:
-        return None
-    return hex(int.__index__(value)) if base is int else str(base.__repr__(value))
-
-
 def class_namespace(kind: type) -> dict[str, Any]:
     namespace: dict[str, Any] = gc.get_referents(type.__dict__["__dict__"].__get__(kind))[0]
     return namespace

@@ -12,7 +12,6 @@ from ...core.supervise import ChildCrashed
 from .change import ChangeKind, CodeChange, compare, describe_error
 from .events import Run
 from .heap import Heap, Sources
-from .imprint import changed_names, take_imprint
 from .limits import TimeLimits
 from .mentions import roots_of
 from .preload import import_all
@@ -79,7 +78,10 @@ class Routes:
         # The other functions of a warm process keep their line numbers, which a test that reads the file would see.
         moves_lines = test_map.reading_source(path) and original.count(b"\n") != contents.count(b"\n")
         run = None
-        if self._can_fork and not moves_lines and not test_map.needs_import(path, change):
+        if test_map.needs_import(path, change):
+            # An import can leave its mark where nothing can see it, as in a library's registry, so any test may differ.
+            affected = test_map.every
+        elif self._can_fork and not moves_lines:
             try:
                 run = self._repeat(
                     path,
@@ -111,13 +113,12 @@ class Routes:
         return {**run, "expected": chosen}
 
     def _import_anew(self, change: CodeChange, affected: int, fail_fast: bool) -> Run:
-        suite, warm = self._suite, self._warm
-        assert suite and warm
+        suite = self._suite
+        assert suite
 
         def drive(runner: PytestPlugin, items: list[Any]) -> None:
-            assert warm.imprint
             names = [runner.name(item) for item in items]
-            if names != suite.test_map.tests:
+            if names != suite.test_map.tests or affected == suite.test_map.every:
                 if fail_fast and (absent := self._passing - set(names)):
                     runner.emit(absent=sorted(absent))
                 else:
@@ -125,16 +126,9 @@ class Routes:
                         items, lambda item, passed: passed or not fail_fast or runner.name(item) not in suite.passing
                     )
                 return
-            # Not `gc.disable`, which the imprint would take for the doing of the import, and so run every test.
-            thresholds = gc.get_threshold()
-            gc.set_threshold(0)
-            heap = Heap(suite.sources, roots_of(items))
-            changed = changed_names(warm.imprint, take_imprint(heap)) | set(change.names)
-            tests = affected | suite.test_map.reading(changed)
-            state = StateWatcher(heap)
+            state = StateWatcher(Heap(suite.sources, roots_of(items)))
             gc.freeze()
-            gc.set_threshold(*thresholds)
-            run_subset(runner, items, suite, state, tests, change.words, fail_fast)
+            run_subset(runner, items, suite, state, affected, change.words, fail_fast)
 
         arguments = self._workspace.arguments
         return self._workspace.fork(
@@ -152,7 +146,7 @@ class Routes:
             # Files made by an import would have to be there for a fork, and absent for a new import.
             leaves_files = bool(workspace.restore())
             self._can_fork = suite.test_map.forkable and not leaves_files
-        return self._warm if self._warm.imprint else None
+        return self._warm if self._warm.is_ready else None
 
     def _cool(self) -> None:
         if self._warm:

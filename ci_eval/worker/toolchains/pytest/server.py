@@ -44,6 +44,7 @@ def _summarise(run: dict[str, Any], passing: list[str], fail_fast: bool) -> dict
     seconds = sum(event["times"][0] for event in tests.values())
     summary = {"route": run["route"], "seconds": seconds}
     if "problem" in run:
+        summary |= {"stalled": run.get("stalled", False)}
         return {**summary, "broken": run["problem"], "failed": [*filter(None, [run["running"]])], "log": run["output"]}
     expected = None if run["expected"] is None else set(run["expected"])
     failed = [name for name in passing if name in tests and not tests[name]["passed"]]

@@ -95,13 +95,3 @@ def only_binds(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.If | ast.Try):
         return all(only_binds(each) for block in blocks(statement) for each in block)
     return isinstance(statement, _BINDINGS) or has_docstring([statement])
-
-
-def bound_names(statement: ast.stmt) -> list[str]:
-    if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
-        return [statement.name]
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        return [(each.asname or each.name).partition(".")[0] for each in statement.names if each.name != "*"]
-    if inner := [each for block in blocks(statement) for each in block]:
-        return [name for each in inner for name in bound_names(each)]
-    return [each.id for each in ast.walk(statement) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)]

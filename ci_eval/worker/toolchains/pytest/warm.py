@@ -16,7 +16,6 @@ from ...core.supervise import Child, ChildCrashed
 from .change import CodeChange
 from .events import Run, gather, run_tests
 from .heap import Heap
-from .imprint import Imprint, take_imprint
 from .mentions import roots_of
 from .preload import preload
 from .runner import PytestPlugin
@@ -25,7 +24,7 @@ from .subset import MappedSuite, run_subset
 
 
 class Warm:
-    """The handle that the server holds. `imprint` is None if the process could not be made ready."""
+    """The handle that the server holds."""
 
     def __init__(self, suite: MappedSuite, arguments: list[str], isolate: Any, spare: list[int]) -> None:
         self._link, theirs = Pipe()
@@ -40,9 +39,9 @@ class Warm:
 
         self.child = Child(child, suite.limits.stall(None), spare)
         theirs.close()
-        self.imprint: Imprint | None = None
+        self.is_ready = False
         with suppress(ChildCrashed):
-            self.imprint = gather(self.child, suite.limits).get("imprint")
+            self.is_ready = "ready" in gather(self.child, suite.limits)
 
     def run(self, path: str, change: CodeChange, affected: int, fail_fast: bool) -> Run | None:
         """None if the new code cannot take the place of the old. Raises `EOFError` if the process is gone."""
@@ -73,7 +72,6 @@ class _Template:
             return
         adopt_orphans()
         heap = Heap(suite.sources, roots_of(items))
-        imprint = take_imprint(heap)
         preload(suite.test_map.late)
         state = StateWatcher(heap)
         gc.unfreeze()
@@ -81,7 +79,7 @@ class _Template:
             if type(thing) is FunctionType and (path := suite.sources.find(thing.__code__.co_filename)):
                 self._functions[path, thing.__code__.co_firstlineno].append(thing)
         gc.freeze()
-        runner.emit(imprint=imprint, end=True)
+        runner.emit(ready=True, end=True)
         os.close(runner.events)
         while True:
             try:
