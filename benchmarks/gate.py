@@ -182,7 +182,8 @@ def main():
     with ProcessPoolExecutor() as pool:
 
         def by_size(measure, scenario, sizes=SIZES, runs=runs):
-            counts = [min(runs, 500 * runs // (size * scenario.suites)) for size in sizes]  # the largest take long
+            most = 200_000 if scenario.graded else 1_000_000  # cases for one figure, as large suites take long
+            counts = [min(runs, most // (size * scenario.suites)) for size in sizes]
             return pool.map(measure, [replace(scenario, cases=size) for size in sizes], counts)
 
         harmless = {
@@ -209,12 +210,12 @@ def main():
         print_table("Stated drop in points, and how often it is caught", SIZES[3:], rows)
 
         drops = (0.03, 0.05, 0.1, 0.2, 0.3)
-        stopping = partial(covered_after_stopping, runs=runs // 2)
+        stopping = partial(covered_after_stopping, runs=runs // 5)
         rows = (
             (
                 f"{'Graded' if graded else 'Pass/fail'}, {size} cases",
                 [
-                    f"{covered:.0%} of {stopped * (runs // 2):.0f}"
+                    f"{covered:.0%} of {stopped * (runs // 5):.0f}"
                     for stopped, covered in pool.map(stopping, [Scenario(drop, size, graded=graded) for drop in drops])
                 ],
             )

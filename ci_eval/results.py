@@ -27,6 +27,9 @@ class Outcome(StrEnum):
     SKIPPED = "skipped"  # left out by design
 
 
+_MEASURED = frozenset({Outcome.PASSED, Outcome.FAILED})
+
+
 class Verdict(StrEnum):
     """From best to worst."""
 
@@ -100,7 +103,7 @@ class CaseResult(Record):
 
     @property
     def measured(self) -> bool:
-        return self.outcome in (Outcome.PASSED, Outcome.FAILED)
+        return self.outcome in _MEASURED
 
     @property
     def expected(self) -> str:
@@ -133,8 +136,9 @@ class CaseReport(Record):
 
     @property
     def pair(self) -> tuple[float, float] | None:
-        if self.base and self.head and self.base.measured and self.head.measured:
-            return self.base.score, self.head.score
+        base, head = self.base, self.head
+        if base is not None and head is not None and base.outcome in _MEASURED and head.outcome in _MEASURED:
+            return base.score, head.score
         return None
 
     @property
@@ -147,11 +151,11 @@ class CaseReport(Record):
 
     @property
     def broke(self) -> bool:
-        return self.pair is not None and self.pair[1] < self.pair[0]
+        return (pair := self.pair) is not None and pair[1] < pair[0]
 
     @property
     def fixed(self) -> bool:
-        return self.pair is not None and self.pair[1] > self.pair[0]
+        return (pair := self.pair) is not None and pair[1] > pair[0]
 
 
 class Sides(Record):

@@ -43,7 +43,7 @@ def find_collapses(paired: Sequence[CaseReport], margin: float) -> list[Collapse
             parts[name].append(case)
     found = []
     for name, cases in sorted(parts.items()):
-        base, head = (fmean(scores) for scores in zip(*(case.pair for case in cases if case.pair), strict=True))
+        base, head = (fmean(scores) for scores in zip(*filter(None, (case.pair for case in cases)), strict=True))
         # One case that passes or fails does this by chance all the time. One with a graded score does not.
         is_telling = len(cases) > 1 or (not name and (base, head) != (1, 0))
         if is_telling and base >= HIGH - TINY and head <= LOW + TINY and base - head > margin + TINY:
