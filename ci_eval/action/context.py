@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from ci_eval.action.settings import ActionSettings
 from ci_eval.action.workflow_log import WorkflowLog
+from ci_eval.config.git import WORKFLOW_TOKEN
 from ci_eval.errors import EXIT_UNMEASURED, EXIT_USAGE, CiEvalError, ConfigError, SetupError
 from ci_eval.github.client import GitHubClient
 from ci_eval.github.clone import Clone, Commits
@@ -65,7 +66,7 @@ class ActionContext:
         settings = self.settings
         return RunRequest(
             config=settings.workspace / settings.config,
-            environ=settings.environ,
+            environ={**settings.environ, WORKFLOW_TOKEN: settings.token},
             base=commits.base,
             head=commits.head,
             sandbox=settings.sandbox,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,8 @@ from ci_eval.errors import ConfigError
 
 # Set by hooks and by `git rebase --exec`; they would point our commands at another repository.
 _LOCATING = frozenset({"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"})
+# The key of the workflow's own token in a run's environment. It is no variable's name, so no config can ask for it.
+WORKFLOW_TOKEN = "workflow token"
 
 
 class GitError(ConfigError):
@@ -48,6 +51,22 @@ def git(
 def split_paths(output: bytes) -> list[str]:
     """The fields of a command that was given `-z`."""
     return [os.fsdecode(each) for each in output.split(b"\0")[:-1]]
+
+
+def credentials(server_url: str, token: str) -> dict[str, str]:
+    """Variables with which git sends the token to that GitHub alone. It is then in no file and no command line."""
+    if not token:
+        return {}
+    key = f"http.{server_url}/.extraheader"
+    secret = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+    return {
+        "GIT_CONFIG_COUNT": "2",
+        # The empty value drops the header that actions/checkout may have left; GitHub refuses two.
+        "GIT_CONFIG_KEY_0": key,
+        "GIT_CONFIG_VALUE_0": "",
+        "GIT_CONFIG_KEY_1": key,
+        "GIT_CONFIG_VALUE_1": f"Authorization: Basic {secret}",
+    }
 
 
 def repository_root(folder: Path) -> Path | None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import base64
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ci_eval.config.git import GitError, git
+from ci_eval.config.git import GitError, credentials, git
 from ci_eval.errors import CiEvalError, ConfigError
 from ci_eval.github.pulls import Pull
 
@@ -36,7 +35,7 @@ class Clone:
     token: str = field(repr=False)
 
     def git(self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> str:
-        settings = {**_IDENTITY, **self._credentials(), **(env or {})}
+        settings = {**_IDENTITY, **credentials(self.server_url, self.token), **(env or {})}
         return git(self.root, *arguments, stdin=stdin, env=settings, timeout=_TIMEOUT).decode(errors="replace").strip()
 
     def sibling(self, folder: Path) -> Clone:
@@ -97,18 +96,3 @@ class Clone:
             return self.git("merge-base", tip, commit)
         except GitError as error:
             raise CiEvalError(f"this commit shares no history with `{branch}`, so it has no base") from error
-
-    def _credentials(self) -> dict[str, str]:
-        """In the environment, so that the token is in no file and no command line."""
-        if not self.token:
-            return {}
-        key = f"http.{self.server_url}/.extraheader"
-        secret = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
-        return {
-            "GIT_CONFIG_COUNT": "2",
-            # The empty value drops the header that actions/checkout may have left; GitHub refuses two.
-            "GIT_CONFIG_KEY_0": key,
-            "GIT_CONFIG_VALUE_0": "",
-            "GIT_CONFIG_KEY_1": key,
-            "GIT_CONFIG_VALUE_1": f"Authorization: Basic {secret}",
-        }

@@ -13,7 +13,7 @@ from pydantic import AfterValidator
 
 from ci_eval.cache import Cache
 from ci_eval.config.commit_store import CommitStore
-from ci_eval.config.git import GitError, git, resolve_commit
+from ci_eval.config.git import WORKFLOW_TOKEN, GitError, credentials, git, resolve_commit
 from ci_eval.config.tree import File, FolderStore, Tree
 from ci_eval.download import without_credentials
 from ci_eval.errors import ConfigError, SetupError
@@ -24,6 +24,12 @@ from ci_eval.sources.limits import Allowance
 _REMOTE = re.compile(r"(?:https?|ssh|git)://[\w\[]\S*|\w[\w.-]*@\w[\w.-]*:[\w/~]\S*")
 # This binds redirects and `insteadOf` too. `ext` would run a command, and `file` would read the host's disk.
 _GUARD = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git"}
+# A token that may read private repositories on the same GitHub. Only git on the host gets it.
+SOURCE_TOKEN = "CI_EVAL_SOURCE_TOKEN"
+
+
+def github_server(environ: Mapping[str, str]) -> str:
+    return (environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
 
 
 def _url(text: str) -> str:
@@ -46,10 +52,23 @@ class GitSource(SourceOptions):
         return last.removesuffix(".git") or "git"
 
     def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> list[File]:
-        if not _REMOTE.fullmatch(self.url):
-            clone = self._clone_inside(tree)
-            return list(self._read(clone, resolve_commit(clone, self.revision)))
-        return cached_archive(self.label, cache, ("git", self.url, revision_key(self.revision)), self._download)
+        if _REMOTE.fullmatch(self.url):
+            return self._fetch_remote(self.url, environ.get(SOURCE_TOKEN, ""), cache, environ)
+        clone = self._clone_inside(tree)
+        try:
+            commit = resolve_commit(clone, self.revision)
+        except GitError:
+            # A workflow's clone has only its newest commit. The clone itself is left as it is.
+            origin = git(clone, "config", "--default=", "remote.origin.url").decode(errors="replace").strip()
+            if not _REMOTE.fullmatch(origin):
+                raise
+            return self._fetch_remote(origin, environ.get(WORKFLOW_TOKEN, ""), cache, environ)
+        return list(self._read(clone, commit))
+
+    def _fetch_remote(self, url: str, token: str, cache: Cache, environ: Mapping[str, str]) -> list[File]:
+        env = _GUARD | credentials(github_server(environ), token)
+        key = ("git", url, revision_key(self.revision))
+        return cached_archive(self.label, cache, key, lambda: self._download(url, env))
 
     def _clone_inside(self, tree: Tree) -> Path:
         assert isinstance(tree.store, FolderStore | CommitStore)
@@ -63,27 +82,28 @@ class GitSource(SourceOptions):
             raise ConfigError(f"`{self.url}` is not the top of a git clone; for a plain folder use `type: local`")
         return clone
 
-    def _download(self) -> bytes:
+    def _download(self, url: str, env: Mapping[str, str]) -> bytes:
         from ci_eval.sources.archive import pack
 
         with tempfile.TemporaryDirectory(prefix="ci-eval-git-") as name:
             folder = Path(name)
             git(folder, "init", "--quiet", "--bare", "--template=")
             try:
-                return pack(self._read(folder, self._fetch_commit(folder)))
+                return pack(self._read(folder, self._fetch_commit(folder, url, env)))
             except GitError as error:
-                message = f"cannot fetch {self.revision} of {self.url}; check `url` and `revision`. {error}"
+                message = f"cannot fetch {self.revision} of {url}; check `url` and `revision`, "
+                message += f"and for a private repository on GitHub set {SOURCE_TOKEN}. {error}"
                 raise SetupError(without_credentials(message)) from None
 
-    def _fetch_commit(self, folder: Path) -> str:
+    def _fetch_commit(self, folder: Path, url: str, env: Mapping[str, str]) -> str:
         fetch = ("fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")
         try:
-            git(folder, *fetch, "--depth=1", "--", self.url, self.revision, env=_GUARD)
+            git(folder, *fetch, "--depth=1", "--", url, self.revision, env=env)
             return resolve_commit(folder, "FETCH_HEAD")
         except GitError:
             # A short hash needs the history, and so does a server that cannot serve a single commit.
             refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default")
-            git(folder, *fetch, "--", self.url, *refs, env=_GUARD)
+            git(folder, *fetch, "--", url, *refs, env=env)
             return resolve_commit(folder, "refs/default" if self.revision == "HEAD" else self.revision)
 
     def _read(self, clone: Path, commit: str) -> Iterator[File]:

@@ -1,4 +1,4 @@
-"""A revision of a public repository on GitHub, from its archive. No token is sent."""
+"""A revision of a repository on GitHub: from its archive, or through git if it is private."""
 
 from __future__ import annotations
 
@@ -13,9 +13,8 @@ from ci_eval.config.tree import File, Tree
 from ci_eval.download import NotFound, download
 from ci_eval.errors import SetupError
 from ci_eval.sources.base import Revision, SourceOptions
+from ci_eval.sources.git import SOURCE_TOKEN, GitSource, github_server
 from ci_eval.sources.kept import cached_archive, revision_key
-
-DEFAULT_SERVER = "https://github.com"
 
 
 def _segment(text: str) -> str:
@@ -36,10 +35,14 @@ class GitHubSource(SourceOptions):
         return f"{self.owner}/{self.name}"
 
     def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> list[File]:
-        server = (environ.get("GITHUB_SERVER_URL") or DEFAULT_SERVER).rstrip("/")
+        server = github_server(environ)
         url = f"{server}/{self.label}/archive/{self.revision}.zip"
         key = ("github", server, self.label, revision_key(self.revision))
         try:
             return cached_archive(self.label, cache, key, lambda: download(url).data)
         except NotFound as error:
-            raise SetupError(f"{error}; check the names and the revision, or use `type: git` if private") from error
+            if not environ.get(SOURCE_TOKEN):
+                fix = f"if the repository is private, set {SOURCE_TOKEN} to a token that can read it"
+                raise SetupError(f"{error}; check the names and the revision, and {fix}") from error
+        private = GitSource(type="git", url=f"{server}/{self.label}.git", revision=self.revision)
+        return private.fetch(tree, cache, environ)

@@ -29,6 +29,8 @@ def _python_code(parent: str, module: str, paths: Sequence[str]) -> str | None:
     packages = [
         parts[0] for parts in below if parts[1:] == ["__init__.py"] and not _NOT_THE_PRODUCT.fullmatch(parts[0])
     ]
+    if parent == "src/" and packages[1:]:  # the one with the project's name may only be a front for another
+        return "src"
     namesakes = [each for each in packages if each.lower() == module]
     if namesakes or len(packages) == 1:
         return parent + (namesakes or packages)[0]

@@ -75,6 +75,7 @@ def test_no_link_that_is_kept_leads_outside(tmp_path_factory, links):
         ("my_lib/__init__.py other/__init__.py", "my_lib"),
         ("core/__init__.py tests/__init__.py", "core"),
         ("src/a/__init__.py src/b/__init__.py", "src"),
+        ("src/my_lib/__init__.py src/core/__init__.py", "src"),
         ("my_lib.py test_my_lib.py", "my_lib.py"),
         ("pom.xml src/main/java/A.java src/test/java/B.java", "src/main/java"),
         ("Cargo.toml src/lib.rs bindings/__init__.py", "src"),

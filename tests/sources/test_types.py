@@ -1,9 +1,11 @@
 """What is special to one type of source."""
 
+import base64
 import os
 
 import pytest
 
+from ci_eval.config.git import WORKFLOW_TOKEN
 from ci_eval.config.tree import File
 from ci_eval.errors import ConfigError, SetupError
 from tests.sources.origins import COMMIT, FILES, fetch, offer_git, offer_github, offer_pypi, parse, write
@@ -102,3 +104,29 @@ def test_pypi_follows_the_settings_of_pip_without_importing_from_the_checkout(re
     assert fetch(tmp_path, source, environ).files == FILES
     assert [login for _, login in site.requests] == ["Basic bWU6cHc="] * 2
     assert not (repo.root / "imported").exists()
+
+
+def basic(token):
+    return "Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
+
+
+def test_a_shallow_clone_gets_a_pinned_commit_from_its_origin_with_the_workflows_token(repo, site, tmp_path):
+    remote, _ = offer_git(repo, site, FILES)
+    repo.commit({"other": ""})
+    repo.git("remote", "add", "origin", remote["url"])
+    environ = {"GITHUB_SERVER_URL": site.url, WORKFLOW_TOKEN: "own"}
+    assert fetch(tmp_path, remote | {"url": "."}, environ).files == FILES
+    assert {login for _, login in site.requests} == {basic("own")}
+
+
+def test_a_private_repository_is_read_with_the_source_token_which_goes_to_that_github_alone(repo, site, tmp_path):
+    remote, _ = offer_git(repo, site, FILES)
+    source = {"type": "github", "owner": "acme", "name": "widgets", "revision": remote["revision"]}
+    with pytest.raises(SetupError, match="set CI_EVAL_SOURCE_TOKEN"):
+        fetch(tmp_path, source, {"GITHUB_SERVER_URL": site.url})
+    environ = {"GITHUB_SERVER_URL": site.url, "CI_EVAL_SOURCE_TOKEN": "reader"}
+    assert fetch(tmp_path, source, environ).files == FILES
+    assert {login for path, login in site.requests if ".git/" in path} == {basic("reader")}
+    site.requests.clear()
+    fetch(tmp_path, remote | {"revision": "v1"}, environ | {"GITHUB_SERVER_URL": "http://127.0.0.1:1"})
+    assert {login for _, login in site.requests} == {None}
