@@ -78,6 +78,12 @@ def test_it_sees_only_its_own_files_and_nothing_of_an_earlier_case(rig, program)
     assert {model.complete(CASE, sample).text for sample in "01"} == {"['app.py', 'built.txt', 'lib/util.py']\n"}
 
 
+def test_its_set_up_installs_into_an_environment_of_its_own(rig, program):
+    code = "import os, sys, iniconfig; print(iniconfig.__file__.startswith(os.environ['HOME']))"
+    model = rig.open(program(code, setup_commands=["pip install --ignore-installed iniconfig"]))
+    assert model.complete(CASE, "0").text == "True\n"
+
+
 def test_commands_start_where_the_config_lies(rig, program):
     rig.write({"app/run.sh": "#!/bin/sh\necho $WORD; basename $PWD", "evals/cases.yml": ""})
     (rig.root / "app/run.sh").chmod(0o755)

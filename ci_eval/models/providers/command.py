@@ -27,7 +27,7 @@ from ci_eval.models.metering.meter import CallMeter, LimitReached, cached_metere
 from ci_eval.models.metering.proxy import FOREVER, WORKERS, Relay
 from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
 from ci_eval.models.providers.openai import DEFAULT_URL
-from ci_eval.models.providers.programs import CommandLine, files_digest, in_folder, read_files
+from ci_eval.models.providers.programs import CommandLine, files_digest, in_folder, read_files, with_own_python
 from ci_eval.models.replies.stored import UncacheableReply
 from ci_eval.results import Spend
 from ci_eval.sandbox.base import Completed, Ending, Recipe, WorkerLost
@@ -92,10 +92,12 @@ class CommandModel:
         self._spec, self._context = spec, context
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
         self._places = threading.Semaphore(spec.concurrency)
+        # The identity is that of the recipe as the user wrote it, since stored replies are kept under it.
+        self._recipe = with_own_python(spec.recipe)
         self._identity = digest(program_identity(context.sandbox, spec.recipe), spec.settings, spec.folder)
         # A set-up that fails must do so before the other side spends; one known to work waits until it is needed.
         if not context.cache.get("set-up", self._identity):
-            context.pool.prepare(spec.recipe)
+            context.pool.prepare(self._recipe)
             context.cache.put("set-up", self._identity, True)
 
     def complete(self, prompt: Prompt, sample: str) -> Reply:
@@ -120,7 +122,7 @@ class CommandModel:
             if self._upstream:
                 self._upstream.check()
             # A new job each time, as the text around one hole holds the answer to another.
-            with self._context.pool.lease(self._spec.recipe, partial(Relay, budget=budget), reuse=False) as relay:
+            with self._context.pool.lease(self._recipe, partial(Relay, budget=budget), reuse=False) as relay:
                 env = relay.env | client_env(relay.origin, options.model)
                 run = partial(
                     relay.job.run, command, timeout=FOREVER, stdin=stdin, env=env, max_output=MAX_ANSWER_BYTES

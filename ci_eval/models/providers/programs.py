@@ -14,7 +14,17 @@ from ci_eval.cache import digest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
-from ci_eval.sandbox.base import Command
+from ci_eval.sandbox.base import Command, Recipe
+
+# It sees the packages of the image, also where those are in a virtual environment. Some images have no pip to give it.
+_MAKE_ENVIRONMENT = """
+import importlib.util, os, site, sys, sysconfig, venv
+home = os.path.expanduser("~/.venv")
+venv.create(home, system_site_packages=True, symlinks=True, with_pip=bool(importlib.util.find_spec("ensurepip")))
+if sys.prefix != sys.base_prefix:
+    with open(sysconfig.get_path("purelib", vars={"base": home}) + "/image.pth", "w") as file:
+        file.writelines(f"import site; site.addsitedir({each!r})\\n" for each in site.getsitepackages())
+"""
 
 
 def _words(value: Any) -> Any:
@@ -59,6 +69,15 @@ def files_digest(files: Iterable[File]) -> str:
 def in_folder(folder: str, command: Command) -> Command:
     """A job holds files as the repository does, and a config's commands start where the config lies."""
     return ("sh", "-c", 'mkdir -p "./$0" && cd "./$0" && exec "$@"', folder, *command) if folder else command
+
+
+def with_own_python(recipe: Recipe) -> Recipe:
+    """Its set-up may run `pip install`, which a job's user cannot do to the image's Python and must not do to ours."""
+    if not recipe.commands:
+        return recipe
+    path = f"${{HOME}}/.venv/bin:{recipe.env.get('PATH', '${PATH}')}"
+    commands = (("python3", "-I", "-c", _MAKE_ENVIRONMENT), *recipe.commands)
+    return replace(recipe, commands=commands, env={**recipe.env, "PATH": path, "VIRTUAL_ENV": "${HOME}/.venv"})
 
 
 def _from_root(tree: Tree, name: str) -> str:
