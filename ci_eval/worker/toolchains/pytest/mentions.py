@@ -78,7 +78,8 @@ class Mentions:
     def of_code(self, code: CodeType) -> set[str]:
         names: set[str] = set()
         for each in _nested(code, unprobed_only=True):
-            names.update(word for name in each.co_names if name[0] != "@" for word in name.split("."))
+            # `from . import x` has an empty name.
+            names.update(word for name in each.co_names if name and name[0] != "@" for word in name.split("."))
             names |= _words(each.co_consts)
         is_suspect = names & _REFLECTION_ON_MODULES and names & self._module_names
         if names & REFLECTION or (is_suspect and any(map(self._hands_on_module, _nested(code)))):

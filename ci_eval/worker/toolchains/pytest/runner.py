@@ -18,11 +18,14 @@ import pytest
 
 from ...core.supervise import report_crash, write_all
 from .limits import TimeLimits
+from .names import steady_names
 
 _LOGGED_FAILURES = 3
 # Collecting tests makes many objects and next to no garbage.
 _COLLECTING_THRESHOLD = 200_000
 _USUAL_THRESHOLD = gc.get_threshold()[0]
+# Their plugins make a test of each source file, which would let style decide a hole.
+_LINTERS = ("flake8", "flakes", "pylint", "pycodestyle", "pydocstyle", "black", "isort", "ruff", "ruff_format", "mypy")
 _ARGUMENTS = ("-q", "--tb=native", "--continue-on-collection-errors", "-p", "no:randomly", "-p", "no:sugar")
 
 
@@ -36,6 +39,7 @@ class PytestPlugin:
         self._drive = drive
         self._root = os.getcwd()
         self._pid = os.getpid()
+        self._names: dict[int, str] = {}
         self._passed = self._is_in_test = False
         self._detail = self._log = ""
         self._seconds = 0.0
@@ -62,7 +66,7 @@ class PytestPlugin:
         write_all(self.events, json.dumps(event).encode() + b"\n")
 
     def name(self, item: Any) -> str:
-        return str(item.nodeid).replace(self._root, "")
+        return self._names[id(item)]
 
     def run(self, item: Any, following: Any) -> bool:
         name = self.name(item)
@@ -96,7 +100,8 @@ class PytestPlugin:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
-        for name, value in {"numprocesses": 0, "dist": "no", "tx": [], "maxfail": 0, "usepdb": False}.items():
+        settings = {"numprocesses": 0, "dist": "no", "tx": [], "maxfail": 0, "usepdb": False}
+        for name, value in (settings | dict.fromkeys(_LINTERS, False)).items():
             if hasattr(config.option, name):
                 setattr(config.option, name, value)
         yield
@@ -120,6 +125,8 @@ class PytestPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> NoReturn:
         self._limit(0)
+        names = steady_names(str(item.nodeid).replace(self._root, "") for item in session.items)
+        self._names = dict(zip(map(id, session.items), names, strict=True))
         # Nobody reads its progress. It cannot be unregistered, as failed assertions need its writer.
         with suppress(AttributeError, ValueError):
             reporter = session.config.pluginmanager.getplugin("terminalreporter")

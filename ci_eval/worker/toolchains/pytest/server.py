@@ -9,6 +9,7 @@ from typing import Any
 
 from ...core.changes import EncodedChanges, decode_changes
 from ...core.rpc import serve
+from .names import number_cases_of
 from .routes import Routes
 from .survey import survey_project
 from .workspace import Workspace
@@ -20,6 +21,7 @@ class PytestServer:
     def __init__(self, paths: list[str], passing: list[str], data: dict[str, Any], **settings: Any) -> None:
         warnings.filterwarnings("ignore", module="<lenient>")
         os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", "")
+        number_cases_of(data.get("numbered", []))
         self._paths, self._passing = paths, passing
         self._workspace = Workspace(**settings)
         self._routes = Routes(self._workspace, paths, passing, data) if data else None

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
+from collections import Counter
 from typing import Any
 
 from ...core.supervise import ChildCrashed
 from .events import Run
 from .heap import Sources
 from .limits import TimeLimits
+from .names import find_unsteady, number_cases_of, steady_names
 from .record import ReachRecorder
 from .runner import PytestPlugin
 from .workspace import Workspace
+
+_ERROR = re.compile(r"([\w.]*[A-Z]\w+|.*: error): ")
+_LOG_CHARACTERS = 20_000
 
 
 def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
@@ -27,11 +33,16 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
     seconds = time.monotonic() - began
     workspace.restore()
     if "problem" in first or not _passed(first):
-        logs = [first.get("output", ""), *first["uncollected"].values(), *(t["log"] for t in first["tests"].values())]
         found = "none of its tests passes" if first["tests"] or first["uncollected"] else "pytest finds no tests"
-        return {"problem": first.get("problem", found), "log": "\n".join(filter(None, logs))}
+        return {"problem": first.get("problem", found), **_errors(first)}
 
     plain, mapped = [first], [_run_mapped(workspace, sources)]
+    numbered = find_unsteady(first["tests"], (mapped[0] if "map" in mapped[0] else first)["tests"])
+    number_cases_of(numbered)
+    for run in (first, mapped[0]):
+        run["tests"] = dict(zip(steady_names(run["tests"]), run["tests"].values(), strict=True))
+        if "map" in run:
+            run["map"]["tests"] = steady_names(run["map"]["tests"])
     if "map" not in mapped[0] or _passed(mapped[0]) != _passed(first):
         workspace.build(None)
         plain.append(workspace.run_whole(None))
@@ -59,6 +70,7 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
         "failing": [name for name, event in first["tests"].items() if _fails(event) and name not in flaky],
         "flaky": sorted(flaky),
         "uncollected": sorted(first["uncollected"]),
+        **_errors(first),
         "seconds": seconds,
         "loaded": sorted(loaded),
         "copies": _find_copies(first["loaded"], sources, paths),
@@ -66,6 +78,7 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
         "data": {
             "python": list(sys.version_info[:2]),
             "map": None if unmapped else best["map"],
+            "numbered": numbered,
             "libraries": best.get("libraries", []),
             "timings": {
                 "build": build_seconds,
@@ -91,6 +104,27 @@ def _run_mapped(workspace: Workspace, sources: Sources) -> Run:
         run = {"tests": {}, "problem": f"ci-eval failed to map its tests ({str(crash).splitlines()[-1]})"}
     workspace.restore()
     return run
+
+
+def _errors(run: Run) -> dict[str, str]:
+    """The error that most likely explains the others, and the log."""
+    failures = {name: event["detail"] for name, event in run["tests"].items() if _fails(event)}
+    error = ""
+    if run["uncollected"]:
+        name, log = next(iter(run["uncollected"].items()))
+        error = f"in {name}: {_last_error(log)}"
+    elif "problem" in run:
+        error = _last_error(run["output"])
+    elif failures:
+        [(detail, _)] = Counter(failures.values()).most_common(1)
+        error = f"in {next(name for name in failures if failures[name] == detail)}: {' '.join(detail.split())}"
+    logs = [run.get("output", ""), *run["uncollected"].values(), *(event["log"] for event in run["tests"].values())]
+    return {"error": error, "log": "\n".join(filter(None, logs))[:_LOG_CHARACTERS]}
+
+
+def _last_error(log: str) -> str:
+    lines = [line.removeprefix("E ").strip() for line in log.splitlines() if line.strip()] or [""]
+    return next((line for line in reversed(lines) if _ERROR.match(line)), lines[-1])
 
 
 def _passed(run: Run) -> set[str]:
