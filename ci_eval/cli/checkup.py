@@ -1,4 +1,4 @@
-"""The checks of `ci-eval doctor`. None of them spends money or sets a repository up."""
+"""The checks of `ci-eval doctor`. None of them spends money."""
 
 from __future__ import annotations
 
@@ -7,21 +7,16 @@ from contextlib import closing
 from typing import Literal
 
 from ci_eval.cache import Cache
+from ci_eval.cli.check import Check
+from ci_eval.cli.repository_checks import check_repositories
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import CiEvalError
 from ci_eval.models.diagnose import describe_price, probe, warnings_on
-from ci_eval.results import Record
 from ci_eval.run.context import choose_sandbox, open_cache
 from ci_eval.run.plan.configs import SideConfig, read_configs
 from ci_eval.run.request import RunRequest
 from ci_eval.sandbox import make_sandbox
-
-
-class Check(Record):
-    subject: str
-    state: Literal["ok", "note", "problem"]
-    message: str  # of a problem or a note, with the fix
 
 
 def check_up(request: RunRequest) -> Iterator[Check]:
@@ -40,7 +35,10 @@ def check_up(request: RunRequest) -> Iterator[Check]:
         yield Check(subject="cache", state="problem", message=str(error))
         return
     options = choose_sandbox(side.config.options.sandbox if side else SandboxOptions(), request)
-    yield from _sandbox(options, side, cache, request.environ)
+    engine = list(_sandbox(options, side, cache, request.environ))
+    yield from engine
+    if side and all(check.state != "problem" for check in engine):
+        yield from check_repositories(side, request)
 
 
 def _models(side: SideConfig, environ: Mapping[str, str]) -> Iterator[Check]:

@@ -14,6 +14,7 @@ LANGUAGES = [
     "ci_eval.languages.rust",
     "ci_eval.languages.typescript",
     "ci_eval.languages.java",
+    "ci_eval.languages.go",
 ]
 
 _TEST_PATH = re.compile(r"(^|/)((tests?|__tests__|__mocks__|benches|node_modules)/|tests?\.\w+$)")

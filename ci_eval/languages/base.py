@@ -22,6 +22,7 @@ class Language:
     # Node types.
     functions: frozenset[str]
     blocks: frozenset[str]
+    braces: str = ""  # where the grammar has a node for them between a function and its block
     strings: frozenset[str]
     # Matches the whole name of a file of tests.
     test_file: re.Pattern[str]

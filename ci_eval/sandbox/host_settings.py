@@ -19,6 +19,7 @@ _INDEX_VARIABLES = re.compile(
     r"UV_(DEFAULT_INDEX|INDEX|INDEX_URL|EXTRA_INDEX_URL|INDEX_\w+_(USERNAME|PASSWORD)|HTTP_TIMEOUT)"
     r"|(NPM_CONFIG|npm_config|YARN|COREPACK_NPM)_(?i:registry|proxy|https_proxy|noproxy|strict_ssl)"
     r"|CARGO_(REGISTRIES_\w+|HTTP_(PROXY|TIMEOUT|MULTIPLEXING)|NET_(RETRY|GIT_FETCH_WITH_CLI))"
+    r"|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|INSECURE)"
 )
 _PIP_KEYS = ("index-url", "extra-index-url", "trusted-host", "proxy", "timeout", "default-timeout", "retries")
 _NPM_LINE = re.compile(r"\s*(//|(@[^:]+:)?registry\b|(https-|no)?proxy\b|strict-ssl\b|_auth)")

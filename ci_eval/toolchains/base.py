@@ -6,12 +6,13 @@ changed files against it: without a job where the text alone decides, else in a 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Protocol, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from ci_eval.config.section import OneOf, Options
 from ci_eval.config.tree import File
@@ -35,6 +36,12 @@ def _assignment(text: str) -> str:
     return text
 
 
+def _requirement(text: str) -> str:
+    if text.startswith("-"):
+        raise ValueError(f"{text!r:.80} is an option; give a package's name, and put commands in `setup_commands`")
+    return text
+
+
 Argument = Annotated[str, AfterValidator(_argument)]
 Program = Annotated[str, Field(min_length=1), AfterValidator(_argument)]
 
@@ -48,6 +55,9 @@ class SetupOptions(Options):
     """Each is `[program, [arguments]]`. They run once, with a network, in place of the usual installation."""
     env: tuple[Annotated[Argument, AfterValidator(_assignment)], ...] = ()
     """`NAME=value` entries for set-up, the build and the tests."""
+    # Left out of a dump while empty, so that the hashes in stored studies and reports stay as they were.
+    packages: tuple[Annotated[Program, AfterValidator(_requirement)], ...] = Field((), exclude_if=operator.not_)
+    """Python or npm packages to install besides those that the project declares."""
     image: str | None = None
     """The base image for this repository."""
 
@@ -69,12 +79,24 @@ class ProjectOptions(SetupOptions):
     runner: Annotated[str, OneOf(TOOLCHAINS.keys)] | None = None
     """Found from the project's files if left out."""
     runner_args: tuple[Argument, ...] | None = None
-    """For jest and vitest: replaces all arguments."""
+    """For the runners of Node.js and for `junit`: all arguments of `runner_command`."""
     runner_extra_args: tuple[Argument, ...] = ()
     """Further arguments for the runner."""
     build_command: Program | None = None
     """Runs before the tests; an answer that it rejects fails."""
     build_args: tuple[Argument, ...] = ()
+    reports: Program | None = Field(None, exclude_if=operator.not_)
+    """For `runner: junit`: a glob of the JUnit XML files that the tests write, from the root."""
+
+    @model_validator(mode="after")
+    def _junit_has_its_keys(self) -> Self:
+        if self.runner == "junit" and not (self.runner_command and self.reports):
+            raise ValueError("`runner: junit` needs `runner_command`, and `reports`, a glob of the XML that it writes")
+        if self.reports and self.runner != "junit":
+            raise ValueError("`reports` is read only by `runner: junit`; set that, or remove it")
+        if self.reports and (self.reports.startswith("/") or ".." in self.reports.split("/")):
+            raise ValueError("`reports` leaves the project; give a glob from its root, such as build/*.xml")
+        return self
 
     @property
     def build(self) -> Command | None:
@@ -120,6 +142,9 @@ class IntactRun(_Stored):
     passing: tuple[str, ...]  # the fixed denominator; never empty
     failing: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()  # passed in some runs only, so left out of `passing`
+    unloaded: tuple[str, ...] = ()  # files of tests that do not load
+    folders: tuple[str, ...] = ()  # those of `source_folders` that the tests were seen to use
+    has_shortcuts: bool = False  # whether an answer can be judged by less than the whole suite
     seconds: float = 0.0  # of one build and whole suite
     notes: tuple[str, ...] = ()  # sentences for the report
     data: dict[str, Any] = {}  # JSON that only its toolchain reads
@@ -158,8 +183,12 @@ class Toolchain(Protocol):
     """Holds no state, and is safe to share between threads."""
 
     @property
+    def runner(self) -> str:
+        """Its key in `TOOLCHAINS`."""
+
+    @property
     def language(self) -> str:
-        """A `family` of ci_eval/languages."""
+        """A `family` of ci_eval/languages, or "" for a language that has no grammar there."""
 
     def detect(self, project: Project) -> bool:
         """Whether the files look like a project of this runner."""

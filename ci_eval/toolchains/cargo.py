@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from pathlib import PurePosixPath
 from typing import Any
 
 from ci_eval.sandbox.base import Recipe
@@ -19,6 +21,7 @@ _NOTE_HOME = (
 
 
 class Cargo(ExternalToolchain):
+    runner = "cargo"
     language = "rust"
 
     def detect(self, project: Project) -> bool:
@@ -26,32 +29,33 @@ class Cargo(ExternalToolchain):
 
     def recipe(self, project: Project) -> Recipe:
         options = project.options
-        extra = [*options.runner_extra_args, "--"]
+        extra = [*_arguments(project), "--"]
         selection = [each for each in extra[: extra.index("--")] if each != "--doc"]
         # Even after the user's own commands: `cargo build` fetches nothing that only the tests need.
         build_tests = (options.runner_command or "cargo", "test", *selection, "--no-run")
-        return Recipe(
-            name=project.name,
-            files=project.files,
-            commands=(*(options.setup or ()), *filter(None, [options.build]), build_tests, _NOTE_HOME),
-            env=_ENV | options.variables,
-            image=options.image,
-            default_image=DEFAULT_IMAGE,
-            workers=("toolchains.external", "toolchains.cargo"),
-        )
+        return self.make_recipe(project, (build_tests, _NOTE_HOME), _ENV, DEFAULT_IMAGE)
 
     def settings(self, project: Project) -> dict[str, Any]:
         options = project.options
         return {
             "module": "cargo",
             "program": options.runner_command or "cargo",
-            "extra": options.runner_extra_args,
+            "extra": _arguments(project),
             "env": {"CARGO_NET_OFFLINE": "true"},
         }
 
     def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
         # A test that failed already would stop cargo before it came to those that count.
         return Shortcuts({"stop_early": fail_fast and not (intact.failing or intact.flaky)})
+
+
+def _arguments(project: Project) -> tuple[str, ...]:
+    """Left to itself, cargo tests only the package at the root of a workspace."""
+    extra = project.options.runner_extra_args
+    names_package = any(re.match(r"-p|--(package|workspace|all$|manifest-path)", each) for each in extra)
+    folders = (project.src_path, *map(str, PurePosixPath(project.src_path).parents[:-1]))
+    member = next((path for each in folders if (path := f"{each}/Cargo.toml") in project.contents), None)
+    return ("--manifest-path", member, *extra) if member and not names_package else extra
 
 
 TOOLCHAIN = Cargo()

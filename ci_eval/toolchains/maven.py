@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ci_eval.sandbox.base import Command, Recipe
@@ -13,6 +14,24 @@ from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
 DEFAULT_IMAGE = "maven:3-eclipse-temurin-21"
 # With failures ignored, every module is tested, and a failing status means that the build itself failed.
 _TEST = ("test", "-Dmaven.test.failure.ignore=true")
+# A check of style, licences or coverage must not decide a hole.
+_CHECKS = (
+    "checkstyle",
+    "spotless.check",
+    "spotless.apply",
+    "pmd",
+    "cpd",
+    "spotbugs",
+    "rat",
+    "license",
+    "fmt",
+    "formatter",
+    "impsort",
+    "spring-javaformat",
+    "jacoco",
+    "maven.gitcommitid",
+)
+_NO_CHECKS = tuple(f"-D{name}.skip=true" for name in _CHECKS)
 # Java does not read HOME, and Maven's own JVM ends before the optimising compiler pays off.
 # Without that compiler, javac needs more stack for a long expression.
 _MAVEN_OPTS = "-Duser.home=${HOME} -XX:TieredStopAtLevel=1 -Xss16m"
@@ -20,24 +39,18 @@ _MAVEN_OPTS = "-Duser.home=${HOME} -XX:TieredStopAtLevel=1 -Xss16m"
 
 def maven_command(options: ProjectOptions, *arguments: str) -> Command:
     """Add `--offline` in a job."""
-    return (options.runner_command or "mvn", "--batch-mode", *arguments, *options.runner_extra_args)
+    return (options.runner_command or "mvn", "--batch-mode", *_NO_CHECKS, *arguments, *options.runner_extra_args)
 
 
 def maven_recipe(project: Project, commands: Sequence[Command], workers: tuple[str, ...]) -> Recipe:
     """`commands` follow even the user's own."""
-    options = project.options
-    return Recipe(
-        name=project.name,
-        files=project.files,
-        commands=(*(options.setup or ()), *filter(None, [options.build]), *commands),
-        env=options.variables | {"MAVEN_OPTS": f"{_MAVEN_OPTS} {options.variables.get('MAVEN_OPTS', '')}".strip()},
-        image=options.image,
-        default_image=DEFAULT_IMAGE,
-        workers=workers,
-    )
+    recipe = replace(TOOLCHAIN.make_recipe(project, commands, {}, DEFAULT_IMAGE), workers=workers)
+    options = f"{_MAVEN_OPTS} {recipe.env.get('MAVEN_OPTS', '')}".strip()
+    return replace(recipe, env={**recipe.env, "MAVEN_OPTS": options})
 
 
 class Maven(ExternalToolchain):
+    runner = "maven"
     language = "java"
 
     def detect(self, project: Project) -> bool:

@@ -11,6 +11,7 @@ from ci_eval.cli.scaffold.files import HOSTED, Choices, scaffold
 from ci_eval.cli.scaffold.survey import Found, find_project
 from ci_eval.config.schema import load_config
 from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
 from ci_eval.run.plan.configs import read_side
 from tests.support.cli import ci_eval
 from tests.support.provider import Fail
@@ -62,7 +63,7 @@ def test_init_asks_in_a_terminal(repo, monkeypatch):
     assert "secrets.ANTHROPIC_API_KEY" in (repo.root / ".github/workflows/ci-eval.yml").read_text()
 
 
-@pytest.mark.parametrize("project", [None, Found("pytest", "src")])
+@pytest.mark.parametrize("project", [None, Found("pytest", ["src"])])
 @pytest.mark.parametrize("hosted", [None, *HOSTED.values()])
 def test_every_choice_gives_a_valid_config(tmp_path, project, hosted):
     files = scaffold(Choices(project=project, hosted=hosted, branch="main"))
@@ -74,7 +75,8 @@ def test_a_project_with_no_tests_cannot_judge_holes(tmp_path):
     write_files(tmp_path, LIBRARY)
     assert find_project(tmp_path).runner == "pytest"
     shutil.rmtree(tmp_path / "tests")
-    assert find_project(tmp_path) is None
+    with pytest.raises(ConfigError, match="no file of tests"):
+        find_project(tmp_path)
 
 
 def states(folder, *arguments):

@@ -41,6 +41,23 @@ SOURCES = {
         def test_size():
             assert size([])
     ''',
+    "a.go": """
+        package a
+
+        // total := 1
+        func size(items []int) int {
+            var total = 0 // ok
+            for _, item := range items { // ok
+                total += item // ok
+                total++ // ok
+            }
+            return total // ok
+        }
+
+        func TestSize(t *testing.T) {
+            size(nil)
+        }
+    """,
     "a.rs": """
         /// let doc = 1;
         pub fn size(items: &[u32]) -> u32 {

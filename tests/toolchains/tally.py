@@ -2,7 +2,7 @@
 
 import os
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ci_eval.config.tree import File, Tree
 from ci_eval.toolchains import find_toolchain
@@ -19,6 +19,8 @@ class Dialect:
     exits: str  # each of these can stand in its place
     hangs: str
     image_variable: str | None = None  # if its tests run in Docker
+    borrows: tuple[str, ...] = ()  # folders of the other projects
+    options: dict = field(default_factory=dict)
 
 
 _NEVER = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
@@ -37,15 +39,39 @@ DIALECTS = {
         "new java.util.concurrent.SynchronousQueue<Integer>().take()",
         "CI_EVAL_TEST_JVM_IMAGE",
     ),
+    "go": Dialect(
+        "go", "sums", "sums/sums.go", "func() int { exit(0); return 0 }()", "func() int { sleep(1e15); return 0 }()"
+    ),
+    "junit": Dialect(
+        "cc",
+        "src",
+        "src/sums.c",
+        "(_exit(0), 0)",
+        "pause()",
+        options={
+            "runner": "junit",
+            "runner_command": "./check",
+            "reports": "*.xml",
+            "build_command": "cc",
+            "build_args": ["-o", "check", "check.c", "src/sums.c"],
+        },
+    ),
 }
+DIALECTS["mocha"] = replace(DIALECTS["jest"], borrows=("jest/src",))
+DIALECTS["node:test"] = replace(DIALECTS["jest"], borrows=("jest/src", "mocha/test"))
+DIALECTS["gradle"] = replace(DIALECTS["maven"], program="gradle", image_variable=None, borrows=("maven/src",))
 
 
 def make_project(runner, files=None, **options):
     """`files` adds or replaces text, and None removes a file."""
-    found = {file.path: file for file in Tree.of_folder(PROJECT / "tests/projects" / f"tally-{runner}").walk("")}
+    found = {}
+    for place in (*DIALECTS[runner].borrows, runner.replace(":", "-")):
+        name, _, folder = place.partition("/")
+        every = Tree.of_folder(PROJECT / "tests/projects" / f"tally-{name}").walk("")
+        found |= {file.path: file for file in every if file.path.startswith(folder)}
     for path, text in (files or {}).items():
         found[path] = text and File(path, text.encode(), executable=text.startswith("#!"))
-    options = ProjectOptions(**{"env": ["TALLY=a=b"], **options})
+    options = ProjectOptions(**{"env": ["TALLY=a=b"], **DIALECTS[runner].options, **options})
     kept = tuple(filter(None, found.values()))
     return Project(name="tally", files=kept, options=options, src_path=DIALECTS[runner].src_path)
 

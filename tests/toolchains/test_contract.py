@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ci_eval.toolchains import TOOLCHAINS, load_toolchain
+from ci_eval.toolchains import TOOLCHAINS
 from tests.toolchains.tally import open_tally
 
 PASSING = 6
@@ -25,7 +25,7 @@ def verdict(judgement):
 
 
 def test_is_found_from_the_files(tally):
-    assert tally.toolchain is load_toolchain(tally.runner)
+    assert tally.toolchain.runner == tally.runner
 
 
 def test_the_reference_holds_the_tests_that_pass_and_they_see_env(tally):
@@ -33,9 +33,13 @@ def test_the_reference_holds_the_tests_that_pass_and_they_see_env(tally):
     assert len(tally.reference.passing) == PASSING
     assert names(tally.reference.failing) == {"already_fails"}
     assert not tally.reference.flaky
+    assert tally.reference.folders == ((tally.dialect.src_path,) if tally.runner != "junit" else ())
 
 
 def test_the_original_code_needs_no_job_however_it_is_spaced(tally):
+    if tally.runner == "junit":  # nothing is known of what its command minds
+        assert tally.decide("a+b") is None
+        return
     assert verdict(tally.decide("a + b")) == verdict(tally.decide("a+b")) == (True, PASSING, [])
     assert tally.decide("a - b") is None
 
@@ -46,7 +50,7 @@ def test_a_wrong_answer_fails_just_the_test_that_it_breaks_with_or_without_short
     assert (quick.passed, quick.tests_passed, names(quick.failed_tests)) == (False, PASSING - 1, {"adds"})
     assert quick.failed_tests[0] in quick.reason
     assert "-1" in quick.reason
-    assert quick.route != thorough.route or tally.runner == "cargo"
+    assert quick.route != thorough.route or tally.runner in ("cargo", "mocha", "node:test", "junit")
 
 
 def test_stopping_at_the_first_failure_gives_no_count(tally):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ci_eval.errors import ConfigError
+from ci_eval.errors import CiEvalError, ConfigError
 
 if TYPE_CHECKING:
     from ci_eval.cli.scaffold.files import Choices
@@ -37,9 +37,16 @@ def command(
     from ci_eval.cli.scaffold.survey import default_branch, find_project
     from ci_eval.cli.terminal import say
     from ci_eval.config.git import repository_root
+    from ci_eval.languages.layout import describe_folders
 
     root = repository_root(Path.cwd()) or Path.cwd()
-    choices = Choices(project=find_project(root), hosted=None, branch=default_branch(root))
+    project = None
+    try:
+        project = find_project(root)
+        say(f"Found {project.runner} tests, and code in {describe_folders(project.folders or [''])}.")
+    except CiEvalError as error:
+        say(f"This repository's own tests cannot judge holes: {error}.\nIt gets a code-generation suite instead.")
+    choices = Choices(project=project, hosted=None, branch=default_branch(root))
     for path, text in scaffold(choices if yes else _ask(choices)).items():
         shown = os.path.relpath(root / path)
         (root / path).parent.mkdir(parents=True, exist_ok=True)

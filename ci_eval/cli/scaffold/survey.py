@@ -8,35 +8,31 @@ from pathlib import Path
 
 from ci_eval.config.git import GitError, git
 from ci_eval.config.tree import FolderStore, Tree
-from ci_eval.errors import CiEvalError
-from ci_eval.languages import suffixes_of
-from ci_eval.sources.layout import guess_src_path
-from ci_eval.toolchains import TOOLCHAINS, find_toolchain, load_toolchain
+from ci_eval.errors import ConfigError
+from ci_eval.languages import is_test_file, suffixes_of
+from ci_eval.languages.layout import MANIFESTS, source_folders
+from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project
-
-_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Cargo.toml", "package.json", "pom.xml")
 
 
 @dataclass(frozen=True)
 class Found:
     runner: str
-    src_path: str
+    folders: list[str]
 
 
-def find_project(folder: Path) -> Found | None:
+def find_project(folder: Path) -> Found:
+    """Raises `CiEvalError`, with the reason, if its tests cannot judge holes."""
     store = FolderStore(folder)
-    names = store.names("")
-    if not any(name in names for name in _MANIFESTS):
-        return None
-    try:
-        project = Project(name=".", files=tuple(Tree(store).walk("")), src_path=guess_src_path(folder.name, names))
-        toolchain = find_toolchain(project)
-    except CiEvalError:
-        return None
+    known = (*MANIFESTS, "setup.cfg", "requirements.txt", "Pipfile")
+    if not any(posixpath.basename(name) in known for name in store.names("")):
+        raise ConfigError(f"it has none of {', '.join(known)}; for another build tool, use `runner: junit`")
+    project = Project(name="the project", files=tuple(Tree(store).walk("")))
+    toolchain = find_toolchain(project)
     sources = {path: data for path, data in project.contents.items() if path.endswith(suffixes_of(toolchain.language))}
     if not any(_holds_tests(path, data) for path, data in sources.items()):
-        return None
-    return Found(next(name for name in TOOLCHAINS if load_toolchain(name) is toolchain), project.src_path)
+        raise ConfigError(f"it has no file of tests for {toolchain.runner}; add some, and then a `kind: holes` suite")
+    return Found(toolchain.runner, source_folders(project.contents, toolchain.language))
 
 
 def default_branch(root: Path) -> str:
@@ -50,4 +46,4 @@ def default_branch(root: Path) -> str:
 
 def _holds_tests(path: str, data: bytes) -> bool:
     name = posixpath.basename(path).lower()
-    return "test" in name or ".spec." in name or "__tests__/" in path or b"#[test]" in data
+    return "test" in name or is_test_file(path) or b"#[test]" in data

@@ -155,8 +155,7 @@ class HolesEvaluator:
             yield f"{each.entry.options.label} could not be measured: {each.error}"
             return
         name, entry, total = each.repository.name, each.repository.entry, len(each.holes)
-        yield from each.repository.snapshot.notes
-        yield from each.judge.notes
+        yield from each.notes
         if entry.listed is None and total < entry.options.holes:
             yield f"{name}: its tests decide only {total} of the {entry.options.holes} holes asked for."
         flaws = Counter(hole.flaw for hole in each.holes)

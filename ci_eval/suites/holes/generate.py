@@ -11,7 +11,8 @@ from dataclasses import asdict
 from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.errors import SetupError
-from ci_eval.languages import language_of
+from ci_eval.languages import all_languages, language_of
+from ci_eval.languages.layout import describe_folders
 from ci_eval.projects.judge import Judge
 from ci_eval.suites.holes.anchors import anchor
 from ci_eval.suites.holes.hole import Hole, Kind
@@ -25,18 +26,20 @@ GENERATOR_VERSION = 1
 # Bounds the work on a repository whose tests decide next to nothing.
 _TRIES_PER_HOLE = 20
 _MIN_TRIES = 500
+# Fewer than this share, both of the holes asked for and of the places tried, means that something is set up wrongly.
+_LEAST_SHARE = 0.25
 # So that one slow candidate, such as an endless loop, does not leave the other jobs idle.
 _AHEAD_PER_JOB = 16
 
 
 def generate_holes(repository: Repository, judge: Judge, seed: int, context: RunContext) -> tuple[Hole, ...]:
-    """As many as its options ask for, or as there are. Raises `SetupError` if there is none."""
+    """As many as its options ask for, or as there are. Raises `SetupError` if there are far too few."""
     options, snapshot = repository.entry.options, repository.snapshot
     kinds = sorted(set(options.kinds))
 
     def generate() -> list[dict[str, object]]:
         context.announce(f"Choosing {options.holes} holes in {repository.name}")
-        tries = itertools.islice(_candidates(repository, kinds, seed), max(_MIN_TRIES, _TRIES_PER_HOLE * options.holes))
+        tries = itertools.islice(_candidates(repository, kinds, seed), _tries(options.holes))
         jobs = context.options.jobs
         kept: dict[tuple[str, int], Hole] = {}
         with closing(
@@ -48,14 +51,40 @@ def generate_holes(repository: Repository, judge: Judge, seed: int, context: Run
                     break
         return [asdict(kept[place]) for place in sorted(kept)]
 
-    key = digest(GENERATOR_VERSION, judge.key, snapshot.exclude_paths, options.holes, kinds, seed)
+    key = digest(GENERATOR_VERSION, judge.key, repository.folders, snapshot.exclude_paths, options.holes, kinds, seed)
     holes = tuple(Hole(**fields) for fields in context.cache.fetch("holes", key, generate))
-    if not holes:
-        raise SetupError(
-            f"{repository.name}: its tests decide no {' or '.join(kinds)} in a function under "
-            f"`{snapshot.src_path or '.'}`; check `src_path`, `exclude_paths` and `kinds`"
-        )
+    if len(holes) < _LEAST_SHARE * options.holes:
+        _check_enough(repository, judge, kinds, len(holes))
     return holes
+
+
+def _check_enough(repository: Repository, judge: Judge, kinds: list[Kind], found: int) -> None:
+    """A small project whose tests decide much of it has few holes through no fault of its set-up."""
+    options, intact, name = repository.entry.options, judge.intact, repository.name
+    places = sum(1 for _ in itertools.islice(_candidates(repository, kinds, 0), _tries(options.holes)))
+    if found and found >= _LEAST_SHARE * places:
+        return
+    where = describe_folders(repository.folders)
+    if large := repository.too_large():
+        where += f", without {describe_folders(large)}, as a file may have 1 MiB"
+    if not repository.code() and not large:
+        languages = ", ".join(dict.fromkeys(each.name for each in all_languages()))
+        raise SetupError(
+            f"{name} has no code to place holes in under {where}; holes are placed in {languages}, "
+            "so check `src_path`, or give a `holes_file`"
+        )
+    lost = "".join(f" {note}" for note in intact.notes) if intact.unloaded else ""
+    raise SetupError(
+        f"{name}: its tests decide {f'only {found}' if found else 'no'} {' or '.join(kinds)} of {places} tried in the "
+        f"functions under {where}, where {options.holes} holes are asked for and {len(intact.passing)} tests pass; "
+        "point `src_path` at the code that those tests run, and check `exclude_paths` and `kinds`"
+        + (f", or take these with `holes: {found}`." if found else ".")
+        + lost
+    )
+
+
+def _tries(holes: int) -> int:
+    return max(_MIN_TRIES, _TRIES_PER_HOLE * holes)
 
 
 def _candidates(repository: Repository, kinds: list[Kind], seed: int) -> Iterator[tuple[HoleSpan, HoleCandidate]]:
@@ -85,10 +114,12 @@ def _validated(cut: HoleSpan, site: HoleCandidate, judge: Judge) -> Hole | None:
     """
     for edit in ((cut.start, cut.end, ""), *site.probes):
         wrong = cut.text.replaced(*edit)
+        if _breaks_syntax(cut.text, wrong):
+            continue
         judgement = judge.probe({cut.text.path: wrong})
         if judgement.passed:
             return None
-        if judgement.failed_tests and not _breaks_syntax(cut.text, wrong):
+        if judgement.failed_tests:
             return anchor(cut, site.kind)
     return None
 

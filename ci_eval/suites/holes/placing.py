@@ -129,7 +129,8 @@ class Placer:
 
     def _body_site(self, block: Node, *, is_nested: bool) -> HoleCandidate | None:
         statements = self._statements(block)
-        is_function = block.parent is not None and block.parent.type in self._language.functions
+        owner = block.parent.parent if block.parent and block.parent.type == self._language.braces else block.parent
+        is_function = owner is not None and owner.type in self._language.functions
         if not statements or not (is_function or is_nested) or block.has_error:
             return None
         kind: Kind = "function" if is_function else "block"

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import posixpath
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.languages import is_test_file, language_of, suffixes_of
+from ci_eval.languages.layout import describe_folders, is_aside, is_under, source_folders
 from ci_eval.sources import fetch_source
 from ci_eval.suites.holes.anchors import Finder
 from ci_eval.suites.holes.hole import Hole
@@ -18,6 +21,7 @@ from ci_eval.suites.holes.placing import Placer
 from ci_eval.suites.holes.related import SnippetIndex
 from ci_eval.suites.holes.text import HoleSpan, Text
 from ci_eval.toolchains import find_toolchain
+from ci_eval.toolchains.base import IntactRun
 
 # Larger files are made by programs, not by people.
 MAX_GENERATED_FROM_BYTES = 2**20
@@ -51,17 +55,29 @@ class Repository:
         try:
             self.snapshot = fetch_source(entry.options.source, tree, context.cache, context.environ)
             self.project = entry.options.project(self.snapshot)
+            if entry.options.source.src_path is None:  # the tests will show where the code is
+                self.project = replace(self.project, src_path="")
             self.toolchain = find_toolchain(self.project)
         except ConfigError as error:
             raise entry.section.error(str(error)) from error
+        # Where generated holes and related snippets come from.
+        self.folders: Sequence[str] = [self.project.src_path]
+        if entry.options.source.src_path is None:
+            self.folders = source_folders(self.project.contents, self.toolchain.language) or [""]
         self._texts: dict[str, Text | None] = {}
         self._finders: dict[str, Finder] = {}
         self._index: SnippetIndex | None = None
         self._indexing = threading.Lock()
 
+    @property
+    def notes(self) -> list[str]:
+        large = self.too_large() if self.entry.listed is None else ()
+        note = f"{self.name}: no holes go in {describe_folders(large)}, as a file with holes may have at most 1 MiB."
+        return [*self.snapshot.notes, *([note] if large else [])]
+
     def language(self, path: str) -> str:
         language = language_of(path)
-        return language.name if language else self.toolchain.language
+        return language.name if language else self.toolchain.language or posixpath.splitext(path)[1][1:] or "text"
 
     def text(self, path: str) -> Text | None:
         """None unless it is a regular file of UTF-8 text."""
@@ -72,17 +88,30 @@ class Repository:
                 self._texts[path] = None
         return self._texts[path]
 
+    def follow_tests(self, intact: IntactRun) -> None:
+        """Keep only the folders that the tests use, unless the user has named one."""
+        if self.entry.options.source.src_path is None and intact.folders:
+            self.folders = intact.folders
+
     def code(self) -> list[Text]:
         """The source files that may have holes."""
-        paths = (
-            path
-            for path, data in self.project.contents.items()
-            if path.endswith(suffixes_of(self.toolchain.language))
-            and self.snapshot.includes(path)
-            and not is_test_file(path.removeprefix(f"{self.snapshot.src_path}/"))
-            and len(data) <= MAX_GENERATED_FROM_BYTES
-        )
-        return [text for path in paths if (text := self.text(path))]
+        return [text for path in self._sources() if not self._is_too_large(path) and (text := self.text(path))]
+
+    def too_large(self) -> list[str]:
+        return list(filter(self._is_too_large, self._sources()))
+
+    def _sources(self) -> Iterator[str]:
+        suffixes, excluded = suffixes_of(self.toolchain.language), self.snapshot.exclude_paths
+        is_guessed = self.entry.options.source.src_path is None
+        for path in self.project.contents:
+            if path.endswith(suffixes) and not any(is_under(path, each) for each in excluded):
+                folder = next((each for each in self.folders if is_under(path, each)), None)
+                is_passed_over = not folder and is_guessed and is_aside(posixpath.dirname(path))
+                if folder is not None and not is_passed_over and not is_test_file(path.removeprefix(f"{folder}/")):
+                    yield path
+
+    def _is_too_large(self, path: str) -> bool:
+        return len(self.project.contents[path]) > MAX_GENERATED_FROM_BYTES
 
     def related(self, cut: HoleSpan, count: int) -> tuple[tuple[str, str], ...]:
         if not count:

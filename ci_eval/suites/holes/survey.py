@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, SandboxError, SetupError
+from ci_eval.languages.layout import is_under
 from ci_eval.projects.judge import Judge
 from ci_eval.suites.holes.generate import generate_holes
 from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.repository import Flaw, Repository, ResolvedHole
 from ci_eval.threads import in_order
+
+_LISTED_FOLDERS = 8
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,23 @@ class ReadyRepository:
     repository: Repository
     judge: Judge
     holes: Sequence[ResolvedHole]
+
+    @property
+    def notes(self) -> list[str]:
+        """What was found for the user, with its size."""
+        repository, intact = self.repository, self.judge.intact
+        counts = Counter(
+            next((each for each in repository.folders if is_under(hole.hole.file, each)), hole.hole.file)
+            for hole in self.holes
+        )
+        places = ", ".join(f"{count} in `{folder or '.'}`" for folder, count in counts.most_common(_LISTED_FOLDERS))
+        more = " and more elsewhere" if len(counts) > _LISTED_FOLDERS else ""
+        left_out = len(intact.failing) + len(intact.flaky)
+        notes = [
+            f"{repository.name}: {len(self.holes)} holes ({places}{more}), judged with {repository.toolchain.runner} "
+            f"by {len(intact.passing)} tests" + (f"; {left_out} more are left out." if left_out else ".")
+        ]
+        return [*notes, *repository.notes, *self.judge.notes]
 
 
 @dataclass(frozen=True)
@@ -64,6 +85,7 @@ def survey(
         repository, holes = fetched
         try:
             judge = Judge(repository.project, repository.toolchain, context)
+            repository.follow_tests(judge.intact)
             if repository.entry.listed is None:
                 return ReadyRepository(
                     repository, judge, repository.locate(generate_holes(repository, judge, seed, context))

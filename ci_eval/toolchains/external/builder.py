@@ -22,6 +22,7 @@ class BuildResult(BaseModel):
     stalled: bool = False
     passed: frozenset[str] = frozenset()
     failed: dict[str, str] = {}
+    unloaded: tuple[str, ...] = ()  # the files or packages among `failed`
     costs: dict[str, float] = {}  # seconds by stage
     route: str = ""
     notes: tuple[str, ...] = ()

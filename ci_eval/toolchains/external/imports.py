@@ -10,9 +10,9 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 
 from ci_eval.languages import suffixes_of
+from ci_eval.toolchains.external.scripts import as_mapping, read_json
 
 SUFFIXES = suffixes_of("typescript")
 _ANYTHING = "*"
@@ -44,12 +44,12 @@ class ImportGraph:
         self._by_stem: defaultdict[str, set[str]] = defaultdict(set)
         for path in contents:
             self._by_stem[_stem(path)].add(path)
-        manifests = [_json(data) for path, data in contents.items() if posixpath.basename(path) == "package.json"]
+        manifests = [read_json(data) for path, data in contents.items() if posixpath.basename(path) == "package.json"]
         self._packages = {
             name
             for manifest in manifests
             for kind in ("dependencies", "devDependencies", "peerDependencies")
-            for name, version in _mapping(manifest.get(kind)).items()
+            for name, version in as_mapping(manifest.get(kind)).items()
             if re.match(r"[\^~<>=\d]|latest", str(version)) and not _FILE_TOOLS.search(name)
         } - {str(manifest.get("name")) for manifest in manifests}
         configs = {path: self._text(path) for path in contents if _CONFIG.search(path)}
@@ -116,20 +116,4 @@ def _stem(path: str) -> str:
 
 
 def _test_scripts(manifest: Mapping[str, object]) -> list[object]:
-    return [script for script in _mapping(manifest.get("scripts")).values() if re.search("jest|vitest", str(script))]
-
-
-def _mapping(value: object) -> dict[str, object]:
-    return value if isinstance(value, dict) else {}
-
-
-def _json(data: bytes) -> dict[str, object]:
-    with suppress(ValueError, RecursionError):
-        return _mapping(json.loads(data))
-    return {}
-
-
-def scripts_and_packages(manifest: bytes) -> tuple[dict[str, object], set[str]]:
-    fields = _json(manifest)
-    packages = {*_mapping(fields.get("dependencies")), *_mapping(fields.get("devDependencies"))}
-    return _mapping(fields.get("scripts")), packages
+    return [script for script in as_mapping(manifest.get("scripts")).values() if re.search("jest|vitest", str(script))]

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ci_eval.errors import SetupError
+from ci_eval.languages.layout import describe_folders, is_under
+from ci_eval.toolchains.advice import check_most_tests_run, likely_fix
 from ci_eval.toolchains.base import IntactRun, Project
 from ci_eval.toolchains.external.builder import Builder, BuildResult
 
 # No compiler minds this, and every formatter and check of style does.
 _UNTIDY = b"\n\n\n \t //" + b"  untidy" * 40 + b" \t \n\n\n"
 _NOT_CODE = b"} ) this does not build ( {\n"
+_TEST = re.compile(rb"\b(?:it|test)(?:\.\w+)?\(")
+# Each takes a run of the tests.
+_FOLDERS_TRIED = 8
 _LIMIT_FACTOR = 4
 _TEST_MARGIN = 10
 # A change can make much more be rebuilt than the intact run did, and a build that never ends is rare.
@@ -19,7 +25,11 @@ _BUILD_MARGIN = 300
 
 
 def measure(
-    builder: Builder, project: Project, sources: Sequence[str], shortcuts: Callable[[Any], Mapping[str, Any]]
+    builder: Builder,
+    project: Project,
+    sources: Sequence[str],
+    folders: Sequence[str],
+    shortcuts: Callable[[Any], Mapping[str, Any]],
 ) -> IntactRun:
     """Runs the suite three ways: as it is, with untidy sources, and with the shortcuts for what was learned."""
     intact = {path: project.contents[path] for path in sources}
@@ -27,12 +37,13 @@ def measure(
     if not first.passed:
         first = builder.run(intact)
     if not first.passed:
-        cause = first.broken or next((f"{test}: {why}" for test, why in first.failed.items()), "none was found")
-        raise SetupError(
-            f"no test of {project.name} passes on the intact code ({cause}); check `setup_commands`, the runner's "
-            "settings and `image`, and mind that tests have no network",
-            first.log,
-        )
+        cause = first.broken or _first_error(first) or "none was found"
+        advice = likely_fix(f"{cause}\n{first.log}")
+        raise SetupError(f"no test of {project.name} passes on the intact code ({cause}); {advice}", first.log)
+    lost = (data for path, data in project.contents.items() if path in first.unloaded)
+    unloaded = max(sum(len(_TEST.findall(data)) for data in lost), len(first.unloaded))
+    counts = {"passing": len(first.passed), "failing": len(first.failed) - len(first.unloaded), "unloaded": unloaded}
+    check_most_tests_run(project.name, **counts, error=_first_error(first), log=first.log)
     untidy = {path: data + _UNTIDY for path, data in intact.items()}
     one_source = dict(list(intact.items())[:1])
     ways: list[Callable[[], BuildResult]] = [
@@ -49,30 +60,54 @@ def measure(
     passing = first.passed - flaky
     if not passing:
         raise SetupError(f"no test of {project.name} passes every time on the intact code; mend the flaky tests")
-    broken = dict.fromkeys(sources, _NOT_CODE)
-    if broken and passing <= builder.run(broken, shortcuts=shortcuts(first.learned)).passed:
+    # A test that runs a formatter or a linter would fail an answer that works.
+    of_style = passing - runs[1][0].passed
+    of_style = of_style if 2 * len(of_style) <= len(passing) else frozenset()
+    passing -= of_style
+
+    def is_used(*chosen: str) -> bool:
+        broken = {path: _NOT_CODE for path in sources if any(is_under(path, folder) for folder in chosen)}
+        return bool(broken) and not passing <= builder.run(broken, shortcuts=shortcuts(first.learned)).passed
+
+    groups = [[each] for each in folders] if len(folders) <= _FOLDERS_TRIED else [list(folders)]
+    used = [folder for group in groups if is_used(*group) for folder in group]
+    if sources and folders and not used:
         raise SetupError(
-            f"the tests of {project.name} still pass when all of `{project.src_path or '.'}` is broken, so they use "
+            f"the tests of {project.name} still pass when all of {describe_folders(folders)} is broken, so they use "
             "another copy of it; set `build_command` to what makes that copy, or correct `src_path`"
         )
-    ignores_layout, has_shortcuts = (each[0].passed - flaky == passing for each in runs[1:])
+    ignores_layout, has_shortcuts = (each[0].passed - flaky - of_style == passing for each in runs[1:])
     notes = [f"{project.name}: {note}" for note in dict.fromkeys(first.notes)]
+    if of_style:
+        notes.append(f"{project.name}: left out as tests of style: {describe_folders(sorted(of_style))}.")
+    if first.unloaded:
+        notes.append(
+            f"{project.name}: the tests of {describe_folders(first.unloaded)} do not load even on the intact code "
+            f"({_first_error(first)}); {likely_fix(_first_error(first))}."
+        )
     if not has_shortcuts:
         notes.append(f"{project.name}: its tests give other results with shortcuts, so none are taken.")
     typical = runs[1][0] if ignores_layout else first  # the first also pays for cold caches
     return IntactRun(
         passing=tuple(sorted(passing)),
-        failing=tuple(sorted(first.failed.keys() - flaky)),
+        failing=tuple(sorted(first.failed.keys() - flaky - set(first.unloaded))),
+        unloaded=first.unloaded,
+        folders=tuple(used),
+        has_shortcuts=has_shortcuts,
         flaky=tuple(sorted(flaky)),
         seconds=sum(cost for stage, cost in typical.costs.items() if "silence" not in stage),
         notes=tuple(notes),
         data={
-            "ignores_layout": ignores_layout,
-            "has_shortcuts": has_shortcuts,
+            "ignores_layout": ignores_layout and bool(sources),
             "learned": first.learned,
             "limits": _limits([outcome for each in runs for outcome in each]),
         },
     )
+
+
+def _first_error(outcome: BuildResult) -> str:
+    names = (name for name in (*outcome.unloaded, *outcome.failed) if outcome.failed.get(name))
+    return next((f"in {name}: {outcome.failed[name]}" for name in names), "")
 
 
 def _limits(outcomes: Sequence[BuildResult]) -> dict[str, float]:

@@ -1,15 +1,16 @@
-"""What jest and vitest share: a project of npm, yarn or pnpm, and its related tests."""
+"""What the runners of Node.js share: a project of npm, yarn or pnpm, and its related tests."""
 
 from __future__ import annotations
 
-import re
 import threading
 import weakref
 from typing import Any
 
 from ci_eval.sandbox.base import Command, Recipe
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project
-from ci_eval.toolchains.external.imports import ImportGraph, scripts_and_packages
+from ci_eval.toolchains.external import installers
+from ci_eval.toolchains.external.imports import ImportGraph
+from ci_eval.toolchains.external.scripts import Package, test_command, tested_packages
 from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
 
 DEFAULT_IMAGE = "node:22-bookworm"
@@ -17,19 +18,14 @@ _JOB_ENV = {
     "CI": "true",  # no watching, and no snapshot is written
     "NO_COLOR": "1",
     "npm_config_offline": "true",
+    "pnpm_config_verify_deps_before_run": "false",
+    "YARN_NODE_LINKER": "node-modules",
     "npm_config_update_notifier": "false",
-}
-_INSTALLERS: dict[str, Command] = {
-    "package-lock.json": ("npm", "ci", "--no-audit", "--no-fund"),
-    "npm-shrinkwrap.json": ("npm", "ci", "--no-audit", "--no-fund"),
-    "pnpm-lock.yaml": ("npx", "--yes", "pnpm@9", "install", "--frozen-lockfile"),
-    "yarn.lock": ("npx", "--yes", "yarn@1", "install", "--frozen-lockfile"),
 }
 
 
 class NodeToolchain(ExternalToolchain):
     language = "typescript"
-    runner: str
     env: dict[str, str] = {}
 
     def __init__(self) -> None:
@@ -37,21 +33,17 @@ class NodeToolchain(ExternalToolchain):
         self._guard = threading.Lock()
 
     def detect(self, project: Project) -> bool:
-        scripts, packages = scripts_and_packages(project.contents.get("package.json", b""))
-        # A project that has moved from one runner to the other often still lists both.
-        if named := re.findall(r"\b(jest|vitest)\b", str(scripts.get("test"))):
-            return self.runner in named
-        return self.runner in packages
+        runners = [each for package in tested_packages(project.contents) for each in package.runners()]
+        return self.runner in (runners or Package(project.contents).runners())[:1]
 
     def recipe(self, project: Project) -> Recipe:
         options = project.options
-        locked = (command for name, command in _INSTALLERS.items() if name in project.contents)
-        install = next(locked, ("npm", "install", "--no-audit", "--no-fund"))
+        install = installers.install_commands(project.contents) if options.setup is None else options.setup
         return Recipe(
             name=project.name,
             files=project.files,
-            commands=(install,) if options.setup is None else options.setup,
-            env=options.variables,
+            commands=(*install, *installers.add_commands(options.packages)),
+            env=installers.ENV | options.variables,
             image=options.image,
             default_image=DEFAULT_IMAGE,
             workers=("toolchains.external", "toolchains.node"),
@@ -80,10 +72,7 @@ class NodeToolchain(ExternalToolchain):
     def _command(self, project: Project) -> Command:
         options = project.options
         if options.runner_command is None and options.runner_args is None:
-            scripts, _ = scripts_and_packages(project.contents.get("package.json", b""))
-            script = str(scripts.get("test", self.runner))
-            if script == self.runner and not {"pretest", "posttest"} & scripts.keys():
-                return (f"node_modules/.bin/{self.runner}",)
+            return ("sh", "-c", test_command(project.contents, self.runner, options.runner_extra_args))
         return (
             options.runner_command or "npm",
             *(("run", "test") if options.runner_args is None else options.runner_args),

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ci_eval.errors import SetupError
-from ci_eval.languages import suffixes_of
-from ci_eval.sandbox.base import Job
+from ci_eval.errors import ConfigError, SetupError
+from ci_eval.languages import is_test_file, suffixes_of
+from ci_eval.languages.layout import is_aside, is_under, source_folders
+from ci_eval.sandbox.base import Command, Job, Recipe
 from ci_eval.sandbox.worker_client import CodeFault
 from ci_eval.toolchains.base import FileEdit, IntactRun, Judgement, Project, judge_broken, judge_tests
 from ci_eval.toolchains.external.builder import Builder
@@ -27,26 +28,48 @@ class Shortcuts:
 
 
 class ExternalToolchain(ABC):
+    runner: str
     language: str
+    has_shortcuts = True
+
+    def make_recipe(
+        self, project: Project, commands: Sequence[Command], env: Mapping[str, str], image: str | None
+    ) -> Recipe:
+        """`commands` follow even the user's own, as they fetch what the tests need to run offline."""
+        options = project.options
+        if options.packages:
+            raise ConfigError(
+                f"`packages` installs Python and npm packages only; declare those of {project.name} in its build "
+                "file, or use `setup_commands` or `image`"
+            )
+        return Recipe(
+            name=project.name,
+            files=project.files,
+            commands=(*(options.setup or ()), *filter(None, [options.build]), *commands),
+            env={**env, **options.variables},
+            image=options.image,
+            default_image=image,
+            workers=("toolchains.external", f"toolchains.{self.runner}"),
+        )
 
     @abstractmethod
     def settings(self, project: Project) -> dict[str, Any]:
         """For the worker. "module" names the one in worker/toolchains whose driver gets them."""
 
-    @abstractmethod
-    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts: ...
+    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
+        return Shortcuts(self.shortcuts_to_verify(project, intact.data["learned"]))
 
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
         """Those that must give the intact project its usual results, or else none is ever taken."""
         return {}
 
     def sources(self, project: Project) -> Sequence[str]:
-        top = f"{project.src_path}/" if project.src_path else ""
-        return [
-            path
-            for path in project.contents
-            if path.endswith(suffixes_of(self.language)) and f"{path}/".startswith(top)
-        ]
+        def is_source(path: str) -> bool:
+            inner = path.removeprefix(project.src_path).lstrip("/")
+            return not is_test_file(inner) and not is_aside(inner.rpartition("/")[0].partition("src/")[0])
+
+        paths = (path for path in project.contents if path.endswith(suffixes_of(self.language)))
+        return [path for path in paths if is_under(path, project.src_path) and is_source(path)]
 
     def decide(self, project: Project, intact: IntactRun, edit: FileEdit, *, fail_fast: bool) -> Judgement | None:
         if intact.data["ignores_layout"] and is_same_code(edit.path, edit.before, edit.after):
@@ -66,9 +89,10 @@ class ExternalSession:
     def run_intact(self) -> IntactRun:
         toolchain, project = self.toolchain, self.project
         try:
-            return measure(
-                self.builder, project, toolchain.sources(project), partial(toolchain.shortcuts_to_verify, project)
-            )
+            folders = [project.src_path] if project.src_path else source_folders(project.contents, toolchain.language)
+            shortcuts = partial(toolchain.shortcuts_to_verify, project)
+            intact = measure(self.builder, project, toolchain.sources(project), folders, shortcuts)
+            return intact.model_copy(update={"has_shortcuts": intact.has_shortcuts and toolchain.has_shortcuts})
         except CodeFault as fault:
             advice = "raise the limits under `sandbox`, or leave out the test that does it"
             raise SetupError(f"{project.name} cannot be tested intact: {fault}; {advice}", fault.log) from fault
@@ -77,7 +101,7 @@ class ExternalSession:
         self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
     ) -> Judgement:
         edit, shortcuts = self.project.single_edit(changes), Shortcuts()
-        if edit and not exhaustive and intact.data["has_shortcuts"]:
+        if edit and not exhaustive and intact.has_shortcuts:
             shortcuts = self.toolchain.shortcuts(self.project, intact, edit, fail_fast)
         outcome = self.builder.run(
             changes, limits=intact.data["limits"], shortcuts=shortcuts.for_worker, is_edit=edit is not None

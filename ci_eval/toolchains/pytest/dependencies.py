@@ -1,118 +1,103 @@
-"""What a Python project says that it and its tests need, as arguments for `pip install`."""
+"""What to install for a Python project's tests. Each entry is one argument of `pip install`."""
 
 from __future__ import annotations
 
 import re
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+
+from ci_eval.languages import is_test_file
+from ci_eval.toolchains.pytest.manifest import Manifest
+from ci_eval.toolchains.pytest.tox import read_tox
 
 _FOR_TESTS = ("test", "tests", "testing")
 _FOR_DEVELOPMENT = ("dev", "develop", "development")
-_REQUIREMENTS_FILES = (
-    "requirements-{}.txt",
-    "requirements_{}.txt",
-    "{}-requirements.txt",
-    "{}_requirements.txt",
-    "requirements/{}.txt",
-    "{}/requirements.txt",
-)
 PYTEST_CONFIGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 # pytest refuses to start if `addopts` holds the flag of a missing plugin.
 _PLUGINS = {
     "pytest-cov": rb"addopts[^\[]*\[?[^\[]*--cov\b",
     "pytest-xdist": rb"addopts[^\[]*\[?[^\[]*(--numprocesses|[\s\"']-n[\s\"'=]*(auto|\d))",
+    "pytest-asyncio": rb"(?m)^asyncio_mode\b",
 }
+_IMPORT = re.compile(rb"""(?m)(?:^\s*(?:from|import) +|importorskip\(["'])(\w+)""")
+_DISTRIBUTIONS = {"pil": "pillow", "bs4": "beautifulsoup4", "sklearn": "scikitlearn"}
 
 
 @dataclass(frozen=True)
 class Dependencies:
     required: tuple[str, ...]
-    # Lists for developers hold linters and the like, and the tests may well run if one cannot be installed.
+    # Such lists hold linters and drivers for other databases, and most tests may run if one cannot be installed.
     optional: tuple[str, ...]
 
 
 def find_dependencies(files: Mapping[str, bytes]) -> Dependencies:
-    pyproject = _read_toml(files.get("pyproject.toml", b""))
-    is_package = (
-        "setup.py" in files
-        or b"[metadata]" in files.get("setup.cfg", b"")
-        or "build-system" in pyproject
-        or bool(_table(pyproject, "tool", "poetry"))
-    ) and _table(pyproject, "tool", "poetry").get("package-mode", True)
-    extras = _extras(files, pyproject, _FOR_TESTS)
-    if is_package:
-        own = ["-e", f".[{','.join(extras)}]" if extras else "."]
-    else:
-        own = _texts(_table(pyproject, "project").get("dependencies")) + _extra_contents(pyproject, extras)
-        own += ["-r", "requirements.txt"] if "requirements.txt" in files else []
-    for_tests = _lists(files, pyproject, _FOR_TESTS)
-    optional: list[str] = []
-    if not extras and not for_tests:
-        optional = _lists(files, pyproject, _FOR_DEVELOPMENT)
-        if extras := _extras(files, pyproject, _FOR_DEVELOPMENT):
-            optional += ["-e", f".[{','.join(extras)}]"] if is_package else _extra_contents(pyproject, extras)
-        optional += ["-r", "requirements.txt"] if is_package and "requirements.txt" in files else []
+    root = Manifest(files)
+    manifests = (root, *root.members())
+    imported = {
+        _squeezed(name.decode())
+        for path, data in files.items()
+        if path.endswith(".py") and is_test_file(path)
+        for name in _IMPORT.findall(data)
+    }
+    found = [_of_project(manifest, imported) for manifest in manifests]
     configs = [files.get(name, b"") for name in PYTEST_CONFIGS]
     plugins = [name for name, flag in _PLUGINS.items() if any(re.search(flag, text) for text in configs)]
-    return Dependencies((*own, *for_tests, *plugins, "pytest"), tuple(optional))
+    own = {_squeezed(each.name): each for each in manifests if each.name}
+
+    def localised(requirements: Iterable[str]) -> dict[str, None]:
+        """Whatever names a project of this repository must get this copy, and not one from an index."""
+        kept: dict[str, None] = {}
+        for requirement in requirements:
+            extras = re.match(r"[\w.-]+\s*(\[.*?\])", requirement)
+            if (manifest := own.get(_name(requirement))) is None:
+                kept[requirement] = None
+            elif extras and manifest.is_package:
+                kept[_editable(manifest) + extras[1]] = None
+        return kept
+
+    required = localised([*(each for needs in found for each in needs.required), *plugins, "pytest"])
+    optional = localised(each for needs in found for each in needs.optional)
+    return Dependencies(tuple(required), tuple(each for each in optional if each not in required))
 
 
-def _read_toml(data: bytes) -> dict[str, Any]:
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except (ValueError, RecursionError):
-        return {"build-system": {}}  # pip will say what is wrong with the file
+def _editable(manifest: Manifest) -> str:
+    return f"-e./{manifest.folder}".rstrip("/")
 
 
-def _table(value: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+def _of_project(manifest: Manifest, imported: set[str]) -> Dependencies:
+    tox = read_tox(manifest)
+
+    def with_extras(names: Iterable[str]) -> list[str]:
+        extras = [name for name in dict.fromkeys(names) if name in manifest.extras]
+        if not manifest.is_package:
+            return [each for name in extras for each in manifest.extras[name]]
+        return [_editable(manifest) + (f"[{','.join(extras)}]" if extras else "")]
+
+    def groups(names: Iterable[str]) -> list[str]:
+        return [each for name in names for each in manifest.group(name)]
+
+    required = [*([] if manifest.is_package else manifest.runtime), *with_extras(_FOR_TESTS)]
+    optional = [*groups(_FOR_TESTS), *with_extras(tox.extras), *groups(tox.groups), *tox.requirements]
+    if not (manifest.extras.keys() & set(_FOR_TESTS) or groups(_FOR_TESTS) or tox.groups):
+        optional += [*groups(_FOR_DEVELOPMENT), *with_extras(_FOR_DEVELOPMENT), *manifest.listed("requirements.txt")]
+    # Only what the project itself names is installed: a name guessed from an import could be anybody's package.
+    taken = set(map(_name, (*required, *optional)))
+    for requirement in (*tox.sometimes, *manifest.everything()):
+        if (name := _name(requirement)) not in taken and _is_imported(name, imported):
+            taken.add(name)
+            optional.append(requirement)
+    optional += [each for each in tox.sometimes if each.startswith("pytest-")]
+    return Dependencies(tuple(required), tuple(each for each in optional if not re.fullmatch(r"-e[^\[]*", each)))
 
 
-def _texts(value: Any) -> list[str]:
-    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+def _is_imported(name: str, imported: set[str]) -> bool:
+    forms = {name, re.sub(r"^(python|py|django)|(python|py|binary)$", "", name)}
+    return any(module in forms or _DISTRIBUTIONS.get(module) == name for module in imported)
 
 
-def _extras(files: Mapping[str, bytes], pyproject: dict[str, Any], names: tuple[str, ...]) -> list[str]:
-    declared = {*_table(pyproject, "project", "optional-dependencies"), *_table(pyproject, "tool", "poetry", "extras")}
-    # A setup.py cannot be read without running it. A wrong guess is harmless, as pip only warns of an unknown extra.
-    script = files.get("setup.py", b"").decode(errors="replace")
-    if "extras_require" in script:
-        declared.update(re.findall(r"""["'](\w+)["'](?:\s*:|\]\s*=)""", script))
-    section = files.get("setup.cfg", b"").decode(errors="replace").partition("[options.extras_require]")[2]
-    declared.update(re.findall(r"^(\w+)\s*=", section.partition("\n[")[0], re.MULTILINE))
-    return [name for name in names if name in declared]
+def _name(requirement: str) -> str:
+    return _squeezed(re.split(r"^-|[^\w.-]", requirement)[0])
 
 
-def _extra_contents(pyproject: dict[str, Any], names: list[str]) -> list[str]:
-    return [each for name in names for each in _texts(_table(pyproject, "project", "optional-dependencies").get(name))]
-
-
-def _lists(files: Mapping[str, bytes], pyproject: dict[str, Any], names: tuple[str, ...]) -> list[str]:
-    found: list[str] = []
-    for name in names:
-        found += _group(_table(pyproject, "dependency-groups"), name, set())
-        found += _poetry_names(_table(pyproject, "tool", "poetry", "group", name, "dependencies"))
-        found += _poetry_names(_table(pyproject, "tool", "poetry", f"{name}-dependencies"))
-        for path in (pattern.format(name) for pattern in _REQUIREMENTS_FILES):
-            found += ["-r", path] if path in files else []
-    return found
-
-
-def _group(groups: dict[str, Any], name: str, seen: set[str]) -> Iterator[str]:
-    """Expanded here, as pip learnt `--group` only in 25.1."""
-    waiting = [name]
-    while waiting:
-        name = waiting.pop()
-        if name not in seen and isinstance(entries := groups.get(name), list):
-            seen.add(name)
-            yield from _texts(entries)
-            waiting += _texts([_table(entry).get("include-group") for entry in entries])
-
-
-def _poetry_names(table: dict[str, Any]) -> list[str]:
-    # Poetry's version ranges are not pip's.
-    return [name for name, wanted in table.items() if not {"path", "git", "url"} & set(_table(wanted))]
+def _squeezed(name: str) -> str:
+    return re.sub(r"[-_.]", "", name).lower()

@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import resources
+from itertools import starmap
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ci_eval.config.tree import File
+from ci_eval.languages.layout import source_folders
 from ci_eval.sandbox.base import Command, Recipe
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.pytest.dependencies import find_dependencies
+from ci_eval.toolchains.pytest.django import find_settings
+from ci_eval.toolchains.pytest.manifest import Manifest
+from ci_eval.toolchains.pytest.tox import read_tox
 
 # pytest does not look into a folder whose name starts with a dot.
 OWN_FOLDER = ".ci-eval"
 _PYTHON = f"{OWN_FOLDER}/venv/bin/python"
 _SCRIPT = f"{OWN_FOLDER}/install.py"
+NOTES = f"{OWN_FOLDER}/notes.txt"  # what set-up did otherwise than the project declares
+_VERSIONS = ("3.12", "3.13", "3.14", "3.11", "3.10")
 
 
 def python_of(options: ProjectOptions) -> str:
@@ -26,30 +37,50 @@ def python_of(options: ProjectOptions) -> str:
 
 def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
     """`packages` are further requirements, for tools that run beside the tests."""
-    options = project.options
-    python = python_of(options)
+    options, manifest = project.options, Manifest(project.contents)
+    python, packages = python_of(options), (*packages, *options.packages)
     commands: list[Command] = []
+    own = {_SCRIPT: resources.files("ci_eval.worker.toolchains.pytest").joinpath("install.py").read_bytes()}
+    variables = {}
     if python == _PYTHON:
         # An image that the user chose may hold the dependencies already.
         inherit = ["--system-site-packages"] if options.image or options.setup is not None else []
         base = _interpreter(options.runner_command or "python3")
         commands.append((base, "-m", "venv", *inherit, f"{OWN_FOLDER}/venv"))
     if options.setup is None:
-        needs = find_dependencies(project.contents)
-        commands.append((python, _SCRIPT, "install", *needs.required, *packages))
-        commands += [(python, _SCRIPT, "try-install", *needs.optional, *packages)] if needs.optional else []
+        needs, django = find_dependencies(project.contents), find_settings(project.contents)
+        variables = read_tox(manifest).variables
+        if django:
+            variables["DJANGO_SETTINGS_MODULE"] = django.module
+        if django and django.root != ".":
+            variables.setdefault("PYTHONPATH", f"${{CI_EVAL_ROOT}}/{django.root}")
+        plugins = ["pytest-django"] if "DJANGO_SETTINGS_MODULE" in variables | options.variables else []
+        if locked := manifest.locked():
+            own[f"{OWN_FOLDER}/locked.txt"] = "\n".join(locked).encode()
+        commands.append((python, _SCRIPT, "install", *needs.required, *plugins))
+        commands += [(python, _SCRIPT, "try-install", *needs.optional)] if needs.optional else []
     else:
         commands += [(python, _SCRIPT, "activate", *each) if python == _PYTHON else each for each in options.setup]
-        commands += [(python, _SCRIPT, "install", *packages)] if packages else []
+    commands += [(python, _SCRIPT, "add", *packages)] if packages else []
     commands.append((python, _SCRIPT, "finish", *import_roots(project)))
-    script = resources.files("ci_eval.worker.toolchains.pytest").joinpath("install.py").read_bytes()
     return Recipe(
         name=project.name,
-        files=(*(file for file in project.files if file.path != _SCRIPT), File(_SCRIPT, script)),
+        files=(*(file for file in project.files if file.path not in own), *starmap(File, own.items())),
         commands=tuple(commands),
-        env=options.variables,
+        env=variables | options.variables,
         image=options.image,
+        default_image=_image_for(manifest.python),
     )
+
+
+def _image_for(versions: str) -> str | None:
+    """None if the usual image will do."""
+    with suppress(InvalidSpecifier):
+        allowed = SpecifierSet(versions)
+        fitting = [each for each in _VERSIONS if f"{each}.0" in allowed or f"{each}.99" in allowed]
+        if fitting and fitting[0] != _VERSIONS[0]:
+            return f"python:{fitting[0]}-bookworm"
+    return None
 
 
 def import_roots(project: Project) -> list[str]:
@@ -59,8 +90,9 @@ def import_roots(project: Project) -> list[str]:
     if folder in files:
         folder = posixpath.dirname(folder)
     if folder in ("", "."):
-        is_src_layout = "src/__init__.py" not in files and any(path.startswith("src/") for path in files)
-        return ["src", "."] if is_src_layout else ["."]
+        # What lies between `src` and a package is a namespace.
+        parents = {re.sub(r"\b(src)/.*", r"\1", posixpath.dirname(each)) for each in source_folders(files, "python")}
+        return [*sorted(parents - {""}), "."]
     if f"{folder}/__init__.py" not in files and posixpath.basename(folder) not in ("src", "lib", "python"):
         # A namespace package, whose own folder on the path could hide modules of the standard library.
         return ["src" if folder.startswith("src/") else posixpath.dirname(folder) or "."]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -11,8 +10,8 @@ from ci_eval.errors import SetupError
 from ci_eval.sandbox.base import Job, WorkerLost
 from ci_eval.sandbox.worker_client import CodeFault, WorkerClient
 from ci_eval.toolchains.base import IntactRun, Judgement, Project, ProjectOptions, judge_broken, judge_tests
-from ci_eval.toolchains.pytest.dependencies import PYTEST_CONFIGS
-from ci_eval.toolchains.pytest.recipe import import_roots, python_of
+from ci_eval.toolchains.pytest.arguments import pytest_arguments
+from ci_eval.toolchains.pytest.recipe import NOTES, import_roots, python_of
 from ci_eval.toolchains.pytest.survey import Survey, WrongImports
 from ci_eval.worker.core.changes import FileChanges, encode_changes
 
@@ -64,7 +63,9 @@ class PytestSession:
     def _survey(self, import_path: list[str]) -> IntactRun:
         try:
             with closing(self._start(import_path, None)) as worker:
-                return worker.call("survey", Survey, _SURVEY_SECONDS).as_intact_run(self._project, import_path)
+                found = worker.call("survey", Survey, _SURVEY_SECONDS)
+            set_up_notes = (self._job.get(NOTES) or b"").decode(errors="replace").splitlines()
+            return found.as_intact_run(self._project, import_path, set_up_notes)
         except (WorkerLost, CodeFault) as error:
             advice = "check `runner_command`, and that its Python is 3.10 or later and has pytest"
             raise SetupError(f"the tests of {self._project.name} could not be run; {advice}", error.log) from error
@@ -75,9 +76,9 @@ class PytestSession:
         env = {"PYTHONHASHSEED": options.variables.get("PYTHONHASHSEED", "0"), "PYTHONDONTWRITEBYTECODE": "1"}
         if import_path:
             folders = [posixpath.normpath(f"{self._job.root}/{folder}") for folder in import_path]
-            env["PYTHONPATH"] = ":".join(filter(None, [*folders, options.variables.get("PYTHONPATH")]))
+            env["PYTHONPATH"] = ":".join(filter(None, [*folders, "${PYTHONPATH}"]))
         opening = {
-            "arguments": _arguments(self._project),
+            "arguments": pytest_arguments(self._project),
             "build": options.build,
             "has_own_build": has_own_build(options),
             "paths": [path for path in self._project.contents if path.endswith(".py")],
@@ -93,20 +94,3 @@ def has_own_build(options: ProjectOptions) -> bool:
         ("-m", "compileall"),
         ("-m", "py_compile"),
     )
-
-
-def _arguments(project: Project) -> list[str]:
-    """pytest is pointed at tests/, as testbed does, unless the user or the project says where to look."""
-    files, extra = project.contents, project.options.runner_extra_args
-
-    def exists(name: str) -> bool:
-        name = posixpath.normpath(name.partition("::")[0])
-        return name == "." or name in files or any(path.startswith(f"{name}/") for path in files)
-
-    takes_value = ("-k", "-m", "-p", "-o", "-c", "-W", "--ignore", "--deselect", "--rootdir", "--ignore-glob")
-    names_tests = any(
-        exists(each) for before, each in zip(("", *extra), extra, strict=False) if before not in takes_value
-    )
-    has_paths = any(re.search(rb"^\s*testpaths\s*[=:]", files.get(name, b""), re.M) for name in PYTEST_CONFIGS)
-    follows_project = has_paths and project.options.runner_command is None
-    return [*(["tests"] if exists("tests") and not names_tests and not follows_project else []), *extra]

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from ci_eval.errors import SetupError
+from ci_eval.languages.layout import describe_folders, is_under, source_folders
+from ci_eval.toolchains.advice import check_most_tests_run, likely_fix
 from ci_eval.toolchains.base import IntactRun, Project
+
+_TEST = re.compile(rb"(?m)^\s*(?:async )?def test")
 
 
 @dataclass(frozen=True)
@@ -17,27 +22,46 @@ class Survey:
     failing: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()
     uncollected: tuple[str, ...] = ()
+    error: str = ""  # the first of a file that does not load, or else the commonest of the tests that fail
     seconds: float = 0.0
     loaded: tuple[str, ...] = ()
     copies: dict[str, str] = field(default_factory=dict)  # files that were imported from elsewhere, and from where
     unmapped: str = ""  # why the shortcuts are off
     data: dict[str, Any] = field(default_factory=dict)
 
-    def as_intact_run(self, project: Project, import_path: list[str]) -> IntactRun:
+    def as_intact_run(self, project: Project, import_path: list[str], set_up_notes: list[str]) -> IntactRun:
+        if self.problem and not any(map(_TEST.search, project.contents.values())):
+            fix = "give the folder that holds both the code and its tests as the source"
+            if "PKG-INFO" in project.contents:
+                fix = "its source distribution leaves them out, so use a `github` or `git` source"
+            elif b"export-ignore" in project.contents.get(".gitattributes", b""):
+                fix = "its archive may leave them out, so use a `git` source"
+            raise SetupError(f"{project.name} has no tests ({self.problem}); {fix}", self.log)
         if self.problem:
             kind = WrongImports if "ModuleNotFoundError" in self.log else SetupError
-            advice = "see the log, and give `setup_commands` or `runner_extra_args` under which its tests pass"
-            raise kind(f"{project.name} cannot be tested intact: {self.problem}; {advice}", self.log)
+            cause = f"{self.problem} ({self.error:.400})" if self.error else self.problem
+            raise kind(f"{project.name} cannot be tested intact: {cause}; {likely_fix(self.error)}", self.log)
         _check_imports(project, self)
-        notes = []
+        lost = [path for path in project.contents if any(is_under(path, each) for each in self.uncollected)]
+        unloaded = sum(len(_TEST.findall(project.contents[path])) for path in lost)
+        counts = {"passing": len(self.passing), "failing": len(self.failing), "unloaded": unloaded}
+        check_most_tests_run(project.name, **counts, error=self.error, log=self.log)
+        notes = [f"{project.name}: {note}" for note in set_up_notes]
         if self.uncollected:
-            notes.append(f"pytest cannot collect {', '.join(self.uncollected[:3])} even in the intact project.")
+            notes.append(
+                f"{project.name}: pytest cannot collect {describe_folders(self.uncollected)} even in the intact "
+                f"project, which leaves out about {unloaded} tests ({self.error:.300}); {likely_fix(self.error)}."
+            )
         if self.unmapped:
             notes.append(f"The whole suite runs for each answer, which is slow, because {self.unmapped}.")
+        folders = source_folders(project.contents, "python")
         return IntactRun(
             passing=self.passing,
             failing=self.failing,
             flaky=self.flaky,
+            unloaded=self.uncollected,
+            folders=tuple(each for each in folders if any(is_under(path, each) for path in self.loaded)),
+            has_shortcuts=not self.unmapped,
             seconds=self.seconds,
             notes=tuple(notes),
             data={**self.data, "import_path": import_path},
@@ -50,10 +74,14 @@ class WrongImports(SetupError):
 
 def _check_imports(project: Project, found: Survey) -> None:
     """Every hole would pass if the tests used another copy of the source."""
-    prefix = project.src_path.strip("/").removeprefix(".")
-    loaded = [path for path in found.loaded if path.startswith(prefix)]
+    folders = [project.src_path] if project.src_path else source_folders(project.contents, "python") or [""]
+
+    def is_source(path: str) -> bool:
+        return any(is_under(path, folder) for folder in folders)
+
+    loaded = list(filter(is_source, found.loaded))
     for path, copy in found.copies.items():
-        if path.startswith(prefix) and path not in loaded:
+        if is_source(path) and path not in loaded:
             raise WrongImports(
                 f"the tests of {project.name} import {copy} in place of {path}, so they would not see a hole; "
                 "install the project with `pip install -e .`"
@@ -61,7 +89,7 @@ def _check_imports(project: Project, found: Survey) -> None:
     test_map = found.data["map"]
     if not loaded and test_map and test_map["anywhere"] == "0":
         raise WrongImports(
-            f"the tests of {project.name} import nothing from {project.src_path or 'it'}, so they would not see a "
+            f"the tests of {project.name} import nothing from {describe_folders(folders)}, so they would not see a "
             "hole; check `src_path`, and install the project with `pip install -e .`"
         )
     if not found.passing:

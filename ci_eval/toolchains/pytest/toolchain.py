@@ -23,6 +23,7 @@ from ci_eval.worker.toolchains.pytest.selection import TestMap
 
 
 class Pytest:
+    runner = "pytest"
     language = "python"
 
     def detect(self, project: Project) -> bool:

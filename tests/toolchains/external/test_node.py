@@ -64,8 +64,6 @@ def test_the_test_script_decides_between_two_runners():
     manifest = {"scripts": {"test": "eslint . && jest"}, "devDependencies": {"jest": "1", "vitest": "1"}}
     project = make_project("jest", {"package.json": json.dumps(manifest), "yarn.lock": "#"})
     assert find_toolchain(project) is load_toolchain("jest")
-    assert "yarn@1" in load_toolchain("jest").recipe(project).commands[0]
-    assert load_toolchain("jest").settings(project)["command"] == ("npm", "run", "test")
 
 
 def test_the_runners_command_can_be_replaced():

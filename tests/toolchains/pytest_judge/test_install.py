@@ -15,7 +15,7 @@ from tests.support.repos import write_files
 PIP = """
     import os, sys
     print(*sys.argv[4:], os.environ.get("SETUPTOOLS_SCM_PRETEND_VERSION"))
-    sys.exit("-e" in sys.argv or "absent" in sys.argv)
+    sys.exit("-e." in sys.argv or "absent" in sys.argv)
 """
 
 
@@ -46,8 +46,8 @@ def project(tmp_path, monkeypatch):
 
 
 def test_a_project_that_cannot_be_installed_in_place_is_copied(project):
-    done = project.step("install", "-e", ".")
-    assert (done.returncode, done.stdout.splitlines()) == (0, ["-e . 999.0.0", ". 999.0.0"])
+    done = project.step("install", "-e.")
+    assert (done.returncode, done.stdout.splitlines()) == (0, ["-e. 999.0.0", ". 999.0.0"])
 
 
 def test_an_sdist_keeps_its_own_version(project):
@@ -55,8 +55,10 @@ def test_an_sdist_keeps_its_own_version(project):
     assert project.step("install", ".").stdout == ". None\n"
 
 
-def test_only_an_optional_install_may_fail(project):
+def test_only_an_optional_install_may_fail_and_it_leaves_a_note(project):
+    write_files(project.root, {".ci-eval/notes.txt": ""})
     assert [project.step(step, "absent").returncode for step in ("install", "try-install")] == [1, 0]
+    assert "without absent" in (project.root / ".ci-eval/notes.txt").read_text()
 
 
 def test_a_users_command_finds_the_environment_first(project):

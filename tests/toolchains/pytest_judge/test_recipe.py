@@ -4,7 +4,7 @@ import pytest
 
 from ci_eval.errors import SetupError
 from ci_eval.toolchains.pytest.dependencies import find_dependencies
-from ci_eval.toolchains.pytest.recipe import import_roots
+from ci_eval.toolchains.pytest.recipe import import_roots, python_recipe
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
 PATH = "src/shop/__init__.py"
@@ -67,22 +67,59 @@ def test_a_missing_interpreter_is_named(tmp_path):
     ("files", "required", "optional"),
     [
         ({}, "", ""),
-        ({"requirements.txt": "", "requirements/test.txt": ""}, "-r requirements.txt -r requirements/test.txt", ""),
-        ({"setup.py": "extras_require={'tests': [], 'dev': []}"}, "-e .[tests]", ""),
-        ({"setup.cfg": "[metadata]\n[options.extras_require]\ndev =\n  a"}, "-e .", "-e .[dev]"),
-        ({"setup.py": "", "requirements-dev.txt": ""}, "-e .", "-r requirements-dev.txt"),
+        ({"requirements.txt": "", "requirements/test.txt": ""}, "-rrequirements.txt", "-rrequirements/test.txt"),
+        ({"setup.py": "extras_require={'tests': [], 'dev': []}"}, "-e.[tests]", ""),
+        ({"setup.cfg": "[metadata]\n[options.extras_require]\ndev =\n  a"}, "-e.", "-e.[dev]"),
+        ({"setup.py": "", "requirements-dev.txt": ""}, "-e.", "-rrequirements-dev.txt"),
         ({"pyproject.toml": "[project]\ndependencies = ['a']\noptional-dependencies.test = ['b']"}, "a b", ""),
         (
             {
                 "pyproject.toml": "[dependency-groups]\ntest = ['a', {include-group = 'b'}]\n"
                 "b = ['c', {include-group = 'test'}]"
             },
+            "",
             "a c",
+        ),
+        ({"pyproject.toml": "[tool.poetry.group.test.dependencies]\na = '^1'\nb = {path = '..'}"}, "-e.", "a>=1,<2"),
+        ({"pyproject.toml": "project = 3\ndependency-groups = {test = 1}"}, "", ""),
+        ({"pyproject.toml": "[not toml"}, "-e.", ""),
+        (
+            {
+                "pyproject.toml": "[tool.poetry]\npackage-mode = false\ndependencies = {python = '^3.9', "
+                "a = '~1.2', b = {version = '^0.3.1', extras = ['x']}, c = '*', d = '2'}"
+            },
+            "a>=1.2,<1.3 b[x]>=0.3.1,<0.4 c d==2",
             "",
         ),
-        ({"pyproject.toml": "[tool.poetry.group.test.dependencies]\na = '^1'\nb = {path = '..'}"}, "-e . a", ""),
-        ({"pyproject.toml": "project = 3\ndependency-groups = {test = 1}"}, "", ""),
-        ({"pyproject.toml": "[not toml"}, "-e .", ""),
+        (
+            {
+                "setup.py": "",
+                "tox.ini": "[testenv]\ndeps =\n a>1\n old: b==1\n new: c\n {[x]y}",
+                "tests/t.py": "import b",
+            },
+            "-e.",
+            "a>1 b",
+        ),
+        (
+            {"pyproject.toml": "[project.optional-dependencies]\nx = ['PyYAML', 'b']", "tests/t.py": "import yaml, c"},
+            "",
+            "PyYAML",
+        ),
+        ({"a/setup.py": "", "b/setup.py": "", "examples/c/setup.py": ""}, "-e./a -e./b", ""),
+        (
+            {
+                "pyproject.toml": "[project]\n[tool.uv.workspace]\nmembers = ['p/*']",
+                "p/a/setup.py": "",
+                "q/setup.py": "",
+            },
+            "-e./p/a",
+            "",
+        ),
+        (
+            {"setup.py": "", "pyproject.toml": "project.name = 'Me'\ndependency-groups.test = ['me[x]']"},
+            "-e.",
+            "-e.[x]",
+        ),
         ({"pytest.ini": "[pytest]\naddopts = --cov=x -n auto"}, "pytest-cov pytest-xdist", ""),
     ],
 )
@@ -98,6 +135,7 @@ def test_dependencies(files, required, optional):
         ("src/a/__init__.py", "src/a", "src"),
         ("src/a/__init__.py", "src", "src"),
         ("src/a/__init__.py", "", "src ."),
+        ("p/a/setup.py p/a/a/__init__.py", "", "p/a ."),
         ("src/space/a/__init__.py", "src/space/a", "src"),
         ("space/json.py", "space", "."),
         ("one.py", "one.py", "."),
@@ -105,3 +143,44 @@ def test_dependencies(files, required, optional):
 )
 def test_import_roots(paths, src_path, roots):
     assert import_roots(make_project(dict.fromkeys(paths.split(), ""), src_path)) == roots.split()
+
+
+def recipe_of(files, **options):
+    return python_recipe(make_project(files, "", installs=True, **options))
+
+
+def test_a_lock_file_fixes_the_versions_of_what_comes_from_an_index():
+    lock = "".join(
+        f"[[package]]\nname = '{name}'\nversion = '{version}'\nsource = {{{source} = 'x'}}\n"
+        for name, version, source in map(str.split, ("a 1 registry", "me 1 editable", "b 1 registry", "b 2 registry"))
+    )
+    assert [file.data for file in recipe_of({"uv.lock": lock}).files if "locked" in file.path] == [b"a==1"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tox.ini": "[testenv]\nsetenv =\n DJANGO_SETTINGS_MODULE = tests.conf", "tests/conf.py": ""},
+        {"runtests.py": "os.environ['DJANGO_SETTINGS_MODULE'] = 'tests.conf'", "tests/conf/__init__.py": ""},
+        {"Makefile": "django-admin test --settings=tests.conf", "tests/conf.py": ""},
+    ],
+)
+def test_django_gets_its_settings_and_its_plugin(files):
+    recipe = recipe_of(files)
+    assert recipe.env["DJANGO_SETTINGS_MODULE"] == "tests.conf"
+    assert "pytest-django" in recipe.commands[1]
+    assert recipe_of(files, env=["DJANGO_SETTINGS_MODULE=mine"]).env["DJANGO_SETTINGS_MODULE"] == "mine"
+
+
+def test_packages_add_to_the_usual_set_up():
+    usual, more = (recipe_of({"setup.py": ""}, packages=each).commands for each in ([], ["six"]))
+    assert [command[2:] for command in more if command not in usual] == [("add", "six")]
+    assert set(usual) < set(more)
+
+
+@pytest.mark.parametrize(
+    ("versions", "image"),
+    [(">=3.9", None), (">=3.13", "python:3.13-bookworm"), ("<3.12", "python:3.11-bookworm"), ("new", None)],
+)
+def test_the_image_has_a_python_that_the_project_accepts(versions, image):
+    assert recipe_of({"pyproject.toml": f"project.requires-python = '{versions}'"}).default_image == image

@@ -178,7 +178,7 @@ def test_flags_for_other_ways_to_run_are_overruled(tmp_path):
     [
         ("", {}, "pytest finds no tests"),
         ("def test_no(): assert False", {}, "none of its tests passes"),
-        ("def test_yes(): pass", {}, "import nothing from lib"),
+        ("def test_yes(): pass", {}, "import nothing from `lib`"),
         ("", {"build_command": "false"}, "its build fails"),
     ],
 )
@@ -213,3 +213,22 @@ def test_a_change_to_a_function_spares_other_tests_and_one_to_the_import_does_no
         assert evaluator.quick(PATH, evaluator.edited(PATH, "LIMIT = 5", "LIMIT = 2 + 3")).failed_tests == (
             "tests/test_tripwire.py::test_tripwire",
         )
+
+
+def test_relative_imports_in_functions_and_ids_that_vary_leave_the_shortcuts_on(tmp_path):
+    files = {
+        "lib/__init__.py": "def __getattr__(name):\n    from . import sums\n    return sums.add\n",
+        "lib/sums.py": "def add(a, b):\n    from . import sums\n    return a + b\n",
+        "tests/test_lib.py": """\
+            import time, pytest
+            from lib.sums import add
+            @pytest.mark.parametrize("now", [time.time_ns()])
+            def test_now(now): assert add(now, 1) > now
+            def test_zero(): assert add(1, 0) == 1
+            """,
+    }
+    with opened(tmp_path, make_project(files)) as project:
+        wrong = project.edited("lib/sums.py", "a + b", "a - b")
+        quick, whole = project.quick("lib/sums.py", wrong), project.whole("lib/sums.py", wrong)
+    assert quick.route == "warm fork"
+    assert quick.failed_tests == whole.failed_tests == ("tests/test_lib.py::test_now[#1]",)

@@ -15,7 +15,7 @@ from ...core.supervise import run_child
 # For a stage that the intact run has not timed, and for the intact run itself.
 DEFAULT_LIMIT = 1800.0
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_TELLING = re.compile(r"(?i)\berror\b.{4}|\wError:|process\.exit called")
+_TELLING = re.compile(r"(?i)\berror\b.{4}|\wError:|process\.exit called|\.go:\d+:\d+: ")
 _MAX_DETAILS = 20
 _LOG_BYTES = 2**15
 
@@ -37,6 +37,7 @@ class Build:
     route: str = "whole suite"
     passed: set[str] = field(default_factory=set)
     failed: dict[str, str] = field(default_factory=dict)  # with the first line of why
+    unloaded: list[str] = field(default_factory=list)
     costs: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     log: str = ""
@@ -106,7 +107,13 @@ class Build:
             why = " ".join(plain(why[:2000]).replace(f"{os.getcwd()}/", "").split())
             self.failed[test] = why[:200] if len(self.failed) < _MAX_DETAILS else ""
 
+    def record_unloaded(self, file: str, why: str) -> None:
+        if file not in self.unloaded:
+            self.unloaded.append(file)
+            self.record(file, "failed", why)
+
     def forget(self) -> None:
+        self.unloaded.clear()
         self.passed.clear()
         self.failed.clear()
         self._seen.clear()

@@ -68,6 +68,7 @@ class BuildServer:
             "stalled": build.stalled,
             "passed": sorted(build.passed),
             "failed": build.failed,
+            "unloaded": build.unloaded,
             "costs": build.costs,
             "route": build.route,
             "notes": build.notes,

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from ...core.trees import remove
 from ..external.build import Build, BuildBroken, plain
+from ..external.reports import read_cases
 from . import maven_plan
 from .direct import Direct, record_test
 
@@ -57,19 +56,10 @@ class MavenDriver:
         status = build.run("tests", command, on_line=note_plugin, spare=self.warm_processes())
         if status:  # failing tests alone do not cause this
             raise BuildBroken(f"the tests end early: {build.first_error()}") if _report_folders() else build.unbuilt()
-        for report in sorted(path for folder in _report_folders() for path in folder.glob("TEST-*.xml")):
-            with suppress(OSError, ElementTree.ParseError):
-                for case in ElementTree.parse(report).iter("testcase"):
-                    _record(build, case)
+        for case in read_cases(path for folder in _report_folders() for path in folder.glob("TEST-*.xml")):
+            record_test(build, *case)
         if build.learn:
             build.learned = maven_plan.read(build.folder, plugins)
-
-
-def _record(build: Build, case: ElementTree.Element) -> None:
-    faults = [child for child in case if child.tag in ("failure", "error")]
-    outcome = "failed" if faults else "skipped" if case.find("skipped") is not None else "passed"
-    why = faults[0].get("message") or faults[0].get("type", "") if faults else ""
-    record_test(build, case.get("classname", ""), case.get("name", ""), outcome, why)
 
 
 def _report_folders() -> list[Path]:

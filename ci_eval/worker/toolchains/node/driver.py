@@ -1,4 +1,4 @@
-"""jest and vitest, started by the project's own command and read through their JSON reports."""
+"""The runners of Node.js, started by the project's own command and read through reports in jest's format."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import Any
 from ..external.build import Build, BuildBroken, ShortcutFailed
 
 _HOOK = Path(__file__).with_name("node_hook.cjs")
+_NODE_TEST_REPORTER = _HOOK.with_name("node_test_reporter.cjs")
 _SYNTAX, _DOES_NOT_PARSE = _HOOK.with_name("node_syntax.cjs"), 3
 
 
@@ -42,6 +43,8 @@ class NodeDriver:
         }
         Path(build.folder, "plan").write_text(json.dumps(plan))
         options = f"{os.environ.get('NODE_OPTIONS', '')} --require {json.dumps(str(_HOOK), ensure_ascii=False)}"
+        if self._settings["runner"] == "node:test":
+            options += f" --test-reporter={json.dumps(str(_NODE_TEST_REPORTER), ensure_ascii=False)}"
         env = {"NODE_OPTIONS": options.strip(), "CI_EVAL_PLAN": f"{build.folder}/plan"}
         build.run("tests", self._settings["command"], env=env)
         reported = set()
@@ -73,7 +76,7 @@ def _record(build: Build, file: Mapping[str, Any]) -> str:
         why = re.split(r"\n\s+at ", "".join(map(str, test.get("failureMessages") or ()))[:2000])[0]
         build.record(name, test["status"], why)
     if file.get("message") and not file["assertionResults"]:
-        build.record(path, "failed", str(file["message"]).replace("● Test suite failed to run", ""))
+        build.record_unloaded(path, str(file["message"]).replace("● Test suite failed to run", ""))
     return path
 
 

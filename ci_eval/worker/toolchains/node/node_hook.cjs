@@ -19,12 +19,20 @@ const RUNNERS = {
   },
   vitest: {
     script: /\/vitest\/vitest\.mjs$/,
-    switches: /^(--(watch|coverage|run|passWithNoTests)([=.]|$)|-w$|watch$|dev$)/,
+    switches: /^(--(watch|coverage|typecheck|run|passWithNoTests)([=.]|$)|-w$|watch$|dev$)/,
     withValue: /^--(reporter|outputFile(\.\w+)?|bail)(=|$)/,
     add: (plan, report) => [
       ...["--run", "--passWithNoTests", "--reporter=json", `--outputFile=${report}`],
+      // The config may turn these on too. Versions before 1 refuse the flags.
+      ...(/^[1-9]/.test(versionOfRunner()) ? ["--coverage.enabled=false", "--typecheck.enabled=false"] : []),
       ...plan.files.map((file) => path.relative(".", file)),
     ],
+  },
+  mocha: {
+    script: /\/mocha\/(bin\/_?mocha(\.c?js)?|lib\/cli\/cli\.c?js)$/,
+    switches: /^(--(watch|bail|parallel)(=|$)|-[wbp]$)/,
+    withValue: /^(--reporter(-options?)?|-[RO])(=|$)/,
+    add: () => ["--reporter", path.join(__dirname, "mocha_reporter.cjs")],
   },
 };
 
@@ -36,13 +44,19 @@ function realPath(file) {
   }
 }
 
+function versionOfRunner() {
+  const manifest = path.join(path.dirname(realPath(process.argv[1])), "package.json");
+  return fs.existsSync(manifest) ? require(manifest).version : "";
+}
+
 if (process.env.CI_EVAL_PLAN && process.argv[1]) {
   const plan = JSON.parse(fs.readFileSync(process.env.CI_EVAL_PLAN, "utf8"));
-  const runner = RUNNERS[plan.runner];
-  if (runner.script.test(realPath(process.argv[1]))) {
+  // Any of them, as the members of a workspace may each have another.
+  const runner = Object.values(RUNNERS).find((each) => each.script.test(realPath(process.argv[1])));
+  if (runner) {
     delete process.env.CI_EVAL_PLAN; // a runner that the tests start is left alone
     const given = [];
-    const pending = [...process.argv.splice(2), ...plan.extra];
+    const pending = [...process.argv.splice(2), ...(runner === RUNNERS[plan.runner] ? plan.extra : [])];
     while (pending.length) {
       const each = pending.shift();
       if (runner.withValue.test(each)) {
@@ -54,6 +68,7 @@ if (process.env.CI_EVAL_PLAN && process.argv[1]) {
       }
     }
     const report = path.join(plan.folder, `report-${Date.now()}-${process.pid}.json`);
+    process.env.CI_EVAL_REPORT = report;
     process.argv.push(...given, ...runner.add(plan, report, given));
   }
 }

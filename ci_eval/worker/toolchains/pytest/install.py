@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import compileall
+import functools
 import importlib.util
 import os
 import re
@@ -12,6 +13,13 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
+_LOCKED = Path(".ci-eval/locked.txt")
+_UV_SETTINGS = {
+    "PIP_INDEX_URL": "UV_INDEX_URL",
+    "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL",
+    "PIP_TRUSTED_HOST": "UV_INSECURE_HOST",
+    "PIP_PROXY": "ALL_PROXY",
+}
 # With `exec` hidden, pytest rewrites and caches each test module without running it.
 _CACHE_TESTS = """
 import pytest, _pytest.assertion.rewrite as rewrite
@@ -20,21 +28,97 @@ pytest.main(["--collect-only", "-p", "no:cacheprovider", "--continue-on-collecti
 """
 
 
-def install(*arguments: str) -> int:
-    environ = dict(os.environ)
-    if not os.path.exists("PKG-INFO"):  # there is no .git to take a version from
-        environ.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", "999.0.0")
-        environ.setdefault("PDM_BUILD_SCM_VERSION", "999.0.0")
-    pip = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-input"]
-    status = subprocess.call([*pip, *arguments], env=environ)
-    if status and "-e" in arguments:  # not every build backend can install in place
-        status = subprocess.call([*pip, *(each for each in arguments if each != "-e")], env=environ)
+def install(*requirements: str) -> int:
+    """At the versions of the project's lock file, if it has one and they can be had."""
+    if _LOCKED.exists():
+        if not _install_anyhow(*requirements, f"-c{_LOCKED}"):
+            return 0
+        _LOCKED.unlink()
+        _note("the versions in its lock file cannot be installed, so the newest that it allows were taken.")
+    return _install_anyhow(*requirements)
+
+
+def try_install(*requirements: str) -> int:
+    locked = [f"-c{_LOCKED}"] if _LOCKED.exists() else []
+    run = _uv if _has_uv() else _pip
+    if not run(*requirements, *locked):
+        return 0
+    # One by one, and at any version if the one named cannot be had for this Python.
+    singles = dict.fromkeys(line for each in requirements for line in _lines(each))
+    lost = [
+        each
+        for each in singles
+        if run(each, *locked) and run(re.split(r"\s*[<>=~!]=?\s*\d", each.partition(";")[0])[0])
+    ]
+    if lost:
+        _note(f"set-up went on without {', '.join(lost)[:300]}, which cannot be installed.")
+    return 0
+
+
+def _lines(requirement: str) -> list[str]:
+    if not requirement.startswith("-r"):
+        return [requirement]
+    lines = Path(requirement[2:]).read_text(errors="replace").splitlines()
+    return [re.split(r"\s+(#|\\|--)", line)[0].strip() for line in lines if line[:1].isalnum()]
+
+
+def add(*requirements: str) -> int:
+    """The user's own choice of a version beats the lock file."""
+    return _install_anyhow(*requirements)
+
+
+def _install_anyhow(*arguments: str) -> int:
+    # uv is stricter than pip about old packages.
+    status = 0 if _has_uv() and not _uv(*arguments) else _pip(*arguments)
+    if status and any(each.startswith("-e") for each in arguments):  # not every build backend can install in place
+        status = _pip(*(each.removeprefix("-e") for each in arguments))
     return status
 
 
-def try_install(*arguments: str) -> int:
-    install(*arguments)
-    return 0
+def _pip(*arguments: str) -> int:
+    command = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-input", *arguments]
+    return subprocess.call(command, env=_with_version())
+
+
+@functools.cache
+def _has_uv() -> bool:
+    """It does not see the packages that an environment inherits from its image, and would install them again."""
+    config = Path(sys.prefix, "pyvenv.cfg")
+    if "CI_EVAL_SCRATCH" not in os.environ or not config.exists() or "site-packages = true" in config.read_text():
+        return False
+    return os.path.exists(_uv_folder()) or not _pip("--quiet", "--only-binary=uv", "--target", _uv_folder(), "uv")
+
+
+def _uv_folder() -> str:
+    return f"{os.environ['CI_EVAL_SCRATCH']}/uv"
+
+
+def _uv(*arguments: str) -> int:
+    environ = _with_version()
+    for theirs, ours in _UV_SETTINGS.items():
+        if theirs in environ:
+            environ.setdefault(ours, environ[theirs])
+    flags = [f"--find-links={link}" for link in environ.get("PIP_FIND_LINKS", "").split()]
+    flags += ["--no-index"] if environ.get("PIP_NO_INDEX", "0").lower() in ("1", "true", "yes", "on") else []
+    # Jobs write no bytecode, so without it each would compile all that it imports.
+    command = [f"{_uv_folder()}/bin/uv", "pip", "install", "--compile-bytecode", "--python", sys.executable]
+    return subprocess.call([*command, *flags, *arguments], env=environ)
+
+
+def _with_version() -> dict[str, str]:
+    """There is no .git to take a version from."""
+    environ = dict(os.environ)
+    if not os.path.exists("PKG-INFO"):
+        for name in ("SETUPTOOLS_SCM_PRETEND", "PDM_BUILD_SCM", "PBR"):
+            environ.setdefault(f"{name}_VERSION", "999.0.0")
+        for name in ("POETRY", "UV"):
+            environ.setdefault(f"{name}_DYNAMIC_VERSIONING_BYPASS", "999.0.0")
+    return environ
+
+
+def _note(text: str) -> None:
+    with _LOCKED.with_name("notes.txt").open("a") as file:
+        file.write(f"{text}\n")
 
 
 def activate(*command: str) -> int:
@@ -98,5 +182,5 @@ def _loosen_scripts(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    steps = {"install": install, "try-install": try_install, "activate": activate, "finish": finish}
+    steps = {"install": install, "try-install": try_install, "add": add, "activate": activate, "finish": finish}
     sys.exit(steps[sys.argv[1]](*sys.argv[2:]))

@@ -1,0 +1,53 @@
+"""The part of `ci-eval doctor` that sets each repository of holes up, and tests it intact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ci_eval.cli.check import Check
+from ci_eval.cli.progress import show_progress
+from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
+from ci_eval.errors import CiEvalError
+from ci_eval.languages.layout import describe_folders
+from ci_eval.projects.judge import Judge
+from ci_eval.results import Cap
+from ci_eval.run.context import open_context
+from ci_eval.run.plan.configs import SideConfig
+from ci_eval.run.request import RunRequest
+from ci_eval.suites.holes.options import ConfiguredRepository
+from ci_eval.suites.holes.repository import Repository
+from ci_eval.suites.holes.suite import HolesSuite
+
+
+def check_repositories(side: SideConfig, request: RunRequest) -> Iterator[Check]:
+    """What it finds goes into the cache, so the first run does not do it again."""
+    suites = (suite for suite in side.suites.values() if isinstance(suite, HolesSuite))
+    entries = {entry.options: (entry, suite.tree) for suite in suites for entry in suite.entries}
+    for entry, tree in entries.values():
+        subject = f"repository {entry.options.label}"
+        try:
+            with (
+                show_progress() as progress,
+                open_context(Cap(), side.config.options.sandbox, request, progress) as context,
+            ):
+                found, *notes = _describe(entry, tree, context)
+        except CiEvalError as error:
+            yield Check(subject=subject, state="problem", message=str(error))
+        else:
+            yield Check(subject=subject, state="ok", message=found)
+            yield from (Check(subject=subject, state="note", message=note) for note in notes)
+
+
+def _describe(entry: ConfiguredRepository, tree: Tree, context: RunContext) -> list[str]:
+    repository = Repository(entry, tree, context)
+    judge = Judge(repository.project, repository.toolchain, context)
+    intact = judge.intact
+    repository.follow_tests(intact)
+    found = (
+        f"{repository.toolchain.runner}; source in {describe_folders(repository.folders)} "
+        f"({len(repository.code())} files); {len(intact.passing)} tests pass in {intact.seconds:.1f} s; "
+        f"left out: {len(intact.failing)} failing, {len(intact.flaky)} flaky, "
+        f"{len(intact.unloaded)} files that do not load; shortcuts {'apply' if intact.has_shortcuts else 'are off'}"
+    )
+    return [found, *(note.removeprefix(f"{repository.name}: ") for note in (*repository.notes, *judge.notes))]

@@ -1,0 +1,180 @@
+"""Reads a Node.js project's `test` script, and keeps of it what leads to test results.
+
+A linter, a check of types or a coverage threshold would otherwise fail an answer that the tests accept.
+"""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ci_eval.languages import is_test_file, suffixes_of
+from ci_eval.languages.layout import is_aside
+
+_WORD = r"(?<![\w:.@-])(?:%s)(?![\w:/-]|\.\w*\.)"
+_RUNNERS = {
+    "vitest": re.compile(_WORD % "vitest"),
+    "jest": re.compile(_WORD % "jest|(?:react-scripts|craco) test"),
+    "mocha": re.compile(_WORD % "(?:_|ts-)?mocha"),
+    "node:test": re.compile(_WORD % r"(?:node|tsx)\b.* --test|borp"),
+}
+_CHECK = re.compile(
+    r"lint|prettier|format|check|audit|\b(fmt|standard|semistandard|xo|tsd|tstyche|biome|dprint|flow|jshint|jscs|attw"
+    r"|knip|cspell|size-limit|types?|typings|typescript|coveralls|codecov)\b|--noEmit"
+)
+_CALL = re.compile(
+    r"(?:npm|pnpm|yarn|bun|node --run)(?: -s| --silent)?(?: run(?:-script)?)?(?: -s| --silent)? (\S+)(.*)"
+)
+_COVERAGE = re.compile(r"^(c8|nyc) (.*? )??(?=(npm|pnpm|yarn|node|tsx|mocha|ts-mocha|borp)( |$))")
+_CALLS = re.compile(r"(?:run-[sp]|npm-run-all2?) (.*)")
+_IN_MEMBERS = re.compile(r"\b(turbo|lerna|nx|workspaces?|recursive)\b|\s(-r|-ws|--filter|-F)\b")
+_STEP = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\([^)]*\)|>&|\|(?!\|)|[^;&|"'\\(])+(?:\|\|[^;&]*)?""")
+_RELATIVE = re.compile(rb"""(?:from|require\()\s*["'](\.[^"']*)["']""")
+_OUTPUT = re.compile(r"(^|/)(dist|build|lib|out|distribution|cjs|esm)(/|$)")
+_NODE_REPORTING = re.compile(r" --test-reporter(-destination)?[= ]\S+| --experimental-test-coverage| --watch\b")
+_MAX_DEPTH = 8
+
+
+@dataclass(frozen=True)
+class Package:
+    files: Mapping[str, bytes]
+    folder: str = ""
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return read_json(self.files.get(posixpath.join(self.folder, "package.json"), b""))
+
+    @property
+    def scripts(self) -> dict[str, str]:
+        return {name: str(script) for name, script in as_mapping(self.manifest.get("scripts")).items()}
+
+    def members(self) -> list[Package]:
+        declared = self.manifest.get("workspaces")
+        patterns = as_mapping(declared).get("packages", declared)
+        listing = re.search(
+            r"(?m)^packages:(.*(\n[\s#-].*)*)", self.files.get("pnpm-workspace.yaml", b"").decode(errors="replace")
+        )
+        if listing:
+            patterns = re.findall(r"[!\w.*@][\w.*@/-]*", re.sub(r"#.*", "", listing[1]))
+        globs = [posixpath.normpath(str(each)) for each in patterns] if isinstance(patterns, list) else []
+        folders = (posixpath.dirname(path) for path in self.files if path.endswith("/package.json"))
+        return [
+            Package(self.files, folder)
+            for folder in folders
+            if any(
+                fnmatchcase(folder, each) and ("**" in each or each.count("/") == folder.count("/")) for each in globs
+            )
+            and not any(fnmatchcase(f"!{folder}", each) for each in globs if each.startswith("!"))
+        ]
+
+    def steps(self, name: str, arguments: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
+        """Each command that a script comes to run, with the name of the script that holds it."""
+        scripts = self.scripts
+        if name not in scripts or depth > _MAX_DEPTH:
+            return
+        yield from self.steps(f"pre{name}", "", depth + 1)
+        for written in filter(None, map(str.strip, _STEP.findall(scripts[name] + arguments))):
+            step = written if self._coverage_loads_code(written) else _COVERAGE.sub("", written)
+            if (call := _CALL.fullmatch(step)) and call[1] in scripts and not _IN_MEMBERS.search(step):
+                yield from self.steps(call[1], re.sub(r"^ --(?= |$)", "", call[2]), depth + 1)
+            elif calls := _CALLS.fullmatch(step):
+                for pattern in calls[1].split():
+                    for each in (each for each in scripts if fnmatchcase(each, pattern.strip("'\""))):
+                        yield from self.steps(each, "", depth + 1)
+            else:
+                yield name, step
+
+    def runners(self) -> list[str]:
+        """Those that its `test` script names, or else those that it depends on."""
+        steps = [step for _, step in self.steps("test")]
+        if named := [*dict.fromkeys(filter(None, map(_runner_of, steps)))]:
+            return named
+        packages = {*as_mapping(self.manifest.get("dependencies")), *as_mapping(self.manifest.get("devDependencies"))}
+        if any(re.search(rb"""["']node:test["']""", data) for _, data in self._tests()):
+            return ["node:test"]
+        wrapped = ["vitest"] if any(each.startswith("@vitest/") for each in packages) else []
+        return [name for name in _RUNNERS if name in packages] or wrapped
+
+    def test_script(self, runner: str, extra: Sequence[str]) -> str:
+        """For a shell in its folder."""
+        steps = list(self.steps("test"))
+        last = max((index for index, (_, step) in enumerate(steps) if _runner_of(step)), default=len(steps))
+        kept = [step for name, step in steps[: last + 1] if _runner_of(step) or not _is_check(name, step)]
+        if not kept or "no test specified" in kept[0]:
+            kept = ["node --test" if runner == "node:test" else runner]
+        if runner == "node:test":  # Node.js has read its own arguments before any hook could rewrite them
+            kept = [_NODE_REPORTING.sub("", step) for step in kept]
+            kept = [re.sub(r" --test(?= |$)", lambda _: f" --test {shlex.join(extra)}", step) for step in kept]
+        if self._tests_need_build() and not any(re.search("build|compile|pretest", name) for name, _ in steps):
+            kept[:0] = [step for name, step in self.steps("build") if not _is_check(name, step)]
+        # A runner's status says only that some test failed, which must not keep the next one from running.
+        return " && ".join(f"{{ {step}; true; }}" if _runner_of(step) and kept[1:] else step for step in kept)
+
+    def _coverage_loads_code(self, step: str) -> bool:
+        """nyc may be what registers a compiler."""
+        configs = (data for path, data in self.files.items() if re.search(r"(^|/)(\.nycrc|nyc\.config)", path))
+        return "nyc" in step and bool(re.search(r"require|nyc.* -i ", f"{step}{self.manifest.get('nyc')}{[*configs]}"))
+
+    def _tests(self) -> Iterator[tuple[str, bytes]]:
+        top = f"{self.folder}/".lstrip("/")
+        for path, data in self.files.items():
+            if path.startswith(top) and path.endswith(suffixes_of("typescript")) and is_test_file(path):
+                yield path, data
+
+    def _tests_need_build(self) -> bool:
+        main = posixpath.normpath(posixpath.join(self.folder, str(self.manifest.get("main", "."))))
+        for path, data in self._tests():
+            for specifier in _RELATIVE.findall(data):
+                target = posixpath.normpath(posixpath.join(posixpath.dirname(path), specifier.decode(errors="replace")))
+                target = main if target == (self.folder or ".") else target
+                if (output := _OUTPUT.search(target)) and not any(
+                    each.startswith(target[: output.end(2)] + "/") for each in self.files
+                ):
+                    return True
+        return False
+
+
+def tested_packages(files: Mapping[str, bytes]) -> list[Package]:
+    """The root, if its own script starts a runner; or else the members of its workspace that have tests."""
+    root = Package(files)
+    if any(_runner_of(step) and not _IN_MEMBERS.search(step) for _, step in root.steps("test")):
+        return [root]
+    members = (each for each in root.members() if "test" in each.scripts and not is_aside(each.folder))
+    return [each for each in members if each.runners() or root.runners()] or [root]
+
+
+def test_command(files: Mapping[str, bytes], runner: str, extra: Sequence[str]) -> str:
+    """For a shell in the root."""
+    scripts = []
+    for package in tested_packages(files):
+        path = 'PATH="$PWD/node_modules/.bin:$CI_EVAL_ROOT/node_modules/.bin:$PATH"'
+        scripts.append(
+            f"(cd {shlex.quote(f'./{package.folder}')} && export {path} && {package.test_script(runner, extra)})"
+        )
+    return "; ".join(scripts)
+
+
+def _runner_of(step: str) -> str | None:
+    is_about_it = re.match(r"(echo|rm|rimraf|eslint|standard|prettier|tsc|cp)\b", step)
+    return None if is_about_it else next((name for name, word in _RUNNERS.items() if word.search(step)), None)
+
+
+def _is_check(script: str, step: str) -> bool:
+    return bool(_CHECK.search(script) or (_CHECK.search(step) and not re.search("build|compile", script)))
+
+
+def as_mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def read_json(data: bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        return as_mapping(json.loads(data))
+    return {}

@@ -1,0 +1,63 @@
+"""Go, with `go test`."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Any
+
+from ci_eval.languages.layout import is_aside
+from ci_eval.sandbox.base import Recipe
+from ci_eval.toolchains.base import Project
+from ci_eval.toolchains.external.toolchain import ExternalToolchain
+
+DEFAULT_IMAGE = "golang:1-bookworm"
+# The official image keeps these outside HOME, where nothing is put back after an answer.
+_ENV = {"GOPATH": "${HOME}/go", "GOCACHE": "${HOME}/.cache/go-build", "GOFLAGS": "-modcacherw -buildvcs=false"}
+# Builds the tests and starts none. A package that does not build is the reference run's to report.
+_PREPARE = 'cd "$0" && go=$1 && shift && "$go" mod download && { "$go" test -vet=off -exec=true "$@" ./... || true; }'
+
+
+class Go(ExternalToolchain):
+    runner = "go"
+    language = "go"
+
+    def detect(self, project: Project) -> bool:
+        return bool(_modules(project))
+
+    def recipe(self, project: Project) -> Recipe:
+        options = project.options
+        go = (options.runner_command or "go", *options.runner_extra_args)
+        prepare = [("sh", "-c", _PREPARE, f"./{folder}", *go) for folder in _modules(project)]
+        return self.make_recipe(project, prepare, _ENV, DEFAULT_IMAGE)
+
+    def settings(self, project: Project) -> dict[str, Any]:
+        return {
+            "module": "go",
+            "program": project.options.runner_command or "go",
+            "extra": project.options.runner_extra_args,
+            "modules": _modules(project),
+            "env": {"GOPROXY": "off"},
+        }
+
+    def shortcuts_to_verify(self, project: Project, learned: Any) -> dict[str, Any]:
+        return {"cached": True}
+
+
+def _modules(project: Project) -> dict[str, str]:
+    """The path of each module to test, by its folder: those of a workspace, or the root's, or else all."""
+    files = project.contents
+    folders = [posixpath.dirname(path) for path in files if posixpath.basename(path) == "go.mod"]
+    if "go.work" in files:
+        words = re.sub(r"//.*", "", files["go.work"].decode(errors="replace")).split()
+        folders = [each for each in folders if (each or ".") in map(posixpath.normpath, words)]
+    elif holding := [each for each in folders if not each or f"{project.src_path}/".startswith(f"{each}/")]:
+        folders = [max(holding, key=len)]
+    found = {}
+    for folder in (each for each in folders if len(folders) == 1 or not is_aside(each)):
+        name = re.search(rb'(?m)^module\s+"?([^\s"]+)', files[posixpath.join(folder, "go.mod")])
+        found[folder] = name[1].decode(errors="replace") if name else ""
+    return found
+
+
+TOOLCHAIN = Go()

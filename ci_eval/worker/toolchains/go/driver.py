@@ -1,0 +1,87 @@
+"""`go test`, read through its JSON events."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from ..external.build import Build, BuildBroken
+
+# Before Go 1.24 this is the only word of a package that does not build.
+_UNBUILT = re.compile(r"FAIL\t(\S+) \[(build|setup) failed\]")
+_FRAMING = re.compile(r"\s*(=== |--- |(FAIL|PASS|ok)\b)")
+_ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
+_OUTCOMES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_OUTPUT_CHARACTERS = 2000
+
+
+class GoDriver:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._settings = settings
+
+    def kept_folders(self) -> list[str]:
+        return [os.environ["GOCACHE"]]
+
+    def warm_processes(self) -> list[int]:
+        return []
+
+    def test(self, build: Build) -> None:
+        build.run_build_command()
+        # Go's own cache of results knows each test program, and the files and variables that it read.
+        fresh = [] if build.shortcuts.get("cached") else ["-count=1"]
+        command = [self._settings["program"], "test", "-json", "-vet=off", *fresh, *self._settings["extra"], "./..."]
+        events = _Events(build)
+        for folder in self._settings["modules"]:
+            build.run("tests", command, cwd=folder, on_line=events.read)
+            events.log += build.log
+        build.log = events.log
+        if events.unbuilt & set(map(self._package_of, build.originals)) or (events.unbuilt and not build.passed):
+            raise build.unbuilt()
+        if not build.passed and not build.failed:
+            raise BuildBroken(f"no test ran: {build.first_error()}")
+        build.route = build.route if fresh else "changed packages"
+
+    def _package_of(self, path: str) -> str:
+        modules = self._settings["modules"]
+        folder = max((each for each in modules if not each or path.startswith(f"{each}/")), key=len, default=None)
+        if folder is None:
+            return ""
+        return posixpath.normpath(f"{modules[folder]}/{posixpath.dirname(path).removeprefix(folder)}")
+
+
+class _Events:
+    def __init__(self, build: Build) -> None:
+        self.unbuilt: set[str] = set()
+        self.log = ""
+        self._build = build
+        self._output: defaultdict[str, str] = defaultdict(str)
+
+    def read(self, line: bytes) -> bool:
+        try:
+            event = dict(json.loads(line))
+        except (ValueError, TypeError, RecursionError):
+            self._note_unbuilt(line.decode(errors="replace"))
+            return False
+        action, output = event.get("Action"), str(event.get("Output", ""))
+        name = f"{event.get('Package')} > {_ADDRESS.sub('0x', str(event.get('Test')))}"
+        if "Test" not in event:
+            self._note_unbuilt(output)
+            self.log = (self.log + output)[-4 * _OUTPUT_CHARACTERS :]
+        elif action in _OUTCOMES:
+            self._build.record(name, _OUTCOMES[action], self._output.pop(name, ""))
+        elif not _FRAMING.match(output):
+            self._output[name] = (self._output[name] + output)[:_OUTPUT_CHARACTERS]
+        return True
+
+    def _note_unbuilt(self, text: str) -> None:
+        if match := _UNBUILT.match(text):
+            self.unbuilt.add(match[1])
+            self._build.record_unloaded(match[1], "it does not build")
+
+
+DRIVER = GoDriver

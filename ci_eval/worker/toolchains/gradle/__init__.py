@@ -1,0 +1,1 @@
+"""Java projects that Gradle builds."""

@@ -1,0 +1,1 @@
+"""Projects whose own command writes JUnit XML."""

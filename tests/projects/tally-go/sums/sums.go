@@ -1,0 +1,16 @@
+package sums
+
+import (
+	"os"
+	"time"
+)
+
+var exit, sleep = os.Exit, time.Sleep
+
+func Add(a, b int) int {
+	return a + b
+}
+
+func Double(a int) int {
+	return a * 2
+}
