@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from ci_eval.errors import ConfigError
 from ci_eval.languages import all_languages, suffixes_of
-from ci_eval.languages.layout import MANIFESTS, is_under, source_folders
+from ci_eval.languages.layout import MANIFESTS, is_aside, is_under, source_folders
 
 if TYPE_CHECKING:
     from ci_eval.toolchains.base import Project, Toolchain
@@ -61,6 +61,8 @@ def find_toolchain(project: Project) -> Toolchain:
 def _size(project: Project, family: str) -> int:
     folders = [project.src_path] if project.src_path else source_folders(project.contents, family)
     paths = (path for path in project.contents if path.endswith(suffixes_of(family)))
+    if folders == [""]:
+        return sum(not is_aside(path.rpartition("/")[0]) for path in paths)
     return sum(any(is_under(path, folder) for folder in folders) for path in paths)
 
 

@@ -6,7 +6,7 @@ import posixpath
 import re
 from typing import Any
 
-from ci_eval.languages.layout import is_aside
+from ci_eval.languages.layout import is_aside, is_under
 from ci_eval.sandbox.base import Recipe
 from ci_eval.toolchains.base import Project
 from ci_eval.toolchains.external.toolchain import ExternalToolchain
@@ -51,10 +51,10 @@ def _modules(project: Project) -> dict[str, str]:
     if "go.work" in files:
         words = re.sub(r"//.*", "", files["go.work"].decode(errors="replace")).split()
         folders = [each for each in folders if (each or ".") in map(posixpath.normpath, words)]
-    elif holding := [each for each in folders if not each or f"{project.src_path}/".startswith(f"{each}/")]:
+    elif holding := [each for each in folders if is_under(project.src_path, each)]:
         folders = [max(holding, key=len)]
     found = {}
-    for folder in (each for each in folders if len(folders) == 1 or not is_aside(each)):
+    for folder in (each for each in folders if not is_aside(each) or is_under(project.src_path, each)):
         name = re.search(rb'(?m)^module\s+"?([^\s"]+)', files[posixpath.join(folder, "go.mod")])
         found[folder] = name[1].decode(errors="replace") if name else ""
     return found

@@ -40,6 +40,8 @@ def test_source_folders(family, paths, folders):
     ("paths", "runner"),
     [
         ("go.mod a.go scripts/test_release.py", "go"),
+        ("setup.py a/__init__.py tests/data/go.mod tests/data/a.go tests/data/b.go", "pytest"),
+        ("go.mod a.go setup.py a/__init__.py a/b.py examples/a.go examples/b.go", "pytest"),
         ("settings.gradle.kts app/src/main/java/A.java", "gradle"),
         ("pom.xml build.gradle src/main/java/A.java", "maven"),
     ],
