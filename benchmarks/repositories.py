@@ -2,12 +2,13 @@
 
     python benchmarks/repositories.py [NAME ...] [--copies DIR] [--image LANGUAGE=IMAGE]
 
-Where GitHub cannot be reached, DIR/owner/name is a clone that has the pinned commit.
+Where GitHub cannot be reached, DIR/owner/name is a clone that has the pinned commit, or a folder of its files.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -34,6 +35,9 @@ def source_of(name, version, folder, copies):
     owner, repository = name.split("/")
     if not copies or not (copies / name).exists():
         return {"type": "github", "owner": owner, "name": repository, "revision": version}
+    if not any((copies / name / each).exists() for each in (".git", "HEAD")):
+        shutil.copytree(copies / name, folder / repository, symlinks=True, dirs_exist_ok=True)
+        return {"type": "local", "path": repository}
     if not (folder / repository).exists():
         clone = ["git", "clone", "--quiet", "--shared", "--no-checkout", (copies / name).resolve(), folder / repository]
         subprocess.run(clone, check=True)

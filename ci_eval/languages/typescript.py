@@ -17,7 +17,7 @@ TYPESCRIPT = Language(
     ),
     blocks=frozenset({"statement_block", "switch_case", "switch_default"}),
     strings=frozenset({"string", "template_string", "regex", "jsx_text"}),
-    test_file=re.compile(r".*\.(test|spec|d)\.\w+"),
+    test_file=re.compile(r".*\.(test|spec|d|test-d|tst)\.\w+"),
     test_item=re.compile(rb"if \(import\.meta\.vitest\)"),
     nothing=";",
     trap="if (Date.now()) throw new Error();",

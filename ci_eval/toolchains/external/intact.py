@@ -16,7 +16,7 @@ from ci_eval.toolchains.external.builder import Builder, BuildResult
 _UNTIDY = b"\n\n\n \t //" + b"  untidy" * 40 + b" \t \n\n\n"
 _NOT_CODE = b"} ) this does not build ( {\n"
 _TEST = re.compile(rb"\b(?:it|test)(?:\.\w+)?\(")
-# Each takes a run of the tests.
+# Each takes a run of the tests, so the smaller ones share one.
 _FOLDERS_TRIED = 8
 _LIMIT_FACTOR = 4
 _TEST_MARGIN = 10
@@ -69,8 +69,9 @@ def measure(
         broken = {path: _NOT_CODE for path in sources if any(is_under(path, folder) for folder in chosen)}
         return bool(broken) and not passing <= builder.run(broken, shortcuts=shortcuts(first.learned)).passed
 
-    groups = [[each] for each in folders] if len(folders) <= _FOLDERS_TRIED else [list(folders)]
-    used = [folder for group in groups if is_used(*group) for folder in group]
+    largest = sorted(folders, key=lambda folder: -sum(is_under(path, folder) for path in sources))
+    groups = [*([each] for each in largest[:_FOLDERS_TRIED]), largest[_FOLDERS_TRIED:]]
+    used = sorted(folder for group in groups if is_used(*group) for folder in group)
     if sources and folders and not used:
         raise SetupError(
             f"the tests of {project.name} still pass when all of {describe_folders(folders)} is broken, so they use "

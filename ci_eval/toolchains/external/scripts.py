@@ -9,7 +9,7 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -20,7 +20,7 @@ from ci_eval.languages.layout import is_aside
 
 _WORD = r"(?<![\w:.@-])(?:%s)(?![\w:/-]|\.\w*\.)"
 _RUNNERS = {
-    "vitest": re.compile(_WORD % "vitest"),
+    "vitest": re.compile(_WORD % r"vitest|vitest/dist/cli(?:-wrapper)?\.js"),
     "jest": re.compile(_WORD % "jest|(?:react-scripts|craco) test"),
     "mocha": re.compile(_WORD % "(?:_|ts-)?mocha"),
     "node:test": re.compile(_WORD % r"(?:node|tsx)\b.* --test|borp"),
@@ -33,7 +33,6 @@ _CALL = re.compile(
     r"(?:npm|pnpm|yarn|bun|node --run)(?: -s| --silent)?(?: run(?:-script)?)?(?: -s| --silent)? (\S+)(.*)"
 )
 _COVERAGE = re.compile(r"^(c8|nyc) (.*? )??(?=(npm|pnpm|yarn|node|tsx|mocha|ts-mocha|borp)( |$))")
-_CALLS = re.compile(r"(?:run-[sp]|npm-run-all2?) (.*)")
 _IN_MEMBERS = re.compile(r"\b(turbo|lerna|nx|workspaces?|recursive)\b|\s(-r|-ws|--filter|-F)\b")
 _STEP = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\([^)]*\)|>&|\|(?!\|)|[^;&|"'\\(])+(?:\|\|[^;&]*)?""")
 _RELATIVE = re.compile(rb"""(?:from|require\()\s*["'](\.[^"']*)["']""")
@@ -84,10 +83,9 @@ class Package:
             step = written if self._coverage_loads_code(written) else _COVERAGE.sub("", written)
             if (call := _CALL.fullmatch(step)) and call[1] in scripts and not _IN_MEMBERS.search(step):
                 yield from self.steps(call[1], re.sub(r"^ --(?= |$)", "", call[2]), depth + 1)
-            elif calls := _CALLS.fullmatch(step):
-                for pattern in calls[1].split():
-                    for each in (each for each in scripts if fnmatchcase(each, pattern.strip("'\""))):
-                        yield from self.steps(each, "", depth + 1)
+            elif called := _called_by_pattern(step, scripts):
+                for each in called:
+                    yield from self.steps(each, "", depth + 1)
             else:
                 yield name, step
 
@@ -161,8 +159,17 @@ def test_command(files: Mapping[str, bytes], runner: str, extra: Sequence[str]) 
     return "; ".join(scripts)
 
 
+def _called_by_pattern(step: str, names: Collection[str]) -> list[str]:
+    if globs := re.fullmatch(r"(?:run-[sp]|npm-run-all2?) (.*)", step):
+        return [name for glob in globs[1].split() for name in names if fnmatchcase(name, glob.strip("'\""))]
+    # pnpm takes a regular expression. Only the plain kind is followed, as another could take any time to match.
+    if plain := re.fullmatch(r"""pnpm (?:run )?["']?/(\^?[\w:-]+)(?:\.[*+])?/["']?""", step):
+        return [name for name in names if re.search(plain[1], name)]
+    return []
+
+
 def _runner_of(step: str) -> str | None:
-    is_about_it = re.match(r"(echo|rm|rimraf|eslint|standard|prettier|tsc|cp)\b", step)
+    is_about_it = re.match(r"(echo|rm|rimraf|eslint|standard|prettier|tsc|cp)\b|.*--typecheck\.only", step)
     return None if is_about_it else next((name for name, word in _RUNNERS.items() if word.search(step)), None)
 
 

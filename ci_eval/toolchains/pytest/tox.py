@@ -31,8 +31,10 @@ def read_tox(manifest: Manifest) -> ToxEnvironment:
         written = [*ini.get(key, "").splitlines(), *texts(toml.get(key))]
         return [text for line in written if (text := re.sub(r"(^|\s)#.*", "", line).strip())]
 
-    def names(key: str) -> list[str]:
-        return [name for line in lines(key) for name in re.findall(r"[\w.-]+", _CONDITION.sub("", line))]
+    # The groups of some environments only often hold versions that exclude each other.
+    always = (line for line in lines("dependency_groups") if not _CONDITION.match(line))
+    groups = [name for line in always for name in re.findall(r"[\w.-]+", line)]
+    extras = [name for line in lines("extras") for name in re.findall(r"[\w.-]+", _CONDITION.sub("", line))]
 
     requirements, sometimes = [], []
     for line in (_ROOT.sub(".", each).replace("{/}", "/") for each in lines("deps")):
@@ -49,4 +51,4 @@ def read_tox(manifest: Manifest) -> ToxEnvironment:
         if isinstance(value, str) and name.isidentifier() and not _NOT_FOR_TESTS.fullmatch(name)
         if "{" not in _ROOT.sub("", value) and "\0" not in value
     }
-    return ToxEnvironment(requirements, sometimes, names("extras"), names("dependency_groups"), variables)
+    return ToxEnvironment(requirements, sometimes, extras, groups, variables)

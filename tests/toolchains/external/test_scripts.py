@@ -41,6 +41,8 @@ def commands_run(tmp_path, files, runner="jest"):
         ({"test": "generate jest.config.js && mocha"}, ["generate jest.config.js", "mocha"]),
         ({"test": "eslint . && generate tests"}, ["generate tests"]),
         ({"test": 'echo "Error: no test specified" && exit 1'}, ["jest"]),
+        ({"test": 'pnpm run "/^test:.*/"', "test:lint": "eslint", "test:unit": "vitest"}, ["vitest"]),
+        ({"test": "vitest a && vitest --typecheck.only"}, ["vitest a"]),
         ({"test": "npm test"}, ["jest"]),
     ],
 )

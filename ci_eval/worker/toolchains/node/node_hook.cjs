@@ -18,7 +18,7 @@ const RUNNERS = {
     ],
   },
   vitest: {
-    script: /\/vitest\/vitest\.mjs$/,
+    script: /\/vitest\/(vitest\.mjs|dist\/cli(-wrapper)?\.js)$/,
     switches: /^(--(watch|coverage|typecheck|run|passWithNoTests)([=.]|$)|-w$|watch$|dev$)/,
     withValue: /^--(reporter|outputFile(\.\w+)?|bail)(=|$)/,
     add: (plan, report) => [
@@ -45,7 +45,7 @@ function realPath(file) {
 }
 
 function versionOfRunner() {
-  const manifest = path.join(path.dirname(realPath(process.argv[1])), "package.json");
+  const manifest = path.join(path.dirname(realPath(process.argv[1])).replace(/\/dist$/, ""), "package.json");
   return fs.existsSync(manifest) ? require(manifest).version : "";
 }
 
