@@ -12,6 +12,7 @@ from ci_eval.testgen.target import ModuleSession
 _WORK_PER_ITERATION = 2000
 # Reruns and minimisation come out of a budget in wall time too.
 _SEARCH_SHARE = 0.8
+_PACKAGE_SEARCH_SHARE, _LONG_SECONDS = 0.87, 120
 # Of the time that is left. The rest is for scoring the batch.
 _GENERATING_SHARE = 0.6
 _LONGEST_BATCH = 0.12
@@ -38,6 +39,9 @@ class LoopBudget:
         self.spend = Spend()
         self._limits = limits
         self._session = session
+        # Finishing a package tries no mutants, or few.
+        is_long = limits.seconds and limits.seconds >= _LONG_SECONDS and session.module.members
+        self._search_share = _PACKAGE_SEARCH_SHARE if is_long else _SEARCH_SHARE
         self._started = started
         self._cpu_before = time.thread_time() + session.cpu_seconds
 
@@ -52,7 +56,7 @@ class LoopBudget:
     @property
     def seconds_left(self) -> float | None:
         limits = self._limits
-        left = [limits.seconds * _SEARCH_SHARE - self.seconds] if limits.seconds else []
+        left = [limits.seconds * self._search_share - self.seconds] if limits.seconds else []
         left += [limits.cpu_seconds - self.cpu_seconds] if limits.cpu_seconds else []
         return max(0.0, min(left)) if left else None
 
@@ -74,7 +78,7 @@ class LoopBudget:
         limits = self._limits
         pairs = {
             "iterations": (self.iterations, limits.iterations),
-            "time": (self.seconds / _SEARCH_SHARE, limits.seconds),
+            "time": (self.seconds / self._search_share, limits.seconds),
             "CPU time": (self.cpu_seconds, limits.cpu_seconds),
             "money": (self.spend.usd, limits.usd),
         }

@@ -15,6 +15,10 @@ from ci_eval.testgen.strategies.base import Keep
 from ci_eval.testgen.target import ModuleSession, Run, RunStatus, Syntax, Test
 
 _FIRST_SHARE = 4
+# In a package with more mutants than this, running each new test on all that it reaches would take the whole budget.
+_MAX_FULLY_SCORED = 400
+# Of the time, what scoring the project's own tests may take.
+_EXISTING_SHARE, _MUTANTS_AT_ONCE = 0.6, 8
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,15 @@ class CandidateFilter:
     dismissed: frozenset[str]
     suspects: dict[str, Suspect] = field(default_factory=dict)  # by trace
     counts: Counter[str] = field(default_factory=Counter)  # what became of the candidates
-    _forms: set[str] = field(default_factory=set)
+    _forms: dict[str, Test] = field(default_factory=dict)  # the first test of each
+    _late_kills: list[tuple[Test, frozenset[str]]] = field(default_factory=list)
     _vectors: list[np.ndarray] = field(default_factory=list)
+
+    @property
+    def scores_fully(self) -> bool:
+        """If not, a test of the search is credited with the kills that it was seen to make, and no others."""
+        module = self.pool.module
+        return not module.members or len(module.mutants) <= _MAX_FULLY_SCORED
 
     def admit_existing(self) -> None:
         tests = self.session.existing()
@@ -54,8 +65,15 @@ class CandidateFilter:
             pair for pair in zip(tests, self.session.run(tests), strict=True) if pair[1].status is RunStatus.PASSED
         ]
         self.counts["existing"] = len(passing)
-        for (test, run), kills in zip(passing, self._kills(passing), strict=True):
-            self.pool.add(KeptTest(test=test, run=run, kills=kills))
+        kills: list[frozenset[str]] = [frozenset()] * len(passing)
+        left = [each.id for each in self.pool.survivors] if passing else []
+        size = len(left) if self.loop_budget.seconds_left is None else _MUTANTS_AT_ONCE
+        while left and self.loop_budget.spent < _EXISTING_SHARE:
+            more = self.session.kills([test for test, _ in passing], left[:size])
+            kills, left, size = [a | b for a, b in zip(kills, more, strict=True)], left[size:], min(2 * size, 64)
+        self.counts["mutants not tried on existing tests"] = len(left)
+        for (test, run), killed in zip(passing, kills, strict=True):
+            self.pool.add(KeptTest(test=test, run=run, kills=killed))
 
     def judge(self, candidates: Sequence[Test], focus: str) -> Judged:
         judged = Judged()
@@ -64,7 +82,7 @@ class CandidateFilter:
         passing = self._passing(fresh, focus, judged)
         vectors = list(self.embedder.embed([test.code for test, _ in passing])) if passing else []
         likenesses = []
-        for (test, run), kills, vector in zip(passing, self._kills_in_time(passing), vectors, strict=False):
+        for (test, run), kills, vector in zip(passing, self._kills_in_time(passing, focus), vectors, strict=False):
             likeness = float(np.clip(np.max(np.array(self._vectors) @ vector), 0, 1)) if self._vectors else 0.0
             likenesses.append(round(likeness, 4))  # so that processors agree
             novelty = self.pool.novelty(run, kills)
@@ -76,9 +94,11 @@ class CandidateFilter:
             ):
                 self.counts["similar"] += 1
             else:
-                self.pool.add(KeptTest(test=test, run=run, kills=kills, focus=focus, fitness=novelty))
+                self.pool.add(KeptTest(test=test, run=run, kills=kills, focus=test.function or focus, fitness=novelty))
                 self._vectors.append(vector)
                 judged.kept += 1
+        while self._late_kills:
+            self.pool.credit(*self._late_kills.pop())
         if likenesses:
             copies = len(candidates) - len(fresh)
             judged.redundancy = (sum(likenesses) + copies) / (len(likenesses) + copies)
@@ -89,8 +109,9 @@ class CandidateFilter:
         for test in tests:
             if (form := self.syntax.normalise(test)) in self._forms:
                 self.counts["duplicate"] += 1
+                self._late_kills += [(self._forms[form], test.kills)] * bool(test.kills)
             else:
-                self._forms.add(form)
+                self._forms[form] = test
                 fresh.append(test)
         return fresh
 
@@ -111,16 +132,19 @@ class CandidateFilter:
             self.counts[run.status.value] += 1
             judged.error = f"{test.name}: {run.error}"
             if run.status is RunStatus.CRASHED and run.trace not in self.suspects:
-                self.suspects[run.trace] = Suspect(test, run, focus)
+                self.suspects[run.trace] = Suspect(test, run, test.function or focus)
                 judged.failures += run.trace not in self.dismissed
         return passing
 
-    def _kills_in_time(self, passing: Sequence[tuple[Test, Run]]) -> Iterator[frozenset[str]]:
+    def _kills_in_time(self, passing: Sequence[tuple[Test, Run]], focus: str) -> Iterator[frozenset[str]]:
         """Under a clock, tests are scored a few at a time, and those that time runs out for are left out."""
+        if not self.scores_fully and all(test.function for test, _ in passing):
+            yield from (test.kills for test, _ in passing)
+            return
         start, size = 0, len(passing) if self.loop_budget.seconds_left is None else _FIRST_SHARE
         while start < len(passing):
             before = self.loop_budget.seconds_left
-            yield from self._kills(passing[start : start + size])
+            yield from self._kills(passing[start : start + size], focus)
             start += size
             if before is not None and (left := self.loop_budget.seconds_left) is not None:
                 if not left:
@@ -128,8 +152,8 @@ class CandidateFilter:
                     return
                 size = max(1, min(4 * size, int(size * left / max(before - left, 1e-3))))
 
-    def _kills(self, passing: Sequence[tuple[Test, Run]]) -> Sequence[frozenset[str]]:
-        survivors = [each.id for each in self.pool.survivors]
-        if not passing or not survivors:
-            return [frozenset()] * len(passing)
-        return self.session.kills([test for test, _ in passing], survivors)
+    def _kills(self, passing: Sequence[tuple[Test, Run]], focus: str) -> Sequence[frozenset[str]]:
+        survivors = [each.id for each in self.pool.survivors if self.scores_fully or each.function == focus]
+        tests = [test for test, _ in passing]
+        scored = self.session.kills(tests, survivors) if tests and survivors else [frozenset[str]()] * len(tests)
+        return [kills if self.scores_fully else kills | test.kills for test, kills in zip(tests, scored, strict=True)]

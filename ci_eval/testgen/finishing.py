@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from dataclasses import replace
 from ci_eval.testgen.filtering import CandidateFilter
 from ci_eval.testgen.kept import KeptTest, KeptTests
 from ci_eval.testgen.strategies.base import Keep
+from ci_eval.testgen.target import Module
 
 
 def finish(candidate_filter: CandidateFilter, reruns: int, seed: int, *, minimises: bool = True) -> KeptTests:
@@ -17,7 +19,8 @@ def finish(candidate_filter: CandidateFilter, reruns: int, seed: int, *, minimis
     written = [each for each in candidate_filter.pool.members if each.test.origin != "existing"]
     steady = _drop_flaky(candidate_filter, written, reruns, seed) if reruns else written
     minimises = minimises and candidate_filter.keep is Keep.GATED
-    if steady and ((minimises and not candidate_filter.loop_budget.is_overdue) or len(steady) < len(written)):
+    is_worth_it = (minimises and not candidate_filter.loop_budget.is_overdue) or len(steady) < len(written)
+    if steady and is_worth_it and candidate_filter.scores_fully:
         # So far each mutant is credited to its first killer alone.
         won = frozenset().union(*(each.kills for each in written))
         mutants = [each.id for each in candidate_filter.pool.module.mutants if each.id in won]
@@ -25,22 +28,33 @@ def finish(candidate_filter: CandidateFilter, reruns: int, seed: int, *, minimis
             [each.test for each in steady], mutants, every=minimises and not candidate_filter.loop_budget.is_overdue
         )
         steady = [replace(each, kills=each.kills | more) for each, more in zip(steady, kills, strict=True)]
-    needed = minimise(steady, existing) if minimises else steady
+    needed = minimise(steady, existing, candidate_filter.pool.module) if minimises else steady
     candidate_filter.counts["not needed"] = len(steady) - len(needed)
     return KeptTests(candidate_filter.pool.module, [*existing, *needed])
 
 
-def minimise(members: Sequence[KeptTest], given: Sequence[KeptTest] = ()) -> list[KeptTest]:
+def minimise(
+    members: Sequence[KeptTest], given: Sequence[KeptTest] = (), module: Module | None = None
+) -> list[KeptTest]:
     """A small subset with the same lines, branches and kills. Properties stay, and go in before pinned values."""
     covered = set[Hashable]().union(*map(_wins, given))
     wins = [_wins(each) - covered for each in members]
+    if module:
+        counted = {*module.lines, *module.branches, *(each.id for each in module.mutants)}
+        wins = [each & counted for each in wins]
     chosen = [number for number, each in enumerate(members) if each.test.kind == "property"]
     properties = len(chosen)
     left = set[Hashable]().union(*wins).difference(*(wins[number] for number in chosen))
+    # What a test would add only ever shrinks, so one that is still first once it is counted anew is the best.
+    ranks = sorted((-len(each), len(members[number].test.code), number) for number, each in enumerate(wins))
     while left:
-        best = max(range(len(members)), key=lambda n: (len(wins[n] & left), -len(members[n].test.code)))
-        chosen.append(best)
-        left -= wins[best]
+        _, length, number = heapq.heappop(ranks)
+        rank = (-len(wins[number] & left), length, number)
+        if ranks and rank > ranks[0]:
+            heapq.heappush(ranks, rank)
+        else:
+            chosen.append(number)
+            left -= wins[number]
     # Later picks can make an early one needless.
     holders = Counter(win for number in chosen for win in wins[number])
     for number in chosen[properties:]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ci_eval.testgen.strategies.base import Focus
 from ci_eval.testgen.target import Module, Mutant, Run, Test
@@ -29,6 +29,7 @@ class KeptTests:
         self.lines: set[int] = set()
         self.branches: set[tuple[int, int]] = set()
         self.killed: set[str] = set()
+        self._mutants = frozenset(each.id for each in module.mutants)
         self._paths: dict[str, set[str]] = defaultdict(set)
         # Where functions nest, a line belongs to the innermost.
         widest_first = sorted(module.functions, key=lambda each: each.first_line - each.last_line)
@@ -45,12 +46,23 @@ class KeptTests:
         self.members.append(member)
         self.lines |= member.run.lines & self.module.lines
         self.branches |= member.run.branches & self.module.branches
-        self.killed |= member.kills
+        self.killed |= member.kills & self._mutants
         for function, path in member.run.paths:
             self._paths[function].add(path)
 
+    def credit(self, test: Test, kills: frozenset[str]) -> None:
+        """With kills that a member was seen to make after it was kept."""
+        for number, member in enumerate(self.members):
+            if member.test is test:
+                self.members[number] = replace(member, kills=member.kills | kills)
+                self.killed |= kills & self._mutants
+
     def novelty(self, run: Run, kills: frozenset[str]) -> int:
-        return len(run.lines - self.lines) + len(run.branches - self.branches) + len(kills - self.killed)
+        lines, branches = (
+            (run.lines - self.lines) & self.module.lines,
+            (run.branches - self.branches) & self.module.branches,
+        )
+        return len(lines) + len(branches) + len(kills - self.killed)
 
     @property
     def survivors(self) -> list[Mutant]:

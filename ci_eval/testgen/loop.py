@@ -1,20 +1,21 @@
-"""Generate, run, gate, reward, and again: one optimisation of one module."""
+"""Generate, run, gate, reward, and again: one optimisation of a module, or of a package."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import cast
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
 from ci_eval.context import RunContext
+from ci_eval.results import Spend
 from ci_eval.testgen.budget import LoopBudget, LoopLimits
 from ci_eval.testgen.embedding import Embedder
-from ci_eval.testgen.filtering import CandidateFilter
+from ci_eval.testgen.filtering import CandidateFilter, Suspect
 from ci_eval.testgen.finishing import finish
-from ci_eval.testgen.kept import KeptTests
+from ci_eval.testgen.kept import KeptTest, KeptTests
 from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import ModelConfig, ModelGenerator
 from ci_eval.testgen.result import Bug, LoopResult, Step
@@ -27,7 +28,8 @@ from ci_eval.testgen.strategies.base import (
     Parent,
     Strategy,
 )
-from ci_eval.testgen.target import Kind, ModuleSession, Request, Target, Test
+from ci_eval.testgen.suspects import rank
+from ci_eval.testgen.target import Kind, Module, ModuleSession, Mutant, PackageTarget, Request, Target, Test
 
 _INPUTS = ("mixed", "boundary", "examples", "wide")
 GENERATORS = (
@@ -44,11 +46,13 @@ _SWEEP_EFFORT, _TIMED_SWEEP_EFFORT = 400, 3000
 # Running a candidate against mutants costs about as much as trying this many inputs.
 _EXECUTIONS_PER_TEST = 20
 _MAX_SURVIVORS_LISTED = 200
+# A batch in a package costs more to start, and has more to find.
+_PACKAGE_BATCH_FACTOR = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoopPlan:
-    module: str
+    module: str = ""  # for `optimize`
     strategy: Strategy  # made for this run alone
     limits: LoopLimits
     settings: Settings = field(default_factory=Settings)  # its `strategy` and `schedule` are not read
@@ -58,12 +62,24 @@ class LoopPlan:
     reruns: int = 3
     minimises: bool = True
     dismissed: frozenset[str] = frozenset()  # suspected bugs that earn nothing
+    changed: Mapping[str, Collection[int]] | None = None  # by path, the only lines to aim at
 
 
 def optimize(target: Target, plan: LoopPlan, embedder: Embedder, context: RunContext) -> LoopResult:
     """Raises `Unusable` for a module that cannot be tested."""
     with target.session(plan.module) as session:
-        return _Loop(target, session, plan, embedder, context).run()
+        return _Loop(target, session, plan, embedder, context).run()[0]
+
+
+def optimize_package(
+    target: PackageTarget, modules: Sequence[str], plan: LoopPlan, embedder: Embedder, context: RunContext
+) -> tuple[list[LoopResult], Mapping[str, str]]:
+    """One run with one pool, as a result for each module; and why each of the others was left out.
+
+    The first result has what the run as a whole spent and asked. Raises `Unusable` if no module can be tested.
+    """
+    with target.package_session(modules, reads_tests=plan.existing_tests) as session:
+        return _Loop(target, session, plan, embedder, context).run(), session.module.left_out
 
 
 class _Loop:
@@ -74,7 +90,7 @@ class _Loop:
         self._session = session
         self._plan = plan
         self._context = context
-        self._pool = KeptTests(session.module)
+        self._pool = KeptTests(session.module if plan.changed is None else session.module.within(plan.changed))
         self._loop_budget = LoopBudget(plan.limits, session, time.monotonic())
         self._candidate_filter = CandidateFilter(
             session=session,
@@ -94,13 +110,31 @@ class _Loop:
         self._inspiration: list[Test] = []
         self._curve: list[Step] = []
 
-    def run(self) -> LoopResult:
+    def run(self) -> list[LoopResult]:
         if self._plan.existing_tests:
             self._candidate_filter.admit_existing()
         stop = self._iterate()
-        return self._result(
-            stop, finish(self._candidate_filter, self._plan.reruns, self._plan.seed, minimises=self._plan.minimises)
+        final = finish(self._candidate_filter, self._plan.reruns, self._plan.seed, minimises=self._plan.minimises)
+        suspects = rank(self._candidate_filter.suspects.values(), is_package=bool(final.module.members))
+        if not final.module.members:
+            return [self._result(stop, final, final.members, suspects)]
+        parts = [final.module.part(member) for member in final.module.members]
+
+        def home(function: str) -> str:
+            name = function.partition(":")[0]
+            return name if any(name == part.name for part in parts) else parts[0].name
+
+        first, *others = (
+            self._result(
+                stop,
+                KeptTests(part, final.members),
+                [each for each in final.members if home(each.focus) == part.name],
+                [(place, each) for place, each in suspects if home(each.function) == part.name],
+            )
+            for part in parts
         )
+        free = {"exchanges": (), "spend": Spend(), "receipts": {}, "counts": {}, "cpu_seconds": 0.0}
+        return [replace(first, shared_by=len(parts)), *(replace(each, shared_by=len(parts), **free) for each in others)]  # type: ignore[arg-type]
 
     def _iterate(self) -> str:
         strategy, settings = self._plan.strategy, self._plan.settings
@@ -121,8 +155,18 @@ class _Loop:
                 feedback = self._step(action)
                 strategy.learn(feedback)
                 barren = 0 if feedback.gain > settings.min_gain else barren + 1
-            else:
+            elif not self._keeps_going(can_sweep):
                 return "nothing left to try"
+
+    def _keeps_going(self, can_sweep: bool) -> bool:
+        """A run that was given time, and told not to stop early, sweeps the gaps that its strategy has given up."""
+        plan, pool = self._plan, self._pool
+        is_told = plan.limits.seconds and not plan.settings.patience and plan.strategy.stops_on_plateau
+        if not (can_sweep and is_told and (pool.survivors or pool.module.branches - pool.branches)):
+            return False
+        before = self._loop_budget.executions
+        self._step(self._sweep())
+        return self._loop_budget.executions > before
 
     def _observe(self) -> Observation:
         members = enumerate(self._pool.members)
@@ -189,7 +233,7 @@ class _Loop:
         request = Request(
             kind="unit" if parents else cast(Kind, action.generator),
             seed=action.seed,
-            size=action.batch_size,
+            size=action.batch_size * (_PACKAGE_BATCH_FACTOR if module.members else 1),
             effort=action.fuzz_budget,
             focus=action.focus or None,
             inputs=action.values or _INPUTS[0],
@@ -208,36 +252,48 @@ class _Loop:
         room = action.batch_size - len(batch.tests)
         return [*batch.tests, *(self._target.syntax.breed(parents, action.seed, room) if parents and room > 0 else ())]
 
-    def _result(self, stop: str, final: KeptTests) -> LoopResult:
-        candidate_filter, module, render = self._candidate_filter, final.module, self._target.syntax.render
-        tests = [each.test for each in final.members if each.test.origin != "existing"]
-        failing = [
-            each.test for trace, each in candidate_filter.suspects.items() if trace not in candidate_filter.dismissed
-        ]
+    def _result(
+        self, stop: str, final: KeptTests, written: Sequence[KeptTest], suspects: Sequence[tuple[int, Suspect]]
+    ) -> LoopResult:
+        candidate_filter, module = self._candidate_filter, final.module
+        tests = [each.test for each in written if each.test.origin != "existing"]
+        failing = [each.test for _, each in suspects if each.run.trace not in candidate_filter.dismissed]
         survivors = final.survivors[:_MAX_SURVIVORS_LISTED]
+        own = frozenset[str]().union(*(each.kills for each in final.members if each.test.origin == "existing"))
+        missed = [each for each in module.mutants if each.id not in own] if self._plan.changed is not None else []
         return LoopResult(
             module=module.name,
+            path=module.path,
             seed=self._plan.seed,
             stop=stop,
             curve=tuple(self._curve),
             tallies=final.tallies,
-            files=dict(render(module, tests)) if tests else {},
+            files=self._files(module, tests),
             tests=len(tests),
             bugs=tuple(
-                Bug(id=id, error=each.run.error, test=each.test.code) for id, each in candidate_filter.suspects.items()
+                Bug(id=each.run.trace, error=each.run.error, test=each.test.code, rank=place)
+                for place, each in suspects
             ),
-            bug_files=dict(render(module, failing)) if failing else {},
+            bug_files=self._files(module, failing),
             counts={name: count for name, count in sorted(candidate_filter.counts.items()) if count},
             similarity=_mean_nearest(tests, candidate_filter.embedder),
             embedder=candidate_filter.embedder.name,
             functions_touched=final.functions_touched,
             import_only_mutants=sum(each.at_import for each in module.mutants),
-            survivors=tuple({"id": each.id, "line": each.line, "diff": each.diff} for each in survivors),
+            survivors=tuple(_described(each, module) for each in survivors),
+            missed_by_existing=tuple(_described(each, module) | {"killed": each.id in final.killed} for each in missed),
             exchanges=tuple(self._model_generator.exchanges) if self._model_generator else (),
             spend=self._loop_budget.spend,
             receipts=self._model_generator.receipts if self._model_generator else {},
             cpu_seconds=self._loop_budget.cpu_seconds,
         )
+
+    def _files(self, module: Module, tests: Sequence[Test]) -> dict[str, str]:
+        return dict(self._session.format(self._target.syntax.render(module, tests))) if tests else {}
+
+
+def _described(mutant: Mutant, module: Module) -> dict[str, Any]:
+    return {"id": mutant.id, "line": mutant.line - module.offset, "diff": mutant.diff}
 
 
 def _mean_nearest(tests: Sequence[Test], embedder: Embedder) -> float:

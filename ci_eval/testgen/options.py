@@ -15,6 +15,7 @@ from ci_eval.testgen.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ci_eval.testgen.strategies.base import Schedule
 
 GeneratorName = Literal["model", "unit", "property", "fuzz", "mutate", "cross"]
+ScopeName = Literal["module", "package"]
 StrategyName = Annotated[str, OneOf(STRATEGIES.keys)]
 
 

@@ -62,7 +62,7 @@ class ModelGenerator:
         self._seed = seed
 
     def ask(self, action: Action, example: Test | None) -> Sequence[Test]:
-        module = self._pool.module
+        module = self._pool.module.home_of(action.focus)
         variables = self._variables(action, example)
         text = self._model_config.templates[variables["template"]].render(variables)
         prompt = Prompt(text=text, variables=variables, temperature=action.temperature)
@@ -94,16 +94,18 @@ class ModelGenerator:
         return reply.text
 
     def _variables(self, action: Action, example: Test | None) -> dict[str, Any]:
-        pool, module = self._pool, self._pool.module
+        pool, module = self._pool, self._pool.module.home_of(action.focus)
         lines = module.source.split("\n")
         missing = (module.lines - pool.lines) | {line for line, _ in module.branches - pool.branches}
         shown = sorted(line for line in missing if pool.owner(line) == action.focus)[:_MAX_LINES_SHOWN]
         survivors = [each for each in pool.survivors if each.function == action.focus]
         return blank_variables(self._target, module.name, module.path) | {
             "template": action.template or next(iter(self._model_config.templates)),
-            "function": action.focus,
+            "function": action.focus.rpartition(":")[2] if pool.module.members else action.focus,
             "source": _function_source(module, action.focus),
-            "uncovered": "\n".join(f"{line}: {lines[line - 1].strip()}" for line in shown if line <= len(lines)),
+            "uncovered": "\n".join(
+                f"{line - module.offset}: {lines[line - 1].strip()}" for line in shown if line <= len(lines)
+            ),
             "mutant": random.Random(action.seed).choice(survivors).diff if survivors else "",
             "error": self.errors.get(action.focus, ""),
             "example": example.code if example else "",
@@ -116,7 +118,7 @@ def definitions(module: Module, asked: str) -> str:
     """The source of the functions, classes and constants that a model asked to see."""
     found = []
     for name in re.findall(r"[\w.]+", asked)[:4]:
-        matching = [each.name for each in module.functions if f".{name}." in f".{each.name}."][:3]
+        matching = [each.name for each in module.functions if f".{name}." in f".{each.name}.".replace(":", ".")][:3]
         assigned = re.search(rf"^.*\b{re.escape(name)}\b[^=\n]*=[^=].*(?:\n[ \t].*){{0,20}}", module.source, re.M)
         texts = [_function_source(module, each) for each in matching] or ([assigned[0]] if assigned else [])
         found.append("```\n" + "\n\n".join(texts) + "\n```" if texts else f"`{name}` is not defined in {module.path}.")

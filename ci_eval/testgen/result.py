@@ -38,11 +38,13 @@ class Bug:
     id: str
     error: str
     test: str
+    rank: int = 1  # in its run, from the likeliest
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoopResult:
     module: str
+    path: str = ""
     seed: int
     stop: str  # "plateau", "nothing left to try", or the limit: "iterations", "time", "CPU time", "money"
     curve: tuple[Step, ...]
@@ -58,10 +60,12 @@ class LoopResult:
     functions_touched: int
     import_only_mutants: int
     survivors: tuple[Mapping[str, Any], ...]
+    missed_by_existing: tuple[Mapping[str, Any], ...] = ()  # in a run aimed at changed lines
     exchanges: tuple[Mapping[str, Any], ...]
     spend: Spend
     receipts: Mapping[str, float]
     cpu_seconds: float  # with the finishing
+    shared_by: int = 1  # how many modules one run served; if several, `curve` has the scores of them all
 
     def score(self, metric: str) -> float:
         part, whole = self.tallies[metric]

@@ -1,18 +1,18 @@
 """The seam between the optimizer's loop and a language.
 
-A `Target` is one project. It lends a `ModuleSession` on one of its modules, which generates and runs tests in a job.
+A `Target` is one project. It lends a `ModuleSession` on a module or a package, which generates and runs tests in a job.
 Given the same calls in the same order, a session gives the same answers, so a run bounded by iterations replays.
 Whatever a test or the module does comes back as data; only faults of ours raise.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from ci_eval.errors import CiEvalError, ConfigError
 from ci_eval.languages import all_languages
@@ -51,8 +51,21 @@ class Mutant:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Member:
+    """One module of a package."""
+
+    name: str
+    path: str
+    offset: int  # what is added to the numbers of its lines
+    source: str = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Module:
-    """A Python module or a JVM class."""
+    """A Python module or a JVM class; or a package, as if its members' files were joined into one.
+
+    In a package, a function's name starts with its module's and a colon.
+    """
 
     name: str
     path: str  # from the project's root
@@ -61,6 +74,39 @@ class Module:
     lines: frozenset[int]  # all that can run
     branches: frozenset[tuple[int, int]]  # (line, which way out of it)
     mutants: tuple[Mutant, ...] = field(repr=False)
+    members: tuple[Member, ...] = ()
+    offset: int = 0  # if it is a part of a package: what was added to the numbers of its lines
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why, for each module that could not be a member
+
+    def home_of(self, function: str) -> Module:
+        """The module that defines a function."""
+        member = next((each for each in self.members if each.name == function.partition(":")[0]), None)
+        return self.part(member) if member else self
+
+    def part(self, member: Member) -> Module:
+        """One member alone. Its lines keep the package's numbers, and its source is padded to match."""
+        own, prefix = range(member.offset + 1, member.offset + member.source.count("\n") + 2), f"{member.name}:"
+        return Module(
+            name=member.name,
+            path=member.path,
+            offset=member.offset,
+            source="\n" * member.offset + member.source,
+            functions=tuple(each for each in self.functions if each.name.startswith(prefix)),
+            lines=frozenset(line for line in self.lines if line in own),
+            branches=frozenset(branch for branch in self.branches if branch[0] in own),
+            mutants=tuple(each for each in self.mutants if each.function.startswith(prefix)),
+        )
+
+    def within(self, changed: Mapping[str, Collection[int]]) -> Module:
+        """With only what lies on these lines, which are by path, left to reach or kill."""
+        offsets = {each.path: each.offset for each in self.members} or {self.path: 0}
+        lines = {line + offsets[path] for path in changed.keys() & offsets.keys() for line in changed[path]}
+        return replace(
+            self,
+            lines=self.lines & lines,
+            branches=frozenset(branch for branch in self.branches if branch[0] in lines),
+            mutants=tuple(each for each in self.mutants if each.line in lines),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +121,9 @@ class Test:
     kind: Kind = "unit"
     # "existing" is one of the project's own tests: it is measured, but never dropped or written out.
     origin: Literal["search", "model", "bred", "existing"] = "search"
+    # From the search of a package: the function where it gains most or crashes, and the mutants seen to fail it.
+    function: str = field(default="", compare=False)
+    kills: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     # JSON that only its language reads, such as the calls that it was rendered from.
     recipe: Any = field(default=None, compare=False, repr=False)
 
@@ -151,6 +200,9 @@ class ModuleSession(Protocol):
     def rerun(self, tests: Sequence[Test], times: int, seed: int) -> Sequence[Sequence[bool]]:
         """For each test, whether it passed in each of so many fresh interpreters, with other hash seeds and orders."""
 
+    def format(self, files: Mapping[str, str]) -> Mapping[str, str]:
+        """Test files, as the project's formatter would leave them."""
+
 
 class Syntax(Protocol):
     """What can be done to tests without running them."""
@@ -195,6 +247,14 @@ class Target(Protocol):
 
     def session(self, module: str) -> AbstractContextManager[ModuleSession]:
         """Raises `Unusable` or `SetupError`. It holds one of the run's jobs."""
+
+
+@runtime_checkable
+class PackageTarget(Target, Protocol):
+    """A target whose modules can be searched together."""
+
+    def package_session(self, modules: Sequence[str], *, reads_tests: bool) -> AbstractContextManager[ModuleSession]:
+        """Tests may enter through any module of the project, and earn credit in these."""
 
 
 def open_target(snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> Target:

@@ -25,6 +25,9 @@ def command(
     existing_tests: Annotated[
         bool, typer.Option("--existing-tests", help="Write only what the project's own tests lack.")
     ] = False,
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="Aim only at lines changed since REF that the tests miss.")
+    ] = None,
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Also ask this entry of the config's models.")
     ] = None,
@@ -47,29 +50,50 @@ def command(
     Examples:
       ci-eval optimize . --src src/dates --minutes 2
       ci-eval optimize . --src src/dates --existing-tests --model coder
+      ci-eval optimize . --base origin/main
       ci-eval optimize . --dismiss 3f2a9c1b7d40
     """
     from ci_eval.cli import terminal
-    from ci_eval.cli.optimize.config import command_line, make_config
+    from ci_eval.cli.optimize.changes import changed_lines
+    from ci_eval.cli.optimize.config import command_line, make_config, project_folder
     from ci_eval.cli.optimize.delivery import deliver
     from ci_eval.cli.optimize.marking import mark_bugs
     from ci_eval.cli.progress import show_progress
+    from ci_eval.results import Report, Verdict
     from ci_eval.run.engine import evaluate
     from ci_eval.run.request import RunRequest
+    from ci_eval.suites.optimizer.evaluator import NothingToAimAt
 
     if confirm or dismiss:
         mark_bugs(project, confirm or [], dismiss or [])
         return 0
     keys = {"strategy": strategy, "minutes": minutes, "iterations": iterations, "seed": seed, "model": model}
-    made = make_config(project, src, keys, existing_tests, config if model else None, policy, out)
+    lines = None if base is None else changed_lines(project_folder(project), base)
+    made = make_config(
+        project,
+        src,
+        keys | {"lines": lines},
+        existing_tests or base is not None,
+        config if model else None,
+        policy,
+        out,
+    )
     request = RunRequest(
         config=config, environ=os.environ, sandbox=sandbox, cache=cache, jobs=jobs, exhaustive=exhaustive
     )
     flags.claim_out(out)
-    with show_progress() as progress:
-        report = evaluate(made, request, progress)
-    report = report.model_copy(update={"command": command_line(project, src, keys, existing_tests)})
-    deliver(report, project, out, as_json=as_json)
+    try:
+        with show_progress() as progress:
+            report = evaluate(made, request, progress)
+    except NothingToAimAt:
+        note = f"No function under test has changed since {base}, so there is nothing to write."
+        if as_json:
+            terminal.show_json(Report(verdict=Verdict.SKIPPED, notes=(note,)).model_dump_json())
+        else:
+            terminal.say(note)
+        return 0
+    report = report.model_copy(update={"command": command_line(project, src, keys | {"base": base}, existing_tests)})
+    deliver(report, project, out, as_json=as_json, is_aimed=base is not None)
     if as_json:
         terminal.show_json(report.model_dump_json())
     return report.exit_code

@@ -58,6 +58,9 @@ def make_config(
         "kind": "optimizer",
         "repository": {"source": source, "name": project.name, "existing_tests": existing_tests},
     }
+    suite["scope"] = "package"
+    if "minutes" in suite:  # time that was asked for is used, while gaps remain
+        suite["patience"] = 0
     if "iterations" not in suite:
         suite.setdefault("minutes", _DEFAULT_MINUTES)
     for key, file in (("policy", policy), ("bugs", project / DEFAULT_FILE)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
+from ci_eval.cli.optimize.changes import describe_changes
 from ci_eval.cli.terminal import say, show_table
 from ci_eval.report import summary
 from ci_eval.report.escape import one_line
@@ -15,7 +16,7 @@ from ci_eval.suites.optimizer.output import BUGS_FOLDER, TESTS_FOLDER, write_tes
 _METRICS = ("line_coverage", "branch_coverage", "mutation_score")
 
 
-def deliver(report: Report, project: Path, out: Path, *, as_json: bool) -> None:
+def deliver(report: Report, project: Path, out: Path, *, as_json: bool, is_aimed: bool) -> None:
     cases = [case for suite in report.suites for case in suite.cases if case.head]
     results = [case.head for case in cases if case.head and case.head.measured]
     # A run that measured nothing leaves the tests of the last one alone.
@@ -25,14 +26,17 @@ def deliver(report: Report, project: Path, out: Path, *, as_json: bool) -> None:
         return
     if results:
         headers = ("module", "stopped by", "tests", "lines", "branches", "mutants", "flaky")
-        show_table(headers, sorted(map(_row, results)), labels=2)
+        rows = sorted(_row(each.details["module"], each.details["stop"], [each]) for each in results)
+        show_table(headers, rows + [_row("all", "", results)] * (len(rows) > 1), labels=2)
+    for sentence in describe_changes(results) if is_aimed and results else ():
+        say(sentence)
     for case in cases:
         if case.errored and case.head:
             say(f"{case.id}: {case.head.reason}")
     for note in (*(note for suite in report.suites for note in suite.notes), *report.notes):
         say(note)
     bugs = [(each.details["module"], bug) for each in results for bug in each.details["bugs"]]
-    for module, bug in bugs:
+    for module, bug in sorted(bugs, key=lambda pair: pair[1]["rank"]):
         if bug["status"] != "dismissed":
             say(f"{bug['status'].capitalize()} bug {bug['id']} in {module}: {one_line(bug['error'], 160)}")
     if any(name.startswith(BUGS_FOLDER) for name in written):
@@ -47,10 +51,8 @@ def deliver(report: Report, project: Path, out: Path, *, as_json: bool) -> None:
         say(f"Wrote no tests; the report is {out / 'report.html'}")
 
 
-def _row(result: CaseResult) -> tuple[str, ...]:
-    details = result.details
-    shares = [
-        f"{part / whole:.1%} of {whole:g}" if whole else "none"
-        for part, whole in map(result.tallies.__getitem__, _METRICS)
-    ]
-    return details["module"], details["stop"], str(details["tests"]), *shares, str(details["flaky"])
+def _row(label: str, stop: str, results: list[CaseResult]) -> tuple[str, ...]:
+    tallies = [[sum(each.tallies[name][side] for each in results) for side in (0, 1)] for name in _METRICS]
+    shares = [f"{part / whole:.1%} of {whole:g}" if whole else "none" for part, whole in tallies]
+    tests, flaky = (str(sum(each.details[name] for each in results)) for name in ("tests", "flaky"))
+    return label, stop, tests, *shares, flaky

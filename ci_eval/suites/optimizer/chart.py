@@ -12,6 +12,8 @@ _LEFT, _TOP, _WIDTH, _HEIGHT = 56, 44, 600, 280
 
 def pooled_curve(results: Sequence[CaseResult]) -> tuple[str, list[tuple[float, dict[str, float]]]]:
     """The unit of cost, and the scores over all modules after each iteration, with the modules advancing together."""
+    if results[0].details.get("shared_by", 1) > 1:  # one curve, which is already of them all
+        results = [max(results, key=lambda each: min(whole for _, whole in each.tallies.values()))]
     curves = [each.details["curve"] for each in results]
     unit = "usd" if any(step["usd"] for curve in curves for step in curve) else "cpu_seconds"
     points = []

@@ -1,16 +1,18 @@
-"""The optimizer's cases: one for each module and seed."""
+"""The optimizer's cases: one for each module and seed, each with a run of its own or a part in its package's."""
 
 from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import asdict
 from typing import Any
 
 from ci_eval.cache import digest
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
+from ci_eval.errors import ConfigError
 from ci_eval.models.base import Model, ModelSpec, Prompt
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.sources import fetch_source
@@ -24,11 +26,15 @@ from ci_eval.testgen.prompting import ModelConfig, blank_variables
 from ci_eval.testgen.result import LoopResult
 from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
-from ci_eval.testgen.target import Unusable, open_target
+from ci_eval.testgen.target import PackageTarget, Unusable, open_target
 
 # Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
-LOOP_VERSION = 2
+LOOP_VERSION = 3
 _MAX_OUTPUT = 20_000
+
+
+class NothingToAimAt(ConfigError):
+    """`lines` names no code that could get tests."""
 
 
 class OptimizerEvaluator:
@@ -52,6 +58,12 @@ class OptimizerEvaluator:
         self._name = repository.name or self._snapshot.name
         sizes = {file.path: len(file.data) for file in self._snapshot.files}
         modules = repository.select(self._target.modules, self._name)
+        if options.lines is not None:
+            modules = [module for module in modules if self._target.modules[module] in options.lines]
+            if not modules:
+                raise NothingToAimAt(f"none of the lines lies in a module of {self._name} that has a function")
+        self._is_shared = options.scope == "package" and isinstance(self._target, PackageTarget)
+        self._shared_runs: dict[str, Future[Any]] = {}
         self._sizes = {module: sizes[self._target.modules[module]] for module in modules}
         self._runs = {
             f"{self._name}:{module}:{seed}": (module, seed)
@@ -59,6 +71,7 @@ class OptimizerEvaluator:
             for seed in range(options.seed, options.seed + options.seeds)
         }
         measures = options.model_dump(mode="json", include={"iterations", "minutes", "reruns", "embedding"})
+        measures |= options.model_dump(mode="json", include={"scope", "lines"}, exclude_defaults=True)
         self._measures = digest(measures, repository.model_dump(mode="json", exclude={"modules"}))
         self.cases = [
             Case(id=id, fingerprint=digest(self._measures, id), group=self._name, labels={"module": module})
@@ -95,7 +108,8 @@ class OptimizerEvaluator:
         module, seed = self._runs[case.id]
         # Fresh samples call for a fresh search too.
         seed = seed if draw == "0" else int(digest(seed, draw)[:7], 16)
-        limits, cache, context = self._limits(module), self._context.cache, self._context
+        modules = list(self._sizes) if self._is_shared else [module]
+        limits, cache, context = self._limits(modules), self._context.cache, self._context
 
         def key(embedder: str) -> str:
             spoken = subject.model and (subject.model.settings, {n: t.fingerprint for n, t in subject.prompts.items()})
@@ -106,19 +120,32 @@ class OptimizerEvaluator:
                 self._dismissed,
                 context.options.exhaustive,
             )
-            return digest(measures, embedder, module, seed, draw, spoken, subject.settings)
+            return digest(measures, embedder, modules, seed, draw, spoken, subject.settings)
 
         def compute() -> Any:
             with self._places:
-                return self._optimize(module, seed, limits, subject, model, draw).model_dump(mode="json")
+                results = self._optimize(modules, seed, limits, subject, model, draw)
+            return {name: result.model_dump(mode="json") for name, result in results.items()}
 
-        if not limits.replays or context.options.full_logs:
-            stored = compute()
-        else:
+        def obtain() -> Any:
+            if not limits.replays or context.options.full_logs:
+                return compute()
             # The first look spares a rerun the loading of the embedding model.
             stored = cache.get("optimizer", key(self._options.embedding.model))
-            stored = stored or cache.fetch("optimizer", key(self._open_embedder().name), compute)
-        return self._noted(CaseResult.model_validate(stored))
+            return stored or cache.fetch("optimizer", key(self._open_embedder().name), compute)
+
+        stored = self._once(key(""), obtain) if self._is_shared else obtain()
+        return self._noted(CaseResult.model_validate(stored[module]))
+
+    def _once(self, key: str, obtain: Callable[[], Any]) -> Any:
+        """The first of a package's cases makes the run, and the others wait for it."""
+        own: Future[Any] = Future()
+        if (shared := self._shared_runs.setdefault(key, own)) is own:
+            try:
+                own.set_result(obtain())
+            except BaseException as error:
+                own.set_exception(error)
+        return shared.result()
 
     def close(self) -> None:
         if self._embedder:
@@ -128,12 +155,14 @@ class OptimizerEvaluator:
     def _dismissed(self) -> list[str]:
         return sorted(id for id, mark in self._marks.items() if mark == "dismissed")
 
-    def _limits(self, module: str) -> LoopLimits:
+    def _limits(self, modules: Sequence[str]) -> LoopLimits:
         options = self._options
         if options.minutes is None:
-            return LoopLimits(iterations=options.iterations or DEFAULT_ITERATIONS)
-        share = self._context.options.jobs * self._sizes[module] / (options.seeds * sum(self._sizes.values()))
-        return LoopLimits(iterations=options.iterations, seconds=60 * options.minutes * min(1.0, share))
+            return LoopLimits(iterations=(options.iterations or DEFAULT_ITERATIONS) * len(modules))
+        size = sum(self._sizes[module] for module in modules)
+        share = self._context.options.jobs * size / (options.seeds * sum(self._sizes.values()))
+        iterations = options.iterations and options.iterations * len(modules)
+        return LoopLimits(iterations=iterations, seconds=60 * options.minutes * min(1.0, share))
 
     def _open_embedder(self) -> Embedder:
         with self._opening:
@@ -141,15 +170,16 @@ class OptimizerEvaluator:
             return self._embedder
 
     def _optimize(
-        self, module: str, seed: int, limits: LoopLimits, subject: Subject, model: Model | None, draw: str
-    ) -> CaseResult:
-        from ci_eval.testgen.loop import LoopPlan, optimize  # and numpy with it
+        self, modules: list[str], seed: int, limits: LoopLimits, subject: Subject, model: Model | None, draw: str
+    ) -> dict[str, CaseResult]:
+        from ci_eval.testgen.loop import LoopPlan, optimize, optimize_package  # and numpy with it
 
         settings = Settings.model_validate({key: value for key, value in subject.settings.items() if key != "policy"})
         tuning = Tuning(seed=seed, schedule=settings.schedule, learned=subject.settings.get("policy"))
         spec = subject.model
         plan = LoopPlan(
-            module=module,
+            module=modules[0],
+            changed=self._options.lines,
             strategy=make_strategy(settings.strategy, tuning),
             limits=limits,
             settings=settings,
@@ -161,11 +191,17 @@ class OptimizerEvaluator:
             reruns=self._options.reruns,
             dismissed=frozenset(self._dismissed),
         )
+        target, embedder = self._target, self._open_embedder()
         try:
-            result = optimize(self._target, plan, self._open_embedder(), self._context)
+            if self._is_shared and isinstance(target, PackageTarget):
+                results, left_out = optimize_package(target, modules, plan, embedder, self._context)
+            else:
+                results, left_out = [optimize(target, plan, embedder, self._context)], {}
         except Unusable as error:
-            return CaseResult(outcome=Outcome.SKIPPED, reason=str(error))
-        return _as_case(result, {"strategy": settings.strategy, "learned": plan.strategy.learned()})
+            results, left_out = [], dict.fromkeys(modules, str(error))
+        policy = {"strategy": settings.strategy, "learned": plan.strategy.learned()}
+        skipped = {name: CaseResult(outcome=Outcome.SKIPPED, reason=reason) for name, reason in left_out.items()}
+        return skipped | {result.module: _as_case(result, policy) for result in results}
 
     def _noted(self, result: CaseResult) -> CaseResult:
         """With the marks of today, which a cached run may not have had."""
@@ -175,6 +211,10 @@ class OptimizerEvaluator:
             return result
         if details["embedder"] != self._options.embedding.model or details["embedder"] == "lexical":
             self._notes[f"Similarity between tests: {details['embedder']}."] = None
+        if untried := details["counts"].get("mutants not tried on existing tests"):
+            self._notes[f"Time ran out to try the project's own tests on {untried} mutants; they count as missed."] = (
+                None
+            )
         bugs = [bug | {"status": self._marks.get(bug["id"], "suspected")} for bug in details["bugs"]]
         self._bugs.update((bug["id"], bug["status"]) for bug in bugs)
         return result.model_copy(update={"details": details | {"bugs": bugs}})
@@ -184,7 +224,7 @@ def _as_case(result: LoopResult, policy: Mapping[str, Any]) -> CaseResult:
     details = {name: value for name, value in asdict(result).items() if name not in ("spend", "receipts", "tallies")}
     killed, mutants = result.tallies["mutation_score"]
     return CaseResult(
-        outcome=Outcome.PASSED if killed else Outcome.FAILED,
+        outcome=Outcome.PASSED if killed or not mutants else Outcome.FAILED,
         score=result.score("mutation_score"),
         output="\n".join(result.files.values())[:_MAX_OUTPUT],
         reason=f"{result.tests} tests kill {killed:g} of {mutants:g} mutants; "

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ci_eval.config.schema import SuiteOptions
 from ci_eval.testgen.embedding import EmbeddingOptions
-from ci_eval.testgen.options import Names, Settings, TargetOptions
+from ci_eval.testgen.options import Names, ScopeName, Settings, TargetOptions
 
 DEFAULT_ITERATIONS = 20
 
@@ -19,6 +19,10 @@ class OptimizerOptions(SuiteOptions, Settings):
     policy: str | None = None
     """A file of what the strategy learned on an earlier run."""
     repository: TargetOptions
+    scope: ScopeName = "module"
+    """With `package`, the Python modules of each seed share one run, whose tests enter through the public API."""
+    lines: dict[str, tuple[int, ...]] | None = None
+    """The only lines to aim at and to score, by path from the source's root."""
     seeds: int = Field(1, ge=1, le=1000)
     """Runs for each module."""
     iterations: int | None = Field(None, ge=1, le=100_000)

@@ -24,6 +24,7 @@ from ci_eval.testgen.strategies.saved import read_policy
 
 OPTIONS = OptimizerOptions
 _MEASURES = {"repository", "seed", "seeds", "iterations", "minutes", "reruns", "embedding"}
+_LATER_MEASURES = {"scope", "lines"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class OptimizerSuite:
 
     @property
     def yardstick(self) -> str:
-        return digest(self.options.model_dump(mode="json", include=_MEASURES), dict(self.marks))
+        later = self.options.model_dump(mode="json", include=_LATER_MEASURES, exclude_defaults=True)
+        return digest(self.options.model_dump(mode="json", include=_MEASURES) | later, dict(self.marks))
 
     def open(self, context: RunContext) -> Evaluator:
         from ci_eval.suites.optimizer.evaluator import OptimizerEvaluator

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -108,6 +108,9 @@ class JavaSession:
         killers = ask_each(mutants, ask, first_to_die) if tests else [[] for _ in mutants]
         pairs = list(zip(mutants, killers, strict=True))
         return [frozenset(id for id, places in pairs if place in places) for place in range(len(tests))]
+
+    def format(self, files: Mapping[str, str]) -> Mapping[str, str]:
+        return files  # `Syntax.render` lays them out
 
     def rerun(self, tests: Sequence[Test], times: int, seed: int) -> Sequence[Sequence[bool]]:
         names = self._compile(tests)

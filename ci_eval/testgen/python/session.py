@@ -1,9 +1,9 @@
-"""Carries the loop's requests to the worker of one Python module."""
+"""Carries the loop's requests to the worker of one Python module or package."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ class PythonSession:
         self.module = worker.module
         self._worker = worker
         self._exhaustive = exhaustive
+        self._imported: dict[frozenset[str], tuple[frozenset[int], frozenset[tuple[int, int]]]] = {}
         self._cpu_before = worker.client.cpu_seconds
 
     @property
@@ -29,6 +30,7 @@ class PythonSession:
         return [Test(name=node, code="", origin="existing") for node in self._worker.ask("existing", list[str])]
 
     def generate(self, request: Request) -> Batch:
+        lines, branches = self._import_of(frozenset(self._worker.imports))
         found = self._worker.ask(
             "generate",
             dict[str, Any],
@@ -38,8 +40,8 @@ class PythonSession:
             },
             parents=[test.code for test in request.parents],
             seeds=[test.code for test in request.inspiration],
-            lines=sorted(request.lines - self._worker.import_lines),
-            branches=sorted(request.branches - self._worker.import_branches),
+            lines=sorted(request.lines - lines),
+            branches=sorted(request.branches - branches),
             mutants=request.mutants,
         )
         tests = (
@@ -48,7 +50,9 @@ class PythonSession:
                 code=each["code"],
                 preamble=tuple(each["preamble"]),
                 kind=request.kind,
-                recipe={key: each[key] for key in ("plain", "suspect") if key in each},
+                function=each.get("function", ""),
+                kills=frozenset(each.get("kills", ())),
+                recipe={key: each[key] for key in ("plain", "suspect", "behaviour", "case") if key in each},
             )
             for each in found["tests"]
         )
@@ -72,6 +76,18 @@ class PythonSession:
         ]
         return [[turn.get(name, False) for turn in turns] for name in names]
 
+    def format(self, files: Mapping[str, str]) -> Mapping[str, str]:
+        return self._worker.ask("format", dict[str, str], files=files)
+
+    def _import_of(self, modules: frozenset[str]) -> tuple[frozenset[int], frozenset[tuple[int, int]]]:
+        if modules not in self._imported:
+            runs = [self._worker.imports[name] for name in modules]
+            self._imported[modules] = (
+                frozenset[int]().union(*(each.lines for each in runs)),
+                frozenset[tuple[int, int]]().union(*(each.branches for each in runs)),
+            )
+        return self._imported[modules]
+
     def _run(self, test: Test, result: dict[str, Any]) -> Run:
         if result["status"] != "passed":
             return Run(
@@ -80,10 +96,13 @@ class PythonSession:
                 trace=result.get("trace", ""),
                 repaired=replace(test, code=result["repaired"]) if result.get("repaired") else None,
             )
+        entered = {function.partition(":")[0] for function, _ in result["paths"]}
+        imported = frozenset(name for name, each in self._worker.imports.items() if each.is_always or name in entered)
+        lines, branches = self._import_of(imported)
         return Run(
             status=RunStatus.PASSED,
-            lines=self._worker.import_lines.union(result["lines"]),
-            branches=self._worker.import_branches.union(map(tuple, result["branches"])),
+            lines=lines.union(result["lines"]),
+            branches=branches.union(map(tuple, result["branches"])),
             paths=frozenset(map(tuple, result["paths"])),
         )
 

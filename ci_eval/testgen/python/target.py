@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -15,12 +15,12 @@ from ci_eval.sources import Snapshot
 from ci_eval.testgen.options import TargetOptions
 from ci_eval.testgen.python.session import PythonSession
 from ci_eval.testgen.python.syntax import PythonSyntax
-from ci_eval.testgen.python.workers import ModuleWorkers
+from ci_eval.testgen.python.workers import ModuleWorkers, Scope
 from ci_eval.testgen.target import Unusable
 from ci_eval.toolchains.pytest.recipe import import_roots, python_of, python_recipe
 from ci_eval.worker.testgen.python.mutmut_adapter import REQUIREMENT
 
-_PACKAGES = ("pytest>=8", "coverage>=7.10,<8", "hypothesis>=6.100", "libcst>=1.9")
+_PACKAGES = ("pytest>=8", "coverage>=7.10,<8", "hypothesis>=6.100", "libcst>=1.9", "ruff>=0.4")
 _NOT_LIBRARY = re.compile(r"(^|/)(tests?/|docs/|\.|test_[^/]*$|[^/]*_test\.py$|(conftest|setup|noxfile|__main__)\.py$)")
 _DEFINES = re.compile(rb"^[ \t]*(async[ \t]+)?def[ \t]", re.MULTILINE)
 
@@ -50,22 +50,35 @@ class PythonTarget:
 
     @cached_property
     def modules(self) -> Mapping[str, str]:
+        return {name: path for name, path in self._all_modules.items() if self._snapshot.includes(path)}
+
+    @cached_property
+    def _all_modules(self) -> Mapping[str, str]:
         roots = [f"{root}/".removeprefix("./") for root in import_roots(self._project)]
         found = {}
         for path, data in self._project.contents.items():
-            if path.endswith(".py") and self._snapshot.includes(path) and _DEFINES.search(data):
+            if path.endswith(".py") and _DEFINES.search(data):
                 inner = path.removeprefix(next((root for root in roots if path.startswith(root)), ""))
                 parts = inner.removesuffix(".py").removesuffix("/__init__").split("/")
                 if all(map(str.isidentifier, parts)) and not _NOT_LIBRARY.search(inner):
                     found[".".join(parts)] = path
         return found
 
+    def session(self, module: str) -> AbstractContextManager[PythonSession]:
+        return self._session(Scope({module: self.modules[module]}, {}))
+
+    def package_session(self, modules: Sequence[str], *, reads_tests: bool) -> AbstractContextManager[PythonSession]:
+        tops = {name.partition(".")[0] for name in modules}
+        others = {name: path for name, path in self._all_modules.items() if name.partition(".")[0] in tops}
+        measured = {name: others.pop(name) for name in modules}
+        return self._session(Scope(measured, others, reads_tests))
+
     @contextmanager
-    def session(self, module: str) -> Iterator[PythonSession]:
-        path = self.modules[module]
+    def _session(self, scope: Scope) -> Iterator[PythonSession]:
+        keys = {name: digest(REQUIREMENT, name, self._project.contents[path]) for name, path in scope.modules.items()}
         with self._context.pool.lease(self._recipe, self._start) as workers:
             try:
-                worker = workers.worker(module, path, digest(REQUIREMENT, module, self._project.contents[path]))
+                worker = workers.worker(scope, keys)
             except Unusable as error:
                 refusal = error  # the job itself is sound, so it is kept
             else:

@@ -1,14 +1,16 @@
-"""A job, and its warm workers: one for each module that was lately in use."""
+"""A job, and its warm workers: one for each module or package that was lately in use."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ci_eval.cache import Cache
 from ci_eval.errors import SetupError
 from ci_eval.sandbox.base import Job, WorkerLost
 from ci_eval.sandbox.worker_client import CodeFault, T, WorkerClient
-from ci_eval.testgen.target import Function, Module, Mutant, Unusable
+from ci_eval.testgen.target import Function, Member, Module, Mutant, Unusable
 
 _MAX_WORKERS = 4
 # The worker limits all that it runs. This only catches one that has itself stopped answering.
@@ -17,26 +19,56 @@ _ANSWER_SECONDS = 3600
 _ENVIRONMENT = {"PYTHONHASHSEED": "0"}
 
 
+@dataclass(frozen=True)
+class Imported:
+    """What importing one module runs."""
+
+    lines: frozenset[int]
+    branches: frozenset[tuple[int, int]]
+    is_always: bool  # any test imports it
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Paths by name: of the modules that are measured, and of those that are only ways into them."""
+
+    modules: Mapping[str, str]
+    others: Mapping[str, str]
+    reads_tests: bool = False
+
+
 class ModuleWorker:
-    def __init__(self, job: Job, python: str, name: str, path: str, edits: Any) -> None:
-        """`edits` are the mutants of an earlier worker, if there was one."""
+    def __init__(self, job: Job, python: str, scope: Scope, edits: Mapping[str, Any]) -> None:
+        """`edits` are the mutants that earlier workers found, by module."""
         try:
             self.client = WorkerClient(job, "testgen.python.server", python=python, env=_ENVIRONMENT)
-            facts = self.ask("load", dict[str, Any], module=name, path=path, edits=edits)
+            facts = self.ask("load", dict[str, Any], **vars(scope), edits=edits)
         except (WorkerLost, CodeFault) as error:
             fix = "check that its Python is 3.10 or later and has pytest, coverage, hypothesis and mutmut"
             raise SetupError(f"the optimizer's worker ended while starting; {fix}", error.log) from error
+        left_out = {name: f"{name} {reason}" for name, reason in facts["refused"].items()}
         if not facts.get("mutants"):
             self.client.close()
             no_mutants = "has no mutants, as mutmut changes only the bodies of undecorated functions"
-            raise Unusable(f"{name} {facts.get('unusable', no_mutants)}")
-        self.new_edits = facts["edits"]
-        self.import_lines = frozenset[int](facts["import_lines"])
-        self.import_branches = frozenset[tuple[int, int]](map(tuple, facts["import_branches"]))
+            raise Unusable("; ".join(left_out.get(name, f"{name} {no_mutants}") for name in list(scope.modules)[:3]))
+        self.new_edits: Mapping[str, Any] = facts["edits"]
+        files = facts["files"]
+        self.imports = {
+            each["name"]: Imported(
+                frozenset(each["import_lines"]), frozenset(map(tuple, each["import_branches"])), each["always_imported"]
+            )
+            for each in files
+        }
+        members = tuple(
+            Member(name=each["name"], path=scope.modules[each["name"]], offset=each["offset"], source=each["source"])
+            for each in files
+        )
         self.module = Module(
-            name=name,
-            path=path,
-            source=facts["source"],
+            name=members[0].name.partition(".")[0] if facts["is_package"] else members[0].name,
+            path=members[0].path,
+            source="\n".join(each.source for each in members),
+            members=members if facts["is_package"] else (),
+            left_out=left_out,
             functions=tuple(Function(**each) for each in facts["functions"]),
             lines=frozenset(facts["lines"]),
             branches=frozenset(map(tuple, facts["branches"])),
@@ -54,16 +86,19 @@ class ModuleWorkers:
         self._cache = cache
         self._workers: dict[str, ModuleWorker] = {}  # the longest unused first
 
-    def worker(self, module: str, path: str, mutants_key: str) -> ModuleWorker:
-        if worker := self._workers.pop(module, None):
+    def worker(self, scope: Scope, mutants_keys: Mapping[str, str]) -> ModuleWorker:
+        if worker := self._workers.pop(repr(scope), None):
             worker.ask("reset", type(None))
         else:
             if len(self._workers) >= _MAX_WORKERS:
                 self._workers.pop(next(iter(self._workers))).client.close()
-            worker = ModuleWorker(self._job, self._python, module, path, self._cache.get("mutants", mutants_key))
-            if worker.new_edits:
-                self._cache.put("mutants", mutants_key, worker.new_edits)
-        self._workers[module] = worker
+            stored = {name: self._cache.get("mutants", key) for name, key in mutants_keys.items()}
+            edits = {name: each for name, each in stored.items() if each is not None}
+            worker = ModuleWorker(self._job, self._python, scope, edits)
+            for name, found in worker.new_edits.items():
+                if found is not None:
+                    self._cache.put("mutants", mutants_keys[name], found)
+        self._workers[repr(scope)] = worker
         return worker
 
     def close(self) -> None:

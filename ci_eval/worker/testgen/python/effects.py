@@ -32,7 +32,7 @@ class Blocked(BaseException):
 
 
 class Guard:
-    def __init__(self, root: str, package: str) -> None:
+    def __init__(self, root: str, package: tuple[str, ...]) -> None:
         self.mode = ""  # "import", "call", or off
         self.blocked = ""  # what was last refused, in case the exception was swallowed
         self._package = package

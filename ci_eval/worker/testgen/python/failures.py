@@ -9,7 +9,7 @@ import traceback
 from types import TracebackType
 from typing import NamedTuple
 
-from .subject import ModuleUnderTest
+from .subject import CodeUnderTest
 
 _RAISE = dis.opmap["RAISE_VARARGS"]
 # Wrong whatever the arguments were.
@@ -26,6 +26,7 @@ class ObservedFailure(NamedTuple):
     deliberate: bool  # from one of the project's `raise` statements
     expected: bool  # documented, or what its protocol asks for
     place: str
+    function: str = ""  # the innermost of the project's
 
     def is_suspect(self, typed: bool) -> bool:
         if not self.inside or self.deliberate or self.expected:
@@ -37,7 +38,7 @@ class ObservedFailure(NamedTuple):
         return short_hash(f"{type(self.error).__name__} {self.place}")
 
 
-def examine(error: BaseException, subject: ModuleUnderTest) -> ObservedFailure:
+def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
     steps: list[TracebackType] = []
     step = error.__traceback__
     while step:
@@ -50,6 +51,8 @@ def examine(error: BaseException, subject: ModuleUnderTest) -> ObservedFailure:
     deliberate = ours[-1] is steps[-1] and code.co_code[ours[-1].tb_lasti] == _RAISE
     entry = ours[0].tb_frame.f_code
     documented = any(type(error).__name__ in text for text in entry.co_consts[:1] if isinstance(text, str))
+    # A function that catches it may raise it again with a better message.
+    documented = documented or (subject.is_package and code is entry and type(error).__name__ in code.co_names)
     name = entry.co_name
     protocol = (isinstance(error, LookupError) and name.startswith(("__getitem", "__delitem", "pop", "remove"))) or (
         isinstance(error, ZeroDivisionError) and name.endswith(("div__", "mod__"))
@@ -57,9 +60,11 @@ def examine(error: BaseException, subject: ModuleUnderTest) -> ObservedFailure:
     # The line's text and not its number, so that a mark on a suspected bug outlives edits elsewhere.
     line = "" if isinstance(error, RecursionError) else linecache.getline(code.co_filename, ours[-1].tb_lineno)
     where = entry if isinstance(error, RecursionError) else code
-    return ObservedFailure(
-        error, True, deliberate, documented or protocol, f"{subject.name} {where.co_name} {line.strip()}"
-    )
+    module = ours[-1].tb_frame.f_globals.get("__name__") if subject.is_package else subject.files[0].name
+    # What a callback of the test's raises only passes through the package.
+    inside = not (subject.is_package and steps[-1].tb_frame.f_code.co_filename == "<test>")
+    place = f"{module} {where.co_name} {line.strip()}"
+    return ObservedFailure(error, inside, deliberate, documented or protocol, place, subject.function_of(code))
 
 
 def describe(error: BaseException) -> str:

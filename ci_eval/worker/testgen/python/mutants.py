@@ -5,35 +5,36 @@ import __future__
 
 import ast
 import difflib
+import marshal
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
 from .limits import attempt
-from .subject import Definition, ModuleUnderTest, first_line
+from .subject import CodeUnderTest, Definition, SourceFile, first_line
 
 _MAX_DIFF_CHARACTERS = 600
 
 
 class LoadedMutant:
-    def __init__(self, subject: ModuleUnderTest, edit: Mapping[str, Any], node: Definition) -> None:
+    def __init__(self, subject: CodeUnderTest, file: SourceFile, edit: Mapping[str, Any], node: Definition) -> None:
         self.id: str = edit["id"]
-        self.line: int = edit["line"] or node.lineno
-        self.function = f"{edit['owner']}.{node.name}" if edit["owner"] else node.name
+        self.line: int = (edit["line"] or node.lineno) + file.offset
+        self.function = subject.qualified(file, f"{edit['owner']}.{node.name}" if edit["owner"] else node.name)
         # A test that runs none of these lines cannot tell the mutant from the original.
-        self.lines = _deciding_lines(node, edit)
-        self._subject = subject
+        self.lines = frozenset(line + file.offset for line in _deciding_lines(node, edit))
+        self._file = file
         self._edit = edit
         self._node = node
-        self._live = subject.live.get((subject.file, first_line(node), node.name), [])
+        self._live = subject.live.get((file.file, first_line(node), node.name), [])
         self._compiled: tuple[CodeType, dict[int | str, Any]] | None = None
 
     @property
     def diff(self) -> str:
         old, new = self._edit["old"], self._edit["new"]
         if (at := self._edit["at"]) is not None:
-            source = self._subject.source
+            source = self._file.source
             before = source[source.rfind("\n", 0, at) + 1 : at]
             after = source[at + len(old) : at + len(old) + 200].partition("\n")[0]
             old, new = before + old + after, before + new + after
@@ -65,8 +66,15 @@ class LoadedMutant:
                 self._compiled = self._compile()
         return self._compiled
 
+    def export(self) -> bytes | None:
+        """What a fork compiled, for `adopt` in the process that outlives it."""
+        return marshal.dumps(self._compiled[0]) if self._compiled and not self._compiled[1] else None
+
+    def adopt(self, code: bytes) -> None:
+        self._compiled = marshal.loads(code), {}
+
     def _compile(self) -> tuple[CodeType, dict[int | str, Any]]:
-        edit, owner, source = self._edit, self._edit["owner"], self._subject.source
+        edit, owner, source = self._edit, self._edit["owner"], self._file.source
         if edit["at"] is None:
             text = edit["whole"]
         else:
@@ -74,34 +82,40 @@ class LoadedMutant:
             end = (self._node.end_lineno or 0) + edit["new"].count("\n") - edit["old"].count("\n")
             text = "\n".join(lines[first_line(self._node) - 1 : end])
         is_indented = edit["at"] is not None and self._node.col_offset > 0
+        free = self._live[0].__code__.co_freevars if self._live else ()
+        flags = self._live[0].__code__.co_flags & __future__.annotations.compiler_flag if self._live else 0
+        if edit["at"] is not None and not free and edit["line"] >= self._node.body[0].lineno > self._node.lineno:
+            # Most edits need no syntax tree, whose objects take longer to build than the code does.
+            text = f"class {owner}:\n{text}" if owner else text
+            return _find(compile(text, self._file.file, "exec", flags, dont_inherit=True), self._node.name, owner), {}
         parsed: Any = ast.parse(f"if 1:\n{text}" if is_indented else text).body[0]
         node: Definition = parsed.body[0] if is_indented else parsed
         node.decorator_list = []
-        free = self._live[0].__code__.co_freevars if self._live else ()
         # The new code must close over the same cells, even if the edit removed the only `super()`.
         node.body += [ast.parse(f"if 0: {name}").body[0] for name in free]
         module: Any = ast.parse(f"class {owner}: pass" if owner else "pass")
         (module.body[0] if owner else module).body = [node]
-        flags = self._live[0].__code__.co_flags & __future__.annotations.compiler_flag if self._live else 0
-        code = _find(compile(module, self._subject.file, "exec", flags, dont_inherit=True), node.name, owner)
+        code = _find(compile(module, self._file.file, "exec", flags, dont_inherit=True), node.name, owner)
         originals = _defaults(self._node)
         defaults = {
-            key: eval(ast.unparse(value), vars(self._subject.module))
+            key: eval(ast.unparse(value), vars(self._file.module))
             for key, value in _defaults(node).items()
             if ast.dump(value) != ast.dump(originals[key])
         }
         return code, defaults
 
 
-def load_mutants(subject: ModuleUnderTest, edits: list[Mapping[str, Any]]) -> dict[str, LoadedMutant]:
-    members = [each for node in subject.tree.body for each in (node.body if isinstance(node, ast.ClassDef) else [node])]
+def load_mutants(
+    subject: CodeUnderTest, file: SourceFile, edits: Sequence[Mapping[str, Any]]
+) -> dict[str, LoadedMutant]:
+    members = [each for node in file.tree.body for each in (node.body if isinstance(node, ast.ClassDef) else [node])]
     nodes = {
         line: node
         for node in members
         if isinstance(node, Definition)
         for line in range(first_line(node), (node.end_lineno or 0) + 1)
     }
-    return {edit["id"]: LoadedMutant(subject, edit, nodes[edit["inside"]]) for edit in edits}
+    return {edit["id"]: LoadedMutant(subject, file, edit, nodes[edit["inside"]]) for edit in edits}
 
 
 def _find(code: CodeType, name: str, owner: str | None) -> CodeType:

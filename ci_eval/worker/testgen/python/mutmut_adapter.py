@@ -7,6 +7,7 @@ each mutant, take seconds to make and to import; a mutant here is only an edit t
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from typing import Any
 
@@ -32,6 +33,8 @@ def find_mutants(module: str, source: str) -> list[dict[str, Any]]:
     for line in source.split("\n"):
         starts.append(starts[-1] + len(line) + 1)
 
+    # Inside brackets, how the lines are indented means nothing.
+    spliceable = (libcst.BaseExpression, libcst.BaseSmallStatement)
     found = {}
     for statement in tree.body:
         owner = statement.name.value if isinstance(statement, libcst.ClassDef) else None
@@ -53,11 +56,24 @@ def find_mutants(module: str, source: str) -> list[dict[str, Any]]:
                     "new": tree.code_for_node(mutation.mutated_node),
                 }
                 mutant["at"] = _locate(source, starts, span, mutant["old"])
+                if mutant["at"] is None and span and isinstance(mutation.original_node, spliceable):
+                    mutant |= _indented(source, starts, span, mutant)
                 if mutant["at"] is None:
                     whole = function.deep_replace(mutation.original_node, mutation.mutated_node)
                     mutant["whole"] = tree.code_for_node(whole)
                 found[mutant["id"]] = mutant
     return list(found.values())
+
+
+def _indented(source: str, starts: list[int], span: Any, mutant: dict[str, Any]) -> dict[str, Any]:
+    """The edit of a node of several lines, whose text lacks its block's indentation. It spares copying the function."""
+    first = source[starts[span.start_line - 1] : starts[span.start_line]]
+    margin = first[: len(first) - len(first.lstrip())]
+    for width in range(len(margin), 0, -1):
+        old, new = (re.sub(r"\n(?=.)", f"\n{margin[:width]}", mutant[side]) for side in ("old", "new"))
+        if (at := _locate(source, starts, span, old)) is not None:
+            return {"old": old, "new": new, "at": at}
+    return {}
 
 
 def _locate(source: str, starts: list[int], span: Any, text: str) -> int | None:

@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from .harness import run_shuffled
@@ -17,13 +17,13 @@ from .running import TEST_SECONDS
 _FILE_SECONDS = 600
 
 
-def rerun(files: Mapping[str, str], import_root: str, seed: int) -> dict[str, bool]:
+def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> dict[str, bool]:
     """Whether each test passed, by name. One that is missing did not."""
     with tempfile.TemporaryDirectory() as folder:
         for name, source in files.items():
             with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
                 file.write(source)
-        program = f"import sys; sys.path[:] = {[import_root, *sys.path]!r}; import {__name__} as it; it.main()"
+        program = f"import sys; sys.path[:] = {[*import_roots, *sys.path]!r}; import {__name__} as it; it.main()"
         with suppress(subprocess.TimeoutExpired):
             done = subprocess.run(
                 [sys.executable, "-B", "-c", program, folder, str(seed)],

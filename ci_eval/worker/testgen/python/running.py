@@ -12,9 +12,9 @@ import pytest
 
 from .failures import describe, examine, short_hash
 from .harness import Runnable, Spec, load, with_runnables
-from .limits import TimedOut, attempt, in_child
+from .limits import TimedOut, attempt, from_child, in_child
 from .repair import repair
-from .subject import ModuleUnderTest
+from .subject import CodeUnderTest
 from .tracing import Trace
 
 TEST_SECONDS = 5
@@ -22,9 +22,14 @@ TEST_SECONDS = 5
 _CONVINCING_EXAMPLES = 10
 
 
-def run_tests(subject: ModuleUnderTest, specs: Sequence[Spec]) -> list[dict[str, Any]]:
+def run_tests(subject: CodeUnderTest, specs: Sequence[Spec]) -> list[dict[str, Any]]:
     def run_each(runnables: list[Runnable]) -> list[dict[str, Any] | None]:
-        return [in_child(partial(_run, subject, *pair)) for pair in zip(some, runnables, strict=True)]
+        pairs = list(zip(some, runnables, strict=True))
+        # A package's worker is slow to fork, and the search has already seen its tests leave nothing behind.
+        shared = pairs if subject.is_package and some[0]["searched"] else []
+        runs = list(from_child(lambda: (_run(subject, *pair) for pair in shared))) if shared else []
+        passed = {number: run for number, run in enumerate(runs) if run["status"] == "passed"}
+        return [passed.get(number) or in_child(partial(_run, subject, *pair)) for number, pair in enumerate(pairs)]
 
     results: dict[str, dict[str, Any] | None] = {}
     pending = by_harness(specs)
@@ -45,9 +50,9 @@ def by_harness(specs: Sequence[Spec]) -> list[list[Spec]]:
     return [group for group in groups if group]
 
 
-def _run(subject: ModuleUnderTest, spec: Spec, runnable: Runnable) -> dict[str, Any]:
+def _run(subject: CodeUnderTest, spec: Spec, runnable: Runnable) -> dict[str, Any]:
     subject.state.restore()
-    trace = Trace(subject.file)
+    trace = Trace(subject.offsets)
     threading.settrace(trace.on_call)
     held = _count_examples(runnable)
 
@@ -64,8 +69,8 @@ def _run(subject: ModuleUnderTest, spec: Spec, runnable: Runnable) -> dict[str, 
     if error:
         return _failed(subject, spec, error, held[0])
     arcs = trace.arcs
-    lines, branches = subject.ruler.measure(arcs)
-    calls = {(code.co_firstlineno, frozenset(steps)) for code, steps in trace.calls}
+    lines, branches = subject.measure(arcs)
+    calls = {(line, frozenset(steps)) for line, steps in trace.calls}
     return {
         "status": "passed",
         "lines": sorted(lines),
@@ -76,7 +81,7 @@ def _run(subject: ModuleUnderTest, spec: Spec, runnable: Runnable) -> dict[str, 
     }
 
 
-def _failed(subject: ModuleUnderTest, spec: Spec, error: BaseException, held: int) -> dict[str, Any]:
+def _failed(subject: CodeUnderTest, spec: Spec, error: BaseException, held: int) -> dict[str, Any]:
     if isinstance(error, TimedOut):
         return {"status": "broken", "error": f"it did not end within {TEST_SECONDS} seconds"}
     while inner := getattr(error, "exceptions", None):
@@ -87,11 +92,15 @@ def _failed(subject: ModuleUnderTest, spec: Spec, error: BaseException, held: in
         return result
     if spec.get("suspect"):
         return result | {"status": "crashed", "trace": spec["suspect"]}
-    if failure.is_suspect(typed=False):
+    # In a package the search takes the inputs over, and it knows whether they are of a documented kind.
+    if failure.is_suspect(typed=False) and not subject.is_package:
         return result | {"status": "crashed", "trace": failure.trace}
     if isinstance(error, AssertionError | pytest.fail.Exception) and not failure.inside:
         if held >= _CONVINCING_EXAMPLES:
-            return result | {"status": "crashed", "trace": short_hash(f"{subject.name} property {spec['name']}")}
+            return result | {
+                "status": "crashed",
+                "trace": short_hash(f"{subject.files[0].name} property {spec['name']}"),
+            }
         result["status"] = "wrong"
     subject.state.restore()
     return result | {"repaired": repair(spec) if spec["direct"] else None}

@@ -10,7 +10,7 @@ from .harness import Runnable, Spec, with_runnables
 from .limits import TimedOut, attempt, from_child
 from .mutants import LoadedMutant
 from .running import by_harness
-from .subject import ModuleUnderTest
+from .subject import CodeUnderTest
 
 # A mutant has timed out when it takes this much longer, in CPU time, than the test took while it was traced.
 _GRACE_SECONDS = 0.25
@@ -27,7 +27,7 @@ class Profile(NamedTuple):
 
 class MutantScorer:
     def __init__(
-        self, subject: ModuleUnderTest, profiles: Mapping[str, Profile], *, every: bool, exhaustive: bool
+        self, subject: CodeUnderTest, profiles: Mapping[str, Profile], *, every: bool, exhaustive: bool
     ) -> None:
         self._subject = subject
         self._profiles = profiles

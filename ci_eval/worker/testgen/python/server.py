@@ -1,4 +1,4 @@
-"""A warm worker for one module. It imports the module once; all that calls it runs in forks."""
+"""A warm worker for one module or package. It imports the code once; all that calls it runs in forks."""
 
 from __future__ import annotations
 
@@ -6,22 +6,26 @@ import ast
 import gc
 import importlib
 import os
+import subprocess
+import sys
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 from ...core.channel import connect
 from ...core.rpc import serve
 from .harness import own_arguments, under_pytest
-from .limits import in_child
-from .mutants import load_mutants
+from .limits import from_child, in_child
+from .mutants import LoadedMutant, load_mutants
 from .mutmut_adapter import find_mutants
 from .rerunning import rerun
 from .running import run_tests
 from .scoring import MutantScorer, Profile
 from .search.batches import BatchGenerator
 from .search.knowledge import Knowledge
-from .subject import Definition, ModuleUnderTest, UnusableModule, first_line
+from .search.package.knowledge import PackageKnowledge
+from .subject import CodeUnderTest, SourceFile, UnusableCode, local_name
 
 Message = Mapping[str, Any]
 
@@ -30,39 +34,50 @@ class ModuleServer:
     def __init__(self) -> None:
         os.register_at_fork(after_in_child=connect().close)
 
-    def load(self, module: str, path: str, edits: Any) -> Message:
-        """`edits` are the mutants that an earlier call gave, if there was one."""
+    def load(
+        self, modules: dict[str, str], others: dict[str, str], edits: dict[str, Any], reads_tests: bool
+    ) -> Message:
+        """`edits` are the mutants that earlier calls gave, by module."""
         try:
-            self._subject = subject = ModuleUnderTest(module, path)
-        except UnusableModule as error:
-            return {"unusable": str(error)}
-        if (found := edits or in_child(lambda: find_mutants(subject.name, subject.source))) is None:
-            return {"unusable": "cannot be read by mutmut; leave it out"}
-        self._mutants = load_mutants(subject, found)
+            self._subject = subject = CodeUnderTest(modules, others)
+        except UnusableCode as error:
+            return {"refused": error.args[0]}
+        self._reads_tests = reads_tests
+        missing = [file for file in subject.measured if file.name not in edits]
+        found = list(from_child(lambda: (find_mutants(file.name, file.source) for file in missing))) if missing else []
+        new = dict(zip_longest((file.name for file in missing), found))
+        refused = {name: "cannot be read by mutmut; leave it out" for name, found in new.items() if found is None}
+        self._mutants: dict[str, LoadedMutant] = {}
+        for file in subject.measured:
+            self._mutants |= load_mutants(subject, file, edits.get(file.name) or new.get(file.name) or [])
         self.reset()
-        return {**self._describe(), "edits": None if edits else found}
+        return {**self._describe(), "edits": new, "refused": subject.refused | refused}
 
     @cached_property
     def _knowledge(self) -> Knowledge:
-        knowledge = Knowledge(self._subject, self._mutants)
+        subject, mutants = self._subject, self._mutants
+        known = (
+            PackageKnowledge(subject, mutants, self._reads_tests) if subject.is_package else Knowledge(subject, mutants)
+        )
         gc.freeze()  # or each fork's first collection would copy every page
-        return knowledge
+        return known
 
     def _describe(self) -> Message:
         subject = self._subject
-        lines, branches = subject.ruler.measure(subject.import_trace.arcs)
-        ran = {subject.function_at(code.co_firstlineno) for code, _ in subject.import_trace.calls}
+        files = [self._describe_file(file) for file in subject.measured]
+        ran = {subject.function_at(line) for line, _ in subject.import_trace.calls}
         api = self._knowledge.api
-        callable_later = {function for entry in api.own for function in api.reach[entry.function]}
+        callable_later = {function for entry in {each.function for each in api.own} for function in api.reach[entry]}
         named = {node.id for each in subject.definitions.values() for node in ast.walk(each) if type(node) is ast.Name}
-        at_import = {name for name in ran - callable_later - named if "." not in name}
+        at_import = {
+            name for name in ran - callable_later if "." not in local_name(name) and local_name(name) not in named
+        }
         return {
-            "source": subject.source,
-            "functions": [_function(name, node) for name, node in subject.definitions.items()],
-            "lines": sorted(subject.ruler.lines),
-            "branches": sorted(subject.ruler.branches),
-            "import_lines": sorted(lines),
-            "import_branches": sorted(branches | subject.ruler.excused),
+            "files": files,
+            "is_package": subject.is_package,
+            "functions": [self._function(name) for name, file in subject.homes.items() if file in subject.measured],
+            "lines": sorted(line for file in subject.measured for line in file.ruler.lines),
+            "branches": sorted(branch for file in subject.measured for branch in file.ruler.branches),
             "mutants": [
                 {
                     "id": m.id,
@@ -73,6 +88,33 @@ class ModuleServer:
                 }
                 for m in self._mutants.values()
             ],
+        }
+
+    def _describe_file(self, file: SourceFile) -> Message:
+        subject = self._subject
+        trace = subject.import_trace
+        lines, branches = subject.measure(set().union(*trace.by_file[file.file]) if subject.is_package else trace.arcs)
+        return {
+            "name": file.name,
+            "source": file.source,
+            "offset": file.offset,
+            "always_imported": file.name in subject.always_imported or not subject.is_package,
+            "import_lines": sorted(lines),
+            "import_branches": sorted(branches | file.ruler.excused),
+        }
+
+    def _function(self, name: str) -> Message:
+        node = self._subject.definitions[name]
+        every = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+        parameters = [each for each in every if each.arg not in ("self", "cls")]
+        first, last = self._subject.span(name)
+        return {
+            "name": name,
+            "first_line": first,
+            "last_line": last,
+            "parameters": len(parameters),
+            "typed": all(each.annotation for each in parameters),
+            "has_examples": ">>>" in (ast.get_docstring(node) or ""),
         }
 
     def reset(self) -> None:
@@ -101,20 +143,16 @@ class ModuleServer:
         return scorer.kills(tests, [self._mutants[name] for name in mutants])
 
     def rerun(self, files: dict[str, str], seed: int) -> dict[str, bool]:
-        return rerun(files, self._subject.import_root, seed)
+        return rerun(files, self._subject.import_roots, seed)
 
-
-def _function(name: str, node: Definition) -> Message:
-    every = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
-    parameters = [each for each in every if each.arg not in ("self", "cls")]
-    return {
-        "name": name,
-        "first_line": first_line(node),
-        "last_line": node.end_lineno,
-        "parameters": len(parameters),
-        "typed": all(each.annotation for each in parameters),
-        "has_examples": ">>>" in (ast.get_docstring(node) or ""),
-    }
+    def format(self, files: dict[str, str]) -> dict[str, str]:
+        """In the project's own style if it sets one for ruff. An interpreter used as it stands may have no ruff."""
+        formatted = {}
+        for path, text in files.items():
+            command = [sys.executable, "-m", "ruff", "format", "--no-cache", "--stdin-filename", path]
+            done = subprocess.run(command, input=text.encode(errors="backslashreplace"), capture_output=True)
+            formatted[path] = text if done.returncode or not done.stdout else done.stdout.decode()
+        return formatted
 
 
 def _preload_hypothesis() -> None:

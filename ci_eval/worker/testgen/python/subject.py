@@ -1,4 +1,7 @@
-"""The module under test: imported once, watched while it is, and then shared by every fork."""
+"""The code under test, one module or a package: imported once, watched while it is, and then shared by every fork.
+
+Its lines are numbered as if its files were joined, so that a package looks like one long module to the loop.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +12,17 @@ import os
 import sys
 import tokenize
 import traceback
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 from .effects import Blocked, Guard
-from .limits import TimedOut, attempt, in_child
+from .limits import TimedOut, attempt, from_child
 from .state import State
-from .tracing import Ruler, Trace
+from .tracing import Arc, ImportTrace, Ruler
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -24,55 +30,152 @@ _IMPORT_SECONDS = 30
 _MAX_NEIGHBOURS = 12
 
 
-class UnusableModule(Exception):
-    """The message completes a sentence that starts with the module's name."""
+class UnusableCode(Exception):
+    """No module can be tested. Its argument has the reasons, as `CodeUnderTest.refused` would."""
 
 
-class ModuleUnderTest:
-    def __init__(self, name: str, path: str) -> None:
+class SourceFile:
+    def __init__(self, name: str, file: str, offset: int) -> None:
         self.name = name
+        self.file = file
+        self.offset = offset  # what is added to the numbers of its lines
+        self.module = sys.modules[name]
+        self.source = read_source(file)
+        self.tree = ast.parse(self.source)
+
+    @cached_property
+    def ruler(self) -> Ruler:
+        return Ruler(self.file, self.offset)
+
+
+class CodeUnderTest:
+    def __init__(self, modules: Mapping[str, str], others: Mapping[str, str]) -> None:
+        """Both hold paths by name. `others` are the rest of the package: ways in, which earn a test no credit."""
         self.root = os.path.realpath(".")
-        self.file = os.path.realpath(path)
-        parts = name.count(".") + 1 + (os.path.basename(path) == "__init__.py")
-        self.import_root = os.path.join(os.sep, *self.file.split(os.sep)[:-parts])
-        top = os.path.join(self.import_root, name.partition(".")[0])
-        # The start of the path of each file that counts as the project's own.
-        self.package = os.path.join(top, "") if os.path.isdir(top) else self.file
-        sys.path.insert(0, self.import_root)
+        paths = {name: os.path.realpath(path) for name, path in {**modules, **others}.items()}
+        roots = {name: _import_root(name, file) for name, file in paths.items()}
+        self.import_roots = list(dict.fromkeys(roots.values()))
+        tops = {name: os.path.join(root, name.partition(".")[0]) for name, root in roots.items()}
+        # The starts of the paths of the files that count as the project's own.
+        self.package = tuple({os.path.join(top, "") if os.path.isdir(top) else paths[n] for n, top in tops.items()})
+        sys.path[:0] = self.import_roots
         sys.dont_write_bytecode = True
         self.guard = Guard(self.root, self.package)
-        if name in sys.modules:
-            raise UnusableModule("has the name of a module that the test runner needs; rename it or leave it out")
-        problem = in_child(self._try_import)
-        if problem != "":
-            raise UnusableModule(problem or "crashes the interpreter when imported; mend it or leave it out")
-        with Trace(self.file) as self.import_trace:
-            self.module = importlib.import_module(name)
-        if os.path.realpath(getattr(self.module, "__file__", None) or "") != self.file:
-            raise UnusableModule(f"is imported from somewhere other than {path}; check `src_path` and the set-up")
-        self.source = read_source(self.file)
-        self.tree = ast.parse(self.source)
-        self.definitions = dict(definitions(self.tree.body))
-        self.ruler = Ruler(self.file)
+        # By name, what completes a sentence that starts with it.
+        self.refused = self._try_imports({name: paths[name] for name in modules})
+        names = [name for name in modules if name not in self.refused]
+        if not names:
+            raise UnusableCode(self.refused)
+        offsets, end = {}, 0
+        for name in (*names, *others):
+            offsets[name] = end
+            end += _count_lines(paths[name])
+        self.offsets = {paths[name]: offsets[name] for name in names}  # of the files that are measured
+        self.import_trace = ImportTrace(self.offsets)
+        with self.import_trace:
+            top_names = dict.fromkeys(name.partition(".")[0] for name in names)
+            self.tops = [importlib.import_module(name) for name in top_names]
+            self.always_imported = {name for name in names if name in sys.modules and len(self.tops) == 1}
+            for name in names:
+                importlib.import_module(name)
+            self.measured = [SourceFile(name, paths[name], offsets[name]) for name in names]
+            if len(names) == 1 and self._is_entered_directly(names[0]):
+                others = {}
+            unusable = self._try_imports({name: paths[name] for name in others})
+            helpers = [name for name in others if name not in unusable and importlib.import_module(name)]
+        self.files = [*self.measured, *(SourceFile(name, paths[name], offsets[name]) for name in helpers)]
+        self.is_package = len(self.files) > 1
+        self.names = {each.name for each in self.files}
         self.project = [module for _, module in sorted(sys.modules.items()) if self._is_ours(module)]
-        self.neighbours = self._neighbours()
-        self.state = State(self.neighbours)
+        self.neighbours = self.project if self.is_package else self._neighbours()
+        self.state = State(self.neighbours, keeps_constants=self.is_package)
         self.live: dict[tuple[str, int, str], list[FunctionType]] = defaultdict(list)
         for each in gc.get_objects():
             if type(each) is FunctionType and (code := each.__code__).co_filename.startswith(self.package):
                 self.live[code.co_filename, code.co_firstlineno, code.co_name].append(each)
-        self._owners = {
-            line: name
-            for name, node in self.definitions.items()
-            for line in range(first_line(node), (node.end_lineno or 0) + 1)
-        }
+        self._index()
+
+    def qualified(self, file: SourceFile, name: str) -> str:
+        """The name of a function, which in a package starts with its module's and a colon."""
+        return f"{file.name}:{name}" if self.is_package else name
 
     def function_at(self, line: int) -> str:
         return self._owners.get(abs(line), "")
 
-    def _try_import(self) -> str:
+    def function_of(self, code: CodeType) -> str:
+        file = self._by_path.get(code.co_filename)
+        return self.function_at(file.offset + code.co_firstlineno) if file else ""
+
+    def file_at(self, line: int) -> SourceFile:
+        return self.files[bisect_left(self._starts, abs(line)) - 1]
+
+    def span(self, function: str) -> tuple[int, int]:
+        node, offset = self.definitions[function], self.homes[function].offset
+        return first_line(node) + offset, (node.end_lineno or 0) + offset
+
+    def measure(self, arcs: Iterable[Arc]) -> tuple[set[int], set[Arc]]:
+        """The lines and branches that coverage.py would count for these steps."""
+        lines: set[int] = set()
+        branches: set[Arc] = set()
+        for arc in arcs:
+            if arc not in self._translated:
+                self._translated[arc] = self.file_at(arc[0]).ruler.translate(arc)
+            more_lines, more_branches = self._translated[arc]
+            lines |= more_lines
+            branches |= more_branches
+        return lines, branches
+
+    def _index(self) -> None:
+        self._starts = [each.offset for each in self.files]
+        self._by_path = {each.file: each for each in self.files}
+        self._translated: dict[Arc, tuple[set[int], set[Arc]]] = {}
+        self.definitions: dict[str, Definition] = {}
+        self.homes: dict[str, SourceFile] = {}
+        for file in self.files:
+            for local, node in definitions(file.tree.body):
+                name = self.qualified(file, local)
+                self.definitions[name], self.homes[name] = node, file
+        spans = {name: self.span(name) for name in self.definitions}
+        self._owners = {line: name for name, (first, last) in spans.items() for line in range(first, last + 1)}
+
+    def _is_entered_directly(self, name: str) -> bool:
+        """Whether users call this module themselves: its package offers it, or offers nothing."""
+        offered = {value.__module__ for top in self.tops for value in self.exports(top).values()}
+        return name in offered or not offered
+
+    def exports(self, module: ModuleType) -> dict[str, Any]:
+        """The project's functions, classes and callable objects that a module offers under public names."""
+        return {
+            name: value
+            for name, value in vars(module).items()
+            if not name.startswith("_") and callable(value)
+            if self._is_ours(sys.modules.get(str(getattr(value, "__module__", None))))
+        }
+
+    def _try_imports(self, paths: Mapping[str, str]) -> dict[str, str]:
+        """What is wrong with those that must not be imported here."""
+        taken = "has the name of a module that the test runner needs; rename it or leave it out"
+        problems = {name: taken for name in paths if name in sys.modules and not self._is_ours(sys.modules[name])}
+        pending = [name for name in paths if name not in problems]
+        while pending:
+            answers = list(from_child(partial(self._import_each, {name: paths[name] for name in pending})))
+            if len(answers) < len(pending) and not any(answers):
+                answers.append("crashes the interpreter when imported; mend it or leave it out")
+            problems |= {name: problem for name, problem in zip(pending, answers, strict=False) if problem}
+            pending = pending[len(answers) :]
+        return problems
+
+    def _import_each(self, paths: Mapping[str, str]) -> Iterator[str]:
+        """Up to the first that fails, which may have left anything behind."""
+        sys.settrace(None)
+        for name, file in paths.items():
+            yield (problem := self._try_import(name, file))
+            if problem:
+                return
+
+    def _try_import(self, name: str, file: str) -> str:
         self.guard.mode = "import"
-        error = attempt(lambda: importlib.import_module(self.name), _IMPORT_SECONDS)
+        error = attempt(lambda: importlib.import_module(name), _IMPORT_SECONDS)
         self.guard.mode = ""
         advice = 'move that into a function or under `if __name__ == "__main__":`'
         if self.guard.blocked or isinstance(error, Blocked):
@@ -83,6 +186,9 @@ class ModuleUnderTest:
         if error:
             cause = traceback.format_exception_only(error)[-1].strip()[:300]
             return f"cannot be imported ({cause}); mend it, or install what it needs with `setup_commands`"
+        if os.path.realpath(getattr(sys.modules[name], "__file__", None) or "") != file:
+            path = os.path.relpath(file, self.root)
+            return f"is imported from somewhere other than {path}; check `src_path` and the set-up"
         return ""
 
     def _is_ours(self, module: object) -> bool:
@@ -90,7 +196,7 @@ class ModuleUnderTest:
 
     def _neighbours(self) -> list[ModuleType]:
         """The module, then those of the project that it draws on, nearest first."""
-        found = [self.module]
+        found = [self.files[0].module]
         for module in found:
             for value in list(vars(module).values()):
                 named = isinstance(value, FunctionType | type)
@@ -98,6 +204,20 @@ class ModuleUnderTest:
                 if isinstance(home, ModuleType) and self._is_ours(home) and home not in found:
                     found.append(home)
         return found[:_MAX_NEIGHBOURS]
+
+
+def _import_root(name: str, file: str) -> str:
+    parts = name.count(".") + 1 + (os.path.basename(file) == "__init__.py")
+    return os.path.join(os.sep, *file.split(os.sep)[:-parts])
+
+
+def _count_lines(file: str) -> int:
+    with open(file, encoding="latin-1") as text:
+        return text.read().count("\n") + 1
+
+
+def local_name(function: str) -> str:
+    return function.rpartition(":")[2]
 
 
 def read_source(file: str) -> str:

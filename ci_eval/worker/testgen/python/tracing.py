@@ -1,4 +1,4 @@
-"""Records the steps taken in one file, and counts them as coverage.py does."""
+"""Records the steps taken in the files that are measured, and counts them as coverage.py does."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import dis
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
-from types import CodeType, FrameType
+from collections.abc import Mapping
+from types import FrameType
 from typing import Any
 
 from .limits import TimedOut
@@ -23,9 +23,9 @@ _PAUSES = {dis.opmap[name] for name in ("YIELD_VALUE", "YIELD_FROM", "RESUME") i
 class Trace:
     """Starting a coverage.py session costs as much as a hundred small tests, and it cannot tell calls apart."""
 
-    def __init__(self, file: str, max_steps: int = sys.maxsize) -> None:
-        self.calls: list[tuple[CodeType, set[Arc]]] = []
-        self._file = file
+    def __init__(self, offsets: Mapping[str, int], max_steps: int = sys.maxsize) -> None:
+        self.calls: list[tuple[int, set[Arc]]] = []  # each with the first line of its function
+        self._offsets = offsets
         self._max_steps = self._steps_left = max_steps
         self._previous: Any = None
 
@@ -51,18 +51,18 @@ class Trace:
 
     def on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
-        if code.co_filename != self._file:
+        if (offset := self._offsets.get(code.co_filename)) is None:
             return None
-        edge = -code.co_firstlineno
+        edge = -code.co_firstlineno - offset
         resumable = code.co_flags & _RESUMABLE
-        last = frame.f_lineno if resumable and _is_resuming(frame) else edge
+        last = frame.f_lineno + offset if resumable and _is_resuming(frame) else edge
         arcs: set[Arc] = set()
-        self.calls.append((code, arcs))
+        self.calls.append((-edge, arcs))
 
         def on_step(frame: FrameType, event: str, argument: Any) -> Any:
             nonlocal last
             if event == "line":
-                line = frame.f_lineno
+                line = frame.f_lineno + offset
                 arcs.add((last, line))
                 last = line
                 self._steps_left -= 1
@@ -72,6 +72,21 @@ class Trace:
                 arcs.add((last, edge))
             return on_step
 
+        return on_step
+
+
+class ImportTrace(Trace):
+    """Also tells whose import each call was part of, as a test gets credit only for the modules that it imports."""
+
+    def __init__(self, offsets: Mapping[str, int]) -> None:
+        super().__init__(offsets)
+        self.by_file: dict[str, list[set[Arc]]] = defaultdict(list)
+
+    def on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if on_step := super().on_call(frame, event, argument):
+            while frame.f_back and frame.f_code.co_name != "<module>":
+                frame = frame.f_back
+            self.by_file[frame.f_code.co_filename].append(self.calls[-1][1])
         return on_step
 
 
@@ -91,7 +106,7 @@ def _is_pausing(frame: FrameType) -> bool:
 class Ruler:
     """coverage.py's view of a file: its statements and branches, under the project's own exclusions."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, offset: int) -> None:
         import coverage
         from coverage.python import PythonFileReporter
 
@@ -100,29 +115,27 @@ class Ruler:
         except coverage.CoverageException:
             settings = coverage.Coverage(data_file=None, config_file=False)
         self._reporter = reporter = PythonFileReporter(file, settings)
-        self.lines = set(reporter.lines())
+        self._offset = offset
+        self.lines = {line + offset for line in reporter.lines()}
         exits, excluded = reporter.exit_counts(), reporter.excluded_lines()
-        self.branches = {arc for arc in reporter.arcs() if exits.get(arc[0], 0) > 1 and arc[1] not in excluded}
+        branches = {arc for arc in reporter.arcs() if exits.get(arc[0], 0) > 1 and arc[1] not in excluded}
+        self.branches = {_shifted(arc, offset) for arc in branches}
         # coverage.py counts these as taken whatever runs.
-        self.excused = {arc for arc in self.branches if arc[0] in reporter.no_branch_lines()}
+        self.excused = {_shifted(arc, offset) for arc in branches if arc[0] in reporter.no_branch_lines()}
         ends = defaultdict(list)
         for start, end in reporter.arcs():
             ends[start].append(end)
         self._only_end = {start: each[0] for start, each in ends.items() if len(each) == 1}
-        self._known: dict[Arc, tuple[set[int], set[Arc]]] = {}
 
-    def measure(self, arcs: Iterable[Arc]) -> tuple[set[int], set[Arc]]:
-        lines: set[int] = set()
-        branches: set[Arc] = set()
-        for arc in arcs:
-            if arc not in self._known:
-                self._known[arc] = self._translate(arc)
-            more_lines, more_branches = self._known[arc]
-            lines |= more_lines
-            branches |= more_branches
-        return lines, branches
-
-    def _translate(self, arc: Arc) -> tuple[set[int], set[Arc]]:
-        lines = self._reporter.translate_lines([arc[1]] if arc[1] > 0 else []) & self.lines
+    def translate(self, arc: Arc) -> tuple[set[int], set[Arc]]:
+        """The lines and branches that one step stands for."""
+        arc = _shifted(arc, -self._offset)
+        lines = {line + self._offset for line in self._reporter.translate_lines([arc[1]] if arc[1] > 0 else [])}
         steps = [(a, self._only_end.get(a, b) if a == b else b) for a, b in self._reporter.translate_arcs([arc])]
-        return lines, self._reporter.translate_arcs(steps) & self.branches
+        branches = {_shifted(each, self._offset) for each in self._reporter.translate_arcs(steps)}
+        return lines & self.lines, branches & self.branches
+
+
+def _shifted(arc: Arc, offset: int) -> Arc:
+    start, end = arc
+    return start + offset if start > 0 else start - offset, end + offset if end > 0 else end - offset

@@ -1,4 +1,4 @@
-"""Finds every public way into the module, and the constructors that its arguments need."""
+"""Finds every way into the code, and the constructors that its arguments need."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
-from ..subject import ModuleUnderTest
+from ..subject import CodeUnderTest, Definition, SourceFile, local_name
 from . import kinds
 from .entries import BUILDERS, CALL_RESULT, OPERATOR_LABELS, OPERATORS, RECEIVER, EntryPoint, Parameter
 from .expressions import Expr, write_collection, write_literal
@@ -24,28 +24,37 @@ _STYLES = {"POSITIONAL_ONLY": "positional", "KEYWORD_ONLY": "keyword", "VAR_POSI
 
 
 class Api:
-    def __init__(self, subject: ModuleUnderTest) -> None:
+    def __init__(self, subject: CodeUnderTest) -> None:
         self.subject = subject
         self.names = Names(subject)
         self.entries = {entry.key: entry for entry in (*BUILDERS, CALL_RESULT)}
         # By the name of a class: what can be called on its instances, and what makes them.
         self.methods: dict[str, list[EntryPoint]] = defaultdict(list, function=[CALL_RESULT])
         self.makers: dict[str, list[EntryPoint]] = defaultdict(list, {entry.key: [entry] for entry in BUILDERS})
+        self.methods_named: dict[str, list[EntryPoint]] = defaultdict(list)
         self.reach = _call_graph(subject)
-        self._for_type_checkers = _for_type_checkers(subject)
-        self._mentions = _mentions(subject.tree)
-        self._type_checkers = {subject.function_at(getattr(node, "lineno", 0)) for node in self._mentions["TypeError"]}
-        uses = Counter(node.id for node in ast.walk(subject.tree) if isinstance(node, ast.Name))
+        self._for_type_checkers = {file.name: _for_type_checkers(file) for file in subject.files}
+        self._mentions = {file.name: _mentions(file.tree) for file in subject.files}
+        self._type_checkers = {
+            subject.function_at(getattr(node, "lineno", 0) + file.offset)
+            for file in subject.files
+            for node in self._mentions[file.name]["TypeError"]
+        }
+        # Inherited methods are met once for each class.
+        self._parameters: dict[tuple[Any, ...], list[Parameter]] = {}
+        uses = Counter(node.id for file in subject.files for node in ast.walk(file.tree) if isinstance(node, ast.Name))
         for name, value in list(self.names.namespace.items()):
-            if inspect.ismodule(value):
+            if inspect.ismodule(value) or name == "__builtins__":
                 continue
-            own = value.__module__ == subject.name
-            true_name = getattr(value, "__name__", name)
+            own = value.__module__ in subject.names
+            is_export = subject.is_package and "." in name
+            true_name = name.rpartition(".")[2] if is_export else getattr(value, "__name__", name)
             if isinstance(value, type):
                 self._add_class(name, value, private=true_name.startswith("_"))
             # A private function that its own module never uses is there for the rest of the project.
             elif own and not (true_name.startswith("_") and (uses[true_name] or true_name.endswith("__"))):
-                self._add(name, f"{name}(", value, snake_case(true_name))
+                is_object = not isinstance(value, FunctionType) and not hasattr(value, "__wrapped__")
+                self._add(name, f"{name}(", value.__call__ if is_object else value, snake_case(true_name))
         self.own = [entry for entry in self.entries.values() if entry.function]
 
     def write(self, expr: Expr, subject: str = "") -> str:
@@ -54,6 +63,8 @@ class Api:
         if expr.form in ("code", "subject"):
             return str(expr.value or subject)
         parts = [self.write(arg, subject) for arg in expr.args]
+        if expr.form == "part":
+            return parts[0] + str(expr.value)
         if expr.form == "call":
             return self.entries[expr.value].write(expr.names, parts)
         return write_collection("list" if expr.form == "scenario" else expr.form, parts)
@@ -69,7 +80,8 @@ class Api:
             if entry := self._add(name, f"{name}(", start, label, signed=cls):
                 for base in filter(None, map(self.names.of, cls.__mro__[:-1])):
                     self.makers[base].append(entry)
-        for member in dir(cls):
+        # An enum's `dir` leaves out its methods.
+        for member in sorted({*dir(cls), *(name for base in cls.__mro__ for name in vars(base))}):
             value = inspect.getattr_static(cls, member, None)
             key, text = f"{name}.{member}", f"{label}_{OPERATOR_LABELS.get(member, snake_case(member))}"
             if member.startswith("_") and member not in OPERATORS:
@@ -98,19 +110,24 @@ class Api:
                     signature = inspect.signature(signed)
         except (TypeError, ValueError):
             return None
-        function = (
-            self.subject.function_at(code.co_firstlineno) if code and code.co_filename == self.subject.file else ""
-        )
-        inherited = bool(code and receiver and self.names.namespace[receiver].__module__ == self.subject.name)
-        if receiver and not function and not inherited:
+        subject = self.subject
+        function = subject.function_of(code) if code else ""
+        inherited = bool(code and receiver and self.names.namespace[receiver].__module__ in subject.names)
+        if receiver and not function and not (inherited and not issubclass(self.names.namespace[receiver], enum.Enum)):
             return None
-        listed = list(signature.parameters.values())[bool(receiver) :]
+        module = getattr(signed or inner, "__module__", None)
+        file = subject.homes.get(function) or next((f for f in subject.files if f.name == module), subject.files[0])
         home = getattr(inner, "__globals__", {})
-        scope = {**self.names.namespace, **self._for_type_checkers, **vars(self.subject.module), **home}
-        if signed and not function and (hook := f"{signed.__name__}.__post_init__") in self.subject.definitions:
+        scope = {**self.names.namespace, **self._for_type_checkers[file.name], **vars(file.module), **home}
+        hook = subject.qualified(file, f"{signed.__name__}.__post_init__") if signed else ""
+        if not function and hook in subject.definitions:
             function = hook
-        docstring = f"{inspect.getdoc(target) or ''}\n{inspect.getdoc(signed) if signed else ''}"
-        parameters = [self._parameter(each, function, docstring, scope) for each in listed]
+        if (known := (id(inner), signed, bool(receiver))) not in self._parameters or not code:
+            docstring = f"{inspect.getdoc(target) or ''}\n{inspect.getdoc(signed) if signed else ''}"
+            listed = list(signature.parameters.values())[bool(receiver) :]
+            own = [self._parameter(each, function, docstring, scope, file) for each in listed]
+            self._parameters[known] = self._with_options(own, function)
+        parameters = list(self._parameters[known])
         if receiver:
             same = ValueKind("instance", (receiver,))
             if not template.endswith("("):
@@ -118,19 +135,35 @@ class Api:
                 parameters = [*parameters, Parameter("other", same), Parameter("value", ANY)][:count]
                 parameters = [_as_operand(each, same, template) for each in parameters]
             parameters.insert(0, Parameter(RECEIVER, same, declared=same))
+        is_procedure = bool(
+            function and not signed and template.endswith("(") and _returns_nothing(subject.definitions[function])
+        )
         entry = EntryPoint(
-            key, template.rstrip(";"), tuple(parameters), label, function, receiver, template.endswith(";")
+            key,
+            template.rstrip(";"),
+            tuple(parameters),
+            label,
+            function,
+            receiver,
+            template.endswith(";"),
+            is_procedure,
         )
         self.entries[key] = entry
         if receiver:
             self.methods[receiver].append(entry)
+            self.methods_named[key.rpartition(".")[2]].append(entry)
         elif not signed and signature.return_annotation is not signature.empty:
             made = kinds.from_hint(signature.return_annotation, scope, self.names)
             if made.name == "instance":
                 self.makers[made.parts[0]].append(entry)
         return entry
 
-    def _parameter(self, parameter: inspect.Parameter, function: str, doc: str, scope: dict[str, Any]) -> Parameter:
+    def _with_options(self, parameters: list[Parameter], function: str) -> list[Parameter]:
+        return parameters
+
+    def _parameter(
+        self, parameter: inspect.Parameter, function: str, doc: str, scope: dict[str, Any], file: SourceFile
+    ) -> Parameter:
         name, style = parameter.name, _STYLES.get(parameter.kind.name, "either")
         has_default = parameter.default is not parameter.empty
         declared = kinds.from_docstring(doc, name, scope, self.names)
@@ -144,7 +177,7 @@ class Api:
         else:
             clues = kinds.from_use(ast.walk(node), name, scope, self.names) if node else []
             # A parameter that is only stored or passed on is used somewhere else, mostly under the same name.
-            clues = clues or kinds.from_use(self._mentions[name], name, scope, self.names)[:12]
+            clues = clues or kinds.from_use(self._mentions[file.name][name], name, scope, self.names)[:12]
             if has_default and parameter.default is not None:
                 is_function = inspect.isroutine(parameter.default)
                 usual = kinds.CALLABLE if is_function else kinds.from_hint(type(parameter.default), scope, self.names)
@@ -163,12 +196,16 @@ def _as_operand(parameter: Parameter, same: ValueKind, template: str) -> Paramet
     return Parameter(parameter.name, kind, False, "positional", parameter.declared)
 
 
-def _for_type_checkers(subject: ModuleUnderTest) -> dict[str, Any]:
+@functools.cache
+def _returns_nothing(node: Definition) -> bool:
+    gives = (ast.Return, ast.Yield, ast.YieldFrom)
+    return not any(isinstance(each, gives) and each.value for each in ast.walk(node))
+
+
+def _for_type_checkers(file: SourceFile) -> dict[str, Any]:
     """The aliases and names that hints use but only `if TYPE_CHECKING:` defines. Nothing new is imported for them."""
-    scope = dict(vars(subject.module))
-    blocks = [
-        node for node in subject.tree.body if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)
-    ]
+    scope = dict(vars(file.module))
+    blocks = [node for node in file.tree.body if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)]
     for node in (each for block in blocks for each in block.body):
         with suppress(Exception):
             if isinstance(node, ast.ImportFrom):
@@ -193,12 +230,18 @@ def _mentions(tree: ast.Module) -> dict[str, list[ast.AST]]:
     return found
 
 
-def _call_graph(subject: ModuleUnderTest) -> dict[str, list[str]]:
-    """For each function, itself and all that it may call, going by names alone."""
-    by_word = defaultdict(list)
+def by_called_name(subject: CodeUnderTest) -> dict[str, list[str]]:
+    """The functions that a call of each word may mean."""
+    found = defaultdict(list)
     for name in subject.definitions:
-        owner, _, last = name.rpartition(".")
-        by_word[owner.rpartition(".")[2] if last in ("__init__", "__new__", "__post_init__") else last].append(name)
+        owner, _, last = local_name(name).rpartition(".")
+        found[owner.rpartition(".")[2] if last in ("__init__", "__new__", "__post_init__") else last].append(name)
+    return found
+
+
+def _call_graph(subject: CodeUnderTest) -> dict[str, list[str]]:
+    """For each function, itself and all that it may call, going by names alone."""
+    by_word = by_called_name(subject)
     direct = {}
     for name, node in subject.definitions.items():
         words = (getattr(each, "id", None) or getattr(each, "attr", "") for each in ast.walk(node))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any
 
+from ..subject import local_name
 from .api import Api
 
 _LOOKS_LIKE_PATTERN = re.compile(r"\\[dwsbDWS]|\[.+\]|\(\?|\(.*\|.*\)|^\^|\$$|\.[*+]")
@@ -51,17 +52,17 @@ class Constants:
 def of_functions(api: Api, functions: Iterable[str]) -> Constants:
     """What these functions mention, and the tables that they name."""
     found = Constants()
-    scope = vars(api.subject.module)
     for function in functions:
-        node = api.subject.definitions[function]
-        owner = scope.get(function.partition(".")[0])
+        node, home = api.subject.definitions[function], api.subject.homes[function]
+        scope = vars(home.module)
+        owner = scope.get(local_name(function).partition(".")[0])
         docstring = ast.get_docstring(node, clean=False)
         found.strings += ["".join(groups) for groups in _QUOTED.findall(docstring or "")][:30]
         for each in ast.walk(node):
             if isinstance(each, ast.Constant) and each.value != docstring:
                 found.add(each.value)
             elif isinstance(each, ast.Name) and each.id in scope and not each.id.startswith("__"):
-                _add_global(found, api, each.id, scope[each.id])
+                _add_global(found, api, home.name, each.id, scope[each.id])
             elif isinstance(each, ast.Attribute) and isinstance(owner, type) and not each.attr.startswith("__"):
                 found.add(next((vars(cls)[each.attr] for cls in owner.__mro__ if each.attr in vars(cls)), None))
     return found.settle()
@@ -73,20 +74,20 @@ def of_project(api: Api) -> Constants:
         for name, value in list(vars(module).items()):
             if not name.startswith("__"):
                 found.add(value)
-                if isinstance(value, FunctionType) and value.__module__ == module.__name__ != api.subject.name:
+                if isinstance(value, FunctionType) and value.__module__ == module.__name__ not in api.subject.names:
                     _add_code(found, value.__code__)
     return found.settle()
 
 
-def _add_global(found: Constants, api: Api, name: str, value: Any) -> None:
+def _add_global(found: Constants, api: Api, module: str, name: str, value: Any) -> None:
     found.add(value)
     if isinstance(value, FunctionType) and value.__code__.co_filename.startswith(api.subject.package):
-        if value.__module__ != api.subject.name:
+        if value.__module__ != module:
             _add_code(found, value.__code__)
             for word in value.__code__.co_names:
                 found.add(value.__globals__.get(word))
-    elif name.isupper() and not name.startswith("_") and type(value).__module__ == api.subject.name:
-        found.named.append(api.names.bind(api.subject.name, name, value))
+    elif name.isupper() and not name.startswith("_") and type(value).__module__ == module:
+        found.named.append(api.names.bind(module, name, value))
 
 
 def _add_code(found: Constants, code: CodeType) -> None:

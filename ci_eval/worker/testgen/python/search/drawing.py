@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .api import Api
 from .entries import RECEIVER, EntryPoint, Parameter
 from .expressions import SUBJECT, Expr, code, literal, scenario
@@ -49,7 +51,7 @@ class Drawer:
         self.rng = values.rng
         self._classes = sorted(name for name, made in api.makers.items() if any(each.function for each in made))
         # The standard library's classes that the module imports are likely to be what it takes.
-        scope = vars(api.subject.module)
+        scope = {name: None for file in api.subject.files for name in vars(file.module)}
         self._classes += [name for name in api.makers if "." in name and {*name.split(".")} & scope.keys() - {"re"}]
 
     def scenario(self, entry: EntryPoint) -> Expr:
@@ -76,16 +78,18 @@ class Drawer:
                 pairs += [("*", self.draw(kind, depth + 1)) for _ in range(rng.randint(1, 3) * spread)]
             elif each.style == "**":
                 if rng.random() < appetite:
-                    pairs.append((self.keyword(entry), self.draw(each.kind, depth + 1)))
+                    option = self.option(entry, each)
+                    pairs.append((option.name, self.draw(option.kind, depth + 1)))
             elif not each.optional or rng.random() < appetite or (spread and each.style != "keyword"):
                 pairs.append((each.name, self.argument(each, depth + 1)))
         return Expr("call", entry.key, tuple(value for _, value in pairs), tuple(name for name, _ in pairs))
 
-    def keyword(self, entry: EntryPoint) -> str:
-        """A name for one of `**kwargs`."""
+    def option(self, entry: EntryPoint, kwargs: Parameter) -> Parameter:
+        """One of `**kwargs`."""
         related = self.api.makers.get(entry.receiver or entry.key, []) or self.api.own
         words = [each.name for each in self.rng.choice(related or [entry]).parameters] + self.values.near.strings[:40]
-        return self.rng.choice([word for word in words if word.isidentifier() and word.isascii()] or ["name"])
+        name = self.rng.choice([word for word in words if word.isidentifier() and word.isascii()] or ["name"])
+        return replace(kwargs, name=name, style="keyword")
 
     def argument(self, parameter: Parameter, depth: int) -> Expr:
         known = self.memory.arguments.get(parameter.name)

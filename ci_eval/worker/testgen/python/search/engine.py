@@ -52,9 +52,12 @@ class Search:
         self._clock = time.process_time if request["clock"] == "cpu" else time.monotonic
         self._started = self._clock()
         self.values = Values(self.rng, knowledge.constants, request["inputs"])
-        self.drawer = Drawer(self._api, memory, self.values)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self.drawer = Drawer(self._api, self._memory, self.values)
         self._twister = Twister(self.drawer)
-        self._goals = Goals(knowledge, memory, request, self.rng)
+        self._goals = Goals(self._knowledge, self._memory, self._request, self.rng)
 
     def is_late(self) -> bool:
         return self._request["seconds"] is not None and self._clock() - self._started > self._request["seconds"]
@@ -144,10 +147,10 @@ class Search:
         features: set[Any] = {(show.usable, each) for each in (*trial.arcs, *self._knowledge.probes.features())}
         if show.usable:
             features.add((show.failure is None, trial.scenario.args[-1].value))
-            for code, arcs in trial.trace.calls:
+            for line, arcs in trial.trace.calls:
                 path = (True, hash(frozenset(arcs)))
-                if memory.paths[code.co_firstlineno] < _MAX_PATHS and path not in memory.features:
-                    memory.paths[code.co_firstlineno] += path not in features
+                if memory.paths[line] < _MAX_PATHS and path not in memory.features:
+                    memory.paths[line] += path not in features
                     features.add(path)
         is_new = not features <= memory.features
         if not is_new and not (show.usable and rng.random() < 0.02):
@@ -164,12 +167,12 @@ class Search:
 
     def _remember(self, expr: Expr, value: Any, sole: bool) -> None:
         memory, rng = self._memory, self.rng
-        for name, arg in zip(expr.names, expr.args, strict=True):
+        for name, arg in zip(expr.names, expr.args, strict=False):
             keep_some(memory.arguments[name], arg, rng)
         if self._runner.performer.observer.is_ours(value):
             with suppress(Exception):
                 keep_some(memory.results, from_value(str(value)) or Expr("literal", ""), rng, 100)
-            if sole and expr.form == "call" and sum(1 for _ in walk(expr)) <= _MAX_INSTANCE_PARTS:
+            if sole and expr.form in ("call", "part") and sum(1 for _ in walk(expr)) <= _MAX_INSTANCE_PARTS:
                 for name in filter(None, map(self._api.names.of, type(value).__mro__[:-1])):
                     keep_some(memory.instances[name], expr, rng)
         elif type(value) is str and (result := from_value(value)):
@@ -187,8 +190,9 @@ class Search:
 
         self._memory.reported.add(trace)
         small = self._runner.play(shrink(trial.scenario, self._api, same_crash, 200, fully=True)) or trial
+        function = trial.show.failure.function
         lines = [line for line in small.show.lines if not line.optional]
-        self.tests.append(write_test(self._api, small, lines) | {"suspect": trace})
+        self.tests.append(write_test(self._api, small, lines) | {"suspect": trace, "function": function})
 
     def _breaks_promise(self, trial: ScenarioRun, promised: str) -> bool:
         if not promised or trial.show.failure or len(trial.scenario.args) > 1 or not trial.show.last.endswith(")"):

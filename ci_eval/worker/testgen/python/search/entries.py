@@ -30,6 +30,7 @@ class EntryPoint:
     function: str = ""  # in the module under test; empty if this only builds arguments
     receiver: str = ""  # a class's name
     statement: bool = False
+    is_procedure: bool = False  # it returns nothing, so that its `None` says nothing
 
     def parameter(self, name: str) -> Parameter | None:
         exact = (each for each in self.parameters if name in (each.name, each.style))
@@ -91,8 +92,9 @@ OPERATORS = {
     "__setitem__": "{0}[{1}] = {2};",
     "__delitem__": "del {0}[{1}];",
     "__call__": "{0}(",
-    "__enter__": "{0}.__enter__(",
-    "__exit__": "{0}.__exit__(None, None, None)",
+    **dict.fromkeys(("__enter__", "__exit__"), "entered({0})"),
+    **dict.fromkeys(("__aenter__", "__aexit__"), "entered_async({0})"),
+    **dict.fromkeys(("__aiter__", "__anext__"), "collected({0})"),
 }
 OPERATOR_LABELS = {"__eq__": "equality", "__ne__": "inequality", "__lt__": "less_than", "__le__": "at_most"}
 OPERATOR_LABELS |= {"__gt__": "greater_than", "__ge__": "at_least", "__init__": "", "__new__": ""}

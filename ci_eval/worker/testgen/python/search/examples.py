@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ..subject import SourceFile
 from .api import Api
 from .entries import RECEIVER, EntryPoint
 from .expressions import SUBJECT, Expr, code, from_value, scenario
@@ -24,13 +25,14 @@ _OPERATOR_NAMES |= {"Sub": "sub", "Mult": "mul", "Div": "truediv", "BitAnd": "an
 class Example(NamedTuple):
     scenario: Expr
     promised: str = ""  # what a doctest says that its last step gives
+    texts: tuple[str, ...] = ()  # what the docs show beside it, which is likely what it takes
 
 
 def from_docstrings(api: Api) -> list[Example]:
     found = []
-    for node in ast.walk(api.subject.tree):
+    for file, node in [(each, node) for each in api.subject.files for node in ast.walk(each.tree)]:
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and (text := ast.get_docstring(node)):
-            reader = Reader(api)
+            reader = Reader(api, file)
             shown: list[doctest.Example] = []
             with suppress(ValueError):
                 shown = doctest.DocTestParser().get_examples(text)
@@ -47,9 +49,11 @@ def from_docstrings(api: Api) -> list[Example]:
 class Reader:
     """Follows a script's assignments, and keeps the calls that it can express."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, file: SourceFile | None = None) -> None:
         self._api = api
-        self._scope = {**vars(builtins), **api.names.namespace, **vars(api.subject.module)}
+        file = file or api.subject.files[0]
+        self._packages = file.name.split(".")
+        self._scope = {**vars(builtins), **api.names.namespace, **vars(file.module)}
         self._variables: dict[str, Expr] = {}
         self._steps: dict[str, list[Expr]] = {}
         self.whole = True  # every statement so far was understood
@@ -87,7 +91,7 @@ class Reader:
                 yield from self._calls(child)
         elif not self._api.entries[expr.value].receiver:
             yield scenario(expr)
-        elif expr.args[0].form == "call":
+        elif expr.args[0].form in ("call", "part"):
             holder = next((name for name, value in self._variables.items() if value is expr.args[0]), None)
             steps = self._steps[holder] if holder else []
             steps.append(expr._replace(args=(SUBJECT, *expr.args[1:])))
@@ -123,7 +127,7 @@ class Reader:
         parts = ast.unparse(node).split(".")
         if not all(map(str.isidentifier, parts)) or parts[0] in self._variables:
             return None
-        while len(parts) > 1 and parts[0] in self._api.subject.name.split(".") and parts[1] in self._scope:
+        while len(parts) > 1 and parts[0] in self._packages and parts[1] in self._scope:
             parts.pop(0)
         value: Any = self._scope.get(parts.pop(0))
         while parts and inspect.ismodule(value):
@@ -133,9 +137,9 @@ class Reader:
 
     def _method(self, on: ast.expr, name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> Expr | None:
         receiver = self._expr(on)
-        if not receiver or receiver.form != "call":
+        if not receiver or receiver.form not in ("call", "part"):
             return None
-        fitting = [each for each in self._api.entries.values() if each.receiver and each.key.endswith(f".{name}")]
+        fitting = list(self._api.methods_named[name])
         fitting.sort(key=lambda each: each.receiver != receiver.value.partition(".")[0])
         return self._call(fitting[0], args, keywords, receiver) if fitting else None
 

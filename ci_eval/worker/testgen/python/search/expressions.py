@@ -11,7 +11,8 @@ COLLECTIONS = ("list", "tuple", "set", "dict")
 
 
 class Expr(NamedTuple):
-    # "literal", "code" (source text), "call" (an entry's key), "subject", or a collection.
+    # "literal", "code" (source text), "call" (an entry's key), "subject", "part" (its argument, followed by text
+    # such as `[0].tokens`), or a collection.
     form: str
     value: Any = None
     # A dict's keys and values alternate.
@@ -37,6 +38,12 @@ def code(source: str) -> Expr:
     return Expr("code", source)
 
 
+def part(whole: Expr, path: str) -> Expr:
+    if whole.form == "part":
+        whole, path = whole.args[0], whole.value + path
+    return Expr("part", path, (whole,)) if path else whole
+
+
 def from_value(value: Any, depth: int = 0) -> Expr | None:
     """An expression for small, plain data."""
     kind = type(value)
@@ -45,7 +52,7 @@ def from_value(value: Any, depth: int = 0) -> Expr | None:
     if kind in (str, bytes):
         return literal(value) if len(value) <= 200 else None
     if kind in (list, tuple, set, dict) and len(value) <= 12 and depth < 3:
-        items = [part for pair in value.items() for part in pair] if kind is dict else value
+        items = [each for pair in value.items() for each in pair] if kind is dict else value
         parts = [from_value(item, depth + 1) for item in (sorted(items, key=repr) if kind is set else items)]
         return None if None in parts else Expr(kind.__name__, None, tuple(filter(None, parts)))
     return None

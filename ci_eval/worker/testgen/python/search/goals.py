@@ -56,7 +56,7 @@ class Goals:
 
     def within(self, arcs: set[Arc], is_new: bool) -> tuple[set[Any], list[LoadedMutant]]:
         """The open lines and branches that these steps take, and the mutants that are worth a try."""
-        lines, branches = self._subject.ruler.measure(arcs)
+        lines, branches = self._subject.measure(arcs)
         attempts, roll = self._memory.attempts, self._rng.random()
         reached = dict.fromkeys(name for line in sorted({b for _, b in arcs}) for name in self._by_line.get(line, ()))
         chosen = [name for name in reached if is_new or name == self._aim or roll * attempts[name] < _FREE_ATTEMPTS]

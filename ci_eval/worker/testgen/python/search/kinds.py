@@ -8,6 +8,7 @@ import datetime
 import decimal
 import enum
 import fractions
+import functools
 import itertools
 import re
 import types
@@ -175,6 +176,7 @@ def from_name(parameter: str) -> list[ValueKind]:
     return [kind for pattern, kind in guesses if pattern.match(parameter.lower())]
 
 
+@functools.cache
 def _attributes_of(cls: type) -> set[str]:
     with contextlib.suppress(AttributeError):
         return {*dir(cls), *getattr(cls, "__annotations__", ()), *cls.__init__.__code__.co_names}  # type: ignore[misc]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..mutants import LoadedMutant
-from ..subject import ModuleUnderTest
+from ..subject import CodeUnderTest
 from . import constants
 from .api import Api
 from .examples import from_docstrings
@@ -14,7 +14,7 @@ from .probes import Probes
 
 
 class Knowledge:
-    def __init__(self, subject: ModuleUnderTest, mutants: Mapping[str, LoadedMutant]) -> None:
+    def __init__(self, subject: CodeUnderTest, mutants: Mapping[str, LoadedMutant]) -> None:
         self.api = Api(subject)
         self.mutants = mutants
         self.probes = Probes(subject)

@@ -26,7 +26,7 @@ def polish(
     def suffices(lines: Sequence[Line]) -> bool:
         test = runner.runnable(lines)
         arcs = runner.arcs(test)
-        if arcs is None or not places <= set[Any]().union(*api.subject.ruler.measure(arcs)):
+        if arcs is None or not places <= set[Any]().union(*api.subject.measure(arcs)):
             return False
         for index, mutant in enumerate(quick):
             if not runner.kills(test, mutant):
@@ -47,14 +47,14 @@ def polish(
     if len(quick) == len(killed):
         shrink(trial.scenario, api, holds, min(_ATTEMPTS, _STEPS // ((trial.trace.steps + 1) * (len(killed) + 3))))
     lines = [line for line in trial.show.lines if not line.optional]
-    if not _asserts(lines) or not suffices(lines):
+    if not has_assertion(lines) or not suffices(lines):
         lines = list(trial.show.lines)
         for index in reversed(range(len(lines))):
             fewer = lines[:index] + lines[index + 1 :]
-            if lines[index].optional and _asserts(fewer) and suffices(fewer):
+            if lines[index].optional and has_assertion(fewer) and suffices(fewer):
                 lines = fewer
-    return (trial, lines) if _asserts(lines) and suffices(lines) else None
+    return (trial, lines) if has_assertion(lines) and suffices(lines) else None
 
 
-def _asserts(lines: Sequence[Line]) -> bool:
+def has_assertion(lines: Sequence[Line]) -> bool:
     return any(line.text.startswith(("assert ", "with pytest.")) for line in lines)

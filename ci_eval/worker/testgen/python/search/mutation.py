@@ -58,7 +58,7 @@ class Twister:
         for _ in range(times):
             roll = self._rng.random()
             if roll < 0.2 and member.hints:
-                result = self._follow(result, self._rng.choice(member.hints))
+                result = self.follow(result, self._rng.choice(member.hints))
             elif roll < 0.35 and member.subject in self._api.methods:
                 result = self._change_steps(result, member.subject)
             else:
@@ -79,7 +79,12 @@ class Twister:
     def add_step(self, base: Expr, step: Expr) -> Expr:
         """With an operand that often resembles the subject, since comparisons turn on near misses."""
         parameters = self._api.entries[step.value].parameters
-        if len(step.args) > 1 and "instance" in repr(parameters[1].kind) and self._rng.random() < 0.5:
+        if (
+            len(step.args) > 1
+            and len(parameters) > 1
+            and "instance" in repr(parameters[1].kind)
+            and self._rng.random() < 0.5
+        ):
             twin = scenario(base.args[0])
             step = put(step, (1,), (self._change_part(twin) if self._rng.random() < 0.8 else twin).args[0])
         return scenario(*base.args[:_MAX_STEPS], step)
@@ -98,10 +103,12 @@ class Twister:
     def _change_part(self, base: Expr) -> Expr:
         rng = self._rng
         parts = [(path, expr) for path, expr in walk(base) if path and expr.form != "subject"]
+        # The way to a part of a result fits only the call that gave it.
+        parts = [(path, expr) for path, expr in parts if expr.form != "part" or len(path) > 1]
         path, old = rng.choice(parts)
         holder = at(base, path[:-1])
         roll = rng.random()
-        if old.form == "call" and (roll < 0.75 or len(path) == 1):
+        if old.form == "call" and (roll < 0.75 or len(path) == 1 or holder.form == "part"):
             return put(base, path, self._change_arguments(old))
         if old.form in COLLECTIONS and roll < 0.8:
             return put(base, path, self._change_items(old))
@@ -119,11 +126,16 @@ class Twister:
         if not choices:
             return call
         chosen = self._rng.choice(choices)
-        name = {"*": "*", "**": self._drawer.keyword(entry) if chosen.style == "**" else ""}.get(
-            chosen.style, chosen.name
-        )
+        if chosen.style == "**":
+            chosen = self._drawer.option(entry, chosen)
+        name = "*" if chosen.style == "*" else chosen.name
         if name in call.names and chosen.optional and self._rng.random() < 0.4:
             return without(call, call.names.index(name))
+        return self.with_argument(call, chosen)
+
+    def with_argument(self, call: Expr, chosen: Parameter) -> Expr:
+        """With a new value for one parameter."""
+        entry, name = self._api.entries[call.value], "*" if chosen.style == "*" else chosen.name
         pairs = [pair for pair in zip(call.names, call.args, strict=True) if pair[0] != name or name == "*"]
         pairs.append((name, self._drawer.argument(chosen, 1)))
         order = {each.style if each.style == "*" else each.name: n for n, each in enumerate(entry.parameters)}
@@ -140,7 +152,7 @@ class Twister:
         place = rng.randrange(0, len(items.args) + 1, width)
         return items._replace(args=items.args[:place] + new + items.args[place:])
 
-    def _follow(self, base: Expr, hint: Hint) -> Expr:
+    def follow(self, base: Expr, hint: Hint) -> Expr:
         rng, parts, wanted = self._rng, self._parts(base), hint.wanted
         if not parts:
             return base

@@ -10,26 +10,52 @@ import sys
 from types import FunctionType
 from typing import Any
 
-from ..subject import ModuleUnderTest
+from ..subject import CodeUnderTest
 
 _HELPERS = (
     *("asyncio", "collections", "contextlib", "copy", "datetime", "decimal", "fractions", "importlib", "io"),
     *("itertools", "math", "operator", "pathlib", "pytest", "re", "uuid"),
 )
+# For what takes a statement, where a scenario has room only for an expression.
+_FUNCTIONS = {
+    "entered": "def entered(manager):\n    with manager as value:\n        return value",
+    "entered_async": "async def entered_async(manager):\n    async with manager as value:\n        return value",
+    "collected": "async def collected(items):\n    return [item async for item in items]",
+}
 _LOCALS = ("result", "caught", "output", "warned", "value", "other", "given", "example", "seed", "settings", "st")
 _WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 
 
 class Names:
-    def __init__(self, subject: ModuleUnderTest) -> None:
+    def __init__(self, subject: CodeUnderTest) -> None:
         self.namespace: dict[str, Any] = {name: importlib.import_module(name) for name in _HELPERS}
         self._imports = {name: f"import {name}" for name in _HELPERS}
         self._texts: dict[int, str] = {}
+        # Classes and functions from the docs' examples, which a test has to define for itself.
+        self.definitions: dict[str, tuple[str, ...]] = {}
+        self._spells_modules = subject.is_package
+        self._imports |= _FUNCTIONS
+        exec("\n".join(_FUNCTIONS.values()), self.namespace)
+        if subject.is_package:
+            self._bind_exports(subject)
         for module in dict.fromkeys([*subject.neighbours, *subject.project]):
             for name, value in list(vars(module).items()):
                 is_named = isinstance(value, FunctionType | type) or hasattr(type(value), "cache_info")
                 if (is_named or is_wrapper(value)) and getattr(value, "__module__", None) == module.__name__:
+                    self.bind(module.__name__, name, value)
+
+    def _bind_exports(self, subject: CodeUnderTest) -> None:
+        """Under the names that users know, and not those of the modules that define them."""
+        packages = [each for each in subject.project if hasattr(each, "__path__") and "._" not in each.__name__]
+        for top in subject.tops:
+            self.namespace[top.__name__], self._imports[top.__name__] = top, f"import {top.__name__}"
+        for module in dict.fromkeys([*subject.tops, *packages]):
+            for name, value in subject.exports(module).items():
+                if module in subject.tops and not isinstance(value, type) and id(value) not in self._texts:
+                    text = self._texts[id(value)] = f"{module.__name__}.{name}"
+                    self.namespace[text] = value
+                elif isinstance(value, type | FunctionType):
                     self.bind(module.__name__, name, value)
 
     def bind(self, module: str, name: str, value: Any) -> str:
@@ -38,7 +64,15 @@ class Names:
         alias = name
         # pytest would collect an imported `test_x`.
         if name in self.namespace or name in _LOCALS or hasattr(builtins, name) or name.lower().startswith("test"):
-            alias = f"{module.rpartition('.')[2]}_{name}"
+            package, _, last = module.rpartition(".")
+            owner = sys.modules[module]
+            is_free = self.namespace.get(last, owner) is owner and not hasattr(builtins, last) and last not in _LOCALS
+            if self._spells_modules and is_free:
+                self._imports[last] = f"from {package} import {last}" if package else f"import {last}"
+                text = self._texts[id(value)] = f"{last}.{name}"
+                self.namespace |= {last: owner, text: value}
+                return text
+            alias = f"{last}_{name}"
         while alias in self.namespace or alias.lower().startswith("test"):
             alias = f"the_{alias}"
         self.namespace[alias] = value
@@ -69,6 +103,13 @@ class Names:
         while wanted in self.namespace or hasattr(builtins, wanted) or not _is_identifier(wanted):
             wanted = f"the_{wanted}" if _is_identifier(f"the_{wanted}") else "subject"
         return wanted
+
+    def defined_for(self, source: str) -> list[str]:
+        """The definitions that some source needs, each after those that it needs itself."""
+        found: dict[str, None] = {}
+        for word in _WORD.findall(_STRING.sub("", source)) if self.definitions else ():
+            found |= dict.fromkeys(self.definitions.get(word, ()))
+        return list(found)
 
     def imports(self, source: str) -> list[str]:
         words = set(_WORD.findall(_STRING.sub("", source)))

@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ..subject import ModuleUnderTest
+from ..subject import CodeUnderTest
 from .expressions import write_collection, write_literal
 from .names import Names
 
@@ -35,7 +35,7 @@ class Line(NamedTuple):
 
 
 class Observer:
-    def __init__(self, subject: ModuleUnderTest, names: Names) -> None:
+    def __init__(self, subject: CodeUnderTest, names: Names) -> None:
         self._root = subject.root
         self._modules = {module.__name__ for module in subject.project}
         self._names = names
@@ -45,7 +45,7 @@ class Observer:
         self.trace: AbstractContextManager[object] = nullcontext()
 
     def is_ours(self, value: Any) -> bool:
-        return type(value).__module__ in self._modules
+        return any(cls.__module__ in self._modules for cls in type(value).__mro__)
 
     def is_stable(self, text: str) -> bool:
         """Whether text could be the same on another machine."""

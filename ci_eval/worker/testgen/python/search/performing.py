@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import re
 import sys
 import textwrap
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from types import CodeType, CoroutineType
+from types import AsyncGeneratorType, CodeType, CoroutineType
 from typing import Any
 
 from ..failures import ObservedFailure, examine
 from .api import Api
-from .entries import BUILDERS
+from .entries import BUILDERS, EntryPoint
 from .expressions import SUBJECT, Expr, code, put, substitute, write_literal
 from .kinds import ANY, conforms
 from .names import snake_case
@@ -36,6 +38,7 @@ class Performance:
     lines: list[Line] = field(default_factory=list)
     played: int = 0  # how many of the scenario's calls
     subject: str = ""
+    entries: list[EntryPoint | None] = field(default_factory=list)  # what each step turned out to call
     results: list[tuple[Expr, Any]] = field(default_factory=list)
     failure: ObservedFailure | None = None
     suspect: bool = False
@@ -54,6 +57,9 @@ class Performer:
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
             name = ""
+            for text in self._api.names.defined_for(self._api.write(scenario, "_")):
+                exec(compiled(text, "exec"), scope)
+                show.lines.append(Line(text))
             for step in scenario.args:
                 show.played += 1
                 name = self._step(step, scenario, name, scope, show, (warned, output)) or name
@@ -74,6 +80,9 @@ class Performer:
         """Returns the name that the scenario's first result was given."""
         api = self._api
         entry = api.entries[step.value] if step.form == "call" else None
+        show.entries.append(
+            actual := self._actual(entry, scope[subject]) if entry and step.args[:1] == (SUBJECT,) else entry
+        )
         held = self._hold_arguments(step, subject, scope)
         plain = text = show.last = api.write(step, subject)
         if held:
@@ -86,9 +95,9 @@ class Performer:
             program = compiled(text, "exec" if entry and entry.statement else "eval")
             with self.observer.trace:
                 value = eval(program, scope)
-                if type(value) is CoroutineType:
-                    wrapper = "asyncio.run({})"
-                    value = scope["asyncio"].run(value)
+                if opener := _opener(value):
+                    wrapper = opener
+                    value = eval(compiled(opener.format("_"), "eval"), scope, {"_": value})
                 elif hasattr(type(value), "__next__") and (
                     len(scenario.args) == 1 or subject or not self.observer.is_ours(value)
                 ):
@@ -107,16 +116,26 @@ class Performer:
         show.results.append((substitute(step, scenario.args[0]) if wrapper == "{}" else code(""), value))
         name = "result"
         if not subject:
-            show.subject = api.names.of(type(value)) or type(value).__name__
+            named_classes = filter(None, map(api.names.of, type(value).__mro__[:-1]))
+            show.subject = next(named_classes, type(value).__name__)
             if self.observer.is_ours(value) or len(scenario.args) > 1:
                 name = api.names.variable(snake_case(type(value).__name__))
         scope[name] = value
         self._gave(
-            call, name, value, show, noise, bool(entry and entry.statement), len(scenario.args) > 1 and not subject
+            call, name, value, show, noise, self._says_nothing(actual, value), len(scenario.args) > 1 and not subject
         )
         for _, variable, _ in altered:
             show.lines += self.observer.lines(variable, scope[variable])
         return "" if subject else name
+
+    def _actual(self, entry: EntryPoint, receiver: Any) -> EntryPoint:
+        """A step that was made for one class may have met another."""
+        method, names = entry.key.rpartition(".")[2], self._api.names
+        keys = (f"{names.of(cls)}.{method}" for cls in type(receiver).__mro__ if entry.receiver)
+        return next(filter(None, map(self._api.entries.get, keys)), entry)
+
+    def _says_nothing(self, entry: EntryPoint | None, value: Any) -> bool:
+        return bool(entry and entry.statement)
 
     def _hold_arguments(self, step: Expr, subject: str, scope: dict[str, Any]) -> list[tuple[int, str, str]]:
         """Arguments that the call might change in place get a name, so that the test can look at them after."""
@@ -133,7 +152,7 @@ class Performer:
         start, after = self._noise(*noise)
         checks = [] if statement else self.observer.lines(name, value)
         if keep:  # the steps that follow are what the test is about
-            checks = [Line(text, True) for text, _ in checks]
+            checks = [Line(text, True) for text, _ in checks if not self._api.subject.is_package]
         bare = call[1:-1] if call.startswith("(") and call.endswith(")") else call
         if statement or (not checks and not keep):
             show.lines.append(Line(_within(start, bare)))
@@ -147,12 +166,12 @@ class Performer:
         self, error: BaseException, step: Expr, scenario: Expr, show: Performance, noise: tuple[Any, Any]
     ) -> None:
         failure = show.failure = examine(error, self._api.subject)
-        calls = scenario.args[: show.played]
-        typed = len(step.args) > (step.args[:1] == (SUBJECT,)) and all(self._is_sound(each, True) for each in calls)
-        show.suspect = failure.is_suspect(typed) and all(self._is_sound(each, False) for each in calls)
-        # Python's own TypeError is how an operator declines an operand.
-        declined = not failure.inside and type(error) is TypeError and re.search("supported|unhashable", str(error))
-        meant = failure.deliberate or declined or (failure.inside and not isinstance(error, _MISUSE))
+        show.suspect, meant = self._judge(failure, calls := scenario.args[: show.played])
+        meant_for = [self._api.entries[each.value] if each.form == "call" else None for each in calls]
+        if any(
+            one and other and one.function != other.function for one, other in zip(meant_for, show.entries, strict=True)
+        ):
+            show.suspect = False
         kind = next(filter(None, map(self._api.names.of, type(error).__mro__)))
         show.usable = bool(meant or show.suspect) and (failure.deliberate or kind != "Exception")
         if show.suspect:
@@ -167,6 +186,15 @@ class Performer:
         start.append(f"pytest.raises({kind}) as caught" if checks else f"pytest.raises({kind})")
         bare = show.last[1:-1] if show.last.startswith("(") and show.last.endswith(")") else show.last
         show.lines += [Line(_within(start, bare)), *checks, *after]
+
+    def _judge(self, failure: ObservedFailure, calls: Sequence[Expr]) -> tuple[bool, bool]:
+        """Whether it is a suspected bug, and whether it is behaviour that a test may pin."""
+        step, error = calls[-1], failure.error
+        typed = len(step.args) > (step.args[:1] == (SUBJECT,)) and all(self._is_sound(each, True) for each in calls)
+        suspect = failure.is_suspect(typed) and all(self._is_sound(each, False) for each in calls)
+        # Python's own TypeError is how an operator declines an operand.
+        declined = not failure.inside and type(error) is TypeError and re.search("supported|unhashable", str(error))
+        return suspect, bool(failure.deliberate or declined or (failure.inside and not isinstance(error, _MISUSE)))
 
     def _is_sound(self, expr: Expr, strictly: bool) -> bool:
         """Whether the arguments are of the kinds that the code seems to want; strictly, that it declares."""
@@ -199,6 +227,19 @@ class Performer:
             output.seek(0)
             output.truncate()
         return managers, [Line(check) for check in checks if self.observer.is_stable(check)]
+
+
+def _opener(value: Any) -> str:
+    """What a test has to put around a call for the function's body to run at all."""
+    if type(value) is CoroutineType:
+        return "asyncio.run({})"
+    if type(value) is AsyncGeneratorType:
+        return "asyncio.run(collected({}))"
+    if type(value).__module__ != "contextlib":
+        return ""
+    if isinstance(value, contextlib.AbstractAsyncContextManager):
+        return "asyncio.run(entered_async({}))"
+    return "entered({})" if isinstance(value, contextlib.AbstractContextManager) else ""
 
 
 def _within(managers: list[str], statement: str) -> str:

@@ -1,18 +1,17 @@
 """Shows the search what the code compares its input with, by recompiling the project with its operands reported."""
 
 from __future__ import annotations
-import __future__
 
 import ast
 import builtins
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from types import CodeType
 from typing import Any
 
-from ..subject import ModuleUnderTest, read_source
+from ..subject import CodeUnderTest, first_line, read_source
 
 # Where, what kind of comparison, and the two sides.
 Comparison = tuple[int, str, Any, Any]
@@ -26,7 +25,7 @@ _NUMBERS = (int, float)
 
 
 class Probes:
-    def __init__(self, subject: ModuleUnderTest) -> None:
+    def __init__(self, subject: CodeUnderTest) -> None:
         self.seen: list[Comparison] = []
         self.room = 0  # how many more reports are wanted
         self._subject = subject
@@ -38,18 +37,29 @@ class Probes:
         for module in subject.neighbours:
             source = read_source(str(module.__file__))
             lines += source.count("\n")
-            if module is subject.module or lines <= _MAX_LINES:
+            if module.__name__ in subject.names or (lines <= _MAX_LINES and not subject.is_package):
                 self._compile(source, str(module.__file__))
-            if module is subject.module:
+            if module.__name__ in subject.names:
                 self._own_sites = len(self._kinds)
 
     def install(self) -> None:
         """For good, so only in a fork."""
         vars(builtins).update(__left__=self._note_left, __right__=self._note_right)
-        for key, probed in self._codes.items():
-            for function in self._subject.live.get(key, ()):
-                if function.__code__.co_freevars == probed.co_freevars:
-                    function.__code__ = probed
+        replace_codes(self._subject, self._codes)
+
+    @contextmanager
+    def watching(self, function: str) -> Iterator[None]:
+        """In one function alone, since the comparisons of a whole package would drown its own."""
+        vars(builtins).update(__left__=self._note_left, __right__=self._note_right)
+        node = self._subject.definitions[function]
+        key = (self._subject.homes[function].file, first_line(node), node.name)
+        before = [(each, each.__code__) for each in self._subject.live.get(key, ())]
+        replace_codes(self._subject, {key: self._codes[key]} if key in self._codes else {})
+        try:
+            yield
+        finally:
+            for each, code in before:
+                each.__code__ = code
 
     def start(self) -> None:
         self.seen, self.room = [], _MAX_REPORTS
@@ -102,17 +112,9 @@ class Probes:
 
     def _compile(self, source: str, file: str) -> None:
         tree = ast.parse(source)
-        lazy = any(isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in tree.body)
         for node in list(_outside_annotations(tree)):
             self._probe(node)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            flags = __future__.annotations.compiler_flag if lazy else 0
-            pending = [compile(ast.fix_missing_locations(tree), file, "exec", flags, dont_inherit=True)]
-        for each in pending:
-            pending += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
-            if each.co_name != "<lambda>":  # two on one line could not be told apart
-                self._codes[file, each.co_firstlineno, each.co_name] = each
+        self._codes |= compile_functions(tree, file)
 
     def _probe(self, node: ast.AST) -> None:
         if isinstance(node, ast.Compare):
@@ -143,6 +145,24 @@ class Probes:
             return ast.copy_location(ast.Call(ast.Name(name, ast.Load()), [ast.Constant(site), side], []), side)
 
         return report("__left__", left), report("__right__", right)
+
+
+def compile_functions(tree: ast.Module, file: str) -> dict[tuple[str, int, str], CodeType]:
+    """By the keys of `CodeUnderTest.live`."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pending = [compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)]
+    for each in pending:
+        pending += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
+    # Two lambdas on one line could not be told apart.
+    return {(file, each.co_firstlineno, each.co_name): each for each in pending if each.co_name != "<lambda>"}
+
+
+def replace_codes(subject: CodeUnderTest, codes: Mapping[tuple[str, int, str], CodeType]) -> None:
+    for key, code in codes.items():
+        for function in subject.live.get(key, ()):
+            if function.__code__.co_freevars == code.co_freevars:
+                function.__code__ = code
 
 
 def _outside_annotations(node: ast.AST) -> Iterator[ast.AST]:

@@ -45,11 +45,18 @@ class Law(NamedTuple):
 
 
 def find_properties(
-    drawer: Drawer, memory: Memory, runner: ScenarioRunner, request: Mapping[str, Any], is_late: Callable[[], bool]
+    drawer: Drawer,
+    memory: Memory,
+    runner: ScenarioRunner,
+    request: Mapping[str, Any],
+    is_late: Callable[[], bool],
+    only: list[EntryPoint] | None,
 ) -> list[dict[str, Any]]:
     api, tests = drawer.api, []
-    entries = dict.fromkeys([*api.reaching(request["focus"] or ""), *drawer.rng.sample(api.own, len(api.own))])
-    every = [law for entry in entries for law in _laws(api, entry, request["inputs"])]
+    entries = (
+        only if only is not None else [*api.reaching(request["focus"] or ""), *drawer.rng.sample(api.own, len(api.own))]
+    )
+    every = [law for entry in dict.fromkeys(entries) for law in _laws(api, entry, request["inputs"])]
     every.sort(key=lambda law: not law.promised)
     laws = (law for law in every if memory.reported.isdisjoint((law.name, law.claim)))
     for law in itertools.islice(laws, _MAX_LAWS):

@@ -26,7 +26,6 @@ _MAX_STEPS = 20_000
 _SECONDS = 0.5
 _MUTANT_SECONDS = 0.08
 _CLOCKS = frozenset(("time", "time_ns", "monotonic", "perf_counter", "now", "utcnow", "today", "localtime", "getpid"))
-_CHANCE = frozenset(("random", "getrandbits", "urandom", "getcwd"))
 
 
 @dataclass
@@ -51,6 +50,8 @@ class _Unreadable(list[str]):
 
 
 class ScenarioRunner:
+    _chance = frozenset(("random", "getrandbits", "urandom", "getcwd"))
+
     def __init__(self, api: Api, probes: Probes, marker: mmap.mmap) -> None:
         self.executions = 0
         self.performer = Performer(api)
@@ -59,14 +60,20 @@ class ScenarioRunner:
         self._subject = api.subject
         self._probes = probes
         self._marker = marker
-        probes.install()
+        self._install()
         time.sleep = lambda seconds: api.subject.guard.refuse("sleeps")
         sys.argv = _Unreadable(api.subject.guard)
         api.subject.guard.mode = "call"
 
+    def _install(self) -> None:
+        self._probes.install()
+
+    def _trace(self) -> Trace:
+        return Trace(self._subject.offsets, _MAX_STEPS)
+
     def play(self, scenario: Expr, *, brief: bool = False) -> ScenarioRun | None:
         """None if it ran too long or tried to act on the world."""
-        show, trace = Performance(), Trace(self._subject.file, _MAX_STEPS)
+        show, trace = Performance(), self._trace()
         observer = self.performer.observer
         observer.trace, observer.brief = trace, brief
         self.executions += 1
@@ -93,7 +100,7 @@ class ScenarioRunner:
         return error is None
 
     def arcs(self, test: Callable[[], object]) -> set[Arc] | None:
-        trace = Trace(self._subject.file)
+        trace = Trace(self._subject.offsets)
 
         def traced() -> None:
             with trace:
@@ -121,7 +128,7 @@ class ScenarioRunner:
 
         def watch(frame: FrameType, event: str, called: Any) -> None:
             if event == "c_call" and (
-                called.__name__ in _CHANCE
+                called.__name__ in self._chance
                 or (called.__name__ in _CLOCKS and frame.f_code.co_filename.startswith(self._subject.package))
             ):
                 unsteady.append(called)

@@ -22,10 +22,12 @@ def fresh_{label}(monkeypatch):
 
 
 def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str, Any]:
-    name = _name(api, trial)
+    label, case, manner = _name(api, trial)
+    name, behaviour = (_as_words(f"test {label} {data} {manner}") for data in (case and f"of {case}", ""))
     code = f"def {name}():\n{textwrap.indent(_join(lines), '    ')}"
     fixtures = [_fixture(place) for place in sorted(trial.changed) if not re.search("cache|memo", place[1], re.I)]
-    return {"name": name, "code": code, "preamble": [*api.names.imports("\n".join([code, *fixtures])), *fixtures]}
+    preamble = [*api.names.imports("\n".join([code, *fixtures])), *fixtures]
+    return {"name": name, "code": code, "preamble": preamble, "behaviour": behaviour, "case": case}
 
 
 def _join(lines: Iterable[Line]) -> str:
@@ -44,30 +46,35 @@ def _fixture(place: Place) -> str:
     return _FRESH_STATE.format(label=label, module=module, path="".join(f".{each}" for each in owners), name=name)
 
 
-def _name(api: Api, trial: ScenarioRun) -> str:
+def _name(api: Api, trial: ScenarioRun) -> tuple[str, str, str]:
+    """What is called, with what data, and how that goes. Tests that differ only in data share the first and last."""
     *earlier, last = trial.scenario.args
-    entry = api.entries.get(last.value)
-    label = entry.label if entry else "value"
-    if entry and entry.receiver == "function":
+    entry = trial.show.entries[-1]
+    label = entry.label if entry and entry.label else snake_case(trial.show.subject)
+    if entry and entry.receiver == "function" and earlier[0].form == "call":
         label = f"{api.entries[earlier[0].value].label}_result"
-    given = [(name, arg) for name, arg in zip(last.names, last.args, strict=True) if arg.form != "subject"]
+    given = [(name, arg) for name, arg in zip(last.names, last.args, strict=False) if arg.form != "subject"]
     options = [name for name, _ in given[1:] if entry and (each := entry.parameter(name)) and each.optional]
-    words = [label]
-    if given:
-        words += ["of", _describe(api, given[0][1])]
-    elif earlier and earlier[0].args:
-        words += ["of", _describe(api, earlier[0].args[0])]
+    words = []
     if options := [name for name in options if name != "*"]:
         words += ["with", "_and_".join(options[:2])]
     if len(earlier) > 1:
         words += ["after", str(earlier[-1].value).rpartition(".")[2]]
     if failure := trial.show.failure:
         words += ["does_not_raise" if trial.show.suspect else "raises", snake_case(type(failure.error).__name__)]
-    return "test_" + re.sub(r"[^a-z0-9]+", "_", "_".join(words).lower()).strip("_")
+    first = trial.scenario.args[0]
+    data = given[0][1] if given else first.args[0] if first.args else None
+    return label, _as_words(_describe(api, data)) if data else "", " ".join(words)
+
+
+def _as_words(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
 
 
 def _describe(api: Api, expr: Expr) -> str:
     value = expr.value
+    if expr.form == "part" or (expr.form == "call" and expr.args and api.subject.is_package):
+        return _describe(api, expr.args[0])
     if expr.form == "call":
         return snake_case(str(value).partition(".")[2 if value[0].islower() and "." in value else 0])
     if expr.form == "code":

@@ -1,0 +1,114 @@
+"""Folds the search's tests that differ only in their data into one parametrised test."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ci_eval.testgen.python.trees import parse
+from ci_eval.testgen.target import Test
+
+# With more, a row is harder to read than the test that it stands for.
+_MAX_COLUMNS = 5
+_NOUNS = {ast.List: "items", ast.Tuple: "items", ast.Set: "items", ast.Dict: "mapping"}
+
+
+@dataclass(frozen=True)
+class _Shaped:
+    test: Test
+    shape: str  # its body, with a numbered blank for each literal
+    names: tuple[str, ...]  # what each blank would be called
+    data: tuple[str, ...]
+
+
+class _Blanking(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.data: list[str] = []
+        self._role = ""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, ast.Lambda | ast.ClassDef | ast.FunctionDef | ast.JoinedStr):
+            return node
+        if _is_literal(node):
+            is_text = isinstance(getattr(node, "value", None), str)
+            self.names.append(self._role or _NOUNS.get(type(node), "text" if is_text else "value"))
+            self.data.append(ast.unparse(node))
+            return ast.Name(f"__{len(self.data) - 1}__")
+        outer = self._role
+        if isinstance(node, ast.Subscript):
+            node.value = self.visit(node.value)  # type: ignore[assignment]
+        elif isinstance(node, ast.Assert) and isinstance(claim := node.test, ast.Compare):
+            claim.left = self.visit(claim.left)  # type: ignore[assignment]
+            self._role = "message" if ast.unparse(claim.left) == "str(caught.value)" else "expected"
+            claim.comparators = [self.visit(each) for each in claim.comparators]  # type: ignore[misc]
+        else:
+            self._role = node.arg or outer if isinstance(node, ast.keyword) else outer
+            self.generic_visit(node)
+        self._role = outer
+        return node
+
+
+def parametrise(tests: Sequence[Test]) -> list[Test]:
+    groups: dict[tuple[object, ...], list[_Shaped]] = defaultdict(list)
+    others = []
+    for test in tests:
+        if shaped := _shaped(test):
+            groups[shaped.shape, test.preamble].append(shaped)
+        else:
+            others.append(test)
+    return others + [test for group in groups.values() for test in _folded(group)]
+
+
+def _shaped(test: Test) -> _Shaped | None:
+    tree = parse(test.code) if test.origin == "search" and "behaviour" in (test.recipe or {}) else None
+    if not tree or "suspect" in test.recipe or not isinstance(function := tree.body[0], ast.FunctionDef):
+        return None
+    blanking = _Blanking()
+    body = ast.Module([blanking.visit(node) for node in function.body], [])  # type: ignore[misc]
+    return _Shaped(
+        test,
+        ast.unparse(ast.If(ast.Name("_"), body.body, [])).partition("\n")[2],
+        (*blanking.names,),
+        (*blanking.data,),
+    )
+
+
+def _folded(group: list[_Shaped]) -> list[Test]:
+    first = group[0]
+    columns = [tuple(each.data[index] for each in group) for index in range(len(first.data))]
+    varying = list(dict.fromkeys(column for column in columns if len(set(column)) > 1))
+    if not 0 < len(varying) <= _MAX_COLUMNS:
+        return [each.test for each in group]
+    taken = {*re.findall(r"(?<![\w.])\w+\b(?!=)", first.shape), "request"}
+    names: dict[tuple[str, ...], str] = {}
+    for column in varying:
+        wanted = first.names[columns.index(column)]
+        names[column] = next(name for n in range(1, 99) if (name := _numbered(wanted, n)) not in taken)
+        taken.add(names[column])
+    body = re.sub(r"\b__(\d+)__\b", lambda blank: names.get(column := columns[int(blank[1])], column[0]), first.shape)
+    uses: Counter[str] = Counter()
+    rows = []
+    for number, each in enumerate(group):
+        uses[case := each.test.recipe["case"] or "case"] += 1
+        values = ", ".join(column[number] for column in varying)
+        rows.append(f'        pytest.param({values}, id="{_numbered(case, uses[case])}"),')
+    name, listed = first.test.recipe["behaviour"], ", ".join(names.values())
+    header = ["@pytest.mark.parametrize(", f'    "{listed}",', "    [", *rows, "    ],", ")", f"def {name}({listed}):"]
+    preamble = tuple(dict.fromkeys((*first.test.preamble, "import pytest")))
+    return [replace(first.test, name=name, code="\n".join([*header, body]), preamble=preamble)]
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}_{number}"
+
+
+def _is_literal(node: ast.AST) -> bool:
+    if isinstance(node, ast.UnaryOp):
+        return isinstance(node.operand, ast.Constant)
+    if isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
+        return all(_is_literal(each) for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+    return isinstance(node, ast.Constant)

@@ -1,0 +1,1 @@
+"""The search of a whole package, entered as its users enter it."""

@@ -1,0 +1,132 @@
+"""Makes a test of an input that reaches or kills something new, with only the assertions that earn their place."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..expressions import Expr
+from ..observing import Line
+from ..trials import ScenarioRun
+from ..writing import write_test
+from .goals import PackageGoals
+from .knowledge import PackageKnowledge
+from .memory import PackageMemory
+from .trials import PackageRunner
+from .trimming import trim
+
+_BYSTANDERS = 6
+# With so few goals left, there is time to shorten an input for its kills too, in about so many runs.
+_FEW_GOALS, _TRIAL_RUNS = 400, 100
+_SAYS_LITTLE = re.compile(r"assert (isinstance|callable|len)\(|assert \w+\.\w+ (is None|== \[\]|== \{\})$")
+
+
+class FindWriter:
+    def __init__(
+        self, knowledge: PackageKnowledge, memory: PackageMemory, runner: PackageRunner, goals: PackageGoals
+    ) -> None:
+        self._knowledge, self._memory, self._runner, self._goals = knowledge, memory, runner, goals
+
+    def test_of(self, trial: ScenarioRun, hits: Counter[int], aim: str | None, *, kills: bool) -> dict[str, Any] | None:
+        """Unless it `kills`, its mutants are left for later."""
+        runner, goals, lines = self._runner, self._goals, trial.show.lines
+        wanted = goals.blocks.intersection(hits)
+        is_sound = any(map(_says_something, lines)) and runner.blocks(lines) is not None
+        names = goals.mutants_to_try(hits, aim) if is_sound and kills else []
+        caught = self._caught(lines, names)
+        if caught and len(goals) <= _FEW_GOALS:
+            trial, caught = self._trimmed(trial, caught, wanted)
+            lines = trial.show.lines
+        if not wanted and not caught:
+            return None
+        kept, reached = self._needed(lines, caught.values(), wanted) if is_sound else ([], None)
+        if reached is None or not runner.is_steady(runner.runnable(kept)) or not (trial := self._isolated(trial, kept)):  # type: ignore[assignment]
+            goals.claim(wanted, (), met=False)
+            return None
+        goals.claim(wanted - reached, (), met=False)
+        goals.claim(won := wanted & reached, caught, met=True)
+        if not won and not caught:
+            return None
+        blocks = self._knowledge.blocks.all
+        earned = Counter(
+            blocks[each].function
+            for each in (*sorted(won), *map(self._knowledge.block_of.get, caught))
+            if each is not None
+        )
+        return write_test(self._knowledge.api, trial, kept) | {
+            "kills": list(caught),
+            "function": earned.most_common(1)[0][0],
+        }
+
+    def _caught(self, lines: Sequence[Line], mutants: Collection[str]) -> dict[str, int]:
+        """Each that the test kills, with the number of the line that fails."""
+        test = self._runner.runnable(lines)
+        numbers = {name: self._runner.catching_line(test, self._knowledge.mutants[name]) for name in mutants}
+        return {name: number for name, number in numbers.items() if number}
+
+    def _trimmed(
+        self, trial: ScenarioRun, caught: dict[str, int], wanted: set[int]
+    ) -> tuple[ScenarioRun, dict[str, int]]:
+        def holds(less: Expr) -> bool:
+            nonlocal trial, caught
+            again = self._runner.play(less)
+            if not again or not again.show.usable or again.show.suspect:
+                return False
+            reached = self._runner.blocks(again.show.lines)
+            still = self._caught(again.show.lines, caught) if reached is not None and wanted <= reached else {}
+            if still.keys() == caught.keys():
+                trial, caught = again, still
+            return trial is again
+
+        trim(trial.scenario, self._knowledge.api, holds, _TRIAL_RUNS // (len(caught) + 2))
+        return trial, caught
+
+    def _needed(
+        self, lines: Sequence[Line], catching: Collection[int], wanted: set[int]
+    ) -> tuple[list[Line], set[int] | None]:
+        """The lines to keep, and the blocks that they run."""
+        owners = [index for index, line in enumerate(lines) for _ in line.text.split("\n")]
+        chosen = {owners[number - 1] for number in catching} | {n for n, line in enumerate(lines) if not line.optional}
+        # What the last call left behind says more than what the first one made.
+        last_call = max(n for n, line in enumerate(lines) if not line.text.startswith("assert ") or not n)
+        if not any(_says_something(lines[index]) for index in chosen if index >= last_call):
+            telling = [n for n, line in enumerate(lines) if n >= last_call and _says_something(line)]
+            if not telling:
+                return [], None
+            chosen.add(telling[0])
+        reached = self._runner.blocks([lines[index] for index in sorted(chosen)])
+        for extra in [index for index in range(len(lines)) if index not in chosen]:
+            if reached is None or wanted <= reached:
+                break
+            more = self._runner.blocks([lines[index] for index in sorted({*chosen, extra})])
+            if more and wanted & more - reached:
+                chosen, reached = {*chosen, extra}, more
+        return [lines[index] for index in sorted(chosen)], reached
+
+    def _isolated(self, trial: ScenarioRun, lines: Sequence[Line]) -> ScenarioRun | None:
+        """With only the changes to the package's state that need a fixture; None if it breaks other tests."""
+        runner, state, bystanders = self._runner, self._knowledge.api.subject.state, self._memory.bystanders
+        test = runner.runnable(lines)
+        lasting = {place for place in trial.changed if not state.is_filled_on_demand(place)}
+        others = [runner.runnable([Line(text)]) for text in bystanders]
+
+        def run_under_fixtures() -> None:
+            state.copy_deeply(lasting)
+            for each in (*others, test):
+                each()
+
+        # A fixture serves every test in its file, so one that changes how they go is worse than no test.
+        if lasting and not runner.passes(run_under_fixtures):
+            return None
+        if trial.changed - lasting and not runner.passes(lambda: [each() for each in (test, test, *others)]):
+            return None
+        if len(bystanders) < _BYSTANDERS and not lasting:
+            bystanders.append("\n".join(line.text for line in lines))
+        return replace(trial, changed=lasting)
+
+
+def _says_something(line: Line) -> bool:
+    return line.text.startswith(("assert ", "with pytest.")) and not _SAYS_LITTLE.match(line.text)

@@ -1,0 +1,319 @@
+"""The search of a whole package and `optimize --base`, refereed by plain pytest, coverage.py and mutmut."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from dataclasses import replace
+
+import pytest
+
+from ci_eval.cli.optimize.changes import changed_lines, describe_changes
+from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
+from ci_eval.run.engine import run
+from ci_eval.run.request import Progress, RunRequest
+from ci_eval.sources import fetch_source
+from ci_eval.testgen import filtering
+from ci_eval.testgen.budget import LoopLimits
+from ci_eval.testgen.embedding import LexicalEmbedder
+from ci_eval.testgen.loop import LoopPlan, optimize_package
+from ci_eval.testgen.options import Settings, TargetOptions
+from ci_eval.testgen.strategies import make_strategy
+from ci_eval.testgen.strategies.base import Tuning
+from ci_eval.testgen.target import open_target
+from tests.optimizer.test_python_search import python
+from tests.support.cli import ci_eval
+from tests.support.context import make_context
+from tests.support.repos import write_files
+
+FILES = {
+    "README.md": """
+        # recipes
+
+        ```python
+        import recipes
+
+        class Loud(recipes.Style):
+            shouts = True
+
+        recipes.render("2 cup flour; 1 pinch salt", style=Loud())
+        recipes.parse(your_text)
+        ```
+
+        A comment looks like this:
+
+        ```
+        3 cup oats %% rolled
+        ```
+    """,
+    "recipes/__init__.py": "from recipes.api import Style, parse, render\n",
+    "recipes/api.py": """
+        from recipes import layout, reader
+
+        class Style:
+            shouts = False
+            def word(self, text):
+                if self.shouts:
+                    return text.upper()
+                return text
+            def line(self, words):
+                return " ".join(self.word(each) for each in words)
+
+        def parse(text: str):
+            return reader.read(text)
+
+        def render(text: str, style=None, **options):
+            return layout.lay_out(parse(text), style or Style(), options)
+    """,
+    "recipes/reader.py": """
+        import re
+        from recipes.model import Item, Recipe
+
+        def read(text):
+            return Recipe([read_item(part.split()) for part in text.split(";") if part.strip()])
+
+        def read_item(words):
+            if not re.fullmatch("[0-9]{1,3}", words[0]):
+                raise ValueError("an item starts with its amount")
+            note = ""
+            if "%%" in words:
+                note = words[words.index("%%") + 1]
+            return Item(int(words[0]), words[1:], note)
+    """,
+    "recipes/model.py": """
+        class Recipe:
+            def __init__(self, items):
+                self.items = items
+
+        class Item:
+            def __init__(self, amount, words, note):
+                self.amount, self.words, self.note = amount, words, note
+            def is_small(self):
+                return "pinch" in self.words
+    """,
+    "recipes/layout.py": """
+        _style = None
+
+        def lay_out(recipe, style, options):
+            global _style
+            _style = _style or "plain"
+            order = options.get("order")
+            lines = [style.line([str(item.amount), *item.words]) for item in recipe.items]
+            if order == "backwards-please":
+                lines.reverse()
+            if options.get("numbered", False):
+                lines = [f"{n}. {line}" for n, line in enumerate(lines, 1)]
+            return lines
+    """,
+    "recipes/kitchen.py": """
+        import contextlib
+        import enum
+
+        class Heat(enum.Enum):
+            LOW = 1
+            HIGH = 2
+            def degrees(self):
+                return self.value * 110
+
+        @contextlib.contextmanager
+        def oven(minutes: int):
+            yield minutes + 5
+
+        async def stirs():
+            yield "left"
+
+        class Timer:
+            async def __aenter__(self):
+                return 60
+            async def __aexit__(self, *failure):
+                return False
+    """,
+    "recipes/broken.py": "import nowhere\ndef f(): return 1\n",
+}
+REPOSITORY = {
+    "source": {"type": "local", "path": "project", "src_path": "recipes"},
+    "runner_command": sys.executable,
+    "setup_commands": [],
+}
+
+
+def search(folder, iterations=4, **fields):
+    write_files(folder / "project", FILES)
+    repository = TargetOptions(**REPOSITORY)
+    plan = LoopPlan(
+        strategy=make_strategy("b2", Tuning()),
+        limits=LoopLimits(iterations=iterations),
+        settings=Settings(generators=["unit", "fuzz"]),
+        **{"reruns": 1} | fields,
+    )
+    with make_context(folder) as context, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(filtering, "_MAX_FULLY_SCORED", 0)  # as in a large package
+        snapshot = fetch_source(repository.source, Tree.of_folder(folder), context.cache, context.environ)
+        target = open_target(snapshot, repository, context)
+        results, left_out = optimize_package(target, list(target.modules), plan, LexicalEmbedder(), context)
+    return {each.module: each for each in results}, left_out
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("package")
+
+
+@pytest.fixture(scope="module")
+def searched(folder):
+    return search(folder)
+
+
+@pytest.fixture(scope="module")
+def suite(searched):
+    return "\n".join(text for each in searched[0].values() for text in each.files.values())
+
+
+@pytest.fixture
+def project(folder, searched, tmp_path):
+    shutil.copytree(folder / "project/recipes", tmp_path / "recipes", ignore=shutil.ignore_patterns("broken.py"))
+    for result in searched[0].values():
+        write_files(tmp_path, {name: text.encode() for name, text in result.files.items()})
+    return tmp_path
+
+
+def test_plain_pytest_and_coverage_confirm_each_modules_figures(searched, project):
+    python(project, "coverage", "run", "--branch", "--source=recipes", "-m", "pytest", "-Werror", "tests")
+    python(project, "coverage", "json")
+    files = json.loads((project / "coverage.json").read_text())["files"]
+    for result in searched[0].values():
+        found = files[result.path]["summary"]
+        assert result.tallies["line_coverage"] == (found["covered_lines"], found["num_statements"])
+        assert result.tallies["branch_coverage"] == (found["covered_branches"], found["num_branches"])
+        assert result.score("branch_coverage") == 1
+
+
+def test_mutmut_confirms_each_kill_that_the_search_reports(searched, project):
+    (project / "pyproject.toml").write_text(
+        '[tool.mutmut]\nsource_paths = ["recipes"]\nonly_mutate = ["recipes/reader.py"]\n'
+        'process_isolation = "forkserver"\n'
+    )
+    python(project, "mutmut", "run", "--max-children", "1")
+    codes = json.loads((project / "mutants/recipes/reader.py.meta").read_text())["exit_code_by_key"]
+    reader = searched[0]["recipes.reader"]
+    assert {name for name, code in codes.items() if code in (0, 5, 33)} <= {each["id"] for each in reader.survivors}
+    assert reader.score("mutation_score") > 0.8
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r'order="backwards-please"',
+        r"recipes\.parse\(.*\)\.items\[\d\]\n(.+\n)*.*is_small\(\)",
+        r"    class Loud\(Style\):",
+        r"Heat\.(LOW|HIGH)\n.*degrees\(\)",
+        r"entered\(oven\(",
+        r"asyncio\.run\(collected\(stirs\(\)\)\)",
+        r"asyncio\.run\(entered_async\(",
+        r'@pytest\.mark\.parametrize\(\n    "text, expected",',
+    ],
+)
+def test_it_uses_the_package_as_its_users_would(suite, pattern):
+    assert re.search(pattern, suite)
+
+
+def test_state_that_is_filled_on_demand_gets_no_fixture(suite):
+    assert "fixture" not in suite
+
+
+def test_the_tests_are_formatted(project):
+    python(project, "ruff", "format", "--check", "--no-cache", "tests")
+
+
+def test_only_a_crash_through_the_public_api_is_a_suspected_bug(searched):
+    """`read_item([])` crashes too, but no user can cause that."""
+    ((module, bug),) = [(name, bug) for name, each in searched[0].items() for bug in each.bugs]
+    assert (module, bug.error.partition(":")[0]) == ("recipes.reader", "IndexError")
+    assert re.search(r'recipes\.(parse|render)\("\d+\s+%%"', bug.test)
+
+
+def test_a_module_that_cannot_be_imported_costs_no_other(searched):
+    assert list(searched[1]) == ["recipes.broken"]
+    assert "cannot be imported" in searched[1]["recipes.broken"]
+
+
+def test_a_run_bounded_by_iterations_replays(searched, tmp_path):
+    def steps(results):
+        return [replace(step, seconds=0, cpu_seconds=0) for step in results["recipes.api"].curve[:2]]
+
+    assert steps(search(tmp_path, reruns=0)[0]) == steps(searched[0])
+
+
+def test_a_model_is_asked_about_one_modules_function_and_earns_credit_in_all(tmp_path):
+    reply = "from recipes import parse\ndef test_it():\n    assert parse('2 eggs').items[0].amount == 2\n"
+    keys = {"kind": "optimizer", "scope": "package", "model": "m", "strategy": "b0", "iterations": 2, "reruns": 0}
+    suite = keys | {"repository": REPOSITORY, "embedding": {"model": "lexical"}}
+    config = {"version": 1, "models": {"m": {"provider": "replay", "file": "r.jsonl"}}, "suites": {"tests": suite}}
+    write_files(tmp_path / "project", FILES)
+    replies = json.dumps({"match": "tests of", "reply": reply})
+    write_files(tmp_path, {"ci-eval.yml": json.dumps(config), "r.jsonl": replies})
+    request = RunRequest(config=tmp_path / "ci-eval.yml", environ=os.environ, sandbox="process", cache=tmp_path / "c")
+    cases = {case.id.split(":")[1]: case.head for case in run(request, Progress()).suites[0].cases}
+    prompts = [each["prompt"] for case in cases.values() for each in case.details.get("exchanges", ())]
+    (prompt,) = [each for each in prompts if "of `read_item`" in each]
+    assert "`recipes.reader`" in prompt
+    assert "9: if not re.fullmatch" in prompt
+    assert cases["recipes.reader"].score > 0
+    assert cases["recipes.model"].tallies["line_coverage"][0] > 5
+
+
+OWN_TEST = "import recipes\ndef test_render():\n    assert recipes.render('1 egg; 2 figs') == ['1 egg', '2 figs']\n"
+CHANGED = FILES["recipes/layout.py"].replace("return lines", "return lines[:3] if lines else ['nothing']")
+
+
+@pytest.fixture
+def base(repo):
+    return repo.commit({f"project/{name}": text for name, text in {**FILES, "tests/test_own.py": OWN_TEST}.items()})
+
+
+def test_changed_lines_are_those_since_the_branch_left_the_base(repo, base):
+    repo.git("checkout", "-q", "-b", "other")
+    other = repo.commit({"project/recipes/reader.py": "x = 1\n"})
+    repo.git("checkout", "-q", base)
+    repo.commit({"project/recipes/layout.py": CHANGED, "project/recipes/broken.py": None, "outside.py": "x = 1\n"})
+    repo.git("mv", "project/recipes/model.py", "project/recipes/möved [1].py")
+    write_files(repo.root, {"project/recipes/new.py": "x = 1"})
+    assert changed_lines(repo.root / "project", other) == {"recipes/layout.py": [13], "recipes/new.py": [1]}
+    with pytest.raises(ConfigError, match="nowhere"):
+        changed_lines(repo.root / "project", "nowhere")
+
+
+def aimed_at_change(repo, base, tmp_path):
+    keys = {"scope": "package", "lines": changed_lines(repo.root / "project", base), "iterations": 3, "reruns": 0}
+    keys |= {"kind": "optimizer", "strategy": "b2", "embedding": {"model": "lexical"}}
+    config = {"version": 1, "suites": {"tests": keys | {"repository": REPOSITORY | {"existing_tests": True}}}}
+    write_files(repo.root, {"ci-eval.yml": json.dumps(config)})
+    request = RunRequest(
+        config=repo.root / "ci-eval.yml", environ=os.environ, sandbox="process", cache=tmp_path / "cache"
+    )
+    (result,) = [case.head for case in run(request, Progress()).suites[0].cases]
+    return result
+
+
+def test_a_change_gets_tests_for_the_mutants_that_the_projects_tests_miss(repo, base, tmp_path):
+    repo.commit({"project/recipes/layout.py": CHANGED})
+    result = aimed_at_change(repo, base, tmp_path)
+    missed = result.details["missed_by_existing"]
+    assert {(each["line"], each["killed"]) for each in missed} == {(13, True)}, missed
+    assert len(missed) < result.tallies["mutation_score"][1]
+    assert list(describe_changes([result]))[1] == f"recipes/layout.py:13: {len(missed)} survived, 0 still do"
+    assert '["nothing"]' in result.output
+
+
+def test_a_change_behind_an_option_that_no_example_sets_is_reached(repo, base, tmp_path):
+    changed = FILES["recipes/layout.py"].replace("lines.reverse()", "lines = lines[::-1] + ['done']")
+    repo.commit({"project/recipes/layout.py": changed})
+    assert '"done"]' in aimed_at_change(repo, base, tmp_path).output
+
+
+def test_a_change_of_no_function_needs_no_run(repo, base):
+    repo.commit({"project/tests/test_own.py": OWN_TEST + "\n# more\n"})
+    done = ci_eval(repo.root, "optimize", "project", "--base", base, "--sandbox", "process")
+    assert (done.code, "nothing to write" in done.out) == (0, True)
