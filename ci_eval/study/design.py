@@ -18,7 +18,7 @@ from ci_eval.models import read_model
 from ci_eval.models.base import ModelSpec
 from ci_eval.testgen.embedding import EmbeddingOptions
 from ci_eval.testgen.marks import Mark, read_marks
-from ci_eval.testgen.options import GeneratorName, Names, StrategyName, TargetOptions, Weights
+from ci_eval.testgen.options import GeneratorName, Names, ScopeName, StrategyName, TargetOptions, Weights
 from ci_eval.testgen.strategies import STRATEGIES
 
 DESIGN_VERSION = 1
@@ -66,6 +66,8 @@ class StudiedRepository(TargetOptions):
     """An entry of `models`. Without one, `b0` and `b1` are skipped here, and the others do not prompt."""
     size: str = "small"
     """Repositories of one size share a frontier."""
+    scope: ScopeName = "module"
+    """With `package`, its Python modules share one run and one pool."""
 
 
 class PilotOptions(Options):

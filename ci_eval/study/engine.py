@@ -168,8 +168,12 @@ def _fetch(
 def _identify(design: Design, snapshots: Mapping[str, Snapshot | SetupError]) -> str:
     """More seeds or a higher cap leave it the same study, so that one can be extended."""
     local = [snapshots[each.label] for each in design.options.repositories if each.source.type == "local"]
+    options = design.options.model_dump(mode="json", exclude={"cap", "sandbox", "seeds", "models"})
+    for repository in options["repositories"]:
+        if repository["scope"] == "module":  # journals from before there was a choice stay theirs
+            del repository["scope"]
     return digest(
-        design.options.model_dump(mode="json", exclude={"cap", "sandbox", "seeds", "models"}),
+        options,
         {name: spec.settings for name, spec in design.models.items()},
         {name: template.fingerprint for name, template in design.prompts.items()},
         [each.digest for each in local if isinstance(each, Snapshot)],

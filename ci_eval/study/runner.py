@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 from ci_eval.context import RunContext
@@ -18,13 +19,13 @@ from ci_eval.study.plan import FROZEN_KNOBS, RANDOM_KNOBS, StudyTask
 from ci_eval.study.records import StudyRun
 from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import open_embedder
-from ci_eval.testgen.loop import LoopPlan, optimize
+from ci_eval.testgen.loop import LoopPlan, optimize, optimize_package
 from ci_eval.testgen.options import Settings, Weights
 from ci_eval.testgen.prompting import ModelConfig, blank_variables, built_in_templates
 from ci_eval.testgen.result import LoopResult
 from ci_eval.testgen.strategies import NEEDS_MODEL, make_strategy
 from ci_eval.testgen.strategies.base import Tuning
-from ci_eval.testgen.target import Target, Unusable, open_target
+from ci_eval.testgen.target import PackageTarget, Target, Unusable, open_target
 
 Learned = Mapping[str, Any] | None
 # Imports and a JVM's first compilations would otherwise be charged to whichever strategy ran first.
@@ -39,6 +40,12 @@ class _OpenRepository:
     model_config: ModelConfig | None
     is_warm: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def groups(self) -> list[list[str]]:
+        """The modules of each run."""
+        is_shared = self.options.scope == "package" and isinstance(self.target, PackageTarget)
+        return [self.modules] if is_shared else [[module] for module in self.modules]
 
 
 class StudyRunner:
@@ -119,14 +126,13 @@ class StudyRunner:
     def _optimize(self, task: StudyTask, repository: str, learned: Learned) -> tuple[list[LoopResult], Learned]:
         opened, options = self._warm(repository), self._design.options
         results, latest = [], learned
-        for module in opened.modules:
+        for modules in opened.groups:
             # A policy in training goes on from module to module; one under test starts each from the same place.
             start = latest if repository in task.learn_on else learned
             tuning = Tuning(seed=task.seed, frozen_knobs=task.variant == FROZEN_KNOBS, learned=start)
             plan = LoopPlan(
-                module=module,
                 strategy=make_strategy("random" if task.variant == RANDOM_KNOBS else task.strategy, tuning),
-                limits=_share(task.budgets[-1], len(opened.modules)),
+                limits=_share(task.budgets[-1], len(opened.groups)),
                 settings=Settings(
                     reward=Weights(**task.weights), generators=options.generators, patience=options.patience
                 ),
@@ -137,9 +143,28 @@ class StudyRunner:
                 dismissed=frozenset(id for id, mark in self._design.marks.items() if mark == "dismissed"),
                 minimises=False,
             )
-            results.append(optimize(opened.target, plan, self.embedder, self._context))
+            results.append(self._run(opened, modules, plan))
             latest = plan.strategy.learned()
         return results, latest
+
+    def _run(self, opened: _OpenRepository, modules: list[str], plan: LoopPlan) -> LoopResult:
+        target = opened.target
+        if opened.options.scope == "module" or not isinstance(target, PackageTarget):
+            return optimize(target, replace(plan, module=modules[0]), self.embedder, self._context)
+        parts, left_out = optimize_package(target, modules, plan, self.embedder, self._context)
+        self.notes.update((f"Left out of {opened.options.label}: {reason}.", None) for reason in left_out.values())
+        tallies = {
+            name: (sum(each.tallies[name][0] for each in parts), sum(each.tallies[name][1] for each in parts))
+            for name in parts[0].tallies
+        }
+        return replace(
+            parts[0],
+            tallies=tallies,
+            tests=sum(each.tests for each in parts),
+            bugs=tuple(bug for each in parts for bug in each.bugs),
+            functions_touched=sum(each.functions_touched for each in parts),
+            similarity=fmean(each.similarity for each in parts),
+        )
 
     def _warm(self, repository: str) -> _OpenRepository:
         if repository in self._repositories:
@@ -158,12 +183,12 @@ class StudyRunner:
     def _usable_modules(self, opened: _OpenRepository) -> list[str]:
         usable, refusal = [], ""
         is_timed = any(budget.cpu_seconds for budget in self._design.options.budgets)
-        for module in opened.modules:
+        for modules in opened.groups:
             strategy, limits = make_strategy("b2", Tuning(seed=-1)), _WARM_UP if is_timed else LoopLimits(iterations=0)
-            plan = LoopPlan(module=module, strategy=strategy, limits=limits, reruns=0, minimises=False)
+            plan = LoopPlan(strategy=strategy, limits=limits, reruns=0, minimises=False)
             try:
-                optimize(opened.target, plan, self.embedder, self._context)
-                usable.append(module)
+                self._run(opened, modules, plan)
+                usable += modules
             except Unusable as error:
                 refusal = str(error)
                 self.notes[f"Left out of {opened.options.label}: {error}."] = None

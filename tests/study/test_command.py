@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from ci_eval.cli.app import main
+from tests.support.repos import write_files
 
 EXAMPLE = Path(__file__).parents[2] / "examples/study"
 
@@ -57,6 +58,14 @@ def test_the_smoke_study_runs_every_strategy(tmp_path):
     )
     assert (tmp_path / "out/study.csv").read_text().count("\n") == 33
     assert "shop: mutants" in (tmp_path / "out/study.html").read_text()
+
+
+def test_a_package_is_one_run_within_the_budget(tmp_path):
+    file = variant(tmp_path, others=[{"name": "whole", "scope": "package", "model": None}], strategies=["b2"], seeds=1)
+    write_files(file.parent / "shop", {"shop/more.py": "def twice(number: int): return number * 2\n"})
+    code, result = study(file, tmp_path / "out")
+    (whole,) = [run["metrics"] for run in result["runs"] if run["repository"] == "whole"]
+    assert (code, whole["iterations"], whole["mutation_score"] > 0.5) == (0, 2, True)
 
 
 def test_shards_of_every_phase_merge_into_the_whole(tmp_path):
