@@ -107,7 +107,7 @@ def test_guesses_are_repaired_and_earn_nothing_as_failures(rig):
 def test_a_test_is_cut_off_where_it_breaks(rig):
     reply = "def test_a():\n    assert price('packet', 1) == 4\n    assert price('packet', 1, 2, 3) == 4\n"
     (text,) = prompt_only(rig, Scripted(reply), iterations=1).files.values()
-    assert text.endswith("def test_a():\n    assert price('packet', 1) == 400\n")
+    assert text.endswith('def test_a():\n    assert price("packet", 1) == 400\n')
 
 
 def test_flaky_weak_and_needless_tests_are_dropped_and_counted(rig):

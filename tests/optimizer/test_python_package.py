@@ -206,13 +206,14 @@ def test_mutmut_confirms_each_kill_that_the_search_reports(searched, project):
     "pattern",
     [
         r'order="backwards-please"',
-        r"recipes\.parse\(.*\)\.items\[\d\]\n(.+\n)*.*is_small\(\)",
+        r"item\.is_small\(\) is",
+        r"assert recipe\.items\[0\]\.amount == ",
         r"    class Loud\(Style\):",
         r"Heat\.(LOW|HIGH)\n.*degrees\(\)",
         r"entered\(oven\(",
         r"asyncio\.run\(collected\(stirs\(\)\)\)",
         r"asyncio\.run\(entered_async\(",
-        r'@pytest\.mark\.parametrize\(\n    "text, expected",',
+        r'@pytest\.mark\.parametrize\(\n    "\w+, expected",',
     ],
 )
 def test_it_uses_the_package_as_its_users_would(suite, pattern):
@@ -310,7 +311,7 @@ def test_a_change_gets_tests_for_the_mutants_that_the_projects_tests_miss(repo, 
 def test_a_change_behind_an_option_that_no_example_sets_is_reached(repo, base, tmp_path):
     changed = FILES["recipes/layout.py"].replace("lines.reverse()", "lines = lines[::-1] + ['done']")
     repo.commit({"project/recipes/layout.py": changed})
-    assert '"done"]' in aimed_at_change(repo, base, tmp_path).output
+    assert '"done"' in aimed_at_change(repo, base, tmp_path).output
 
 
 def test_a_change_of_no_function_needs_no_run(repo, base):

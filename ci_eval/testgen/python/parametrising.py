@@ -43,7 +43,8 @@ class _Blanking(ast.NodeTransformer):
             node.value = self.visit(node.value)  # type: ignore[assignment]
         elif isinstance(node, ast.Assert) and isinstance(claim := node.test, ast.Compare):
             claim.left = self.visit(claim.left)  # type: ignore[assignment]
-            self._role = "message" if ast.unparse(claim.left) == "str(caught.value)" else "expected"
+            is_message = ast.unparse(claim.left) == "str(caught.value)"
+            self._role = "message" if is_message else getattr(claim.left, "attr", "expected")
             claim.comparators = [self.visit(each) for each in claim.comparators]  # type: ignore[misc]
         else:
             self._role = node.arg or outer if isinstance(node, ast.keyword) else outer
