@@ -21,7 +21,7 @@ class TallyTest {
         assertEquals(2, Sums.add(2, 0));
     }
 
-    @ParameterizedTest
+    @ParameterizedTest(name = "doubles[{index}]")
     @ValueSource(ints = {4})
     void doubles(int a) {
         assertEquals(a * Sums.TWO, Sums.twice(a));
