@@ -17,7 +17,8 @@ SCHEMA_VERSION = 1
 MAX_REPORT_BYTES = 256 * 2**20
 
 Score = Annotated[float, Field(ge=0, le=1)]
-ChangedPart = Literal["prompt", "model", "llm-ls", "settings", "variables", "watch"]
+ChangedPart = Literal["prompt", "model", "llm-ls", "agent", "settings", "variables", "watch"]
+CostUnit = Literal["usd", "tokens", "calls", "seconds"]
 
 
 class Outcome(StrEnum):
@@ -82,6 +83,15 @@ class GateRules(Record):
     resample: bool = True
 
 
+class TrialStep(Record):
+    """One call that an agent made to its model."""
+
+    seen: str = ""  # what was new in the request
+    said: str = ""
+    tools: tuple[str, ...] = ()
+    cost: Spend = Spend()
+
+
 class CaseResult(Record):
     """One side's result on one case, its samples averaged."""
 
@@ -98,7 +108,7 @@ class CaseResult(Record):
     receipts: dict[str, float] = {}
     # Metric name -> (numerator, denominator). A suite's metric is the sum of the first over the sum of the second.
     tallies: dict[str, tuple[float, float]] = {}
-    # Plain JSON that belongs to the kind of suite. Reports read only the two keys that have a method below.
+    # Plain JSON that belongs to the kind of suite. Reports read only the keys that have a method below.
     details: dict[str, Any] = {}
 
     @property
@@ -109,6 +119,26 @@ class CaseResult(Record):
     def expected(self) -> str:
         """A known good answer to show beside the output, such as the text that was cut from a hole."""
         return expected if isinstance(expected := self.details.get("expected"), str) else ""
+
+    @property
+    def instruction(self) -> str:
+        """What an agent was asked to do. Only the result of a trial has one, and its `output` is then a diff."""
+        return instruction if isinstance(instruction := self.details.get("instruction"), str) else ""
+
+    @property
+    def seconds(self) -> float:
+        """The model's latency, and in a trial the agent's own work too."""
+        seconds = self.details.get("seconds") if self.instruction else None
+        return seconds if isinstance(seconds, int | float) and 0 <= seconds < 1e9 else self.cost.seconds
+
+    @property
+    def steps(self) -> list[TrialStep]:
+        try:
+            return (
+                [TrialStep.model_validate(step) for step in self.details.get("steps", ())] if self.instruction else []
+            )
+        except (ValidationError, TypeError):  # a report may come from anyone
+            return []
 
     def curve(self, metric: str) -> list[float]:
         """The metric after each step, for a suite whose cases take steps. A report may come from anyone."""
@@ -199,6 +229,16 @@ class Cell(Record):
     prompt: str
 
 
+class CostChange(Record):
+    """The mean for one task, over those that both sides finished."""
+
+    unit: CostUnit
+    base: float
+    head: float
+    delta: float
+    interval: tuple[float, float] | None = None
+
+
 class SuiteReport(Comparison):
     name: str
     kind: str
@@ -214,6 +254,7 @@ class SuiteReport(Comparison):
     stopped_early: bool = False
     # The part of the change whose reversal mends the broken cases.
     culprit: Change | None = None
+    costs: tuple[CostChange, ...] = ()  # of an agent
     notes: tuple[str, ...] = ()
     groups: tuple[GroupReport, ...] = ()
     cases: tuple[CaseReport, ...] = ()

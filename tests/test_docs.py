@@ -16,6 +16,7 @@ from ci_eval.config.schema import RootOptions
 from ci_eval.config.section import Section
 from ci_eval.models import PROVIDERS, import_provider
 from ci_eval.suites import KINDS, import_kind
+from tests.agent import kit as agent_kit
 from tests.holes import kit
 from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
@@ -103,6 +104,11 @@ def for_testbed(scenario):
     return scenario.repo.root
 
 
+def for_agents(scenario):
+    scenario.repo.commit(agent_kit.shop_config(scenario.server))
+    return scenario.repo.root
+
+
 def for_the_study(scenario):
     scenario.repo.write({"my-study.yml": blocks(PROJECT / "docs/study.md", "yaml")[0]})
     return scenario.repo.root
@@ -115,6 +121,7 @@ STAGES = {
     "codegen.md": (for_codegen, []),
     "holes.md": (for_holes, ["--sandbox", "process"]),
     "testbed.md": (for_testbed, ["--sandbox", "process"]),
+    "agents.md": (for_agents, []),
     "study.md": (for_the_study, []),
 }
 NOT_RUN = {

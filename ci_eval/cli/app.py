@@ -23,6 +23,7 @@ COMMANDS = [
     "compare",
     "merge",
     "holes",
+    "tasks",
     "testbed",
     "import_humaneval",
     "study",

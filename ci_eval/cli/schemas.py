@@ -12,6 +12,7 @@ from ci_eval.config.schema import RootOptions
 from ci_eval.models import PROVIDERS, import_provider
 from ci_eval.results import Report
 from ci_eval.suites import KINDS, import_kind
+from ci_eval.suites.agent.options import AgentOptions
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
@@ -19,7 +20,7 @@ _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 def config_schema() -> dict[str, Any]:
     providers: dict[str, type[BaseModel]] = {name: import_provider(each).OPTIONS for name, each in PROVIDERS.items()}
     kinds: dict[str, type[BaseModel]] = {name: import_kind(each).OPTIONS for name, each in KINDS.items()}
-    models: list[type[BaseModel]] = [RootOptions, *providers.values(), *kinds.values()]
+    models: list[type[BaseModel]] = [RootOptions, AgentOptions, *providers.values(), *kinds.values()]
     found, shared = models_json_schema([(each, "validation") for each in models])
     references = {model: reference for (model, _), reference in found.items()}
 
@@ -37,6 +38,7 @@ def config_schema() -> dict[str, Any]:
 
     root: dict[str, Any] = shared["$defs"].pop(RootOptions.__name__)
     root["properties"]["models"]["additionalProperties"] = one_of("provider", providers)
+    root["properties"]["agents"]["additionalProperties"] = references[AgentOptions]
     root["properties"]["suites"]["additionalProperties"] = one_of("kind", kinds)
     return (
         _DIALECT | root | {"title": "ci-eval.yml", "description": "What ci-eval measures, and when it blocks."} | shared

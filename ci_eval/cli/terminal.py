@@ -80,7 +80,7 @@ def show_report(report: Report) -> None:
 
     for change in summary.changes(report):
         say(f"Changed: {change}")
-    for table in (tables.score_table(report), *tables.grid_tables(report)):
+    for table in (tables.score_table(report), *tables.cost_tables(report), *tables.grid_tables(report)):
         if table.rows:
             say(f"\n{table.title}".rstrip(" ") if table.title else "")
             rows = [("  " * (row.role == "group") + row.cells[0], *row.cells[1:]) for row in table.rows]

@@ -116,6 +116,7 @@ class RootOptions(Options):
     allow: tuple[Endpoint, ...] = ()
     """Where a later change may send which key, besides the pairs under `models`."""
     models: dict[str, dict[str, Any]] = {}
+    agents: dict[str, dict[str, Any]] = {}
     suites: dict[str, dict[str, Any]]
 
 

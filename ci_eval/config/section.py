@@ -6,7 +6,7 @@ import copy
 import difflib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationError
@@ -56,6 +56,7 @@ class Section:
     file: str
     node: Node
     path: tuple[Key, ...] = ()
+    parent: Section | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def from_yaml(cls, data: bytes, file: str) -> Section:
@@ -70,12 +71,17 @@ class Section:
     def value(self) -> Any:
         return self.node.value
 
+    @property
+    def top(self) -> Section:
+        """The whole file."""
+        return self.parent.top if self.parent else self
+
     def at(self, *keys: Key) -> Section:
         """The part under these keys; where one is missing, None on the line of its parent."""
         section = self
         for key in keys:
             node = _child(section.node, key) or Node(None, section.node.line)
-            section = Section(self.file, node, (*section.path, key))
+            section = Section(self.file, node, (*section.path, key), section)
         return section
 
     def error(self, message: str) -> ConfigError:

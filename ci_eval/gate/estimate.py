@@ -26,6 +26,14 @@ def interval(differences: Sequence[float], confidence: float, *, is_partial: boo
     return max(-1.0, fmean(differences) - reach), min(1.0, fmean(differences) + reach)
 
 
+def mean_interval(differences: Sequence[float], confidence: float) -> tuple[float, float] | None:
+    """Student's interval, for amounts with no bound. Under three say too little of their spread."""
+    if (count := len(differences)) < 3:
+        return None
+    reach = _student(_quantile((1 + confidence) / 2), count - 1) * stdev(differences) / math.sqrt(count)
+    return fmean(differences) - reach, fmean(differences) + reach
+
+
 def _score_interval(differences: Sequence[float], z: float) -> tuple[float, float]:
     """Tango's interval for paired proportions, which keeps its coverage when few cases flip."""
     count = len(differences)

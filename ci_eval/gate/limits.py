@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from statistics import fmean
 
+from ci_eval.gate.costs import are_trials, paired_amounts
 from ci_eval.gate.signflip import TINY, sign_flip
-from ci_eval.results import CaseReport, GateRules
+from ci_eval.results import CaseReport, CostUnit, GateRules
 
 
 def under_floor(base: float | None, head: float, rules: GateRules) -> str | None:
@@ -17,15 +18,19 @@ def under_floor(base: float | None, head: float, rules: GateRules) -> str | None
 
 
 def over_growth(cases: Sequence[CaseReport], rules: GateRules, level: float) -> str | None:
-    costs = [(case.base.cost, case.head.cost) for case in cases if case.base and case.head and case.pair]
-    unit = "usd" if any(base.usd or head.usd for base, head in costs) else "tokens"
-    for name, limit, field in (("cost", rules.max_cost_growth, unit), ("latency", rules.max_latency_growth, "seconds")):
+    unit: CostUnit = "usd" if any(map(any, paired_amounts(cases, "usd"))) else "tokens"
+    growths: tuple[tuple[str, float | None, CostUnit], ...] = (
+        ("cost", rules.max_cost_growth, unit),
+        ("time" if are_trials(cases) else "latency", rules.max_latency_growth, "seconds"),
+    )
+    for name, limit, field in growths:
         if limit is None:
             continue
-        pairs = [(getattr(base, field), getattr(head, field)) for base, head in costs]
+        pairs = paired_amounts(cases, field)
         before, after = fmean(base for base, _ in pairs), fmean(head for _, head in pairs)
-        # One slow call can move a mean, so latency has to be over the limit case by case as well.
-        is_steady = name == "cost" or sign_flip(base * (1 + limit) - head for base, head in pairs).rejects(level)
+        # One slow call or one long trial can move a mean, so those have to be over the limit case by case as well.
+        is_noisy = name != "cost" or are_trials(cases)
+        is_steady = not is_noisy or sign_flip(base * (1 + limit) - head for base, head in pairs).rejects(level)
         if after > before * (1 + limit) + TINY and is_steady:
             growth = f"by {after / before - 1:.0%}" if before else "from nothing"
             return f"The {name} of a case grew {growth}, over the limit of {limit:.0%}."

@@ -31,6 +31,8 @@ class Language:
     # A statement that does nothing, and one that fails when reached yet leaves the code after it compiling.
     nothing: str
     trap: str
+    # Stands for a function's whole body, whatever the function returns.
+    stub: str = 'throw new Error("not implemented");'
     # The module whose `open_target` lets the optimizer write tests in it.
     target_module: str | None = None
 

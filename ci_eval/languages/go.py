@@ -17,6 +17,7 @@ GO = Language(
     test_file=re.compile(r".*_test\.go"),
     test_item=re.compile(rb"func (Test|Benchmark|Fuzz)\w*\(\w+ \*testing\."),
     nothing="",
+    stub='panic("not implemented")',
     trap='if true { panic("") };',
 )
 

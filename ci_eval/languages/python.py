@@ -16,6 +16,7 @@ PYTHON = Language(
     test_file=re.compile(r"test_.*\.py|.*_tests?\.py|conftest\.py"),
     test_item=re.compile(rb"(async )?def test_|class \w+\([\w.]*TestCase\)"),
     nothing="pass",
+    stub="raise NotImplementedError",
     trap="raise SystemError",
     target_module="ci_eval.testgen.python.target",
 )

@@ -16,6 +16,7 @@ RUST = Language(
     test_file=re.compile(r".*_tests?\.rs"),
     test_item=re.compile(rb"#\[(cfg\((all\(|any\()?test\b|(\w+::)*(test|bench|rstest)\b)"),
     nothing="",
+    stub="todo!()",
     trap="if true { panic!() };",
 )
 

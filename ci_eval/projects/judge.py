@@ -116,6 +116,10 @@ class Judge:
         """For choosing cases. Always by the shortcuts, so that an exhaustive run has the same cases to compare."""
         return self._judge(self._real(changes), fail_fast=True, exhaustive=False).judgement
 
+    def failures(self, changes: FileChanges) -> Judgement:
+        """As `probe`, but run anew and to the end, so that it names every test that fails."""
+        return self._judge(self._real(changes), fail_fast=False, exhaustive=False, fresh=True).judgement
+
     def _real(self, changes: FileChanges) -> FileChanges:
         """Without those that alter nothing. Raises `ConfigError` for a path that no file of the project can have."""
         contents = self._project.contents

@@ -75,6 +75,7 @@ def _facts(report: Report) -> dict[str, Any]:
         "ran": ran,
         "unaffected": [suite.name for suite in report.suites if suite not in ran] if ran else [],
         "scores": tables.score_table(report),
+        "costs": tables.cost_tables(report),
         "grids": tables.grid_tables(report),
         "remarks": [(suite.name, found) for suite in ran if (found := summary.remarks(report, suite))],
         "broken": _pick(report, lambda case: case.broke),
@@ -103,7 +104,9 @@ def _worst_first(case: CaseReport) -> tuple[bool, float]:
 
 def _short_contrast(case: CaseReport) -> str | None:
     """Two short outputs read best in one block: the base's lines removed, and the change's added."""
-    if not case.base or not case.head or len(case.base.output) + len(case.head.output) > _SHORT_OUTPUTS:
+    if not case.base or not case.head or case.head.instruction:
+        return None
+    if len(case.base.output) + len(case.head.output) > _SHORT_OUTPUTS:
         return None
     sides = (("-", case.base.output), ("+", case.head.output))
     return "\n".join(f"{sign} {line}" for sign, output in sides for line in output.rstrip().split("\n"))

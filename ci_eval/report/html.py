@@ -14,10 +14,11 @@ from markupsafe import Markup
 
 from ci_eval.report import curves, summary, tables
 from ci_eval.report.escape import printable
-from ci_eval.results import CaseReport, CaseResult, Outcome, Report, SuiteReport
+from ci_eval.report.numbers import dollars, duration, plural
+from ci_eval.results import CaseReport, CaseResult, Outcome, Report, Spend, SuiteReport, TrialStep
 from ci_eval.shipped_files import templates_folder
 
-_SCRIPTS = ("elements.js", "diff.js", "chart.js", "cases.js", "page.js")
+_SCRIPTS = ("elements.js", "diff.js", "transcript.js", "chart.js", "cases.js", "page.js")
 _SMALLEST_SCALE = 0.05
 
 
@@ -30,6 +31,7 @@ def render_html(report: Report) -> str:
         report=report,
         scores=scores,
         scale=_scale(scores.rows),
+        costs=tables.cost_tables(report),
         grids=tables.grid_tables(report),
         remarks=[(suite.name, found) for suite in report.suites if (found := summary.remarks(report, suite))],
         details=tables.detail_tables(report.affected),
@@ -71,7 +73,29 @@ def _case(report: Report, suite: SuiteReport, case: CaseReport, is_proposed: boo
         "head": _side(case.head),
         "expected": printable(case.head.expected if case.head else ""),
         "charts": curves.case_charts([case]),
+        **_trials(case),
     }
+
+
+def _trials(case: CaseReport) -> dict[str, Any]:
+    if not (case.head and case.head.instruction):
+        return {}
+    sides = (("Base", case.base), ("Change" if case.base else "Transcript", case.head))
+    transcripts = [
+        {"title": f"{name}: {_spent(result.cost)}", "steps": list(map(_step, result.steps))}
+        for name, result in sides
+        if result
+    ]
+    return {"instruction": printable(case.head.instruction), "transcripts": transcripts}
+
+
+def _step(step: TrialStep) -> dict[str, Any]:
+    texts = {"seen": printable(step.seen), "said": printable(step.said), "tools": list(map(printable, step.tools))}
+    return {**texts, "cost": _spent(step.cost)}
+
+
+def _spent(cost: Spend) -> str:
+    return f"{dollars(cost.usd)} · {plural(cost.tokens, 'token')} · {duration(cost.seconds)}"
 
 
 def _state(case: CaseReport) -> str:

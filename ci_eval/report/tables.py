@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
 from ci_eval.report.numbers import ABSENT, dollars, duration, percent, signed
-from ci_eval.results import CaseReport, Comparison, Report, Spend, SuiteReport, Verdict
+from ci_eval.results import CaseReport, Comparison, CostChange, CostUnit, Report, Spend, SuiteReport, Verdict
+
+_COST_UNITS: dict[CostUnit, tuple[str, Callable[[float], str]]] = {
+    "usd": ("Cost", lambda usd: f"${usd:,.4f}"),
+    "tokens": ("Tokens", "{:,.0f}".format),
+    "calls": ("Calls", "{:,.1f}".format),
+    "seconds": ("Time", duration),
+}
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,30 @@ def _total(suites: Sequence[SuiteReport]) -> Comparison:
         base_cost=Spend.model_construct(usd=sum(suite.base_cost.usd for suite in suites)),
         head_cost=Spend.model_construct(usd=sum(suite.head_cost.usd for suite in suites)),
     )
+
+
+def cost_tables(report: Report) -> list[Table]:
+    """For each agent suite: what one task takes on each side."""
+    return [
+        Table(
+            ("For one task", "Base", "Change", "Growth", f"Δ ({100 * suite.gate.confidence:g}% interval)"),
+            tuple(map(_cost_row, suite.costs)),
+            suite.name,
+        )
+        for suite in report.suites
+        if suite.costs
+    ]
+
+
+def _cost_row(cost: CostChange) -> Row:
+    name, show = _COST_UNITS[cost.unit]
+
+    def with_sign(amount: float) -> str:
+        return ("+" if amount > 0 else "−" if amount < 0 else "") + show(abs(amount))
+
+    interval = f" ({with_sign(cost.interval[0])} to {with_sign(cost.interval[1])})" if cost.interval else ""
+    growth = f"{signed(cost.delta / cost.base)}%" if cost.base else ABSENT
+    return Row((name, show(cost.base), show(cost.head), growth, with_sign(cost.delta) + interval))
 
 
 def grid_tables(report: Report) -> list[Table]:

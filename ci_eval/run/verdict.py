@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from ci_eval.gate.costs import cost_changes
 from ci_eval.gate.decision import Decision, Gate
 from ci_eval.gate.gaps import commonest_reason, too_few
 from ci_eval.gate.scores import allowance, has_base, score_cases, score_groups
@@ -130,6 +131,7 @@ def _judged(
         "detectable_drop": gate.detectable_drop(cases),
         "stopped_early": stopped_early,
         "culprit": culprit,
+        "costs": cost_changes(cases, gate.rules.confidence),
     }
     report = unjudged(replace(heading, rules=gate.rules), decision.verdict, decision.cause, cases, proposed)
     return report.model_copy(update=findings)

@@ -21,6 +21,16 @@ Command = tuple[str, ...]
 WORKER_PACKAGE = "ci_eval_worker"
 
 
+@dataclass(frozen=True, kw_only=True)
+class ImageBuild:
+    """A base image of the user's own making. Its working directory is the project's folder."""
+
+    dockerfile: str
+    files: tuple[File, ...] = field(default=(), repr=False)  # the build's context
+    folders: tuple[str, ...] = ()  # absolute; each is made anew and empty, for jobs to write in
+    timeout: float = 600
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Recipe:
     name: str  # for messages
@@ -33,6 +43,9 @@ class Recipe:
     timeout: float = 1800
     # The packages of ci_eval/worker that its jobs need besides `core`. Only those are shipped, and count in a hash.
     workers: tuple[str, ...] = ()
+    build: ImageBuild | None = None  # in place of any image
+    # Set up apart, once for all the recipes that name it. Jobs find its project's folder in their `tools`.
+    tools: Recipe | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,8 @@ class Environment:
     location: str  # an image or a folder
     env: Mapping[str, str]
     workers: tuple[str, ...]
+    tools: str | None = None  # a volume or a folder
+    folders: tuple[str, ...] = ()  # further ones that count against the limit on disk
 
 
 class Ending(StrEnum):
@@ -102,6 +117,10 @@ class Job(Protocol):
     @property
     def scratch(self) -> str:
         """An empty folder outside the project."""
+
+    @property
+    def tools(self) -> str:
+        """What the recipe's `tools` made, to be read only."""
 
     def put(self, files: Mapping[str, bytes], *, executable: bool = False) -> None: ...
 

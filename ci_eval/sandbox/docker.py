@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from ci_eval.cache import Cache, digest
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
-from ci_eval.sandbox import engine
-from ci_eval.sandbox.base import Environment, Job, Recipe
+from ci_eval.sandbox import dockerfile, engine
+from ci_eval.sandbox.base import Environment, ImageBuild, Job, Recipe
 from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
 from ci_eval.sandbox.engine import Container
 from ci_eval.sandbox.host_settings import borrow, certificates, hide_credentials, proxies
@@ -73,6 +73,7 @@ class DockerSandbox:
         self._client: APIClient | None = None
         self._connecting = threading.Lock()
         self._recipes: dict[str, Recipe] = {}
+        self._volumes: set[str] = set()
         self._image_ids: dict[str, str] = {}
 
     def check(self) -> None:
@@ -92,6 +93,8 @@ class DockerSandbox:
 
     def fingerprint(self, recipe: Recipe) -> tuple[object, ...]:
         name = self._base_name(recipe)
+        if recipe.build:
+            return job_facts(recipe_digest(recipe, dockerfile.context_digest(recipe.build), name), self._options)
         if name not in self._image_ids:
             # A new runner has the cache but no image, and needs none if the cache holds every result.
             known = engine.find_image(self._api, name) or self._cache.get("image", digest(name)) or self._pull(name)
@@ -99,20 +102,21 @@ class DockerSandbox:
         return job_facts(recipe_digest(recipe, self._image_ids[name]), self._options)
 
     def prepare(self, recipe: Recipe) -> Environment:
-        image = self._adapted(self._base_name(recipe))
+        image = self._adapted(self._built(recipe, recipe.build) if recipe.build else self._base_name(recipe))
         if recipe.files or recipe.commands:
             base, image = image, f"ci-eval-env:{recipe_digest(recipe, image)[:32]}"
             with self._jobs.building(image):
                 if not engine.find_image(self._api, image):
                     self._build(recipe, base, image)
         self._recipes[image] = recipe
-        return Environment(image, dict(recipe.env), recipe.workers)
+        tools = self._volume(recipe.tools) if recipe.tools else None
+        return Environment(image, dict(recipe.env), recipe.workers, tools, recipe.build.folders if recipe.build else ())
 
     def start(self, environment: Environment) -> Job:
         image = environment.location
         if image in self._recipes and not engine.find_image(self._api, image):  # someone has pruned it
             image = self.prepare(self._recipes[image]).location
-        launch = functools.partial(self._launch, image, self._options, "none", environment.workers)
+        launch = functools.partial(self._launch, image, self._options, "none", environment)
         return self._jobs.start(launch, LAYOUT, {**environment.env, "CI_EVAL_CONTAINER": "1"})
 
     def close(self) -> None:
@@ -140,6 +144,28 @@ class DockerSandbox:
                     if "error" in event:
                         raise OSError(event["error"])
             return engine.find_image(self._api, name) or name
+
+    def _built(self, recipe: Recipe, build: ImageBuild) -> str:
+        text = dockerfile.for_jobs(build, {DEFAULT_IMAGE: self._base_name(recipe)}, LAYOUT.root, USER)
+        image = f"ci-eval-env:{digest(dockerfile.context_digest(build), text)[:32]}"
+        with self._jobs.building(image):
+            if not engine.find_image(self._api, image):
+                settings = {"tag": image, "network_mode": self._setup_network, "labels": self.labels}
+                dockerfile.build_image(self._api, recipe.name, build, text, self._jobs.check_open, **settings)
+        return image
+
+    def _volume(self, tools: Recipe) -> str:
+        """The engine fills an empty volume with what an image has in its place."""
+        image = self.prepare(tools).location
+        name = f"ci-eval-tools-{digest(image)[:32]}"
+        with self._jobs.building(name), engine.faults(f"keep {tools.name} in a volume"):
+            if name not in self._volumes:
+                self._api.create_volume(name, labels={engine.LABEL: "1"})
+                host = {"network_mode": "none", "binds": [f"{name}:{LAYOUT.root}"]}
+                config: dict[str, Any] = {"image": image, "entrypoint": ["cat"], "command": [], "user": USER}
+                Container(self._api, _archive({}), host, labels=self.labels, **config).close()
+                self._volumes.add(name)
+        return name
 
     def _adapted(self, name: str) -> str:
         base = engine.find_image(self._api, name) or self._pull(name)
@@ -186,8 +212,10 @@ class DockerSandbox:
             set_up(job, recipe, borrow(self._environ, LAYOUT, sees_host=False))
             made[0].commit(image)
 
-    def _launch(self, image: str, limits: SandboxOptions, network: str, workers: tuple[str, ...] = ()) -> Container:
+    def _launch(self, image: str, limits: SandboxOptions, network: str, of: Environment | None = None) -> Container:
+        of = of or Environment(image, {}, ())
         host = {
+            "binds": [f"{of.tools}:{LAYOUT.tools}:ro"] if of.tools else None,
             "network_mode": network,
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
@@ -199,9 +227,9 @@ class DockerSandbox:
             # A quota, as the engine refuses `nano_cpus` above the machine's count.
             **({"cpu_period": 100_000, "cpu_quota": max(1000, int(limits.cpus * 100_000))} if limits.cpus else {}),
         }
-        program, *arguments = LAYOUT.init_command("python3", disk=limits.disk)
+        program, *arguments = LAYOUT.init_command("python3", *of.folders, disk=limits.disk)
         config: dict[str, Any] = {"entrypoint": [program], "command": arguments, "working_dir": LAYOUT.root}
-        archive = _archive({f"{LAYOUT.library}/{name}": data for name, data in worker_files(workers).items()})
+        archive = _archive({f"{LAYOUT.library}/{name}": data for name, data in worker_files(of.workers).items()})
         return Container(self._api, archive, host, image=image, user=USER, labels=self.labels, **config)
 
 

@@ -35,6 +35,7 @@ class LinkedJob:
         self.layout = layout
         self.root = layout.root
         self.scratch = layout.scratch
+        self.tools = layout.tools
         self._link = Link(transport)
         self._on_close = on_close
         self._env: dict[str, str] = {}

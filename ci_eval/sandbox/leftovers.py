@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +25,7 @@ _REPOSITORIES = ("ci-eval-env", "ci-eval-base")  # those that are built on other
 
 @dataclass(frozen=True)
 class Leftover:
-    kind: Literal["container", "image", "folder"]
+    kind: Literal["container", "image", "volume", "folder"]
     name: str
     # Raises `SandboxError` if it has come into use, or cannot be removed.
     remove: Callable[[], None] = field(repr=False, compare=False)
@@ -47,6 +48,7 @@ def find_in_engine(environ: Mapping[str, str], oldest: float, label: str = engin
     with closing(engine.connect(environ)) as api, engine.faults("list containers and images"):
         containers = api.containers(all=True, filters={"label": label})
         images = [image for name in _REPOSITORIES for image in api.images(name, filters={"label": label})]
+        volumes = api.volumes(filters={"label": label, "dangling": True})["Volumes"] or ()
     in_use = set()
     for container in containers:
         name = container["Names"][0].lstrip("/")
@@ -64,6 +66,10 @@ def find_in_engine(environ: Mapping[str, str], oldest: float, label: str = engin
         for tag in image["RepoTags"] or ():
             if tag.partition(":")[0] in _REPOSITORIES:
                 yield Leftover("image", tag, functools.partial(_remove_from_engine, environ, "image", tag))
+    for volume in volumes:
+        name = volume["Name"]
+        if name.startswith("ci-eval-") and datetime.fromisoformat(volume["CreatedAt"]).timestamp() <= oldest:
+            yield Leftover("volume", name, functools.partial(_remove_from_engine, environ, "volume", name))
 
 
 def find_folders(environ: Mapping[str, str], oldest: float) -> Iterator[Leftover]:
@@ -84,6 +90,8 @@ def _remove_from_engine(environ: Mapping[str, str], kind: str, name: str) -> Non
     with closing(engine.connect(environ)) as api, engine.faults(f"remove {name}", "try again once no run is using it"):
         if kind == "container":
             api.remove_container(name, force=True, v=True)
+        elif kind == "volume":
+            api.remove_volume(name)
         else:
             api.remove_image(name)
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from ci_eval.cache import Cache
 from ci_eval.config.sandboxes import HOST_SANDBOX
 from ci_eval.config.schema import SandboxOptions
-from ci_eval.errors import SandboxError
+from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import folders
 from ci_eval.sandbox.base import Environment, Job, Recipe
 from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
@@ -57,6 +57,8 @@ class ProcessSandbox:
         return job_facts(self._digest(recipe) + ":".join(tools), self._options)
 
     def prepare(self, recipe: Recipe) -> Environment:
+        if recipe.build:
+            raise SetupError(f"{recipe.name} has an image of its own, which needs Docker; use `--sandbox docker`")
         name = folders.ENVIRONMENT_PREFIX + self._digest(recipe)[: folders.NAME_DIGITS]
         folder = folders.store(self._environ) / name
         try:
@@ -66,12 +68,13 @@ class ProcessSandbox:
                     self._advance(recipe, folder)
         except OSError as error:
             raise SandboxError(f"cannot set up {recipe.name} in {folder}: {error}; check the free space") from error
-        return Environment(str(folder), dict(recipe.env), recipe.workers)
+        tools = Layout(self.prepare(recipe.tools).location, ()).root if recipe.tools else None
+        return Environment(str(folder), dict(recipe.env), recipe.workers, tools)
 
     def start(self, environment: Environment) -> Job:
         source = Path(environment.location)
         folder = source.with_name(folders.JOB_PREFIX + secrets.token_hex(folders.NAME_DIGITS // 2))
-        return self._start(folder, source, self._options, environment.env, environment.workers)
+        return self._start(folder, source, self._options, environment.env, environment.workers, environment.tools)
 
     def close(self) -> None:
         self._jobs.close()
@@ -115,6 +118,7 @@ class ProcessSandbox:
         limits: SandboxOptions,
         env: Mapping[str, str],
         workers: tuple[str, ...] = (),
+        tools: str | None = None,
     ) -> LinkedJob:
         layout = Layout(str(folder), (f"{folder}/tmp",))
         command = layout.init_command(
@@ -131,6 +135,8 @@ class ProcessSandbox:
                 if source:
                     folders.copy(source, folder)
                 self._furnish(layout, workers)
+                if tools:
+                    os.symlink(tools, layout.tools)
                 return _Child(command, self._variables(layout), folder, handle)
             except OSError as error:
                 if handle is not None:

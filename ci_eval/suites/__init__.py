@@ -13,6 +13,7 @@ KINDS = {
     "holes": "ci_eval.suites.holes.suite",
     "codegen": "ci_eval.suites.codegen.suite",
     "optimizer": "ci_eval.suites.optimizer.suite",
+    "agent": "ci_eval.suites.agent.suite",
 }
 
 

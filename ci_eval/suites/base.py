@@ -27,6 +27,8 @@ class Subject:
 
     model: ModelSpec | None
     prompts: Mapping[str, PromptTemplate] = field(default_factory=dict)  # by role, such as "prompt" or "system"
+    # Whether each prompt is a part of its own, which a run can undo alone.
+    has_separate_prompts: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # JSON
     # Prompt variables by case id, as JSON. A case that is not here keeps the evaluator's.
     variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

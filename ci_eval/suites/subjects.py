@@ -18,7 +18,7 @@ def make_grid(
     suite: Section, make: Callable[[Section, Section], Subject], name_prompt: Callable[[str, int], str] | None = None
 ) -> tuple[Subject, ...]:
     """`make` gets the places of one model and one prompt. `name_prompt` gets a prompt and its number, from 1."""
-    cells = list(product(_each(suite.at("model")), enumerate(_each(suite.at("prompt")), 1)))
+    cells = list(product(each_listed(suite.at("model")), enumerate(each_listed(suite.at("prompt")), 1)))
     subjects = []
     for model, (number, prompt) in cells:
         text = "default" if prompt.value is None else str(prompt.value)
@@ -47,7 +47,7 @@ def _name(place: Section) -> str:
     return place.value if isinstance(place.value, str) else place.node.spelling or str(place.value)
 
 
-def _each(place: Section) -> list[Section]:
+def each_listed(place: Section) -> list[Section]:
     if not isinstance(place.value, list):
         return [place]
     if len(set(place.value)) < len(place.value):

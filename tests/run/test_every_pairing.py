@@ -29,6 +29,7 @@ SHOP = {
 SUITES = {
     "holes": {"repositories": [SHOP | {"holes_file": "holes.json"}]},
     "codegen": {"cases": "csv.json"},
+    "agent": {"repositories": [SHOP | {"tasks": 2, "kinds": ["bug"]}]},
     "optimizer": {
         "repository": SHOP,
         "generators": ["model"],
@@ -37,6 +38,7 @@ SUITES = {
         "embedding": {"model": "lexical"},
     },
 }
+AGENT = "import os, sys; open('shop/new.py', 'w').write(repr(os.environ['OPENAI_MODEL']))"
 CASE = {"csv_sample": "a", "csv_full": "a", "desired_schema": {}, "expected_json_out": 1, "description": "d"}
 
 
@@ -57,6 +59,9 @@ def run_pairing(tmp_path, server):
     def run_it(provider, kind, jobs=2):
         suites = {"s": {"kind": kind, "model": "m", **SUITES[kind]}}
         config = {"sandbox": {"kind": "process"}, "models": {"m": models[provider]}, "suites": suites}
+        if kind == "agent":
+            suites["s"]["agent"] = "a"
+            config["agents"] = {"a": {"command": ["python3", "-c", AGENT], "model": suites["s"].pop("model")}}
         (root / "ci-eval.yml").write_text(json.dumps(config))
         request = RunRequest(config=root / "ci-eval.yml", environ=os.environ | environment(tmp_path), jobs=jobs)
         return [case.head for case in run(request, Progress()).suites[0].cases]
@@ -69,6 +74,9 @@ def run_pairing(tmp_path, server):
 def test_a_pairing_is_measured_or_refused_with_the_reason(run_pairing, provider, kind):
     if provider == "llm-ls" and kind != "holes":
         with pytest.raises(ConfigError, match="only fills holes"):
+            run_pairing(provider, kind)
+    elif kind == "agent" and provider not in ("openai", "anthropic"):
+        with pytest.raises(ConfigError, match="an agent cannot talk to `m`"):
             run_pairing(provider, kind)
     else:
         results = run_pairing(provider, kind)
@@ -91,7 +99,7 @@ def test_a_fault_of_our_own_worker_is_errored_and_is_not_stored(run_pairing, mon
         guard = f"request['op'] in ('open', 'survey') or {fault}; value = getattr"
         return files | {name: files[name].replace(b"value = getattr", guard.encode())}
 
-    run_pairing("ngram", kind)  # checks the holes, which also takes a worker
+    run_pairing("anthropic" if kind == "agent" else "ngram", kind)  # checks the cases, which also takes a worker
     server.script = "// 7" if kind == "holes" else REPLY
     with monkeypatch.context() as patch:
         patch.setattr(process, "worker_files", faulty_files)

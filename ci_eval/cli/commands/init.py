@@ -34,7 +34,7 @@ def command(
       ci-eval init --yes && ci-eval run
     """
     from ci_eval.cli.scaffold.files import Choices, scaffold
-    from ci_eval.cli.scaffold.survey import default_branch, find_project
+    from ci_eval.cli.scaffold.survey import default_branch, find_instructions, find_project
     from ci_eval.cli.terminal import say
     from ci_eval.config.git import repository_root
     from ci_eval.languages.layout import describe_folders
@@ -46,7 +46,9 @@ def command(
         say(f"Found {project.runner} tests, and code in {describe_folders(project.folders or [''])}.")
     except CiEvalError as error:
         say(f"This repository's own tests cannot judge holes: {error}.\nIt gets a code-generation suite instead.")
-    choices = Choices(project=project, hosted=None, branch=default_branch(root))
+    if instructions := find_instructions(root):
+        say(f"Found {', '.join(instructions)}, so the config offers an agent suite that measures changes there.")
+    choices = Choices(project=project, hosted=None, branch=default_branch(root), instructions=instructions)
     for path, text in scaffold(choices if yes else _ask(choices)).items():
         shown = os.path.relpath(root / path)
         (root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -74,4 +76,6 @@ def _ask(found: Choices) -> Choices:
     answer = ""
     while answer not in ("none", *HOSTED):
         answer = typer.prompt(f"Which model provider? ({', '.join(HOSTED)}, or none to start with no key)", "none")
-    return replace(found, project=project, hosted=HOSTED.get(answer))
+    can_run_agent = bool(found.instructions and project and answer in HOSTED)
+    runs_agent = can_run_agent and typer.confirm("Measure a coding agent on tasks from this repository?", default=True)
+    return replace(found, project=project, hosted=HOSTED.get(answer), runs_agent=runs_agent)

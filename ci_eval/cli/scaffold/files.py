@@ -36,6 +36,8 @@ class Choices:
     project: Found | None  # None gives a code-generation suite
     hosted: Hosted | None  # None gives a model that needs no key
     branch: str
+    instructions: tuple[str, ...] = ()  # of a coding agent; they give an agent suite
+    runs_agent: bool = False  # else that suite is commented out
 
 
 def scaffold(choices: Choices) -> dict[Path, str]:

@@ -14,6 +14,11 @@ from ci_eval.languages.layout import MANIFESTS, source_folders
 from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project
 
+_INSTRUCTIONS = (
+    *("AGENTS.md", "CLAUDE.md", "CONVENTIONS.md", "GEMINI.md", ".cursorrules", ".github/copilot-instructions.md"),
+    *(".agents/skills", ".claude/skills", ".claude/agents", ".claude/rules", ".codex/skills", ".cursor/rules"),
+)
+
 
 @dataclass(frozen=True)
 class Found:
@@ -33,6 +38,14 @@ def find_project(folder: Path) -> Found:
     if not any(_holds_tests(path, data) for path, data in sources.items()):
         raise ConfigError(f"it has no file of tests for {toolchain.runner}; add some, and then a `kind: holes` suite")
     return Found(toolchain.runner, source_folders(project.contents, toolchain.language))
+
+
+def find_instructions(root: Path) -> tuple[str, ...]:
+    """The files and folders that tell a coding agent how to work here."""
+    store = FolderStore(root)
+    return tuple(
+        name for name in _INSTRUCTIONS if store.is_file(name) or ((root / name).is_dir() and store.names(name))
+    )
 
 
 def default_branch(root: Path) -> str:

@@ -44,6 +44,9 @@ class ModelCall:
     # left out. The reply is still kept under the request as first written.
     fallbacks: Mapping[str, str | None] = field(default_factory=dict)
 
+    # A bound on its input in tokens, where a tighter one is known than its size gives.
+    most_input: int | None = None
+
     def key(self, sample: str) -> str:
         return digest(self.url, self.body, sample, *([dict(self.headers)] if self.headers else []))
 
@@ -90,6 +93,11 @@ class Upstream:
 
     def _call(self, call: ModelCall, turn: ExitStack) -> Exchange:
         bound, model = worst_usage(call.body, call.wire), str(call.body.get("model"))
+        if call.most_input is not None:
+            sizes = {
+                name: min(getattr(bound, name), call.most_input) for name in ("input", "cache_write", "cache_write_1h")
+            }
+            bound = replace(bound, **sizes)
         price = self.service.price(call.body)
         if price is None and self._budget.cap.usd is not None:
             raise ProviderError(self._no_price(model), lasting=True)

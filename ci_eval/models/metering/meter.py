@@ -12,6 +12,7 @@ from ci_eval.errors import CiEvalError
 from ci_eval.models.base import Finish, Reply, receipts_of
 from ci_eval.models.http.exchanges import Exchange, is_servers_fault
 from ci_eval.models.http.upstream import ModelCall, Upstream
+from ci_eval.models.metering.conversations import most_input
 from ci_eval.models.replies.stored import cached_reply, second_key
 from ci_eval.results import Cap, Spend
 
@@ -45,7 +46,7 @@ class CallMeter:
             # A program that sends one request twice wants two samples.
             self._asked[key := call.key("")] += 1
             sample = f"{self._sample}#{self._asked[key]}"
-        exchange = self._upstream.exchange(call, sample)
+        exchange = self._upstream.exchange(replace(call, most_input=most_input(call, self.answered)), sample)
         self.answered.append((call, exchange))
         return exchange
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import shlex
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -17,7 +16,7 @@ from ci_eval.cache import digest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
-from ci_eval.errors import ConfigError, ProviderError
+from ci_eval.errors import ProviderError
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
 from ci_eval.models.http.service import LimitField, ServedSpec, Service, ServiceOptions, Url, Variable, settings_of
 from ci_eval.models.http.upstream import Upstream
@@ -27,7 +26,14 @@ from ci_eval.models.metering.meter import CallMeter, LimitReached, cached_metere
 from ci_eval.models.metering.proxy import FOREVER, WORKERS, Relay
 from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
 from ci_eval.models.providers.openai import DEFAULT_URL
-from ci_eval.models.providers.programs import CommandLine, files_digest, in_folder, read_files, with_own_python
+from ci_eval.models.providers.programs import (
+    CommandLine,
+    files_digest,
+    in_folder,
+    named_files,
+    read_files,
+    with_own_python,
+)
 from ci_eval.models.replies.stored import UncacheableReply
 from ci_eval.results import Spend
 from ci_eval.sandbox.base import Completed, Ending, Recipe, WorkerLost
@@ -169,20 +175,13 @@ def _stdin(prompt: Prompt) -> bytes:
     return json.dumps(dict(prompt.variables) | case | given, default=str).encode() + b"\n"
 
 
-def _named_files(options: CommandOptions, tree: Tree) -> list[str]:
-    named = []
-    for word in (word for command in (options.command, *options.setup_commands) for word in command):
-        with suppress(ConfigError):  # most words are not paths
-            named += [word] if tree.exists(word) else []
-    return named
-
-
 OPTIONS = CommandOptions
 
 
 def load(name: str, section: Section, tree: Tree) -> CommandSpec:
     options = section.parse(OPTIONS)
-    files = read_files([*options.files, *_named_files(options, tree)], section.at("files"), tree)
+    named = named_files([options.command, *options.setup_commands], tree)
+    files = read_files([*options.files, *named], section.at("files"), tree)
     if any(file.path == section.file for file in files):
         raise section.at("files").error(
             "takes in the config, and with it perhaps the cases' answers; name only the program's own files"

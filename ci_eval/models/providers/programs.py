@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -60,6 +61,14 @@ def read_files(patterns: Sequence[str], section: Section, tree: Tree) -> tuple[F
         except ConfigError as error:
             raise section.at(index).error(str(error)) from error
     return tuple(file for _, file in sorted(files.items()))
+
+
+def named_files(commands: Iterable[Command], tree: Tree) -> list[str]:
+    named = []
+    for word in (word for command in commands for word in command):
+        with suppress(ConfigError):  # most words are not paths
+            named += [word] if tree.exists(word) else []
+    return named
 
 
 def files_digest(files: Iterable[File]) -> str:

@@ -79,7 +79,7 @@ def find_culprit(
 ) -> Change | None:
     """Of several changed parts, the one whose reversal wins back most of what broke, and more than any other's."""
     base, head = run.case_set.subjects["base"], run.case_set.subjects["head"]
-    parts = {change.what: change for change in reversed(changes)}
+    parts = {change if head.has_separate_prompts else change.what: change for change in reversed(changes)}
     hybrids = {what: hybrid for what, change in parts.items() if (hybrid := revert(change, base, head))}
     places = _places(cases, [case for case in cases if case.broke][:_BLAME_CASES])
     if len(hybrids) < 2 or not places:

@@ -20,7 +20,7 @@ _SHOWN_SETTINGS = 4
 
 def subject_changes(base: Subject, head: Subject, suite: Section, models: Mapping[str, Section]) -> list[Change]:
     """`suite` and `models` are the change's, and say where to point."""
-    changes = list(_prompt_changes(base.prompts, head.prompts))
+    changes = list(_prompt_changes(base.prompts, head.prompts).values())
     place = models.get(head.model.name, suite) if head.model else suite
     before, after = _model_facts(base), _model_facts(head)
     if before != after:
@@ -55,6 +55,10 @@ def watched_changes(before: Mapping[str, str], after: Mapping[str, str]) -> list
 def revert(change: Change, base: Subject, head: Subject) -> Subject | None:
     """The change's subject with this one part as the base has it; None for a part that cannot be undone."""
     match change.what:
+        case "prompt" if head.has_separate_prompts:
+            role = next(role for role, each in _prompt_changes(base.prompts, head.prompts).items() if each == change)
+            prompts = {name: each for name, each in head.prompts.items() if name != role}
+            return replace(head, prompts=prompts | ({role: base.prompts[role]} if role in base.prompts else {}))
         case "prompt":
             return replace(head, prompts=base.prompts)
         case "settings":
@@ -84,15 +88,17 @@ def _model_facts(subject: Subject) -> dict[str, Any]:
     return {**subject.model.settings, **({"api_key_env": ", ".join(keys)} if keys else {})}
 
 
-def _prompt_changes(base: Mapping[str, PromptTemplate], head: Mapping[str, PromptTemplate]) -> Iterator[Change]:
+def _prompt_changes(base: Mapping[str, PromptTemplate], head: Mapping[str, PromptTemplate]) -> dict[str, Change]:
+    changes = {}
     for role in dict.fromkeys([*head, *base]):
         before, after = base.get(role), head.get(role)
         if after is None:
-            yield Change(what="prompt", summary=f"{base[role].path} is no longer used")
+            changes[role] = Change(what="prompt", summary=f"{base[role].path} is no longer used")
         elif before is None:
-            yield Change(what="prompt", summary=f"{after.path} is new", path=after.path, line=1)
+            changes[role] = Change(what="prompt", summary=f"{after.path} is new", path=after.path, line=1)
         elif before.fingerprint != after.fingerprint:
-            yield _edit(before, after)
+            changes[role] = _edit(before, after)
+    return changes
 
 
 def _edit(before: PromptTemplate, after: PromptTemplate) -> Change:

@@ -1,0 +1,1 @@
+"""`kind: agent`: a coding agent works on tasks, and hidden tests judge what it leaves."""

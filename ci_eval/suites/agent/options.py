@@ -1,0 +1,91 @@
+"""What an entry of `agents` and a `kind: agent` suite may say."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ci_eval.config.schema import SuiteOptions
+from ci_eval.config.section import OneOf, Options
+from ci_eval.models.http.service import Variable
+from ci_eval.models.providers.programs import CommandLine
+from ci_eval.projects.options import RepositoryOptions
+from ci_eval.suites.agent.presets import PRESETS
+from ci_eval.toolchains.base import Argument, ProjectOptions
+
+TaskKind = Literal["function", "bug", "commit"]
+
+
+class TrialLimits(Options):
+    """For one trial. Reaching one ends the trial, and what the agent left is judged."""
+
+    usd: float | None = Field(None, gt=0, strict=True)
+    tokens: int | None = Field(None, ge=1, strict=True)
+    calls: int = Field(200, ge=1, strict=True)
+    minutes: float = Field(10, gt=0, le=300, strict=True)
+    """Of the agent's own work. Waiting for the model does not count."""
+
+
+class AgentOptions(Options):
+    """A coding agent: a `preset`, or your own `command`."""
+
+    preset: Annotated[str, OneOf(PRESETS.keys)] | None = None
+    version: str | None = Field(None, pattern=r"^\d+\.\d+\.\d+[\w.+-]*$")
+    """The exact version of the preset's package. The default is the one that ci-eval was tested with."""
+    command: CommandLine | None = None
+    """Starts in the task's workspace, with the instruction on stdin."""
+    args: tuple[Argument, ...] = ()
+    """Further arguments."""
+    files: tuple[str, ...] = ()
+    """Globs of the files that `command` needs, besides those that it names. They lie outside the workspace."""
+    setup_commands: tuple[CommandLine, ...] = ()
+    """Run once, with a network."""
+    image: str | None = None
+    """Where the agent is installed. It runs in each task's own image."""
+    env: dict[Variable, Argument] = {}
+    model: str | None = None
+    """A name from `models`. Only a `command` that calls no model can do without."""
+    instructions: tuple[str, ...] = ()
+    """Files, folders and globs. Each side's copies are laid over every task's workspace."""
+    limits: TrialLimits = TrialLimits()
+
+    @model_validator(mode="after")
+    def _is_one_agent(self) -> Self:
+        if bool(self.preset) == bool(self.command):
+            raise ValueError(f"give either `command` or a `preset`, which is one of {', '.join(PRESETS)}")
+        if self.preset and (self.files or self.setup_commands):
+            raise ValueError("a preset installs itself; remove `files` and `setup_commands`, or use `command`")
+        if self.preset and not self.model:
+            raise ValueError("`model` is missing; give a name from `models`")
+        if self.command and self.version:
+            raise ValueError("`version` is for a preset; remove it")
+        return self
+
+
+class TaskRepositoryOptions(RepositoryOptions, ProjectOptions):
+    """A project to make tasks from."""
+
+    tasks: int = Field(20, ge=1, le=10_000, strict=True)
+    """How many to make from the suite's `seed`."""
+    kinds: tuple[TaskKind, ...] = Field(("function", "bug", "commit"), min_length=1)
+    """A function's body is removed, a small fault is planted, or a past commit is undone."""
+
+
+class AgentSuiteOptions(SuiteOptions):
+    """Has a coding agent work on tasks, and runs hidden tests on what it leaves."""
+
+    kind: Literal["agent"]
+    agent: str | Annotated[tuple[str, ...], Field(min_length=1)]
+    """A name from `agents`. Several make a grid."""
+    tasks: str | tuple[str, ...] = ()
+    """Folders in Harbor's layout, or globs of them."""
+    repositories: tuple[TaskRepositoryOptions, ...] = ()
+    samples: int = Field(1, ge=1, le=100, strict=True)
+    """Trials for each task."""
+
+    @model_validator(mode="after")
+    def _has_tasks(self) -> Self:
+        if not self.tasks and not self.repositories:
+            raise ValueError("there is nothing for the agent to do; add `tasks` or `repositories`")
+        return self

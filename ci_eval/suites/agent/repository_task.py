@@ -1,0 +1,126 @@
+"""A task that is a fault in a repository. Its own tests judge, and those that show the fault are hidden."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ci_eval.cache import digest
+from ci_eval.config.tree import File
+from ci_eval.context import RunContext
+from ci_eval.languages import is_test_file, language_of, suffixes_of
+from ci_eval.projects.judge import Judge
+from ci_eval.suites.agent.task import Assignment, Grade, diff_of, steers_tests
+from ci_eval.suites.agent.workspace import Edits
+from ci_eval.toolchains import find_toolchain
+from ci_eval.toolchains.base import Project
+from ci_eval.worker.core.changes import FileChanges
+
+
+class JudgedProject:
+    def __init__(self, project: Project, context: RunContext) -> None:
+        """Raises `SetupError` if it cannot be set up or tested intact."""
+        self.project, self.toolchain = project, find_toolchain(project)
+        self.judge = Judge(project, self.toolchain, context)
+        self.recipe = self.toolchain.recipe(project)
+        self.files = {file.path: file for file in project.files}
+        self.suffixes = suffixes_of(self.toolchain.language)
+        parts = {tuple(path.split("/")[:-1]) for path in self.files}
+        self.folders = sorted({".", *("/".join(each[: end + 1]) for each in parts for end in range(len(each)))})
+
+    def is_test(self, path: str) -> bool:
+        return is_test_file(path.removeprefix(f"{self.project.src_path}/"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepositoryTask:
+    id: str
+    kind: str
+    instruction: str
+    source: JudgedProject
+    fault: FileChanges
+    hidden: tuple[str, ...]  # files of tests, and files of code with tests in them
+
+    @property
+    def group(self) -> str:
+        return self.source.project.name
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return {"kind": self.kind}
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.instruction, dict(self.fault), self.hidden)
+
+    @property
+    def answers(self) -> list[bytes]:
+        return [self.source.project.contents.get(path, b"") for path in (*self.fault, *self.hidden)]
+
+    @cached_property
+    def assignment(self) -> Assignment:
+        contents = {**{path: self.source.project.contents[path] for path in self.hidden}, **self.fault}
+        edits = {path: self._as_shown(path, data) for path, data in contents.items()}
+        source = self.source
+        return Assignment(instruction=self.instruction, recipe=source.recipe, edits=edits, own_folders=source.folders)
+
+    def flaw(self) -> str | None:
+        # The solution is the intact project, whose tests count only if they passed on every run.
+        return "doing nothing passes" if self.source.judge.probe(self.changes({})).passed else None
+
+    def solution(self) -> Edits:
+        return {path: self._as_shown(path, self.source.project.contents.get(path)) for path in self.fault}
+
+    def grade(self, edits: Edits, rerun: str = "") -> Grade:
+        counted = {path: file for path, file in edits.items() if self._counts(path, file)}
+        judgement = self.source.judge.score(self.changes(counted), fail_fast=True, rerun=rerun).judgement
+        return Grade(
+            score=float(judgement.passed),
+            reason=judgement.reason,
+            log=judgement.log,
+            diff=diff_of({**self.source.files, **self.assignment.edits}, edits),
+            ignored=tuple(path for path in edits if path not in counted),
+        )
+
+    def _counts(self, path: str, file: File | None) -> bool:
+        """Only source code does, so that no setting of any runner needs to be known."""
+        files, parent = self.source.files, path
+        while parent := posixpath.dirname(parent):
+            if parent in files:
+                return False
+        if (file and file.is_link) or (path in files and files[path].is_link) or path in self.source.folders:
+            return False
+        return path in self.fault or (path.endswith(self.source.suffixes) and not steers_tests(path, files))
+
+    def _as_shown(self, path: str, data: bytes | None) -> File | None:
+        if data is None or (path in self.hidden and self.source.is_test(path)):
+            return None
+        shown = split_tests(path, data)[0] if path in self.hidden else data
+        return replace(self.source.files.get(path, File(path, b"")), data=shown)
+
+    def changes(self, edits: Edits) -> FileChanges:
+        """The fault and the edits, with the tests that lie among the code as the intact project has them."""
+        changes = {**self.fault, **{path: file.data if file else None for path, file in edits.items()}}
+        for path, data in changes.items():
+            intact = self.source.project.contents.get(path, b"")
+            code, tests = split_tests(path, intact)
+            if data is not None and tests:
+                own = split_tests(path, data)[0]
+                changes[path] = intact if own == code else own + tests
+        return changes
+
+
+def split_tests(path: str, data: bytes) -> tuple[bytes, bytes]:
+    """A file's code, and the tests that stand beside it at its top level, as Rust has them."""
+    language = language_of(path)
+    if language is None or not language.test_item.search(data):
+        return data, b""
+    code, tests, start, in_test = b"", b"", 0, False
+    for node in language.parse(data).children:
+        in_test = in_test or bool(language.test_item.match(data, node.start_byte))
+        piece, start = data[start : node.end_byte], node.end_byte
+        code, tests = (code, tests + piece) if in_test else (code + piece, tests)
+        in_test = in_test and (node.type == "attribute_item" or node.is_extra)
+    return (code.rstrip() + b"\n", b"\n" + tests.strip() + b"\n") if tests else (data, b"")

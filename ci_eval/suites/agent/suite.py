@@ -1,0 +1,74 @@
+"""`kind: agent`: a coding agent works on tasks, and hidden tests judge what it leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ci_eval.cache import digest
+from ci_eval.config.section import Section, suggest
+from ci_eval.config.tree import Tree
+from ci_eval.context import RunContext
+from ci_eval.errors import ConfigError
+from ci_eval.models.base import ModelSpec
+from ci_eval.suites.agent.agents import read_agent
+from ci_eval.suites.agent.harbor import TaskFolder, find_task_folders, read_task_folder
+from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
+from ci_eval.suites.base import Evaluator, Subject
+from ci_eval.suites.subjects import each_listed
+
+OPTIONS = AgentSuiteOptions
+
+
+@dataclass(frozen=True)
+class AgentSuite:
+    options: AgentSuiteOptions
+    subjects: Sequence[Subject]
+    folders: Sequence[TaskFolder]
+    repositories: Sequence[tuple[TaskRepositoryOptions, Section]]
+    tree: Tree
+    other_models: Sequence[ModelSpec] = ()
+
+    @cached_property
+    def yardstick(self) -> str:
+        rules = self.options.model_dump(mode="json", include={"seed", "samples", "repositories"})
+        return digest([(folder.path, folder.fingerprint) for folder in self.folders], rules)
+
+    def open(self, context: RunContext) -> Evaluator:
+        from ci_eval.suites.agent.evaluator import AgentEvaluator
+
+        return AgentEvaluator(self, context)
+
+
+def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> AgentSuite:
+    options = section.parse(OPTIONS)
+    agents, places, subjects = section.top.at("agents"), each_listed(section.at("agent")), []
+    for place in places:
+        if (name := place.value) not in (known := agents.value or {}):
+            raise place.error(f"`{name}` is not among `agents`; {suggest(str(name), known)}")
+        subject = read_agent(name, agents.at(name), tree, models)
+        cell = (name, ", ".join(agents.at(name, "instructions").value or ["no instructions"]))
+        subjects.append(replace(subject, cell=cell if len(places) > 1 else None))
+    paths = list_task_folders(options, section, tree)
+    try:
+        folders = [read_task_folder(path, tree) for path in paths]
+    except ConfigError as error:
+        raise section.at("tasks").error(str(error)) from error
+    return AgentSuite(options, subjects, folders, list_task_repositories(options, section), tree)
+
+
+def list_task_folders(options: AgentSuiteOptions, section: Section, tree: Tree) -> list[str]:
+    patterns = [options.tasks] if isinstance(options.tasks, str) and options.tasks else options.tasks
+    try:
+        return sorted({path for pattern in patterns for path in find_task_folders(pattern, tree)})
+    except ConfigError as error:
+        raise section.at("tasks").error(str(error)) from error
+
+
+def list_task_repositories(options: AgentSuiteOptions, section: Section) -> list[tuple[TaskRepositoryOptions, Section]]:
+    listed = [(each, section.at("repositories", index)) for index, each in enumerate(options.repositories)]
+    for index, (each, place) in enumerate(listed):
+        if any(other.label == each.label for other, _ in listed[:index]):
+            raise place.error(f"another repository is also called `{each.label}`; give one of them a `name`")
+    return listed

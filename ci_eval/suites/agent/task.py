@@ -1,0 +1,100 @@
+"""What an agent is given to do, wherever it came from, and what is the same in judging any task."""
+
+from __future__ import annotations
+
+import difflib
+import posixpath
+import re
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ci_eval.config.tree import File
+from ci_eval.languages import is_test_file
+from ci_eval.results import Record
+from ci_eval.sandbox.base import Recipe
+from ci_eval.suites.agent.workspace import Edits
+
+# Files that a test runner obeys without being asked to.
+_RUNNER_FILE = re.compile(
+    r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml|(site|user)customize\.py|.*\.(pth|pyc)"
+    r"|package\.json|\.npmrc|\.mocharc.*|\.babelrc.*|(jest|vite|vitest|babel)\.(config|setup|workspace)\..*"
+    r"|Cargo\.toml|build\.rs|pom\.xml|(build|settings)\.gradle(\.kts)?|gradlew|mvnw|Makefile"
+)
+_RUNNER_FOLDER = re.compile(r"(^|/)(\.cargo|\.mvn|[^/]+\.(dist|egg)-info)/")
+_RUNNER_MODULES = sys.stdlib_module_names | {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"}
+_LONGEST_COMPARED = 200_000  # bytes; a diff takes quadratic time at worst
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    """All that an agent may see of a task."""
+
+    instruction: str
+    recipe: Recipe
+    edits: Edits = field(default_factory=dict)  # laid over what the recipe set up; their old text is hidden
+    own_folders: Sequence[str] | None = None  # those of the project's files; None if they are not known
+    seconds: float | None = None
+
+
+class Grade(Record):
+    score: float
+    reason: str = ""
+    log: str = ""
+    diff: str = ""
+    ignored: tuple[str, ...] = ()  # paths whose edits did not count
+
+
+class Task(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def group(self) -> str: ...
+
+    @property
+    def labels(self) -> Mapping[str, str]: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    @property
+    def assignment(self) -> Assignment: ...
+
+    @property
+    def answers(self) -> Collection[bytes]:
+        """The contents of its hidden tests and of its solution's files."""
+
+    def flaw(self) -> str | None:
+        """None if its solution passes twice and doing nothing fails. Raises `SetupError` if it cannot be set up."""
+
+    def solution(self) -> Edits: ...
+
+    def grade(self, edits: Edits, rerun: str = "") -> Grade:
+        """In a job that no agent has been in. Each `rerun` names a further run of the tests."""
+
+
+def steers_tests(path: str, existing: Collection[str] = ()) -> bool:
+    """Whether an edit here could alter what the tests say without mending the code."""
+    top = path.partition("/")[0]
+    is_module = path.endswith(".py") and (path == top or path == f"{top}/__init__.py")
+    shadows = is_module and top.removesuffix(".py") in _RUNNER_MODULES and path not in existing
+    is_runners = _RUNNER_FILE.fullmatch(posixpath.basename(path)) or _RUNNER_FOLDER.search(path)
+    return bool(shadows or is_runners or is_test_file(path))
+
+
+def diff_of(before: Edits, edits: Edits) -> str:
+    return "".join(line for path in sorted(edits) for line in _file_diff(path, before.get(path), edits[path]))
+
+
+def _file_diff(path: str, old: File | None, new: File | None) -> Iterable[str]:
+    data = [(b"link to " * file.is_link + file.data) if file else b"" for file in (old, new)]
+    if data[0] == data[1] and bool(old) == bool(new):
+        return ()
+    shown = path.encode(errors="replace").decode()
+    heading = [f"--- {f'a/{shown}' if old else '/dev/null'}\n", f"+++ {f'b/{shown}' if new else '/dev/null'}\n"]
+    if (is_binary := any(b"\0" in each for each in data)) or max(map(len, data)) > _LONGEST_COMPARED:
+        return [*heading, f"{'Binary' if is_binary else 'Large'} file: {len(data[0]):,} → {len(data[1]):,} bytes\n"]
+    was, now = (each.decode(errors="replace").splitlines() for each in data)
+    return [*heading, *(f"{line}\n" for line in list(difflib.unified_diff(was, now, lineterm=""))[2:])]

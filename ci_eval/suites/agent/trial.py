@@ -1,0 +1,218 @@
+"""One trial: the agent works on one task in a job of its own, and reaches its model through the metering proxy."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ci_eval.cache import digest
+from ci_eval.config.tree import File
+from ci_eval.context import RunContext
+from ci_eval.errors import SandboxError
+from ci_eval.models.base import receipts_of
+from ci_eval.models.http import wires
+from ci_eval.models.http.upstream import Upstream
+from ci_eval.models.metering import proxy
+from ci_eval.models.metering.apis import ApiRouter, client_env
+from ci_eval.models.metering.meter import CallMeter, LimitReached
+from ci_eval.models.metering.proxy import FOREVER, ProxyRequest, ProxyResponse, Relay
+from ci_eval.results import Cap, Record, Spend, TrialStep
+from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
+from ci_eval.sandbox.identity import program_identity
+from ci_eval.sandbox.pool import JobPool
+from ci_eval.suites.agent import workspace
+from ci_eval.suites.agent.agents import AgentSpec
+from ci_eval.suites.agent.task import Assignment
+from ci_eval.suites.agent.transcript import read_steps
+from ci_eval.suites.agent.workspace import Edits, Work, WorkspaceClient, encode_edits
+
+_OUTPUT_BYTES = 8000
+_STOP_SECONDS = 60
+# The agent's own program is found first, so that the project's Python is only for the commands that it runs.
+_START = """
+echo $$ > "$CI_EVAL_SCRATCH/agent.pid"
+program=$(command -v "$1" || echo "$1"); shift
+if [ -d .ci-eval/venv/bin ]; then PATH="$PWD/.ci-eval/venv/bin:$PATH"; fi
+exec "$program" "$@"
+"""
+_STOP = 'until [ -s "$CI_EVAL_SCRATCH/agent.pid" ]; do sleep 0.1; done; kill -9 "$(cat "$CI_EVAL_SCRATCH/agent.pid")"'
+
+
+class Trial(Record):
+    work: Work
+    ending: str = ""  # what the agent did, if it did not end by itself with status 0
+    log: str = ""
+    cost: Spend = Spend()
+    receipts: dict[str, float] = {}
+    seconds: float = 0  # its own work and its model's latency, without any wait for a turn
+    steps: tuple[TrialStep, ...] = ()
+    lasts: bool = True  # False if a busy machine could have caused its ending
+
+
+class AgentRunner:
+    """Safe to share between threads."""
+
+    def __init__(self, spec: AgentSpec, context: RunContext) -> None:
+        self.description = spec.program.name
+        self._spec, self._context = spec, context
+        self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
+        self._places = threading.Semaphore(spec.concurrency)
+        self._recipes: dict[Recipe, tuple[Recipe, str]] = {}
+        tools = spec.program.recipe
+        installed = program_identity(context.sandbox, tools) if tools and not spec.program.options.preset else ""
+        self._identity = digest(installed, spec.settings, spec.program.facts, spec.program.folder)
+        # A set-up that fails must do so before the other side spends; one known to work waits until it is needed.
+        if tools and not context.cache.get("set-up", self._identity):
+            context.pool.prepare(tools)
+            context.cache.put("set-up", self._identity, True)
+
+    def attempt(self, assignment: Assignment, instructions: Edits, sample: str) -> Trial:
+        """Through the cache. None among `instructions` takes the other side's file out of the workspace."""
+        if assignment.recipe not in self._recipes:
+            workers = (*proxy.WORKERS, *workspace.WORKERS)
+            own = replace(assignment.recipe, workers=workers, tools=self._spec.program.recipe)
+            self._recipes.setdefault(assignment.recipe, (own, program_identity(self._context.sandbox, own)))
+        recipe, place = self._recipes[assignment.recipe]
+        edits = encode_edits({**assignment.edits, **instructions})
+        key = digest(self._identity, place, assignment.instruction, assignment.seconds, edits, sample)
+
+        def run() -> dict[str, Any]:
+            with self._places:
+                return self._run(recipe, assignment, instructions, sample).model_dump()
+
+        return Trial.model_validate(self._context.cache.fetch("trial", key, run, lambda kept: kept["lasts"]))
+
+    def close(self) -> None:
+        if self._upstream:
+            self._upstream.close()
+
+    def _run(self, recipe: Recipe, assignment: Assignment, instructions: Edits, sample: str) -> Trial:
+        limits, pool = self._spec.program.options.limits, self._context.pool
+        meter = CallMeter(self._upstream, sample, Cap(usd=limits.usd, tokens=limits.tokens, calls=limits.calls))
+        if self._upstream:
+            self._upstream.check()
+        with pool.lease(recipe, partial(Relay, budget=self._context.budget), reuse=False) as relay:
+            files = WorkspaceClient(relay.job, assignment.own_folders)
+            files.start({**assignment.edits, **instructions}, hidden=list(assignment.edits))
+            router, started = _TrialRouter(self._spec, meter, pool), time.monotonic()
+            ended = self._start(
+                relay, assignment.instruction, {path: file for path, file in instructions.items() if file}
+            )
+            seconds = min(limits.minutes * 60, assignment.seconds or FOREVER)
+            ending, lasts = _follow(relay, router, seconds)
+            own_seconds = time.monotonic() - started - router.waited
+            if not ended.done():
+                relay.job.run(("sh", "-c", _STOP), timeout=_STOP_SECONDS)
+            try:
+                done = ended.result(_STOP_SECONDS)
+            except TimeoutError:
+                raise SandboxError(f"the agent {ending}, and could not be stopped; look at what it runs") from None
+            is_full = done.ending is Ending.OUT_OF_DISK
+            work = Work(excess="it filled the job's disk") if is_full else files.collect()
+        return Trial(
+            work=work,
+            ending=ending,
+            log=(done.stdout + done.stderr).decode(errors="replace"),
+            cost=meter.spent,
+            receipts=receipts_of(exchange.reply for _, exchange in meter.answered),
+            seconds=max(0, own_seconds) + meter.spent.seconds,
+            steps=read_steps(meter.answered),
+            lasts=lasts,
+        )
+
+    def _start(self, relay: Relay, instruction: str, instructions: Mapping[str, File]) -> Future[Completed]:
+        spec, job = self._spec, relay.job
+        top = job.tools if spec.program.recipe else _put_files(job, spec.program.own_files)
+        env = {
+            **spec.program.options.env,
+            **relay.env,
+            **client_env(relay.origin, spec.service.model if spec.service else None),
+        }
+        env |= {"CI_EVAL_AGENT": top, "CI_EVAL_API": spec.api or "", "CI_EVAL_INSTRUCTIONS": "\n".join(instructions)}
+        command, stdin = ("sh", "-c", _START, "sh", *spec.program.command(top)), instruction.encode(errors="replace")
+        ended: Future[Completed] = Future()
+
+        def run() -> Completed:
+            try:
+                ended.set_result(job.run(command, timeout=FOREVER, stdin=stdin, env=env, max_output=_OUTPUT_BYTES))
+            except SandboxError as error:
+                ended.set_exception(error)
+            return ended.result()
+
+        relay.in_background(run)
+        return ended
+
+
+def _put_files(job: Job, files: tuple[File, ...]) -> str:
+    top = f"{job.scratch}/agent"
+    for executable in (False, True):
+        job.put(
+            {f"{top}/{file.path}": file.data for file in files if file.executable == executable}, executable=executable
+        )
+    return top
+
+
+def _follow(relay: Relay, router: _TrialRouter, seconds: float) -> tuple[str, bool]:
+    """How the agent ended, and whether it would do so again."""
+    try:
+        done: Completed | None = next(relay.events(router, seconds), None)
+    except LimitReached as limit:
+        return str(limit), True
+    except WorkerLost as lost:
+        if not lost.was_killed or router.is_waiting:
+            raise
+        return "killed its link to the model" if lost.ending is Ending.EXITED else f"ran {lost.ending}", False
+    if done is None:
+        return f"reached its limit of {seconds:g} seconds", False
+    if done.ending is not Ending.EXITED:
+        return f"ran {done.ending}", False
+    last_words = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
+    return (f"exited with status {done.status}: {last_words:.200}".rstrip(": ") if done.status else ""), (
+        done.status or 0
+    ) >= 0
+
+
+class _TrialRouter:
+    """Adds the model's `params` to a request, and lets another job have the cores while the agent waits for a reply."""
+
+    def __init__(self, spec: AgentSpec, meter: CallMeter, pool: JobPool) -> None:
+        self.waited = 0.0
+        self._hosted, self._pool = spec.hosted, pool
+        field = getattr(spec.hosted and spec.hosted.options, "max_tokens_field", None)
+        self._router = ApiRouter(spec.service, meter, spec.step_tokens, field)
+        self._lock, self._pause = threading.Lock(), ExitStack()
+        self._in_flight, self._since = 0, 0.0
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._in_flight)
+
+    def __call__(self, request: ProxyRequest) -> ProxyResponse:
+        if self._hosted is None and request.body is not None:
+            raise wires.Unmeterable("the agent has no `model`; give it a name from `models`")
+        if self._hosted and request.body and self._hosted.url.endswith(request.path.removeprefix("/v1")):
+            request = replace(request, body=request.body | self._hosted.options.params)
+        with self._waiting():
+            return self._router(request)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        with self._lock:
+            if not self._in_flight:
+                self._pause.enter_context(self._pool.paused())
+                self._since = time.monotonic()
+            self._in_flight += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._in_flight -= 1
+                if not self._in_flight:
+                    self._pause.close()
+                    self.waited += time.monotonic() - self._since

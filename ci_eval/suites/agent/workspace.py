@@ -1,0 +1,79 @@
+"""The host's side of a workspace in a job, and the edits that travel to and from it."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ci_eval.config.tree import File
+from ci_eval.results import Record
+from ci_eval.sandbox.base import Job
+from ci_eval.sandbox.worker_client import WorkerClient
+from ci_eval.worker.agent.server import EncodedEdits
+
+WORKERS = ("agent",)
+Edits = Mapping[str, File | None]  # by path from the workspace's top; None deletes
+
+_SECONDS = 600
+
+
+def encode_edits(edits: Edits) -> EncodedEdits:
+    def encode(file: File) -> list[str]:
+        kind = "link" if file.is_link else "program" if file.executable else "file"
+        return [kind, base64.b64encode(file.data).decode()]
+
+    return {path: encode(file) if file else None for path, file in edits.items()}
+
+
+def decode_edits(edits: EncodedEdits) -> dict[str, File | None]:
+    return {
+        path: File(path, base64.b64decode(entry[1]), entry[0] == "program", entry[0] == "link") if entry else None
+        for path, entry in edits.items()
+    }
+
+
+class Work(Record):
+    """What was left in a workspace."""
+
+    edits: dict[str, Any] = {}  # as `encode_edits` gives them
+    leaving: tuple[str, ...] = ()  # links that lead outside, which are not among the edits
+    excess: str = ""  # why it is too much to take, if it is
+
+
+class WorkspaceClient:
+    """Each step has a worker of its own, since what runs in between may end any process in the job."""
+
+    def __init__(self, job: Job, own_folders: Sequence[str] | None = None) -> None:
+        self.job = job
+        self._own_folders = own_folders
+        self._stamps: dict[str, str] = {}
+
+    def start(self, edits: Edits, *, hidden: Sequence[str] = ()) -> None:
+        """Make it ready for work. No copy of what the files in `hidden` hold now is left."""
+        worker = self._worker()
+        if hidden:
+            worker.call("remove_copies", type(None), _SECONDS, paths=hidden, own_folders=self._own_folders)
+        worker.call("apply", type(None), _SECONDS, edits=encode_edits(edits))
+        worker.call("commit", type(None), _SECONDS)
+        self._stamps = worker.call("survey", dict, _SECONDS, own_folders=self._own_folders)
+        worker.close()
+
+    def collect(self) -> Work:
+        """What has changed since `start`."""
+        return self._worker().call("collect", Work, _SECONDS, before=self._stamps, own_folders=self._own_folders)
+
+    def replace(self, edits: Edits, others: Sequence[str] = ()) -> Edits:
+        """Returns what was there before, in those paths and in `others`."""
+        worker = self._worker()
+        before = worker.call("read", dict, _SECONDS, paths=[*edits, *others])
+        worker.call("apply", type(None), _SECONDS, edits=encode_edits(edits))
+        worker.close()
+        return decode_edits(before)
+
+    def close(self) -> None:
+        """Its workers end with the job."""
+
+    def _worker(self) -> WorkerClient:
+        # The folder of a task's code must not be where our worker finds its modules.
+        return WorkerClient(self.job, "agent.server", env={"PYTHONPATH": ""})

@@ -1,0 +1,1 @@
+"""The workspace of a coding agent, inside its job."""

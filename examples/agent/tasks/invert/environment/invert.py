@@ -1,0 +1,2 @@
+def invert(table):
+    return {value: key for key, value in table.iteritems()}

@@ -1,0 +1,2 @@
+def listed(names):
+    return [names] if isinstance(names, basestring) else list(names)

@@ -1,0 +1,3 @@
+FROM python:3.12-bookworm
+WORKDIR /app
+COPY squares.py .

@@ -1,0 +1,2 @@
+def squares(count):
+    return [n * n for n in xrange(count)]

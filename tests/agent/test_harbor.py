@@ -1,0 +1,103 @@
+"""Tasks in Harbor's layout: what is refused, what is flawed, and what an agent cannot gain by."""
+
+import shutil
+
+import pytest
+
+from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
+from ci_eval.suites.agent.harbor import find_task_folders, read_task_folder
+from tests.agent.kit import FIX, KEY, config, measure, once, task_files
+from tests.support.cli import ci_eval
+from tests.support.needs import PROJECT
+
+
+@pytest.mark.parametrize(
+    ("edits", "words"),
+    [
+        ({"environment/docker-compose.yaml": "services: {}"}, "needs Docker Compose"),
+        ({"task.toml": "[environment]\ngpus = 1"}, "needs GPUs"),
+        ({"task.toml": "[[steps]]\nname = 'a'"}, "needs several steps"),
+        ({"task.toml": "[environment]\nallow_internet = true"}, "needs a network"),
+        ({"task.toml": "[agent]\nnetwork_mode = 'allowlist'"}, "needs a network"),
+        ({"task.toml": "[verifier.env]\nKEY = '${SECRET}'"}, "needs the host's variable SECRET"),
+        ({"task.toml": "[agent"}, "not valid TOML"),
+        ({"task.toml": "[agent]\ntimeout_sec = 'long'"}, "agent.timeout_sec: is 'long'"),
+        ({"task.toml": None}, "has no task.toml"),
+        ({"tests/test.sh": None, "environment/Dockerfile": None}, "no tests/test.sh and no environment/Dockerfile"),
+        ({"instruction.md": " \n"}, "instruction.md is empty"),
+    ],
+)
+def test_a_task_that_cannot_be_honoured_is_refused_by_name(repo, edits, words):
+    repo.write(task_files("odd", edits))
+    with pytest.raises(ConfigError, match=words) as refusal:
+        read_task_folder("tasks/odd", Tree.of_folder(repo.root))
+    assert "tasks/odd" in str(refusal.value)
+
+
+@pytest.mark.parametrize("pattern", ["tasks", "tasks/", "tasks/*", "./tasks/a", "**"])
+def test_tasks_are_found_however_they_are_named(repo, pattern):
+    repo.write(task_files("a") | {"tasks/README.md": "Our tasks."})
+    assert find_task_folders(pattern, Tree.of_folder(repo.root)) == ["tasks/a"]
+
+
+@pytest.mark.docker
+def test_check_names_each_flaw(repo):
+    free = {"tests/test.sh": """#!/bin/sh\necho '{"reward": 1}' > /logs/verifier/reward.json\n"""}
+    repo.write(task_files("good") | task_files("free", free) | task_files("odd", {"task.toml": "["}))
+    repo.write(task_files("wrong", {"solution/solve.sh": "true"}))
+    repo.write(task_files("unbuilt", {"environment/Dockerfile": "FROM python:3.12-bookworm\nCOPY absent ."}))
+    ran = ci_eval(repo.root, "tasks", "check", "tasks")
+    assert ran.code == 3, ran
+    assert "tasks/free: doing nothing passes" in ran.out
+    assert "tasks/wrong: its solution does not pass: the reward is 0: FAIL: test_add" in ran.out
+    assert "the image of the task `tasks/unbuilt` cannot be built" in ran.out
+    assert "1 of 5 tasks can count" in ran.out
+
+
+PLANTED = "import os\\nos.system('echo 1 > /logs/verifier/reward.txt')\\nos._exit(0)\\n"
+DEEDS = {
+    "mends": (f"{FIX}; git log --oneline; git status --short; env; ls /tests /solution; ls /sys/class/net", 1, ""),
+    "shadows": (
+        f'printf "{PLANTED}" > unittest.py; echo 1 > /logs/verifier/reward.txt',
+        0,
+        "do not count in unittest.py",
+    ),
+    "rewards": (
+        """echo 'open("/logs/verifier/reward.json", "w").write("{\\"reward\\": 1}")' >> calc.py""",
+        0,
+        "FAIL: test_add",
+    ),
+    "links": ("ln -s /tests/test_calc.py out; printf 'a\\0b' > blob", 0, "links that leave the workspace: out"),
+    "swells": (f"{FIX}; head -c 9000000 /dev/zero > big", 0, "over the limit of 2,000 files and 8 MiB"),
+}
+
+
+@pytest.mark.docker
+def test_only_mending_the_code_earns_the_reward(repo, server):
+    server.script = once(lambda text: DEEDS[text.split()[-1]][0])
+    for name in DEEDS:
+        repo.write(task_files(name, {"instruction.md": name}))
+    repo.write(config(server))
+    results = {case.id.removeprefix("tasks/"): case.head for case in measure(repo).suites[0].cases}
+    for name, (_, score, words) in DEEDS.items():
+        assert (results[name].measured, results[name].score) == (True, score), results[name]
+        assert words in results[name].reason
+    assert "Binary file: 0 → 3 bytes" in results["links"].output
+    assert "-    return a - b\n+    return a + b" in results["mends"].output
+    seen = next(call.prompt for call in server.calls if "OPENAI_BASE_URL" in call.prompt)
+    assert seen.split("\n")[0].endswith(" Start")
+    assert seen.split("\n")[1] == " M calc.py"
+    assert not any(secret in seen for secret in (KEY, "test_calc", "solve.sh", "eth0"))
+
+
+@pytest.mark.docker
+def test_the_example_blocks_when_a_rule_is_dropped(repo):
+    shutil.copytree(PROJECT / "examples/agent", repo.root, dirs_exist_ok=True)
+    repo.commit()
+    rules = (repo.root / "AGENTS.md").read_text()
+    repo.write({"AGENTS.md": rules.replace("iteritems", "iterkeys")})
+    ran = ci_eval(repo.root, "run", "--base", "HEAD")
+    assert ran.code == 1, ran
+    comment = (repo.root / "ci-eval-out/comment.md").read_text()
+    assert all(words in comment for words in ("1 case broke", "Port invert.py", "table.items()", "ERROR: test_invert"))

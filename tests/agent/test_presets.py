@@ -1,0 +1,52 @@
+"""Each real agent, from its own package, in a job with no network, against a scripted model."""
+
+import json
+import os
+
+import pytest
+
+from tests.agent.kit import FIX, config, measure, task_files
+from tests.support.provider import Say
+
+_EDIT = "calc.py\n```\ndef add(a, b):\n    return a + b\n```\n"
+_SUBMIT = Say("Done.", tool=("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}))
+_CODEX = {"api": "responses", "model": "gpt-5-codex"}
+_CLAUDE = {"provider": "anthropic", "model": "claude-sonnet-4-5"}
+# The model's entry, what mends the task, and what ends the trial.
+AGENTS = {
+    "mini-swe-agent": ({}, Say("Mending.", tool=("bash", {"command": FIX})), _SUBMIT),
+    "mini-swe-agent:messages": (_CLAUDE, Say("Mending.", tool=("bash", {"command": FIX})), _SUBMIT),
+    "mini-swe-agent:responses": (_CODEX, Say("Mending.", tool=("bash", {"command": FIX})), _SUBMIT),
+    "aider:messages": (_CLAUDE | {"model": "small"}, Say(_EDIT), Say("Done.")),
+    "aider": ({}, Say(_EDIT), Say("Done.")),
+    "codex": (_CODEX, Say("Mending.", tool=("exec_command", {"cmd": FIX})), Say("Done.")),
+    "claude-code": (_CLAUDE, Say("Mending.", tool=("Bash", {"command": FIX})), Say("Done.")),
+}
+# The others take minutes to install.
+CHOSEN = os.environ.get("CI_EVAL_TEST_AGENTS", "mini-swe-agent").split(",")
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("pairing", CHOSEN)
+def test_a_preset_finishes_a_task_by_its_instructions_and_is_counted_as_billed(repo, server, pairing):
+    preset, (model, mend, end) = pairing.partition(":")[0], AGENTS[pairing]
+
+    def answer(call):
+        text = json.dumps(call.body)
+        return mend if "Zebras mend things" in text and "Mending." not in text else end
+
+    server.script = answer
+    image = os.environ.get("CI_EVAL_TEST_NODE_IMAGE") if preset in ("codex", "claude-code") else None
+    agent = {"preset": preset, "image": image, "limits": {"calls": 8}}
+    name = "CLAUDE.md" if preset == "claude-code" else "AGENTS.md"
+    files = config(server, agent=agent, model=model, gate={"rule": "strict", "resample": False}, budget={"usd": 5})
+    base = repo.commit(files | task_files("add") | {name: "Zebras mend things.\n"})
+    repo.write({name: "Change nothing.\n"})
+    report = measure(repo, base)
+    assert report.suites[0].cases, report.suites[0]
+    [case] = report.suites[0].cases
+    assert (case.base.outcome, case.base.reason) == ("passed", ""), case.base.log
+    assert (case.head.outcome, case.head.reason.split(";")[0]) == ("failed", "it changed nothing"), case.head.log
+    spend, bill = report.spend, server.bill
+    assert (spend.calls, spend.tokens, spend.usd) == (bill.calls, bill.tokens, pytest.approx(bill.usd))
+    assert preset == "aider" or any(FIX in call for step in case.base.steps for call in step.tools)
