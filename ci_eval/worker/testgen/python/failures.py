@@ -26,7 +26,7 @@ class ObservedFailure(NamedTuple):
     deliberate: bool  # from one of the project's `raise` statements
     expected: bool  # documented, or what its protocol asks for
     place: str
-    function: str = ""  # the innermost of the project's
+    functions: tuple[str, ...] = ()  # the project's that it came through, the innermost last
 
     def is_suspect(self, typed: bool) -> bool:
         if not self.inside or self.deliberate or self.expected:
@@ -64,7 +64,8 @@ def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
     # What a callback of the test's raises only passes through the package.
     inside = not (subject.is_package and steps[-1].tb_frame.f_code.co_filename == "<test>")
     place = f"{module} {where.co_name} {line.strip()}"
-    return ObservedFailure(error, inside, deliberate, documented or protocol, place, subject.function_of(code))
+    functions = tuple(subject.function_of(step.tb_frame.f_code) for step in ours)
+    return ObservedFailure(error, inside, deliberate, documented or protocol, place, functions)
 
 
 def describe(error: BaseException) -> str:

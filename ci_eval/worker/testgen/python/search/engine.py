@@ -190,7 +190,7 @@ class Search:
 
         self._memory.reported.add(trace)
         small = self._runner.play(shrink(trial.scenario, self._api, same_crash, 200, fully=True)) or trial
-        function = trial.show.failure.function
+        function = trial.show.failure.functions[-1]
         lines = [line for line in small.show.lines if not line.optional]
         self.tests.append(write_test(self._api, small, lines) | {"suspect": trace, "function": function})
 

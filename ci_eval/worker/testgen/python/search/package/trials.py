@@ -47,7 +47,10 @@ class PackagePerformer(Performer):
 
     def _judge(self, failure: ObservedFailure, calls: Sequence[Expr]) -> tuple[bool, bool]:
         """An accident on input that nothing promises to take is neither a bug nor worth a test."""
-        suspect = any(
+        # Arguments that suit one class's method may have gone to another's of the same name.
+        entry = self._api.entries[calls[-1].value] if calls[-1].form == "call" else None
+        is_astray = entry and entry.receiver and entry.function not in failure.functions
+        suspect = not is_astray and any(
             failure.is_suspect(strictly)
             and all(self._surface.is_documented_use(call, strictly=strictly) for call in calls)
             for strictly in (True, False)
