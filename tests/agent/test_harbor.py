@@ -7,6 +7,7 @@ import pytest
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.suites.agent.harbor import find_task_folders, read_task_folder
+from ci_eval.suites.agent.workspace import Work
 from tests.agent.kit import FIX, KEY, config, measure, once, task_files
 from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
@@ -101,3 +102,9 @@ def test_the_example_blocks_when_a_rule_is_dropped(repo):
     assert ran.code == 1, ran
     comment = (repo.root / "ci-eval-out/comment.md").read_text()
     assert all(words in comment for words in ("1 case broke", "Port invert.py", "table.items()", "ERROR: test_invert"))
+
+
+@pytest.mark.parametrize("edits", [{"../home/x": None}, {"/tests/x": None}, {"x": ["file"]}, {"x": ["file", "A"]}])
+def test_what_a_job_hands_back_must_be_edits_inside_the_workspace(edits):
+    with pytest.raises(ValueError, match="edits"):
+        Work(edits=edits)

@@ -18,7 +18,7 @@ Body = Mapping[str, Any]
 _TEMPLATE_TOKENS = 64
 _TOOL_TOKENS = 1024
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict", "num_predict")
-_COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "num_beams", "beam_width", "candidate_count")
+COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "num_beams", "beam_width", "candidate_count")
 # Through a gateway, these send a request or a key elsewhere.
 _REROUTING = {"api_base", "base_url", "api_key", "headers", "extra_headers", "extra_body", "custom_llm_provider"}
 _REROUTING |= {"models", "fallbacks", "deployment_id", "user_config", "mcp_servers", "data_sources", "num_retries"}
@@ -67,7 +67,7 @@ def worst_usage(body: Body, wire: Wire) -> Usage:
     if limit is None:
         raise Unmeterable("the request has no limit on its output; give `max_tokens`")
     copies = 1
-    for key in _COPIES:
+    for key in COPIES:
         copies *= max(_counts(body, (key,)), default=1)
     prompts = max([1, *(len(body[key]) for key in ("prompt", "inputs") if isinstance(body.get(key), list))])
     built_in = sum(_field(tool, "type") not in _DESCRIBED_TOOLS for tool in tools)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
-from typing import Any
+
+from pydantic import field_validator
 
 from ci_eval.config.tree import File
 from ci_eval.results import Record
@@ -36,9 +37,19 @@ def decode_edits(edits: EncodedEdits) -> dict[str, File | None]:
 class Work(Record):
     """What was left in a workspace."""
 
-    edits: dict[str, Any] = {}  # as `encode_edits` gives them
+    edits: dict[str, list[str] | None] = {}  # as `encode_edits` gives them
     leaving: tuple[str, ...] = ()  # links that lead outside, which are not among the edits
     excess: str = ""  # why it is too much to take, if it is
+
+    @field_validator("edits")
+    @classmethod
+    def _stay_inside(cls, edits: EncodedEdits) -> EncodedEdits:
+        """They come from a job in which the agent ran, and so may have had a say."""
+        for path, entry in edits.items():
+            if {"", ".", ".."} & set(path.split("/")) or "\0" in path or (entry is not None and len(entry) != 2):
+                raise ValueError(f"{path!r:.80} is no edit to the workspace")
+        decode_edits(edits)
+        return edits
 
 
 class WorkspaceClient:

@@ -37,6 +37,8 @@ class WorkspaceServer:
             if entry:
                 data = base64.b64decode(entry[1])
                 put([(path, len(data), entry[0])], data)
+        for path in _leaving(edits):
+            remove(path)
 
     def read(self, paths: Sequence[str]) -> EncodedEdits:
         return {path: _encode(path) for path in paths}
@@ -104,10 +106,13 @@ class WorkspaceServer:
             return {
                 "excess": f"it changed {len(changed):,} files of {size / 2**20:.1f} MiB, over the limit of {limits}"
             }
-        root = os.getcwd()
-        links = [path for path in changed if os.path.islink(path)]
-        leaving = [path for path in links if not Path(os.path.realpath(path)).is_relative_to(root)]
+        leaving = _leaving(changed)
         return {"edits": self.read([path for path in changed if path not in leaving]), "leaving": leaving}
+
+
+def _leaving(paths: Collection[str]) -> list[str]:
+    root = os.getcwd()
+    return [path for path in paths if os.path.islink(path) and not Path(os.path.realpath(path)).is_relative_to(root)]
 
 
 def _files(own_folders: Collection[str] | None) -> Iterator[str]:
