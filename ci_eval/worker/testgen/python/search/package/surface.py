@@ -88,7 +88,9 @@ class Surface:
         kind = parameter.declared or _likeliest(parameter.kind)
         known = self._api.values.get(parameter.name, ())
         if arg.form == "list":
-            is_known = bool(known) and all(any(item in each.args for each in known) for item in arg.args)
+            is_known = any(each.form == "list" for each in known) and all(
+                any(item in each.args for each in known) for item in arg.args
+            )
             return is_known and (not parameter.declared or conforms(arg, kind, loosely=True))
         if arg.form == "code" or conforms(arg, BOOL) or (type(arg.value) is int and 0 < arg.value < 1000):
             return conforms(arg, kind)
