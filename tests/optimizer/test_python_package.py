@@ -139,8 +139,8 @@ REPOSITORY = {
 }
 
 
-def search(folder, iterations=4, **fields):
-    write_files(folder / "project", FILES)
+def search(folder, iterations=4, files=FILES, **fields):
+    write_files(folder / "project", files)
     repository = TargetOptions(**REPOSITORY)
     plan = LoopPlan(
         strategy=make_strategy("b2", Tuning()),
@@ -263,6 +263,24 @@ def test_a_model_is_asked_about_one_modules_function_and_earns_credit_in_all(tmp
     assert "9: if not re.fullmatch" in prompt
     assert cases["recipes.reader"].score > 0
     assert cases["recipes.model"].tallies["line_coverage"][0] > 5
+
+
+SLOW_TO_START = """
+    _tables = {}
+
+    def read(text):
+        if not _tables:
+            for number in range(100_000):
+                _tables["a"] = number
+        return text.upper()
+"""
+
+
+def test_a_table_that_is_slow_to_build_is_built_once(tmp_path):
+    files = {name: FILES[name] for name in ("README.md", "recipes/__init__.py", "recipes/api.py")}
+    files |= {"recipes/layout.py": "", "recipes/reader.py": SLOW_TO_START}
+    results, _ = search(tmp_path, iterations=2, files=files, reruns=0)
+    assert results["recipes.reader"].functions_touched == 1
 
 
 OWN_TEST = "import recipes\ndef test_render():\n    assert recipes.render('1 egg; 2 figs') == ['1 egg', '2 figs']\n"

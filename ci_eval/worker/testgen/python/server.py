@@ -25,6 +25,7 @@ from .scoring import MutantScorer, Profile
 from .search.batches import BatchGenerator
 from .search.knowledge import Knowledge
 from .search.package.knowledge import PackageKnowledge
+from .search.package.warming import warm_up
 from .subject import CodeUnderTest, SourceFile, UnusableCode, local_name
 
 Message = Mapping[str, Any]
@@ -59,6 +60,8 @@ class ModuleServer:
         known = (
             PackageKnowledge(subject, mutants, self._reads_tests) if subject.is_package else Knowledge(subject, mutants)
         )
+        if isinstance(known, PackageKnowledge):
+            warm_up(known)
         gc.freeze()  # or each fork's first collection would copy every page
         return known
 

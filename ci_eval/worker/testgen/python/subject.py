@@ -88,12 +88,16 @@ class CodeUnderTest:
         self.names = {each.name for each in self.files}
         self.project = [module for _, module in sorted(sys.modules.items()) if self._is_ours(module)]
         self.neighbours = self.project if self.is_package else self._neighbours()
-        self.state = State(self.neighbours, keeps_constants=self.is_package)
+        self.keep_state()
         self.live: dict[tuple[str, int, str], list[FunctionType]] = defaultdict(list)
         for each in gc.get_objects():
             if type(each) is FunctionType and (code := each.__code__).co_filename.startswith(self.package):
                 self.live[code.co_filename, code.co_firstlineno, code.co_name].append(each)
         self._index()
+
+    def keep_state(self) -> None:
+        """Makes the code's present state the one that each test starts from."""
+        self.state = State(self.neighbours, keeps_constants=self.is_package)
 
     def qualified(self, file: SourceFile, name: str) -> str:
         """The name of a function, which in a package starts with its module's and a colon."""
