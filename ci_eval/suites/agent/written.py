@@ -128,15 +128,17 @@ def _scripts_digest(files: Iterable[File]) -> str:
 
 def _dockerfile(source: JudgedProject) -> str:
     recipe = source.recipe
-    env = {"CI_EVAL_ROOT": "/app", "CI_EVAL_SCRATCH": "/tmp", "HOME": "/root", **recipe.env}
+    env = {"CI_EVAL_ROOT": "/app", "CI_EVAL_SCRATCH": "/tmp", "HOME": "/home/task", **recipe.env}
     has_more = any(file != source.files.get(file.path) for file in recipe.files)
     lines = [
         f"FROM {recipe.image or recipe.default_image or DEFAULT_IMAGE}",
         *(f"ENV {name}={json.dumps(value, ensure_ascii=False)}" for name, value in env.items()),
+        'RUN mkdir -p "$HOME"',
         "WORKDIR /app",
         "COPY project/ ./",
         *["COPY setup/ ./"] * has_more,
         *(f"RUN {json.dumps(command)}" for command in recipe.commands),
+        'RUN chmod -R a+rwX "$HOME"',  # tools keep their caches there, and the tests may run as another user
     ]
     return "\n".join(lines) + "\n"
 
