@@ -25,6 +25,7 @@ COMMANDS = [
     "holes",
     "tasks",
     "testbed",
+    "import_",
     "import_humaneval",
     "study",
     "schema",
@@ -66,9 +67,9 @@ def build_app() -> typer.Typer:
     for module in COMMANDS:
         command = import_module(f"ci_eval.cli.commands.{module}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=module.replace("_", "-"))
+            app.add_typer(command, name=module.strip("_").replace("_", "-"))
         else:
-            app.command(module.replace("_", "-"))(command)
+            app.command(module.strip("_").replace("_", "-"))(command)
     return app
 
 

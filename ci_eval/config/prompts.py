@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import jinja2
 from jinja2 import meta
 
 from ci_eval.cache import digest
+from ci_eval.config.render_child import MAX_PROMPT_CHARACTERS
 from ci_eval.config.rendering import Renderer
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
@@ -19,6 +21,10 @@ from ci_eval.shipped_files import templates_folder
 
 MAX_TEMPLATE_CHARACTERS = 1_000_000
 _RENDERER = Renderer()
+# As in `str.format`, but any other brace stays as it is.
+_PLACEHOLDER = re.compile(r"(\{\{|\}\})|\{([^\W\d]\w*)\}")
+
+Syntax = Literal["jinja", "placeholders", "text"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,9 @@ class PromptTemplate:
     sources: Mapping[str, str]
     # (including path, name as written) -> included path
     links: Mapping[tuple[str, str], str]
+    syntax: Syntax = "jinja"
+    first_line: int = 1  # of its text, in a file that holds more
+    warning: str = ""  # a sentence, if it may not be sent as its author expects
 
     @classmethod
     def load(cls, tree: Tree, path: str) -> PromptTemplate:
@@ -51,9 +60,11 @@ class PromptTemplate:
         return cls(start, sources, links)
 
     @classmethod
-    def inline(cls, name: str, text: str) -> PromptTemplate:
-        _parse(name, text)
-        return cls(name, {name: text}, {})
+    def of_text(cls, path: str, text: str, syntax: Syntax, line: int = 1) -> PromptTemplate:
+        """One that includes no other."""
+        if syntax == "jinja":
+            _parse(path, text)
+        return cls(path, {path: text}, {}, syntax, line)
 
     @classmethod
     def built_in(cls, name: str) -> PromptTemplate:
@@ -63,15 +74,35 @@ class PromptTemplate:
     @cached_property
     def fingerprint(self) -> str:
         """The same for a file that was only moved."""
-        return digest(list(self.sources.values()))
+        return digest(list(self.sources.values()), *([] if self.syntax == "jinja" else [self.syntax]))
 
     @cached_property
     def variables(self) -> frozenset[str]:
         """The names that it may read, so that costly ones need be worked out only if used."""
+        if self.syntax != "jinja":
+            return placeholders(self.sources[self.path]) if self.syntax == "placeholders" else frozenset()
         return frozenset(_RENDERER.run(self.sources, self.links, None))
 
     def render(self, variables: Mapping[str, Any]) -> str:
-        return str(_RENDERER.run(self.sources, self.links, dict(variables)))
+        if self.syntax == "jinja":
+            return str(_RENDERER.run(self.sources, self.links, dict(variables)))
+        if unknown := sorted(self.variables - variables.keys()):
+            raise ConfigError(
+                f"{self.path}: `{{{unknown[0]}}}` is not a variable; double the braces if they are text. "
+                f"The variables here are: {', '.join(sorted(variables)) or 'none'}"
+            )
+        text = self.sources[self.path]
+        if self.syntax == "text":
+            return text
+        pieces = _PLACEHOLDER.split(text)
+        filled = {name: str(variables[name]) for name in self.variables}
+        if sum(len(filled[name]) for name in pieces[2::3] if name) > MAX_PROMPT_CHARACTERS:
+            raise ConfigError(f"{self.path} makes more than {MAX_PROMPT_CHARACTERS:,} characters; shorten it")
+        return _PLACEHOLDER.sub(lambda found: found[1][0] if found[1] else filled[found[2]], text)
+
+
+def placeholders(text: str) -> frozenset[str]:
+    return frozenset(name for _, name in _PLACEHOLDER.findall(text) if name)
 
 
 def _parse(path: str, text: str) -> jinja2.nodes.Template:

@@ -6,12 +6,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import product
 
-from ci_eval.config.prompts import PromptTemplate
+from ci_eval.config.prompts import Syntax
+from ci_eval.config.schema import SuiteOptions
 from ci_eval.config.section import Section, suggest
-from ci_eval.config.tree import Tree
-from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
 from ci_eval.suites.base import Subject
+
+
+class PromptedOptions(SuiteOptions):
+    """The keys of a suite that has a `prompt` and a `system`."""
+
+    prompt_format: Syntax | None = None
+    """`jinja`, `placeholders` such as {name}, or `text` that is sent as it stands. Found from the text if left out."""
+    system_format: Syntax | None = None
 
 
 def make_grid(
@@ -33,14 +40,6 @@ def choose_model(place: Section, models: Mapping[str, ModelSpec], *, for_holes: 
     if models[name].style == "gap" and not for_holes:
         raise place.error(f"`{name}` only fills holes in files; choose a chat or completions model")
     return models[name]
-
-
-def load_template(place: Section, tree: Tree) -> PromptTemplate:
-    try:
-        tree.read(str(place.value))
-    except ConfigError as error:
-        raise place.error(str(error)) from error
-    return PromptTemplate.load(tree, str(place.value))
 
 
 def _name(place: Section) -> str:

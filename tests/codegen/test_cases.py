@@ -200,3 +200,11 @@ def test_any_value_survives_each_format(cases, delimiter):
 def test_any_text_is_read_or_refused_clearly(suffix, start, text):
     with suppress(ConfigError):
         assert all(entry.node.line for entry in read_entries((start + text).encode(), f"c{suffix}"))
+
+
+@pytest.mark.parametrize("last", ["Total,3,30", "TOTAL:,,31", "Grand total,3.0,"])
+def test_a_table_s_total_is_no_case_but_a_case_may_be_called_total(suite_of, last):
+    table = "id,input,expected\na,1,10\nb,2,20\n"
+    with pytest.raises(ConfigError, match=r"cases\.csv:4: this row looks like a total"):
+        suite_of({"cases.csv": table + last})
+    assert len(suite_of({"cases.csv": table + 'total,"[1, 2]",3'}).measures.tasks) == 3

@@ -1,21 +1,20 @@
 """Whole runs, the Python function and the importer."""
 
-import gzip
 import json
 import os
 import subprocess
 import sys
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
 import ci_eval
-from ci_eval.cli.app import main
 from ci_eval.errors import ConfigError
 from ci_eval.results import CaseResult, Outcome, Verdict
 from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox.process import ProcessSandbox
-from ci_eval.suites.codegen.humaneval import convert
 from ci_eval.suites.codegen.summary import summarise, write_codegen_files
 from tests.support.needs import PROJECT
 from tests.support.provider import Provider
@@ -131,6 +130,24 @@ def test_evaluate_codegen_checks_its_input_first(cases, settings, message):
         ci_eval.evaluate_codegen("mine", pytest.fail, cases, sandbox="process", **settings)
 
 
+def test_evaluate_codegen_takes_dataclasses_and_other_objects():
+    @dataclass
+    class Sum:
+        id: str
+        csv_sample: str
+        csv_full: str
+        desired_schema: dict
+        expected_json_out: object
+        description: str | None = None
+        owner: str = "not a field of a case"
+
+    given = Sum("a", "1", "1,2", {}, ("1", "2"))
+    cases = [given, SimpleNamespace(**vars(given) | {"id": "b", "expected_json_out": []})]
+    code = "def execute(input):\n    return input['data'].split(',')"
+    found = ci_eval.evaluate_codegen("mine", lambda *_: code, cases, sandbox="process", returns="value")
+    assert [each["passed"] for each in found["test_case_details"]] == [True, False]
+
+
 def test_the_public_function_loads_lazily():
     code = "import ci_eval, sys; print('pydantic' in sys.modules, hasattr(ci_eval, 'other'))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False False\n"
@@ -140,40 +157,3 @@ def test_an_outage_is_not_a_wrong_answer_in_the_json():
     results = {outcome.value: CaseResult(outcome=outcome, score=outcome is Outcome.PASSED) for outcome in Outcome}
     found = summarise("g", results)
     assert (found["summary"], found["overall_score"]) == ({"total": 3, "passed": 1, "failed": 1, "errored": 1}, 0.5)
-
-
-TASK = {
-    "task_id": "Own/0",
-    "prompt": 'def half(n):\n    return n / 2\n\n\ndef solution(n):\n    """Undo half."""\n',
-    "entry_point": "solution",
-    "canonical_solution": "    return n * 2\n",
-    "test": "METADATA = {}\n\ndef check(candidate):\n    assert half(candidate(3)) == 3\n",
-}
-
-
-def test_imported_tasks_run_against_their_solutions(repo, tmp_path):
-    tasks = [TASK, TASK | {"task_id": 1, "canonical_solution": "    return n\n"}, TASK | {"task_id": 2}]
-    del tasks[2]["canonical_solution"]
-    repo.write({"tasks.gz": gzip.compress("\n".join(map(json.dumps, tasks)).encode())})
-    repo.write({"ci-eval.yml": config("http://127.0.0.1:9/v1", cases="cases.jsonl")})
-    for code in (0, 2):  # it never overwrites
-        with pytest.raises(SystemExit, match=str(code)):
-            main(["import-humaneval", str(repo.root / "tasks.gz"), "--out", str(repo.root / "cases.jsonl")])
-    (suite,) = evaluate(repo.root / "ci-eval.yml", tmp_path / "cache", use_reference=True).suites
-    assert {case.id: case.head.outcome for case in suite.cases} == {"Own/0": "passed", "1": "failed", "2": "skipped"}
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (b"", "has no tasks"),
-        (b"\x1f\x8bjunk", "cannot be unpacked"),
-        (b'\n{"task_id": "a"}', "t.jsonl:2: `prompt` is missing"),
-        (json.dumps(TASK | {"entry_point": "a()"}).encode(), "not a function's name"),
-        (json.dumps(TASK | {"test": "assert 1"}).encode(), "defines no `check"),
-        (f"{json.dumps(TASK)}\n".encode() * 2, "t.jsonl:2: task_id: `Own/0` is there twice"),
-    ],
-)
-def test_bad_tasks(data, message):
-    with pytest.raises(ConfigError, match=message):
-        convert(data, "t.jsonl")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Callable
 
 from ci_eval.models.base import Finish, Reply
 from ci_eval.models.replies.fences import Block, before_first_fence, code_blocks
@@ -37,7 +38,7 @@ def program_in(text: str, language: str = "python", defines: str | None = None) 
     is_python = language == "python"
     if is_python and declares(text) and parses(text):
         return _tidy(text)  # any fences are inside its strings
-    if (given := _in_json(text)) != text:
+    if (given := given_as_json(text)) != text:
         return program_in(given, language, defines)
     blocks = code_blocks(text)
     pieces = [_tidy(block.code) for block in _likeliest(blocks, language, defines)]
@@ -91,13 +92,13 @@ def explain_finish(reply: Reply) -> str:
     return f"{cause}: {reply.detail}" if cause and reply.detail else cause
 
 
-def _in_json(text: str) -> str:
+def given_as_json(text: str, is_program: Callable[[str], bool] = declares) -> str:
     """Structured output, or a tool call that the server left as text."""
     inside = text.strip().removeprefix("```json").removesuffix("```").strip()
     if not (inside.startswith("{") and inside.endswith("}")):
         return text
     given = answer_among("", [inside])
-    return given if given != inside and declares(given) else text
+    return given if given != inside and is_program(given) else text
 
 
 def _likeliest(blocks: list[Block], language: str, defines: str | None) -> list[Block]:

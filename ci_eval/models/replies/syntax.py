@@ -12,6 +12,7 @@ _MAX_PARSED_CHARACTERS = 200_000
 _MAX_LINE = 2000  # on each side of a mark
 DECLARES = re.compile(
     r"(?:(?:async def|def|class|function\*?|async function|const|let|var|export|package|public|fn|pub|use) [\w{\[*$]"
+    r"|(?:interface|enum|namespace) \w[\w <>,]*\{|type \w+(?:<.*>)? ="
     r"|import [\w{*'\"]|from [\w.]+ import |@\w|module\.exports|[A-Za-z_]\w*(?:: [\w\[\], ]+)? = )"
 )
 _STATEMENT = re.compile(

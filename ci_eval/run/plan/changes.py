@@ -108,7 +108,7 @@ def _edit(before: PromptTemplate, after: PromptTemplate) -> Change:
     new_lines = after.sources[path].splitlines()
     rows = zip_longest(before.sources.get(path, "").splitlines(), new_lines)
     line = next((number for number, (old, new) in enumerate(rows, start=1) if old != new), 1)
-    return Change(what="prompt", summary=path, path=path, line=max(1, min(line, len(new_lines))))
+    return Change(what="prompt", summary=path, path=path, line=after.first_line - 1 + max(1, min(line, len(new_lines))))
 
 
 def _contrast(base: Mapping[str, Any], head: Mapping[str, Any]) -> str:

@@ -147,7 +147,8 @@ def _removed(name: str, suite: Suite, options: RootOptions, deed: str) -> Final:
 def _heading(name: str, suite: Suite, subject: Subject, rules: GateRules) -> Heading:
     cell = Cell(suite=name, model=subject.cell[0], prompt=subject.cell[1]) if subject.cell else None
     title = f"{name} ({cell.model}, {cell.prompt})" if cell else name
-    return Heading(name=title, kind=suite.options.kind, rules=rules, cell=cell)
+    notes = tuple(template.warning for template in subject.prompts.values() if template.warning)
+    return Heading(name=title, kind=suite.options.kind, rules=rules, cell=cell, notes=notes)
 
 
 def _checked(entry: PlannedSuite, configs: Configs, request: RunRequest) -> PlannedSuite:
@@ -162,7 +163,7 @@ def _checked(entry: PlannedSuite, configs: Configs, request: RunRequest) -> Plan
     if configs.base is None or subject.model is None:
         return entry
     model, note = subject.model.priced_by(tuple(configs.base.models.values()))
-    heading = replace(entry.heading, notes=(note,) if note else ())
+    heading = replace(entry.heading, notes=(*entry.heading.notes, *filter(None, [note])))
     return replace(entry, heading=heading, head=replace(entry.head, subject=replace(subject, model=model)))
 
 

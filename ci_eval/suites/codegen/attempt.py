@@ -74,23 +74,25 @@ class Attempt:
         """For each pair, the answer or the mark of the step that failed."""
         outputs: list[Any] = []
         for pair in self.task.pairs:
-            ran = self.keep_log(self.runner.call(self.code, self.task.function, pair.arguments, self.draw))
-            outputs.append(self._answer(ran))
+            ran = self.keep_log(self.runner.call(self.code, self.task, pair, self.draw))
+            outputs.append(read_answer(ran, self.unwraps))
             if ran.timed_out:  # the other pairs fail with it, and are spared the wait
                 return outputs + outputs[-1:] * (len(self.task.pairs) - len(outputs))
         return outputs
 
-    def _answer(self, ran: CodeResult) -> Any:
-        if ran.error:
-            return Mark.failing(ValidationStep.RUN, ran.error)
-        if not self.unwraps:
-            return ran.value
-        if not isinstance(ran.value, dict) or "result" not in ran.value:
-            return Mark.failing(ValidationStep.RESULT, f"it returned {strict_json.show(ran.value)}")
-        result = ran.value["result"]
-        if not isinstance(result, str):
-            return Mark.failing(ValidationStep.JSON, f"it is {strict_json.show(result)}, which is not a string")
-        try:
-            return strict_json.parse(result)
-        except ValueError as error:
-            return Mark.failing(ValidationStep.JSON, f"{error}, in {strict_json.show(result)}")
+
+def read_answer(ran: CodeResult, unwraps: bool) -> Any:
+    """The answer, or the mark of the step that failed."""
+    if ran.error:
+        return Mark.failing(ValidationStep.RUN, ran.error)
+    if not unwraps:
+        return ran.value
+    if not isinstance(ran.value, dict) or "result" not in ran.value:
+        return Mark.failing(ValidationStep.RESULT, f"it returned {strict_json.show(ran.value)}")
+    result = ran.value["result"]
+    if not isinstance(result, str):
+        return Mark.failing(ValidationStep.JSON, f"it is {strict_json.show(result)}, which is not a string")
+    try:
+        return strict_json.parse(result)
+    except ValueError as error:
+        return Mark.failing(ValidationStep.JSON, f"{error}, in {strict_json.show(result)}")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice, zip_longest
 from typing import Any
 
 from ci_eval.config import strict_json
@@ -16,6 +18,7 @@ from ci_eval.config.text import decode
 from ci_eval.errors import ConfigError
 from ci_eval.suites.codegen.entry import FILE_KEY, CaseEntry
 
+_TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?|summe|gesamt|合计|总计|合計", re.IGNORECASE)
 _DELIMITERS = (",", ";", "\t", "|")
 _MAX_TITLE_LINES = 50
 _JSON_COLUMNS = ("vars", "input", "args", "expected", "pairs")
@@ -30,16 +33,33 @@ def read_table(data: bytes, file: str) -> Iterator[Section]:
     start, delimiter, columns = _find_header(lines, file)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     rows = csv.reader(lines[start:], delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
-    line = start + 1
+    line, entries = start + 1, []
     try:
         for cells in rows:
             # Backticks alone close a code fence, whose opening was taken for a title.
             if any(cell.strip().strip("`") for cell in cells) and list(map(_column_name, cells)) != columns:
-                yield _entry(columns, cells, Section.from_value(None, file, line))
+                entries.append((cells, Section.from_value(None, file, line)))
             line = start + rows.line_num + 1
     except csv.Error as error:
         fix = "close the quote, and double each quote inside a cell"
         raise ConfigError(f"{file}:{line}: this row is not valid CSV ({error}); {fix}") from error
+    for number, (cells, row) in enumerate(entries):
+        if _is_total(cells, islice((above for above, _ in entries), number)):
+            raise row.error("this row looks like a total of those above it; remove it, or give the case another id")
+        yield _entry(columns, cells, row)
+
+
+def _is_total(cells: list[str], above: Iterable[list[str]]) -> bool:
+    """A case may be called "total". It then fills the cells that the others fill, and holds none of their sums."""
+    if not _TOTAL.fullmatch(next(cell.strip() for cell in cells if cell.strip())):
+        return False
+    for own, *column in zip_longest(cells, *above, fillvalue=""):
+        if column and not own.strip() and all(map(str.strip, column)):
+            return True
+        with suppress(ValueError):
+            if len(column) > 1 and math.isclose(float(own), sum(map(float, column))):
+                return True
+    return False
 
 
 def _find_header(lines: list[str], file: str) -> tuple[int, str, list[str]]:
@@ -92,4 +112,4 @@ def _value(column: str, cell: str, row: Section) -> Any:
             return strict_json.parse(text)
     if column == "tags":
         return [tag.strip() for tag in re.split("[,;]", text) if tag.strip()]
-    return text if column in ("id", "name", "function", "must_pass") else cell
+    return text if column in ("id", "name", "function", "must_pass", "ordered") else cell

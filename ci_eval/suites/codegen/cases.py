@@ -14,8 +14,8 @@ from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.suites.codegen.entry import FILE_KEY, CaseEntry, PairEntry
 
-_VISIBLE = ("id", "name", "description", "tags", "csv_sample", "desired_schema", "starter")
-_TEXT = ("name", "description", "csv_sample", "csv_full", "starter", "test", "reference")
+_VISIBLE = ("id", "name", "description", "tags", "csv_sample", "desired_schema", "starter", "suffix")
+_TEXT = ("name", "description", "csv_sample", "csv_full", "starter", "suffix", "test", "reference")
 _HIDDEN = ("input", "args", "expected", "pairs", "csv_full", "expected_json_out", "test", "reference")
 
 
@@ -24,6 +24,8 @@ class Pair:
     arguments: tuple[Any, ...]
     has_expected: bool
     expected: Any
+    is_list: bool = False  # the arguments were given as `args`
+    is_from_reference: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,8 @@ class CodegenCase:
     variables: Mapping[str, Any]
     function: str
     starter: str
+    suffix: str | None
+    ordered: bool | None
     pairs: tuple[Pair, ...]
     test: str
     reference: str
@@ -75,6 +79,8 @@ class CaseReader:
             variables=own | {"tags": list(entry.tags)} | entry.vars,
             function=entry.function or self._function,
             starter=entry.starter,
+            suffix=entry.suffix,
+            ordered=entry.ordered,
             pairs=_pairs(entry, section),
             test=entry.test,
             reference=entry.reference,
@@ -151,4 +157,4 @@ def _pair(entry: PairEntry, section: Section) -> Pair:
     if ("input" in entry.model_fields_set) == (entry.args is not None):
         raise section.error("give either `input` or `args`")
     arguments = (entry.input,) if entry.args is None else entry.args
-    return Pair(arguments, "expected" in entry.model_fields_set, entry.expected)
+    return Pair(arguments, "expected" in entry.model_fields_set, entry.expected, entry.args is not None)

@@ -44,6 +44,7 @@ class JsonComparer:
     tolerance: float = 0
     relative_tolerance: float = 0
     unordered: bool = False
+    unordered_rows: bool = False  # the outermost list alone
 
     def compare(self, expected: Any, actual: Any, path: str = "$") -> Difference:
         if expected and isinstance(expected, dict) and isinstance(actual, dict):
@@ -68,10 +69,11 @@ class JsonComparer:
         return total
 
     def _lists(self, expected: list[Any], actual: list[Any], path: str) -> Difference:
-        partners = self._equal_items(expected, actual) if self.unordered else {}
+        is_unordered = self.unordered or (self.unordered_rows and path == "$")
+        partners = self._equal_items(expected, actual) if is_unordered else {}
         taken = set(partners.values())
         spare = dict.fromkeys(index for index in range(len(actual)) if index not in taken)
-        by_likeness = self.unordered and (len(expected) - len(partners)) * len(spare) <= _MAX_CANDIDATES
+        by_likeness = is_unordered and (len(expected) - len(partners)) * len(spare) <= _MAX_CANDIDATES
         total = Difference()
         for index, item in enumerate(expected):
             inner = f"{path}[{index}]"
@@ -144,11 +146,12 @@ class JsonComparer:
         return all(map(self._same, expected, actual))
 
     def _key(self, value: Any) -> Hashable:
-        """Equal for values that are the same with no tolerance and in any order."""
+        """Equal for values that are the same with no tolerance."""
         if isinstance(value, dict):
             return frozenset((key, self._key(each)) for key, each in value.items())
         if isinstance(value, list):
-            return "list", frozenset(Counter(map(self._key, value)).items())
+            items = tuple(map(self._key, value))
+            return "list", frozenset(Counter(items).items()) if self.unordered else items
         return value if _is_number(value) else json.dumps(value)
 
 

@@ -45,7 +45,11 @@ class CaseEntry(PairEntry):
     """In place of the suite's."""
     starter: str = ""
     """Code that the reply adds to or continues, such as imports and a signature."""
+    suffix: str | None = None
+    """Code that follows the reply, which then fills the gap after `starter`."""
     test: str = ""
-    """A pytest file's text. It imports the code as `solution`."""
+    """In Python, a pytest file that imports the code as `solution`. Otherwise code that follows the reply's."""
+    ordered: bool | None = None
+    """Whether the order of a query's rows counts. By default it does if `reference` has an ORDER BY."""
     reference: str = ""
-    """A known good answer, for `ci-eval run --reference`."""
+    """A known good answer, for `ci-eval run --reference`. Where nothing is `expected`, its output is."""

@@ -5,20 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ci_eval.config.rendering import printed_as_json
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
-from ci_eval.models.base import Finish, Model, Prompt, Reply
+from ci_eval.models.base import Finish, InfillContext, Model, Prompt, Reply
 from ci_eval.models.replies.extract import explain_finish
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.suites.base import DEFAULT_DRAW, Case, Subject
 from ci_eval.suites.codegen.attempt import Attempt, Mark, ValidationStep
 from ci_eval.suites.codegen.cases import CodegenCase
-from ci_eval.suites.codegen.program import find_program
+from ci_eval.suites.codegen.expectations import with_expectations
 from ci_eval.suites.codegen.runner import CodeRunner
 from ci_eval.suites.codegen.yardstick import Yardstick
 from ci_eval.suites.samples import JudgedSample, combine_samples
+from ci_eval.threads import in_order
 
 
 class CodegenEvaluator:
@@ -28,13 +30,17 @@ class CodegenEvaluator:
         self._measures = measures
         self._options = measures.options
         self._use_reference = context.options.use_reference
-        self._tasks = {task.id: task for task in measures.tasks}
-        self._runner = CodeRunner(measures.options, context, needs_pytest=measures.needs_pytest)
+        self._runner = CodeRunner(measures.options, context, has_tests=measures.has_tests)
+        self._language = self._runner.language
+        self._unwraps = self._language.is_function and self._options.returns == "result"
         self.cases: Sequence[Case] = measures.cases
         self.notes: Sequence[str] = ()
+        self._runner.check()
+        complete = partial(with_expectations, runner=self._runner, unwraps=self._unwraps)
+        tasks = in_order(complete, measures.tasks, context.options.jobs, budget=context.budget)
+        self._tasks = {task.id: task for task in tasks}
         if self._use_reference:
             self.cases = [self._as_self_check(case) for case in measures.cases]
-        self._runner.check()
         for scorer in measures.scorers:
             scorer.check(measures.tasks, self._runner)
 
@@ -49,7 +55,14 @@ class CodegenEvaluator:
             texts = {role: template.render(known) for role, template in subject.prompts.items()}
         except ConfigError as error:
             raise ConfigError(f"{error} (in case `{case.id}`, {task.place.file}:{task.place.node.line})") from error
-        return [Prompt(text=texts["prompt"], system=texts.get("system"), variables=variables)] * self._options.samples
+        gap = (
+            None
+            if task.suffix is None
+            else InfillContext(prefix=task.starter, suffix=task.suffix, path="solution", language=self._language.name)
+        )
+        return [
+            Prompt(text=texts["prompt"], system=texts.get("system"), gap=gap, variables=variables)
+        ] * self._options.samples
 
     def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
         if self._use_reference:
@@ -74,12 +87,10 @@ class CodegenEvaluator:
         # A reply that was cut off after its code is still of use.
         is_usable = reply.finish in (Finish.COMPLETE, Finish.TRUNCATED)
         truncated = reply.finish is Finish.TRUNCATED
-        code = find_program(reply.text, task, self._options.language, truncated=truncated) if is_usable else ""
+        code = self._language.find_program(reply.text, task, truncated=truncated) if is_usable else ""
         if not code:
             return self._sample(task, reply, "", Mark.failing(ValidationStep.REPLY, trouble or "the reply holds none"))
-        attempt = Attempt(
-            task=task, code=code, runner=self._runner, unwraps=self._options.returns == "result", draw=draw
-        )
+        attempt = Attempt(task=task, code=code, runner=self._runner, unwraps=self._unwraps, draw=draw)
         marks = [(scorer.options.weight, scorer.mark(attempt)) for scorer in self._measures.scorers_of(task)]
         score = math.fsum(weight * mark.score for weight, mark in marks) / math.fsum(weight for weight, _ in marks)
         failed = [mark for _, mark in marks if mark.step]

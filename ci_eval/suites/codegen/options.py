@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ci_eval.config.schema import SuiteOptions
+from ci_eval.config.section import OneOf
+from ci_eval.suites.codegen.languages import CODE_LANGUAGES
+from ci_eval.suites.subjects import PromptedOptions
 
 
 def _identifier(name: str) -> str:
@@ -29,26 +31,28 @@ OneOrMore = Annotated[
 ]
 
 
-class CodegenOptions(SuiteOptions):
-    """The model writes a function for each case, and the function is run on input that the model never saw."""
+class CodegenOptions(PromptedOptions):
+    """The model writes a function, query or script for each case, which runs on input that it never saw."""
 
     kind: Literal["codegen"]
     model: OneOrMore
     """One of `models`, or several to compare."""
     prompt: OneOrMore | None = None
-    """A template's path or its text, or several to compare. The default asks for CSV to be turned into JSON."""
+    """A file, a constant as `app.py:NAME`, or the text itself. Several make a grid."""
     system: str | None = None
-    """A template for the system message: its path or its text."""
+    """The same, for the system message."""
     cases: OneOrMore
     """Paths or globs of YAML, JSON, JSON Lines or CSV files."""
     samples: int = Field(1, ge=1, le=1000, strict=True)
     """Replies for each case. More than one also gives pass@k."""
-    language: Literal["python", "javascript"] = "python"
+    language: Annotated[str, OneOf(CODE_LANGUAGES.keys)] = "python"
     function: Identifier = "execute"
     returns: Literal["result", "value"] = "result"
     """`result`: the function returns {"result": "<JSON text>"}. `value`: it returns the answer itself."""
     packages: tuple[Annotated[str, AfterValidator(_package)], ...] = ()
     """What the code may import, installed with pip or npm during set-up."""
+    compiler_options: dict[str, Any] = {}
+    """For TypeScript, as in tsconfig.json."""
     image: str | None = None
     timeout: float = Field(10, gt=0, le=3600)
     """Seconds for one call of the function, or one run of its tests."""

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Callable, Collection
 
-from ci_eval.models.replies.extract import looks_like_refusal, program_in
+from ci_eval.models.replies.extract import given_as_json, looks_like_refusal, program_in
 from ci_eval.models.replies.fences import before_first_fence, code_blocks, first_code
 from ci_eval.models.replies.marks import Setting, answer_text
+from ci_eval.models.replies.syntax import parses
 from ci_eval.models.replies.written_on import needed_by, statements, without_unfinished_end
 from ci_eval.suites.codegen.cases import CodegenCase
 
 # Python allows these only at the top.
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+\n", re.MULTILINE)
+_USAGE = re.compile(r"\s*(?:\$ )?(?:chmod \+x|\./\S+|(?:ba)?sh \S+\.sh)")
 _INDENTED = re.compile(r"(?:[ \t]*\n)*(?:\t|  )[ \t]*[^\s`]")
 
 
 def find_program(reply: str, task: CodegenCase, language: str, *, truncated: bool = False) -> str:
     """Empty if the reply has no code. With a `starter`, the reply may be a whole function or only the rest of one."""
+    if task.suffix is not None:
+        return _filled_in(reply, task, language)
     starter = task.starter.rstrip() + "\n" if task.starter else ""
     text = answer_text(reply, Setting(language, starter))
     if looks_like_refusal(text):
@@ -27,8 +32,7 @@ def find_program(reply: str, task: CodegenCase, language: str, *, truncated: boo
         code = without_unfinished_end(code, task.function, language, truncated=truncated)
     if not starter:
         return code
-    name = re.escape(task.function)
-    definition = re.compile(rf"^(?:export )?(?:async )?(?:def|function|const|let|var) +{name}\b", re.MULTILINE)
+    definition = _definition(task.function)
     if opened := definition.search(starter):
         preamble, begun = starter[: opened.start()], starter[opened.start() :]
         # A base model that has finished the body may write the function out once more.
@@ -41,6 +45,42 @@ def find_program(reply: str, task: CodegenCase, language: str, *, truncated: boo
     # The starter's imports and helpers stay, and its unfinished function gives way to the reply's.
     whole = f"{preamble if opened else starter}\n{code}"
     return code and "".join(_FUTURE.findall(whole)) + _FUTURE.sub("", whole)
+
+
+def find_script(reply: str, tags: Collection[str], bare: Callable[[str], str], fits: Callable[[str], bool]) -> str:
+    """For a reply that defines no function: the last block that fits, or with no fence what `bare` makes of it.
+
+    Later blocks that only show how to call an earlier one are passed over.
+    """
+    text = answer_text(reply, Setting("", ""))
+    if looks_like_refusal(text):
+        return ""
+    text = given_as_json(text, lambda code: bool(code.strip()) and fits(code))
+    blocks = [block for block in code_blocks(text) if block.code.strip() and fits(block.code)]
+    chosen = [block.code for block in blocks if block.tag in tags] or [block.code for block in blocks if not block.tag][
+        :1
+    ]
+    whole = [code for code in chosen if code.startswith("#!")] or [code for code in chosen if not _USAGE.match(code)]
+    code = (whole or chosen)[-1] if chosen else bare(before_first_fence(text))
+    return code.strip("\n").rstrip() + "\n" if code.strip() else ""
+
+
+def _filled_in(reply: str, task: CodegenCase, language: str) -> str:
+    """The reply goes between the starter and the suffix as it stands, unless it is the whole function."""
+    suffix = task.suffix or ""
+    text = answer_text(reply, Setting(language, task.starter, suffix))
+    code = text if (fenced := first_code(text)) is None else fenced
+    definition = _definition(task.function)
+    if (opened := definition.search(task.starter)) and definition.search(code):
+        return code if code.startswith(task.starter) else f"{task.starter[: opened.start()]}\n{code}"
+    # A fence hides whether the answer ends its line.
+    forms = [code] if fenced is None else [code.strip("\n") + "\n", code.strip("\n"), code.strip()]
+    programs = [task.starter + form + suffix for form in forms]
+    return next((program for program in programs if parses(program, language)), programs[0])
+
+
+def _definition(function: str) -> re.Pattern[str]:
+    return re.compile(rf"^(?:export )?(?:async )?(?:def|function|const|let|var) +{re.escape(function)}\b", re.MULTILINE)
 
 
 def _continued(begun: str, text: str, language: str) -> tuple[str, str]:

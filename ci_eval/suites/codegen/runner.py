@@ -14,13 +14,16 @@ from ci_eval.errors import ConfigError, SetupError
 from ci_eval.sandbox.base import Job, Recipe
 from ci_eval.sandbox.identity import judging_identity
 from ci_eval.sandbox.worker_client import CodeFault, WorkerClient
+from ci_eval.suites.codegen.cases import CodegenCase, Pair
+from ci_eval.suites.codegen.languages import load_language
+from ci_eval.suites.codegen.languages.base import Request
+from ci_eval.suites.codegen.languages.python import call_python
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.worker.core.channel import MAX_MESSAGE_BYTES, MessageTooLarge
 
-NODE_IMAGE = "node:22-bookworm"
-_VENV = ".venv"
+_BAD_OPTIONS = "`compiler_options`"
 # The worker keeps the code's limit, by a clock that a busy machine slows. After this it is taken for dead.
-_SLOWDOWN, _CLEAN_UP_SECONDS = 10, 30
+_SLOWDOWN, _CLEAN_UP_SECONDS = 10, 120
 
 Start = Callable[[Job], WorkerClient]
 
@@ -47,13 +50,22 @@ class _Ended:
 class CodeRunner:
     """Safe to share between threads."""
 
-    def __init__(self, options: CodegenOptions, context: RunContext, *, needs_pytest: bool) -> None:
+    def __init__(self, options: CodegenOptions, context: RunContext, *, has_tests: bool) -> None:
+        self.language = load_language(options.language)
         self._options = options
         self._context = context
-        self._recipe, python = _recipe(options, needs_pytest)
-        # Two, so that they share no job: a scoring function is given the expected output.
-        self._for_code, self._for_scoring = (
-            partial(WorkerClient, module="codegen.server", python=python) for _ in "ab"
+        installation = self.language.install(options, has_tests=has_tests)
+        self._recipe = Recipe(
+            name="the suite's packages",
+            commands=installation.commands,
+            env={"PYTHONHASHSEED": "0"},
+            workers=("codegen",),
+            image=options.image,
+            default_image=installation.default_image,
+        )
+        # They share no job: a scoring function and a reference know the expected output, and the compiler stays warm.
+        self._for_code, self._for_yardstick, self._for_compiler = (
+            partial(WorkerClient, module="codegen.server", python=installation.python) for _ in range(3)
         )
 
     def check(self) -> None:
@@ -61,47 +73,65 @@ class CodeRunner:
 
         def start_one() -> bool:
             with self._context.pool.lease(self._recipe, self._for_code) as worker:
-                if self._options.language == "javascript" and not worker.call("has_node", bool, _CLEAN_UP_SECONDS):
-                    raise SetupError("the sandbox has no `node`; give the suite an `image` that has Node.js")
+                if not worker.call("has_program", bool, _CLEAN_UP_SECONDS, name=(name := self.language.program)):
+                    raise SetupError(f"the sandbox has no `{name}`; give the suite an `image` that has it")
             return True
 
         self._context.cache.fetch("codegen", digest(self._identity, self._options.language), start_one)
 
-    def call(self, code: str, function: str, arguments: Sequence[Any], draw: str) -> CodeResult:
-        file = "solution.py" if self._options.language == "python" else "solution.js"
-        request = {"action": self._options.language, "function": function, "arguments": arguments}
-        return self._run(self._for_code, {file: code}, request, draw)
+    def check_input(self, pair: Pair) -> str:
+        """What is wrong with it, if anything."""
+        request = self.language.check_input(pair)
+        return self._run(self._for_yardstick, request).error if request else ""
+
+    def call(self, code: str, task: CodegenCase, pair: Pair, draw: str) -> CodeResult:
+        return self._compiled(
+            code, lambda built: self._run(self._for_code, self.language.call(built, task, pair), draw)
+        )
+
+    def call_reference(self, code: str, task: CodegenCase, pair: Pair) -> CodeResult:
+        return self._compiled(code, lambda built: self._run(self._for_yardstick, self.language.call(built, task, pair)))
 
     def test(self, code: str, tests: str, case: Mapping[str, Any], draw: str) -> CodeResult:
         """The value maps each test's name to what went wrong with it, or None."""
-        request = {"action": "pytest", "tests": "test_solution.py", "case": dict(case)}
-        return self._run(self._for_code, {"solution.py": code, "test_solution.py": tests}, request, draw)
+        source = self.language.with_test(code, tests)
+        return self._compiled(
+            source, lambda built: self._run(self._for_code, self.language.test(built, tests, case), draw)
+        )
 
     def call_scorer(self, source: str, function: str, arguments: Sequence[Any] | None) -> CodeResult:
         """With no arguments, the function is only looked for."""
-        request = {"action": "python", "function": function} | ({} if arguments is None else {"arguments": arguments})
-        return self._run(self._for_scoring, {"solution.py": source}, request)
+        request = call_python(source, function) | ({} if arguments is None else {"arguments": arguments})
+        return self._run(self._for_yardstick, request)
+
+    def _compiled(self, source: str, then: Callable[[str], CodeResult]) -> CodeResult:
+        if (request := self.language.compile(source, self._options)) is None:
+            return then(source)
+        built = self._run(self._for_compiler, request, op="compile")
+        if built.error.startswith(_BAD_OPTIONS):
+            raise ConfigError(f"{built.error}; mend them")
+        return built if built.error else then(built.value)
 
     @cached_property
     def _identity(self) -> str:
         return judging_identity(self._context.sandbox, self._recipe)
 
-    def _run(self, start: Start, files: dict[str, str], request: dict[str, Any], draw: str = "") -> CodeResult:
-        request = request | {"files": files, "timeout": self._options.timeout}
+    def _run(self, start: Start, request: Request, draw: str = "", op: str = "run") -> CodeResult:
+        request = request | {"timeout": self._options.timeout, "exhaustive": self._context.options.exhaustive}
         if self._context.options.full_logs:
-            return self._execute(start, request)
+            return self._execute(start, op, request)
         # The order of an input's keys can matter to the code, and `digest` sorts them.
-        key = digest(self._identity, self._context.options.exhaustive, repr(request), draw)
+        key = digest(self._identity, repr(request), draw)
         kept = self._context.cache.fetch(
-            "codegen", key, lambda: asdict(self._execute(start, request)), lambda ran: not ran["stalled"]
+            "codegen", key, lambda: asdict(self._execute(start, op, request)), lambda ran: not ran["stalled"]
         )
         return CodeResult(**kept)
 
-    def _execute(self, start: Start, request: dict[str, Any]) -> CodeResult:
+    def _execute(self, start: Start, op: str, request: Request) -> CodeResult:
         pool = self._context.pool
 
         def run(worker: WorkerClient) -> _Ended:
-            ended = worker.call("run", _Ended, _SLOWDOWN * self._options.timeout + _CLEAN_UP_SECONDS, **request)
+            ended = worker.call(op, _Ended, _SLOWDOWN * self._options.timeout + _CLEAN_UP_SECONDS, **request)
             if ended.spoilt or self._context.options.exhaustive:
                 pool.discard(worker)
             return ended
@@ -124,23 +154,3 @@ def _read(ended: _Ended) -> CodeResult:
         return CodeResult(value=strict_json.parse(report["value"]), log=ended.log)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         return CodeResult(error=f"what it returned cannot be read: {error}", log=ended.log)
-
-
-def _recipe(options: CodegenOptions, needs_pytest: bool) -> tuple[Recipe, str]:
-    """And the Python that runs the worker."""
-    python, commands = "python3", []
-    is_python = options.language == "python"
-    if is_python and (packages := (*options.packages, *(["pytest"] if needs_pytest else []))):
-        python = f"{_VENV}/bin/python"
-        commands = [("python3", "-m", "venv", _VENV), (python, "-m", "pip", "install", "--quiet", *packages)]
-    elif options.packages:
-        commands = [("npm", "install", "--prefix", ".", "--no-audit", "--no-fund", *options.packages)]
-    recipe = Recipe(
-        name="the suite's packages",
-        commands=tuple(commands),
-        env={"PYTHONHASHSEED": "0"},
-        workers=("codegen",),
-        image=options.image,
-        default_image=None if is_python else NODE_IMAGE,
-    )
-    return recipe, python

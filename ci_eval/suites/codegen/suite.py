@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ci_eval.config.prompts import PromptTemplate
+from ci_eval.config.prompts import PromptTemplate, Syntax
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
@@ -16,13 +15,13 @@ from ci_eval.models.base import ModelSpec
 from ci_eval.suites.base import Subject
 from ci_eval.suites.codegen.case_files import READERS, read_entries
 from ci_eval.suites.codegen.evaluator import CodegenEvaluator
+from ci_eval.suites.codegen.languages import load_language
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.yardstick import Yardstick
-from ci_eval.suites.subjects import choose_model, load_template, make_grid
+from ci_eval.suites.prompt_files import load_prompt, names_a_file
+from ci_eval.suites.subjects import choose_model, make_grid
 
 OPTIONS = CodegenOptions
-DEFAULT_PROMPT = "codegen.j2"
-_TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".txt", ".md", ".tmpl", ".prompt")
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,17 @@ class CodegenSuite:
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> CodegenSuite:
     options = section.parse(OPTIONS)
     measures = Yardstick.read(section, tree, _entries(section.at("cases"), options.cases, tree))
-    system = {"system": _template(section.at("system"), tree, measures)} if options.system else {}
     variables = {task.id: task.variables for task in measures.tasks}
+    names = {"language", "function", "returns", *(name for each in variables.values() for name in each)}
     hashes = {case.id: case.fingerprint for case in measures.cases}
+
+    def template(place: Section, syntax: Syntax | None) -> PromptTemplate:
+        found = load_prompt(place, tree, syntax, names, may_be_inline=True)
+        if leaked := sorted(measures.hidden_files.intersection(found.sources)):
+            raise place.error(f"`{place.value}` includes `{leaked[0]}`, which holds the answers; take that out")
+        return found
+
+    system = {"system": template(section.at("system"), options.system_format)} if options.system else {}
 
     def subject(name: Section, text: Section) -> Subject:
         model = choose_model(name, models)
@@ -53,10 +60,16 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
             raise name.error(
                 f"`{model.name}` is given `{leaked[0]}`, which holds the answers; take it out of that model's files"
             )
-        prompt = PromptTemplate.built_in(DEFAULT_PROMPT) if text.value is None else _template(text, tree, measures)
+        prompt = (
+            PromptTemplate.built_in(load_language(options.language).default_prompt)
+            if text.value is None
+            else template(text, options.prompt_format)
+        )
         return Subject(model=model, prompts={"prompt": prompt, **system}, variables=variables, case_fingerprints=hashes)
 
-    subjects = make_grid(section, subject, lambda text, number: text if _is_path(text) else f"prompt {number}")
+    subjects = make_grid(
+        section, subject, lambda text, number: text if names_a_file(text, tree) else f"prompt {number}"
+    )
     return CodegenSuite(options, subjects, measures)
 
 
@@ -74,17 +87,3 @@ def _entries(place: Section, patterns: tuple[str, ...], tree: Tree) -> Iterator[
         paths |= {tree.locate(path): path for path in found}
     for located, path in paths.items():
         yield from read_entries(tree.read(path), located)
-
-
-def _is_path(text: str) -> bool:
-    return not re.search(r"\n|\{[{%]", text) and (" " not in text or text.endswith(_TEMPLATE_SUFFIXES))
-
-
-def _template(place: Section, tree: Tree, measures: Yardstick) -> PromptTemplate:
-    if not _is_path(text := str(place.value)):
-        key = next(key for key in reversed(place.path) if isinstance(key, str))
-        return PromptTemplate.inline(f"{place.file} ({key})", text)
-    template = load_template(place, tree)
-    if leaked := sorted(measures.hidden_files.intersection(template.sources)):
-        raise place.error(f"`{text}` includes `{leaked[0]}`, which holds the answers; take that out")
-    return template

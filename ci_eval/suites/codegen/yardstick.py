@@ -12,13 +12,14 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.suites.base import Case
 from ci_eval.suites.codegen.cases import CaseReader, CodegenCase
+from ci_eval.suites.codegen.languages import load_language
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.scorers import read_scorer
 from ci_eval.suites.codegen.scorers.base import Scorer
 from ci_eval.suites.codegen.scorers.equals import Equals, EqualsOptions
 from ci_eval.suites.codegen.scorers.pytest_file import PytestFile, PytestOptions
 
-_MEASURING = {"samples", "language", "returns", "packages", "image", "timeout", "pass_score"}
+_MEASURING = {"samples", "language", "returns", "packages", "image", "timeout", "pass_score", "compiler_options"}
 # Each tag is a way to break the scores down, and a report has room for only so many.
 _MAX_LABELS = 20
 
@@ -40,8 +41,16 @@ class Yardstick:
             raise section.at("cases").error(f"there is no case in {', '.join(options.cases)}; add at least one")
         hidden = {*reader.hidden_files, *(task.place.file for task in tasks), *(each.hidden_file for each in scorers)}
         yardstick = cls(options, tasks, scorers, frozenset(filter(None, hidden)))
-        if yardstick.needs_pytest and options.language != "python":
-            raise section.at("language").error("pytest tests only Python; remove the `pytest` scorer and each `test`")
+        language = load_language(options.language)
+        for key in {"packages", "compiler_options"} - language.suite_keys:
+            if getattr(options, key):
+                raise section.at(key).error(f"has no effect with `language: {language.name}`; remove it")
+        if language.name != "python" and (odd := [n for n, each in enumerate(scorers) if isinstance(each, PytestFile)]):
+            raise section.at("scorers", odd[0]).error(
+                "pytest tests only Python; remove it, and give each case a `test`"
+            )
+        for task in tasks:
+            language.check_case(task)
         _ = yardstick.cases  # each scorer checks that each case has what it needs
         return yardstick
 
@@ -53,20 +62,24 @@ class Yardstick:
         return scorers
 
     @property
-    def needs_pytest(self) -> bool:
+    def has_tests(self) -> bool:
         return any(task.test for task in self.tasks) or any(isinstance(each, PytestFile) for each in self.scorers)
 
     @cached_property
     def cases(self) -> list[Case]:
+        language = load_language(self.options.language)
         shared = self.options.model_dump(include=_MEASURING)
         tags = sorted(dict(Counter(tag for task in self.tasks for tag in task.tags).most_common(_MAX_LABELS)))
 
         def describe(task: CodegenCase) -> Case:
             scoring = [(each.options.model_dump(exclude={"file"}), each.basis(task)) for each in self.scorers_of(task)]
-            pairs = [(pair.arguments, pair.has_expected, pair.expected) for pair in task.pairs]
+            pairs = [(pair.arguments, pair.has_expected, pair.expected, pair.is_list) for pair in task.pairs]
+            reference = "" if all(pair.has_expected for pair in task.pairs) and language.is_function else task.reference
             return Case(
                 id=task.id,
-                fingerprint=digest(shared, scoring, pairs, task.function, task.starter),
+                fingerprint=digest(
+                    shared, scoring, pairs, task.function, task.starter, task.suffix, task.ordered, reference
+                ),
                 labels={tag: "yes" if tag in task.tags else "no" for tag in tags},
                 must_pass=task.must_pass,
             )

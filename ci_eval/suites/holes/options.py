@@ -7,12 +7,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ci_eval.config.schema import SuiteOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.projects.options import RepositoryOptions
 from ci_eval.suites.holes.hole import Hole, Kind, read_holes
+from ci_eval.suites.subjects import PromptedOptions
 from ci_eval.toolchains.base import ProjectOptions
 
 MAX_HOLES = 100_000
@@ -29,7 +29,7 @@ class HoledRepositoryOptions(RepositoryOptions, ProjectOptions):
     """A file of holes to use. `holes` and `kinds` then say what `ci-eval holes generate` writes to it."""
 
 
-class HolesOptions(SuiteOptions):
+class HolesOptions(PromptedOptions):
     """Cuts holes in real projects, has the model fill them, and runs the projects' tests."""
 
     kind: Literal["holes"]

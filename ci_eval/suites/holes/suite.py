@@ -16,9 +16,11 @@ from ci_eval.models.base import ModelSpec
 from ci_eval.suites.base import Evaluator, Subject
 from ci_eval.suites.holes.options import ConfiguredRepository, HoledRepositoryOptions, HolesOptions
 from ci_eval.suites.holes.testbed import TestbedFile, read_testbed, with_request_settings
-from ci_eval.suites.subjects import choose_model, load_template, make_grid
+from ci_eval.suites.prompt_files import load_prompt
+from ci_eval.suites.subjects import choose_model, make_grid
 
 OPTIONS = HolesOptions
+_VARIABLES = ("prefix", "suffix", "path", "language", "kind", "related")
 DEFAULT_PROMPTS = {"chat": "hole-chat.j2", "completion": "hole-completion.j2"}
 
 
@@ -48,7 +50,9 @@ class HolesSuite:
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> HolesSuite:
     options = section.parse(OPTIONS)
     entries = [ConfiguredRepository.load(*each, tree) for each in list_repositories(options, section, tree)]
-    system = {"system": load_template(section.at("system"), tree)} if options.system else {}
+    system = (
+        {"system": load_prompt(section.at("system"), tree, options.system_format, _VARIABLES)} if options.system else {}
+    )
     settings = {} if options.related is None else {"related": options.related}
 
     def subject(name: Section, path: Section) -> Subject:
@@ -57,7 +61,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Holes
             model = with_request_settings(model, _testbed(options.testbed, tree), tree)
         prompts = {}
         if path.value is not None:
-            prompts["prompt"] = load_template(path, tree)
+            prompts["prompt"] = load_prompt(path, tree, options.prompt_format, _VARIABLES)
         elif model.style in DEFAULT_PROMPTS:
             prompts["prompt"] = PromptTemplate.built_in(DEFAULT_PROMPTS[model.style])
         return Subject(model=model, prompts=prompts | system, settings=settings)

@@ -14,6 +14,9 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from . import scripts
+from .values import plain
+
 Request = dict[str, Any]
 Report = dict[str, Any]
 
@@ -35,7 +38,7 @@ def call_python(request: Request, results: int) -> Report:
     except BaseException as error:
         return {"error": _describe(error)}
     try:
-        return {"value": encode(value)}
+        return {"value": encode(plain(value))}
     except Exception as error:
         return {"error": f"what it returned is not serialisable: {error}"}
 
@@ -93,4 +96,7 @@ ACTIONS: dict[str, Callable[[Request, int], Report]] = {
     "python": call_python,
     "javascript": call_javascript,
     "pytest": run_pytest,
+    "sql": scripts.run_query,
+    "bash": scripts.run_script,
+    "bash_test": scripts.run_script_with_test,
 }

@@ -1,4 +1,5 @@
 // Calls one function of a generated script, CommonJS or a module, and writes the report to the fd in argv.
+// With no function named, the script ends in its own tests, and passes once it has nothing left to do.
 "use strict";
 const fs = require("node:fs");
 const path = require("node:path");
@@ -10,6 +11,7 @@ const { stringify } = JSON;
 const { writeSync } = fs;
 const exit = process.exit.bind(process);
 
+const encode = require("./values.cjs")();
 const results = Number(process.argv[2]);
 const request = JSON.parse(fs.readFileSync(0, "utf8"));
 
@@ -43,18 +45,17 @@ async function load(name) {
   return [globalThis.__declared, exported?.[name], exported, exported?.default].find((x) => typeof x === "function");
 }
 
-function strictly(key, value) {
-  const isLost = ["function", "symbol"].includes(typeof value) || value instanceof Map || value instanceof Set;
-  if (isLost || (typeof value === "number" && !Number.isFinite(value))) throw new TypeError(String(value).slice(0, 80));
-  return value;
-}
-
 async function main() {
-  const found = await load(request.function);
+  const found = await load(request.function ?? "undefined");
+  if (!request.function) {
+    const problem = () => (process.exitCode ? `it set the exit status ${process.exitCode}` : null);
+    // After the listeners that the script added, as node:test sets the status in one.
+    return process.once("beforeExit", () => setImmediate(() => finish({ value: stringify({ test: problem() }) })));
+  }
   if (!found) finish({ error: `it defines no function \`${request.function}\`` });
   const value = await found(...request.arguments);
   try {
-    finish({ value: stringify(value ?? null, strictly) });
+    finish({ value: encode(value) });
   } catch (error) {
     finish({ error: `what it returned is not serialisable: ${error.message}` });
   }

@@ -19,8 +19,10 @@ from ..core.restore import RestorePoint, job_folders
 from ..core.rpc import serve
 from ..core.supervise import Child, run_child, write_all
 from . import actions
+from .warm_node import WarmNode
 
 MAX_RESULT_BYTES = 16 * 2**20
+_CONTEXT_SECONDS, _COMPILER_SECONDS = 1, 60
 # What generated programs most often import, so that each fork need not.
 _PRELOADED = ("collections", "csv", "datetime", "decimal", "io", "itertools", "math", "random", "re", "typing")
 
@@ -30,12 +32,26 @@ class CodeServer:
         allow_inspection(False)
         for name in _PRELOADED:
             importlib.import_module(name)
+        self._contexts, self._compiler = WarmNode("contexts.cjs"), WarmNode("compiler.cjs")
         self._restore_point = RestorePoint([*job_folders(), os.environ["CI_EVAL_SCRATCH"]])
 
-    def has_node(self) -> bool:
-        return bool(shutil.which("node"))
+    def has_program(self, name: str) -> bool:
+        return bool(shutil.which(name))
 
-    def run(self, files: dict[str, str], timeout: float, **request: Any) -> dict[str, Any]:
+    def compile(self, source: str, options: dict[str, Any], **limits: Any) -> dict[str, Any]:
+        report = self._compiler.ask({"source": source, "options": options}, _COMPILER_SECONDS)
+        if report is None:
+            raise RuntimeError("the TypeScript compiler ended or took too long")
+        return {"log": "", "report": json.dumps(report)}
+
+    def run(self, files: dict[str, str], timeout: float, exhaustive: bool, **request: Any) -> dict[str, Any]:
+        is_call = request["action"] == "javascript" and "function" in request
+        if is_call and not exhaustive and timeout >= _CONTEXT_SECONDS:
+            answer = self._contexts.ask({"code": files["solution.js"], **request}, 5 * _CONTEXT_SECONDS)
+            if answer and len(answer["value"]) < MAX_RESULT_BYTES // 8:
+                return {"log": answer["log"], "report": json.dumps({"value": answer["value"]})}
+        # Code in a process of its own could tamper with it.
+        self._contexts.stop()
         if request["action"] == "pytest":
             actions.warm_pytest()
         for name, text in files.items():

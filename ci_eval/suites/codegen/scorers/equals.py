@@ -33,15 +33,17 @@ class Equals(Scorer):
 
     def basis(self, task: CodegenCase) -> None:
         need_input(task, self.options.type)
-        if not all(pair.has_expected for pair in task.pairs):
-            raise task.place.error("the expected output is missing; add `expected_json_out` or `expected`")
+        if not task.reference and not all(pair.has_expected for pair in task.pairs):
+            raise task.place.error(
+                "the expected output is missing; add `expected`, `expected_json_out` or a `reference`"
+            )
 
     def mark(self, attempt: Attempt) -> Mark:
         is_partial = self.options.type == "fields"
         comparison = JsonComparer(self.options.tolerance, self.options.relative_tolerance, self.options.unordered)
 
         def judge(output: Any, pair: Pair) -> Mark:
-            found = comparison.compare(pair.expected, output)
+            found = attempt.runner.language.compare(comparison, output, attempt.task, pair)
             if not found.count:
                 return FULL_MARKS
             return Mark.failing(ValidationStep.MATCH, str(found), found.matched / found.fields if is_partial else 0.0)

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    format_name: Annotated[
+        str, typer.Argument(metavar="FORMAT", help="humaneval, humaneval-infilling, mbpp, multipl-e or promptfoo.")
+    ],
+    source: Annotated[Path, typer.Argument(metavar="FILE", help="As it is shipped, gzipped or not.")],
+    out: Annotated[
+        Path, typer.Option(metavar="PATH", help="A new .jsonl file, or for promptfoo a config or a folder.")
+    ],
+) -> None:
+    """Turn a benchmark or a promptfoo config into a codegen suite's files.
+
+    \b
+    Examples:
+      ci-eval import mbpp mbpp.jsonl --out cases/mbpp.jsonl
+      ci-eval import promptfoo promptfooconfig.yaml --out evals
+    """
+    from ci_eval.cli.terminal import say
+    from ci_eval.suites.codegen.importers import import_file
+
+    for message in import_file(format_name, source, out):
+        say(message)

@@ -1,0 +1,40 @@
+"""Each example runs with no key, and blocks the regression that its README plants."""
+
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+
+from ci_eval.results import read_report
+from tests.support.cli import ci_eval
+from tests.support.needs import PROJECT
+
+
+@pytest.fixture
+def stand_in():
+    with closing(socket.create_server(("127.0.0.1", 0))) as spare:
+        port = spare.getsockname()[1]
+    with subprocess.Popen([sys.executable, PROJECT / "examples/openai-app/stand_in.py", str(port)]) as server:
+        while server.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.05)
+        yield port
+        server.kill()
+
+
+@pytest.mark.parametrize(("name", "score"), [("text-to-sql", 0.2), ("openai-app", 0)])
+def test_the_planted_regression_is_blocked(repo, stand_in, name, score):
+    shutil.copytree(PROJECT / "examples" / name, repo.root, dirs_exist_ok=True)
+    repo.commit({"ci-eval.yml": (repo.root / "ci-eval.yml").read_text().replace(":8765", f":{stand_in}")})
+    subprocess.run(re.search("sed .*", (repo.root / "README.md").read_text())[0], shell=True, cwd=repo.root, check=True)
+    ran = ci_eval(repo.root, "run", "--base", "HEAD", "--sandbox", "process")
+    assert ran.code == 1, ran
+    (suite,) = read_report(repo.root / "ci-eval-out/report.json").suites
+    assert (suite.base, suite.head) == (1, score)

@@ -1,0 +1,148 @@
+"""Tasks of our own, in each format that can be imported."""
+
+import gzip
+import json
+
+import pytest
+import yaml
+
+from ci_eval.errors import ConfigError
+from ci_eval.models.base import Reply
+from ci_eval.results import read_report
+from ci_eval.suites.codegen.importers import import_file
+from tests.support.cli import ci_eval
+from tests.support.needs import need_program
+from tests.support.repos import write_files
+
+TASK = {
+    "task_id": "Own/0",
+    "prompt": 'def half(n):\n    return n / 2\n\n\ndef solution(n):\n    """Undo half."""\n',
+    "entry_point": "solution",
+    "canonical_solution": "    return n * 2\n",
+    "test": "METADATA = {}\n\ndef check(candidate):\n    assert half(candidate(3)) == 3\n",
+}
+
+
+def imported(folder, format_name, *tasks):
+    write_files(folder, {"t.jsonl": "\n".join(map(json.dumps, tasks)).encode()})
+    messages = import_file(format_name, folder / "t.jsonl", folder / "cases.jsonl")
+    return [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()], " ".join(messages)
+
+
+def scores(evaluator, *replies):
+    return [evaluator.judge(evaluator.cases[0].id, [Reply(text=each)]).score for each in replies]
+
+
+def test_imported_tasks_run_against_their_solutions(tmp_path):
+    tasks = [TASK, TASK | {"task_id": 1, "canonical_solution": "    return n\n"}, TASK | {"task_id": 2}]
+    del tasks[2]["canonical_solution"]
+    suites = {"s": {"kind": "codegen", "model": "m", "cases": "cases.jsonl"}}
+    config = {"sandbox": {"kind": "process"}, "models": {"m": {"provider": "ngram"}}, "suites": suites}
+    write_files(tmp_path, {"tasks.gz": gzip.compress("\n".join(map(json.dumps, tasks)).encode())})
+    write_files(tmp_path, {"ci-eval.yml": json.dumps(config)})
+    assert ci_eval(tmp_path, "import-humaneval", "tasks.gz", "--out", "cases.jsonl").code == 0
+    assert "exists" in ci_eval(tmp_path, "import", "humaneval", "tasks.gz", "--out", "cases.jsonl").err
+    ci_eval(tmp_path, "run", "--reference")
+    (suite,) = read_report(tmp_path / "ci-eval-out/report.json").suites
+    assert {case.id: case.head.outcome for case in suite.cases} == {"Own/0": "passed", "1": "failed", "2": "skipped"}
+
+
+def test_an_infilling_task_keeps_its_suffix_and_an_mbpp_task_its_set_up(tmp_path, evaluator_of):
+    gap = TASK | {
+        "prompt": TASK["prompt"] + "    twice = n",
+        "suffix": "\n    return twice\n",
+        "canonical_solution": " * 2",
+    }
+    (filling,), _ = imported(tmp_path / "a", "humaneval", gap)
+    task = {"task_id": 7, "text": "Undo it.", "code": "def test_undo(x):\r\n  return -x", "test_setup_code": "one = 1"}
+    task |= {"test_list": ["assert abs(test_undo(one)) == 1", "assert test_undo(2) == -2"], "harder": ["assert 0"]}
+    (plain,), message = imported(tmp_path / "b", "mbpp", task)
+    assert (plain["function"], "harder" in message) == ("test_undo", True)
+    evaluator = evaluator_of([filling, plain])
+    whole = "```python\ndef solution(n):\n    return n + n\n```"
+    assert scores(evaluator, " * 2", "```\n + n\n```", whole, filling["reference"], " * 3", "") == [1, 1, 1, 1, 0, 0]
+    assert evaluator.judge("7", [Reply(text=plain["reference"])]).score == 1
+    assert "test_undo(2) == -2" in evaluator.judge("7", [Reply(text="def test_undo(x):\n    return x")]).reason
+
+
+@pytest.mark.parametrize(
+    ("language", "prompt", "tests", "replies"),
+    [
+        (
+            "js",
+            "// Doubles.\nfunction twice(n){\n",
+            "const assert = require('node:assert');\nassert.deepEqual(twice(2), 4);",
+            ["  return n * 2;\n}\n\nfunction later(", "  return n;\n}", "  process.exit(0);\n}"],
+        ),
+        (
+            "sh",
+            "#!/bin/bash\n# Doubles.\ntwice() {\n",
+            '}\nset -e\n[[ $(twice 2) = "4" ]]',
+            ["    echo $(($1 * 2))\n}\nlater() {", "    echo $1", "```bash\ntwice() { :; }\nexit 0\n```"],
+        ),
+    ],
+)
+def test_a_multipl_e_task_passes_only_by_getting_through_its_tests(
+    tmp_path, evaluator_of, language, prompt, tests, replies
+):
+    name = {"js": "javascript", "sh": "bash"}[language]
+    need_program("node" if language == "js" else "bash")
+    cases, message = imported(
+        tmp_path, "multipl-e", {"name": "a", "language": language, "prompt": prompt, "tests": tests}
+    )
+    assert f"`language: {name}`" in message
+    assert scores(evaluator_of(cases, language=name), *replies) == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("format_name", "data", "message"),
+    [
+        ("humaneval", b"", "has no tasks"),
+        ("humaneval", b"\x1f\x8bjunk", "cannot be unpacked"),
+        ("humaneval", b'\n{"task_id": "a"}', "t.jsonl:2: `prompt` is missing"),
+        ("humaneval", json.dumps(TASK | {"entry_point": "a()"}).encode(), "not a function's name"),
+        ("humaneval", json.dumps(TASK | {"test": "assert 1"}).encode(), "defines no `check"),
+        ("humaneval", f"{json.dumps(TASK)}\n".encode() * 2, "t.jsonl:2: `Own/0` is there twice"),
+        ("mbpp", json.dumps([TASK]).encode(), "`code` is missing"),
+        ("multipl-e", b'{"language": "rs"}', "`rs` cannot be run"),
+        ("promptfoo", b"{}", "has no `prompts`"),
+        ("mbp", b"", "did you mean `mbpp`"),
+    ],
+)
+def test_bad_files_are_refused_and_nothing_is_written(tmp_path, format_name, data, message):
+    write_files(tmp_path, {"t.jsonl": data})
+    with pytest.raises(ConfigError, match=message):
+        import_file(format_name, tmp_path / "t.jsonl", tmp_path / "out.jsonl")
+    assert [each.name for each in tmp_path.iterdir()] == ["t.jsonl"]
+
+
+def test_promptfoo_carries_over_prompts_models_and_variables_and_names_the_rest(tmp_path):
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "{{ task | dump }}"}]
+    config = {
+        "prompts": ["Write {{task}} in {{lang}}", "file://chat.json", "file://make.py:prompt"],
+        "providers": [
+            "openai:chat:a",
+            {"id": "anthropic:messages:b", "config": {"temperature": 0, "apiKey": "s3"}},
+            "echo",
+        ],
+        "defaultTest": {"vars": {"lang": "Python"}, "assert": [{"type": "llm-rubric", "value": "is tidy"}]},
+        "tests": [
+            {"vars": {"task": ["sum", "file://sort.txt"]}, "assert": [{"type": "contains", "value": "def"}]},
+            "more.csv",
+        ],
+    }
+    files = {"chat.json": json.dumps(chat), "sort.txt": "sort\n", "more.csv": "task,__expected\nno,regex:return\n"}
+    write_files(tmp_path, files | {"promptfooconfig.yaml": yaml.safe_dump(config)})
+    said = ci_eval(tmp_path, "import", "promptfoo", "promptfooconfig.yaml", "--out", "evals").out
+    assert all(
+        each in said for each in ("is tidy", "`contains`", "regex:return", "make.py", "provider echo", "`apiKey`")
+    )
+    assert "s3" not in said + (tmp_path / "evals/ci-eval.yml").read_text()
+    cases = yaml.safe_load((tmp_path / "evals/cases/imported.yml").read_text())
+    write_files(
+        tmp_path, {"evals/cases/imported.yml": json.dumps([each | {"input": 1, "expected": 1} for each in cases])}
+    )
+    assert [each["vars"] for each in cases] == [{"lang": "Python", "task": task} for task in ("sum", "sort", "no")]
+    ran = ci_eval(tmp_path / "evals", "run", "--dry-run", "--json", "--sandbox", "process", "--case", "test-2")
+    asked = {(each["system"], each["text"]) for suite in json.loads(ran.out)["suites"] for each in suite["prompts"]}
+    assert asked == {(None, "Write no in Python"), ("Be brief.", '"no"')}
