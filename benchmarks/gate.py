@@ -31,7 +31,7 @@ class Scenario:
     suites: int = 1
     repositories: int = 1
     rule: str = "auto"
-    # False is how `merge` judges: no early stop and no fresh samples.
+    # False is how `compare` judges: no early stop and no fresh samples.
     follows_up: bool = True
     # False is a model at temperature 0: its flips come from the edit, and a fresh sample repeats them.
     sampled: bool = True
@@ -162,7 +162,7 @@ DROPS = {
     "10 points, spread over all cases": Scenario(drop=0.1, spread=True),
     "10 points, graded": Scenario(drop=0.1, graded=True),
     "10 points, a model that repeats itself": Scenario(drop=0.1, sampled=False),
-    "10 points, after `merge`": Scenario(drop=0.1, follows_up=False),
+    "10 points, with no fresh samples": Scenario(drop=0.1, follows_up=False),
     "10 points, 25 cases": Scenario(drop=0.1, cases=25),
     "10 points, 25 cases, `rule: breaks`": Scenario(drop=0.1, cases=25, rule="breaks"),
     "30 points": Scenario(drop=0.3),

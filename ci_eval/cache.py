@@ -10,20 +10,23 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import tempfile
 import threading
 import time
 import weakref
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ci_eval.errors import ConfigError
+from ci_eval.errors import CiEvalError, ConfigError
 
 FORMAT_VERSION = 1
 DEFAULT_FOLDER = ".ci-eval-cache"
+_ENTRY = re.compile(r"([a-z-]+)/[0-9a-f]{2}/([0-9a-f]{64})")
 _MARKER = "ci-eval-cache-format"
 
 
@@ -75,6 +78,7 @@ class Cache:
         self._store = root / f"v{FORMAT_VERSION}"
         self._computing: weakref.WeakValueDictionary[tuple[str, str], threading.RLock] = weakref.WeakValueDictionary()
         self._guard = threading.Lock()
+        self._used: set[Path] = set()
         self._unstored: dict[tuple[str, str], Any] = {}
         self._claim()
 
@@ -86,6 +90,7 @@ class Cache:
                 return None
             with suppress(OSError):
                 os.utime(path)  # pruning goes by last use
+            self._used.add(path)
             return json.loads(zlib.decompress(body))
         except (OSError, ValueError, zlib.error):
             return None
@@ -94,6 +99,7 @@ class Cache:
         body = zlib.compress(json.dumps(value).encode(), 1)
         try:
             write_atomically(self._path(kind, key), digest(kind, key, body).encode() + b"\n" + body)
+            self._used.add(self._path(kind, key))
         except OSError as error:  # a full or read-only disk must not cost the result
             is_first = not self.warning
             self.warning = (
@@ -131,6 +137,25 @@ class Cache:
         path = self._store / kind
         path.mkdir(parents=True, exist_ok=True)
         return path
+
+    def export_used(self, archive: Path) -> None:
+        """The entries that this run read or wrote, for another machine to `absorb`."""
+        archive.parent.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(archive, "w") as packed:
+            for path in sorted(self._used.copy()):
+                with suppress(FileNotFoundError):
+                    packed.writestr(path.relative_to(self._store).as_posix(), path.read_bytes())
+
+    def absorb(self, archive: Path) -> None:
+        """Adds the entries that it lacks. Their checksums are tested when they are read, as ever."""
+        try:
+            with zipfile.ZipFile(archive) as packed:
+                for entry in packed.infolist():
+                    found = _ENTRY.fullmatch(entry.filename)
+                    if found and entry.compress_type == zipfile.ZIP_STORED and self.get(found[1], found[2]) is None:
+                        write_atomically(self._path(found[1], found[2]), packed.read(entry))
+        except (OSError, zipfile.BadZipFile) as error:
+            raise CiEvalError(f"{archive} cannot be added to the cache ({error})") from error
 
     def prune(self, unused_days: float) -> tuple[int, int]:
         """Remove what was not used for so long. Returns the number of files and of bytes."""

@@ -154,12 +154,23 @@ class Redraw(Record):
     head: Score
 
 
+class SourceLine(Record):
+    """Where a case comes from, numbered from 1 as an editor does."""
+
+    path: str
+    line: int
+    text: str
+    link: str = ""  # with no host, so that it can only lead to the site that shows it
+
+
 class CaseReport(Record):
     id: str
     group: str = ""
     # Ways to break the scores down, such as {"language": "rust", "kind": "block"}.
     labels: dict[str, str] = {}
     must_pass: bool = False
+    source: SourceLine | None = None
+    asked: str = ""  # the change's prompt, for some of the cases that broke
     base: CaseResult | None = None
     head: CaseResult | None = None
     redraws: tuple[Redraw, ...] = ()
@@ -219,6 +230,7 @@ class Change(Record):
     summary: str
     path: str | None = None  # from the repository's root
     line: int | None = None
+    diff: str = ""  # unified, and cut short if long
 
 
 class Cell(Record):

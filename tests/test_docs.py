@@ -2,9 +2,13 @@
 
 import gzip
 import json
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -20,6 +24,7 @@ from tests.agent import kit as agent_kit
 from tests.holes import kit
 from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
+from tests.support.repos import IDENTITY
 from tests.support.scenario import KEY
 
 PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")])
@@ -31,7 +36,12 @@ def blocks(page, language):
 
 def commands(page):
     lines = (line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines())
-    words = (shlex.split(part.partition(" > ")[0], comments=True) for line in lines for part in line.split(" && "))
+    words = (
+        shlex.split(re.split(r" > | \|\| ", part)[0], comments=True)
+        for line in lines
+        for part in line.split(" && ")
+        if part.startswith("ci-eval")
+    )
     return [each[1:] for each in words if each[:1] == ["ci-eval"]]
 
 
@@ -132,6 +142,8 @@ NOT_RUN = {
 
 
 def runnable(page):
+    if page.name == "tutorial.md":
+        return []  # it is run as a whole
     return [words for words in commands(page) if not any(re.search(each, " ".join(words)) for each in NOT_RUN)]
 
 
@@ -144,6 +156,22 @@ def test_the_commands_of_a_page_run_in_their_order(page, scenario, monkeypatch):
     for words in runnable(page):
         ran = ci_eval(folder, *words, *flags)
         assert ran.code == 0, (words, ran)
+
+
+@pytest.mark.docker
+def test_the_tutorial_ends_in_a_blocked_change(tmp_path):
+    script = "".join(blocks(PROJECT / "docs/tutorial.md", "sh"))
+    environ = os.environ | IDENTITY | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environ, capture_output=True, text=True)
+    assert "blocked, with exit code 1\n### ❌ `queries` regressed: the score fell from 100% to 0%" in done.stdout, done
+
+
+def test_each_message_in_the_troubleshooting_page_is_one_that_ci_eval_gives():
+    source = "".join(path.read_text() for path in PROJECT.glob("ci_eval/**/*.py"))
+    source = re.sub(r'"\s*\n\s*f?"', "", source)  # a long message is written in pieces
+    cells = re.findall(r"(?m)^\| (`.*?`) \|", (PROJECT / "docs/troubleshooting.md").read_text())
+    messages = [message for cell in cells for message in re.findall("`(.*?)`", cell)]
+    assert messages and [message for message in messages if message not in source] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -22,7 +22,7 @@ from ci_eval.github.statuses import Statuses
 from ci_eval.report.comment import render_comment
 from ci_eval.report.summary import headline
 from ci_eval.results import Report, Verdict, read_report
-from ci_eval.run.outputs import REPORT_FILE, write_outputs
+from ci_eval.run.outputs import REPORT_FILE, SHARD_CACHE_FILE, write_outputs
 from ci_eval.run.request import RunRequest
 
 M = TypeVar("M", bound=BaseModel)
@@ -72,6 +72,7 @@ class ActionContext:
             sandbox=settings.sandbox,
             cache=settings.cache,
             shard=settings.shard,
+            shard_cache=settings.out / SHARD_CACHE_FILE,
             max_usd=settings.max_usd,
             **options,
         )
@@ -80,7 +81,7 @@ class ActionContext:
         """Whatever goes wrong ends as an `unmeasured` report, so that the pull request hears of it."""
         try:
             if self.settings.reports:
-                return ActionResult(self._merge_shards())
+                return ActionResult(self._merge_shards(lambda _: self.request(find_commits(), **options)))
             from ci_eval.run.engine import run
 
             self.clone.checked_out()
@@ -117,15 +118,15 @@ class ActionContext:
         """Ends an event that asks nothing of us."""
         return self.conclude(ActionResult(self.without_run(Verdict.SKIPPED, cause)))
 
-    def _merge_shards(self) -> Report:
-        from ci_eval.run.shards import merge_reports
+    def _merge_shards(self, make_request: Callable[[Report], RunRequest]) -> Report:
+        from ci_eval.run.joining import join_shards
 
         assert self.settings.reports
-        reports = [read_report(path) for path in sorted(self.settings.reports.rglob(REPORT_FILE))]
-        reports = [report for report in reports if report.config == self.settings.config]
-        if unstarted := [report for report in reports if report.cause and not report.suites]:
+        found = [(path.parent, read_report(path)) for path in sorted(self.settings.reports.rglob(REPORT_FILE))]
+        shards = [(folder, report) for folder, report in found if report.config == self.settings.config]
+        if unstarted := [report for _, report in shards if report.cause and not report.suites]:
             return unstarted[0].model_copy(update={"shard": None})
-        return merge_reports(reports).model_copy(update={"config": self.settings.config})
+        return join_shards(shards, make_request, self.log).model_copy(update={"config": self.settings.config})
 
     def _annotate(self, result: ActionResult) -> None:
         report = result.report

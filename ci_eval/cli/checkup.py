@@ -9,6 +9,8 @@ from typing import Literal
 from ci_eval.cache import Cache
 from ci_eval.cli.check import Check
 from ci_eval.cli.repository_checks import check_repositories
+from ci_eval.cli.scaffold.action_name import ADVICE, unfinished_workflows
+from ci_eval.config.git import repository_root
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import CiEvalError
@@ -29,6 +31,9 @@ def check_up(request: RunRequest) -> Iterator[Check]:
         names = ", ".join(side.suites) or "there are no suites; add one"
         yield Check(subject="config", state="ok" if side.suites else "problem", message=names)
         yield from _models(side, request.environ)
+    folder = request.config.absolute().parent
+    if paths := unfinished_workflows(repository_root(folder) or folder):
+        yield Check(subject="workflows", state="note", message=f"in {', '.join(path.name for path in paths)}, {ADVICE}")
     try:
         cache = open_cache(request)
     except CiEvalError as error:

@@ -77,6 +77,7 @@ def show_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, labels:
 
 def show_report(report: Report) -> None:
     from ci_eval.report import summary, tables
+    from ci_eval.report.explaining import first_line, logs_of
 
     for change in summary.changes(report):
         say(f"Changed: {change}")
@@ -88,7 +89,9 @@ def show_report(report: Report) -> None:
             say("")
     for suite in report.suites:
         for remark in summary.remarks(report, suite):
-            say(f"{suite.name}: {remark}")
+            say(f"{suite.name}: {first_line(remark)}")
+    for log in logs_of(report):
+        say(f"{log.suite}: the log ends\n{log.text[-3000:].rstrip()}\nIts first error: {log.first_error}")
     for note in report.notes:
         say(note)
     say(summary.spend_sentence(report))

@@ -11,8 +11,8 @@ from typing import Any
 
 import jinja2
 
-from ci_eval.report import escape, numbers, summary, tables
-from ci_eval.results import CaseReport, Outcome, Report, SuiteReport, Verdict, Waiver
+from ci_eval.report import escape, explaining, numbers, summary, tables
+from ci_eval.results import CaseReport, Outcome, Report, SourceLine, SuiteReport, Verdict, Waiver
 from ci_eval.shipped_files import templates_folder
 
 # GitHub refuses a comment of over 65,536 characters. The rest is room for a waiver and the bot's own lines.
@@ -20,6 +20,8 @@ MAX_BYTES = 56_000
 _SHORT_OUTPUTS = 200
 _WAIVER_LENGTH = 420
 _CANNOT_BLOCK = "➖"
+# A report can come from a stranger, so nothing but a file's page on this site is linked.
+_LINK = re.compile(r"(?:\.\.|/[\w.-]+/[\w.-]+)/blob/[\w./%~-]+#L\d+", re.ASCII)
 _WAIVED = "☑️"
 
 _ICONS = {
@@ -77,7 +79,12 @@ def _facts(report: Report) -> dict[str, Any]:
         "scores": tables.score_table(report),
         "costs": tables.cost_tables(report),
         "grids": tables.grid_tables(report),
-        "remarks": [(suite.name, found) for suite in ran if (found := summary.remarks(report, suite))],
+        "remarks": [
+            (suite.name, list(map(explaining.first_line, found)))
+            for suite in ran
+            if (found := summary.remarks(report, suite))
+        ],
+        "logs": explaining.logs_of(report),
         "broken": _pick(report, lambda case: case.broke),
         "failing": _pick(
             report, lambda case: not case.base and bool(case.head and case.head.outcome is Outcome.FAILED)
@@ -129,10 +136,21 @@ def _template() -> jinja2.Template:
         "prose": marked(escape.markdown_prose),
         "code": marked(escape.markdown_code),
         "block": marked(escape.markdown_block),
+        "source": marked(_source),
         "table": marked(_table),
     }
-    helpers = {"summary": summary, "plural": numbers.plural, "short_contrast": _short_contrast}
+    helpers = {
+        "summary": summary,
+        "plural": numbers.plural,
+        "short_contrast": _short_contrast,
+        "by_cause": explaining.by_cause,
+    }
     return environment.get_template("comment.md.j2", globals=helpers)
+
+
+def _source(source: SourceLine) -> str:
+    place = escape.markdown_code(f"{source.path}:{source.line}")
+    return f"[{place}]({source.link})" if _LINK.fullmatch(source.link) else place
 
 
 def _table(table: tables.Table, limit: int) -> str:

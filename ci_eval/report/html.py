@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from ci_eval.report import curves, summary, tables
+from ci_eval.report import curves, explaining, summary, tables
 from ci_eval.report.escape import printable
 from ci_eval.report.numbers import dollars, duration, plural
 from ci_eval.results import CaseReport, CaseResult, Outcome, Report, Spend, SuiteReport, TrialStep
@@ -33,7 +33,12 @@ def render_html(report: Report) -> str:
         scale=_scale(scores.rows),
         costs=tables.cost_tables(report),
         grids=tables.grid_tables(report),
-        remarks=[(suite.name, found) for suite in report.suites if (found := summary.remarks(report, suite))],
+        remarks=[
+            (suite.name, list(map(explaining.first_line, found)))
+            for suite in report.suites
+            if (found := summary.remarks(report, suite))
+        ],
+        logs=explaining.logs_of(report),
         details=tables.detail_tables(report.affected),
         style=Markup(style),
         script=Markup(script),
@@ -72,6 +77,8 @@ def _case(report: Report, suite: SuiteReport, case: CaseReport, is_proposed: boo
         "base": _side(case.base),
         "head": _side(case.head),
         "expected": printable(case.head.expected if case.head else ""),
+        "asked": printable(case.asked),
+        "source": printable(f"{case.source.path}:{case.source.line}" if case.source else ""),
         "charts": curves.case_charts([case]),
         **_trials(case),
     }

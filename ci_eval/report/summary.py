@@ -9,7 +9,9 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from ci_eval.report.explaining import first_line
 from ci_eval.report.numbers import dollars, duration, percent, plural, points, signed
+from ci_eval.report.tables import first_cost
 from ci_eval.results import CaseReport, Change, Report, SuiteReport, Verdict, Waiver
 
 _TREND_POINTS = 12
@@ -21,7 +23,7 @@ def headline(report: Report) -> str:
     if report.shard and report.verdict is not Verdict.UNMEASURED:
         return f"Shard {report.shard.index} of {report.shard.count} ran; `ci-eval merge` judges the whole."
     deciding = _deciding(report)
-    cause = report.cause or next((suite.cause for suite in deciding if suite.cause), "")
+    cause = first_line(report.cause or next((suite.cause for suite in deciding if suite.cause), ""))
     match report.verdict:
         case Verdict.REGRESSED:
             return _sentence(f"{_names(deciding) or 'This change'} regressed", cause)
@@ -98,7 +100,7 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
     """What to know about a suite, beyond its row in the table and the headline."""
     found = []
     is_plain = suite.verdict is Verdict.NO_BASELINE and not report.base
-    if suite.cause and not is_plain and suite.cause[1:].removesuffix(".") not in headline(report):
+    if suite.cause and not is_plain and first_line(suite.cause)[1:].removesuffix(".") not in headline(report):
         found.append(suite.cause)
     if suite.culprit:
         found.append(f"Undoing this part of the change mends the broken cases: {describe(suite.culprit)}.")
@@ -127,6 +129,11 @@ def trend(report: Report, suite: SuiteReport) -> str | None:
     return f"Its last {len(scores)} runs on the default branch: {bars} {percent(scores[0])} → {percent(scores[-1])}."
 
 
+def diffs(report: Report) -> dict[str, str]:
+    """By the same words as `changes`."""
+    return {describe(change): change.diff for suite in report.suites for change in suite.changes if change.diff}
+
+
 def changes(report: Report) -> dict[str, list[str]]:
     """Each thing that changed, and the suites that it touches."""
     found: dict[str, list[str]] = {}
@@ -149,7 +156,15 @@ def spend_sentence(report: Report) -> str:
         plural(spend.tokens, "token") + ("" if cap.tokens is None else f" of {cap.tokens:,}"),
         duration(spend.seconds) + ("" if cap.minutes is None else f" of {cap.minutes:g} min"),
     ]
-    return f"Spent {' · '.join(parts)}"
+    sentence = f"Spent {' · '.join(parts)}"
+    cost = first_cost(report)
+    if dollars(cost) == dollars(spend.usd) or not any(suite.cases for suite in report.suites):
+        return sentence
+    if cost > spend.usd:
+        return f"{sentence}. The cost in the table is higher, as it includes replies that came from the cache."
+    return (
+        f"{sentence}. That is more than the cost in the table, which leaves out fresh samples, retries and new cases."
+    )
 
 
 def case_scores(case: CaseReport) -> str:

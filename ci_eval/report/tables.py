@@ -93,6 +93,12 @@ def _row(
     return Row(cells, role, verdict, scores)
 
 
+def first_cost(report: Report) -> float:
+    """The total of the table's column."""
+    cases = [case for suite in report.suites for case in suite.cases]
+    return sum(suite.base_cost.usd + suite.head_cost.usd for suite in report.suites) - _counted_again(cases)
+
+
 def _counted_again(cases: Sequence[CaseReport]) -> float:
     """A reply that several results share is in the cost of each, but was paid for once."""
     results = (result for case in cases for result in (case.base, case.head) if result)

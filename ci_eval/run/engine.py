@@ -42,6 +42,8 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
             notes += () if context.sandbox.isolates else (NOT_ISOLATED.format(sandbox, "ran"),)
             found = measure(plan.entries, OpenResources(context, stack), request, progress)
             spend = context.budget.spent
+            if request.shard and request.shard_cache:
+                context.cache.export_used(request.shard_cache)
             notes += (context.cache.warning,) if context.cache.warning else ()
     suites = [report_of(each, configs.uncommitted, is_shard=request.shard is not None) for each in found]
     report = Report(

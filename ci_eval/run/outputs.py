@@ -12,6 +12,7 @@ from ci_eval.report.junit import render_junit
 from ci_eval.results import Report
 from ci_eval.suites.codegen.summary import write_codegen_files
 
+SHARD_CACHE_FILE = "shard-cache.zip"
 REPORT_FILE = "report.json"
 COMMENT_FILE = "comment.md"
 

@@ -24,6 +24,8 @@ class RunRequest:
     exhaustive: bool = False
     use_reference: bool = False
     shard: Shard | None = None
+    shard_cache: Path | None = None  # where a shard leaves the entries that it used, for the job that joins them
+    already_spent: Spend = field(default_factory=Spend)  # by the shards, out of the same cap
     max_usd: float | None = None  # can only lower the cap
     # Another name gives fresh samples. With `base` equal to the head, it measures how the provider has drifted.
     draw: str = DEFAULT_DRAW

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
+import re
 import secrets
 import socket
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ci_eval.errors import SandboxError
@@ -28,21 +32,59 @@ def connect(environ: Mapping[str, str]) -> APIClient:
     from docker.errors import DockerException
     from docker.utils import kwargs_from_env
 
+    class Client(APIClient):
+        def merge_environment_settings(self, *arguments: Any, **options: Any) -> Any:
+            self.trust_env = False  # or REQUESTS_CA_BUNDLE would replace the engine's own certificate
+            return super().merge_environment_settings(*arguments, **options)
+
+    environ = {**environ, **_context_settings(environ)}
     host = environ.get("DOCKER_HOST") or _local_socket(environ)
+    if host.startswith("ssh://"):
+        raise SandboxError(
+            f"the Docker engine at {host} is behind SSH; forward its socket with `ssh -L`, and set DOCKER_HOST"
+        )
     try:
         if host.startswith("unix://"):
             with socket.socket(socket.AF_UNIX) as probe:  # the SDK leaks its socket when it cannot connect
                 probe.connect("/" + host.removeprefix("unix://").lstrip("/"))
         settings = kwargs_from_env(environment={**environ, "DOCKER_HOST": host})
-        api = APIClient(**settings, timeout=20, max_pool_size=_CONNECTIONS)
+        api = Client(**settings, timeout=20, max_pool_size=_CONNECTIONS)
     except (DockerException, OSError) as error:
         cause = "permission was denied" if "Permission denied" in str(error) else "nothing answers"
+        cause = f"TLS failed ({error})" if re.search("SSL|TLS|certificate", str(error)) else cause
         raise SandboxError(
             f"cannot reach a Docker engine at {host}: {cause}; start Docker or set DOCKER_HOST, "
             "or run code that you trust with `--sandbox process`, which does not isolate"
         ) from error
     api.timeout = _REQUEST_SECONDS
+    if environ.get("DOCKER_CONFIG"):
+        api.reload_config(f"{environ['DOCKER_CONFIG']}/config.json")
     return api
+
+
+def _context_settings(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that stand for the context which Docker's own command would use."""
+    folder = Path(environ.get("DOCKER_CONFIG") or Path(environ.get("HOME") or "/nonexistent", ".docker"))
+    name = None if environ.get("DOCKER_HOST") else environ.get("DOCKER_CONTEXT")
+    if not name and not environ.get("DOCKER_HOST"):
+        with suppress(OSError, ValueError, AttributeError):
+            name = json.loads((folder / "config.json").read_bytes()).get("currentContext")
+    if not name or name == "default":
+        return {}
+    key = hashlib.sha256(name.encode()).hexdigest()
+    try:
+        endpoint = json.loads((folder / "contexts/meta" / key / "meta.json").read_bytes())["Endpoints"]["docker"]
+        settings = {"DOCKER_HOST": endpoint["Host"]}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise SandboxError(
+            f"the Docker context `{name}` cannot be read; choose one with `docker context use`"
+        ) from error
+    if (certificates := folder / "contexts/tls" / key / "docker").is_dir():
+        settings |= {
+            "DOCKER_CERT_PATH": str(certificates),
+            "DOCKER_TLS_VERIFY": "" if endpoint.get("SkipTLSVerify") else "1",
+        }
+    return settings
 
 
 def _local_socket(environ: Mapping[str, str]) -> str:

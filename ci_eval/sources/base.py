@@ -39,6 +39,10 @@ class SourceOptions(Options):
     exclude_paths: tuple[InnerPath, ...] = ()
     """Files and folders, from the source's root, that get no holes."""
 
+    def link(self, path: str, tree: Tree, environ: Mapping[str, str]) -> str:
+        """A file's page on GitHub, with no host. Empty if it has none."""
+        return ""
+
 
 class Origin(Protocol):
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 from pydantic import AfterValidator
 
@@ -33,6 +34,9 @@ class GitHubSource(SourceOptions):
     @property
     def label(self) -> str:
         return f"{self.owner}/{self.name}"
+
+    def link(self, path: str, tree: Tree, environ: Mapping[str, str]) -> str:
+        return quote(f"/{self.label}/blob/{self.revision}/{path}")
 
     def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> list[File]:
         server = github_server(environ)

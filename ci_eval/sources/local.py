@@ -6,10 +6,12 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Literal
+from urllib.parse import quote
 
 from pydantic import Field
 
 from ci_eval.cache import Cache
+from ci_eval.config.commit_store import CommitStore
 from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
 from ci_eval.sources.base import SourceOptions
@@ -23,6 +25,16 @@ class LocalSource(SourceOptions):
     @property
     def label(self) -> str:
         return self.path
+
+    def link(self, path: str, tree: Tree, environ: Mapping[str, str]) -> str:
+        commit = tree.store.commit if isinstance(tree.store, CommitStore) else environ.get("GITHUB_SHA")
+        # From a pull request's page, `..` is its repository.
+        repository = f"/{environ['GITHUB_REPOSITORY']}" if environ.get("GITHUB_REPOSITORY") else ".."
+        return (
+            quote(f"{repository}/blob/{commit}/{posixpath.join(tree.locate(self.path), path)}", errors="replace")
+            if commit
+            else ""
+        )
 
     def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> Iterator[File]:
         root = tree.locate(self.path)

@@ -16,7 +16,7 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.models.base import Model, ModelSpec, Prompt
-from ci_eval.results import CaseResult
+from ci_eval.results import CaseResult, SourceLine
 
 DEFAULT_DRAW = "0"
 
@@ -46,6 +46,7 @@ class Case:
     group: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     must_pass: bool = False
+    source: SourceLine | None = None
     # Known without asking any subject: `skipped` (a hole that needs no answer) or `errored` (a failed set-up).
     settled: CaseResult | None = None
 

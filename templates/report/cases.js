@@ -5,7 +5,7 @@ const PAGE = 100;
 const STATES = ["broke", "errored", "fixed", "proposed", "failing", "passing", "skipped"];
 
 function caseBody(item) {
-  const facts = [item.suite, ...item.tags];
+  const facts = [item.suite, item.source, ...item.tags].filter(Boolean);
   if (item.redraws.length) facts.push(`fresh samples: ${item.redraws.join(", ")}`);
   const log = (name, side) => side?.log && element("details", {}, element("summary", {}, name), element("pre", {}, side.log));
   return element(
@@ -17,6 +17,7 @@ function caseBody(item) {
     outputTable(item.base, item.head),
     item.transcripts && transcriptTable(item.transcripts),
     item.expected && [element("p", { class: "muted" }, "Expected"), element("pre", {}, item.expected)],
+    log("Asked", { log: item.asked }),
     log("Log of the base", item.base),
     log(item.base ? "Log of the change" : "Log", item.head),
     item.rerun && element("p", { class: "muted" }, "Rerun it with ", element("code", {}, item.rerun)),

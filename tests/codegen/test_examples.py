@@ -2,31 +2,21 @@
 
 import re
 import shutil
-import socket
 import subprocess
 import sys
-import time
-from contextlib import closing
 
 import pytest
 
 from ci_eval.results import read_report
 from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
+from tests.support.servers import serving
 
 
 @pytest.fixture
 def stand_in():
-    with closing(socket.create_server(("127.0.0.1", 0))) as spare:
-        port = spare.getsockname()[1]
-    with subprocess.Popen([sys.executable, PROJECT / "examples/openai-app/stand_in.py", str(port)]) as server:
-        while server.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.05)
+    with serving([sys.executable, PROJECT / "examples/openai-app/stand_in.py", "{port}"]) as port:
         yield port
-        server.kill()
 
 
 @pytest.mark.parametrize(("name", "score"), [("text-to-sql", 0.2), ("openai-app", 0)])

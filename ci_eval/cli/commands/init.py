@@ -24,6 +24,12 @@ Next:
 
 def command(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing; the result needs no key.")] = False,
+    action: Annotated[
+        str | None,
+        typer.Option(
+            metavar="OWNER/REPO@REF", help="ci-eval as the workflows name it. Default: where it was installed from."
+        ),
+    ] = None,
 ) -> None:
     """Set this repository up: a config, a prompt, cases or holes, and the workflows.
 
@@ -33,6 +39,7 @@ def command(
     Example:
       ci-eval init --yes && ci-eval run
     """
+    from ci_eval.cli.scaffold.action_name import ADVICE, choose_action, unfinished_workflows
     from ci_eval.cli.scaffold.files import Choices, scaffold
     from ci_eval.cli.scaffold.survey import default_branch, find_instructions, find_project
     from ci_eval.cli.terminal import say
@@ -48,7 +55,7 @@ def command(
         say(f"This repository's own tests cannot judge holes: {error}.\nIt gets a code-generation suite instead.")
     if instructions := find_instructions(root):
         say(f"Found {', '.join(instructions)}, so the config offers an agent suite that measures changes there.")
-    choices = Choices(project=project, hosted=None, branch=default_branch(root), instructions=instructions)
+    choices = Choices(project=project, hosted=None, branch=default_branch(root), action=choose_action(action), instructions=instructions)
     for path, text in scaffold(choices if yes else _ask(choices)).items():
         shown = os.path.relpath(root / path)
         (root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -61,6 +68,8 @@ def command(
     if root != Path.cwd():
         say(f"\nThey are at the repository's root, so work from there: {root}")
     say(_NEXT_STEPS.format(branch=choices.branch))
+    if unfinished_workflows(root):
+        say(f"\nBefore you commit: in .github/workflows/, {ADVICE}.\nNext time, `--action OWNER/REPO@REF` fills it in.")
 
 
 def _ask(found: Choices) -> Choices:

@@ -42,6 +42,7 @@ def command(
     from ci_eval.cli import terminal
     from ci_eval.cli.progress import show_progress
     from ci_eval.run.engine import run
+    from ci_eval.run.outputs import SHARD_CACHE_FILE
     from ci_eval.run.request import RunRequest
 
     request = RunRequest(
@@ -56,6 +57,7 @@ def command(
         exhaustive=exhaustive,
         use_reference=reference,
         shard=flags.parse_shard(shard),
+        shard_cache=out / SHARD_CACHE_FILE,
     )
     if dry_run:
         from ci_eval.cli.dry_run import show_dry_run

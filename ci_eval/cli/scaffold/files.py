@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jinja2
 
+from ci_eval.cli.scaffold.action_name import PLACEHOLDER
 from ci_eval.cli.scaffold.survey import Found
 from ci_eval.cli.schemas import config_schema
 from ci_eval.config.schema import DEFAULT_NAME
@@ -36,6 +37,7 @@ class Choices:
     project: Found | None  # None gives a code-generation suite
     hosted: Hosted | None  # None gives a model that needs no key
     branch: str
+    action: str
     instructions: tuple[str, ...] = ()  # of a coding agent; they give an agent suite
     runs_agent: bool = False  # else that suite is commented out
 
@@ -60,6 +62,7 @@ def scaffold(choices: Choices) -> dict[Path, str]:
         files |= {Path(FOLDER, name): _read(source / "starter" / name) for name in names}
     for name in _WORKFLOWS:
         text = _read(source / "workflows" / name).replace("OPENAI_API_KEY", suggested.api_key_env)
+        text = text.replace(PLACEHOLDER, choices.action)
         files[Path(".github/workflows", name)] = text.replace(
             "branches: [main]", f"branches: [{_yaml(choices.branch)}]"
         )

@@ -170,6 +170,6 @@ def _without_base(entry: Compare | Propose, error: CiEvalError) -> Alone:
 
 def _unmeasured(entry: Runnable, error: CiEvalError, resources: OpenResources) -> Final:
     log = error.log.strip()[-3000:]
-    notes = (*entry.heading.notes, f"The end of the set-up log:\n{log}") if log else entry.heading.notes
+    notes = (*entry.heading.notes, f"The set-up left a log.\n{log}") if log else entry.heading.notes
     cause = f"Nothing could be measured: {resources.explain(error).rstrip('.')}."
     return Final(replace(entry.heading, notes=notes), Verdict.UNMEASURED, cause)

@@ -68,6 +68,8 @@ def _execute(runs: Sequence[SuiteRun], runner: CaseRunner, progress: Progress) -
         nonlocal done
         _, run, side, index = step
         run.run(side, index)
+        if runner.context.budget.seconds_left <= 0:
+            return  # the run has stopped, and this answer was given up
         with counting:
             done += 1
             progress.advance(done, len(steps), runner.context.budget.spent)
@@ -104,7 +106,7 @@ def _follow_up(
         _execute([run], runner, progress)
         cases = follow_up.redraw(run, runner)
     return GatingResults(
-        cases=tuple(cases),
+        cases=run.with_questions(cases),
         stopped_early=run.stopped_after is not None,
         retired=dict(run.retired.items()),
         base_was_remeasured=bool(draw),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,7 @@ from ci_eval.suites.base import Case, Evaluator, Subject
 
 SideName = Literal["base", "head"]
 
+_CASES_WITH_QUESTION, _QUESTION_CHARACTERS = 200, 1100
 _STOPPED_EARLY = CaseResult(outcome=Outcome.SKIPPED, reason="the verdict was already certain")
 
 
@@ -61,6 +62,17 @@ class SuiteRun:
         with self._lock:
             return [*map(self._outcome, range(len(self.case_set.cases))), *self._settled_reports()]
 
+    def with_questions(self, reports: Sequence[CaseReport]) -> tuple[CaseReport, ...]:
+        """The first broken cases get what the change asked, which no report has room for in every case."""
+        filled, broken = list(reports), [index for index, report in enumerate(reports) if report.broke]
+        for index in broken[:_CASES_WITH_QUESTION]:
+            prompts = self.case_set.evaluator.prompts(self.case_set.cases[index], self.case_set.subjects["head"])
+            text = prompts[0].text if prompts else ""
+            half = _QUESTION_CHARACTERS // 2
+            asked = f"{text[:half]}\n[…]\n{text[-half:]}" if len(text) > _QUESTION_CHARACTERS else text
+            filled[index] = filled[index].model_copy(update={"asked": asked})
+        return tuple(filled)
+
     def _review(self) -> None:
         """Looks are taken on unbroken runs of the order, so which thread finished first cannot alter a verdict."""
         while self._looks and self.stopped_after is None:
@@ -93,5 +105,11 @@ class SuiteRun:
 
 def _describe(case: Case, base: CaseResult | None = None, head: CaseResult | None = None) -> CaseReport:
     return CaseReport(
-        id=case.id, group=case.group, labels=dict(case.labels), must_pass=case.must_pass, base=base, head=head
+        id=case.id,
+        group=case.group,
+        labels=dict(case.labels),
+        must_pass=case.must_pass,
+        source=case.source,
+        base=base,
+        head=head,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
@@ -13,18 +14,24 @@ from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.results import Change
+from ci_eval.run.plan.diffs import diff_files, diff_texts
 from ci_eval.suites.base import Subject
 
 _SHOWN_SETTINGS = 4
 
 
-def subject_changes(base: Subject, head: Subject, suite: Section, models: Mapping[str, Section]) -> list[Change]:
+def subject_changes(
+    base: Subject, head: Subject, suite: Section, models: Mapping[str, Section], trees: tuple[Tree, Tree]
+) -> list[Change]:
     """`suite` and `models` are the change's, and say where to point."""
     changes = list(_prompt_changes(base.prompts, head.prompts).values())
     place = models.get(head.model.name, suite) if head.model else suite
     before, after = _model_facts(base), _model_facts(head)
     if before != after:
-        changes.append(Change(what="model", summary=_contrast(before, after), path=place.file, line=place.node.line))
+        diff = diff_files((path for side in (base, head) if side.model for path in side.model.files), *trees)
+        changes.append(
+            Change(what="model", summary=_contrast(before, after), path=place.file, line=place.node.line, diff=diff)
+        )
     theirs, own = (subject.model.parts if subject.model else {} for subject in (base, head))
     for part in (part for part in own if theirs.get(part, own[part]) != own[part]):
         changes.append(
@@ -36,7 +43,15 @@ def subject_changes(base: Subject, head: Subject, suite: Section, models: Mappin
     # As text, since a prompt shows the order of keys, and tells `true` from 1.
     shared = (name for name in head.variables if name in base.variables)
     if edited := [name for name in shared if repr(base.variables[name]) != repr(head.variables[name])]:
-        changes.append(Change(what="variables", summary=_some(edited)))
+        texts = (
+            {
+                f"{case}: {name}": str(value)
+                for case in edited[:_SHOWN_SETTINGS]
+                for name, value in side.variables[case].items()
+            }
+            for side in (base, head)
+        )
+        changes.append(Change(what="variables", summary=_some(edited), diff=diff_texts(*texts)))
     return changes
 
 
@@ -47,9 +62,13 @@ def watched_files(globs: Iterable[str], tree: Tree) -> dict[str, str]:
     return {file.path: digest(file.data) for file in files}
 
 
-def watched_changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Change]:
+def watched_changes(before: Mapping[str, str], after: Mapping[str, str], trees: tuple[Tree, Tree]) -> list[Change]:
     paths = sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
-    return [Change(what="watch", summary=_some(paths), path=paths[0])] if paths else []
+    return (
+        [Change(what="watch", summary=_some(paths), path=paths[0], diff=diff_files(paths[:_SHOWN_SETTINGS], *trees))]
+        if paths
+        else []
+    )
 
 
 def revert(change: Change, base: Subject, head: Subject) -> Subject | None:
@@ -95,9 +114,17 @@ def _prompt_changes(base: Mapping[str, PromptTemplate], head: Mapping[str, Promp
         if after is None:
             changes[role] = Change(what="prompt", summary=f"{base[role].path} is no longer used")
         elif before is None:
-            changes[role] = Change(what="prompt", summary=f"{after.path} is new", path=after.path, line=1)
+            changes[role] = Change(
+                what="prompt",
+                summary=f"{after.path} is new",
+                path=after.path,
+                line=1,
+                diff=diff_texts({}, after.sources),
+            )
         elif before.fingerprint != after.fingerprint:
-            changes[role] = _edit(before, after)
+            # Under the new name, so that a prompt that moved is compared with itself.
+            old = {after.path if path == before.path else path: text for path, text in before.sources.items()}
+            changes[role] = _edit(before, after).model_copy(update={"diff": diff_texts(old, after.sources)})
     return changes
 
 
@@ -114,7 +141,12 @@ def _edit(before: PromptTemplate, after: PromptTemplate) -> Change:
 def _contrast(base: Mapping[str, Any], head: Mapping[str, Any]) -> str:
     before, after = dict(_flatten(base)), dict(_flatten(head))
     keys = [key for key in dict.fromkeys([*after, *before]) if before.get(key) != after.get(key)]
-    return _some([f"{key}: {_show(before.get(key))} → {_show(after.get(key))}" for key in keys])
+
+    def contrast(key: str) -> str:
+        is_hash = key != "sha256" and all(re.fullmatch(r"[0-9a-f]{64}", str(side.get(key))) for side in (before, after))
+        return f"{key}: edited" if is_hash else f"{key}: {_show(before.get(key))} → {_show(after.get(key))}"
+
+    return _some(list(map(contrast, keys)))
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

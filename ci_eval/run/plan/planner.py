@@ -83,9 +83,10 @@ def _compared(
     name: str, old: Suite, new: Suite, base: SideConfig, head: SideConfig, request: RunRequest
 ) -> Iterator[PlannedSuite]:
     rules = base.config.options.gate.rules(old.options.gate)
+    trees = base.config.tree, head.config.tree
     globs = {*old.options.watch, *new.options.watch}
-    files = [watched_files(globs, side.config.tree) for side in (base, head)]
-    watched, states = watched_changes(*files), [digest(each) if globs else "" for each in files]
+    files = [watched_files(globs, tree) for tree in trees]
+    watched, states = watched_changes(files[0], files[1], trees), [digest(each) if globs else "" for each in files]
     for before, after in _pair_cells(old.subjects, new.subjects):
         if after is None:
             assert before
@@ -100,7 +101,7 @@ def _compared(
             continue
         after = on_base_cases(after, before)
         sides = SuiteSide(old, before, states[0]), SuiteSide(new, after, states[1])
-        changes = (*subject_changes(before, after, head.config.suites[name], head.config.models), *watched)
+        changes = (*subject_changes(before, after, head.config.suites[name], head.config.models, trees), *watched)
         if changes or request.draw != DEFAULT_DRAW or request.cases:
             yield Compare(replace(heading, changes=changes), *sides)
         elif old.yardstick != new.yardstick:
@@ -181,11 +182,12 @@ def _chosen(entries: list[PlannedSuite], names: Sequence[str]) -> Iterator[Plann
 def _cap(cap: Cap, request: RunRequest) -> Cap:
     parts = request.shard.count if request.shard else 1
     usd = min((limit for limit in (cap.usd, request.max_usd) if limit is not None), default=None)
+    spent = request.already_spent
     return Cap(
-        usd=None if usd is None else usd / parts,
-        tokens=None if cap.tokens is None else cap.tokens // parts,
-        calls=None if cap.calls is None else cap.calls // parts,
-        minutes=cap.minutes,  # shards run side by side
+        usd=None if usd is None else max(0, usd - spent.usd) / parts,
+        tokens=None if cap.tokens is None else max(0, cap.tokens - spent.tokens) // parts,
+        calls=None if cap.calls is None else max(0, cap.calls - spent.calls) // parts,
+        minutes=cap.minutes,  # shards run side by side, and the job that joins them has its own time
     )
 
 

@@ -11,7 +11,7 @@ from ci_eval.context import RunContext
 from ci_eval.models.base import Finish, Model, Prompt, Reply
 from ci_eval.models.replies.extract import explain_finish
 from ci_eval.projects.judge import TimedJudgement
-from ci_eval.results import CaseResult, Outcome
+from ci_eval.results import CaseResult, Outcome, SourceLine
 from ci_eval.suites.base import DEFAULT_DRAW, Case, Subject
 from ci_eval.suites.holes.answers import cut_answer, past_the_cursor
 from ci_eval.suites.holes.asking import build_prompt, manner_of
@@ -23,6 +23,7 @@ from ci_eval.suites.holes.survey import BrokenRepository, ReadyRepository, surve
 from ci_eval.suites.holes.text import HoleSpan
 from ci_eval.toolchains.base import judge_broken
 
+_SOURCE_CHARACTERS = 300
 _LOG_CHARACTERS = 4000
 _CASES_WITH_LOG = 100
 
@@ -31,7 +32,7 @@ class HolesEvaluator:
     def __init__(
         self, options: HolesOptions, entries: Sequence[ConfiguredRepository], tree: Tree, context: RunContext
     ) -> None:
-        self._options, self._context = options, context
+        self._options, self._context, self._tree = options, context, tree
         self._holes: dict[str, tuple[ReadyRepository, HoleSpan, Kind]] = {}
         self._uses: Counter[str] = Counter()
         self._repositories = survey(entries, tree, options.seed, context, as_testbed=options.score_all)
@@ -118,10 +119,16 @@ class HolesEvaluator:
                 group=repository.name,
                 labels={"language": repository.language(each.hole.file), "kind": each.hole.kind},
                 settled=self._settled(each),
+                source=self._source(repository.entry, each.cut) if each.cut else None,
             )
             if each.cut and not case.settled:
                 self._holes[case.id] = ready, each.cut, each.hole.kind
             yield case
+
+    def _source(self, entry: ConfiguredRepository, cut: HoleSpan) -> SourceLine:
+        link = entry.options.source.link(cut.text.path, self._tree, self._context.environ)
+        text = (cut.head + cut.original).strip()[:_SOURCE_CHARACTERS]
+        return SourceLine(path=cut.text.path, line=cut.line + 1, text=text, link=link and f"{link}#L{cut.line + 1}")
 
     def _settled(self, each: ResolvedHole) -> CaseResult | None:
         if each.cut is None:

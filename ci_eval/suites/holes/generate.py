@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ _MIN_TRIES = 500
 # Fewer than this share, both of the holes asked for and of the places tried, means that something is set up wrongly.
 _LEAST_SHARE = 0.25
 # So that one slow candidate, such as an endless loop, does not leave the other jobs idle.
+_SECONDS_BETWEEN_COUNTS = 10
 _AHEAD_PER_JOB = 16
 
 
@@ -40,15 +42,19 @@ def generate_holes(repository: Repository, judge: Judge, seed: int, context: Run
     def generate() -> list[dict[str, object]]:
         context.announce(f"Choosing {options.holes} holes in {repository.name}")
         tries = itertools.islice(_candidates(repository, kinds, seed), _tries(options.holes))
-        jobs = context.options.jobs
+        jobs, told = context.options.jobs, time.monotonic()
         kept: dict[tuple[str, int], Hole] = {}
         with closing(
             in_order(lambda each: _validated(*each, judge), tries, jobs, ahead=jobs * _AHEAD_PER_JOB)
         ) as holes:
-            for hole in filter(None, holes):
-                kept.setdefault((hole.file, hole.line), hole)
+            for tried, hole in enumerate(holes, 1):
+                if hole:
+                    kept.setdefault((hole.file, hole.line), hole)
                 if len(kept) == options.holes:
                     break
+                if time.monotonic() - told > _SECONDS_BETWEEN_COUNTS:
+                    context.announce(f"{repository.name}: {len(kept)} of {options.holes} holes chosen, in {tried} tries")
+                    told = time.monotonic()
         return [asdict(kept[place]) for place in sorted(kept)]
 
     key = digest(GENERATOR_VERSION, judge.key, repository.folders, snapshot.exclude_paths, options.holes, kinds, seed)

@@ -6,7 +6,7 @@ on:
   push:
     branches: [main]
   schedule:
-    - cron: "17 4 * * 1"
+    - cron: "17 4 * * 1,4" # twice a week, as GitHub drops a cache that was unused for 7 days
   workflow_dispatch:
 
 permissions:

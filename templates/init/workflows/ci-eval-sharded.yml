@@ -8,7 +8,7 @@ on:
   push:
     branches: [main]
   schedule:
-    - cron: "17 4 * * 1"
+    - cron: "17 4 * * 1,4" # twice a week, as GitHub drops a cache that was unused for 7 days
 
 permissions: {}
 
@@ -59,7 +59,9 @@ jobs:
         uses: actions/upload-artifact@v6
         with:
           name: ci-eval-shard-${{ matrix.shard }}
-          path: ci-eval-out/report.json
+          path: |
+            ci-eval-out/report.json
+            ci-eval-out/shard-cache.zip
           overwrite: true
 
   ci-eval:
@@ -67,7 +69,7 @@ jobs:
     # A skipped job counts as a pass, so this one runs whatever became of the shards.
     if: always()
     runs-on: ubuntu-latest
-    timeout-minutes: 10
+    timeout-minutes: 30
     permissions:
       contents: write # for the branch ci-eval-data
       pull-requests: write
@@ -75,7 +77,14 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
+          fetch-depth: 2
           persist-credentials: false
+      # This job draws the fresh samples. They are kept so that a rerun replays them.
+      - uses: actions/cache/restore@v5
+        with:
+          path: .ci-eval-cache
+          key: ci-eval-joined-${{ github.sha }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ci-eval-joined-${{ github.sha }}-
       - uses: actions/download-artifact@v7
         continue-on-error: true
         with:
@@ -84,6 +93,13 @@ jobs:
       - uses: org/ci-eval@v1
         with:
           reports: ${{ runner.temp }}/ci-eval-shards
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      - if: always() && hashFiles('.ci-eval-cache/ci-eval-cache-format')
+        uses: actions/cache/save@v5
+        with:
+          path: .ci-eval-cache
+          key: ci-eval-joined-${{ github.sha }}-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
         uses: actions/upload-artifact@v6
         with:

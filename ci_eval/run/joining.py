@@ -1,0 +1,66 @@
+"""Gives shards the verdict of one machine, by running the whole again from their caches.
+
+Their replies and results are replayed, so only the follow-up is paid for, out of what they left of the cap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ci_eval.errors import CiEvalError
+from ci_eval.results import Report, Verdict
+from ci_eval.run.context import open_cache
+from ci_eval.run.engine import run_configs
+from ci_eval.run.outputs import SHARD_CACHE_FILE
+from ci_eval.run.plan.configs import read_configs
+from ci_eval.run.plan.planner import make_plan
+from ci_eval.run.request import Progress, RunRequest
+from ci_eval.run.shards import merge_reports
+
+
+def join_shards(
+    shards: Sequence[tuple[Path, Report]], make_request: Callable[[Report], RunRequest], progress: Progress
+) -> Report:
+    """Each report comes with its folder. `make_request` gets the merged report, and may raise `CiEvalError`."""
+    merged = merge_reports([report for _, report in shards])
+    compared = [suite for suite in merged.suites if suite.delta is not None]
+    if merged.cause or not compared or not any(report.shard for _, report in shards) or "--reference" in merged.command:
+        return merged
+    try:
+        whole = _run_again(merged, [folder / SHARD_CACHE_FILE for folder, _ in shards], make_request, progress)
+    except CiEvalError as error:
+        note = f"The shards were judged on their first samples alone, which sees less than one machine does: {error}."
+        return merged.model_copy(update={"notes": (*merged.notes, note)})
+    spend = merged.spend + whole.spend
+    return whole.model_copy(update={"spend": spend, "cap": merged.cap})
+
+
+def _run_again(
+    merged: Report, archives: Sequence[Path], make_request: Callable[[Report], RunRequest], progress: Progress
+) -> Report:
+    if missing := [archive for archive in archives if not archive.is_file()]:
+        raise CiEvalError(f"there is no {missing[0]}; keep it beside each shard's report")
+    request = replace(
+        make_request(merged),
+        suites=tuple(suite.name for suite in merged.suites),
+        sandbox=merged.sandbox or None,
+        max_usd=merged.cap.usd,
+        already_spent=merged.spend,
+        exhaustive="--exhaustive" in merged.command.split(),
+    )
+    configs = read_configs(request)
+    if (configs.base_commit, configs.head_commit) != (merged.base, merged.head):
+        raise CiEvalError("they measured other commits than these; check theirs out")
+    planned = [[change.diff for change in entry.heading.changes] for entry in make_plan(configs, request).entries]
+    if planned != [[change.diff for change in suite.changes] for suite in merged.suites]:
+        raise CiEvalError("they measured other files than these; check theirs out")
+    cache = open_cache(request)
+    for archive in archives:
+        cache.absorb(archive)
+    whole = run_configs(configs, request, progress)
+    for before, after in zip(merged.suites, whole.suites, strict=True):
+        if after.verdict is Verdict.UNMEASURED and not after.cases and before.cases:
+            raise CiEvalError(after.cause.rstrip("."))
+    return whole

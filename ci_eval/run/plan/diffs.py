@@ -1,0 +1,38 @@
+"""Shows an edit as a unified diff, of a size that a report can hold."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping
+
+from ci_eval.config.tree import Tree
+
+_MAX_CHARACTERS = 6000
+_MAX_FILES = 20
+_MAX_LINES = 5000  # difflib takes quadratic time
+
+
+def diff_texts(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """Both are by name, and a name that one lacks was added or removed."""
+    names = [name for name in dict.fromkeys([*after, *before]) if before.get(name) != after.get(name)]
+    lines: list[str] = []
+    for name in names[:_MAX_FILES]:
+        old, new = (side.get(name, "").splitlines() for side in (before, after))
+        is_readable = "\0" not in before.get(name, "") + after.get(name, "") and len(old) + len(new) <= 2 * _MAX_LINES
+        lines += [
+            f"--- {name}",
+            *(list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:] if is_readable else ["(not shown)"]),
+        ]
+    text = "\n".join(lines)
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}\n[…]"
+
+
+def diff_files(paths: Iterable[str], base: Tree, head: Tree) -> str:
+    """Paths are from the repository's root."""
+
+    def texts(tree: Tree) -> dict[str, str]:
+        present = [path for path in wanted if tree.store.is_file(path)]
+        return {file.path: file.data.decode(errors="replace") for file in (tree.store.load(present) if present else ())}
+
+    wanted = sorted(set(paths))
+    return diff_texts(texts(base), texts(head))
