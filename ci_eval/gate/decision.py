@@ -27,6 +27,8 @@ _LOOKS_SHARE = 0.15
 _GROUPS_SHARE = 0.4
 _FLIPS_SHARE = 0.2
 _FIRST_DRAW_SHARE = 0.2
+# Tests of pass/fail scores use about half of their level, and those of graded ones all of it. This is left unused.
+_GRADED_SHARE = 0.35
 _NOTHING = CaseResult(outcome=Outcome.FAILED)
 
 
@@ -115,7 +117,7 @@ class Gate:
         fall = fmean(score for score in scores if score)
         if self.rules.rule == "strict":
             return min(fmean(scores), fall * -math.log(1 - estimate.POWER) / count)
-        level = self.allowance * (1 - _FIRST_DRAW_SHARE * self.rules.resample - _LOOKS_SHARE * bool(self.looks))
+        level = self.allowance * (1 - _FIRST_DRAW_SHARE * self.rules.resample - _LOOKS_SHARE * bool(self.looks) - _unused_share(_differences(paired)))
         variance = estimate.chance_variance(_differences(paired))
         drop = estimate.detectable_drop(count, variance, fall, level, self.rules.margin)
         lost = [case.model_copy(update={"head": _NOTHING, "redraws": ()}) for case in paired]
@@ -142,7 +144,7 @@ class Gate:
         first = sign_flip(differences)
         stopped_at, left = self._looks_back(differences)
         fallen, charged = self._fallen_groups(paired)
-        left -= charged + (self.allowance * _FLIPS_SHARE if self._counts_flips() else 0)
+        left -= charged + self.allowance * _unused_share(differences) + (self.allowance * _FLIPS_SHARE if self._counts_flips() else 0)
 
         def blocked(cause: str, p_value: float = first.p_value) -> Decision:
             return Decision(Verdict.REGRESSED, cause, p_value, frozenset(fallen))
@@ -274,6 +276,10 @@ class Gate:
 
 def _differences(cases: Sequence[CaseReport]) -> list[float]:
     return [pair[1] - pair[0] for case in cases if (pair := case.pair)]
+
+
+def _unused_share(differences: Sequence[float]) -> float:
+    return _GRADED_SHARE if any(TINY < abs(each) < 1 - TINY for each in differences) else 0.0
 
 
 def _fall(collapse: Collapse) -> str:
