@@ -117,7 +117,12 @@ class Gate:
         fall = fmean(score for score in scores if score)
         if self.rules.rule == "strict":
             return min(fmean(scores), fall * -math.log(1 - estimate.POWER) / count)
-        level = self.allowance * (1 - _FIRST_DRAW_SHARE * self.rules.resample - _LOOKS_SHARE * bool(self.looks) - _unused_share(_differences(paired)))
+        level = self.allowance * (
+            1
+            - _FIRST_DRAW_SHARE * self.rules.resample
+            - _LOOKS_SHARE * bool(self.looks)
+            - _unused_share(_differences(paired))
+        )
         variance = estimate.chance_variance(_differences(paired))
         drop = estimate.detectable_drop(count, variance, fall, level, self.rules.margin)
         lost = [case.model_copy(update={"head": _NOTHING, "redraws": ()}) for case in paired]
@@ -144,7 +149,11 @@ class Gate:
         first = sign_flip(differences)
         stopped_at, left = self._looks_back(differences)
         fallen, charged = self._fallen_groups(paired)
-        left -= charged + self.allowance * _unused_share(differences) + (self.allowance * _FLIPS_SHARE if self._counts_flips() else 0)
+        left -= (
+            charged
+            + self.allowance * _unused_share(differences)
+            + (self.allowance * _FLIPS_SHARE if self._counts_flips() else 0)
+        )
 
         def blocked(cause: str, p_value: float = first.p_value) -> Decision:
             return Decision(Verdict.REGRESSED, cause, p_value, frozenset(fallen))

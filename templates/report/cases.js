@@ -17,7 +17,7 @@ function caseBody(item) {
     outputTable(item.base, item.head),
     item.transcripts && transcriptTable(item.transcripts),
     item.expected && [element("p", { class: "muted" }, "Expected"), element("pre", {}, item.expected)],
-    log("Asked", { log: item.asked }),
+    !item.instruction && log("Asked", { log: item.asked }),
     log("Log of the base", item.base),
     log(item.base ? "Log of the change" : "Log", item.head),
     item.rerun && element("p", { class: "muted" }, "Rerun it with ", element("code", {}, item.rerun)),

@@ -55,7 +55,13 @@ def command(
         say(f"This repository's own tests cannot judge holes: {error}.\nIt gets a code-generation suite instead.")
     if instructions := find_instructions(root):
         say(f"Found {', '.join(instructions)}, so the config offers an agent suite that measures changes there.")
-    choices = Choices(project=project, hosted=None, branch=default_branch(root), action=choose_action(action), instructions=instructions)
+    choices = Choices(
+        project=project,
+        hosted=None,
+        branch=default_branch(root),
+        action=choose_action(action),
+        instructions=instructions,
+    )
     for path, text in scaffold(choices if yes else _ask(choices)).items():
         shown = os.path.relpath(root / path)
         (root / path).parent.mkdir(parents=True, exist_ok=True)

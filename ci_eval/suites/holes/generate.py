@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import time
 import itertools
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -53,7 +53,9 @@ def generate_holes(repository: Repository, judge: Judge, seed: int, context: Run
                 if len(kept) == options.holes:
                     break
                 if time.monotonic() - told > _SECONDS_BETWEEN_COUNTS:
-                    context.announce(f"{repository.name}: {len(kept)} of {options.holes} holes chosen, in {tried} tries")
+                    context.announce(
+                        f"{repository.name}: {len(kept)} of {options.holes} holes chosen, in {tried} tries"
+                    )
                     told = time.monotonic()
         return [asdict(kept[place]) for place in sorted(kept)]
 
