@@ -103,7 +103,7 @@ def test_a_crash_does_not_look_like_a_regression(folder, monkeypatch):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_commands_help_has_an_example(tmp_path, command):
-    name = command.replace("_", "-")
+    name = command.strip("_").replace("_", "-")
     ran = ci_eval(tmp_path, name, "--help")
     assert ran.code == 0
     assert re.search(rf"Examples?:\s+ci-eval {name}|Commands:", ran.out)

@@ -39,7 +39,7 @@ def evaluator(request, evaluator_of):
         (f"import threading; threading.Thread(target=time.sleep, args=[999]).start(); os.fork()\n{RIGHT}", None, ""),
         ("return input['nope']", "run", "step 1 of 4, the code did not run to a result: KeyError: 'nope' (line 4)"),
         ("return (", "run", "SyntaxError"),
-        ("return {'result': {1}}", "run", "not serialisable"),
+        ("return {'result': object()}", "run", "not serialisable"),
         ("sys.exit(0)", "run", "SystemExit: 0"),
         ("os._exit(0)", "run", "exited with status 0 before it returned"),
         ("os.abort()", "run", "crashed"),

@@ -102,7 +102,7 @@ def test_everything_else_that_a_report_can_hold_is_shown():
         "mends the broken cases: model model: big → small",
         "Stopped early after 106 cases",
         "▁▅█ 50.0% → 70.0%. A note. On the run. Not affected by this change: idle.",
-        "The other 15 cases can be read in report.html",
+        "29 more cases broke in the same way",
         "1 case could not be measured",
         "passed → errored · the provider answered 503",
         "1 case improved",
