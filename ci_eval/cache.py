@@ -120,7 +120,7 @@ class Cache:
             lock = self._computing.setdefault((kind, key), threading.RLock())
         with lock:
             if (value := self._unstored.get((kind, key)) or self.get(kind, key)) is None:
-                with _locked(self._path(kind, key).with_suffix(".lock")):
+                with _locked(self._store / "locks" / f"{kind}-{key}"):
                     if (value := self.get(kind, key)) is None:
                         if lasts(value := compute()):
                             self.put(kind, key, value)

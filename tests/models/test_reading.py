@@ -81,7 +81,7 @@ def wrappings(code, language, count=400):
 
 
 def program(reply, starter="", language="python", **how):
-    return find_program(reply, SimpleNamespace(function="execute", starter=starter), language, **how)
+    return find_program(reply, SimpleNamespace(suffix=None, function="execute", starter=starter), language, **how)
 
 
 @pytest.mark.parametrize(
