@@ -10,7 +10,7 @@ HELPERS = '```python\ndef add(xs):\n    """Used by execute."""\n    return sum(x
 
 def run(reply, starter=""):
     names = {}
-    exec(find_program(reply, SimpleNamespace(function="execute", starter=starter), "python"), names)
+    exec(find_program(reply, SimpleNamespace(suffix=None, function="execute", starter=starter), "python"), names)
     return names["execute"]([1, 2])
 
 

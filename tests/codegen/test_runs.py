@@ -120,7 +120,7 @@ def test_evaluate_codegen():
     [
         ([], {}, "there is no case"),
         ([CASES[0], CASES[0]], {}, r"test_cases\[1\]: id: `c0` is also the id"),
-        ([{"id": {1}}], {}, "only what JSON can hold"),
+        ([{"id": object()}], {}, "only what JSON can hold"),
         ([{"id": "a", "input": 1, "expected": 1}], {}, "is missing"),
         (CASES, {"model": "x"}, "no setting `model`"),
     ],

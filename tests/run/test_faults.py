@@ -26,7 +26,7 @@ def start(scenario, *arguments, **options):
 def finish(process):
     output = process.communicate()[0]
     assert "Traceback" not in output, output
-    assert process.returncode != 3 or f"{2 * CASES} of {2 * CASES} answers judged" not in output
+    assert "interrupted" not in output or f"{2 * CASES} of {2 * CASES} answers judged" not in output
     return process.returncode
 
 

@@ -37,7 +37,7 @@ class Choices:
     project: Found | None  # None gives a code-generation suite
     hosted: Hosted | None  # None gives a model that needs no key
     branch: str
-    action: str
+    action: str = PLACEHOLDER
     instructions: tuple[str, ...] = ()  # of a coding agent; they give an agent suite
     runs_agent: bool = False  # else that suite is commented out
 
