@@ -1,6 +1,6 @@
 """Whether the shortcuts give the verdicts and the counts of `--exhaustive`, on line, block and function holes.
 
-python -m benchmarks.agreement [LIBRARY ...] [--work DIR] [--jobs N] [--most N] [--sandbox docker|process]
+python -m benchmarks.agreement [LIBRARY ...] [--work DIR] [--jobs N] [--most N] [--answers speed|slips|pytest]
 
 Exhaustive results are kept in the work folder, so a run resumes, and a second run judges only by the shortcuts.
 """
@@ -17,19 +17,15 @@ from ci_eval.cache import Cache, digest
 from ci_eval.projects.judge import Judge
 
 LARGER = ("block", "function")
-# The speed benchmark's holes, and more of them where a whole suite is quick.
-BATCHES = (
-    Batch("toolz", 200),
-    Batch("cachetools", 200),
-    Batch("boltons", 200),
-    Batch("toolz", 300, LARGER, exact=0, slips=0.3),
-    Batch("cachetools", 250, LARGER, exact=0, slips=0.3),
-    Batch("boltons", 150, LARGER, exact=0, slips=0.3),
-    Batch("toolz", 350, seed=1, exact=0, slips=0.2),
-    Batch("toolz", 350, seed=2, exact=0, slips=0.2),
-    Batch("more-itertools", 10, LARGER, exact=0, slips=0.3),
-    Batch("more-itertools", 200),
-)
+
+
+def batches(library, manner):
+    """The speed benchmark's holes; or others whose answers are harder to judge, as more of them compile."""
+    return {
+        "speed": [Batch(library, 200)],
+        "slips": [Batch(library, 50, ("line", *LARGER), exact=0, slips=1)],
+        "pytest": [Batch(library, 200, packages=(f"pytest=={major}.*",)) for major in (7, 8, 9)],
+    }[manner]
 
 
 def compare(batch, work, context, most):
@@ -57,10 +53,10 @@ def compare(batch, work, context, most):
         yield from pool.map(judge, tasks)
 
 
-def measure(libraries=LIBRARIES, work=DEFAULT_WORK, jobs=2, sandbox="docker", most=None):
+def measure(libraries, manner, work, jobs, sandbox, most):
     totals, kinds, routes = Counter(), Counter(), Counter()
-    with open_context(work, jobs, sandbox) as context:
-        for batch in (each for each in BATCHES if each.library in libraries):
+    for batch in (each for library in libraries for each in batches(library, manner)):
+        with open_context(work / "speed" / batch.library, jobs, sandbox) as context:
             counts = Counter()
             for task, quick, whole in compare(batch, work, context, most):
                 agrees = (quick.passed, quick.tests_passed) == (whole["passed"], whole["tests_passed"])
@@ -73,7 +69,7 @@ def measure(libraries=LIBRARIES, work=DEFAULT_WORK, jobs=2, sandbox="docker", mo
                         f"{quick.route}: {quick.reason} / {whole['reason']}",
                     )
             totals += counts
-            yield f"{batch.library}, {' and '.join(batch.kinds)} holes", f"{counts['agree']} of {counts['holes']} agree"
+            yield " ".join((batch.library, *batch.packages)), f"{counts['agree']} of {counts['holes']} agree"
     yield (
         "The same verdict and count as `--exhaustive`",
         f"{totals['agree']} of {totals['holes']} ({totals['passed']} pass)",
@@ -88,10 +84,11 @@ def main():
     parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--sandbox", default="docker")
-    parser.add_argument("--most", type=int, help="compare only the first so many holes of each batch")
+    parser.add_argument("--most", type=int, default=100, help="compare only the first so many holes of each batch")
+    parser.add_argument("--answers", choices=("speed", "slips", "pytest"), default="speed", help=batches.__doc__)
     given = parser.parse_args()
     libraries = given.libraries or LIBRARIES
-    for work, figure in measure(libraries, given.work.absolute(), given.jobs, given.sandbox, given.most):
+    for work, figure in measure(libraries, given.answers, given.work.absolute(), given.jobs, given.sandbox, given.most):
         print(f"| {work} | {figure} |", flush=True)
 
 

@@ -24,12 +24,19 @@ from ci_eval.suites.holes import suite as holes
 from ci_eval.suites.holes.answers import cut_answer
 from ci_eval.suites.holes.repository import Repository
 
-# Each library's version, source and tests.
 LIBRARIES = {
-    "cachetools": ("8.0.5", "src/cachetools", "tests"),
-    "toolz": ("1.2.0", "toolz", "toolz"),
-    "boltons": ("26.2.0", "boltons", "tests"),
-    "more-itertools": ("11.2.1", "more_itertools", "tests"),
+    "cachetools": "8.0.5",
+    "toolz": "1.2.0",
+    "boltons": "26.2.0",
+    "more-itertools": "11.2.1",
+    "click": "8.5.1",
+    "attrs": "26.1.0",
+    "marshmallow": "4.4.0",
+    "tomlkit": "0.15.3",
+    "python-dotenv": "1.2.4",
+    "sqlparse": "0.6.1",
+    "pyjwt": "2.15.1",
+    "django-filter": "26.2",
 }
 DEFAULT_WORK = Path(".ci-eval-cache/benchmarks")
 EXACT_SHARE = 0.4
@@ -45,12 +52,13 @@ SLIPS = (
 
 @dataclass(frozen=True)
 class Batch:
-    library: str
+    library: str  # one of `LIBRARIES`, or any NAME==VERSION of PyPI
     holes: int
     kinds: tuple[str, ...] = ("line",)
     seed: int = 0
     exact: float = EXACT_SHARE
     slips: float = 0.0
+    packages: tuple[str, ...] = ()
 
     @property
     def name(self):
@@ -112,9 +120,9 @@ def open_context(work, jobs, kind="docker"):
 
 
 def load_suite(batch, work):
-    version, src_path, _ = LIBRARIES[batch.library]
-    source = {"type": "pypi", "name": batch.library, "version": version, "src_path": src_path}
-    repository = {"source": source, "holes": batch.holes, "kinds": list(batch.kinds)}
+    name, _, version = batch.library.partition("==")
+    source = {"type": "pypi", "name": name, "version": version or LIBRARIES[name]}
+    repository = {"source": source, "holes": batch.holes, "kinds": list(batch.kinds), "packages": list(batch.packages)}
     value = {"kind": "holes", "model": "ngram", "seed": batch.seed, "recheck": 0, "repositories": [repository]}
     tree = Tree.of_folder(work)
     model = read_model("ngram", Section.from_value({"provider": "ngram"}, "benchmark"), tree)

@@ -1,6 +1,6 @@
 """Every figure about speed, each as a ratio within one run. In full it takes several hours on two cores.
 
-python -m benchmarks.speed [ROW ...] [--holes N] [--minutes M] [--sample N] [--project 'FOLDER --test COMMAND']
+python -m benchmarks.speed [ROW ...] [--holes N] [--sample N] [--project 'FOLDER --test COMMAND']
 
 Each row is a module of this folder, which can also be run alone and has further options.
 """
@@ -14,10 +14,9 @@ import sys
 
 def commands(given):
     sample = ["--sample", str(given.sample)] if given.sample else []
-    minutes = ["--minutes", str(given.minutes)] if given.minutes else []
     return {
-        "cachetools": [["hole_speed", "cachetools", "--holes", "100", *minutes]],
-        "holes": [["hole_speed", "--holes", str(given.holes), *minutes]],
+        "cachetools": [["hole_speed", "cachetools", "--holes", "100"]],
+        "holes": [["hole_speed", "--holes", str(given.holes)]],
         "agreement": [["agreement"]],
         "toolchains": [["toolchain_speed", *shlex.split(project), *sample] for project in given.project],
         "mutants": [["mutant_speed"]],
@@ -29,7 +28,6 @@ def commands(given):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--holes", type=int, default=200, help="in each Python library")
-    parser.add_argument("--minutes", type=float, help="sample each Python library's baseline, to take about so long")
     parser.add_argument("--sample", type=int, help="time each other project's baseline on so many answers of a kind")
     parser.add_argument("--project", action="append", default=[], help="arguments for toolchain_speed; repeatable")
     known = commands(parser.parse_args([]))

@@ -177,7 +177,7 @@ class Judge:
             found = self._context.pool.run(self._recipe, self._open, test)
         except CodeFault as fault:
             return TimedJudgement(judge_broken(str(fault), fail_fast=fail_fast, route="crash", log=fault.log), 0.0)
-        if not found.judgement.passed:
+        if not found.judgement.passed and not found.judgement.is_confirmed:
             self._check_intact_here()
         return found
 

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ci_eval.sandbox.base import Recipe
-from ci_eval.toolchains.base import FileEdit, IntactRun, Project
-from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
+from ci_eval.toolchains.base import Project
+from ci_eval.toolchains.external.toolchain import ExternalToolchain
 
 DEFAULT_IMAGE = "rust:1-bookworm"
 # Debug information is much of the time that a rebuild takes, and only a backtrace needs it.
@@ -43,10 +43,6 @@ class Cargo(ExternalToolchain):
             "extra": _arguments(project),
             "env": {"CARGO_NET_OFFLINE": "true"},
         }
-
-    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
-        # A test that failed already would stop cargo before it came to those that count.
-        return Shortcuts({"stop_early": fail_fast and not (intact.failing or intact.flaky)})
 
 
 def _arguments(project: Project) -> tuple[str, ...]:

@@ -76,7 +76,7 @@ class Maven(ExternalToolchain):
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
         return {"learned": learned, "bodies_only": True}
 
-    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
+    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit) -> Shortcuts:
         bodies_only = differs_only_in_bodies(edit.path, edit.before, edit.after)
         return Shortcuts({"learned": intact.data["learned"], "bodies_only": bodies_only})
 

@@ -58,7 +58,7 @@ class NodeToolchain(ExternalToolchain):
             "env": _JOB_ENV | self.env,
         }
 
-    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
+    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit) -> Shortcuts:
         file_of = {test: test.partition(" > ")[0] for test in intact.passing}
         files = set(file_of.values())
         with self._guard:

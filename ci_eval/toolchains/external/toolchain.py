@@ -56,7 +56,7 @@ class ExternalToolchain(ABC):
     def settings(self, project: Project) -> dict[str, Any]:
         """For the worker. "module" names the one in worker/toolchains whose driver gets them."""
 
-    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit, fail_fast: bool) -> Shortcuts:
+    def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit) -> Shortcuts:
         return Shortcuts(self.shortcuts_to_verify(project, intact.data["learned"]))
 
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
@@ -101,11 +101,16 @@ class ExternalSession:
         self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
     ) -> Judgement:
         edit, shortcuts = self.project.single_edit(changes), Shortcuts()
+        stops_early = False
         if edit and not exhaustive and intact.has_shortcuts:
-            shortcuts = self.toolchain.shortcuts(self.project, intact, edit, fail_fast)
-        outcome = self.builder.run(
-            changes, limits=intact.data["limits"], shortcuts=shortcuts.for_worker, is_edit=edit is not None
-        )
+            shortcuts = self.toolchain.shortcuts(self.project, intact, edit)
+            # A test that failed already would stop the runner before it came to those that count.
+            stops_early = fail_fast and not (intact.failing or intact.flaky or intact.unloaded)
+        run = partial(self.builder.run, changes, limits=intact.data["limits"], is_edit=edit is not None)
+        outcome = run(shortcuts={**shortcuts.for_worker, "stop_early": True} if stops_early else shortcuts.for_worker)
+        counted = (name for test in intact.passing for name in (test, test.partition(" > ")[0]))
+        if stops_early and outcome.failed and outcome.failed.keys().isdisjoint(counted):
+            outcome = run(shortcuts=shortcuts.for_worker)  # what stopped it does not count, as a test of style does not
         seconds = sum(cost for stage, cost in outcome.costs.items() if stage.endswith("tests"))
         facts: dict[str, Any] = {"fail_fast": fail_fast, "route": outcome.route, "test_seconds": seconds}
         if outcome.broken:
@@ -113,6 +118,7 @@ class ExternalSession:
         passed = outcome.passed | shortcuts.unaffected if outcome.route == "related tests" else outcome.passed
         # Tests with a failure of their own say more than those that it kept from running.
         failed = sorted(set(intact.passing) - passed, key=lambda test: (not outcome.failed.get(test), test))
+        failed = failed[:1] if stops_early else failed
         detail = _why(failed[0], outcome.failed) if failed else ""
         return judge_tests(intact, failed, detail=detail, log=outcome.log if failed else "", **facts)
 

@@ -27,6 +27,7 @@ class _Tested:
     log: str = ""
     seconds: float = 0.0
     stalled: bool = False
+    confirmed: bool = False
 
 
 class PytestSession:
@@ -52,6 +53,7 @@ class PytestSession:
         request = {"changes": encode_changes(changes), "exhaustive": exhaustive, "fail_fast": fail_fast}
         tested = self._worker.call("judge", _Tested, 600 + 100 * intact.seconds, **request)
         facts = {"route": tested.route, "test_seconds": tested.seconds, "log": tested.log, "stalled": tested.stalled}
+        facts["is_confirmed"] = tested.confirmed
         if tested.broken:
             return judge_broken(tested.broken, fail_fast=fail_fast, failed_tests=tested.failed, **facts)
         return judge_tests(intact, tested.failed, fail_fast=fail_fast, detail=tested.detail, **facts)

@@ -23,9 +23,17 @@ SLIPS = (
     (r"(?m)$", "  # note"),
     (r"(?m)(?<=:)$", " pass"),
 )
+CROWD = """
+from lib import crowd
+@pytest.fixture(autouse=True)
+def counted():
+    crowd.count()
+    return {modules}
+"""
 
 
-def draw_project(seed):
+def draw_project(seed, is_crowded):
+    """In a crowded one, too many tests share state for all to run that could see it."""
     names = random.Random(seed // ROUND).sample(sorted(PIECES), len(PIECES))[seed % ROUND :: ROUND]
     draw = random.Random(seed)
     files = {"lib/__init__.py": "", "tests/test_plain.py": "def test_nothing(): pass\n"}
@@ -41,6 +49,11 @@ def draw_project(seed):
         imports = [f"from lib import {name}"] if name != "late" else []
         tests[draw.choice(sorted(tests))].append([*imports, *map(spelt, piece.tests)])
         fixtures += "\n".join([*imports, spelt(piece.fixtures), ""])
+    if is_crowded:
+        files["lib/crowd.py"] = "CALLS = []\ndef count():\n    CALLS.append(1)\n"
+        fixtures += CROWD.format(modules=", ".join(name for name in names if name != "late"))
+        for lists in tests.values():
+            lists.append([f"def test_{number}(): pass" for number in range(60)])
     for path, lists in tests.items():
         turns = [each for each in lists for _ in each]
         draw.shuffle(turns)
@@ -58,8 +71,9 @@ def slip(text, draw):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CI_EVAL_TEST_PROJECTS", ROUND))))
-def test_both_paths_agree(seed, tmp_path):
-    names, project, draw = draw_project(seed)
+@pytest.mark.parametrize("is_crowded", [False, True])
+def test_both_paths_agree(seed, is_crowded, tmp_path):
+    names, project, draw = draw_project(seed, is_crowded)
     with opened(tmp_path, project) as evaluator:
         assert (evaluator.reference.failing, evaluator.reference.flaky, evaluator.reference.notes) == ((), (), ())
         routes = set()

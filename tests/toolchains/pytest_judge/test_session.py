@@ -145,12 +145,22 @@ def test_a_flaky_test_is_left_out_and_listed(tmp_path):
         assert evaluator.quick(PATH, adding(evaluator, "return b + a")).route == "warm fork"
 
 
-def test_a_test_that_probes_upset_turns_the_shortcuts_off(tmp_path):
-    nosy = "from lib.sums import add\ndef test_names(): assert not add.__code__.co_names\n"
-    with opened(tmp_path, make_project({**FILES, "tests/test_nosy.py": nosy})) as evaluator:
-        assert "tests/test_nosy.py::test_names" in evaluator.reference.passing
-        assert "test_names fails when it is watched" in evaluator.reference.notes[0]
-        assert evaluator.quick(PATH, adding(evaluator, "return b + a")).route == "whole suite"
+@pytest.mark.parametrize(
+    "check",
+    ["not add.__code__.co_names", "'ci_eval_worker.toolchains.pytest.state' not in sys.modules"],
+    ids=["by probes", "by a fork"],
+)
+def test_an_upset_test_runs_for_every_answer_and_the_others_keep_their_shortcuts(tmp_path, check):
+    nosy = (
+        f"import sys\nfrom lib.sums import *\ndef test_nosy(): assert {check} and add(2, 2) == 4 and clip(-200) == 0\n"
+    )
+    source = FILES[PATH].replace("raise ValueError(a)", "return 0")
+    with opened(tmp_path, make_project({**FILES, PATH: source, "tests/test_nosy.py": nosy})) as evaluator:
+        assert (len(evaluator.reference.passing), evaluator.reference.notes) == (5, ())
+        right = evaluator.quick(PATH, adding(evaluator, "return b + a"))
+        assert (right.passed, right.route) == (True, "warm fork")
+        wrong = evaluator.quick(PATH, evaluator.edited(PATH, "return 0", "return 1"))
+        assert (wrong.failed_tests, wrong.route) == (("tests/test_nosy.py::test_nosy",), "warm fork")
 
 
 def test_a_thread_started_at_import_rules_out_forks(tmp_path):

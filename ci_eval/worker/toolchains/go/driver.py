@@ -34,7 +34,8 @@ class GoDriver:
         build.run_build_command()
         # Go's own cache of results knows each test program, and the files and variables that it read.
         fresh = [] if build.shortcuts.get("cached") else ["-count=1"]
-        command = [self._settings["program"], "test", "-json", "-vet=off", *fresh, *self._settings["extra"], "./..."]
+        flags = [*fresh, *(["-failfast"] if build.shortcuts.get("stop_early") else []), *self._settings["extra"]]
+        command = [self._settings["program"], "test", "-json", "-vet=off", *flags, "./..."]
         events = _Events(build)
         for folder in self._settings["modules"]:
             build.run("tests", command, cwd=folder, on_line=events.read)

@@ -39,6 +39,7 @@ class NodeDriver:
             "folder": build.folder,
             "extra": self._settings["extra"],
             "files": [os.path.abspath(path) for path in selected],
+            "stopEarly": bool(build.shortcuts.get("stop_early")),
             "cache": self._cache if is_jest and build.shortcuts.get("cache") else None,
         }
         Path(build.folder, "plan").write_text(json.dumps(plan))
@@ -51,7 +52,7 @@ class NodeDriver:
         for report in sorted(Path(build.folder).glob("report-*.json")):
             with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
                 reported |= {_record(build, file) for file in json.loads(report.read_bytes())["testResults"]}
-        if not reported.issuperset(selected):
+        if not reported.issuperset(selected) and not (plan["stopEarly"] and build.failed):
             raise ShortcutFailed
         if not reported:
             raise BuildBroken(f"{self._settings['runner']} gave no results: {build.first_error()}")

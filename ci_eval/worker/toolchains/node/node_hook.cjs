@@ -25,6 +25,7 @@ const RUNNERS = {
       ...["--run", "--passWithNoTests", "--reporter=json", `--outputFile=${report}`],
       // The config may turn these on too. Versions before 1 refuse the flags.
       ...(/^[1-9]/.test(versionOfRunner()) ? ["--coverage.enabled=false", "--typecheck.enabled=false"] : []),
+      ...(plan.stopEarly && /^[1-9]/.test(versionOfRunner()) ? ["--bail=1"] : []),
       ...plan.files.map((file) => path.relative(".", file)),
     ],
   },
@@ -32,7 +33,7 @@ const RUNNERS = {
     script: /\/mocha\/(bin\/_?mocha(\.c?js)?|lib\/cli\/cli\.c?js)$/,
     switches: /^(--(watch|bail|parallel)(=|$)|-[wbp]$)/,
     withValue: /^(--reporter(-options?)?|-[RO])(=|$)/,
-    add: () => ["--reporter", path.join(__dirname, "mocha_reporter.cjs")],
+    add: (plan) => ["--reporter", path.join(__dirname, "mocha_reporter.cjs"), ...(plan.stopEarly ? ["--bail"] : [])],
   },
 };
 

@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any
 
 from .heap import Sources
+from .selection import EVERYTHING
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _ALTERING = frozenset(
@@ -24,30 +25,33 @@ _PYTEST_FOLDER = re.compile(r".*?/pytest-of-[^/]+(/[^/]+){0,2}")
 _EVENTS = _ALTERING | _STARTING | _PRIVATE | {"open"}
 # These read source on behalf of the import system or of pytest's report, not of the test.
 _INCIDENTAL = frozenset(("_rewrite_test", "_read_pyc", "warning_record_to_str", "_formatwarnmsg_impl"))
+# Hypothesis reads every module for values to try. Its tests must pass for any, so that cannot decide one.
+_INCIDENTAL |= {"constants_from_module"}
 
 
 @dataclass
 class Effects:
     read: set[str] = field(default_factory=set)  # the project's Python files
-    commands: list[str] = field(default_factory=list)
-    left_files: bool = False
+    left: set[str] = field(default_factory=set)  # a name for each file that is now otherwise
 
 
 class EffectWatcher:
     """There is no way to remove an audit hook, so make this only in a process that is thrown away."""
 
-    def __init__(self, sources: Sources) -> None:
-        self.on_use: Callable[[], None] = lambda: None  # of the source, in a way that fires no probe
+    def __init__(self, sources: Sources, on_start: Callable[[], None] = lambda: None) -> None:
+        """`on_start` is called before each process starts."""
+        self._on_start = on_start
+        self._is_starting = False
         self._sources = sources
         self._root = os.getcwd()
         self._effects = Effects()
         self._touched: dict[str, object] = {}
         self._private: tuple[str, ...] = ()
-        self._listing: object = None
+        self._listing: dict[str, object] | None = None
         events, notice = _EVENTS, self._notice
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in events:
+            if event in events and not self._is_starting:
                 notice(event, arguments)
 
         sys.addaudithook(audit)
@@ -63,12 +67,11 @@ class EffectWatcher:
     def take(self) -> Effects:
         """What happened since the last call."""
         effects, self._effects = self._effects, Effects()
-        shared = (path for path in self._touched if not self._is_private(path))
-        effects.left_files = any(_status(path) != self._touched[path] for path in shared)
-        effects.left_files |= self._listing is not None and self._listing != _list_files(self._root)
+        left = {path for path in self._touched if _status(path) != self._touched[path]}
+        if self._listing is not None:
+            left |= {path for path, _ in self._listing.items() ^ _list_files(self._root).items()}
+        effects.left = {EVERYTHING + path.removeprefix(self._root) for path in left if not self._is_private(path)}
         self._touched, self._private, self._listing = {}, (), None
-        if _has_children():
-            effects.commands.append("python, perhaps: a process that is still running")
         return effects
 
     def _is_private(self, path: str) -> bool:
@@ -81,9 +84,11 @@ class EffectWatcher:
         if event in _STARTING:
             if _asks_about_the_machine(sys._getframe()):
                 return
-            self._effects.commands.append(f"{event} {arguments[:2]!r}")
-            if event != "os.fork":
-                self.on_use()
+            self._is_starting = True
+            try:
+                self._on_start()
+            finally:
+                self._is_starting = False
             self._listing = _list_files(self._root) if self._listing is None else self._listing
             return
         paths = arguments[:2] if event in ("os.rename", "os.link", "os.symlink") else arguments[:1]
@@ -101,7 +106,6 @@ class EffectWatcher:
                     self._touched.setdefault(path, _status(path))
             elif (source := self._sources.find(path)) and not _is_incidental(sys._getframe()):
                 self._effects.read.add(source)
-                self.on_use()
 
 
 def _is_incidental(frame: FrameType | None) -> bool:
@@ -131,7 +135,7 @@ def _status(path: str) -> object:
     return (status.st_mode,) if os.path.isdir(path) else (status.st_mode, status.st_size, status.st_mtime_ns)
 
 
-def _list_files(root: str) -> object:
+def _list_files(root: str) -> dict[str, object]:
     """Another process raises no event here, so what it leaves has to be looked for."""
     found = {}
     for top in (root, os.environ.get("HOME", root), os.environ.get("TMPDIR", root)):
@@ -141,11 +145,3 @@ def _list_files(root: str) -> object:
             folders[:] = [] if is_environment else [name for name in folders if not name.startswith(skipped)]
             found.update({f"{folder}/{name}": _status(f"{folder}/{name}") for name in names + folders})
     return found
-
-
-def _has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except (ChildProcessError, AttributeError):  # macOS has `waitid` only from Python 3.13
-        return False
-    return True

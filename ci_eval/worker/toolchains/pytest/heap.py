@@ -35,8 +35,9 @@ class Sources:
     """The project's Python files, whatever link they are reached through."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = {os.path.realpath(path): path for path in paths}
-        self._names = {os.path.basename(path) for path in self._paths}
+        self.root = os.getcwd()
+        self.paths = {os.path.realpath(path): path for path in paths}
+        self._names = {os.path.basename(path) for path in self.paths}
         self._known: dict[str, str | None] = {}
 
     def find(self, filename: object) -> str | None:
@@ -44,7 +45,7 @@ class Sources:
         if not isinstance(filename, str) or filename.rpartition("/")[2] not in self._names:
             return None
         if filename not in self._known or not os.path.isabs(filename):
-            self._known[filename] = self._paths.get(os.path.realpath(filename))
+            self._known[filename] = self.paths.get(os.path.realpath(filename))
         return self._known[filename]
 
 

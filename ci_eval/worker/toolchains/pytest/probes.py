@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-_HOLDER = "__ci_eval_probes__"
+HOLDER = "__ci_eval_probes__"
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -42,13 +42,16 @@ def has_docstring(block: list[ast.stmt]) -> bool:
 
 def install(holder: object) -> dict[str, Any]:
     """Each probe that fires sets the attribute of its own name. Returns the dictionary of those attributes."""
-    setattr(builtins, _HOLDER, holder)
+    setattr(builtins, HOLDER, holder)
     return vars(holder)
 
 
-def compile_with_probes(source: bytes, path: str, filename: str) -> CodeType:
+def compile_with_probes(source: bytes, path: str, filename: str, preamble: str) -> CodeType:
+    """`preamble` is code that runs first, in a namespace of its own."""
     tree = ast.parse(source, filename)
     _add_probes(tree, path, in_function=False)
+    futures = sum(isinstance(each, ast.ImportFrom) and each.module == "__future__" for each in tree.body)
+    tree.body.insert(has_docstring(tree.body) + futures, ast.parse(f"exec({preamble!r}, {{}})").body[0])
     return compile(tree, filename, "exec", dont_inherit=True)
 
 
@@ -80,5 +83,5 @@ def _add_probes(node: ast.AST, path: str, in_function: bool) -> None:
 def _probe(name: str, beside: ast.stmt) -> ast.stmt:
     line, column = beside.lineno, beside.col_offset
     place: dict[str, Any] = {"lineno": line, "end_lineno": line, "col_offset": column, "end_col_offset": column}
-    target = ast.Attribute(ast.Name(_HOLDER, ast.Load(), **place), name, ast.Store(), **place)
+    target = ast.Attribute(ast.Name(HOLDER, ast.Load(), **place), name, ast.Store(), **place)
     return ast.Assign([target], ast.Constant(None, **place), **place)

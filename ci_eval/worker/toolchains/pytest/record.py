@@ -8,24 +8,23 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Collection, Generator, Iterator, Mapping
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import CodeType, GeneratorType, SimpleNamespace
 from typing import Any
 
 import pytest
 
 from . import probes
+from .children import Children
 from .effects import EffectWatcher
-from .forks import ForkLog
-from .heap import Heap, Sources, TooLarge, entries
-from .mentions import Mentions, roots_of
+from .heap import Heap, Sources, TooLarge
+from .mentions import roots_of
 from .preload import compiled_patterns, standard_modules
 from .runner import PytestPlugin
-from .selection import EVERYTHING
-from .state import StateWatcher
+from .sharing import SharedState
 
-_TABLES = ("reach", "readers", "sources", "imports")
 _IMMUTABLE = (type(None), bool, int, float, bytes)
 
 
@@ -35,35 +34,39 @@ class ReachRecorder:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._fired = probes.install(SimpleNamespace())
-        self._effects = EffectWatcher(sources)
-        self._forks = ForkLog(self._effects)
-        self._codes: list[CodeType] = []
+        self._children = Children(sources)
+        self._effects = EffectWatcher(sources, lambda: self._children.expect(self._probed, self._compile))
+        self._compiled: dict[str, CodeType] = {}
+        self._imported: list[str] = []  # since the last test ended
         self._probed: set[str] = set()
-        self._imported: set[str] = set()
         self._descriptors = 0
-        self._index = 0
         self._shared_seconds = 0.0
-        self._first_users: dict[str, int] = {}
+        self._of_fixtures: dict[str, dict[str, None]] = {}  # the probes that each fired when it was set up
         self._stateful: set[str] = set()
-        self._finished: set[str] = set()
         self._used: set[str] = set()
-        self._writes: dict[int, set[str]] = defaultdict(set)
+        # The tests that fire each probe, and that read each file's text.
+        self._reach: dict[str, int] = defaultdict(int)
+        self._reading: dict[str, int] = defaultdict(int)
+        self._anywhere = 0
         self._probe_imports()
 
     def drive(self, runner: PytestPlugin, items: list[Any]) -> None:
-        runner.logs_left = 0  # a traceback reads the source
-        at_import, effects = set(self._fired), self._effects.take()
-        # A fork has none of its parent's threads, and shares its open files.
-        forkable = threading.active_count() == 1 and _count_descriptors() <= self._descriptors
+        children = self._children.take()
+        at_import, read = {*self._fired, *children.fired}, self._effects.take().read | children.read
+        # A fork has none of its parent's threads and processes, and shares its open files.
+        is_alone = threading.active_count() == 1 and not children.is_unknown
+        forkable = is_alone and _count_descriptors() <= self._descriptors
         # A fork that imports the project anew can find these ready.
         libraries = standard_modules(self._sources)
-        if any("python" in command or "os.fork" in command for command in effects.commands):
-            return runner.emit(unmapped="importing the tests starts another Python process")
         try:
             heap = Heap(self._sources, roots_of(items))
             for each in heap.opaque:  # a generator's body has not begun when it is made
                 at_import.update(probes.probes_in(each.gi_code) if type(each) is GeneratorType else ())
-            tables = self._watch_tests(runner, items, heap)
+            state = SharedState(heap, self._sources, items, [self._compiled[path] for path in self._imported])
+            for index, fired, left in self._run_each(runner, items, list(range(len(items)))):
+                imported = [self._compiled[path] for path in self._imported]
+                state.add_test(index, fired, imported, self._used, left)
+            tables = state.tables(self._stateful, self._probed)
         except TooLarge:
             return runner.emit(unmapped="its modules hold too many objects to watch")
         # A test that looks at `sys.modules` could tell that an import came early.
@@ -71,28 +74,33 @@ class ReachRecorder:
         return runner.emit(
             map={
                 **tables,
+                **self._reach_tables(runner, items),
                 "late": {"modules": [name for name in late if name not in libraries], "patterns": compiled_patterns()},
-                "tests": [runner.name(item) for item in items],
                 "forkable": forkable,
-                "test_names": sorted(self._test_names(heap)),
                 "at_import": sorted(at_import),  # the probes that fired before any test
-                "read_at_import": sorted(effects.read),
+                "read_at_import": sorted(self._sources.paths.values() if children.is_unknown else read),
             },
             probed=sorted(self._probed),
+            loaded=sorted(self._children.loaded | {path for path in self._reading if self._children.have_run}),
             shared=self._shared_seconds,
             libraries=libraries,
         )
 
-    def _watch_tests(self, runner: PytestPlugin, items: list[Any], heap: Heap) -> dict[str, Any]:
-        mentions = Mentions(heap, self._sources, items)
-        state = StateWatcher(heap)
-        # The tests that fire each probe, mention each name, read each file's text and are the first to import it.
-        tables: dict[str, dict[str, int]] = {name: defaultdict(int) for name in _TABLES}
-        anywhere = 0
-        changes: dict[int, frozenset[str]] = {}
-        unseen = heap.holders(map(id, heap.opaque))
-        for index, (item, following) in enumerate(zip(items, [*items[1:], None], strict=False)):
-            self._index, modules, opaque = index, len(sys.modules), len(heap.opaque)
+    def drive_backwards(self, runner: PytestPlugin, items: list[Any], skipped: Collection[str]) -> None:
+        self._children.take()
+        self._effects.take()
+        order = [index for index, item in enumerate(items) if runner.name(item) not in skipped]
+        for _ in self._run_each(runner, items, order[::-1]):
+            pass
+        runner.emit(map=self._reach_tables(runner, items))
+
+    def _run_each(
+        self, runner: PytestPlugin, items: list[Any], order: list[int]
+    ) -> Iterator[tuple[int, set[str], set[str]]]:
+        """Yields each test's index, the probes that it fired and the files that it left."""
+        runner.logs_left = 0  # a traceback reads the source
+        for index, following in zip(order, [*(items[each] for each in order[1:]), None], strict=False):
+            item, modules = items[index], len(sys.modules)
             self._fired.clear()
             self._imported.clear()
             self._used = {f"&{name}" for name in getattr(item, "fixturenames", ())}
@@ -101,41 +109,29 @@ class ReachRecorder:
             runner.run(item, following)
             if len(sys.modules) > modules:
                 self._shared_seconds += min(time.process_time() - began, 0.02 * (len(sys.modules) - modules))
-            in_forks, effects = self._forks.take(), self._effects.take()
-            fired = {*self._fired, *in_forks} - {EVERYTHING}
-            while self._codes:
-                mentions.add_probed(self._codes.pop())
-            names = mentions.of_test(index, fired) | self._used
-            if EVERYTHING in names:
-                names.update(getattr(getattr(item, "module", None), "__dict__", ()))
-            written = state.changed() | ({EVERYTHING} if effects.left_files or self._imported else set())
-            if len(heap.opaque) > opaque:
-                unseen = heap.holders(map(id, heap.opaque))
-            # State that cannot be watched is taken to be changed by every test that can get at it.
-            self._writes[index] |= written | (names & (unseen | self._stateful))
-            if written:
-                changes[index] = frozenset(written)
-            runs_programs = any(not each.startswith("os.fork ") for each in effects.commands)
-            anywhere |= (runs_programs or EVERYTHING in in_forks) << index
-            for table, keys in zip(_TABLES, (fired, names, effects.read, self._imported), strict=True):
-                for key in keys:
-                    tables[table][key] |= 1 << index
-        leads = {names: sorted(mentions.leading_to(set(names))) for names in set(changes.values())}
+            children, effects, bit = self._children.take(), self._effects.take(), 1 << index
+            fired = {*self._fired, *children.fired}
+            for probe in fired:
+                self._reach[probe] |= bit
+            for path in effects.read | children.read:
+                self._reading[path] |= bit
+            self._anywhere |= children.is_unknown << index
+            yield index, fired, effects.left
+
+    def _reach_tables(self, runner: PytestPlugin, items: list[Any]) -> Mapping[str, Any]:
         return {
-            **{name: {key: f"{tests:x}" for key, tests in table.items()} for name, table in tables.items()},
-            "writes": {index: sorted(names) for index, names in self._writes.items() if names},
-            # For the tests that were seen to change something, every name that could lead an answer to it.
-            "leads": {index: leads[names] for index, names in changes.items()},
-            "anywhere": f"{anywhere:x}",  # the tests that start processes, which may run any code
+            "tests": [runner.name(item) for item in items],
+            "reach": {probe: f"{tests:x}" for probe, tests in self._reach.items() if probe[0] == "@"},
+            "sources": {path: f"{tests:x}" for path, tests in self._reading.items()},
+            "anywhere": f"{self._anywhere:x}",  # the tests that may run any code unseen
         }
 
-    def _test_names(self, heap: Heap) -> set[str]:
-        """The names that only test modules have. A test that looks through modules finds only those of its own."""
-        names: dict[bool, set[str]] = {True: set(), False: set()}
-        for space in heap.modules.values():
-            path = self._sources.find(space["__file__"]) or ""
-            names[path in self._probed or path.endswith("conftest.py")].update(name for name, _ in entries(space))
-        return names[False] - names[True]
+    def _compile(self, path: str, source: bytes | None = None, filename: str | None = None) -> CodeType:
+        if source is not None or path not in self._compiled:
+            source = Path(self._sources.root, path).read_bytes() if source is None else source
+            preamble = self._children.preamble(path)
+            self._compiled[path] = probes.compile_with_probes(source, path, filename or path, preamble)
+        return self._compiled[path]
 
     def _probe_imports(self) -> None:
         get_code = SourceFileLoader.get_code
@@ -145,10 +141,9 @@ class ReachRecorder:
             # Another library's loader may compile the file in its own way.
             if path is None or type(loader) is not SourceFileLoader:
                 return get_code(loader, name)
-            code = probes.compile_with_probes(loader.get_data(loader.path), path, loader.path)
-            self._codes.append(code)
+            code = self._compile(path, loader.get_data(loader.path), loader.path)
             self._probed.add(path)
-            self._imported.add(path)
+            self._imported.append(path)
             return code
 
         SourceFileLoader.get_code = probed_code  # type: ignore[method-assign,assignment]
@@ -166,30 +161,22 @@ class ReachRecorder:
         self._fired.clear()
         outcome = yield
         self._shared_seconds += time.perf_counter() - began
-        self._first_users[name] = self._index
         self._used.add(name)
-        if self._fired:
-            self._writes[self._index].add(name)
+        self._of_fixtures[name] = dict(self._fired)
         self._fired.update(earlier)
         is_pytests = str(fixturedef.func.__module__).startswith("_pytest")
         if outcome.excinfo is None and type(outcome.get_result()) not in _IMMUTABLE and not is_pytests:
             self._stateful.add(name)
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
-        self._finished.add(f"&{fixturedef.argname}")
+        self._of_fixtures.pop(f"&{fixturedef.argname}", None)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
-        earlier = dict(self._fired)
-        self._fired.clear()
-        self._finished.clear()
+        # What makes a shared fixture is reached by each test that uses it, and not only by the first.
+        for name in self._used & self._of_fixtures.keys():
+            self._fired.update(self._of_fixtures[name])
         yield
-        # The last test of a scope tears down even the fixtures that it does not use, if another has set them up.
-        for name in self._finished & self._first_users.keys():
-            if self._fired or name in self._stateful:
-                self._used.add(name)
-                self._writes[self._first_users[name]].add(name)
-        self._fired.update(earlier)
 
 
 def _count_descriptors() -> int:

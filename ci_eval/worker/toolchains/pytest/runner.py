@@ -93,6 +93,13 @@ class PytestPlugin:
             if not wanted(item, self.run(item, following)):
                 return
 
+    def run_until(self, items: Sequence[Any], stop_at: frozenset[str]) -> None:
+        """Up to the first of `stop_at` that fails. If some of those are not there, it sends them as "absent"."""
+        if absent := stop_at - set(map(self.name, items)):
+            self.emit(absent=sorted(absent))
+        else:
+            self.run_all(items, lambda item, passed: passed or self.name(item) not in stop_at)
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, Any, None]:
         early_config.known_args_namespace.cov_source = []  # pytest-cov would start to trace here
@@ -104,6 +111,8 @@ class PytestPlugin:
         for name, value in (settings | dict.fromkeys(_LINTERS, False)).items():
             if hasattr(config.option, name):
                 setattr(config.option, name, value)
+        if getattr(config.option, "hypothesis_seed", "") is None:  # or each route would try other examples
+            config.option.hypothesis_seed = "0"
         yield
 
     def pytest_collectreport(self, report: Any) -> None:

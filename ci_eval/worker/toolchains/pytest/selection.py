@@ -6,13 +6,22 @@ A set of tests is an integer, with bit i for the test that pytest collects i-th.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
 from typing import Any
 
 from .change import ChangeKind, CodeChange
 
+# As a name that a test mentions, it can get at anything. At the start of one that is changed, any test could see it.
 EVERYTHING = "*"
 # Code that mentions one of these can get at anything.
 REFLECTION = frozenset(("globals", "getmembers", "modules", "import_module", "__import__", "__subclasses__"))
+# Tests that only might matter all run if they are so few, or take so little time or so small a share of the suite's.
+FEW_TESTS = 8
+_FEW_SECONDS = 0.02
+_FEW_SHARE = 0.02
+_LONG = 4  # times that
 
 
 def members(tests: int) -> Iterator[int]:
@@ -23,23 +32,33 @@ def after(index: int) -> int:
     return -1 << index + 1
 
 
+def _after_first(tests: int) -> int:
+    return after((tests & -tests).bit_length() - 1)
+
+
+def _before_last(tests: int) -> int:
+    return (1 << tests.bit_length() - 1) - 1
+
+
+@dataclass(frozen=True)
+class Selection:
+    affected: int  # may see the change
+    chosen: int  # those, the tests that they need, and a sample of those that could see what they leave
+
+
 class TestMap:
-    """What the recorded run showed. `record.py` says what each part holds."""
+    """What the recorded runs showed. `record.py`, `sharing.py` and `order.py` say what each part holds."""
 
     __test__ = False
 
     def __init__(self, data: Mapping[str, Any]) -> None:
         self.tests: list[str] = data["tests"]
         self.every = (1 << len(self.tests)) - 1
+        self.apart = int(data["apart"], 16)
         self.forkable: bool = data["forkable"]
         self.late: Mapping[str, Any] = data["late"]
         self._data = data
-        self._at_import = frozenset(data["at_import"])
-        self._writes = {int(index): frozenset(names) for index, names in data["writes"].items()}
-        self._test_names = frozenset(data["test_names"])
-        self._anywhere = int(data["anywhere"], 16)
-        self._leads = {int(index): frozenset(names) for index, names in data["leads"].items()}
-        self._readers: dict[frozenset[str], int] = {}
+        self._needs = {int(tests, 16): int(earlier, 16) for tests, earlier in data["needs"].items()}
 
     def covers(self, path: str) -> bool:
         """False for a file that was loaded without probes, as test modules are."""
@@ -47,45 +66,122 @@ class TestMap:
 
     def needs_import(self, path: str, change: CodeChange) -> bool:
         """Whether the change may alter what importing and collecting leave behind."""
-        if path in self._data["read_at_import"]:
+        if path in self._data["read_at_import"] or change.kind is ChangeKind.DEFINITION:
             return True
-        return change.kind is ChangeKind.DEFINITION or not self._at_import.isdisjoint(change.probes)
+        return any(probe in self._data["at_import"] for probe in change.probes)
+
+    def depends_on_order(self, change: CodeChange) -> bool:
+        """Whether its result may be kept for tests that never run it, as behind a cache."""
+        return any(probe in self._data["by_order"] for probe in change.probes)
 
     def reading_source(self, path: str) -> int:
         return self._lookup("sources", [path])
 
     def reaching(self, path: str, change: CodeChange) -> int:
         tests = self._lookup("reach", change.probes) | self.reading_source(path)
-        if change.kind is not ChangeKind.SAME:
-            tests |= self._anywhere
-        if change.kind is ChangeKind.DEFINITION:
-            tests |= self._lookup("imports", [path])
-        return tests
+        return tests if change.kind is ChangeKind.SAME else tests | int(self._data["anywhere"], 16) | self.apart
 
-    def reading(self, names: Iterable[str]) -> int:
-        names = frozenset(names)
-        if names not in self._readers:
-            is_in_source = any(name[0] not in "#&" for name in names - self._test_names)
-            reflective = self._lookup("readers", [EVERYTHING]) if is_in_source else 0
-            self._readers[names] = self.every if EVERYTHING in names else self._lookup("readers", names) | reflective
-        return self._readers[names]
+    def select(self, reaching: int, words: frozenset[str]) -> Selection:
+        """`words` are those of the answer, which may use state that the original does not."""
+        if reaching == self.every:
+            return Selection(reaching, reaching)
+        affected, others = self._spread(reaching)
+        return Selection(affected, self.with_predecessors(affected | self._sample(others & ~affected), words))
 
-    def spread(self, affected: int) -> int:
-        """Adds the tests that may see what an affected one leaves behind."""
-        for index in sorted(self._writes):
-            if affected >> index & 1:
-                affected |= self.reading(self._writes[index]) & after(index)
-        return affected
+    def first_try(self, reaching: int) -> int:
+        """A few quick ones, where one failure is enough and all would take long. Otherwise none."""
+        is_long = self._seconds_of(reaching) > _LONG * self._allowance and reaching.bit_count() > 1
+        return self._sample(reaching & ~self.apart) if is_long else 0
 
-    def with_predecessors(self, tests: int, words: frozenset[str]) -> int:
-        """Adds the tests that leave something behind for these, or for an answer with these words in it."""
-        for index in sorted(self._writes, reverse=True):
-            leads = self._leads.get(index, frozenset())
-            is_named = leads and not words.isdisjoint(leads | REFLECTION)
-            readers = self.every if is_named else self.reading(self._writes[index]) | self.reading(leads)
-            if readers & tests & after(index):
-                tests |= 1 << index
-        return tests
+    def with_predecessors(self, tests: int, words: frozenset[str] = frozenset()) -> int:
+        """Adds those that these were seen to need, and if they are few, those that leave something for them."""
+        given, named = tests, (each for each, leads in self._leads if tests and not words.isdisjoint(leads))
+        tests, _ = self._add_few(given, given, [each & _before_last(given) for each in named], FEW_TESTS)
+        while True:
+            before = tests
+            for group, earlier in self._needs.items():
+                tests |= earlier & _before_last(group & tests) if group & tests else 0
+            pools = (writers & _before_last(readers & tests) for writers, readers in self._shared if readers & tests)
+            tests, _ = self._add_few(given, tests, pools, 0)
+            if tests == before:
+                return tests
+
+    def surprised(self, changed: Iterable[str], selection: Selection, since: int) -> int:
+        """The later tests that could see what an answer has changed, and the original did not."""
+        writers, new, usual = self._data["writers"], 0, 0
+        for name in changed:
+            if name not in writers:
+                new |= self._reading(name) | self._reflecting(name)
+            elif not (others := int(writers[name], 16)) & selection.affected and others.bit_count() <= FEW_TESTS:
+                usual |= self._reading(name)
+        usual &= after(since) & ~selection.chosen
+        return new & after(since) | (usual if usual.bit_count() <= FEW_TESTS else 0)
+
+    def _spread(self, reaching: int) -> tuple[int, int]:
+        """Adds the tests that may see what an affected one leaves behind. Also gives those that were too many."""
+        affected = reaching
+        while True:
+            before = affected
+            for group, earlier in self._needs.items():
+                affected |= group & _after_first(earlier & affected) if earlier & affected else 0
+            pools = (readers & _after_first(each & affected) for each, readers in self._shared if each & affected)
+            affected, others = self._add_few(reaching, affected, pools, FEW_TESTS)
+            if affected == before:
+                return affected, others
+
+    def _add_few(self, given: int, tests: int, pools: Iterable[int], count: int) -> tuple[int, int]:
+        """Adds whole pools, the smallest first, while the tests beyond `given` are quick or at most `count`.
+
+        Also gives the rest.
+        """
+        rest = 0
+        for pool in sorted({each & ~tests for each in pools} - {0}, key=lambda each: (each.bit_count(), each)):
+            added = (tests | pool) & ~given
+            if not rest and (added.bit_count() <= count or self._seconds_of(added) <= self._allowance):
+                tests |= pool
+            else:
+                rest |= pool
+        return tests, rest
+
+    def _sample(self, tests: int) -> int:
+        """Quick ones, spread evenly."""
+        seconds, candidates = self._data["seconds"], list(members(tests & ~sum(self._needs)))
+        if not candidates:
+            return 0
+        limit = max(self._allowance / FEW_TESTS, median(seconds[each] for each in candidates))
+        quick = [each for each in candidates if seconds[each] <= limit]
+        step = int(min(len(quick) / FEW_TESTS, sum(seconds[each] for each in quick) / self._allowance)) or 1
+        return sum(1 << each for each in {*quick[::step], *quick[-1:]})
+
+    def _seconds_of(self, tests: int) -> float:
+        return float(sum(map(self._data["seconds"].__getitem__, members(tests))))
+
+    @cached_property
+    def _allowance(self) -> float:
+        return max(_FEW_SECONDS, _FEW_SHARE * self._seconds_of(self.every))
+
+    @cached_property
+    def _shared(self) -> set[tuple[int, int]]:
+        """For each piece of state, the tests that change it, with those that name it and those that might find it."""
+        return {
+            (int(writers, 16), readers)
+            for name, writers in self._data["writers"].items()
+            for readers in (self._reading(name), self._reflecting(name))
+        }
+
+    @cached_property
+    def _leads(self) -> list[tuple[int, frozenset[str]]]:
+        return [(int(tests, 16), REFLECTION.union(names)) for tests, names in self._data["leads"].items()]
+
+    @cached_property
+    def _test_names(self) -> frozenset[str]:
+        return frozenset(self._data["test_names"])
+
+    def _reading(self, name: str) -> int:
+        return self.every if name.startswith(EVERYTHING) else self._lookup("readers", [name])
+
+    def _reflecting(self, name: str) -> int:
+        return 0 if name[0] in "#&" or name in self._test_names else self._lookup("readers", [EVERYTHING])
 
     def _lookup(self, table: str, keys: Iterable[str]) -> int:
         tests = 0

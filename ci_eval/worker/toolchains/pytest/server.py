@@ -44,7 +44,7 @@ def _summarise(run: dict[str, Any], passing: list[str], fail_fast: bool) -> dict
         return run
     tests = run["tests"]
     seconds = sum(event["times"][0] for event in tests.values())
-    summary = {"route": run["route"], "seconds": seconds}
+    summary = {"route": run["route"], "seconds": seconds, "confirmed": run.get("confirmed", False)}
     if "problem" in run:
         summary |= {"stalled": run.get("stalled", False)}
         return {**summary, "broken": run["problem"], "failed": [*filter(None, [run["running"]])], "log": run["output"]}

@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from itertools import chain
 from operator import is_
 from types import FunctionType, ModuleType
@@ -21,14 +22,19 @@ _MISSING = object()
 # Keeps apart the contents of neighbours when all are listed as one.
 _FENCE = (_MISSING,)
 _GROUP = 128
+# The tests between two looks at the objects take so many times as long as a look.
+_SPACING = 4
 _PYTEST_SETS = frozenset(
     ("stdin", "stdout", "stderr", "last_type", "last_value", "last_traceback", "last_exc", "filters", "showwarning")
 )
 
 
 class StateWatcher:
-    def __init__(self, heap: Heap) -> None:
+    def __init__(self, heap: Heap, free_looks: int) -> None:
+        """The first `free_looks` at the objects are due at once, whatever they cost."""
         self._heap = heap
+        self._free_looks = free_looks
+        self._due = 0.0
         self._held: dict[int, list[Any]] = {}
         self._groups: list[_Group] = []
         self._known = 0
@@ -39,13 +45,22 @@ class StateWatcher:
         self._process = process_state()
         self._remember()
 
-    def changed(self) -> set[str]:
+    def is_due(self) -> bool:
+        return self._free_looks > 0 or time.process_time() >= self._due
+
+    def changed_in_process(self) -> set[str]:
+        """A name for each setting that has changed since the last call."""
+        before, self._process = self._process, process_state()
+        names = {f"{EVERYTHING}threads"} if threading.active_count() > 1 else set()
+        if before != self._process:
+            keys = before.keys() | self._process.keys()
+            names |= {f"{EVERYTHING}{key!s}" for key in keys if before.get(key) != self._process.get(key)}
+        return names
+
+    def changed_in_objects(self) -> set[str]:
         """The names that lead to something that changed since the last call."""
-        heap = self._heap
-        names = set()
-        if (process := process_state()) != self._process or threading.active_count() > 1:
-            self._process = process
-            names.add(EVERYTHING)
+        heap, began = self._heap, time.process_time()
+        names: set[str] = set()
         keys = [key for key, state in self._hidden.items() if heap.hidden[key](heap.objects[key]) != state]
         loaded, self._loaded = self._loaded, len(sys.modules)
         has_grown = loaded != self._loaded and heap.add_modules()
@@ -63,7 +78,10 @@ class StateWatcher:
                 self._spaces[key] = space, dict(space)
         if keys or has_grown or len(heap.objects) > self._known:
             self._remember()
-        return names | heap.holders(keys)
+        names |= heap.holders(keys)
+        self._free_looks -= 1
+        self._due = began + (1 + _SPACING) * (time.process_time() - began)
+        return names
 
     def accept(self, functions: list[FunctionType]) -> None:
         """Take these functions' new code as how things were."""
@@ -84,7 +102,7 @@ class StateWatcher:
             return set()
         # Other libraries fill private names and placeholders on first use, and gain submodules.
         changed = {name for name in changed - _PYTEST_SETS if name[0] != "_" and before.get(name, _MISSING) is not None}
-        return {EVERYTHING for name in changed if not isinstance(now.get(name), ModuleType)}
+        return {EVERYTHING + name for name in changed if not isinstance(now.get(name), ModuleType)}
 
     def _remember(self) -> None:
         heap = self._heap
@@ -131,24 +149,23 @@ def foreign_spaces(heap: Heap) -> dict[int, dict[str, Any]]:
     return spaces
 
 
-def process_state() -> object:
+def process_state() -> dict[object, object]:
     decimal = sys.modules.get("decimal")
     context = decimal.getcontext() if decimal else None
     try:
         folder = os.getcwd()
     except OSError:
         folder = ""
-    return (
-        dict(getattr(os.environ, "_data", os.environ)),
-        folder,
-        list(sys.path),
-        len(sys.meta_path),
-        sys.getrecursionlimit(),
-        gc.isenabled(),
-        (logging.root.level, logging.root.manager.disable),
-        logger_settings(),
-        (context.prec, context.rounding) if context else (28, "ROUND_HALF_EVEN"),
-    )
+    return {
+        **getattr(os.environ, "_data", os.environ),
+        **{f"logger {name}": settings for name, *settings in logger_settings()},
+        "folder": folder,
+        "imports": (list(sys.path), len(sys.meta_path)),
+        "recursion": sys.getrecursionlimit(),
+        "garbage": gc.isenabled(),
+        "logging": (logging.root.level, logging.root.manager.disable),
+        "decimal": (context.prec, context.rounding) if context else (28, "ROUND_HALF_EVEN"),
+    }
 
 
 def _is_filled_dictionary(thing: Any) -> bool:

@@ -10,8 +10,10 @@ from .effects import EffectWatcher
 from .heap import Sources, TooLarge
 from .limits import TimeLimits
 from .runner import PytestPlugin
-from .selection import EVERYTHING, TestMap, after, members
+from .selection import EVERYTHING, Selection, TestMap, after, members
 from .state import StateWatcher
+
+FREE_LOOKS = 2
 
 
 @dataclass(frozen=True)
@@ -26,44 +28,44 @@ def run_subset(
     runner: PytestPlugin,
     items: list[Any],
     suite: MappedSuite,
-    state: StateWatcher,
-    affected: int,
-    words: frozenset[str],
+    state: StateWatcher | None,
+    selection: Selection,
     fail_fast: bool,
 ) -> None:
-    """Sends "chosen", and "more" if the run must be done again with these tests affected too.
+    """Sends "more" if the run must be done again with these tests affected too.
 
     The tests keep their order. Any other could fail one that passes in the whole suite.
     """
-    test_map = suite.test_map
-    affected = test_map.spread(affected)
-    chosen = test_map.with_predecessors(affected, words)
-    runner.emit(chosen=f"{chosen:x}")
-    effects = EffectWatcher(suite.sources)
+    test_map, affected, chosen = suite.test_map, selection.affected, selection.chosen
+    left_out = test_map.every & ~chosen & ~test_map.apart
+    effects = EffectWatcher(suite.sources) if affected and left_out else None
     positions = members(chosen)
+    since: int | None = None  # the first affected test after the last look at the state
 
     def go_on(item: Any, passed: bool) -> bool:
-        nonlocal affected
+        nonlocal since
         index = next(positions)
-        if fail_fast and not passed and runner.name(item) in suite.passing:
-            return False
-        later = test_map.every & after(index)
-        is_affected, coming = affected >> index & 1, chosen & later
-        # State is looked at only where an unaffected test comes next, or to tell its doing from an affected one's.
-        if is_affected and (not later & ~affected or affected >> index + 1 & 1):
+        is_affected, coming = affected >> index & 1, chosen & after(index)
+        if not passed and runner.name(item) in suite.passing:
+            if fail_fast:
+                return False
+            if effects and not is_affected:
+                runner.emit(more=f"{test_map.every:x}")  # the answer has effects that the map does not explain
+                return False
+        since = index if since is None and is_affected else since
+        if not effects or not state or (since is not None and not left_out & after(since)):
             return True
-        if not is_affected and not coming & -coming & affected:
+        # State is looked at where an unaffected test comes next, or to tell its doing from an affected one's.
+        is_turn = not affected >> index + 1 & 1 if is_affected else coming & -coming & affected
+        if not (is_turn and state.is_due()) and (since is None or coming & affected):
             return True
         try:
-            written = state.changed() | ({EVERYTHING} if effects.take().left_files else set())
+            changed = state.changed_in_process() | state.changed_in_objects() | effects.take().left
         except TooLarge:
-            written = {EVERYTHING}
-        if written and is_affected:
-            # The answer may leave state behind where the original left none.
-            affected = test_map.spread(affected | test_map.reading(written) & later)
-            if test_map.with_predecessors(affected, words) & ~chosen:
-                runner.emit(more=f"{affected:x}")
-                return False
-        return True
+            changed = {f"{EVERYTHING}too many objects"}
+        more, since = 0 if since is None else test_map.surprised(changed, selection, since), None
+        if more & left_out:
+            runner.emit(more=f"{more:x}")
+        return not more & left_out
 
     runner.run_all([items[index] for index in members(chosen)], go_on)

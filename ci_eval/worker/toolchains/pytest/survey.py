@@ -1,4 +1,4 @@
-"""Tests the intact project: once plainly, and once more to map it. Tests on which the two differ get a second look."""
+"""Tests the intact project: plainly, then to map it, then backwards. Tests on which those differ get a second look."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ import re
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from ...core.supervise import ChildCrashed
@@ -14,12 +17,17 @@ from .events import Run
 from .heap import Sources
 from .limits import TimeLimits
 from .names import find_unsteady, number_cases_of, steady_names
+from .order import find_needs, merge_reach
 from .record import ReachRecorder
+from .routes import Routes
 from .runner import PytestPlugin
+from .selection import members
 from .workspace import Workspace
 
 _ERROR = re.compile(r"([\w.]*[A-Z]\w+|.*: error): ")
 _LOG_CHARACTERS = 20_000
+_BACKWARD_ATTEMPTS = 4
+_UNTIMED = TimeLimits(None)
 
 
 def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
@@ -57,14 +65,21 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
 
     best = max(mapped, key=lambda run: ("map" in run, len(_passed(run) & passing)))
     unmapped = best.get("unmapped") or best.get("problem", "")
-    if upset:
-        unmapped = f"{min(upset)} fails when it is watched"
-    elif not unmapped and list(dict.fromkeys(best["map"]["tests"])) != list(first["tests"]):
+    if not unmapped and list(dict.fromkeys(best["map"]["tests"])) != list(first["tests"]):
         unmapped = "its tests have other names or another order in each run"
     loaded = {path for filename in first["loaded"] if (path := sources.find(filename))}
+    timings = {"build": build_seconds, **_timings(first, seconds - build_seconds), "shared": best.get("shared", 0.0)}
+    data: dict[str, Any] = {
+        "python": list(sys.version_info[:2]),
+        "map": None,
+        "numbered": numbered,
+        "libraries": best.get("libraries", []),
+        "timings": timings,
+    }
     if not unmapped:
-        best["map"]["unprobed"] = sorted(loaded - set(best["probed"]))
-    times = {name: [round(each, 5) for each in event["times"][1:]] for name, event in first["tests"].items()}
+        data["map"] = best["map"] | {"unprobed": sorted(loaded - set(best["probed"])), "needs": {}, "apart": "0"}
+        data["map"]["seconds"] = [timings["tests"][name][0] for name in best["map"]["tests"]]
+        unmapped = _map_order(workspace, paths, data, best, passing, upset)
     return {
         "passing": [name for name in first["tests"] if name in passing],
         "failing": [name for name, event in first["tests"].items() if _fails(event) and name not in flaky],
@@ -72,34 +87,87 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
         "uncollected": sorted(first["uncollected"]),
         **_errors(first),
         "seconds": seconds,
-        "loaded": sorted(loaded),
+        "loaded": sorted(loaded.union(best.get("loaded", ()))),
         "copies": _find_copies(first["loaded"], sources, paths),
         "unmapped": unmapped,
-        "data": {
-            "python": list(sys.version_info[:2]),
-            "map": None if unmapped else best["map"],
-            "numbered": numbered,
-            "libraries": best.get("libraries", []),
-            "timings": {
-                "build": build_seconds,
-                "start": max(first["collected"], seconds - build_seconds - sum(each[0] for each in times.values())),
-                "tests": times,  # wall and CPU seconds
-                "longest": [max(column) for column in zip(*times.values(), strict=True)],
-                "shared": best.get("shared", 0.0),
-            },
-        },
+        "data": data | {"map": None} if unmapped else data,
     }
 
 
-def _run_mapped(workspace: Workspace, sources: Sources) -> Run:
+def _map_order(
+    workspace: Workspace, paths: list[str], data: dict[str, Any], forwards: Run, passing: set[str], upset: set[str]
+) -> str:
+    """Adds to the map what depends on the tests' order or is upset by probes. Returns why it is of no use, if so."""
+    test_map, timings = data["map"], data["timings"]
+    names = test_map["tests"]
+
+    def among(wanted: Collection[str]) -> int:
+        return sum(1 << index for index, name in enumerate(names) if name in wanted)
+
+    # Any test may now be the first to need what one of them made for all.
+    watched = _timings(forwards, 0)
+    limits = TimeLimits({**watched, "shared": timings["shared"] + watched["longest"][0]})
+    skipped: set[str] = set()
+    for _ in range(_BACKWARD_ATTEMPTS):
+        drive = partial(ReachRecorder.drive_backwards, skipped=skipped)
+        backwards = _run_mapped(workspace, Sources(paths), drive, limits)
+        if "problem" not in backwards or not backwards.get("running"):
+            break
+        skipped.add(backwards["running"])  # it hangs or crashes in this order
+    if backwards.get("map", {}).get("tests") != names:
+        return f"its tests cannot be run backwards ({backwards.get('problem', 'their names differ')})"
+    test_map |= merge_reach(test_map, backwards["map"])
+    test_map["anywhere"] = f"{int(test_map['anywhere'], 16) | among(upset):x}"
+    if not (doubtful := among(passing - _passed(backwards) | upset)) or workspace.has_own_build:
+        return ""
+    routes = Routes(workspace, paths, sorted(passing), data)
+    with closing(routes):
+        needs = find_needs(names, doubtful, routes.passes_intact, sum(test_map["seconds"]))
+        test_map["needs"] = {f"{group:x}": f"{earlier:x}" for group, earlier in needs.items()}
+        apart = sum(
+            group & among(upset)
+            for group, earlier in needs.items()
+            if group & among(upset) and not routes.passes_intact(earlier, group)
+        )
+        if apart:
+            return _set_apart(workspace, test_map, apart, timings)
+    return ""
+
+
+def _set_apart(workspace: Workspace, test_map: dict[str, Any], apart: int, timings: dict[str, Any]) -> str:
+    """These pass only in a new interpreter."""
+    names = [test_map["tests"][index] for index in members(apart)]
+    failing = set(names) - _passed(workspace.run_whole(timings, only=names))
+    workspace.restore()
+    test_map["apart"] = f"{apart:x}"
+    needs = ((int(group, 16) & ~apart, earlier) for group, earlier in test_map["needs"].items())
+    test_map["needs"] = {f"{group:x}": earlier for group, earlier in needs if group}
+    return f"{min(failing)} passes only in a plain run of the whole suite" if failing else ""
+
+
+def _timings(run: Run, seconds: float) -> dict[str, Any]:
+    times = {name: [round(each, 5) for each in event["times"][1:]] for name, event in run["tests"].items()}
+    return {
+        "start": max(run["collected"], seconds - sum(each[0] for each in times.values())),
+        "tests": times,  # wall and CPU seconds
+        "longest": [max(column) for column in zip(*times.values(), strict=True)],
+    }
+
+
+def _run_mapped(
+    workspace: Workspace,
+    sources: Sources,
+    drive: Callable[..., None] = ReachRecorder.drive,
+    limits: TimeLimits = _UNTIMED,
+) -> Run:
     def child(events: int) -> None:
         recorder = ReachRecorder(sources)
-        PytestPlugin(events, TimeLimits(None), recorder.drive).main(workspace.arguments, recorder)
+        PytestPlugin(events, limits, partial(drive, recorder)).main(workspace.arguments, recorder)
 
     if workspace.has_own_build:
         workspace.build(None)
     try:
-        run = workspace.fork(child, TimeLimits(None))
+        run = workspace.fork(child, limits)
     except ChildCrashed as crash:
         run = {"tests": {}, "problem": f"ci-eval failed to map its tests ({str(crash).splitlines()[-1]})"}
     workspace.restore()

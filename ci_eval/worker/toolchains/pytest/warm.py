@@ -13,14 +13,14 @@ from typing import Any
 
 from ...core.processes import adopt_orphans
 from ...core.supervise import Child, ChildCrashed
-from .change import CodeChange
 from .events import Run, gather, run_tests
 from .heap import Heap
 from .mentions import roots_of
 from .preload import preload
 from .runner import PytestPlugin
+from .selection import Selection
 from .state import StateWatcher
-from .subset import MappedSuite, run_subset
+from .subset import FREE_LOOKS, MappedSuite, run_subset
 
 
 class Warm:
@@ -43,10 +43,10 @@ class Warm:
         with suppress(ChildCrashed):
             self.is_ready = "ready" in gather(self.child, suite.limits)
 
-    def run(self, path: str, change: CodeChange, affected: int, fail_fast: bool) -> Run | None:
+    def run(self, path: str, codes: tuple[CodeType, ...], selection: Selection, fail_fast: bool) -> Run | None:
         """None if the new code cannot take the place of the old. Raises `EOFError` if the process is gone."""
         try:
-            self._link.send_bytes(marshal.dumps((path, change.codes, affected, change.words, fail_fast)))
+            self._link.send_bytes(marshal.dumps((path, codes, selection.affected, selection.chosen, fail_fast)))
             reply: Run | None = marshal.loads(self._link.recv_bytes())
         except OSError as error:
             raise EOFError from error
@@ -73,7 +73,7 @@ class _Template:
         adopt_orphans()
         heap = Heap(suite.sources, roots_of(items))
         preload(suite.test_map.late)
-        state = StateWatcher(heap)
+        state = StateWatcher(heap, FREE_LOOKS)
         gc.unfreeze()
         for thing in gc.get_objects():
             if type(thing) is FunctionType and (path := suite.sources.find(thing.__code__.co_filename)):
@@ -83,10 +83,11 @@ class _Template:
         os.close(runner.events)
         while True:
             try:
-                request = marshal.loads(self._link.recv_bytes())
+                path, codes, affected, chosen, fail_fast = marshal.loads(self._link.recv_bytes())
             except EOFError:
                 os._exit(0)
-            self._link.send_bytes(marshal.dumps(self._run(runner, items, state, *request)))
+            run = self._run(runner, items, state, path, codes, Selection(affected, chosen), fail_fast)
+            self._link.send_bytes(marshal.dumps(run))
             if items:
                 _empty_capture(items[0].config)
 

@@ -16,13 +16,10 @@ def main() -> None:
     os.set_inheritable(events, False)
     with open(path, encoding="utf-8") as file:
         order = json.load(file)
-    stop_at = frozenset(order["stop_at"])
+    stop_at, only = frozenset(order["stop_at"]), frozenset(order["only"])
 
     def drive(runner: PytestPlugin, items: list[Any]) -> None:
-        if absent := stop_at - set(map(runner.name, items)):
-            runner.emit(absent=sorted(absent))
-        else:
-            runner.run_all(items, lambda item, passed: passed or runner.name(item) not in stop_at)
+        runner.run_until([item for item in items if not only or runner.name(item) in only], stop_at)
         if order["timings"] is None:
             spaces = (
                 object.__getattribute__(each, "__dict__") for each in list(sys.modules.values()) if _is_module(each)

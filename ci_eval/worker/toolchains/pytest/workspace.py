@@ -62,10 +62,15 @@ class Workspace:
             return ""
         return str(run["output"]) + ("\nIt timed out." if run["problem"].endswith("timed out") else "\n")
 
-    def run_whole(self, timings: Mapping[str, Any] | None, stop_at: Collection[str] = ()) -> Run:
+    def run_whole(
+        self, timings: Mapping[str, Any] | None, stop_at: Collection[str] = (), only: Collection[str] = ()
+    ) -> Run:
+        """In a new interpreter: every test, or `only` those, up to the first of `stop_at` that fails."""
         path = f"{os.environ['CI_EVAL_SCRATCH']}/whole.json"
         with open(path, "w", encoding="utf-8") as file:
-            json.dump({"arguments": self.arguments, "timings": timings, "stop_at": list(stop_at)}, file)
+            json.dump(
+                {"arguments": self.arguments, "timings": timings, "stop_at": list(stop_at), "only": list(only)}, file
+            )
 
         def child(events: int) -> None:
             os.set_inheritable(events, True)
