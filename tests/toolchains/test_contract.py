@@ -58,6 +58,14 @@ def test_stopping_at_the_first_failure_gives_no_count(tally):
     assert (judgement.passed, judgement.tests_passed, names(judgement.failed_tests)) == (False, None, {"adds"})
 
 
+def test_a_test_that_does_not_count_stops_no_answer_early(tally):
+    intact = tally.reference.model_copy(update={"failing": ()})  # as a test of style is left out
+    right, wrong = (
+        tally.session.judge(intact, dict([tally.filled(each)]), fail_fast=True) for each in ("b + a", "a - b")
+    )
+    assert (right.passed, wrong.passed, names(wrong.failed_tests)) == (True, False, {"adds"})
+
+
 def test_tests_that_do_not_load_count_as_failed(tally):
     quick, thorough = tally.judge("a + )"), tally.judge("a + )", exhaustive=True)
     assert not quick.passed

@@ -20,7 +20,7 @@ class TimeLimits:
     """A test's name of None stands for start-up and collection."""
 
     def __init__(self, timings: Mapping[str, Any] | None) -> None:
-        self._timings = timings
+        self.timings = timings
 
     def cpu(self, test: str | None) -> float:
         return self._allow(test, 1, _LEAST_CPU)
@@ -30,11 +30,11 @@ class TimeLimits:
         return self._allow(test, 0, _LEAST_STALL)
 
     def _allow(self, test: str | None, column: int, least: float) -> float:
-        if self._timings is None:
+        if self.timings is None:
             return _UNKNOWN
         if test is None:
-            return _LEAST_START + _TIMES_SLOWER_IF_SHORT * float(self._timings["start"])
-        usual = float((self._timings["tests"].get(test) or self._timings["longest"])[column])
+            return _LEAST_START + _TIMES_SLOWER_IF_SHORT * float(self.timings["start"])
+        usual = float((self.timings["tests"].get(test) or self.timings["longest"])[column])
         own = _TIMES_SLOWER_IF_SHORT * min(usual, _SHORT) + _TIMES_SLOWER * max(usual - _SHORT, 0)
         # Work that is done once, such as an import, falls to another test when only some run.
-        return least + own + 3 * float(self._timings["shared"])
+        return least + own + 3 * float(self.timings["shared"])

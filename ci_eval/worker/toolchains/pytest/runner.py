@@ -87,11 +87,10 @@ class PytestPlugin:
         self.emit(done=name, passed=passed, detail=self._detail, log=self._log, times=[self._seconds, wall, cpu])
         return passed
 
-    def run_all(self, items: Sequence[Any], wanted: Callable[[Any, bool], bool] = lambda item, passed: True) -> None:
-        """`wanted` is told of each result, and says whether to go on."""
-        for item, following in zip(items, [*items[1:], None], strict=False):
-            if not wanted(item, self.run(item, following)):
-                return
+    def run_all(self, items: Sequence[Any], wanted: Callable[[Any, bool], bool]) -> bool:
+        """`wanted` is told of each result, and says whether to go on. Returns whether it always did."""
+        pairs = zip(items, [*items[1:], None], strict=False)
+        return all(wanted(item, self.run(item, following)) for item, following in pairs)
 
     def run_until(self, items: Sequence[Any], stop_at: frozenset[str]) -> None:
         """Up to the first of `stop_at` that fails. If some of those are not there, it sends them as "absent"."""

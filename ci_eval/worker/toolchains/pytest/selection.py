@@ -60,6 +60,9 @@ class TestMap:
         self._data = data
         self._needs = {int(tests, 16): int(earlier, 16) for tests, earlier in data["needs"].items()}
 
+    def names(self, tests: int) -> list[str]:
+        return [self.tests[index] for index in members(tests)]
+
     def covers(self, path: str) -> bool:
         """False for a file that was loaded without probes, as test modules are."""
         return path not in self._data["unprobed"]
@@ -90,8 +93,10 @@ class TestMap:
 
     def first_try(self, reaching: int) -> int:
         """A few quick ones, where one failure is enough and all would take long. Otherwise none."""
-        is_long = self._seconds_of(reaching) > _LONG * self._allowance and reaching.bit_count() > 1
-        return self._sample(reaching & ~self.apart) if is_long else 0
+        return self._sample(reaching & ~self.apart) if self.take_long(reaching) else 0
+
+    def take_long(self, tests: int) -> bool:
+        return tests.bit_count() > 1 and self._seconds_of(tests) > _LONG * self._allowance
 
     def with_predecessors(self, tests: int, words: frozenset[str] = frozenset()) -> int:
         """Adds those that these were seen to need, and if they are few, those that leave something for them."""
@@ -106,8 +111,12 @@ class TestMap:
             if tests == before:
                 return tests
 
-    def surprised(self, changed: Iterable[str], selection: Selection, since: int) -> int:
-        """The later tests that could see what an answer has changed, and the original did not."""
+    def surprised(self, changed: Iterable[str], selection: Selection, since: int) -> tuple[int, int]:
+        """The later tests that could see what an answer has changed, and the original did not.
+
+        First those for what no test changes. Then, if they are few, those for what a few other tests change, as
+        happens to anything that is made on first use.
+        """
         writers, new, usual = self._data["writers"], 0, 0
         for name in changed:
             if name not in writers:
@@ -115,7 +124,7 @@ class TestMap:
             elif not (others := int(writers[name], 16)) & selection.affected and others.bit_count() <= FEW_TESTS:
                 usual |= self._reading(name)
         usual &= after(since) & ~selection.chosen
-        return new & after(since) | (usual if usual.bit_count() <= FEW_TESTS else 0)
+        return new & after(since), usual if usual.bit_count() <= FEW_TESTS else 0
 
     def _spread(self, reaching: int) -> tuple[int, int]:
         """Adds the tests that may see what an affected one leaves behind. Also gives those that were too many."""

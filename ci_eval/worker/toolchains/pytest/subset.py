@@ -23,6 +23,10 @@ class MappedSuite:
     limits: TimeLimits
     passing: Collection[str]
 
+    @classmethod
+    def of(cls, paths: list[str], passing: Collection[str], data: dict[str, Any]) -> MappedSuite:
+        return cls(Sources(paths), TestMap(data["map"]), TimeLimits(data["timings"]), frozenset(passing))
+
 
 def run_subset(
     runner: PytestPlugin,
@@ -42,8 +46,10 @@ def run_subset(
     positions = members(chosen)
     since: int | None = None  # the first affected test after the last look at the state
 
+    doubtful = 0
+
     def go_on(item: Any, passed: bool) -> bool:
-        nonlocal since
+        nonlocal since, doubtful
         index = next(positions)
         is_affected, coming = affected >> index & 1, chosen & after(index)
         if not passed and runner.name(item) in suite.passing:
@@ -63,9 +69,18 @@ def run_subset(
             changed = state.changed_in_process() | state.changed_in_objects() | effects.take().left
         except TooLarge:
             changed = {f"{EVERYTHING}too many objects"}
-        more, since = 0 if since is None else test_map.surprised(changed, selection, since), None
+        more, few = (0, 0) if since is None else test_map.surprised(changed, selection, since)
+        since, doubtful = None, doubtful | few & left_out
         if more & left_out:
             runner.emit(more=f"{more:x}")
         return not more & left_out
 
-    runner.run_all([items[index] for index in members(chosen)], go_on)
+    # These go last, out of their order, which is cheaper than to start again. So only a pass counts.
+    def still_passes(item: Any, passed: bool) -> bool:
+        if not passed and runner.name(item) in suite.passing:
+            runner.emit(more=f"{doubtful:x}")
+            return False
+        return True
+
+    if runner.run_all([items[index] for index in members(chosen)], go_on):
+        runner.run_all([items[index] for index in members(doubtful)], still_passes)

@@ -14,14 +14,15 @@ from typing import Any
 
 from ...core.supervise import ChildCrashed
 from .events import Run
+from .forks import Forks
 from .heap import Sources
 from .limits import TimeLimits
 from .names import find_unsteady, number_cases_of, steady_names
 from .order import find_needs, merge_reach
 from .record import ReachRecorder
-from .routes import Routes
 from .runner import PytestPlugin
 from .selection import members
+from .subset import MappedSuite
 from .workspace import Workspace
 
 _ERROR = re.compile(r"([\w.]*[A-Z]\w+|.*: error): ")
@@ -120,14 +121,13 @@ def _map_order(
     test_map["anywhere"] = f"{int(test_map['anywhere'], 16) | among(upset):x}"
     if not (doubtful := among(passing - _passed(backwards) | upset)) or workspace.has_own_build:
         return ""
-    routes = Routes(workspace, paths, sorted(passing), data)
-    with closing(routes):
-        needs = find_needs(names, doubtful, routes.passes_intact, sum(test_map["seconds"]))
+    with closing(Forks(workspace, MappedSuite.of(paths, passing, data), data["libraries"])) as forks:
+        needs = find_needs(names, doubtful, forks.passes_intact, sum(test_map["seconds"]))
         test_map["needs"] = {f"{group:x}": f"{earlier:x}" for group, earlier in needs.items()}
         apart = sum(
             group & among(upset)
             for group, earlier in needs.items()
-            if group & among(upset) and not routes.passes_intact(earlier, group)
+            if group & among(upset) and not forks.passes_intact(earlier, group)
         )
         if apart:
             return _set_apart(workspace, test_map, apart, timings)
