@@ -46,12 +46,14 @@ def likely_fix(error: str) -> str:
     return _OTHERWISE
 
 
-def check_most_tests_run(name: str, *, passing: int, failing: int, unloaded: int, error: str, log: str) -> None:
+def check_most_tests_run(
+    name: str, *, passing: int, failing: int, unloaded: int, error: str, fix: str, log: str
+) -> None:
     """A few tests that happen to pass would judge the holes, and the score would pass for that of the whole suite."""
     if failing + unloaded > passing:
         lost = [f"{failing} fail"] * bool(failing) + [f"about {unloaded} do not load"] * bool(unloaded)
         raise SetupError(
             f"only {passing} tests of {name} pass on the intact code, while {' and '.join(lost)}. "
-            f"The first error is {error:.400}; {likely_fix(error)}",
+            f"The first error is {error:.400}; {fix}",
             log,
         )

@@ -43,7 +43,9 @@ def measure(
     lost = (data for path, data in project.contents.items() if path in first.unloaded)
     unloaded = max(sum(len(_TEST.findall(data)) for data in lost), len(first.unloaded))
     counts = {"passing": len(first.passed), "failing": len(first.failed) - len(first.unloaded), "unloaded": unloaded}
-    check_most_tests_run(project.name, **counts, error=_first_error(first), log=first.log)
+    check_most_tests_run(
+        project.name, **counts, error=_first_error(first), fix=likely_fix(_first_error(first)), log=first.log
+    )
     untidy = {path: data + _UNTIDY for path, data in intact.items()}
     one_source = dict(list(intact.items())[:1])
     ways: list[Callable[[], BuildResult]] = [

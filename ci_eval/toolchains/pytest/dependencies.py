@@ -28,6 +28,8 @@ class Dependencies:
     required: tuple[str, ...]
     # Such lists hold linters and drivers for other databases, and most tests may run if one cannot be installed.
     optional: tuple[str, ...]
+    # In place of `required`, if the project itself cannot be built.
+    unbuilt: tuple[str, ...] = ()
 
 
 def find_dependencies(files: Mapping[str, bytes]) -> Dependencies:
@@ -57,7 +59,17 @@ def find_dependencies(files: Mapping[str, bytes]) -> Dependencies:
 
     required = localised([*(each for needs in found for each in needs.required), *plugins, "pytest"])
     optional = localised(each for needs in found for each in needs.optional)
-    return Dependencies(tuple(required), tuple(each for each in optional if each not in required))
+    declared = (each for manifest in manifests for each in _without_building(manifest, [*required, *optional]))
+    unbuilt = [each for each in localised([*declared, *required]) if not each.startswith("-e")]
+    return Dependencies(tuple(required), tuple(each for each in optional if each not in required), tuple(unbuilt))
+
+
+def _without_building(manifest: Manifest, requirements: Iterable[str]) -> list[str]:
+    """What installing the project with those of its extras would bring."""
+    prefix = f"{_editable(manifest)}["
+    extras = (name for each in requirements if each.startswith(prefix) for name in each[len(prefix) : -1].split(","))
+    found = [*manifest.runtime, *(each for name in extras for each in manifest.extras.get(name.strip(), ()))]
+    return [each.strip() for each in found if each.strip()]
 
 
 def _editable(manifest: Manifest) -> str:

@@ -57,6 +57,7 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         plugins = ["pytest-django"] if "DJANGO_SETTINGS_MODULE" in variables | options.variables else []
         if locked := manifest.locked():
             own[f"{OWN_FOLDER}/locked.txt"] = "\n".join(locked).encode()
+        own[f"{OWN_FOLDER}/unbuilt.txt"] = "\n".join((*needs.unbuilt, *plugins)).encode()
         commands.append((python, _SCRIPT, "install", *needs.required, *plugins))
         commands += [(python, _SCRIPT, "try-install", *needs.optional)] if needs.optional else []
     else:

@@ -12,6 +12,7 @@ from ci_eval.toolchains.advice import check_most_tests_run, likely_fix
 from ci_eval.toolchains.base import IntactRun, Project
 
 _TEST = re.compile(rb"(?m)^\s*(?:async )?def test")
+_LACKS_OWN_FILE = re.compile(r"(named|from) '(test|conftest)|FileNotFoundError|no known parent package")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Survey:
     data: dict[str, Any] = field(default_factory=dict)
 
     def as_intact_run(self, project: Project, import_path: list[str], set_up_notes: list[str]) -> IntactRun:
+        fix = _fix_for(project, self.error)
         if self.problem and not any(map(_TEST.search, project.contents.values())):
             fix = "give the folder that holds both the code and its tests as the source"
             if "PKG-INFO" in project.contents:
@@ -40,17 +42,17 @@ class Survey:
         if self.problem:
             kind = WrongImports if "ModuleNotFoundError" in self.log else SetupError
             cause = f"{self.problem} ({self.error:.400})" if self.error else self.problem
-            raise kind(f"{project.name} cannot be tested intact: {cause}; {likely_fix(self.error)}", self.log)
+            raise kind(f"{project.name} cannot be tested intact: {cause}; {fix}", self.log)
         _check_imports(project, self)
         lost = [path for path in project.contents if any(is_under(path, each) for each in self.uncollected)]
         unloaded = sum(len(_TEST.findall(project.contents[path])) for path in lost)
         counts = {"passing": len(self.passing), "failing": len(self.failing), "unloaded": unloaded}
-        check_most_tests_run(project.name, **counts, error=self.error, log=self.log)
+        check_most_tests_run(project.name, **counts, error=self.error, fix=fix, log=self.log)
         notes = [f"{project.name}: {note}" for note in set_up_notes]
         if self.uncollected:
             notes.append(
                 f"{project.name}: pytest cannot collect {describe_folders(self.uncollected)} even in the intact "
-                f"project, which leaves out about {unloaded} tests ({self.error:.300}); {likely_fix(self.error)}."
+                f"project, which leaves out about {unloaded} tests ({self.error:.300}); {fix}."
             )
         if self.unmapped:
             notes.append(f"The whole suite runs for each answer, which is slow, because {self.unmapped}.")
@@ -70,6 +72,12 @@ class Survey:
 
 class WrongImports(SetupError):
     """Another path for imports may mend this."""
+
+
+def _fix_for(project: Project, error: str) -> str:
+    if "PKG-INFO" in project.contents and _LACKS_OWN_FILE.search(error):
+        return "its source distribution may leave out files that the tests need, so use a `github` or `git` source"
+    return likely_fix(error)
 
 
 def _check_imports(project: Project, found: Survey) -> None:

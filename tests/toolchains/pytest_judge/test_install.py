@@ -88,3 +88,10 @@ def test_an_environment_outside_the_project_is_left_alone(tmp_path):
     project.lend_packages()
     assert project.step("finish", ".").returncode == 0
     assert os.listdir(project.site) == ["lent.pth"]
+
+
+def test_a_project_that_cannot_be_built_gets_its_dependencies_and_a_note(project):
+    write_files(project.root, {".ci-eval/unbuilt.txt": "attrs\npytest"})
+    done = project.step("install", "absent")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "attrs pytest 999.0.0")
+    assert "cannot be built" in (project.root / ".ci-eval/notes.txt").read_text()

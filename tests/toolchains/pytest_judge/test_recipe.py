@@ -184,3 +184,14 @@ def test_packages_add_to_the_usual_set_up():
 )
 def test_the_image_has_a_python_that_the_project_accepts(versions, image):
     assert recipe_of({"pyproject.toml": f"project.requires-python = '{versions}'"}).default_image == image
+
+
+def test_what_stands_in_for_a_project_that_cannot_be_built():
+    text = """
+        [build-system]
+        [project]
+        name = "ours"
+        dependencies = ["attrs>=20"]
+        optional-dependencies = {test = ["hypothesis", "ours[more]"], more = [], docs = ["sphinx"]}
+    """
+    assert find_dependencies({"pyproject.toml": text.encode()}).unbuilt == ("attrs>=20", "hypothesis", "pytest")

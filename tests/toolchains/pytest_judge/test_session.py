@@ -242,3 +242,9 @@ def test_relative_imports_in_functions_and_ids_that_vary_leave_the_shortcuts_on(
         quick, whole = project.quick("lib/sums.py", wrong), project.whole("lib/sums.py", wrong)
     assert quick.route == "warm fork"
     assert quick.failed_tests == whole.failed_tests == ("tests/test_lib.py::test_now[#1]",)
+
+
+def test_a_source_distribution_that_lacks_the_tests_helpers_is_told_to_use_git(tmp_path):
+    files = {**FILES, "PKG-INFO": "", "tests/test_sums.py": "from tests.helpers import add\ndef test_add(): pass"}
+    with pytest.raises(SetupError, match="use a `github` or `git` source"), opened(tmp_path, make_project(files)):
+        pass

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _LOCKED = Path(".ci-eval/locked.txt")
+_UNBUILT = _LOCKED.with_name("unbuilt.txt")
 _UV_SETTINGS = {
     "PIP_INDEX_URL": "UV_INDEX_URL",
     "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL",
@@ -35,7 +36,11 @@ def install(*requirements: str) -> int:
             return 0
         _LOCKED.unlink()
         _note("the versions in its lock file cannot be installed, so the newest that it allows were taken.")
-    return _install_anyhow(*requirements)
+    status = _install_anyhow(*requirements)
+    if status and _UNBUILT.exists() and not _install_anyhow(*_UNBUILT.read_text().splitlines()):
+        _note("it cannot be built, so only its dependencies were installed, and its source was put on the path.")
+        return 0
+    return status
 
 
 def try_install(*requirements: str) -> int:
