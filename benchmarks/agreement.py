@@ -22,9 +22,9 @@ LARGER = ("block", "function")
 def batches(library, manner):
     """The speed benchmark's holes; or others whose answers are harder to judge, as more of them compile."""
     return {
-        "speed": [Batch(library, 200)],
+        "speed": [Batch(library, 100)],
         "slips": [Batch(library, 50, ("line", *LARGER), exact=0, slips=1)],
-        "pytest": [Batch(library, 200, packages=(f"pytest=={major}.*",)) for major in (7, 8, 9)],
+        "pytest": [Batch(library, 100, packages=(f"pytest=={major}.*",)) for major in (7, 8, 9)],
     }[manner]
 
 

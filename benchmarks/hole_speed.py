@@ -201,7 +201,7 @@ def measure(libraries, holes, baseline_holes, jobs, work, sandbox):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="*", help=f"{', '.join(LIBRARIES)}, or any NAME==VERSION of PyPI")
-    parser.add_argument("--holes", type=int, default=200)
+    parser.add_argument("--holes", type=int, default=100)
     parser.add_argument("--baseline", type=int, default=30, help="time the baseline on so many of the holes")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
