@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -9,6 +10,8 @@ from ci_eval.budget import Budget
 from ci_eval.cache import Cache
 from ci_eval.sandbox.base import Sandbox
 from ci_eval.sandbox.pool import JobPool
+
+SECONDS_BETWEEN_COUNTS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +39,15 @@ class RunContext:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pool", JobPool(self.sandbox, self.budget, self.options.jobs, self.announce))
+
+    def counting(self) -> Callable[[str], None]:
+        """For the counts of one long step: announces one now and then, and drops the others."""
+        told = time.monotonic()
+
+        def count(message: str) -> None:
+            nonlocal told
+            if time.monotonic() - told >= SECONDS_BETWEEN_COUNTS:
+                told = time.monotonic()
+                self.announce(message)
+
+        return count

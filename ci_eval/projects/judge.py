@@ -209,7 +209,8 @@ class Judge:
 
     def _run_intact(self) -> dict[str, Any]:
         with self._context.pool.lease(self._recipe, self._open) as session:
-            self._context.announce(f"Testing {self._project.name} intact")
-            intact = session.run_intact()
+            step, count = f"Testing {self._project.name} intact", self._context.counting()
+            self._context.announce(step)
+            intact = session.run_intact(lambda done: count(f"{step}: {done}"))
         self._is_checked_here = True
         return intact.model_dump(mode="json")

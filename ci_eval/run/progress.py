@@ -5,11 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
+from ci_eval.context import SECONDS_BETWEEN_COUNTS
 from ci_eval.report.numbers import dollars, duration
 from ci_eval.results import Spend
 from ci_eval.run.request import Progress
-
-_SECONDS_BETWEEN_LINES = 10
 
 
 class LineProgress(Progress):
@@ -25,18 +24,18 @@ class LineProgress(Progress):
 
     def advance(self, done: int, total: int, spent: Spend) -> None:
         status = self.status(done, total, spent)
-        if done == total or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+        if done == total or time.monotonic() - self._last_line >= SECONDS_BETWEEN_COUNTS:
             self._last_line = time.monotonic()
             self._write(status)
 
     def wait(self, model: str, cause: str, seconds: float) -> None:
         until = time.monotonic() + seconds
-        is_due = self._wait is None or (seconds >= _SECONDS_BETWEEN_LINES and not self._waiting())
+        is_due = self._wait is None or (seconds >= SECONDS_BETWEEN_COUNTS and not self._waiting())
         self._wait = f"{model}'s {cause}", until
         self.show_wait(is_due=is_due)
 
     def show_wait(self, *, is_due: bool) -> None:
-        if is_due or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+        if is_due or time.monotonic() - self._last_line >= SECONDS_BETWEEN_COUNTS:
             self._last_line = time.monotonic()
             self._write(self.latest_status())
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 
 from ci_eval.errors import ConfigError
 from ci_eval.gate.gaps import NO_CASES
 from ci_eval.gate.scores import worst_verdict
-from ci_eval.results import Cap, CaseReport, Report, Spend, SuiteReport, Verdict
+from ci_eval.results import Cap, Report, Spend, SuiteReport, Verdict
 from ci_eval.run.plan.planned import Heading
 from ci_eval.run.verdict import judge_stored, overruled, unjudged
 
@@ -62,7 +61,7 @@ def _by_index(reports: Sequence[Report]) -> dict[int, Report]:
 
 
 def _join(parts: Sequence[SuiteReport]) -> SuiteReport:
-    cases = _interleave(part.cases for part in parts)
+    cases = tuple(case for part in parts for case in part.cases)
     unstarted = [part for part in parts if part.verdict is Verdict.UNMEASURED and not part.cases]
     alone = [part for part in parts if part.verdict is Verdict.NO_BASELINE]
     model = next(iter(unstarted or alone or parts))
@@ -72,12 +71,7 @@ def _join(parts: Sequence[SuiteReport]) -> SuiteReport:
     elif cases and not unstarted and not alone:
         verdict, cause = Verdict.INCONCLUSIVE, ""
     heading = replace(Heading.of(model), notes=_distinct(part.notes for part in parts))
-    return unjudged(heading, verdict, cause, cases, _interleave(part.proposed for part in parts))
-
-
-def _interleave(parts: Iterable[Sequence[CaseReport]]) -> tuple[CaseReport, ...]:
-    """Shards were dealt their cases in turn, and this restores the order."""
-    return tuple(case for row in zip_longest(*parts) for case in row if case)
+    return unjudged(heading, verdict, cause, cases, tuple(case for part in parts for case in part.proposed))
 
 
 def _distinct(notes: Iterable[Sequence[str]]) -> tuple[str, ...]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -32,6 +33,7 @@ class WorkerClient:
         opening: Mapping[str, Any] | None = None,
     ) -> None:
         self.cpu_seconds = 0.0  # of the worker and its ended children, as of the last answer
+        self.on_progress: Callable[[str], None] = lambda done: None
         self._module = module
         self._channel = job.spawn(module, python=python, env=env)
         self._exchange("open", _START_SECONDS, opening or {})
@@ -57,7 +59,11 @@ class WorkerClient:
 
     def _exchange(self, op: str, seconds: float, arguments: Mapping[str, Any]) -> Any:
         self._channel.send({"op": op, "arguments": arguments})
+        deadline = time.monotonic() + seconds
         answer = self._channel.receive(seconds)
+        while "progress" in answer:
+            self.on_progress(answer["progress"])
+            answer = self._channel.receive(max(1.0, deadline - time.monotonic()))
         if trace := answer.get("traceback"):
             raise WorkerError(f"the worker {self._module} failed at `{op}`: {trace.strip().splitlines()[-1]}", trace)
         self.cpu_seconds = answer["cpu_seconds"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -28,7 +27,6 @@ from ci_eval.study.runner import StudyRunner
 from ci_eval.threads import in_order
 
 _WHOLE = Shard(index=1, count=1)
-_SECONDS_BETWEEN_NEWS = 30
 
 
 @dataclass(frozen=True)
@@ -129,12 +127,12 @@ def _work(
         return ""
 
     left = [task for task in tasks if not is_done(task)]
-    stopped, told = "", time.monotonic()
+    stopped, count = "", context.counting()
     for done, reason in enumerate(in_order(carry_out, left, context.options.jobs), len(tasks) - len(left) + 1):
         stopped = stopped or reason
-        if not stopped and (done == len(tasks) or time.monotonic() - told >= _SECONDS_BETWEEN_NEWS):
-            told = time.monotonic()
-            context.announce(f"{done:,} of {len(tasks):,} runs done, {dollars(journal.paid.usd)} spent")
+        if not stopped:
+            tell = context.announce if done == len(tasks) else count
+            tell(f"{done:,} of {len(tasks):,} runs done, {dollars(journal.paid.usd)} spent")
     return stopped
 
 

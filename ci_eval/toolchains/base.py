@@ -7,7 +7,7 @@ changed files against it: without a job where the text alone decides, else in a 
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Protocol, Self
@@ -170,7 +170,7 @@ class Session(Protocol):
     After an error, the job is fit only to be closed.
     """
 
-    def run_intact(self) -> IntactRun:
+    def run_intact(self, on_progress: Callable[[str], None]) -> IntactRun:
         """Raises `SetupError` if no test passes, or if the tests do not use the project's own files."""
 
     def judge(

@@ -23,6 +23,7 @@ from tests.holes.kit import (
     shop,
     write_shop,
 )
+from tests.support.cli import ci_eval
 from tests.support.provider import Provider
 
 FAILING_SETUP = [["python3", ["-c", "raise SystemExit('no such wheel')"]]]
@@ -220,3 +221,15 @@ def test_an_answer_that_kills_the_worker_leaves_nothing_to_the_next(tmp_path):
         vandal = found.ask(0, "open('left', 'w').close() or __import__('os').kill(__import__('os').getppid(), 9)")
         after = found.ask(0, "(0 if __import__('os').path.exists('left') else amount - amount * percent // 100)")
     assert (vandal.details["route"], vandal.outcome, after.outcome) == ("crash", Outcome.FAILED, Outcome.PASSED)
+
+
+def test_a_shard_gets_whole_repositories_and_sets_up_no_other(tmp_path):
+    write_shop(tmp_path, [RETURN_AMOUNT, DISCOUNT])
+    repositories = [shop(name=name, env=[f"SHOP={name}"]) for name in ("north", "south")]
+    (tmp_path / "ci-eval.yml").write_text(config(repositories))
+    assert ci_eval(tmp_path, "run", "--reference").code == 0
+    for number, own, other in ((1, "north", "south"), (2, "south", "north")):
+        ran = ci_eval(tmp_path, "run", "--shard", f"{number}/2")
+        [suite] = read_report(tmp_path / "ci-eval-out/report.json").suites
+        assert [case.group for case in suite.cases] == [own, own]
+        assert f"Setting up {other}" not in ran.err

@@ -81,7 +81,8 @@ class Tally:
         self.runner, self.dialect, self.project, self.job = runner, DIALECTS[runner], project, job
         self.toolchain = find_toolchain(project)
         self.session = self.toolchain.open(job, project)
-        self.reference = self.session.run_intact()
+        self.progress = []
+        self.reference = self.session.run_intact(self.progress.append)
         # As it comes back from the cache.
         self.reference = self.reference.model_validate_json(self.reference.model_dump_json())
 

@@ -36,6 +36,10 @@ def test_the_reference_holds_the_tests_that_pass_and_they_see_env(tally):
     assert tally.reference.folders == ((tally.dialect.src_path,) if tally.runner != "junit" else ())
 
 
+def test_each_run_of_the_intact_tests_is_counted(tally):
+    assert [line.split()[:2] for line in tally.progress[:3]] == [["run", "1"], ["run", "2"], ["run", "3"]]
+
+
 def test_the_original_code_needs_no_job_however_it_is_spaced(tally):
     if tally.runner == "junit":  # nothing is known of what its command minds
         assert tally.decide("a+b") is None

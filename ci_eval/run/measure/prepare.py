@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ci_eval.cache import Cache, digest
 from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, MissingKeyError, SandboxError, SetupError
-from ci_eval.results import Verdict
+from ci_eval.results import Shard, Verdict
 from ci_eval.run.measure.resources import OpenResources
 from ci_eval.run.measure.suite_run import CaseSet, SideName
 from ci_eval.run.plan.planned import Absence, Alone, Compare, Final, MissingBase, PlannedSuite, Propose, Runnable
@@ -145,7 +145,7 @@ def _arrange(
     # By hash, so that adding a case leaves the others in their order.
     ordered = sorted(cases, key=lambda case: (case.settled is not None, digest(seed, case.id)))
     if request.shard:
-        ordered = ordered[request.shard.index - 1 :: request.shard.count]
+        ordered = _share_of(request.shard, ordered)
     if request.cases:
         ordered = [case for case in ordered if case.id in request.cases]
     _render_all(evaluator, ordered, subjects["head"])
@@ -156,6 +156,15 @@ def _arrange(
         subjects=subjects,
         draws=draws,
     )
+
+
+def _share_of(shard: Shard, ordered: Sequence[Case]) -> list[Case]:
+    """An equal share, from as few repositories as can be, since each of them has to be set up."""
+    own: set[str] = set()
+    for is_settled in (False, True):
+        cases = sorted((case for case in ordered if bool(case.settled) == is_settled), key=lambda case: case.group)
+        own.update(case.id for place, case in enumerate(cases) if place * shard.count // len(cases) == shard.index - 1)
+    return [case for case in ordered if case.id in own]
 
 
 def _render_all(evaluator: Evaluator, cases: Sequence[Case], subject: Subject) -> None:

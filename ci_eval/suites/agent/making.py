@@ -64,8 +64,11 @@ class TaskMaker:
         self._context.announce(f"Making tasks from {name}")
         turns = chain.from_iterable(zip_longest(*(self._faults(kind, seed) for kind in dict.fromkeys(options.kinds))))
         faults = islice(filter(None, turns), _TRIES_FOR_A_TASK * options.tasks + 20)
+        tasks, count = [], self._context.counting()
         with closing(in_order(self._task, faults, jobs, ahead=2 * jobs, budget=self._context.budget)) as tried:
-            tasks = list(islice(filter(None, tried), options.tasks))
+            for task in islice(filter(None, tried), options.tasks):
+                tasks.append(task)
+                count(f"{name}: {len(tasks)} of {options.tasks} tasks made")
         if not tasks:
             raise SetupError(
                 f"no task can be made from {name}, as its tests show no fault; check `src_path` and `kinds`"

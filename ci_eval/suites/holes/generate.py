@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -30,7 +29,6 @@ _MIN_TRIES = 500
 # Fewer than this share, both of the holes asked for and of the places tried, means that something is set up wrongly.
 _LEAST_SHARE = 0.25
 # So that one slow candidate, such as an endless loop, does not leave the other jobs idle.
-_SECONDS_BETWEEN_COUNTS = 10
 _AHEAD_PER_JOB = 16
 
 
@@ -42,7 +40,7 @@ def generate_holes(repository: Repository, judge: Judge, seed: int, context: Run
     def generate() -> list[dict[str, object]]:
         context.announce(f"Choosing {options.holes} holes in {repository.name}")
         tries = itertools.islice(_candidates(repository, kinds, seed), _tries(options.holes))
-        jobs, told = context.options.jobs, time.monotonic()
+        jobs, count = context.options.jobs, context.counting()
         kept: dict[tuple[str, int], Hole] = {}
         with closing(
             in_order(lambda each: _validated(*each, judge), tries, jobs, ahead=jobs * _AHEAD_PER_JOB)
@@ -52,11 +50,7 @@ def generate_holes(repository: Repository, judge: Judge, seed: int, context: Run
                     kept.setdefault((hole.file, hole.line), hole)
                 if len(kept) == options.holes:
                     break
-                if time.monotonic() - told > _SECONDS_BETWEEN_COUNTS:
-                    context.announce(
-                        f"{repository.name}: {len(kept)} of {options.holes} holes chosen, in {tried} tries"
-                    )
-                    told = time.monotonic()
+                count(f"{repository.name}: {len(kept)} of {options.holes} holes chosen, in {tried} tries")
         return [asdict(kept[place]) for place in sorted(kept)]
 
     key = digest(GENERATOR_VERSION, judge.key, repository.folders, snapshot.exclude_paths, options.holes, kinds, seed)

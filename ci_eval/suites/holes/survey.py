@@ -91,9 +91,11 @@ def survey(
                     repository, judge, repository.locate(generate_holes(repository, judge, seed, context))
                 )
             context.announce(f"Checking the {len(holes)} holes of {repository.name}")
-            return ReadyRepository(
-                repository, judge, list(in_order(lambda each: _tried_empty(each, judge), holes, context.options.jobs))
-            )
+            checked, count = [], context.counting()
+            for hole in in_order(lambda each: _tried_empty(each, judge), holes, context.options.jobs):
+                checked.append(hole)
+                count(f"{repository.name}: {len(checked)} of {len(holes)} holes checked")
+            return ReadyRepository(repository, judge, checked)
         except (SetupError, SandboxError) as error:
             context.budget.check()  # a sandbox that the run itself closed is no fault of this repository
             return BrokenRepository(repository.entry, error, holes)

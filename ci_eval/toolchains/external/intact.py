@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -30,12 +31,20 @@ def measure(
     sources: Sequence[str],
     folders: Sequence[str],
     shortcuts: Callable[[Any], Mapping[str, Any]],
+    on_progress: Callable[[str], None],
 ) -> IntactRun:
     """Runs the suite three ways: as it is, with untidy sources, and with the shortcuts for what was learned."""
+    numbers = itertools.count(1)
+
+    def run(changes: Mapping[str, bytes], **manner: Any) -> BuildResult:
+        outcome = builder.run(changes, **manner)
+        on_progress(f"run {next(numbers)} is done, and {len(outcome.passed):,} tests passed in it")
+        return outcome
+
     intact = {path: project.contents[path] for path in sources}
-    first = builder.run(intact, learn=True)
+    first = run(intact, learn=True)
     if not first.passed:
-        first = builder.run(intact)
+        first = run(intact)
     if not first.passed:
         cause = first.broken or _first_error(first) or "none was found"
         advice = likely_fix(f"{cause}\n{first.log}")
@@ -49,9 +58,9 @@ def measure(
     untidy = {path: data + _UNTIDY for path, data in intact.items()}
     one_source = dict(list(intact.items())[:1])
     ways: list[Callable[[], BuildResult]] = [
-        lambda: builder.run(intact),
-        lambda: builder.run(untidy),
-        lambda: builder.run(one_source, shortcuts=shortcuts(first.learned)),
+        lambda: run(intact),
+        lambda: run(untidy),
+        lambda: run(one_source, shortcuts=shortcuts(first.learned)),
     ]
     runs = [[first], [ways[1]()], [ways[2]()]]
     if any(each[0].passed != first.passed for each in runs):
@@ -69,7 +78,7 @@ def measure(
 
     def is_used(*chosen: str) -> bool:
         broken = {path: _NOT_CODE for path in sources if any(is_under(path, folder) for folder in chosen)}
-        return bool(broken) and not passing <= builder.run(broken, shortcuts=shortcuts(first.learned)).passed
+        return bool(broken) and not passing <= run(broken, shortcuts=shortcuts(first.learned)).passed
 
     largest = sorted(folders, key=lambda folder: -sum(is_under(path, folder) for path in sources))
     groups = [*([each] for each in largest[:_FOLDERS_TRIED]), largest[_FOLDERS_TRIED:]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -86,12 +86,12 @@ class ExternalSession:
     builder: Builder
     project: Project
 
-    def run_intact(self) -> IntactRun:
+    def run_intact(self, on_progress: Callable[[str], None]) -> IntactRun:
         toolchain, project = self.toolchain, self.project
         try:
             folders = [project.src_path] if project.src_path else source_folders(project.contents, toolchain.language)
             shortcuts = partial(toolchain.shortcuts_to_verify, project)
-            intact = measure(self.builder, project, toolchain.sources(project), folders, shortcuts)
+            intact = measure(self.builder, project, toolchain.sources(project), folders, shortcuts, on_progress)
             return intact.model_copy(update={"has_shortcuts": intact.has_shortcuts and toolchain.has_shortcuts})
         except CodeFault as fault:
             advice = "raise the limits under `sandbox`, or leave out the test that does it"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -36,13 +37,13 @@ class PytestSession:
         self._project = project
         self._worker: WorkerClient | None = None
 
-    def run_intact(self) -> IntactRun:
+    def run_intact(self, on_progress: Callable[[str], None]) -> IntactRun:
         try:
-            return self._survey([])
+            return self._survey([], on_progress)
         except WrongImports as error:
             # If the tests import an installed copy, or cannot import the project, its folders go first on the path.
             try:
-                return self._survey(import_roots(self._project))
+                return self._survey(import_roots(self._project), on_progress)
             except WrongImports:
                 raise error from None
 
@@ -62,9 +63,10 @@ class PytestSession:
         if self._worker:
             self._worker.close()
 
-    def _survey(self, import_path: list[str]) -> IntactRun:
+    def _survey(self, import_path: list[str], on_progress: Callable[[str], None]) -> IntactRun:
         try:
             with closing(self._start(import_path, None)) as worker:
+                worker.on_progress = on_progress
                 found = worker.call("survey", Survey, _SURVEY_SECONDS)
             set_up_notes = (self._job.get(NOTES) or b"").decode(errors="replace").splitlines()
             return found.as_intact_run(self._project, import_path, set_up_notes)

@@ -23,6 +23,11 @@ def serve(make: Callable[..., object]) -> None:
             channel.send({"traceback": traceback.format_exc()})
 
 
+def report_progress(done: str) -> None:
+    """Tells the host how far the current request has come."""
+    connect().send({"progress": done})
+
+
 def _cpu_seconds() -> float:
     usages = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)

@@ -26,7 +26,8 @@ class OpenProject:
         self.project, self.job = project, job
         self.toolchain = find_toolchain(project)
         self.session = self.toolchain.open(job, project)
-        stored = self.session.run_intact()
+        self.progress = []
+        stored = self.session.run_intact(self.progress.append)
         self.reference = type(stored).model_validate_json(stored.model_dump_json())
 
     def edited(self, path, old, new):

@@ -16,17 +16,22 @@ _LOG_CHARACTERS = 4000
 Run = dict[str, Any]
 
 
-def run_tests(act: Callable[[int], None], limits: TimeLimits, spare: Collection[int] = ()) -> Run:
+def run_tests(
+    act: Callable[[int], None],
+    limits: TimeLimits,
+    spare: Collection[int] = (),
+    on_test: Callable[[Run], None] | None = None,
+) -> Run:
     """`act` runs in the child, and is given the descriptor for its events."""
     with run_child(act, limits.stall(None), spare) as child:
-        run = gather(child, limits)
+        run = gather(child, limits, on_test)
     if "end" in run:
         return run
     problem = f"{run['running'] or 'starting the tests'} {run.get('fatal') or _explain(child)}"
     return {**run, "problem": problem, "stalled": child.stalled, "output": child.log[-_LOG_CHARACTERS:]}
 
 
-def gather(child: Child, limits: TimeLimits) -> Run:
+def gather(child: Child, limits: TimeLimits, on_test: Callable[[Run], None] | None = None) -> Run:
     run: Run = {"tests": {}, "uncollected": {}, "running": None}
     for line in child.lines():
         try:
@@ -40,6 +45,8 @@ def gather(child: Child, limits: TimeLimits) -> Run:
             earlier = run["tests"].get(event["done"], event)  # two tests can have one name
             run["tests"][event["done"]] = event if earlier["passed"] else earlier
             child.allow(limits.stall(None))
+            if on_test:
+                on_test(run)
         elif "uncollected" in event:
             run["uncollected"][event["uncollected"]] = event["log"]
         else:

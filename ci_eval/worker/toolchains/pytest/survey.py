@@ -12,6 +12,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from ...core.rpc import report_progress
 from ...core.supervise import ChildCrashed
 from .events import Run
 from .forks import Forks
@@ -31,8 +32,23 @@ _BACKWARD_ATTEMPTS = 4
 _UNTIMED = TimeLimits(None)
 
 
+class _TestCounter:
+    """Tells the host which run this is, and how far it has come."""
+
+    def __init__(self) -> None:
+        self._runs, self._latest, self._told = 0, Run(), 0.0
+
+    def __call__(self, run: Run) -> None:
+        if is_new := run is not self._latest:
+            self._runs, self._latest = self._runs + 1, run
+        if is_new or time.monotonic() - self._told > 1:
+            self._told = time.monotonic()
+            report_progress(f"run {self._runs} is at test {len(run['tests']):,}")
+
+
 def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
     sources = Sources(paths)
+    workspace.on_test = _TestCounter()
     began = time.monotonic()
     if log := workspace.build(None):
         workspace.restore()

@@ -23,6 +23,7 @@ class Workspace:
         self.has_own_build = has_own_build  # one that does more than compile
         self.spare: list[int] = []
         self.on_fork: Callable[[], None] = lambda: None
+        self.on_test: Callable[[Run], None] | None = None
         self._build = build
         self._restore_point = RestorePoint()
 
@@ -41,7 +42,7 @@ class Workspace:
             self.isolate()
             child(events)
 
-        return run_tests(isolated, limits, self.spare)
+        return run_tests(isolated, limits, self.spare, self.on_test)
 
     def build(self, usual_seconds: float | None) -> str:
         """Returns the log if the build fails."""
