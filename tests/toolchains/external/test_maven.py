@@ -41,3 +41,13 @@ def test_an_answer_that_makes_a_test_skip_itself_fails(tally):
 
 def test_a_constant_that_other_classes_have_copied_takes_a_whole_build(tally):
     assert tally.judge("TWO = 3", old="TWO = 2").failed_tests == ("tally.OldTest#doubles",)
+
+
+def test_with_fail_fast_no_test_runs_after_the_first_failure(tally):
+    both_wrong = tally.project.contents[tally.dialect.path].replace(b"a + b", b"a - b").replace(b"a * 2", b"a * 3")
+    shortcuts = {"learned": tally.reference.data["learned"], "bodies_only": True}
+    runs = [
+        tally.session.builder.run({tally.dialect.path: both_wrong}, shortcuts=shortcuts | {"stop_early": stops})
+        for stops in (False, True)
+    ]
+    assert [len(run.failed) for run in runs] == [2, 1]

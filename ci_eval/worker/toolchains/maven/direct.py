@@ -61,7 +61,10 @@ class Direct:
     def test(self, build: Build) -> None:
         for output, classes in self._outputs.items():
             shutil.copytree(output, classes, dirs_exist_ok=True)
+        stops_early = bool(build.shortcuts.get("stop_early"))
         for index, fork in enumerate(self._plan["forks"]):
+            if stops_early and build.failed:
+                break
             classpath = ":".join(fork["classpath"])
             driver = ["-proc:none", "-d", self._classes, "-cp", f"{self._classes}:{classpath}"]
             sources = [str(_SOURCES / f"{name}.java") for name in (fork["driver"], "Results")]
@@ -69,7 +72,8 @@ class Direct:
                 raise ShortcutFailed
             results = Path(build.folder, f"results-{index}")
             command = [tool("java"), *_QUICK_START, *fork["options"], "-cp", f"{classpath}:{self._classes}"]
-            command += [fork["driver"], str(results), *fork["classes"]]
+            command += [f"-Dcieval.results={results}", f"-Dcieval.stopEarly={stops_early}"]
+            command += [fork["driver"], *fork["classes"]]
             build.run("direct tests", command, env=fork["env"], cwd=fork["cwd"], spare=self.pids)
             rows = [line.split("\t") for line in _read(results).split("\n")]
             # What a crash does to the other tests depends on Surefire's version.

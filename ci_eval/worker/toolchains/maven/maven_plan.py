@@ -21,6 +21,8 @@ _BYSTANDERS = frozenset(
     {
         *("resources", "compiler", "surefire", "enforcer", "build-helper", "buildnumber", "remote-resources"),
         *("jacoco", "apache-rat", "bundle", "git-commit-id", "properties", "flatten", "dependency", "clean"),
+        # Checks of style, which the host tells Maven to skip.
+        *("checkstyle", "spotless", "pmd", "spotbugs", "license", "fmt", "formatter", "impsort", "spring-javaformat"),
     }
 )
 _DRIVERS = {"JUnitPlatformProvider": "RunPlatform", "JUnit4Provider": "RunJUnit4", "JUnitCoreProvider": "RunJUnit4"}

@@ -6,7 +6,7 @@ import org.junit.runner.JUnitCore;
 import org.junit.runner.notification.Failure;
 import org.junit.runner.notification.RunListener;
 
-/** Runs classes with JUnit 4. The arguments are the path for the results, and the classes' names. */
+/** Runs classes with JUnit 4. The arguments are the classes' names. */
 public class RunJUnit4 extends RunListener {
     private final Results results = new Results();
     private final Set<Description> settled = new HashSet<>();
@@ -15,13 +15,13 @@ public class RunJUnit4 extends RunListener {
         RunJUnit4 listener = new RunJUnit4();
         JUnitCore core = new JUnitCore();
         core.addListener(listener);
-        for (int index = 1; index < arguments.length; index++) {
-            Class<?> tests = Class.forName(arguments[index], false, RunJUnit4.class.getClassLoader());
+        for (String name : arguments) {
+            Class<?> tests = Class.forName(name, false, RunJUnit4.class.getClassLoader());
             if (!Modifier.isAbstract(tests.getModifiers())) {
                 core.run(tests);
             }
         }
-        listener.results.finish(arguments[0]);
+        listener.results.finish();
     }
 
     @Override

@@ -7,18 +7,18 @@ import org.junit.platform.launcher.TestIdentifier;
 import org.junit.platform.launcher.core.LauncherDiscoveryRequestBuilder;
 import org.junit.platform.launcher.core.LauncherFactory;
 
-/** Runs classes on the JUnit Platform. The arguments are the path for the results, and the classes' names. */
+/** Runs classes on the JUnit Platform. The arguments are the classes' names. */
 public class RunPlatform implements TestExecutionListener {
     private final Results results = new Results();
 
     public static void main(String[] arguments) throws Exception {
         LauncherDiscoveryRequestBuilder request = LauncherDiscoveryRequestBuilder.request();
-        for (int index = 1; index < arguments.length; index++) {
-            request.selectors(DiscoverySelectors.selectClass(arguments[index]));
+        for (String name : arguments) {
+            request.selectors(DiscoverySelectors.selectClass(name));
         }
         RunPlatform listener = new RunPlatform();
         LauncherFactory.create().execute(request.build(), listener);
-        listener.results.finish(arguments[0]);
+        listener.results.finish();
     }
 
     @Override
