@@ -1,6 +1,6 @@
 """Sample a pool of a model's replies for the `replay` provider, for each public function of one Python module.
 
-python benchmarks/study/record_replies.py URL MODULE FILE SAMPLES >> replies.jsonl
+python benchmarks/study/record_replies.py URL MODULE FILE SAMPLES >> modules.jsonl
 """
 
 import ast

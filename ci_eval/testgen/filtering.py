@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,6 +19,8 @@ _FIRST_SHARE = 4
 _MAX_FULLY_SCORED = 400
 # Of the time, what scoring the project's own tests may take.
 _EXISTING_SHARE, _MUTANTS_AT_ONCE = 0.6, 8
+# Of a batch's time, what scoring a model's tests may take. The search gets their inputs, and kills more cheaply.
+_SCORING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,9 @@ class CandidateFilter:
             pair for pair in zip(tests, self.session.run(tests), strict=True) if pair[1].status is RunStatus.PASSED
         ]
         self.counts["existing"] = len(passing)
-        kills: list[frozenset[str]] = [frozenset()] * len(passing)
-        left = [each.id for each in self.pool.survivors] if passing else []
-        size = len(left) if self.loop_budget.seconds_left is None else _MUTANTS_AT_ONCE
-        while left and self.loop_budget.spent < _EXISTING_SHARE:
-            more = self.session.kills([test for test, _ in passing], left[:size])
-            kills, left, size = [a | b for a, b in zip(kills, more, strict=True)], left[size:], min(2 * size, 64)
-        self.counts["mutants not tried on existing tests"] = len(left)
+        survivors = [each.id for each in self.pool.survivors] if passing else []
+        kills, left = self._kills_while(passing, survivors, lambda: self.loop_budget.spent < _EXISTING_SHARE)
+        self.counts["mutants not tried on existing tests"] = left
         for (test, run), killed in zip(passing, kills, strict=True):
             self.pool.add(KeptTest(test=test, run=run, kills=killed))
 
@@ -138,13 +136,13 @@ class CandidateFilter:
 
     def _kills_in_time(self, passing: Sequence[tuple[Test, Run]], focus: str) -> Iterator[frozenset[str]]:
         """Under a clock, tests are scored a few at a time, and those that time runs out for are left out."""
-        if not self.scores_fully and all(test.function for test, _ in passing):
-            yield from (test.kills for test, _ in passing)
+        if not self.scores_fully:
+            yield from self._kills_at(focus, passing)
             return
         start, size = 0, len(passing) if self.loop_budget.seconds_left is None else _FIRST_SHARE
         while start < len(passing):
             before = self.loop_budget.seconds_left
-            yield from self._kills(passing[start : start + size], focus)
+            yield from self._kills(passing[start : start + size], [each.id for each in self.pool.survivors])
             start += size
             if before is not None and (left := self.loop_budget.seconds_left) is not None:
                 if not left:
@@ -152,8 +150,26 @@ class CandidateFilter:
                     return
                 size = max(1, min(4 * size, int(size * left / max(before - left, 1e-3))))
 
-    def _kills(self, passing: Sequence[tuple[Test, Run]], focus: str) -> Sequence[frozenset[str]]:
-        survivors = [each.id for each in self.pool.survivors if self.scores_fully or each.function == focus]
+    def _kills_at(self, focus: str, passing: Sequence[tuple[Test, Run]]) -> list[frozenset[str]]:
+        """In a large package. The search knows its tests' kills, and others are tried on the mutants of one function."""
+        if all(test.function for test, _ in passing):
+            return [test.kills for test, _ in passing]
+        budget, survivors = self.loop_budget, [each.id for each in self.pool.survivors if each.function == focus]
+        until = (budget.seconds_left or 0) - _SCORING_SHARE * (budget.seconds_for_batch(is_sweep=False) or 0)
+        kills, _ = self._kills_while(passing, survivors, lambda: (left := budget.seconds_left) is None or left > until)
+        return [found | test.kills for (test, _), found in zip(passing, kills, strict=True)]
+
+    def _kills_while(
+        self, passing: Sequence[tuple[Test, Run]], mutants: Sequence[str], has_time: Callable[[], bool]
+    ) -> tuple[list[frozenset[str]], int]:
+        """With how many mutants there was no time to try."""
+        kills: list[frozenset[str]] = [frozenset()] * len(passing)
+        size = len(mutants) if self.loop_budget.seconds_left is None else _MUTANTS_AT_ONCE
+        while mutants and has_time():
+            kills = [a | b for a, b in zip(kills, self._kills(passing, mutants[:size]), strict=True)]
+            mutants, size = mutants[size:], min(2 * size, 64)
+        return kills, len(mutants)
+
+    def _kills(self, passing: Sequence[tuple[Test, Run]], mutants: Sequence[str]) -> Sequence[frozenset[str]]:
         tests = [test for test, _ in passing]
-        scored = self.session.kills(tests, survivors) if tests and survivors else [frozenset[str]()] * len(tests)
-        return [kills if self.scores_fully else kills | test.kills for test, kills in zip(tests, scored, strict=True)]
+        return self.session.kills(tests, mutants) if tests and mutants else [frozenset[str]()] * len(tests)

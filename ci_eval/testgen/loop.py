@@ -206,7 +206,11 @@ class _Loop:
         self._curve.append(
             Step(
                 iteration=loop_budget.iterations,
-                action={name: value for name, value in asdict(action).items() if value not in (None, ())},
+                action={
+                    name: value
+                    for name, value in asdict(action).items()
+                    if value not in (None, ()) and value is not False
+                },
                 candidates=len(candidates),
                 kept=judged.kept,
                 reward=reward,
@@ -237,6 +241,7 @@ class _Loop:
             effort=action.fuzz_budget,
             focus=action.focus or None,
             inputs=action.values or _INPUTS[0],
+            draws_blindly=action.draws_blindly,
             parents=parents,
             lines=module.lines - pool.lines,
             branches=module.branches - pool.branches,

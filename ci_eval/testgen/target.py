@@ -163,6 +163,7 @@ class Request:
     branches: frozenset[tuple[int, int]] = frozenset()
     mutants: tuple[str, ...] = ()
     inspiration: tuple[Test, ...] = ()  # a model's tests since the last request, right or wrong, to take inputs from
+    draws_blindly: bool = False  # gaps and ways to vary an input, whatever each has yielded
     seconds: float | None = None  # stop by then; None in a run that must replay
     clock: Literal["wall", "cpu"] = "wall"  # which `seconds` are meant
 

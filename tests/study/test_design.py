@@ -53,7 +53,9 @@ def test_a_bad_study_file_is_refused_at_its_line(tmp_path, changes, message):
         design_of(tmp_path, **changes)
 
 
-@pytest.mark.parametrize("path", ["examples/study/smoke.yml", "benchmarks/study/study.yml"])
+@pytest.mark.parametrize(
+    "path", ["examples/study/smoke.yml", "benchmarks/study/modules.yml", "benchmarks/study/packages.yml"]
+)
 def test_the_committed_studies_load(path):
     folder, _, name = path.rpartition("/")
     assert len(load_design(Tree.of_folder(ROOT, folder), name).options.strategies) >= 8

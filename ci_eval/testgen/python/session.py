@@ -36,7 +36,7 @@ class PythonSession:
             dict[str, Any],
             **{
                 name: getattr(request, name)
-                for name in ("kind", "seed", "size", "effort", "focus", "inputs", "seconds", "clock")
+                for name in ("kind", "seed", "size", "effort", "focus", "inputs", "draws_blindly", "seconds", "clock")
             },
             parents=[test.code for test in request.parents],
             seeds=[test.code for test in request.inspiration],

@@ -87,6 +87,7 @@ class Action:
     parents: tuple[str, ...] = ()  # `Generator.parents` ids; a model may be given one as an example to vary
     values: str | None = None
     fuzz_budget: int = 200  # inputs to try
+    draws_blindly: bool = False  # within the batch too, the search learns nothing about gaps and ways to vary an input
 
 
 @dataclass(frozen=True, kw_only=True)

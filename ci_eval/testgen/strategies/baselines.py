@@ -64,4 +64,4 @@ class RandomKnobs(_Fixed):
         gap = self._rng.choice(gaps)
         generator = self._rng.choice(gap.generators)
         knobs = {knob: self._rng.choice(choices) for knob, choices in self._levels(generator, observation).items()}
-        return generator, gap, Knobs(**knobs)
+        return generator, gap, Knobs(**knobs, draws_blindly=True)

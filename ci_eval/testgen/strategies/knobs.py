@@ -34,6 +34,7 @@ class Knobs:
     values: str | None = None
     fuzz_budget: int = Action.fuzz_budget
     batch_size: int = Action.batch_size
+    draws_blindly: bool = False
 
 
 def levels(generator: Generator, observation: Observation) -> dict[str, tuple[Any, ...]]:
@@ -80,6 +81,7 @@ def make_action(
         parents=_pick_parents(list(gap.parents), generator.parents, knobs.parent_rule, rng),
         values=_among(knobs.values, generator.values),
         fuzz_budget=min(MAX_FUZZ_BUDGET, max(MIN_FUZZ_BUDGET, knobs.fuzz_budget)),
+        draws_blindly=knobs.draws_blindly,
         **prompting,
     )
 

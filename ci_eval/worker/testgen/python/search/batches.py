@@ -47,6 +47,8 @@ class BatchGenerator:
                         self._compiled.add(name)
                     self._preload(batch.pop("imported"))
                     return batch
+                if not any(marker[:]):
+                    raise RuntimeError("the search died before it ran any of the project's code")
                 self._memory.banned.add(marker[:].decode(errors="replace").strip())
         return {"tests": [], "executions": request["effort"]}
 

@@ -50,7 +50,7 @@ class PackageSearch(Search):
         knowledge, memory = self._knowledge, self._memory
         self.drawer = drawer = PackageDrawer(knowledge, memory, self.values)
         self._open = PackageGoals(knowledge, memory, self._request, self.rng)
-        self._proposer = Proposer(knowledge, memory, drawer, self._runner)
+        self._proposer = Proposer(knowledge, memory, drawer, self._runner, draws_blindly=self._request["draws_blindly"])
         self._writer = FindWriter(knowledge, memory, self._runner, self._open)
         for record in (memory.costs, memory.finds):
             for name in record:

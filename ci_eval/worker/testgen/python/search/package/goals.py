@@ -38,6 +38,7 @@ class PackageGoals:
             if name in self._block_of and name not in memory.banned and memory.claims[name] < _MAX_CLAIMS:
                 self._mutants[self._block_of[name]].append(name)
         self._focus = request["focus"]
+        self._draws_blindly = request["draws_blindly"]
         self._draws = 0
 
     def __len__(self) -> int:
@@ -113,6 +114,8 @@ class PackageGoals:
         every, focused = goals
         if not every:
             return None
+        if self._draws_blindly:
+            return self._rng.choice(every)
         rivals = [(attention(each), each) for each in self._rng.choices(every, k=_RIVALS)]
         if focused and self._rng.random() < _FOCUS_CHANCE:
             rivals.insert(0, (attention(favoured := self._rng.choice(focused)) / _FOCUS_DISCOUNT, favoured))

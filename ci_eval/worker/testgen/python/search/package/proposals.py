@@ -27,10 +27,17 @@ class Proposer:
     """It shares its inputs among its moves by what each has lately found for its cost."""
 
     def __init__(
-        self, knowledge: PackageKnowledge, memory: PackageMemory, drawer: PackageDrawer, runner: PackageRunner
+        self,
+        knowledge: PackageKnowledge,
+        memory: PackageMemory,
+        drawer: PackageDrawer,
+        runner: PackageRunner,
+        *,
+        draws_blindly: bool,
     ) -> None:
         self._knowledge, self._memory, self._drawer, self._runner = knowledge, memory, drawer, runner
         self._api, self._rng = knowledge.api, drawer.rng
+        self._draws_blindly = draws_blindly
         self.twister = Twister(drawer)
         self._moves: dict[str, Callable[[KeptScenario], Expr | None]] = {
             "vary text": self._vary_text,
@@ -56,7 +63,7 @@ class Proposer:
             return "enter", self._enter(None) if rng.random() < 0.5 else self._call_directly(None)
         usual = (sum(memory.finds.values()) + 1) / (sum(memory.costs.values()) + 1)
         rates = [(memory.finds[name] + 1) / (memory.costs[name] + 1 / usual) + usual / 4 for name in self._moves]
-        for name in rng.choices(list(self._moves), rates, k=6):
+        for name in rng.choices(list(self._moves), None if self._draws_blindly else rates, k=6):
             if proposal := self._moves[name](member):
                 return name, proposal
         return "twist", self._moves["twist"](member)

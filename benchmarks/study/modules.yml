@@ -1,11 +1,11 @@
-# The study behind docs/study.md. It runs in the development environment, which has the optimizer's Python tools.
+# The study of single modules behind docs/study.md. It runs in the development environment, which has the Python tools.
 version: 1
 cap: {usd: 2}
 sandbox: {kind: process}
 
 models:
   # SmolLM2-360M-Instruct, sampled once by record_replies.py.
-  smollm2: {provider: replay, file: replies.jsonl}
+  smollm2: {provider: replay, file: modules.jsonl}
 prompts: [../../examples/study/prompts/typical.j2, ../../examples/study/prompts/unusual.j2]
 embedding: {model: lexical}
 
