@@ -151,7 +151,7 @@ class CandidateFilter:
                 size = max(1, min(4 * size, int(size * left / max(before - left, 1e-3))))
 
     def _kills_at(self, focus: str, passing: Sequence[tuple[Test, Run]]) -> list[frozenset[str]]:
-        """In a large package. The search knows its tests' kills, and others are tried on the mutants of one function."""
+        """In a large package. The search knows what its tests kill; others are tried on one function's mutants."""
         if all(test.function for test, _ in passing):
             return [test.kills for test, _ in passing]
         budget, survivors = self.loop_budget, [each.id for each in self.pool.survivors if each.function == focus]
