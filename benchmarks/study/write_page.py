@@ -1,8 +1,8 @@
 """Rewrite the tables of docs/study.md from the committed results.
 
-python benchmarks/study/write_page.py [STUDY_JSON] [--out DIR]
+python benchmarks/study/write_page.py [--replace NAME STUDY_JSON] [--out DIR]
 
-STUDY_JSON replaces the committed results first. --out also writes study.json, study.csv and study.html there.
+NAME.json.gz holds the results of NAME.yml. --out also writes each study's own files, study.html too, to DIR/NAME.
 """
 
 import argparse
@@ -14,10 +14,10 @@ from ci_eval.study import tables
 from ci_eval.study.outputs import write_study
 from ci_eval.study.records import parse_study, read_study
 
-RESULTS = Path(__file__).with_name("results.json.gz")
-PAGE = Path(__file__).parents[2] / "docs/study.md"
-# <!-- gains: 3 s --> ... <!-- end --> holds tables.gains(study, "3 s").
-BLOCK = re.compile(r"^(<!-- (\w+)(?:: (.+?))? -->\n).*?^(<!-- end -->)", re.MULTILINE | re.DOTALL)
+FOLDER = Path(__file__).parent
+PAGE = FOLDER.parents[1] / "docs/study.md"
+# <!-- modules.gains: 3 s --> ... <!-- end --> holds tables.gains(study, "3 s") for modules.json.gz.
+BLOCK = re.compile(r"^(<!-- ([\w-]+)\.(\w+)(?:: (.+?))? -->\n).*?^(<!-- end -->)", re.MULTILINE | re.DOTALL)
 
 
 def markdown(table):
@@ -29,27 +29,30 @@ def markdown(table):
 
 
 def committed():
-    return parse_study(gzip.decompress(RESULTS.read_bytes()), RESULTS.name)
+    paths = {path.name.removesuffix(".json.gz"): path for path in FOLDER.glob("*.json.gz")}
+    return {name: parse_study(gzip.decompress(path.read_bytes()), path.name) for name, path in paths.items()}
 
 
-def rewritten(page, study):
+def rewritten(page, studies):
     def fill(block):
-        return block[1] + markdown(getattr(tables, block[2])(study, *filter(None, [block[3]]))) + block[4]
+        return block[1] + markdown(getattr(tables, block[3])(studies[block[2]], *filter(None, [block[4]]))) + block[5]
 
     return BLOCK.sub(fill, page)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", nargs="?", type=Path)
+    parser.add_argument("--replace", nargs=2, metavar=("NAME", "STUDY_JSON"))
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
-    if arguments.study:
-        RESULTS.write_bytes(gzip.compress(read_study(arguments.study).model_dump_json().encode(), mtime=0))
-    study = committed()
-    PAGE.write_text(rewritten(PAGE.read_text(), study))
-    if arguments.out:
-        write_study(study, arguments.out)
+    if arguments.replace:
+        name, path = arguments.replace
+        results = read_study(Path(path)).model_dump_json().encode()
+        (FOLDER / f"{name}.json.gz").write_bytes(gzip.compress(results, mtime=0))
+    studies = committed()
+    PAGE.write_text(rewritten(PAGE.read_text(), studies))
+    for name, study in studies.items() if arguments.out else ():
+        write_study(study, arguments.out / name)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -106,6 +107,25 @@ def against_baselines(study: Study, budget: str) -> list[PairedDifference]:
         if name not in BASELINES
         for metric in COMPARED
     )
+
+
+def time_to_match(ours: Sequence[StudyRun], theirs: Sequence[StudyRun]) -> Estimate | None:
+    """Our CPU time over theirs, to the final quality of whichever of a pair ends lower. The mean is geometric."""
+
+    def seconds_to(run: StudyRun, goal: float) -> float:
+        return next(each.cpu_seconds for each in run.curve if each.quality >= goal)
+
+    partners = {(run.repository, run.budget, run.seed): run for run in theirs if run.curve}
+    logarithms = []
+    for run in ours:
+        if run.curve and (other := partners.get((run.repository, run.budget, run.seed))):
+            goal = min(run.curve[-1].quality, other.curve[-1].quality)
+            if seconds_to(run, goal) and seconds_to(other, goal):
+                logarithms.append(math.log(seconds_to(run, goal) / seconds_to(other, goal)))
+    if not logarithms:
+        return None
+    ends = bootstrap_interval(logarithms)
+    return Estimate(math.exp(fmean(logarithms)), ends and (math.exp(ends[0]), math.exp(ends[1])), len(logarithms))
 
 
 def against_main(study: Study, phase: str) -> list[PairedDifference]:

@@ -63,7 +63,7 @@ def render_html(study: Study) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    makers = (tables.scores, tables.gains, tables.by_repository, tables.details, tables.costs)
+    makers = (tables.scores, tables.gains, tables.against_random, tables.by_repository, tables.details, tables.costs)
     return environment.get_template("study.html.j2").render(
         study=study,
         status=tables.status(study),

@@ -32,6 +32,10 @@ class Point(NamedTuple):
     branch_coverage: float
     mutation_score: float
 
+    @property
+    def quality(self) -> float:
+        return (self.branch_coverage + self.mutation_score) / 2
+
 
 class StudyRun(_Record):
     phase: Phase = "main"

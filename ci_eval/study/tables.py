@@ -79,6 +79,17 @@ def gains(study: Study, budget: str) -> StudyTable:
     return _compared(f"Gain over each baseline at {budget}", "Strategy", analysis.against_baselines(study, budget))
 
 
+def against_random(study: Study, budget: str) -> StudyTable:
+    runs = dict(_by_strategy(study, budget))
+    rows = [
+        [name, str(gain.gain.count), _points(gain.gain), _percent(analysis.time_to_match(own, runs["random"]))]
+        for name, own in runs.items()
+        if name != "random" and (gain := analysis.compare(name, own, "random", runs.get("random", ()), "quality"))
+    ]
+    headers = ["Strategy", "Pairs", "Quality points", "% of its CPU time to the same quality"]
+    return StudyTable(f"Against random choice at {budget}", headers, rows)
+
+
 def ablations(study: Study) -> StudyTable:
     return _compared("Ablations", "Change", analysis.against_main(study, "ablation"))
 

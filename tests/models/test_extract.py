@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from ci_eval.models.base import Finish, Reply
 from ci_eval.models.replies.extract import explain_finish, looks_like_refusal, program_in
-from ci_eval.models.replies.fences import Block, code_blocks
+from ci_eval.models.replies.fences import CodeBlock, code_blocks
 from ci_eval.models.replies.marks import Setting, answer_text
 
 CODE = "import json\n\ndef execute(input):\n    return {'result': json.dumps([])}\n"
@@ -82,7 +82,10 @@ def test_javascript(wrapping):
 
 
 def test_a_block_keeps_its_own_indentation():
-    assert code_blocks("```py\n    return 1\n```\n```\nx") == [Block("py", "    return 1", True), Block("", "x", False)]
+    assert code_blocks("```py\n    return 1\n```\n```\nx") == [
+        CodeBlock("py", "    return 1", True),
+        CodeBlock("", "x", False),
+    ]
 
 
 @pytest.mark.parametrize(

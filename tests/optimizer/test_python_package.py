@@ -247,16 +247,28 @@ def test_a_run_bounded_by_iterations_replays(searched, tmp_path):
     assert steps(search(tmp_path, reruns=0)[0]) == steps(searched[0])
 
 
-def test_a_model_is_asked_about_one_modules_function_and_earns_credit_in_all(tmp_path):
+def ask_model(tmp_path, **more):
     reply = "from recipes import parse\ndef test_it():\n    assert parse('2 eggs').items[0].amount == 2\n"
     keys = {"kind": "optimizer", "scope": "package", "model": "m", "strategy": "b0", "iterations": 2, "reruns": 0}
-    suite = keys | {"repository": REPOSITORY, "embedding": {"model": "lexical"}}
+    suite = keys | more | {"repository": REPOSITORY, "embedding": {"model": "lexical"}}
     config = {"version": 1, "models": {"m": {"provider": "replay", "file": "r.jsonl"}}, "suites": {"tests": suite}}
     write_files(tmp_path / "project", FILES)
     replies = json.dumps({"match": "tests of", "reply": reply})
     write_files(tmp_path, {"ci-eval.yml": json.dumps(config), "r.jsonl": replies})
     request = RunRequest(config=tmp_path / "ci-eval.yml", environ=os.environ, sandbox="process", cache=tmp_path / "c")
-    cases = {case.id.split(":")[1]: case.head for case in run(request, Progress()).suites[0].cases}
+    return {case.id.split(":")[1]: case.head for case in run(request, Progress()).suites[0].cases}
+
+
+@pytest.mark.parametrize(("share", "kills"), [(0, False), (1, True)])
+def test_a_models_tests_are_tried_on_mutants_only_while_their_batch_has_time(tmp_path, monkeypatch, share, kills):
+    monkeypatch.setattr(filtering, "_MAX_FULLY_SCORED", 0)
+    monkeypatch.setattr(filtering, "_SCORING_SHARE", share)
+    reader = ask_model(tmp_path, minutes=30)["recipes.reader"]
+    assert (reader.score > 0, reader.tallies["line_coverage"][0] > 5) == (kills, True)
+
+
+def test_a_model_is_asked_about_one_modules_function_and_earns_credit_in_all(tmp_path):
+    cases = ask_model(tmp_path)
     prompts = [each["prompt"] for case in cases.values() for each in case.details.get("exchanges", ())]
     (prompt,) = [each for each in prompts if "of `read_item`" in each]
     assert "`recipes.reader`" in prompt

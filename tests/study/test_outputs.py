@@ -41,6 +41,17 @@ def test_a_gain_is_paired_tested_and_corrected():
     assert (first.cliffs_delta, first.p, first.corrected_p) == (1, 2 / 2**8, 4 / 2**8)
 
 
+def test_the_time_to_match_random_choice_is_taken_at_the_lower_end_of_each_pair():
+    def climbing(strategy, seed, *scores):
+        curve = [(second, second, 0, score, score) for second, score in enumerate(scores, 1)]
+        return finished(strategy, seed, scores[-1], curve=curve)
+
+    ahead = [climbing("genetic", 0, 0.4, 0.5, 0.6, 0.7), climbing("random", 0, 0.1, 0.2, 0.3, 0.4)]
+    behind = [climbing("genetic", 1, 0.1, 0.1, 0.1, 0.2), climbing("random", 1, 0.1, 0.2, 0.3, 0.4)]
+    rows = [tables.against_random(study_of(runs), "1 s").rows for runs in (ahead, behind, RUNS)]
+    assert rows == [[["genetic", "1", "+30.0", "25.0"]], [["genetic", "1", "-20.0", "200.0"]], []]
+
+
 def test_a_failed_run_is_listed_and_in_no_mean():
     failed = finished("bandit", 0, 0, status="failed", reason="the job died", metrics={})
     study = study_of([failed, *RUNS[1:]])

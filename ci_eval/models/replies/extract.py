@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable
 
 from ci_eval.models.base import Finish, Reply
-from ci_eval.models.replies.fences import Block, before_first_fence, code_blocks
+from ci_eval.models.replies.fences import CodeBlock, before_first_fence, code_blocks
 from ci_eval.models.replies.marks import answer_text
 from ci_eval.models.replies.syntax import DECLARES, PROSE, declares, is_code, parses
 from ci_eval.models.replies.tool_calls import answer_among
@@ -101,7 +101,7 @@ def given_as_json(text: str, is_program: Callable[[str], bool] = declares) -> st
     return given if given != inside and is_program(given) else text
 
 
-def _likeliest(blocks: list[Block], language: str, defines: str | None) -> list[Block]:
+def _likeliest(blocks: list[CodeBlock], language: str, defines: str | None) -> list[CodeBlock]:
     blocks = [block for block in blocks if block.code.strip() and (block.closed or block.tag or is_code(block.code))]
     tags = _TAGS.get(language, {language}) | {""}
     fitting = [block for block in blocks if block.tag in tags]

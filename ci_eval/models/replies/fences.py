@@ -17,13 +17,13 @@ _MAX_FENCES_ON_A_LINE = 8
 
 
 @dataclass(frozen=True)
-class Block:
+class CodeBlock:
     tag: str  # in lower case; may be empty
     code: str
     closed: bool
 
 
-def code_blocks(reply: str) -> list[Block]:
+def code_blocks(reply: str) -> list[CodeBlock]:
     """The fenced blocks in order, with their own indentation kept and that of the fence removed."""
     blocks = []
     lines = deque(reply.replace("\r\n", "\n").split("\n"))
@@ -35,7 +35,9 @@ def code_blocks(reply: str) -> list[Block]:
         language = _LANGUAGE.match(rest)
         on_its_line = rest[language.end() :] if language else rest
         if closing := _closing(on_its_line, opening[0]):
-            blocks.append(Block(language[1].lower() if language else "", on_its_line[: closing.start()], closed=True))
+            blocks.append(
+                CodeBlock(language[1].lower() if language else "", on_its_line[: closing.start()], closed=True)
+            )
             lines.appendleft(on_its_line[closing.end() :][:_MAX_PROSE_AFTER_A_FENCE])
             continue
         body, closed = _body(lines, opening[0])
@@ -43,7 +45,7 @@ def code_blocks(reply: str) -> list[Block]:
         tag = _TAG.match(rest)
         if is_code(on_its_line) or (language and closed and not body):
             body, tag = [on_its_line, *body], language
-        blocks.append(Block(tag[1].lower() if tag else "", "\n".join(body), closed))
+        blocks.append(CodeBlock(tag[1].lower() if tag else "", "\n".join(body), closed))
     return blocks
 
 

@@ -12,7 +12,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from ci_eval.languages import suffixes_of
-from ci_eval.toolchains.external.scripts import as_mapping, read_json
+from ci_eval.toolchains.declared import table
+from ci_eval.toolchains.external.scripts import read_json
 
 SUFFIXES = suffixes_of("typescript")
 _ANYTHING = "*"
@@ -49,7 +50,7 @@ class ImportGraph:
             name
             for manifest in manifests
             for kind in ("dependencies", "devDependencies", "peerDependencies")
-            for name, version in as_mapping(manifest.get(kind)).items()
+            for name, version in table(manifest, kind).items()
             if re.match(r"[\^~<>=\d]|latest", str(version)) and not _FILE_TOOLS.search(name)
         } - {str(manifest.get("name")) for manifest in manifests}
         configs = {path: self._text(path) for path in contents if _CONFIG.search(path)}
@@ -116,4 +117,4 @@ def _stem(path: str) -> str:
 
 
 def _test_scripts(manifest: Mapping[str, object]) -> list[object]:
-    return [script for script in as_mapping(manifest.get("scripts")).values() if re.search("jest|vitest", str(script))]
+    return [script for script in table(manifest, "scripts").values() if re.search("jest|vitest", str(script))]

@@ -17,6 +17,7 @@ from typing import Any
 
 from ci_eval.languages import is_test_file, suffixes_of
 from ci_eval.languages.layout import is_aside
+from ci_eval.toolchains.declared import is_listed, table, texts
 
 _WORD = r"(?<![\w:.@-])(?:%s)(?![\w:/-]|\.\w*\.)"
 _RUNNERS = {
@@ -52,26 +53,20 @@ class Package:
 
     @property
     def scripts(self) -> dict[str, str]:
-        return {name: str(script) for name, script in as_mapping(self.manifest.get("scripts")).items()}
+        return {name: str(script) for name, script in table(self.manifest, "scripts").items()}
 
     def members(self) -> list[Package]:
         declared = self.manifest.get("workspaces")
-        patterns = as_mapping(declared).get("packages", declared)
+        patterns = table(declared).get("packages", declared)
         listing = re.search(
             r"(?m)^packages:(.*(\n[\s#-].*)*)", self.files.get("pnpm-workspace.yaml", b"").decode(errors="replace")
         )
         if listing:
             patterns = re.findall(r"[!\w.*@][\w.*@/-]*", re.sub(r"#.*", "", listing[1]))
-        globs = [posixpath.normpath(str(each)) for each in patterns] if isinstance(patterns, list) else []
+        excluded = [posixpath.normpath(each[1:]) for each in texts(patterns) if each.startswith("!")]
         folders = (posixpath.dirname(path) for path in self.files if path.endswith("/package.json"))
-        return [
-            Package(self.files, folder)
-            for folder in folders
-            if any(
-                fnmatchcase(folder, each) and ("**" in each or each.count("/") == folder.count("/")) for each in globs
-            )
-            and not any(fnmatchcase(f"!{folder}", each) for each in globs if each.startswith("!"))
-        ]
+        members = (each for each in folders if is_listed(each, patterns))
+        return [Package(self.files, each) for each in members if not any(fnmatchcase(each, glob) for glob in excluded)]
 
     def steps(self, name: str, arguments: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
         """Each command that a script comes to run, with the name of the script that holds it."""
@@ -94,7 +89,7 @@ class Package:
         steps = [step for _, step in self.steps("test")]
         if named := [*dict.fromkeys(filter(None, map(_runner_of, steps)))]:
             return named
-        packages = {*as_mapping(self.manifest.get("dependencies")), *as_mapping(self.manifest.get("devDependencies"))}
+        packages = {*table(self.manifest, "dependencies"), *table(self.manifest, "devDependencies")}
         if any(re.search(rb"""["']node:test["']""", data) for _, data in self._tests()):
             return ["node:test"]
         wrapped = ["vitest"] if any(each.startswith("@vitest/") for each in packages) else []
@@ -177,11 +172,7 @@ def _is_check(script: str, step: str) -> bool:
     return bool(_CHECK.search(script) or (_CHECK.search(step) and not re.search("build|compile", script)))
 
 
-def as_mapping(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def read_json(data: bytes) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        return as_mapping(json.loads(data))
+        return table(json.loads(data))
     return {}

@@ -8,11 +8,11 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from ci_eval.languages.layout import is_aside
+from ci_eval.toolchains.declared import is_listed, table, texts
 
 _REQUIREMENTS_FILES = (
     *("requirements-{}.txt", "requirements_{}.txt", "requirements.{}.txt", "{}-requirements.txt"),
@@ -125,8 +125,8 @@ class Manifest:
         """The projects of its workspace; or, if it is no project itself, all those below it."""
         folders = sorted({posixpath.dirname(path) for path in self._files if path.endswith(_PROJECT_FILES)} - {""})
         if workspace := table(self.pyproject, "tool", "uv", "workspace"):
-            folders = [each for each in folders if _matches(each, workspace.get("members"))]
-            folders = [each for each in folders if not _matches(each, workspace.get("exclude"))]
+            folders = [each for each in folders if is_listed(each, workspace.get("members"))]
+            folders = [each for each in folders if not is_listed(each, workspace.get("exclude"))]
         elif self.is_package or "project" in self.pyproject:
             return []
         return [Manifest(self._files, each) for each in folders if not is_aside(each)]
@@ -155,21 +155,6 @@ class Manifest:
                 version = f" @ {details['url']} " if "url" in details else _poetry_range(details.get("version", ""))
                 found.append(name + extras + version + (f"; {details['markers']}" if "markers" in details else ""))
         return found
-
-
-def table(value: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def texts(value: Any) -> list[str]:
-    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
-
-
-def _matches(folder: str, patterns: Any) -> bool:
-    normal = map(posixpath.normpath, texts(patterns))
-    return any(fnmatchcase(folder, each) and ("**" in each or each.count("/") == folder.count("/")) for each in normal)
 
 
 def _poetry_range(text: Any) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ci_eval.toolchains.pytest.manifest import Manifest, table, texts
+from ci_eval.toolchains.declared import table, texts
+from ci_eval.toolchains.pytest.manifest import Manifest
 
 # Such as `django42: Django~=4.2`, which holds for some environments only.
 _CONDITION = re.compile(r"[\w!{},.\s-]+:\s+")

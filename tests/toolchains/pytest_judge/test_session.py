@@ -244,6 +244,22 @@ def test_relative_imports_in_functions_and_ids_that_vary_leave_the_shortcuts_on(
     assert quick.failed_tests == whole.failed_tests == ("tests/test_lib.py::test_now[#1]",)
 
 
+def test_the_caches_of_hypothesis_do_not_cost_a_project_its_warm_forks(tmp_path):
+    files = {
+        "pytest.ini": "[pytest]\naddopts = -p _hypothesis_pytestplugin\n",
+        "lib/__init__.py": "def add(a, b):\n    return a + b\n",
+        "tests/test_lib.py": """\
+            from hypothesis import given, strategies
+            from lib import add
+            @given(strategies.text())
+            def test_add(text): assert add(text, "!").endswith("!")
+            """,
+    }
+    with opened(tmp_path, make_project(files)) as project:
+        judgement = project.quick("lib/__init__.py", project.edited("lib/__init__.py", "a + b", "a"))
+    assert (judgement.passed, judgement.route) == (False, "warm fork")
+
+
 def test_a_source_distribution_that_lacks_the_tests_helpers_is_told_to_use_git(tmp_path):
     files = {**FILES, "PKG-INFO": "", "tests/test_sums.py": "from tests.helpers import add\ndef test_add(): pass"}
     with pytest.raises(SetupError, match="use a `github` or `git` source"), opened(tmp_path, make_project(files)):

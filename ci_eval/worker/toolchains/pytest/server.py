@@ -21,6 +21,9 @@ class PytestServer:
     def __init__(self, paths: list[str], passing: list[str], data: dict[str, Any], **settings: Any) -> None:
         warnings.filterwarnings("ignore", module="<lenient>")
         os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", "")
+        # In the project, its caches would count as files that an import leaves, and be built again for every answer.
+        # It stores no examples there, as its seed is fixed.
+        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", f"{os.environ['CI_EVAL_SCRATCH']}/hypothesis")
         number_cases_of(data.get("numbered", []))
         self._paths, self._passing = paths, passing
         self._workspace = Workspace(**settings)

@@ -1,0 +1,23 @@
+"""Reads values out of a project's own settings, which may have any shape."""
+
+from __future__ import annotations
+
+import posixpath
+from fnmatch import fnmatchcase
+from typing import Any
+
+
+def table(value: Any, *keys: str) -> dict[str, Any]:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def texts(value: Any) -> list[str]:
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
+
+def is_listed(folder: str, globs: Any) -> bool:
+    """As a workspace lists its members: `*` stays within a folder, and `**` does not."""
+    normal = map(posixpath.normpath, texts(globs))
+    return any(fnmatchcase(folder, each) and ("**" in each or each.count("/") == folder.count("/")) for each in normal)
