@@ -15,7 +15,7 @@ import sys
 def commands(given):
     sample = ["--sample", str(given.sample)] if given.sample else []
     return {
-        "cachetools": [["hole_speed", "cachetools", "--holes", "100"]],
+        "cachetools": [["hole_speed", "cachetools"]],
         "holes": [["hole_speed", "--holes", str(given.holes)]],
         "agreement": [["agreement"]],
         "toolchains": [["toolchain_speed", *shlex.split(project), *sample] for project in given.project],
@@ -27,7 +27,7 @@ def commands(given):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--holes", type=int, default=200, help="in each Python library")
+    parser.add_argument("--holes", type=int, default=100, help="in each Python library")
     parser.add_argument("--sample", type=int, help="time each other project's baseline on so many answers of a kind")
     parser.add_argument("--project", action="append", default=[], help="arguments for toolchain_speed; repeatable")
     known = commands(parser.parse_args([]))
@@ -39,7 +39,7 @@ def main():
     for row in given.rows or known:
         print(f"\n## {row} (load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores)\n", flush=True)
         if not commands(given)[row]:
-            print("Not measured: name a Rust, TypeScript or Maven project with --project.", flush=True)
+            print("Not measured: name a Go, Rust, TypeScript or Maven project with --project.", flush=True)
         for module, *arguments in commands(given)[row]:
             failed |= subprocess.call([sys.executable, "-m", f"benchmarks.{module}", *arguments]) != 0
     return int(failed)

@@ -1,4 +1,4 @@
-"""How much faster ci-eval judges holes than testbed's loop does, in a Rust, TypeScript or Maven project.
+"""How much faster ci-eval judges holes than testbed's loop does, in a Go, Rust, TypeScript or Maven project.
 
 python -m benchmarks.toolchain_speed PROJECT --test COMMAND [--entry YAML] [--sample N] [--sandbox KIND]
 
