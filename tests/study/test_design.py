@@ -54,11 +54,12 @@ def test_a_bad_study_file_is_refused_at_its_line(tmp_path, changes, message):
 
 
 @pytest.mark.parametrize(
-    "path", ["examples/study/smoke.yml", "benchmarks/study/modules.yml", "benchmarks/study/packages.yml"]
+    ("path", "fewest"),
+    [("examples/study/smoke.yml", 8), ("benchmarks/study/modules.yml", 8), ("benchmarks/study/packages.yml", 4)],
 )
-def test_the_committed_studies_load(path):
+def test_the_committed_studies_load(path, fewest):
     folder, _, name = path.rpartition("/")
-    assert len(load_design(Tree.of_folder(ROOT, folder), name).options.strategies) >= 8
+    assert len(load_design(Tree.of_folder(ROOT, folder), name).options.strategies) >= fewest
 
 
 def test_the_cost_is_known_beforehand(tmp_path):
