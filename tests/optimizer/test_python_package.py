@@ -295,6 +295,61 @@ def test_a_table_that_is_slow_to_build_is_built_once(tmp_path):
     assert results["recipes.reader"].functions_touched == 1
 
 
+ODD = {
+    "README.md": "This gives a :class:`Note`:\n\n```python\nimport recipes\nrecipes.read('a b')[0]\n```",
+    "recipes/__init__.py": "from recipes.api import read, run, where\n",
+    "recipes/api.py": """
+        import os
+        from recipes.notes import Note
+
+        def read(text: str):
+            return [Note(word) for word in text.split()]
+
+        def run(text: str):
+            return eval(compile(f"len({len(text)})", "<formula>", "eval"))
+
+        def where():
+            return is_deep(os.path.dirname(os.getcwd()))
+
+        def is_deep(folder):
+            return folder.count("/") > 1
+    """,
+    "recipes/notes.py": """
+        import itertools
+
+        class Note:
+            def __init__(self, word):
+                self.word = word
+            def __repr__(self):
+                return f"<Note {id(self):X}>"
+            def __str__(self):
+                return f"note {next(_numbers)}"
+            def loud(self):
+                return self.word.upper()
+            def second(self):
+                '''Its second letter.'''
+                return self.word[1]
+
+        _numbers = itertools.count()
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    return search(tmp_path_factory.mktemp("odd"), files=ODD, reruns=0)[0]
+
+
+def test_an_object_that_shows_differently_each_time_still_has_its_methods_tested(odd):
+    written = "\n".join(text for each in odd.values() for text in each.files.values())
+    assert ".loud() ==" in written
+    assert not re.search(r"<Note |note \d|/job-", written)
+
+
+def test_a_documented_method_s_crash_is_a_suspected_bug_and_that_of_a_compiled_text_is_not(odd):
+    assert [bug.error.partition(":")[0] for each in odd.values() for bug in each.bugs] == ["IndexError"]
+
+
 OWN_TEST = "import recipes\ndef test_render():\n    assert recipes.render('1 egg; 2 figs') == ['1 egg', '2 figs']\n"
 CHANGED = FILES["recipes/layout.py"].replace("return lines", "return lines[:3] if lines else ['nothing']")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import hashlib
 import linecache
+import re
 import traceback
 from types import TracebackType
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from typing import NamedTuple
 from .subject import CodeUnderTest
 
 _RAISE = dis.opmap["RAISE_VARARGS"]
+# Not the standard library's frozen modules, nor the methods that dataclasses and attrs write.
+_WITHOUT_SOURCE = re.compile("<(?!frozen|string|attrs)")
 # Wrong whatever the arguments were.
 _ALWAYS_BUGS = (NameError,)
 # Seldom the result of passing the wrong type.
@@ -61,8 +64,10 @@ def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
     line = "" if isinstance(error, RecursionError) else linecache.getline(code.co_filename, ours[-1].tb_lineno)
     where = entry if isinstance(error, RecursionError) else code
     module = ours[-1].tb_frame.f_globals.get("__name__") if subject.is_package else subject.files[0].name
-    # What a callback of the test's raises only passes through the package.
-    inside = not (subject.is_package and steps[-1].tb_frame.f_code.co_filename == "<test>")
+    # What a callback of the test's raises only passes through the package. So does the error of a text that the package
+    # has compiled and run, such as a template.
+    files = (step.tb_frame.f_code.co_filename for step in steps[steps.index(ours[0]) :])
+    inside = not (subject.is_package and any(map(_WITHOUT_SOURCE.match, files)))
     place = f"{module} {where.co_name} {line.strip()}"
     functions = tuple(subject.function_of(step.tb_frame.f_code) for step in ours)
     return ObservedFailure(error, inside, deliberate, documented or protocol, place, functions)

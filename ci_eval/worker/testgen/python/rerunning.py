@@ -18,7 +18,10 @@ _FILE_SECONDS = 600
 
 
 def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> dict[str, bool]:
-    """Whether each test passed, by name. One that is missing did not."""
+    """Whether each test passed, by name. One that is missing did not.
+
+    Every other seed runs them from the project's folder, as users will, and the rest from an empty one.
+    """
     with tempfile.TemporaryDirectory() as folder:
         for name, source in files.items():
             with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
@@ -28,7 +31,7 @@ def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> d
             done = subprocess.run(
                 [sys.executable, "-B", "-c", program, folder, str(seed)],
                 env={**os.environ, "PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
-                cwd=folder,
+                cwd=None if seed % 2 else folder,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_FILE_SECONDS,

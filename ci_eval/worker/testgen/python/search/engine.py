@@ -169,13 +169,15 @@ class Search:
         memory, rng = self._memory, self.rng
         for name, arg in zip(expr.names, expr.args, strict=False):
             keep_some(memory.arguments[name], arg, rng)
-        if self._runner.performer.observer.is_ours(value):
+        observer = self._runner.performer.observer
+        if observer.is_ours(value):
             with suppress(Exception):
-                keep_some(memory.results, from_value(str(value)) or Expr("literal", ""), rng, 100)
+                if observer.is_stable(text := str(value)):
+                    keep_some(memory.results, from_value(text) or Expr("literal", ""), rng, 100)
             if sole and expr.form in ("call", "part") and sum(1 for _ in walk(expr)) <= _MAX_INSTANCE_PARTS:
                 for name in filter(None, map(self._api.names.of, type(value).__mro__[:-1])):
                     keep_some(memory.instances[name], expr, rng)
-        elif type(value) is str and (result := from_value(value)):
+        elif type(value) is str and observer.is_stable(value) and (result := from_value(value)):
             keep_some(memory.results, result, rng, 100)
 
     def _report_crash(self, trial: ScenarioRun) -> None:

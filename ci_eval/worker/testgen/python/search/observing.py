@@ -9,6 +9,7 @@ import enum
 import fractions
 import functools
 import math
+import os
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -23,7 +24,7 @@ from .names import Names
 MAX_ITEMS = 30
 _MAX_LITERAL = 600
 _MAX_ATTRIBUTES = 16
-_ADDRESS = re.compile(r"\b0x[0-9a-f]{6,}|\b\d{14,15}\b(?<![05]00)(?<!999)")
+_ADDRESS = re.compile(r"\b0x[0-9a-f]{6,}|(?<![0-9a-z-])[57][0-9a-f]{11}\b|\b\d{14,15}\b(?<![05]00)(?<!999)", re.I)
 _TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone)
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 
@@ -36,7 +37,7 @@ class Line(NamedTuple):
 
 class Observer:
     def __init__(self, subject: CodeUnderTest, names: Names) -> None:
-        self._root = subject.root
+        self._job_folder = os.path.dirname(subject.root)
         self._modules = {module.__name__ for module in subject.project}
         self._names = names
         self._properties: dict[type, list[str]] = {}
@@ -49,7 +50,7 @@ class Observer:
 
     def is_stable(self, text: str) -> bool:
         """Whether text could be the same on another machine."""
-        return len(text) <= _MAX_LITERAL and self._root not in text and not _ADDRESS.search(text)
+        return len(text) <= _MAX_LITERAL and self._job_folder not in text and not _ADDRESS.search(text)
 
     def lines(self, expr: str, value: Any, depth: int = 0) -> list[Line]:
         """The first is the one that says most."""

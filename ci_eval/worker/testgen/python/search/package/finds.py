@@ -19,6 +19,7 @@ from .trials import PackageRunner
 from .trimming import trim
 
 _BYSTANDERS = 6
+_LINES_SIFTED = 12
 # With so few goals left, there is time to shorten an input for its kills too, in about so many runs.
 _FEW_GOALS, _TRIAL_RUNS = 400, 100
 _SAYS_LITTLE = re.compile(r"assert (isinstance|callable|len)\(|assert \w+\.\w+ (is None|== \[\]|== \{\})$")
@@ -32,9 +33,9 @@ class FindWriter:
 
     def test_of(self, trial: ScenarioRun, hits: Counter[int], aim: str | None, *, kills: bool) -> dict[str, Any] | None:
         """Unless it `kills`, its mutants are left for later."""
-        runner, goals, lines = self._runner, self._goals, trial.show.lines
+        runner, goals, lines = self._runner, self._goals, self._holding(trial.show.lines)
         wanted = goals.blocks.intersection(hits)
-        is_sound = any(map(_says_something, lines)) and runner.blocks(lines) is not None
+        is_sound = any(map(_says_something, lines))
         names = goals.mutants_to_try(hits, aim) if is_sound and kills else []
         caught = self._caught(lines, names)
         if caught and len(goals) <= _FEW_GOALS:
@@ -60,6 +61,16 @@ class FindWriter:
             "kills": list(caught),
             "function": earned.most_common(1)[0][0],
         }
+
+    def _holding(self, lines: Sequence[Line]) -> Sequence[Line]:
+        """Without the assertions that fail on a second run, as one on an address does. Empty if a call fails."""
+        blocks = self._runner.blocks
+        if blocks(lines) is not None:
+            return lines
+        kept: list[Line] = []
+        for line in lines[:_LINES_SIFTED]:
+            kept += [line] if not line.text.startswith("assert ") or blocks([*kept, line]) is not None else []
+        return kept if blocks(kept) is not None else []
 
     def _caught(self, lines: Sequence[Line], mutants: Collection[str]) -> dict[str, int]:
         """Each that the test kills, with the number of the line that fails."""
