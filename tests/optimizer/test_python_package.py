@@ -297,10 +297,13 @@ def test_a_table_that_is_slow_to_build_is_built_once(tmp_path):
 
 ODD = {
     "README.md": "This gives a :class:`Note`:\n\n```python\nimport recipes\nrecipes.read('a b')[0]\n```",
-    "recipes/__init__.py": "from recipes.api import read, run, where\n",
+    "recipes/__init__.py": "from recipes.api import has_plugins, read, run, where\n",
     "recipes/api.py": """
         import os
         from recipes.notes import Note
+
+        def has_plugins():
+            return "plugins.txt" in os.listdir(os.path.dirname(os.path.dirname(__file__)))
 
         def read(text: str):
             return [Note(word) for word in text.split()]
@@ -344,6 +347,10 @@ def test_an_object_that_shows_differently_each_time_still_has_its_methods_tested
     written = "\n".join(text for each in odd.values() for text in each.files.values())
     assert ".loud() ==" in written
     assert not re.search(r"<Note |note \d|/job-", written)
+
+
+def test_code_that_looks_for_plugins_is_tested(odd):
+    assert any("has_plugins() is False" in text for text in odd["recipes.api"].files.values())
 
 
 def test_a_documented_method_s_crash_is_a_suspected_bug_and_that_of_a_compiled_text_is_not(odd):

@@ -55,8 +55,12 @@ class Guard:
         if self.mode == "import":
             if what and self._is_projects_doing():
                 self.refuse(what)
-        elif what or event in _LEAKS or (event in _READS and not (path or "").startswith(self._readable)):
+        elif what or event in _LEAKS or (event in _READS and not self._is_readable(event, path or "")):
             self.refuse(what or "depends on its surroundings")
+
+    def _is_readable(self, event: str, path: str) -> bool:
+        """A late import, or a search for plugins, lists the folders of `sys.path` themselves."""
+        return path == os.devnull or (path + os.sep * (event == "os.listdir" and bool(path))).startswith(self._readable)
 
     def _is_projects_doing(self) -> bool:
         """What a dependency does when it is imported is not held against the project."""
