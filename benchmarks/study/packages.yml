@@ -1,4 +1,4 @@
-# Whole packages: two learners against plain search and random choice.
+# Whole packages: the default strategy, against plain search and random choice.
 version: 1
 cap: {usd: 50}
 sandbox: {kind: process}
@@ -24,7 +24,7 @@ repositories:
   - <<: *package
     source: {type: pypi, name: marshmallow, version: 4.4.0, src_path: src/marshmallow}
 
-strategies: [genetic, bandit, b2, random]
+strategies: [genetic, b2, random]
 budgets:
   - {name: 15 s, cpu_seconds: 15, usd: 0.15}
 seeds: 5

@@ -55,7 +55,7 @@ def test_a_bad_study_file_is_refused_at_its_line(tmp_path, changes, message):
 
 @pytest.mark.parametrize(
     ("path", "fewest"),
-    [("examples/study/smoke.yml", 8), ("benchmarks/study/modules.yml", 8), ("benchmarks/study/packages.yml", 4)],
+    [("examples/study/smoke.yml", 8), ("benchmarks/study/modules.yml", 8), ("benchmarks/study/packages.yml", 3)],
 )
 def test_the_committed_studies_load(path, fewest):
     folder, _, name = path.rpartition("/")

@@ -260,6 +260,25 @@ def test_the_caches_of_hypothesis_do_not_cost_a_project_its_warm_forks(tmp_path)
     assert (judgement.passed, judgement.route) == (False, "warm fork")
 
 
+def test_a_failing_property_is_not_shrunk_until_it_times_out(tmp_path):
+    files = {
+        "pytest.ini": "[pytest]\naddopts = -p _hypothesis_pytestplugin\n",
+        "lib/__init__.py": "import time\ndef total(numbers):\n    return sum(numbers)\n",
+        "tests/test_lib.py": """\
+            from hypothesis import given, settings, strategies as st
+            from lib import total
+            @settings(max_examples=10, deadline=None)
+            @given(st.lists(st.integers(), min_size=60))
+            def test_total(numbers): assert total(numbers) == sum(numbers)
+            def test_nothing(): assert total([]) == 0
+            """,
+    }
+    with opened(tmp_path, make_project(files)) as project:
+        wrong = project.edited("lib/__init__.py", "sum(numbers)", "time.sleep(0.05) or len(set(numbers)) // 9")
+        judgements = project.quick("lib/__init__.py", wrong), project.whole("lib/__init__.py", wrong)
+    assert [(each.passed, each.tests_passed) for each in judgements] == [(False, 1)] * 2
+
+
 def test_a_source_distribution_that_lacks_the_tests_helpers_is_told_to_use_git(tmp_path):
     files = {**FILES, "PKG-INFO": "", "tests/test_sums.py": "from tests.helpers import add\ndef test_add(): pass"}
     with pytest.raises(SetupError, match="use a `github` or `git` source"), opened(tmp_path, make_project(files)):

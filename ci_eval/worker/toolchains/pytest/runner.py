@@ -135,6 +135,8 @@ class PytestPlugin:
         self._limit(0)
         names = steady_names(str(item.nodeid).replace(self._root, "") for item in session.items)
         self._names = dict(zip(map(id, session.items), names, strict=True))
+        for item in session.items:
+            _stop_at_first_counterexample(getattr(item, "function", None))
         # Nobody reads its progress. It cannot be unregistered, as failed assertions need its writer.
         with suppress(AttributeError, ValueError):
             reporter = session.config.pluginmanager.getplugin("terminalreporter")
@@ -171,6 +173,13 @@ class PytestPlugin:
     def _limit(self, seconds: float) -> None:
         # With no handler, the signal ends the process even inside a loop in C.
         signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
+def _stop_at_first_counterexample(test: Any) -> None:
+    """Hypothesis would go on to shrink it, which changes no verdict and can outlast the test's time limit."""
+    if settings := getattr(test, "_hypothesis_internal_use_settings", None):
+        phases = [each for each in settings.phases if each.name not in ("shrink", "explain")]
+        test._hypothesis_internal_use_settings = type(settings)(settings, phases=phases, report_multiple_bugs=False)
 
 
 def leave() -> NoReturn:
