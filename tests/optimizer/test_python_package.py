@@ -23,6 +23,7 @@ from ci_eval.testgen.options import Settings, TargetOptions
 from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import open_target
+from ci_eval.worker.testgen.python.search import performing
 from tests.optimizer.test_python_search import python
 from tests.support.cli import ci_eval
 from tests.support.context import make_context
@@ -297,9 +298,11 @@ def test_a_table_that_is_slow_to_build_is_built_once(tmp_path):
 
 ODD = {
     "README.md": "This gives a :class:`Note`:\n\n```python\nimport recipes\nrecipes.read('a b')[0]\n```",
-    "recipes/__init__.py": "from recipes.api import has_plugins, read, run, where\n",
+    "recipes/__init__.py": "from recipes.api import has_plugins, kind_of, read, run, typed, where\n",
     "recipes/api.py": """
         import os
+        import sys
+        from recipes import kinds
         from recipes.notes import Note
 
         def has_plugins():
@@ -315,8 +318,20 @@ ODD = {
             return is_deep(os.path.dirname(os.getcwd()))
 
         def is_deep(folder):
-            return folder.count("/") > 1
+            return folder == os.getcwd() or folder.count("/") > 1
+
+        def typed():
+            return sys.stdin.read() + "!"
+
+        def kind_of(text: str):
+            if lookup(text) is kinds.RARE:
+                return "rare"
+            return "usual"
+
+        def lookup(word):
+            return kinds.WORDS.get(word.strip())
     """,
+    "recipes/kinds.py": "class Kind: pass\nRARE = Kind()\nWORDS = {'quince'[::-1]: RARE}\n",
     "recipes/notes.py": """
         import itertools
 
@@ -349,8 +364,14 @@ def test_an_object_that_shows_differently_each_time_still_has_its_methods_tested
     assert not re.search(r"<Note |note \d|/job-", written)
 
 
-def test_code_that_looks_for_plugins_is_tested(odd):
-    assert any("has_plugins() is False" in text for text in odd["recipes.api"].files.values())
+def test_it_looks_for_plugins_and_in_tables_but_reads_no_input(odd):
+    written = "\n".join(odd["recipes.api"].files.values())
+    assert ("has_plugins() is False" in written, "ecniuq" in written, "typed()" in written) == (True, True, False)
+
+
+@pytest.mark.parametrize(("call", "bare"), [("(a | b)", "a | b"), ("(a | b).add(c)",) * 2, ("(a) + (b)",) * 2])
+def test_only_brackets_around_a_whole_call_are_left_out(call, bare):
+    assert performing._without_brackets(call) == bare
 
 
 def test_a_documented_method_s_crash_is_a_suspected_bug_and_that_of_a_compiled_text_is_not(odd):

@@ -52,12 +52,14 @@ class Performer:
         self.observer = Observer(api.subject, api.names)
 
     def play(self, scenario: Expr, show: Performance) -> None:
+        if self.observer.job_folder in (source := self._api.write(scenario, "_")):
+            self._api.subject.guard.refuse("depends on its surroundings")
         scope = dict(self._api.names.namespace)
         output = sys.stdout = io.StringIO()
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
             name = ""
-            for text in self._api.names.defined_for(self._api.write(scenario, "_")):
+            for text in self._api.names.defined_for(source):
                 exec(compiled(text, "exec"), scope)
                 show.lines.append(Line(text))
             for step in scenario.args:
@@ -153,7 +155,7 @@ class Performer:
         checks = [] if statement else self.observer.lines(name, value)
         if keep:  # the steps that follow are what the test is about
             checks = [Line(text, True) for text, _ in checks if not self._api.subject.is_package]
-        bare = call[1:-1] if call.startswith("(") and call.endswith(")") else call
+        bare = _without_brackets(call)
         if statement or (not checks and not keep):
             show.lines.append(Line(_within(start, bare)))
         elif len(checks) == 1 and not (start or keep) and checks[0].text.startswith(f"assert {name} "):
@@ -184,8 +186,7 @@ class Performer:
         if checks and self.observer.is_ours(error):
             checks += [Line(text, True) for text, _ in self.observer.lines("caught.value", error) if "value." in text]
         start.append(f"pytest.raises({kind}) as caught" if checks else f"pytest.raises({kind})")
-        bare = show.last[1:-1] if show.last.startswith("(") and show.last.endswith(")") else show.last
-        show.lines += [Line(_within(start, bare)), *checks, *after]
+        show.lines += [Line(_within(start, _without_brackets(show.last))), *checks, *after]
 
     def _judge(self, failure: ObservedFailure, calls: Sequence[Expr]) -> tuple[bool, bool]:
         """Whether it is a suspected bug, and whether it is behaviour that a test may pin."""
@@ -240,6 +241,15 @@ def _opener(value: Any) -> str:
     if isinstance(value, contextlib.AbstractAsyncContextManager):
         return "asyncio.run(entered_async({}))"
     return "entered({})" if isinstance(value, contextlib.AbstractContextManager) else ""
+
+
+def _without_brackets(call: str) -> str:
+    """Those around all of an operation, and not the first and last of `(a | b).add(c)`."""
+    if call.startswith("(") and call.endswith(")"):
+        with contextlib.suppress(SyntaxError):
+            compiled(call[1:-1], "eval")
+            return call[1:-1]
+    return call
 
 
 def _within(managers: list[str], statement: str) -> str:

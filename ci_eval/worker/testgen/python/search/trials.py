@@ -49,6 +49,22 @@ class _Unreadable(list[str]):
         return "program" if index == 0 else self._guard.refuse("reads the command line")
 
 
+class _NoInput:
+    """In place of standard input, which a test runner does not let a test read."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+
+    def __getattr__(self, name: str) -> Any:
+        return self._guard.refuse("waits for input")
+
+    def __iter__(self) -> Any:
+        return self._guard.refuse("waits for input")
+
+    def isatty(self) -> bool:
+        return False
+
+
 class ScenarioRunner:
     _chance = frozenset(("random", "getrandbits", "urandom", "getcwd"))
 
@@ -62,7 +78,7 @@ class ScenarioRunner:
         self._marker = marker
         self._install()
         time.sleep = lambda seconds: api.subject.guard.refuse("sleeps")
-        sys.argv = _Unreadable(api.subject.guard)
+        sys.argv, sys.stdin = _Unreadable(api.subject.guard), _NoInput(api.subject.guard)
         api.subject.guard.mode = "call"
 
     def _install(self) -> None:

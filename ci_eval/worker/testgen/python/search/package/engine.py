@@ -242,7 +242,7 @@ class PackageSearch(Search):
                 value = frame.f_locals.get(name)
                 if observer.is_ours(value) and (kind := api.names.of(type(value))):
                     call[name] = ValueKind("instance", (kind,))
-                elif (written := from_value(value)) and observer.is_stable(api.write(written)):
+                elif written := from_value(value):
                     call[name] = written
             keep_some(memory.calls[function], call, self.rng, _CALLS_PER_FUNCTION)
 

@@ -24,6 +24,7 @@ from .scripts import ScriptReader
 from .surface import Surface
 
 _MAX_EXAMPLES = 1500
+_MAX_KEYS = 8
 
 
 class Clues(NamedTuple):
@@ -45,6 +46,7 @@ class PackageKnowledge(Knowledge):
         self.blocks = Blocks(subject)
         self.constants = constants.of_project(api)
         self._near = {}
+        self._keys_of = _keys_by_value(subject)
         self._clues: dict[int, Clues] = {}
         self._words: dict[str, frozenset[str]] = {}
         self._passages: dict[str, list[str]] = {}
@@ -80,7 +82,9 @@ class PackageKnowledge(Knowledge):
                 for node in ast.walk(guard):
                     value = getattr(node, "value", None)
                     words += [getattr(node, "id", None) or getattr(node, "attr", None) or value] * weight
-                    _add_named(found, value if isinstance(node, ast.Constant) else self._meaning(node, block.function))
+                    meaning = value if isinstance(node, ast.Constant) else self._meaning(node, block.function)
+                    for each in (meaning, *self._keys_of.get(id(meaning), ())):
+                        _add_named(found, each)
             names = [each.lstrip("_") for each in words if isinstance(each, str)]
             self._clues[number] = Clues(names, found, self._around(block.function), self._passages_on(last))
         return self._clues[number]
@@ -131,8 +135,8 @@ class PackageKnowledge(Knowledge):
         if isinstance(node, ast.Name):
             return scope.get(local_name(function).partition(".")[0] if node.id in ("self", "cls") else node.id)
         owner = self._meaning(node.value, function) if isinstance(node, ast.Attribute) else None
-        is_static = inspect.ismodule(owner) or isinstance(owner, type)
-        return inspect.getattr_static(owner, node.attr, None) if isinstance(node, ast.Attribute) and is_static else None
+        is_known = owner is not None and isinstance(node, ast.Attribute)
+        return inspect.getattr_static(owner, getattr(node, "attr", ""), None) if is_known else None
 
     def _passages_on(self, module: str) -> list[str]:
         if module not in self._passages:
@@ -158,6 +162,16 @@ class PackageKnowledge(Knowledge):
                 known = self.api.values[name]
                 if arg.form != "subject" and arg not in known and len(known) < 100:
                     known.append(arg)
+
+
+def _keys_by_value(subject: CodeUnderTest) -> dict[int, list[str]]:
+    """The words that the package's tables map to each of its own objects, as a lexer's keywords to a kind of token."""
+    found: dict[int, list[str]] = {}
+    tables = (each for module in subject.project for each in vars(module).values() if type(each) is dict)
+    for key, value in (pair for table in tables for pair in table.items()):
+        if type(key) is str and type(value).__module__ in subject.names:
+            found.setdefault(id(value), []).append(key)
+    return {value: list(dict.fromkeys(keys))[:_MAX_KEYS] for value, keys in found.items()}
 
 
 def _literals(tree: ast.AST) -> Constants:
