@@ -23,6 +23,7 @@ from ci_eval.testgen.options import Settings, TargetOptions
 from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import open_target
+from ci_eval.worker.testgen.python import rerunning
 from ci_eval.worker.testgen.python.search import performing
 from tests.optimizer.test_python_search import python
 from tests.support.cli import ci_eval
@@ -367,6 +368,18 @@ def test_an_object_that_shows_differently_each_time_still_has_its_methods_tested
 def test_it_looks_for_plugins_and_in_tables_but_reads_no_input(odd):
     written = "\n".join(odd["recipes.api"].files.values())
     assert ("has_plugins() is False" in written, "ecniuq" in written, "typed()" in written) == (True, True, False)
+
+
+def test_one_of_two_reruns_is_as_under_plain_pytest_in_the_project(tmp_path, monkeypatch):
+    write_files(tmp_path, {"settings.txt": ""})
+    monkeypatch.chdir(tmp_path)
+    checks = {"always": "True", "elsewhere": "not os.path.exists('settings.txt')", "reads": "not sys.stdin.read()"}
+    source = "import os, sys\n" + "".join(f"def test_{name}(): assert {each}\n" for name, each in checks.items())
+    turns = [rerunning.rerun({"test_it.py": source}, [], seed) for seed in (0, 1)]
+    assert [sorted(filter(turn.get, turn)) for turn in turns] == [
+        ["test_always", "test_elsewhere", "test_reads"],
+        ["test_always"],
+    ]
 
 
 @pytest.mark.parametrize(("call", "bare"), [("(a | b)", "a | b"), ("(a | b).add(c)",) * 2, ("(a) + (b)",) * 2])

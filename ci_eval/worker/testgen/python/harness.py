@@ -129,7 +129,8 @@ def run_shuffled(folder: str, seed: int, seconds: float) -> dict[str, bool]:
             passed[name] = passed.get(name, True) and not failed
         return passed
 
-    return under_pytest(bare_arguments(folder), run_all)
+    # Every other run is as slow and as strict as plain pytest, whose import hook and capture some code notices.
+    return under_pytest([*bare_arguments(folder), *["--assert=rewrite", "--capture=sys"] * (seed % 2)], run_all)
 
 
 def _by_node(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:
