@@ -79,11 +79,12 @@ class PackageKnowledge(Knowledge):
             last = module.__name__.rpartition(".")[2]
             words, found = [], Constants()
             for weight, guard in zip((3, 1, 1, 1), block.guards, strict=False):
+                prefixes = {node.value for node in ast.walk(guard) if isinstance(node, ast.Attribute)}
                 for node in ast.walk(guard):
                     value = getattr(node, "value", None)
                     words += [getattr(node, "id", None) or getattr(node, "attr", None) or value] * weight
                     meaning = value if isinstance(node, ast.Constant) else self._meaning(node, block.function)
-                    for each in (meaning, *self._keys_of.get(id(meaning), ())):
+                    for each in (meaning, *(() if node in prefixes else self._keys_of.get(id(meaning), ()))):
                         _add_named(found, each)
             names = [each.lstrip("_") for each in words if isinstance(each, str)]
             self._clues[number] = Clues(names, found, self._around(block.function), self._passages_on(last))
