@@ -392,7 +392,7 @@ def test_a_documented_method_s_crash_is_a_suspected_bug_and_that_of_a_compiled_t
 
 
 OWN_TEST = "import recipes\ndef test_render():\n    assert recipes.render('1 egg; 2 figs') == ['1 egg', '2 figs']\n"
-CHANGED = FILES["recipes/layout.py"].replace("return lines", "return lines[:3] if lines else ['nothing']")
+CHANGED = FILES["recipes/layout.py"].replace("return lines", "return lines[:2] if lines else ['nothing']")
 
 
 @pytest.fixture
