@@ -10,7 +10,6 @@ import argparse
 import json
 import math
 import os
-import shutil
 import sys
 import tempfile
 from contextlib import closing
@@ -31,8 +30,6 @@ GRACE_SECONDS = 60
 def measure(requirement, minutes, work, sandbox):
     project = work / "project"
     src = Path(unpack(requirement, project, work))
-    for name in ("test", "tests"):
-        shutil.rmtree(project / name, ignore_errors=True)
     files = [
         File(str(path.relative_to(project)), path.read_bytes()) for path in (project / src).rglob("*") if path.is_file()
     ]

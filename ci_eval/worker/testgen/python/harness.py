@@ -118,7 +118,7 @@ def run_items(items: Sequence[pytest.Item]) -> None:
             raise _raised[0]
 
 
-def run_shuffled(folder: str, seed: int, seconds: float) -> dict[str, bool]:
+def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str]) -> dict[str, bool]:
     """Whether each test in a folder passes, by name, when all run in one process in a random order."""
 
     def run_all(items: list[pytest.Item]) -> dict[str, bool]:
@@ -129,8 +129,7 @@ def run_shuffled(folder: str, seed: int, seconds: float) -> dict[str, bool]:
             passed[name] = passed.get(name, True) and not failed
         return passed
 
-    # Every other run is as slow and as strict as plain pytest, whose import hook and capture some code notices.
-    return under_pytest([*bare_arguments(folder), *["--assert=rewrite", "--capture=sys"] * (seed % 2)], run_all)
+    return under_pytest([*bare_arguments(folder), *flags], run_all)
 
 
 def _by_node(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:

@@ -15,23 +15,26 @@ from .limits import in_child
 from .running import TEST_SECONDS
 
 _FILE_SECONDS = 600
+# They are slow, but some code notices pytest's import hook and its capture.
+_PLAIN_PYTEST = ("--assert=rewrite", "--capture=sys")
 
 
 def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> dict[str, bool]:
     """Whether each test passed, by name. One that is missing did not.
 
-    Every other seed runs them from the project's folder, as users will, and the rest from an empty one.
+    Every other seed runs them as users will, under plain pytest in the project's folder. The rest run in an empty one.
     """
     with tempfile.TemporaryDirectory() as folder:
+        cwd, flags = (None, _PLAIN_PYTEST) if seed % 2 else (folder, ())
         for name, source in files.items():
             with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
                 file.write(source)
         program = f"import sys; sys.path[:] = {[*import_roots, *sys.path]!r}; import {__name__} as it; it.main()"
         with suppress(subprocess.TimeoutExpired):
             done = subprocess.run(
-                [sys.executable, "-B", "-c", program, folder, str(seed)],
+                [sys.executable, "-B", "-c", program, folder, str(seed), *flags],
                 env={**os.environ, "PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
-                cwd=None if seed % 2 else folder,
+                cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_FILE_SECONDS,
@@ -42,4 +45,5 @@ def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> d
 
 
 def main() -> None:
-    json.dump(in_child(lambda: run_shuffled(sys.argv[1], int(sys.argv[2]), 4 * TEST_SECONDS)) or {}, sys.stdout)
+    folder, seed, *flags = sys.argv[1:]
+    json.dump(in_child(lambda: run_shuffled(folder, int(seed), 4 * TEST_SECONDS, flags)) or {}, sys.stdout)
