@@ -135,9 +135,9 @@ class PackageKnowledge(Knowledge):
         scope = vars(self.api.subject.homes[function].module)
         if isinstance(node, ast.Name):
             return scope.get(local_name(function).partition(".")[0] if node.id in ("self", "cls") else node.id)
-        owner = self._meaning(node.value, function) if isinstance(node, ast.Attribute) else None
-        is_known = owner is not None and isinstance(node, ast.Attribute)
-        return inspect.getattr_static(owner, getattr(node, "attr", ""), None) if is_known else None
+        if isinstance(node, ast.Attribute) and (owner := self._meaning(node.value, function)) is not None:
+            return inspect.getattr_static(owner, node.attr, None)
+        return None
 
     def _passages_on(self, module: str) -> list[str]:
         if module not in self._passages:
