@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,12 @@ def test_init_and_run_find_their_templates(ci_eval, tmp_path):
     ci_eval(tmp_path, "init", "--yes")
     ci_eval(tmp_path, "run", "--sandbox", "process")
     assert "100.0%" in (tmp_path / "ci-eval-out/comment.md").read_text()
+
+
+def test_the_help_leads_to_the_installed_manual(ci_eval, tmp_path):
+    page = Path(ci_eval(tmp_path, "--help").stdout.split()[-1])
+    assert not page.is_relative_to(PROJECT)
+    assert page.read_text() == (PROJECT / "docs/tutorial.md").read_text()
 
 
 @pytest.mark.docker

@@ -11,6 +11,7 @@ import typer
 
 from ci_eval import __version__
 from ci_eval.errors import EXIT_UNMEASURED, EXIT_USAGE, CiEvalError, SetupError
+from ci_eval.shipped_files import manual_folder
 
 # Modules of cli/commands, in the order that --help lists them. `_` in a name becomes `-`.
 COMMANDS = [
@@ -58,7 +59,7 @@ def build_app() -> typer.Typer:
     app = typer.Typer(
         name="ci-eval",
         callback=_root,
-        epilog=_EXAMPLES,
+        epilog=f"{_EXAMPLES}\n\n\b\nThe manual starts at:\n  {manual_folder() / 'tutorial.md'}",
         no_args_is_help=True,
         rich_markup_mode=None,  # importing rich would double the time of --help
         pretty_exceptions_enable=False,
