@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,6 +26,7 @@ from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import open_target
 from ci_eval.worker.testgen.python import rerunning
 from ci_eval.worker.testgen.python.search import performing
+from ci_eval.worker.testgen.python.search.observing import Observer
 from tests.optimizer.test_python_search import python
 from tests.support.cli import ci_eval
 from tests.support.context import make_context
@@ -299,7 +301,7 @@ def test_a_table_that_is_slow_to_build_is_built_once(tmp_path):
 
 ODD = {
     "README.md": "This gives a :class:`Note`:\n\n```python\nimport recipes\nrecipes.read('a b')[0]\n```",
-    "recipes/__init__.py": "from recipes.api import has_plugins, kind_of, read, run, typed, where\n",
+    "recipes/__init__.py": "from recipes.api import fill, has_plugins, kind_of, read, run, typed, where\n",
     "recipes/api.py": """
         import os
         import sys
@@ -314,6 +316,12 @@ ODD = {
 
         def run(text: str):
             return eval(compile(f"len({len(text)})", "<formula>", "eval"))
+
+        def fill(text: str):
+            return eval(compile("look_up(text)", "<template>", "eval"), {"look_up": _refuse, "text": text})
+
+        def _refuse(text):
+            raise ValueError("no such variable")
 
         def where():
             return is_deep(os.path.dirname(os.getcwd()))
@@ -389,6 +397,17 @@ def test_only_brackets_around_a_whole_call_are_left_out(call, bare):
 
 def test_a_documented_method_s_crash_is_a_suspected_bug_and_that_of_a_compiled_text_is_not(odd):
     assert [bug.error.partition(":")[0] for each in odd.values() for bug in each.bugs] == ["IndexError"]
+
+
+def test_an_error_that_the_package_raises_for_a_compiled_text_is_pinned(odd):
+    assert '"no such variable"' in "\n".join(odd["recipes.api"].files.values())
+
+
+@pytest.mark.parametrize(
+    ("text", "is_stable"), [("/job", False), ("'/job/home/x'", False), ("/jobs/1", True), ("/job-list", True)]
+)
+def test_only_a_path_inside_the_job_is_kept_out_of_tests(text, is_stable):
+    assert Observer(SimpleNamespace(root="/job/project", project=()), None).is_stable(text) == is_stable
 
 
 OWN_TEST = "import recipes\ndef test_render():\n    assert recipes.render('1 egg; 2 figs') == ['1 egg', '2 figs']\n"

@@ -65,9 +65,9 @@ def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
     where = entry if isinstance(error, RecursionError) else code
     module = ours[-1].tb_frame.f_globals.get("__name__") if subject.is_package else subject.files[0].name
     # What a callback of the test's raises only passes through the package. So does the error of a text that the package
-    # has compiled and run, such as a template.
+    # has compiled and run, such as a template, unless the package itself raises it.
     files = (step.tb_frame.f_code.co_filename for step in steps[steps.index(ours[0]) :])
-    inside = not (subject.is_package and any(map(_WITHOUT_SOURCE.match, files)))
+    inside = deliberate or not (subject.is_package and any(map(_WITHOUT_SOURCE.match, files)))
     place = f"{module} {where.co_name} {line.strip()}"
     functions = tuple(subject.function_of(step.tb_frame.f_code) for step in ours)
     return ObservedFailure(error, inside, deliberate, documented or protocol, place, functions)

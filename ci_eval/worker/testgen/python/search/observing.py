@@ -37,7 +37,8 @@ class Line(NamedTuple):
 
 class Observer:
     def __init__(self, subject: CodeUnderTest, names: Names) -> None:
-        self.job_folder = os.path.dirname(subject.root)
+        # In a container it is as short as /job, which /jobs/1 is not inside.
+        self.job_folder = re.compile(re.escape(os.path.dirname(subject.root)) + r"(?![\w-])")
         self._modules = {module.__name__ for module in subject.project}
         self._names = names
         self._properties: dict[type, list[str]] = {}
@@ -50,7 +51,7 @@ class Observer:
 
     def is_stable(self, text: str) -> bool:
         """Whether text could be the same on another machine."""
-        return len(text) <= _MAX_LITERAL and self.job_folder not in text and not _ADDRESS.search(text)
+        return len(text) <= _MAX_LITERAL and not self.job_folder.search(text) and not _ADDRESS.search(text)
 
     def lines(self, expr: str, value: Any, depth: int = 0) -> list[Line]:
         """The first is the one that says most."""

@@ -52,7 +52,7 @@ class Performer:
         self.observer = Observer(api.subject, api.names)
 
     def play(self, scenario: Expr, show: Performance) -> None:
-        if self.observer.job_folder in (source := self._api.write(scenario, "_")):
+        if self.observer.job_folder.search(source := self._api.write(scenario, "_")):
             self._api.subject.guard.refuse("depends on its surroundings")
         scope = dict(self._api.names.namespace)
         output = sys.stdout = io.StringIO()
