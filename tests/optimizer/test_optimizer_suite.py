@@ -15,6 +15,7 @@ from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox.process import ProcessSandbox
 from ci_eval.suites.optimizer.suite import load
 from ci_eval.testgen.marks import read_marks, write_marks
+from ci_eval.testgen.strategies.saved import policy_json
 from tests.optimizer.python_kit import LABELS, REPOSITORY, copy_project
 from tests.support.needs import PROJECT
 
@@ -129,6 +130,23 @@ def test_settings_are_the_subject_and_iterations_the_yardstick(tmp_path):
     plain, retuned, longer = loaded(), loaded(strategy="ucb"), loaded(iterations=9)
     assert (retuned.yardstick == plain.yardstick, retuned.subjects == plain.subjects) == (True, False)
     assert (longer.yardstick == plain.yardstick, longer.subjects == plain.subjects) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "strategy"),
+    [
+        ({}, "b2"),
+        ({"strategy": "genetic"}, "genetic"),
+        ({"patience": 3}, "genetic"),
+        ({"scope": "module"}, "genetic"),
+        ({"policy": "policy.json"}, "genetic"),
+    ],
+)
+def test_a_package_that_uses_its_whole_budget_gets_plain_search_by_default(tmp_path, keys, strategy):
+    (tmp_path / "policy.json").write_bytes(policy_json("b2", {}))
+    suite = QUICK | {"repository": REPOSITORY, "scope": "package", "patience": 0} | keys
+    [subject] = load(Section.from_value(suite, "f"), Tree.of_folder(tmp_path), {}).subjects
+    assert subject.settings["strategy"] == strategy
 
 
 def test_the_stored_marks_load_and_a_newer_version_is_refused():

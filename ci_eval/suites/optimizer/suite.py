@@ -19,7 +19,7 @@ from ci_eval.suites.subjects import choose_model
 from ci_eval.testgen.marks import Mark, read_marks
 from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import built_in_templates
-from ci_eval.testgen.strategies import NEEDS_MODEL
+from ci_eval.testgen.strategies import NEEDS_MODEL, PLAIN_SEARCH
 from ci_eval.testgen.strategies.saved import read_policy
 
 OPTIONS = OptimizerOptions
@@ -52,7 +52,7 @@ class OptimizerSuite:
 
 
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> OptimizerSuite:
-    options = section.parse(OPTIONS)
+    options = _with_strategy(section.parse(OPTIONS))
     spec = _model(section, options, models)
     settings = options.model_dump(mode="json", include=set(Settings.model_fields))
     key = "embedding"
@@ -68,6 +68,14 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Optim
     except ConfigError as error:
         raise section.at(key).error(str(error)) from error
     return OptimizerSuite(options, (Subject(model=spec, prompts=prompts, settings=settings),), tree, models, marks)
+
+
+def _with_strategy(options: OptimizerOptions) -> OptimizerOptions:
+    """On packages no learner beats plain search, but that asks no model, reads no policy and never stops early."""
+    needs_learner = options.model or options.policy or options.patience
+    if "strategy" in options.model_fields_set or options.scope != "package" or needs_learner:
+        return options
+    return options.model_copy(update={"strategy": PLAIN_SEARCH})
 
 
 def _model(section: Section, options: OptimizerOptions, models: Mapping[str, ModelSpec]) -> ModelSpec | None:

@@ -19,7 +19,7 @@ STRATEGIES = {
     "random": "baselines:RandomKnobs",
 }
 # docs/study.md has the evidence.
-DEFAULT_STRATEGY = "genetic"
+DEFAULT_STRATEGY, PLAIN_SEARCH = "genetic", "b2"
 # These only prompt, so without a model they have nothing to do.
 NEEDS_MODEL = frozenset({"b0", "b1"})
 

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from ci_eval.config.section import Options, Section
 from ci_eval.errors import ConfigError
+from ci_eval.testgen.strategies import PLAIN_SEARCH
 
 POLICY_VERSION = 1
 MAX_POLICY_BYTES = 2**20
@@ -60,6 +61,6 @@ def read_policy(data: bytes, file: str, strategy: str) -> dict[str, Any]:
         raise ConfigError(f"{file}: is not JSON ({error}); give a policy that `ci-eval optimize` saved") from None
     root.check_version(POLICY_VERSION)
     policy = root.parse(_Policy)
-    if policy.strategy != strategy:
+    if policy.strategy not in (strategy, PLAIN_SEARCH):  # which learns nothing, so any strategy can start from it
         raise root.error(f"was learned by `{policy.strategy}`, not `{strategy}`; use that strategy or another policy")
     return policy.learned.model_dump(mode="json", exclude_defaults=True)
