@@ -1,6 +1,6 @@
 """The optimizer on whole packages, with no model and one job, refereed by plain pytest and coverage.py.
 
-    python benchmarks/packages.py [--minutes 3] [--plant] [--work DIR] [NAME==VERSION ...]
+    python benchmarks/packages.py [--minutes 3] [--plant SEED] [--work DIR] [NAME==VERSION ...]
 
 Each package is its source distribution without its tests, their sample files and its benchmarks. The settings are those
 of `ci-eval optimize --minutes`. With `--plant`, ten crashes are put into sqlparse first, and those found are counted.
@@ -63,7 +63,7 @@ def covered(python, project, src, *command):
     return json.loads((project / "coverage.json").read_text())
 
 
-def plant(python, project, src):
+def plant(python, project, src, seed):
     """At the start of ten `if` bodies that the maintainers' tests run, drawn from as many functions."""
     (project / "plain.py").write_text(PLAIN_USE)
     plain, tested = (
@@ -77,7 +77,7 @@ def plant(python, project, src):
             fitting = [each for each in firsts if each.lineno in rare and not isinstance(each, ast.Raise)]
             if isinstance(function, ast.FunctionDef) and fitting:
                 places[path, function.lineno] = fitting
-    rng = random.Random(0)
+    rng = random.Random(seed)
     chosen = [(path, rng.choice(places[path, line])) for path, line in rng.sample(sorted(places), 10)]
     for number, (path, node) in enumerate(sorted(chosen, key=lambda each: -each[1].lineno)):
         lines = (project / path).read_text().split("\n")
@@ -86,11 +86,12 @@ def plant(python, project, src):
 
 
 def measure(requirement, options, work):
-    folder = work / (requirement.partition("==")[0] + "-planted" * options.plant)
+    is_planted = options.plant is not None
+    folder = work / (requirement.partition("==")[0] + f"-planted-{options.plant}" * is_planted)
     project = folder / "project"
     python, src = install(requirement, work), unpack(requirement, project, work)
-    if options.plant:
-        plant(python, project, src)
+    if is_planted:
+        plant(python, project, src, options.plant)
     for name in ("test", "tests", "benchmark", "benchmarks"):
         shutil.rmtree(project / name, ignore_errors=True)
     source = {"type": "local", "path": "project", "src_path": src}
@@ -125,7 +126,7 @@ def measure(requirement, options, work):
         "wall s in all": cost["wall"],
         "load": round(os.getloadavg()[0], 1),
     }
-    if options.plant:
+    if is_planted:
         shown = subprocess.run([python, *pytest, "--tb=short", "bugs"], cwd=project, capture_output=True, text=True)
         row["planted crashes found"] = len(set(re.findall(r"# planted \d+", shown.stdout)))
     return row
@@ -135,11 +136,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("packages", nargs="*", default=SIX)
     parser.add_argument("--minutes", type=float, default=3)
-    parser.add_argument("--plant", action="store_true")
+    parser.add_argument("--plant", type=int, metavar="SEED")
     parser.add_argument("--work", type=Path, help="keep the packages, the suites and the logs here")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        for requirement in SIX[:1] if options.plant else options.packages:
+        for requirement in options.packages if options.plant is None else SIX[:1]:
             print(json.dumps(measure(requirement, options, (options.work or Path(temporary)).resolve())), flush=True)
 
 
