@@ -16,12 +16,12 @@ suites:
 
   test-writer:
     kind: optimizer
-    model: embedded
-    strategy: bandit
+    scope: package
     repository:
       source: {type: pypi, name: cachetools, version: 8.0.5, src_path: src/cachetools}
-      modules: [cachetools.keys]
+      modules: [cachetools, cachetools.func, cachetools.keys]
+    strategy: b2
     seeds: 2
-    iterations: 6
+    iterations: 3
     reruns: 1
     embedding: {model: lexical}

@@ -15,7 +15,7 @@ def command(
 ) -> int:
     """Evaluate a whole pull request on a real library, with no key.
 
-    The change cuts the context out of a completion prompt, and alters one setting of the optimizer.
+    The change cuts the context out of a completion prompt, and gives the optimizer another strategy.
 
     \b
     Example:
@@ -66,7 +66,7 @@ def _make_pull_request(folder: Path) -> str:
     git(folder, "init", "--quiet", env=alone)
     base = commit("Measure completion and test writing")
     config = folder / flags.DEFAULT_CONFIG
-    config.write_text(config.read_text().replace("strategy: bandit", "strategy: ucb"))
+    config.write_text(config.read_text().replace("strategy: b2", "strategy: random"))
     (folder / "complete.j2").write_text("{{ prefix[-60:] }}\n")
     commit("Shorten the prompt, and try another strategy")
     return base
