@@ -1,11 +1,13 @@
-# actionlint and Chromium, for the tests of the workflows and of report.html.
+# actionlint, act and Chromium, for the tests of the workflows and of report.html.
 # shellcheck shell=bash
 
-if ! command -v actionlint >/dev/null; then
-  actionlint_home=${XDG_CACHE_HOME:-$HOME/.cache}/ci-eval-tests/actionlint
-  [ -x "$actionlint_home/bin/actionlint" ] || micromamba create --yes --quiet -p "$actionlint_home" -c conda-forge actionlint
-  export PATH=$PATH:$actionlint_home/bin
-fi
+for program in actionlint act; do
+  if ! command -v "$program" >/dev/null; then
+    program_home=${XDG_CACHE_HOME:-$HOME/.cache}/ci-eval-tests/$program
+    [ -x "$program_home/bin/$program" ] || micromamba create --yes --quiet -p "$program_home" -c conda-forge "$program"
+    export PATH=$PATH:$program_home/bin
+  fi
+done
 
 if ! command -v chromium >/dev/null && ! command -v google-chrome >/dev/null; then
   apt-get update -qq
