@@ -1,13 +1,15 @@
 import os
 import secrets
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
 from ci_eval.sandbox.base import Recipe
 from tests.support.context import make_context
+from tests.support.engines import over_tls, podman
 
-KINDS = ["process", pytest.param("docker", marks=pytest.mark.docker)]
+ENGINES = {"docker": lambda _: nullcontext({}), "tls": over_tls, "podman": podman}
+KINDS = ["process", *(pytest.param(name, marks=pytest.mark.docker) for name in ENGINES)]
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -16,9 +18,13 @@ def sandbox(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sandbox")
     environ = {"TMPDIR": str(folder), "OPENAI_API_KEY": "sk-of-the-host"}
     limits = {"memory": "192m", "disk": "32m", "processes": 48}
-    with make_context(folder, request.param, environ=environ, limits=limits) as context:
+    reach = ENGINES.get(request.param)
+    with (
+        reach(folder / "engine") if reach else nullcontext({}) as way,
+        make_context(folder, "docker" if reach else "process", environ=environ | way, limits=limits) as context,
+    ):
         yield context.sandbox
-        if request.param == "docker":
+        if reach:
             remove_images(context.sandbox)
 
 

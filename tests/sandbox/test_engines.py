@@ -1,7 +1,6 @@
 """Engines and registries as users have them: a context, TLS, a pull and a private image."""
 
 import base64
-import hashlib
 import io
 import json
 import os
@@ -17,6 +16,7 @@ from ci_eval.errors import SandboxError
 from ci_eval.sandbox import engine
 from ci_eval.sandbox.base import Recipe
 from tests.support.context import make_context
+from tests.support.engines import over_tls
 from tests.support.needs import need_program
 from tests.support.repos import write_files
 from tests.support.servers import serving
@@ -24,36 +24,10 @@ from tests.support.servers import serving
 pytestmark = pytest.mark.docker
 
 
-def certificates(folder):
-    """One that signs itself, for both ends."""
-    folder.mkdir(parents=True)
-    subject = ("-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1")
-    key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "key.pem")
-    subprocess.run(
-        [need_program("openssl"), "req", "-x509", *key, *subject, "-out", "cert.pem"],
-        cwd=folder,
-        check=True,
-        capture_output=True,
-    )
-    (folder / "ca.pem").write_bytes((folder / "cert.pem").read_bytes())
-
-
 def test_a_context_leads_to_an_engine_over_tls_whose_stream_carries_both_ways_at_once(tmp_path):
-    host = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock")
-    if not host.startswith("unix://"):
-        pytest.skip("the engine is not on a socket that TLS can be put in front of")
-    key = hashlib.sha256(b"remote").hexdigest()
-    certificates(keys := tmp_path / "contexts/tls" / key / "docker")
-    listen = f"OPENSSL-LISTEN:{{port}},bind=127.0.0.1,fork,cert={keys}/cert.pem,key={keys}/key.pem,cafile={keys}/ca.pem"
-    with serving([need_program("socat"), listen, f"UNIX-CONNECT:{host.removeprefix('unix://')}"]) as port:
-        meta = {"Endpoints": {"docker": {"Host": f"tcp://127.0.0.1:{port}"}}}
-        write_files(
-            tmp_path,
-            {"config.json": '{"currentContext": "remote"}', f"contexts/meta/{key}/meta.json": json.dumps(meta)},
-        )
-        environ = {"DOCKER_HOST": "", "DOCKER_CONFIG": str(tmp_path)}
+    with over_tls(tmp_path) as environ:
         with closing(engine.connect(environ)) as api:
-            assert api.base_url == f"https://127.0.0.1:{port}"
+            assert api.base_url.startswith("https://127.0.0.1:")
         with pytest.raises(SandboxError, match="context `gone` cannot be read"):
             engine.connect(environ | {"DOCKER_CONTEXT": "gone"})
         with make_context(tmp_path, "docker", environ=environ) as context, ThreadPoolExecutor(4) as threads:
