@@ -1,0 +1,130 @@
+"""Each config of docs/recipes.md passes `doctor` and blocks a harmful edit, with fewer cases and a loopback model."""
+
+import json
+import os
+import re
+
+import pytest
+import yaml
+
+from tests.agent.kit import SHOP
+from tests.support.cli import ci_eval
+from tests.support.needs import PROJECT, lacking
+from tests.support.provider import Provider, Say
+
+pytestmark = pytest.mark.docker
+
+RECIPES = re.findall(r"(?ms)^```yaml\n(version: 1.*?)^```", (PROJECT / "docs/recipes.md").read_text())
+CASES = json.dumps([{"id": str(n), "vars": {"task": f"Double {n}."}, "input": n, "expected": 2 * n} for n in (1, 2)])
+APP = """
+    import json, sys
+    from openai import OpenAI
+    from prompts import SYSTEM
+    messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": json.load(sys.stdin)["task"]}]
+    print(OpenAI().chat.completions.create(model="gpt-4.1-mini", messages=messages).choices[0].message.content)
+"""
+LIBRARY = SHOP | {"pyproject.toml": '[project]\nname = "shop"\nversion = "1"\n'}
+DJANGO = LIBRARY | {
+    "pyproject.toml": LIBRARY["pyproject.toml"] + 'dependencies = ["django"]\n',
+    "shop/settings/__init__.py": "",
+    "shop/settings/test.py": """
+        INSTALLED_APPS = ["django.contrib.contenttypes", "django.contrib.auth"]
+        DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3"}}
+    """,
+    "shop/users.py": """
+        from django.contrib.auth.models import User
+
+        def sign_up(name):
+            return User.objects.create(username=name.lower())
+    """,
+    "tests/test_users.py": "from shop.users import sign_up\n\ndef test_sign_up(db):\n    assert sign_up('A').pk\n",
+}
+MONOREPO = {f"services/billing/{path}": text for path, text in LIBRARY.items()} | {
+    "web/package.json": '{"private": true, "workspaces": ["packages/*"], "scripts": {"test": "node --test"}}',
+    "web/packages/cart/package.json": '{"name": "cart", "version": "1.0.0"}',
+    "web/packages/cart/index.js": """
+        exports.total = function (prices) {
+          const positive = prices.filter((each) => each > 0);
+          return positive.reduce((a, b) => a + b, 0);
+        };
+    """,
+    "web/packages/cart/index.test.js": """
+        require("node:test")("total", () => require("node:assert").equal(require(".").total([1, -1, 2]), 3));
+    """,
+}
+
+
+def write_function(call):
+    return f"def execute(n):\n    return n * {2 if 'Be right' in json.dumps(call.body) else 3}"
+
+
+def drive_agent(call):
+    said = json.dumps(call.body)
+    mends = "Be right" in said and "Mending." not in said
+    mend = "cat > shop/prices.py <<'END'\ndef total(p): return sum(p)\ndef is_dear(p): return p > 100\nEND"
+    command = mend if mends else "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+    return Say("Mending.", tool=("bash", {"command": command}))
+
+
+def hole_filler(root):
+    """A model that knows the project's code, unless it is told to be terse."""
+
+    def answer(call):
+        said = call.prompt if isinstance(call.prompt, str) else call.prompt[0]["text"]
+        before = said.partition("The file:\n\n")[2].partition("\n")[2].partition("<CURSOR>")[0]
+        texts = [path.read_text() for path in root.rglob("*") if path.suffix in (".py", ".js")]
+        line = next(text for text in texts if text.startswith(before)).split("\n")[before.count("\n")]
+        return f"```\n{'(' if call.body['max_tokens'] == 5 else line}\n```"
+
+    return answer
+
+
+# For each recipe in turn: its project, its model, and the file that a change edits. Without one it edits the model.
+STAGES = {
+    "constant": ({"app/prompts.py": "SYSTEM = 'Be right'", "cases.yml": CASES}, write_function, "app/prompts.py"),
+    "app": (
+        {
+            "app/prompts.py": "SYSTEM = 'Be right'",
+            "app/answer.py": APP,
+            "app/requirements.txt": "openai",
+            "cases.yml": CASES,
+        },
+        write_function,
+        "app/prompts.py",
+    ),
+    "agent": (LIBRARY | {"AGENTS.md": "Be right."}, drive_agent, "AGENTS.md"),
+    "django": (DJANGO, None, None),
+    "monorepo": (MONOREPO, None, None),
+    "local": (LIBRARY, None, None),
+}
+
+
+def on_loopback(recipe, server, **model_keys):
+    config = yaml.safe_load(recipe)
+    for model in config["models"].values():
+        model |= {"base_url": server.origin if model["provider"] == "anthropic" else server.url, **model_keys}
+        model.setdefault("price", {"input": 1, "output": 2})  # a listed price holds only at its provider's address
+    for suite in config["suites"].values():
+        for repository in suite.get("repositories", ()):
+            repository["tasks" if suite["kind"] == "agent" else "holes"] = 2
+    return {"ci-eval.yml": json.dumps(config)}
+
+
+@pytest.mark.parametrize(("name", "recipe"), list(zip(STAGES, RECIPES, strict=True)), ids=list(STAGES))
+def test_a_recipe_blocks_a_harmful_edit(repo, monkeypatch, name, recipe):
+    files, script, edited = STAGES[name]
+    for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(variable, "sk-only-for-the-loopback-model")
+    if name == "monorepo":
+        image = os.environ.get("CI_EVAL_TEST_NODE_IMAGE") or lacking("CI_EVAL_TEST_NODE_IMAGE names no image")
+        monkeypatch.setenv("CI_EVAL_IMAGE", image)
+    with Provider(script or hole_filler(repo.root)) as server:
+        repo.commit(files | on_loopback(recipe, server))
+        checked = ci_eval(repo.root, "doctor")
+        assert checked.code == 0, checked.out
+        repo.write(
+            {edited: files[edited].replace("right", "quick")} if edited else on_loopback(recipe, server, max_tokens=5)
+        )
+        ran = ci_eval(repo.root, "run", "--base", "main")
+    [suite] = json.loads((repo.root / "ci-eval-out/report.json").read_text())["suites"]
+    assert (ran.code, suite["base"], suite["head"]) == (1, 1, 0), (repo.root / "ci-eval-out/comment.md").read_text()
