@@ -41,6 +41,7 @@ def test_the_help_leads_to_the_installed_manual(ci_eval, tmp_path):
     page = Path(ci_eval(tmp_path, "--help").stdout.split()[-1])
     assert not page.is_relative_to(PROJECT)
     assert page.read_text() == (PROJECT / "docs/tutorial.md").read_text()
+    assert (page.parent / "../examples/openai-app/ci-eval.yml").is_file()
 
 
 @pytest.mark.docker
@@ -50,4 +51,4 @@ def test_the_demo_measures_a_regression_in_docker(ci_eval, tmp_path):
     holes, optimizer = report["suites"]
     assert (report["verdict"], holes["verdict"]) == ("regressed", "regressed")
     assert holes["base"] > holes["head"]
-    assert min(optimizer["base"], optimizer["head"]) > 0
+    assert 0 < optimizer["base"] != optimizer["head"] < 1

@@ -8,8 +8,8 @@ from typing import Literal
 
 from ci_eval.cache import Cache
 from ci_eval.cli.check import Check
-from ci_eval.cli.repository_checks import check_repositories
 from ci_eval.cli.scaffold.action_name import ADVICE, unfinished_workflows
+from ci_eval.cli.setup_checks import check_setups
 from ci_eval.config.git import repository_root
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX
 from ci_eval.config.schema import SandboxOptions
@@ -43,7 +43,7 @@ def check_up(request: RunRequest) -> Iterator[Check]:
     engine = list(_sandbox(options, side, cache, request.environ))
     yield from engine
     if side and all(check.state != "problem" for check in engine):
-        yield from check_repositories(side, request)
+        yield from check_setups(side, request)
 
 
 def _models(side: SideConfig, environ: Mapping[str, str]) -> Iterator[Check]:

@@ -97,7 +97,8 @@ def _bindings(statements: list[ast.stmt], outer: dict[str, Any]) -> dict[str, An
 def _changed_by(statement: ast.stmt) -> set[str]:
     """The names that it may bind, or whose contents it may alter."""
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
-        return {name for each in ast.walk(statement) if isinstance(each, ast.Global) for name in each.names}
+        declared = (each.names for each in ast.walk(statement) if isinstance(each, ast.Global))
+        return {statement.name}.union(*declared)
     changed = set()
     for node in ast.walk(statement):
         is_update = isinstance(node, ast.Attribute) and node.attr in ("update", "append", "extend", "insert")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -37,6 +37,7 @@ class PromptTemplate:
     syntax: Syntax = "jinja"
     first_line: int = 1  # of its text, in a file that holds more
     warning: str = ""  # a sentence, if it may not be sent as its author expects
+    is_built_in: bool = False
 
     @classmethod
     def load(cls, tree: Tree, path: str) -> PromptTemplate:
@@ -69,7 +70,7 @@ class PromptTemplate:
     @classmethod
     def built_in(cls, name: str) -> PromptTemplate:
         """One of templates/prompts/."""
-        return cls.load(Tree.of_folder(templates_folder()), f"prompts/{name}")
+        return replace(cls.load(Tree.of_folder(templates_folder()), f"prompts/{name}"), is_built_in=True)
 
     @cached_property
     def fingerprint(self) -> str:

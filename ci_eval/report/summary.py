@@ -15,6 +15,7 @@ from ci_eval.report.tables import first_cost
 from ci_eval.results import CaseReport, Change, Report, SuiteReport, Verdict, Waiver
 
 _TREND_POINTS = 12
+_LARGE_DROP = 0.3
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -108,7 +109,10 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
         found.append(f"Stopped early after {plural(suite.measured, 'case')}, as the verdict was certain.")
     if suite.delta is not None and suite.verdict is not Verdict.UNMEASURED and not report.shard:
         if suite.detectable_drop is not None:
-            found.append(f"This suite catches a drop of {points(suite.detectable_drop)} four times in five.")
+            drop = points(suite.detectable_drop)
+            found.append(f"A real drop of {drop} would be blocked four times in five, and a smaller one less often.")
+            if suite.detectable_drop >= _LARGE_DROP and suite.verdict is not Verdict.REGRESSED:
+                found.append("Add cases to see smaller drops; `ci-eval calibrate` says how many.")
         elif suite.verdict is not Verdict.REGRESSED:
             found.append(
                 f"With {plural(suite.measured, 'case')} and a base at {percent(suite.base)}, "

@@ -62,7 +62,8 @@ def _of_suite(suite: ReadySuite, request: RunRequest) -> SuitePreview:
             if subject.model:
                 worst = sum(map(subject.model.worst_cost, prompts), worst)
             if prompts and (index == 0 or request.cases):
-                shown.append(ShownPrompt(case=case.id, side=side, system=prompts[0].system, text=prompts[0].text))
+                text = subject.question(prompts[0])
+                shown.append(ShownPrompt(case=case.id, side=side, system=prompts[0].system, text=text))
     why = ONLY_THE_YARDSTICK if isinstance(planned, Propose) else "Its subject differs from the base's."
     return SuitePreview(
         name=planned.heading.name,

@@ -46,6 +46,11 @@ class Recipe:
     build: ImageBuild | None = None  # in place of any image
     # Set up apart, once for all the recipes that name it. Jobs find its project's folder in their `tools`.
     tools: Recipe | None = None
+    # For a set-up that fails.
+    advice: str = (
+        "mend the dependencies, give `setup_commands` that install only what the tests need, or give an `image` that "
+        "has the tools"
+    )
 
 
 @dataclass(frozen=True)

@@ -123,8 +123,7 @@ def set_up(job: LinkedJob, recipe: Recipe, settings: HostSettings) -> None:
                 Ending.TIMED_OUT: f"was still running after {recipe.timeout:g} s",
             }.get(done.ending, f"ran {done.ending}")
             raise SetupError(
-                f"set-up of {recipe.name} failed: `{shown.splitlines()[-1]:.200}` {how}; mend the dependencies, give "
-                "`setup_commands` that install only what the tests need, or give an `image` that has the tools\n"
+                f"set-up of {recipe.name} failed: `{shown.splitlines()[-1]:.200}` {how}; {recipe.advice}\n"
                 + "\n".join(line[:300] for line in output.splitlines()[-12:]),
                 log,
             )

@@ -101,7 +101,8 @@ class JobPool:
             preparing = self._preparing[recipe]
         with preparing:
             if recipe not in self._prepared:
-                self._announce(f"Setting up {recipe.name}")
+                is_second = any(each.name == recipe.name for each in tuple(self._prepared))
+                self._announce(f"Setting up {'another environment for ' * is_second}{recipe.name}")
                 try:
                     self._prepared[recipe] = self._sandbox.prepare(recipe)
                 except SetupError as error:

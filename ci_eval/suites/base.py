@@ -6,6 +6,7 @@ Each side reads its config into a `Suite`. The run opens the base's, the yardsti
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -36,6 +37,14 @@ class Subject:
     case_fingerprints: Mapping[str, str] = field(default_factory=dict)
     # The names of its model and prompt, if the suite lists several.
     cell: tuple[str, str] | None = None
+
+    def question(self, prompt: Prompt) -> str:
+        """For people. A program whose suite gives no prompt builds its own, from the case's variables."""
+        is_program = self.model is not None and self.model.style == "program"
+        if is_program and prompt.variables and "prompt" in self.prompts and self.prompts["prompt"].is_built_in:
+            given = {name: value for name, value in prompt.variables.items() if value not in ("", [], ())}
+            return json.dumps(given, indent=1, ensure_ascii=False, default=str)
+        return prompt.text
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,8 @@ def test_init_names_the_action_or_says_that_it_must_be_named(repo, monkeypatch):
     monkeypatch.setattr("ci_eval.cli.scaffold.action_name.installed_from", lambda record: PLACEHOLDER)
     for command in (["init", "--yes"], ["doctor", "--sandbox", "process"]):
         assert f"replace `{PLACEHOLDER}`" in " ".join(ci_eval(repo.root, *command).out.split())
+    assert PLACEHOLDER not in ci_eval(repo.root, "init", "--yes", "--action", "acme/late@v2").out
+    assert ["uses: acme/late@v2" in path.read_text() for path in workflows] == [True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,14 @@ def test_doctor_names_each_problem_and_spends_nothing(scenario, monkeypatch, tmp
     assert scenario.server.bill.calls == 0
 
 
+@pytest.mark.parametrize(("files", "state", "words"), [([], "problem", "`files`"), (["lib"], "ok", "given 1 file")])
+def test_doctor_sets_a_program_up(scenario, files, state, words):
+    model = {"provider": "command", "command": "true", "setup_commands": ["ls lib"], "files": files}
+    scenario.start(1, files={"lib/a.py": ""}, models={"coder": None, "app": model}, suites={"csv": {"model": "app"}})
+    found = states(scenario.repo.root)[1]["program of app"]
+    assert (found[0], words in found[1]) == (state, True)
+
+
 @pytest.mark.docker
 def test_doctor_checks_the_engine_and_images_even_with_a_broken_config(tmp_path, monkeypatch):
     monkeypatch.setenv("CI_EVAL_IMAGE", "local/absent:1")

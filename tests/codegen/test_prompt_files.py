@@ -19,6 +19,8 @@ BY_NAME = {"short": "S", "live": os.environ["P"]}
 EITHER = "a"
 if os.name == "nt":
     EITHER = "b"
+def build():
+    return RULES
 """
 FILES = {
     "app.py": APP,
@@ -68,6 +70,7 @@ def test_what_is_sent(prompts, settings, text, warning):
         ("app.py:SYSTM", "has no `SYSTM`"),
         ("app.py:BY_NAME.live", "app.py:10: .* cannot be known without running"),
         ("app.py:EITHER", "app.py:12: .* cannot be known without running"),
+        ("app.py:build", "app.py:14: .* `provider: command`"),
         ("p.yml:sql", "is not text"),
         ("gone.py:A", "no file `gone.py`"),
         ("提示.j2", "no file"),

@@ -1,11 +1,15 @@
 """The comment says what changed, what was asked, and why."""
 
+import json
+import re
+
 import pytest
 
 from ci_eval.report.comment import render_comment
 from ci_eval.report.explaining import first_error
 from ci_eval.results import SourceLine
 from tests.holes.kit import RETURN_AMOUNT, opened, write_shop
+from tests.support.cli import ci_eval
 from tests.support.reports import report, suite
 
 
@@ -14,7 +18,7 @@ def test_it_shows_the_diff_and_the_question_and_groups_cases_with_one_cause(scen
     comment = render_comment(scenario.edit("break 7").run())
     assert "-{{ name }} good\n+{{ name }} break 7" in comment
     assert comment.count("<sub>Asked</sub>") == comment.count("is not what is expected") == 1
-    assert "6 more cases broke in the same way" in comment
+    assert re.search("6 more cases broke in the same way: (`[^`]+`, ){5}`", comment)
 
 
 def test_it_says_why_the_cost_is_not_what_was_spent(scenario):
@@ -29,7 +33,25 @@ def test_an_edit_to_a_model_s_file_is_a_diff_and_not_two_hashes(scenario):
         1, files={"app.py": "print(1)\n"}, models={"coder": None, "app": model}, suites={"csv": {"model": "app"}}
     )
     (change,) = scenario.edit(files={"app.py": "print(2)\n"}).run().suites[0].changes
-    assert (change.summary, change.diff) == ("files.app.py: edited", "--- app.py\n@@ -1 +1 @@\n-print(1)\n+print(2)")
+    assert (change.summary, change.diff) == ("file app.py edited", "--- app.py\n@@ -1 +1 @@\n-print(1)\n+print(2)")
+
+
+def test_a_program_is_shown_the_variables_that_it_got_and_a_skip_names_its_files(repo):
+    model = {"provider": "command", "command": "python3 app.py"}
+    cases = [{"id": "one", "vars": {"ask": "One?"}, "input": "", "expected": [[1]]}]
+    suite = {"kind": "codegen", "language": "sql", "model": "app", "cases": "cases.json"}
+    config = json.dumps({"version": 1, "models": {"app": model}, "suites": {"sql": suite}})
+    repo.commit({"ci-eval.yml": config, "cases.json": json.dumps(cases), "app.py": "print('SELECT 1')"})
+
+    def comment_on(files):
+        repo.commit(files)
+        ci_eval(repo.root, "run", "--base", "HEAD^", "--sandbox", "process")
+        return (repo.root / "ci-eval-out/comment.md").read_text()
+
+    assert "The program `app` is given only app.py; `files` adds more." in comment_on({"prompts.py": ""})
+    comment = comment_on({"app.py": "print('SELECT 2')"})
+    assert '<sub>Asked</sub>\n\n```text\n{\n "id": "one",\n "ask": "One?"\n}\n```' in comment
+    assert "row 1, column 1: expected 1, got 2" in comment
 
 
 def test_a_set_up_log_is_folded_under_its_first_error(scenario):

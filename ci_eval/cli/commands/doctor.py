@@ -13,7 +13,7 @@ def command(
     cache: flags.CacheFlag = None,
     as_json: flags.JsonFlag = False,
 ) -> int:
-    """Check the config, engine, images, keys, prices and endpoints, and set each repository up.
+    """Check the config, engine, images, keys, prices and endpoints, and set each repository and program up.
 
     It spends nothing, and exits 2 if it finds a problem.
 

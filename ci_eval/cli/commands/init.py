@@ -19,7 +19,9 @@ Next:
   3. Commit these files, and merge them into {branch}.
   4. Make the check required: in Settings > Rules > Rulesets, turn on "Require status checks to pass" for
      {branch} and add `ci-eval/ci-eval.yml`. A pull request can edit .github/workflows/, so require a review
-     for that folder too."""
+     for that folder too.
+
+To measure a prompt that your app already has, or an agent's instructions, start from {recipes}"""
 
 
 def command(
@@ -33,18 +35,19 @@ def command(
 ) -> None:
     """Set this repository up: a config, a prompt, cases or holes, and the workflows.
 
-    It overwrites nothing.
+    It keeps files that exist, but --action fills in the action's name where that is still missing.
 
     \b
     Example:
       ci-eval init --yes && ci-eval run
     """
-    from ci_eval.cli.scaffold.action_name import ADVICE, choose_action, unfinished_workflows
+    from ci_eval.cli.scaffold.action_name import ADVICE, PLACEHOLDER, choose_action, unfinished_workflows
     from ci_eval.cli.scaffold.files import Choices, scaffold
     from ci_eval.cli.scaffold.survey import default_branch, find_instructions, find_project
     from ci_eval.cli.terminal import say
     from ci_eval.config.git import repository_root
     from ci_eval.languages.layout import describe_folders
+    from ci_eval.shipped_files import manual_folder
 
     root = repository_root(Path.cwd()) or Path.cwd()
     project = None
@@ -71,11 +74,15 @@ def command(
             say(f"wrote {shown}")
         except FileExistsError:
             say(f"kept  {shown}, which was there already")
+    for path in unfinished_workflows(root) if action else ():
+        path.write_bytes(path.read_bytes().replace(f"uses: {PLACEHOLDER}".encode(), f"uses: {action}".encode()))
+        say(f"named the action in {os.path.relpath(path)}")
     if root != Path.cwd():
         say(f"\nThey are at the repository's root, so work from there: {root}")
-    say(_NEXT_STEPS.format(branch=choices.branch))
+    say(_NEXT_STEPS.format(branch=choices.branch, recipes=manual_folder() / "recipes.md"))
     if unfinished_workflows(root):
-        say(f"\nBefore you commit: in .github/workflows/, {ADVICE}.\nNext time, `--action OWNER/REPO@REF` fills it in.")
+        say(f"\nBefore you commit: in .github/workflows/, {ADVICE}.")
+        say("`ci-eval init --yes --action OWNER/REPO@REF` does that. If you have only a wheel, see the recipes.")
 
 
 def _ask(found: Choices) -> Choices:

@@ -66,8 +66,9 @@ class SuiteRun:
         """The first broken cases get what the change asked, which no report has room for in every case."""
         filled, broken = list(reports), [index for index, report in enumerate(reports) if report.broke]
         for index in broken[:_CASES_WITH_QUESTION]:
-            prompts = self.case_set.evaluator.prompts(self.case_set.cases[index], self.case_set.subjects["head"])
-            text = prompts[0].text if prompts else ""
+            subject = self.case_set.subjects["head"]
+            prompts = self.case_set.evaluator.prompts(self.case_set.cases[index], subject)
+            text = subject.question(prompts[0]) if prompts else ""
             half = _QUESTION_CHARACTERS // 2
             asked = f"{text[:half]}\n[…]\n{text[-half:]}" if len(text) > _QUESTION_CHARACTERS else text
             filled[index] = filled[index].model_copy(update={"asked": asked})

@@ -71,6 +71,13 @@ def watched_changes(before: Mapping[str, str], after: Mapping[str, str], trees: 
     )
 
 
+def files_in_view(subject: Subject) -> str:
+    """A sentence for a skipped suite, as a program's list of files is easy to leave short."""
+    if not (subject.model and subject.model.files):
+        return ""
+    return f" The program `{subject.model.name}` is given only {_some(list(subject.model.files))}; `files` adds more."
+
+
 def revert(change: Change, base: Subject, head: Subject) -> Subject | None:
     """The change's subject with this one part as the base has it; None for a part that cannot be undone."""
     match change.what:
@@ -144,6 +151,9 @@ def _contrast(base: Mapping[str, Any], head: Mapping[str, Any]) -> str:
 
     def contrast(key: str) -> str:
         is_hash = key != "sha256" and all(re.fullmatch(r"[0-9a-f]{64}", str(side.get(key))) for side in (before, after))
+        if key.startswith("files."):
+            deed = "added" if key not in before else "removed" if key not in after else "edited"
+            return f"file {key.removeprefix('files.')} {deed}"
         return f"{key}: edited" if is_hash else f"{key}: {_show(before.get(key))} → {_show(after.get(key))}"
 
     return _some(list(map(contrast, keys)))

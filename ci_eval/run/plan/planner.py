@@ -10,7 +10,7 @@ from ci_eval.config.schema import RootOptions, SandboxOptions
 from ci_eval.config.section import suggest
 from ci_eval.errors import ConfigError
 from ci_eval.results import Cap, Cell, GateRules, Verdict
-from ci_eval.run.plan.changes import subject_changes, watched_changes, watched_files
+from ci_eval.run.plan.changes import files_in_view, subject_changes, watched_changes, watched_files
 from ci_eval.run.plan.configs import Configs, SideConfig
 from ci_eval.run.plan.planned import (
     Absence,
@@ -107,7 +107,9 @@ def _compared(
         elif old.yardstick != new.yardstick:
             yield Propose(heading, *sides)
         else:
-            yield Final(heading, Verdict.SKIPPED, "Nothing that this suite measures has changed.")
+            yield Final(
+                heading, Verdict.SKIPPED, f"Nothing that this suite measures has changed.{files_in_view(after)}"
+            )
 
 
 def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject | None, Subject | None]]:

@@ -101,7 +101,7 @@ def _judge(task: Task, trial: Trial, rerun: str) -> JudgedSample:
         trial.ending and f"the agent {trial.ending}",
         "" if grade.diff or work.excess else "it changed nothing",
         grade.reason,
-        _listing("its edits do not count in", grade.ignored),
+        _listing("its edits to these files were left out of the judging:", grade.ignored),
         _listing("left out as links that leave the workspace:", work.leaving),
     ]
     logs = (("The agent's output", trial.log), ("The tests' output", grade.log))

@@ -76,7 +76,10 @@ class TaskMaker:
         if len(tasks) < options.tasks:
             self.notes.append(f"{name}: only {len(tasks)} of the {options.tasks} tasks could be made.")
         if "commit" in options.kinds and all(task.kind != "commit" for task in tasks):
-            self.notes.append(f"{name}: no commit became a task; that takes a `local` source with its history fetched.")
+            self.notes.append(
+                f"{name}: no commit became a task; one must change both code and tests, in a `local` source whose "
+                "history is fetched."
+            )
         return tasks
 
     def _faults(self, kind: TaskKind, seed: int) -> Iterator[Fault]:

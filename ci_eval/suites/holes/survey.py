@@ -38,7 +38,8 @@ class ReadyRepository:
         left_out = len(intact.failing) + len(intact.flaky)
         notes = [
             f"{repository.name}: {len(self.holes)} holes ({places}{more}), judged with {repository.toolchain.runner} "
-            f"by {len(intact.passing)} tests" + (f"; {left_out} more are left out." if left_out else ".")
+            f"by {len(intact.passing)} test{'s' * (len(intact.passing) != 1)}"
+            + (f"; {left_out} more are left out." if left_out else ".")
         ]
         return [*notes, *repository.notes, *self.judge.notes]
 

@@ -58,7 +58,13 @@ class SqlCode(CodeLanguage):
             _ROUNDING if any(isinstance(each, float) for row in pair.expected for each in row) else 0,
         )
         rows = [[int(each) if isinstance(each, bool) else each for each in row] for row in pair.expected]
-        return replace(comparer, relative_tolerance=tolerance, unordered_rows=not is_ordered).compare(rows, output)
+        found = replace(comparer, relative_tolerance=tolerance, unordered_rows=not is_ordered).compare(rows, output)
+        return replace(found, places=[re.sub(r"^\$[^:]*", _as_cell, place) for place in found.places])
+
+
+def _as_cell(path: re.Match[str]) -> str:
+    steps = zip(("row", "column"), re.findall(r"\d+", path[0]), strict=False)
+    return ", ".join(f"{name} {int(index) + 1}" for name, index in steps) or "the rows"
 
 
 def _without_prose(text: str) -> str:

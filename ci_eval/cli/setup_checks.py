@@ -1,8 +1,9 @@
-"""The part of `ci-eval doctor` that sets each repository of holes up, and tests it intact."""
+"""The part of `ci-eval doctor` that sets up each `command` program, and each repository of holes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from ci_eval.cli.check import Check
 from ci_eval.cli.progress import show_progress
@@ -10,7 +11,10 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import CiEvalError
 from ci_eval.languages.layout import describe_folders
+from ci_eval.models.providers.command import CommandSpec
+from ci_eval.models.providers.programs import with_own_python
 from ci_eval.projects.judge import Judge
+from ci_eval.report.numbers import plural
 from ci_eval.results import Cap
 from ci_eval.run.context import open_context
 from ci_eval.run.plan.configs import SideConfig
@@ -20,18 +24,25 @@ from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.suite import HolesSuite
 
 
-def check_repositories(side: SideConfig, request: RunRequest) -> Iterator[Check]:
+def check_setups(side: SideConfig, request: RunRequest) -> Iterator[Check]:
     """What it finds goes into the cache, so the first run does not do it again."""
+    models = (subject.model for suite in side.suites.values() for subject in suite.subjects)
+    checks = {
+        f"program of {each.name}": partial(_describe_program, each) for each in models if isinstance(each, CommandSpec)
+    }.items()
     suites = (suite for suite in side.suites.values() if isinstance(suite, HolesSuite))
-    entries = {entry.options: (entry, suite.tree) for suite in suites for entry in suite.entries}
-    for entry, tree in entries.values():
-        subject = f"repository {entry.options.label}"
+    repositories = {
+        entry.options: (f"repository {entry.options.label}", partial(_describe_repository, entry, suite.tree))
+        for suite in suites
+        for entry in suite.entries
+    }
+    for subject, describe in (*checks, *repositories.values()):
         try:
             with (
                 show_progress() as progress,
                 open_context(Cap(), side.config.options.sandbox, request, progress) as context,
             ):
-                found, *notes = _describe(entry, tree, context)
+                found, *notes = describe(context)
         except CiEvalError as error:
             yield Check(subject=subject, state="problem", message=str(error))
         else:
@@ -39,7 +50,12 @@ def check_repositories(side: SideConfig, request: RunRequest) -> Iterator[Check]
             yield from (Check(subject=subject, state="note", message=note) for note in notes)
 
 
-def _describe(entry: ConfiguredRepository, tree: Tree, context: RunContext) -> list[str]:
+def _describe_program(spec: CommandSpec, context: RunContext) -> list[str]:
+    context.pool.prepare(with_own_python(spec.recipe))
+    return [f"is set up, and is given {plural(len(spec.files), 'file')}; an edit to any other starts no run"]
+
+
+def _describe_repository(entry: ConfiguredRepository, tree: Tree, context: RunContext) -> list[str]:
     repository = Repository(entry, tree, context)
     judge = Judge(repository.project, repository.toolchain, context)
     intact = judge.intact
