@@ -107,6 +107,8 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
         found.append(f"Undoing this part of the change mends the broken cases: {describe(suite.culprit)}.")
     if suite.stopped_early:
         found.append(f"Stopped early after {plural(suite.measured, 'case')}, as the verdict was certain.")
+        if suite.verdict is Verdict.REGRESSED and suite.interval and suite.interval[1] >= 0:
+            found.append("The drop is proven, but an early stop leaves its size unsure, so the interval is wide.")
     if suite.delta is not None and suite.verdict is not Verdict.UNMEASURED and not report.shard:
         if suite.detectable_drop is not None:
             drop = points(suite.detectable_drop)
@@ -120,7 +122,19 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
             )
     if trend_line := trend(report, suite):
         found.append(trend_line)
-    return [*found, *suite.notes]
+    return [*found, *_notes(suite)]
+
+
+def _notes(suite: SuiteReport) -> list[str]:
+    """A suite's only repository needs no naming, and its name may be no more than a dot."""
+    names = {case.group for case in suite.cases}
+    prefix = f"{names.pop()}: " if len(names) == 1 else None
+    return [
+        re.sub(r"^[a-z]+\b(?= )", lambda word: word[0].title(), note.removeprefix(prefix))
+        if prefix and note.startswith(prefix)
+        else note
+        for note in suite.notes
+    ]
 
 
 def trend(report: Report, suite: SuiteReport) -> str | None:

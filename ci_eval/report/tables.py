@@ -12,7 +12,7 @@ from ci_eval.report.numbers import ABSENT, dollars, duration, percent, signed
 from ci_eval.results import CaseReport, Comparison, CostChange, CostUnit, Report, Spend, SuiteReport, Verdict
 
 _COST_UNITS: dict[CostUnit, tuple[str, Callable[[float], str]]] = {
-    "usd": ("Cost", lambda usd: f"${usd:,.4f}" if usd >= 0.01 else dollars(usd)),
+    "usd": ("Cost", lambda usd: f"${usd:,.{6 if 0 < usd < 0.001 else 4}f}"),
     "tokens": ("Tokens", "{:,.0f}".format),
     "calls": ("Calls", "{:,.1f}".format),
     "seconds": ("Time", duration),

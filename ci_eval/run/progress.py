@@ -10,6 +10,9 @@ from ci_eval.report.numbers import dollars, duration
 from ci_eval.results import Spend
 from ci_eval.run.request import Progress
 
+# The first few answers may still wait for another suite's set-up.
+_FEWEST_FOR_A_PACE = 10
+
 
 class LineProgress(Progress):
     def __init__(self, write: Callable[[str], None]) -> None:
@@ -48,7 +51,7 @@ class LineProgress(Progress):
         if self._started is None or done == 1:
             self._started = time.monotonic()
         text = f"{done:,} of {total:,} answers judged, {dollars(spent.usd)} spent"
-        if 1 < done < total:
+        if _FEWEST_FOR_A_PACE <= done < total:
             text += f", about {duration(max(1, (time.monotonic() - self._started) / (done - 1) * (total - done)))} left"
         return ", ".join(filter(None, (text, self._waiting())))
 

@@ -10,6 +10,7 @@ suites:
     kind: holes
     model: embedded
     prompt: complete.j2
+    gate: {early_stop: false}
     repositories:
       - source: {type: pypi, name: cachetools, version: 8.0.5, src_path: src/cachetools}
         holes: 100
@@ -21,7 +22,7 @@ suites:
       source: {type: pypi, name: cachetools, version: 8.0.5, src_path: src/cachetools}
       modules: [cachetools, cachetools.func, cachetools.keys]
     strategy: b2
-    seeds: 2
+    seeds: 3
     iterations: 3
     reruns: 1
     embedding: {model: lexical}

@@ -30,7 +30,8 @@ def test_it_reads_in_order_of_importance():
         "Total regressed 84.2% 76.3% −7.9",
         "would be blocked four times in five",
         "15 cases broke",
-        "3 tests fail: tests/test_keys.py::test_hashkey The base's answer (−) and the change's (+) - return key + return",
+        "3 tests fail: tests/test_keys.py::test_hashkey",
+        "The base's answer (−) and the change's (+) - return key + return",
         "ci-eval run --base aaaaaaa --suite completion --case toolz:src/keys.py:75:8",
         "kind: block",
         "Spent $0.12 of $2.00",
@@ -109,6 +110,18 @@ def test_everything_else_that_a_report_can_hold_is_shown():
         "1 case added or edited, to count once merged new-case : failed",
     ):
         assert expected in text
+
+
+@pytest.mark.parametrize("upper", [-0.1, 0.04])
+def test_an_early_stop_explains_an_interval_that_includes_no_change(upper):
+    whole = report(suite(broke=30, stopped_early=True))
+    stopped = whole.suites[0].model_copy(update={"interval": (-0.6, upper)})
+    assert ("leaves its size unsure" in text_of(whole.model_copy(update={"suites": (stopped,)}))) == (upper > 0)
+
+
+@pytest.mark.parametrize(("groups", "shown"), [((".",), "often. Tasks come"), ((".", "web"), "often. .: tasks come")])
+def test_a_note_names_its_repository_only_among_several(groups, shown):
+    assert shown in text_of(report(suite(broke=15, groups=groups, notes=[".: tasks come from here."])))
 
 
 def test_a_grid_ranks_its_cells_with_cost_and_latency():

@@ -228,7 +228,7 @@ def _as_case(result: LoopResult, policy: Mapping[str, Any]) -> CaseResult:
         score=result.score("mutation_score"),
         output="\n".join(result.files.values())[:_MAX_OUTPUT],
         reason=f"{result.tests} tests kill {killed:g} of {mutants:g} mutants; "
-        f"stopped after {len(result.curve)} iterations ({result.stop})",
+        f"stopped after {len(result.curve)} iterations" + ("" if result.stop == "iterations" else f" ({result.stop})"),
         starved=sum("starved" in each for each in result.exchanges) / max(1, len(result.exchanges)),
         cost=result.spend,
         receipts=dict(result.receipts),

@@ -20,7 +20,7 @@ _ENVIRONMENT = {"PYTHONHASHSEED": "0"}
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportCoverage:
     """What importing one module runs."""
 
     lines: frozenset[int]
@@ -54,7 +54,7 @@ class ModuleWorker:
         self.new_edits: Mapping[str, Any] = facts["edits"]
         files = facts["files"]
         self.imports = {
-            each["name"]: Imported(
+            each["name"]: ImportCoverage(
                 frozenset(each["import_lines"]), frozenset(map(tuple, each["import_branches"])), each["always_imported"]
             )
             for each in files
