@@ -73,6 +73,10 @@ def _drop_flaky(candidate_filter: CandidateFilter, members: list[KeptTest], reru
     tests = [each.test for each in members] + [each.test for each in suspects]
     passes = candidate_filter.session.rerun(tests, reruns, seed) if tests else []
     steady = [each for each, results in zip(members, passes, strict=False) if all(results)]
+    if 0 < len(steady) < len(members):
+        # Where one test is flaky, others were often lucky: the order of a set of two holds in every second run.
+        again = candidate_filter.session.rerun([each.test for each in steady], 2 * reruns, seed + 1)
+        steady = [each for each, results in zip(steady, again, strict=True) if all(results)]
     wavering = [each for each, results in zip(suspects, passes[len(members) :], strict=True) if any(results)]
     for suspect in wavering:
         del candidate_filter.suspects[suspect.run.trace]
