@@ -26,6 +26,9 @@ HINTED = """
     Grams = NewType("Grams", int)
     Text = TypeVar("Text", str, bytes)
 
+    class Crate:
+        sides = 6
+
     def new_type(a: Grams): return a.bit_length() + 1
     def variable(a: Text): return a.upper()
     def optional(a: Optional["int"]): return "none" if a is None else a + 1
@@ -37,6 +40,8 @@ HINTED = """
     def table(a: Mapping[str, int]): return sum(a.values()) + 1
     def function(a: Callable[[int], int]): return [a(3)]
     def kind(a: type): return a.__name__.upper()
+    def own_kind(a: type[Crate]): return a.sides + 1
+    def plain_kind(a: type[float]): return a.fromhex("0x1p1")
     def number(a: numbers.Real): return a / 2
     def exact(a: decimal.Decimal): return a.copy_negate()
     def partly_known(a: list[Stamp]): return a.count(0) + 1
@@ -287,8 +292,10 @@ def results(rig):
         r"iterator\(iter\(\[",
         r"group\((\{|set\()",
         r"table\(\{",
-        r"function\((lambda|str)",
+        r"function\((lambda|str|float)",
         r"kind\((int|str|list|dict)\)",
+        r"own_kind\(Crate\)",
+        r"plain_kind\(float\)",
         r"number\(-?\d",
         r"exact\(decimal.Decimal",
         r"partly_known\(\[",

@@ -67,9 +67,21 @@ def from_hint(hint: Any, scope: dict[str, Any], names: Names, depth: int = 0) ->
         return ValueKind("choice", tuple(filter(None, map(from_value, parts)))) if from_value(parts[0]) else ANY
     if origin is typing.Annotated:
         return inner(parts[0])
+    if origin is type and parts and (classes := _classes_of(inner(parts[0]), names)):
+        return ValueKind("choice", tuple(map(code, classes)))
     if origin is tuple and parts and parts[-1] is not ...:
         return ValueKind("record", tuple(map(inner, parts)))
     return _from_class(origin, [inner(part) for part in parts] if origin is not abc.Callable else [], names)
+
+
+def _classes_of(kind: ValueKind, names: Names) -> list[str]:
+    """Those that `type[...]` of the kind stands for."""
+    if kind.name == "union":
+        return [name for part in kind.parts for name in _classes_of(part, names)]
+    if kind.name != "instance":
+        return [kind.name] if kind.name in ("int", "float", "str", "bytes", "bool", "list", "dict") else []
+    known = ((name, each) for name, each in names.namespace.items() if isinstance(each, type))
+    return [name for name, each in known if kind.parts[0] in map(names.of, each.__mro__)] or [kind.parts[0]]
 
 
 def _from_class(cls: Any, parts: list[ValueKind], names: Names) -> ValueKind:
