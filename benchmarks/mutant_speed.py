@@ -41,7 +41,7 @@ def main():
         keys = {"iterations": options.iterations, "generators": ["unit", "fuzz"], "embedding": {"model": "lexical"}}
         case, _ = kit.optimize(library, project, work / "optimized", **keys)
         (suite,) = case["details"]["files"].values()
-        header, *functions = re.split(r"\n(?=def test_)", suite)
+        header, *functions = re.split(r"\n\n\n(?=@pytest.mark|def test_)", suite)
         pool, batch = ("\n".join([header, *part]) for part in (functions[-POOL:], functions[:-POOL]))
 
         folder = kit.with_tests(project, {"test_pool.py": pool}, work / "mutmut")

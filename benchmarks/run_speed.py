@@ -76,7 +76,7 @@ def rerun(scenario):
     first = timed(scenario, "run", "--base", "HEAD")
     entries = sum(1 for _ in (scenario.repo.root / ".ci-eval-cache").rglob("*"))
     again = [timed(scenario, "run", "--base", "HEAD") for _ in range(3)]
-    # Every call and every test run leaves an entry, so none were made if there are no new ones.
+    # Every call and every test run leaves an entry, but for a run that stalls.
     added = sum(1 for _ in (scenario.repo.root / ".ci-eval-cache").rglob("*")) - entries
     calls = sum(each.report["spend"]["calls"] for each in again)
     figure = f"{median(each.seconds for each in again):.1f} s against {first.seconds:.0f} s"
