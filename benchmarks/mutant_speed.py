@@ -9,9 +9,11 @@ Its verdicts must equal mutmut's, and the suite's reported figures must equal th
 """
 
 import argparse
+import ast
 import os
 import re
 import tempfile
+import textwrap
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +23,22 @@ from benchmarks import mutation_kit as kit
 from ci_eval.testgen.python.syntax import PythonSyntax
 
 POOL = 3
+
+
+def unrolled(suite):
+    """With a plain function for each case of a parametrised test, as the search has them before they are written."""
+    parts = []
+    for node in ast.parse(suite).body:
+        if not (isinstance(node, ast.FunctionDef) and node.name.startswith("test_") and node.decorator_list):
+            parts.append(ast.unparse(node))
+            continue
+        for number, case in enumerate(node.decorator_list[0].args[1].elts):
+            given = [
+                f"{name.arg} = {ast.unparse(value)}" for name, value in zip(node.args.args, case.args, strict=True)
+            ]
+            body = "\n".join([*given, *map(ast.unparse, node.body)])
+            parts.append(f"def {node.name}_case_{number}():\n{textwrap.indent(body, '    ')}")
+    return "\n".join(parts) + "\n"
 
 
 def time_scorer(session, tests, survivors):
@@ -41,7 +59,7 @@ def main():
         keys = {"iterations": options.iterations, "generators": ["unit", "fuzz"], "embedding": {"model": "lexical"}}
         case, _ = kit.optimize(library, project, work / "optimized", **keys)
         (suite,) = case["details"]["files"].values()
-        header, *functions = re.split(r"\n\n\n(?=@pytest.mark|def test_)", suite)
+        header, *functions = re.split(r"\n(?=def test_)", unrolled(suite))
         pool, batch = ("\n".join([header, *part]) for part in (functions[-POOL:], functions[:-POOL]))
 
         folder = kit.with_tests(project, {"test_pool.py": pool}, work / "mutmut")

@@ -17,6 +17,7 @@ suites:
 
   test-writer:
     kind: optimizer
+    gate: {resample: false}
     scope: package
     repository:
       source: {type: pypi, name: cachetools, version: 8.0.5, src_path: src/cachetools}
