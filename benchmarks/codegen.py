@@ -26,7 +26,6 @@ from ci_eval.suites.codegen.evaluator import CodegenEvaluator
 from ci_eval.suites.codegen.yardstick import Yardstick
 
 ROUNDS = 10
-TARGET = 20
 PROGRAMS = {
     "python": "import json\ndef execute(input):\n    return {'result': json.dumps(input + NUMBER)}",
     "javascript": "function execute(input) { return {result: JSON.stringify(input + NUMBER)} }",
@@ -68,7 +67,7 @@ def main():
             warm_seconds += judge(warm, asked.language, range(turn, asked.cases, ROUNDS))
             cold_seconds += judge(cold, asked.language, [turn])
     warm_rate, cold_rate = asked.cases / warm_seconds, ROUNDS / cold_seconds
-    print(f"warm container:        {warm_rate:6.1f} cases/s ({asked.cases} cases; the target is {TARGET})")
+    print(f"warm container:        {warm_rate:6.1f} cases/s ({asked.cases} cases)")
     print(f"  with its start:      {asked.cases / (warm_seconds + start_seconds):6.1f} cases/s")
     print(f"a container each case: {cold_rate:6.1f} cases/s ({ROUNDS} cases)")
     print(f"ratio {warm_rate / cold_rate:.0f}, load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")

@@ -24,6 +24,6 @@ suites:
       modules: [cachetools, cachetools.func, cachetools.keys]
     strategy: b2
     seeds: 3
-    iterations: 3
+    iterations: 2
     reruns: 1
     embedding: {model: lexical}
