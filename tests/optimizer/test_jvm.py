@@ -1,5 +1,6 @@
 """One Maven build and one warm JVM serve every test here."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import Request, RunStatus, Test, Unusable
 from tests.support.context import make_context
 from tests.support.needs import need_program
+from tests.support.repos import write_files
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +61,24 @@ def test_the_search_reaches_a_private_method_and_tells_branches_apart(session):
     inside = {branch for branch in session.module.branches if zone.first_line <= branch[0] <= zone.last_line}
     assert len(inside) == 3
     assert inside <= {branch for run in runs for branch in run.branches}
+
+
+def test_a_class_that_users_get_under_an_interface_is_made_and_given_the_readmes_text(context, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "projects/parcels", tmp_path / "parcels")
+    codes = """package shop;
+    import java.util.function.ToIntFunction;
+    public class Codes implements ToIntFunction<String> {
+        Codes() {}
+        public static ToIntFunction<String> ranking() { return new Codes(); }
+        public int applyAsInt(String code) { return code.hashCode() == 93166550 ? 1 : 0; }
+    }"""
+    readme = 'Call `Codes.ranking().applyAsInt("audio")`.'
+    write_files(tmp_path / "parcels", {"src/main/java/shop/Codes.java": codes, "README.md": readme})
+    options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
+    snapshot = fetch_source(options.source, Tree.of_folder(tmp_path), context.cache, {})
+    with open_target(snapshot, options, context).session("shop.Codes") as session:
+        tests = [test for test in ask(session, "applyAsInt") if '(1, subject.applyAsInt("audio"))' in test.code]
+        assert {run.status for run in session.run(tests)} == {RunStatus.PASSED}
 
 
 def test_a_planted_bug_is_found_and_shrunk(session):

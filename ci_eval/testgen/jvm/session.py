@@ -21,7 +21,10 @@ _EXPECTS_EXCEPTION = re.compile(r"Throw|catch")
 
 
 class JavaSession:
-    def __init__(self, jvm: JvmClient, subject: JavaClass, test_classes: Sequence[JavaClass]) -> None:
+    def __init__(
+        self, jvm: JvmClient, subject: JavaClass, test_classes: Sequence[JavaClass], documented: Sequence[str]
+    ) -> None:
+        self._documented = documented
         self._jvm, self._subject, self._test_classes = jvm, subject, test_classes
         self._started = jvm.cpu_seconds
         self._compile_errors: dict[str, str | None] = {}
@@ -75,7 +78,7 @@ class JavaSession:
         search |= {"firstLine": focus.first_line if focus else 1, "lastLine": focus.last_line if focus else 2**30}
         search |= {"parents": parents, "probes": probes, "mutants": [number for _, number in sorted(mutants)]}
         try:
-            found = self._jvm.ask("generate", search=search)
+            found = self._jvm.ask("generate", search=search | {"documented": self._documented})
         except JvmDied:
             return Batch(tests=(), executions=request.effort)
         return Batch(tests=tuple(_test(each, request) for each in found["tests"]), executions=found["executions"])

@@ -18,6 +18,7 @@ from ci_eval.sandbox.identity import judging_identity
 from ci_eval.sources import Snapshot
 from ci_eval.testgen.jvm.classes import JavaClass, find_classes
 from ci_eval.testgen.jvm.client import JvmClient
+from ci_eval.testgen.jvm.documents import documented_texts
 from ci_eval.testgen.jvm.session import JavaSession
 from ci_eval.testgen.jvm.syntax import JavaSyntax
 from ci_eval.toolchains.maven import maven_command, maven_recipe
@@ -57,7 +58,7 @@ class JavaTarget:
     def session(self, module: str) -> Iterator[JavaSession]:
         tests = [each for each in self._classes.values() if each.is_test]
         with self._context.pool.lease(self._recipe, JvmClient) as jvm:
-            yield JavaSession(jvm, self._classes[module], tests)
+            yield JavaSession(jvm, self._classes[module], tests, documented_texts(self._snapshot.files))
 
     @cached_property
     def _classes(self) -> dict[str, JavaClass]:

@@ -89,6 +89,10 @@ final class Members {
                         .filter(field -> isConstant(field) && type.isAssignableFrom(field.getType()))
                         .forEach(found::add);
             });
+            if (found.isEmpty() && type.getPackageName().equals(subject.packageName())) {
+                // Its users get it under an interface's name. The tests are in its package, and can make it themselves.
+                reachable(type).filter(member -> !(member instanceof Method)).forEach(found::add);
+            }
             return List.copyOf(found);
         });
     }
@@ -114,11 +118,16 @@ final class Members {
     }
 
     private Stream<Executable> callable(Class<?> type) {
+        return reachable(type).filter(Members::isOffered);
+    }
+
+    private Stream<Executable> reachable(Class<?> type) {
         boolean isConcrete = !Modifier.isAbstract(type.getModifiers())
                 && (type.getEnclosingClass() == null || Modifier.isStatic(type.getModifiers()));
         Stream<Executable> constructors = isConcrete ? Arrays.stream(type.getDeclaredConstructors()) : Stream.of();
         return Stream.concat(constructors, Arrays.stream(type.getDeclaredMethods()))
-                .filter(member -> isVisible(type) && !member.isSynthetic() && isOffered(member))
+                .filter(member -> isVisible(type) && !member.isSynthetic())
+                .filter(member -> !Modifier.isPrivate(member.getModifiers()))
                 .filter(member -> Arrays.stream(member.getParameterTypes()).allMatch(this::isVisible))
                 .sorted(BY_TEXT);
     }
@@ -126,8 +135,7 @@ final class Members {
     /** A public class offers its public members; a class of the package offers those that the package sees. */
     private static boolean isOffered(Member member) {
         return Modifier.isPublic(member.getModifiers())
-                || !Modifier.isPrivate(member.getModifiers())
-                && !Modifier.isPublic(member.getDeclaringClass().getModifiers());
+                || !Modifier.isPublic(member.getDeclaringClass().getModifiers());
     }
 
     private boolean isVisible(Class<?> type) {

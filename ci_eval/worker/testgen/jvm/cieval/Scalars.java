@@ -11,7 +11,7 @@ import org.objectweb.asm.tree.LdcInsnNode;
 import org.objectweb.asm.tree.LookupSwitchInsnNode;
 import org.objectweb.asm.tree.TableSwitchInsnNode;
 
-/** Draws numbers and text: from the constants near the focus, the examples in comments, boundaries, or at large. */
+/** Draws numbers and text: from the constants near the focus, comments and docs, boundaries, or at large. */
 final class Scalars {
     private static final int MAX_TEXT = 48, MAX_REMEMBERED = 64;
     private static final Pattern QUOTED = Pattern.compile("\"([^\"\\\\\\n]{1,40})\"");
@@ -28,9 +28,10 @@ final class Scalars {
     private final List<String> texts = new ArrayList<>(), examples = new ArrayList<>(), remembered;
 
     /** {@code remembered} is text that the class has returned, which is often what its parsers accept. */
-    Scalars(Random random, String style, List<Subject.Body> near, Subject subject, List<String> remembered) {
+    Scalars(Random random, Search.Request request, List<Subject.Body> near, Subject subject, List<String> remembered) {
         this.random = random;
-        this.style = style;
+        this.style = request.inputs;
+        examples.addAll(request.documented);
         this.remembered = remembered;
         near.forEach(this::collect);
         if (numbers.isEmpty() || texts.isEmpty()) {

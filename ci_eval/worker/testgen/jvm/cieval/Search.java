@@ -26,6 +26,7 @@ final class Search {
         int size, effort, firstLine, lastLine;
         int[] parents, probes, mutants;
         Double seconds;
+        List<String> documented;
     }
 
     private record Found(Recording recording, Coverage.Reach reach) {}
@@ -56,7 +57,7 @@ final class Search {
         Random random = new Random(request.seed);
         List<Subject.Body> near = members.leadingTo(request.firstLine, request.lastLine);
         List<Executable> entries = members.entriesOf(near);
-        Inputs inputs = new Inputs(members, new Scalars(random, request.inputs, near, subject, remembered), random);
+        Inputs inputs = new Inputs(members, new Scalars(random, request, near, subject, remembered), random);
         if (request.kind.equals("property")) {
             Laws laws = new Laws(subject, world, members, inputs);
             return Map.of("tests", laws.find(entries, request.effort, request.size), "executions", laws.executions);
