@@ -63,22 +63,31 @@ def test_the_search_reaches_a_private_method_and_tells_branches_apart(session):
     assert inside <= {branch for run in runs for branch in run.branches}
 
 
-def test_a_class_that_users_get_under_an_interface_is_made_and_given_the_readmes_text(context, tmp_path):
+def test_classes_with_no_public_constructor_are_made_and_given_the_readmes_text(context, tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "projects/parcels", tmp_path / "parcels")
-    codes = """package shop;
+    method = "public int applyAsInt(String code) { return code.hashCode() == 93166550 ? 1 : 0; }"
+    hidden = f"""package shop;
     import java.util.function.ToIntFunction;
-    public class Codes implements ToIntFunction<String> {
-        Codes() {}
-        public static ToIntFunction<String> ranking() { return new Codes(); }
-        public int applyAsInt(String code) { return code.hashCode() == 93166550 ? 1 : 0; }
-    }"""
-    readme = 'Call `Codes.ranking().applyAsInt("audio")`.'
-    write_files(tmp_path / "parcels", {"src/main/java/shop/Codes.java": codes, "README.md": readme})
+    public class Hidden implements ToIntFunction<String> {{
+        Hidden() {{}}
+        public static ToIntFunction<String> ranking() {{ return new Hidden(); }}
+        {method}
+    }}"""
+    built = f"""package shop;
+    public class Built {{
+        private Built() {{}}
+        public Built(Built other) {{ other.toString(); }}
+        public static class Builder {{ public Built build() {{ return new Built(); }} }}
+        {method}
+    }}"""
+    sources = {"src/main/java/shop/Hidden.java": hidden, "src/main/java/shop/Built.java": built}
+    write_files(tmp_path / "parcels", sources | {"README.md": 'Call `applyAsInt("audio")`.'})
     options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
-    snapshot = fetch_source(options.source, Tree.of_folder(tmp_path), context.cache, {})
-    with open_target(snapshot, options, context).session("shop.Codes") as session:
-        tests = [test for test in ask(session, "applyAsInt") if '(1, subject.applyAsInt("audio"))' in test.code]
-        assert {run.status for run in session.run(tests)} == {RunStatus.PASSED}
+    target = open_target(fetch_source(options.source, Tree.of_folder(tmp_path), context.cache, {}), options, context)
+    for module in ("shop.Hidden", "shop.Built"):
+        with target.session(module) as session:
+            tests = [test for test in ask(session, "applyAsInt") if '(1, subject.applyAsInt("audio"))' in test.code]
+            assert {run.status for run in session.run(tests)} == {RunStatus.PASSED}, module
 
 
 def test_a_planted_bug_is_found_and_shrunk(session):

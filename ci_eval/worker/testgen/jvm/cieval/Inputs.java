@@ -83,7 +83,11 @@ final class Inputs {
             return nothing(type);
         }
         Member maker = scalars.pick(makers);
-        return maker instanceof Field field ? new Value.Constant(field) : call((Executable) maker, depth + 1);
+        if (maker instanceof Field field) {
+            return new Value.Constant(field);
+        }
+        Value.Call call = call((Executable) maker, depth + 1);
+        return Members.isStatic(maker) ? call : new Value.Returned(made(maker.getDeclaringClass(), depth + 1), call);
     }
 
     Value vary(Value value) {
@@ -96,6 +100,8 @@ final class Inputs {
             return new Value.Literal(literal.type(), primitive(literal.type(), near));
         } else if (value instanceof Value.Call call && !call.arguments().isEmpty() && random.nextInt(5) > 0) {
             return vary(call);
+        } else if (value instanceof Value.Returned returned && random.nextInt(5) > 0) {
+            return new Value.Returned(vary(returned.receiver()), vary(returned.call()));
         } else if (value instanceof Value.Several several) {
             List<Value> items = new ArrayList<>(several.items());
             if (!items.isEmpty()) {

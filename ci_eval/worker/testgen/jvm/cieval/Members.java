@@ -73,7 +73,7 @@ final class Members {
                 .toList();
     }
 
-    /** Constructors, static methods and constants that give a value of the type. */
+    /** Constructors, static methods and constants that give a value of the type, or else other objects' methods. */
     List<Member> makers(Class<?> type) {
         return makers.computeIfAbsent(type, key -> {
             Set<Member> found = new LinkedHashSet<>();
@@ -89,7 +89,14 @@ final class Members {
                         .filter(field -> isConstant(field) && type.isAssignableFrom(field.getType()))
                         .forEach(found::add);
             });
-            if (found.isEmpty() && type.getPackageName().equals(subject.packageName())) {
+            if (allNeedOne(found, type) && type.getClassLoader() != null) {
+                nearby.stream()
+                        .filter(owner -> !type.isAssignableFrom(owner))
+                        .flatMap(this::callable)
+                        .filter(member -> member instanceof Method method && method.getReturnType() == type)
+                        .forEach(found::add);
+            }
+            if (allNeedOne(found, type) && type.getPackageName().equals(subject.packageName())) {
                 // Its users get it under an interface's name. The tests are in its package, and can make it themselves.
                 reachable(type).filter(member -> !(member instanceof Method)).forEach(found::add);
             }
@@ -115,6 +122,12 @@ final class Members {
 
     List<Executable> entriesOf(List<Subject.Body> bodies) {
         return bodies.stream().flatMap(body -> entries.stream().filter(entry -> is(entry, body))).toList();
+    }
+
+    /** True of copy constructors, which cannot give the first value. */
+    private static boolean allNeedOne(Set<Member> makers, Class<?> type) {
+        return makers.stream().allMatch(
+                maker -> maker instanceof Executable call && List.of(call.getParameterTypes()).contains(type));
     }
 
     private Stream<Executable> callable(Class<?> type) {

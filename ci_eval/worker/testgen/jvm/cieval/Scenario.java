@@ -81,6 +81,8 @@ record Scenario(Value receiver, List<Value.Call> calls) {
         } else if (value instanceof Value.Several several
                 && several.type() != java.util.Map.class && !several.items().isEmpty()) {
             found.add(new Value.Several(several.type(), several.items().subList(1, several.items().size())));
+        } else if (value instanceof Value.Returned returned) {
+            simpler(returned.receiver()).forEach(smaller -> found.add(new Value.Returned(smaller, returned.call())));
         } else if (value instanceof Value.Call call) {
             for (int index = 0; index < call.arguments().size(); index++) {
                 for (Value smaller : simpler(call.arguments().get(index))) {

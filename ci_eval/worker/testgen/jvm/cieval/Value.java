@@ -130,6 +130,26 @@ interface Value {
         }
     }
 
+    /** What a method of another object returns, as a builder's {@code build()} does. */
+    record Returned(Value receiver, Call call) implements Value {
+        public Class<?> type() {
+            return call.type();
+        }
+
+        public Object build(Project.World world) throws Throwable {
+            return call.invoke(world, receiver.build(world), buildAll(call.arguments(), world));
+        }
+
+        public String write(Source source) {
+            List<String> written = call.arguments().stream().map(argument -> argument.write(source)).toList();
+            return call.write(source, receiver.write(source), written);
+        }
+
+        public boolean hasNull() {
+            return receiver.hasNull() || call.hasNull();
+        }
+    }
+
     static Object[] buildAll(List<Value> values, Project.World world) throws Throwable {
         Object[] built = new Object[values.size()];
         for (int index = 0; index < built.length; index++) {
