@@ -44,7 +44,7 @@ def test_neither_the_answer_nor_the_deciding_test_can_be_found_and_tests_cannot_
     result = only_result(repo)
     assert server.calls[-1].prompt.split() == ["Start", "test_dear.py"]
     assert result.outcome == "failed"
-    assert "do not count in conftest.py, tests/test_total.py" in result.reason
+    assert "left out of the judging: conftest.py, tests/test_total.py" in result.reason
 
 
 @pytest.mark.parametrize(

@@ -51,10 +51,10 @@ def test_a_right_query_is_found_and_passes_in_any_order_of_rows(sql, reply):
         ("rows", "DELETE FROM orders RETURNING *", "readonly"),
         ("rows", f"DROP TABLE orders; {TOTALS}", "one statement"),
         ("rows", "That is not in the database.", "no code to run"),
-        ("ranked", f"{TOTALS} ORDER BY 2 DESC", '$[0][0]: expected "Vale"'),
+        ("ranked", f"{TOTALS} ORDER BY 2 DESC", 'row 1, column 1: expected "Vale"'),
         ("ranked", f"{TOTALS} ORDER BY SUM(total)", ""),
         ("inner", f"{TOTALS} ORDER BY 2 DESC", ""),
-        ("told", f"{TOTALS} ORDER BY town", '$[0][0]: expected "Vale"'),
+        ("told", f"{TOTALS} ORDER BY town", 'row 1, column 1: expected "Vale"'),
     ],
 )
 def test_a_query_is_judged_by_its_rows(sql, case, reply, reason):
