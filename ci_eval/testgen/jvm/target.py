@@ -58,7 +58,11 @@ class JavaTarget:
     def session(self, module: str) -> Iterator[JavaSession]:
         tests = [each for each in self._classes.values() if each.is_test]
         with self._context.pool.lease(self._recipe, JvmClient) as jvm:
-            yield JavaSession(jvm, self._classes[module], tests, documented_texts(self._snapshot.files))
+            yield JavaSession(jvm, self._classes[module], tests, self._documented)
+
+    @cached_property
+    def _documented(self) -> list[str]:
+        return documented_texts(self._snapshot.files)
 
     @cached_property
     def _classes(self) -> dict[str, JavaClass]:
