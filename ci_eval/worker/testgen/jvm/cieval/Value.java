@@ -12,7 +12,6 @@ import java.util.Collections;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.stream.Collectors;
 
 /** An input, which can be built in any world and written as a Java expression. */
 interface Value {
@@ -76,7 +75,7 @@ interface Value {
         }
 
         public String write(Source source) {
-            String listed = items.stream().map(item -> item.write(source)).collect(Collectors.joining(", "));
+            String listed = String.join(", ", writeAll(items, source));
             if (type == Map.class) {
                 return source.name(Collections.class) + ".singletonMap(" + listed + ")";
             }
@@ -103,7 +102,7 @@ interface Value {
         }
 
         public String write(Source source) {
-            return write(source, null, arguments.stream().map(argument -> argument.write(source)).toList());
+            return write(source, null, writeAll(arguments, source));
         }
 
         public boolean hasNull() {
@@ -141,13 +140,17 @@ interface Value {
         }
 
         public String write(Source source) {
-            List<String> written = call.arguments().stream().map(argument -> argument.write(source)).toList();
+            List<String> written = writeAll(call.arguments(), source);
             return call.write(source, receiver.write(source), written);
         }
 
         public boolean hasNull() {
             return receiver.hasNull() || call.hasNull();
         }
+    }
+
+    static List<String> writeAll(List<Value> values, Source source) {
+        return values.stream().map(value -> value.write(source)).toList();
     }
 
     static Object[] buildAll(List<Value> values, Project.World world) throws Throwable {
