@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from dataclasses import replace
+from textwrap import dedent
 from types import SimpleNamespace
 
 import pytest
@@ -457,6 +458,17 @@ def test_a_change_behind_an_option_that_no_example_sets_is_reached(repo, base, t
     changed = FILES["recipes/layout.py"].replace("lines.reverse()", "lines = lines[::-1] + ['done']")
     repo.commit({"project/recipes/layout.py": changed})
     assert '"done"' in aimed_at_change(repo, base, tmp_path).output
+
+
+def test_a_change_with_no_mutants_is_scored_by_the_lines_that_its_tests_reach(repo, base, tmp_path):
+    # mutmut leaves a decorated function alone, and no input reaches the first `return`.
+    body = "    if size is half:\n        return 0\n    return size / 2\n"
+    added = f"import functools\n@functools.cache\ndef half(size: int):\n{body}"
+    repo.commit({"project/recipes/layout.py": dedent(FILES["recipes/layout.py"]) + added})
+    result = aimed_at_change(repo, base, tmp_path)
+    assert result.tallies["mutation_score"] == (0, 0)
+    assert result.score == 5 / 6
+    assert "cover 5 of 6 lines" in result.reason
 
 
 def test_a_change_of_no_function_needs_no_run(repo, base):

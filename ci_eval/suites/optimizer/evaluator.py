@@ -29,7 +29,7 @@ from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import PackageTarget, Unusable, open_target
 
 # Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
-LOOP_VERSION = 3
+LOOP_VERSION = 4
 _MAX_OUTPUT = 20_000
 
 
@@ -223,12 +223,18 @@ class OptimizerEvaluator:
 def _as_case(result: LoopResult, policy: Mapping[str, Any]) -> CaseResult:
     details = {name: value for name, value in asdict(result).items() if name not in ("spend", "receipts", "tallies")}
     killed, mutants = result.tallies["mutation_score"]
+    covered, lines = result.tallies["line_coverage"]
+    # A part of a package's run may have no mutants, and must not get full marks for killing all of none.
+    score = result.score("mutation_score" if mutants else "line_coverage")
+    effect = (
+        f"kill {killed:g} of {mutants:g} mutants" if mutants else f"cover {covered:g} of {lines:g} lines (no mutants)"
+    )
     return CaseResult(
-        outcome=Outcome.PASSED if killed or not mutants else Outcome.FAILED,
-        score=result.score("mutation_score"),
+        outcome=Outcome.PASSED if score else Outcome.FAILED,
+        score=score,
         output="\n".join(result.files.values())[:_MAX_OUTPUT],
-        reason=f"{result.tests} tests kill {killed:g} of {mutants:g} mutants; "
-        f"stopped after {len(result.curve)} iterations" + ("" if result.stop == "iterations" else f" ({result.stop})"),
+        reason=f"{result.tests} tests {effect}; stopped after {len(result.curve)} iterations"
+        + ("" if result.stop == "iterations" else f" ({result.stop})"),
         starved=sum("starved" in each for each in result.exchanges) / max(1, len(result.exchanges)),
         cost=result.spend,
         receipts=dict(result.receipts),
