@@ -475,3 +475,53 @@ def test_a_change_of_no_function_needs_no_run(repo, base):
     repo.commit({"project/tests/test_own.py": OWN_TEST + "\n# more\n"})
     done = ci_eval(repo.root, "optimize", "project", "--base", base, "--sandbox", "process")
     assert (done.code, "nothing to write" in done.out) == (0, True)
+
+
+# As a web framework's `request` or `settings` is, before there is an application.
+UNBOUND = {
+    "README.md": """
+        ```python
+        import recipes
+        from recipes import current, extra
+
+        recipes.double(recipes.extra.size)
+        recipes.double(current.size)
+        recipes.double(recipes.current)
+        current.start(2)
+        ```
+    """,
+    "recipes/__init__.py": """
+        from recipes.api import Shelf, current, double
+
+        def __getattr__(name):
+            raise ImportError("install recipes[extra]") if name == "extra" else AttributeError(name)
+    """,
+    "recipes/api.py": """
+        class Proxy:
+            def _refuse(self, *arguments):
+                raise RuntimeError("there is no application")
+            __getattr__ = __call__ = __bool__ = __eq__ = __hash__ = __repr__ = __dir__ = _refuse
+            __class__ = __dict__ = property(_refuse)
+
+        current = CURRENT = Proxy()
+        ALL = {"current": current}
+
+        class Shelf:
+            owner = current
+            def size(self, count: int, owner=current):
+                return count + 1 if count < 100 else self.owner.size
+
+        def double(count: int):
+            if count > 100 and current.size in ALL:
+                return CURRENT
+            return count * 2
+    """,
+}
+
+
+@pytest.mark.parametrize("others", [{}, {"recipes/__init__.py": ""}], ids=["package", "module"])
+def test_an_object_that_raises_when_looked_at_costs_the_other_code_no_tests(tmp_path, others):
+    results, _ = search(tmp_path, files=UNBOUND | others, reruns=0)
+    written = "\n".join(results["recipes.api"].files.values())
+    assert re.search(r"double\(.+\) ==", written)
+    assert re.search(r"\.size\(.+\) ==", written)

@@ -12,6 +12,8 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
+from .inspecting import is_inspectable
+
 _CONTAINERS = (dict, list, set, deque, bytearray)
 _CACHED = type(functools.lru_cache(len))
 _MAX_COMPARED = 500  # larger tables are watched by their length alone
@@ -66,7 +68,7 @@ class State:
         owner, _, name = dotted.rpartition(".")
         saved = next((saved for _, _, saved, at in self._owners if at == (module, owner and f"{owner}.")), {})
         value = saved.get(name)
-        return name.startswith("_") and (value is None or (isinstance(value, _CONTAINERS) and not value))
+        return name.startswith("_") and (value is None or (issubclass(type(value), _CONTAINERS) and not value))
 
     def copy_deeply(self, places: Iterable[Place]) -> None:
         """As a test's fixture would. `restore` undoes it."""
@@ -107,7 +109,7 @@ class State:
             if len(value) <= 20:
                 for item in list(value.values() if isinstance(value, dict) else value):
                     self._watch(item, place, depth + 1)
-        elif kind.__module__ in self._names and hasattr(value, "__dict__"):
+        elif kind.__module__ in self._names and is_inspectable(value) and hasattr(value, "__dict__"):
             self._attributes.add(id(vars(value)))
             self._watch(vars(value), place, depth + 1)
         elif kind.__name__ == "function":
@@ -121,7 +123,7 @@ def _mend_owner(owner: Any, live: Any, saved: dict[str, Any], place: Place) -> l
     changed = []
     for name in {*live, *saved}:
         now = live.get(name, _ABSENT)
-        if isinstance(now, ModuleType) or name.startswith("__"):  # a late import, or Python's own notes
+        if issubclass(type(now), ModuleType) or name.startswith("__"):  # a late import, or Python's own notes
             saved[name] = now
         elif now is not saved.get(name, _ABSENT):
             changed.append((place[0], place[1] + name))

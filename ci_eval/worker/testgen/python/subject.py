@@ -20,6 +20,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .effects import Blocked, Guard
+from .inspecting import inspectable_vars
 from .limits import TimedOut, attempt, from_child
 from .state import State
 from .tracing import Arc, ImportTrace, Ruler
@@ -151,7 +152,7 @@ class CodeUnderTest:
         """The project's functions, classes and callable objects that a module offers under public names."""
         return {
             name: value
-            for name, value in vars(module).items()
+            for name, value in inspectable_vars(module).items()
             if not name.startswith("_") and callable(value)
             if self._is_ours(sys.modules.get(str(getattr(value, "__module__", None))))
         }
@@ -202,7 +203,7 @@ class CodeUnderTest:
         """The module, then those of the project that it draws on, nearest first."""
         found = [self.files[0].module]
         for module in found:
-            for value in list(vars(module).values()):
+            for value in inspectable_vars(module).values():
                 named = isinstance(value, FunctionType | type)
                 home = sys.modules.get(value.__module__) if named else value
                 if isinstance(home, ModuleType) and self._is_ours(home) and home not in found:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+from ..inspecting import is_inspectable
 from ..subject import CodeUnderTest, Definition, SourceFile, local_name
 from . import kinds
 from .entries import BUILDERS, CALL_RESULT, OPERATOR_LABELS, OPERATORS, RECEIVER, EntryPoint, Parameter
@@ -84,7 +85,7 @@ class Api:
         for member in sorted({*dir(cls), *(name for base in cls.__mro__ for name in vars(base))}):
             value = inspect.getattr_static(cls, member, None)
             key, text = f"{name}.{member}", f"{label}_{OPERATOR_LABELS.get(member, snake_case(member))}"
-            if member.startswith("_") and member not in OPERATORS:
+            if (member.startswith("_") and member not in OPERATORS) or not is_inspectable(value):
                 continue
             if isinstance(value, staticmethod | classmethod):
                 entry = None if private else self._add(key, f"{key}(", getattr(cls, member), text)
@@ -178,7 +179,7 @@ class Api:
             clues = kinds.from_use(ast.walk(node), name, scope, self.names) if node else []
             # A parameter that is only stored or passed on is used somewhere else, mostly under the same name.
             clues = clues or kinds.from_use(self._mentions[file.name][name], name, scope, self.names)[:12]
-            if has_default and parameter.default is not None:
+            if has_default and parameter.default is not None and is_inspectable(parameter.default):
                 is_function = inspect.isroutine(parameter.default)
                 usual = kinds.CALLABLE if is_function else kinds.from_hint(type(parameter.default), scope, self.names)
                 clues += [usual] * 4 * (usual != ANY)

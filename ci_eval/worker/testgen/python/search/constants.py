@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any
 
+from ..inspecting import inspectable_vars, is_inspectable, look_up
 from ..subject import local_name
 from .api import Api
 
@@ -40,7 +41,7 @@ class Constants:
         elif kind is re.Pattern:
             text = value.pattern
             self.patterns.append((text if isinstance(text, str) else text.decode("latin-1"), value.flags & ~re.LOCALE))
-        elif isinstance(value, list | tuple | set | frozenset | dict) and depth < 3:
+        elif issubclass(kind, list | tuple | set | frozenset | dict) and depth < 3:
             items = sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
             for item in items[:_MAX_TABLE] + (list(value.values())[:_MAX_TABLE] if isinstance(value, dict) else []):
                 self.add(item, depth + 1)
@@ -55,7 +56,7 @@ def of_functions(api: Api, functions: Iterable[str]) -> Constants:
     for function in functions:
         node, home = api.subject.definitions[function], api.subject.homes[function]
         scope = vars(home.module)
-        owner = scope.get(local_name(function).partition(".")[0])
+        owner = look_up(home.module, local_name(function).partition(".")[0])
         docstring = ast.get_docstring(node, clean=False)
         found.strings += ["".join(groups) for groups in _QUOTED.findall(docstring or "")][:30]
         for each in ast.walk(node):
@@ -71,7 +72,7 @@ def of_functions(api: Api, functions: Iterable[str]) -> Constants:
 def of_project(api: Api) -> Constants:
     found = of_functions(api, api.subject.definitions)
     for module in api.subject.neighbours:
-        for name, value in list(vars(module).items()):
+        for name, value in inspectable_vars(module).items():
             if not name.startswith("__"):
                 found.add(value)
                 if isinstance(value, FunctionType) and value.__module__ == module.__name__ not in api.subject.names:
@@ -80,6 +81,8 @@ def of_project(api: Api) -> Constants:
 
 
 def _add_global(found: Constants, api: Api, module: str, name: str, value: Any) -> None:
+    if not is_inspectable(value):
+        return
     found.add(value)
     if isinstance(value, FunctionType) and value.__code__.co_filename.startswith(api.subject.package):
         if value.__module__ != module:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import builtins
 import doctest
-import inspect
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from types import ModuleType
 from typing import Any, NamedTuple
 
+from ..inspecting import look_up
 from ..subject import SourceFile
 from .api import Api
 from .entries import RECEIVER, EntryPoint
@@ -130,8 +131,8 @@ class Reader:
         while len(parts) > 1 and parts[0] in self._packages and parts[1] in self._scope:
             parts.pop(0)
         value: Any = self._scope.get(parts.pop(0))
-        while parts and inspect.ismodule(value):
-            value = getattr(value, parts.pop(0), None)
+        while parts and issubclass(type(value), ModuleType):
+            value = look_up(value, parts.pop(0))
         name = self._api.names.of(value)
         return ".".join([name, *parts]) if name and name not in ("print", "input", "open") else None
 

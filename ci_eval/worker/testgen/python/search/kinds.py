@@ -16,6 +16,7 @@ import typing
 from collections import abc
 from typing import Any, NamedTuple
 
+from ..inspecting import is_inspectable
 from .expressions import Expr, code, from_value
 from .names import Names
 
@@ -47,7 +48,7 @@ def from_hint(hint: Any, scope: dict[str, Any], names: Names, depth: int = 0) ->
     def inner(part: Any) -> ValueKind:
         return from_hint(part, scope, names, depth + 1)
 
-    if depth > 5:
+    if depth > 5 or not is_inspectable(hint):
         return ANY
     if isinstance(hint, typing.ForwardRef):
         hint = hint.__forward_arg__

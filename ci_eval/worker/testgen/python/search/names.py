@@ -10,6 +10,7 @@ import sys
 from types import FunctionType
 from typing import Any
 
+from ..inspecting import inspectable_vars, is_inspectable
 from ..subject import CodeUnderTest
 
 _HELPERS = (
@@ -40,14 +41,14 @@ class Names:
         if subject.is_package:
             self._bind_exports(subject)
         for module in dict.fromkeys([*subject.neighbours, *subject.project]):
-            for name, value in list(vars(module).items()):
+            for name, value in inspectable_vars(module).items():
                 is_named = isinstance(value, FunctionType | type) or hasattr(type(value), "cache_info")
                 if (is_named or is_wrapper(value)) and getattr(value, "__module__", None) == module.__name__:
                     self.bind(module.__name__, name, value)
 
     def _bind_exports(self, subject: CodeUnderTest) -> None:
         """Under the names that users know, and not those of the modules that define them."""
-        packages = [each for each in subject.project if hasattr(each, "__path__") and "._" not in each.__name__]
+        packages = [each for each in subject.project if "__path__" in vars(each) and "._" not in each.__name__]
         for top in subject.tops:
             self.namespace[top.__name__], self._imports[top.__name__] = top, f"import {top.__name__}"
         for module in dict.fromkeys([*subject.tops, *packages]):
@@ -84,6 +85,8 @@ class Names:
         """How a test can name a class or a function, if it can."""
         if id(value) in self._texts:
             return self._texts[id(value)]
+        if not is_inspectable(value):
+            return None
         home, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
         if not isinstance(home, str) or not isinstance(name, str):
             return None

@@ -153,4 +153,5 @@ class Observer:
 
 
 def _holds_data(member: Any) -> bool:
-    return isinstance(member, property | functools.cached_property) or type(member).__name__ == "member_descriptor"
+    kind = type(member)
+    return issubclass(kind, property | functools.cached_property) or kind.__name__ == "member_descriptor"

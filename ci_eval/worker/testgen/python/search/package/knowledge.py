@@ -187,7 +187,7 @@ def _add_named(found: Constants, value: Any) -> None:
     """Of a class, its own constants."""
     members = (
         [each for name, each in vars(value).items() if not name.startswith("__")]
-        if isinstance(value, type)
+        if issubclass(type(value), type)
         else [value]
     )
     for each in members:

@@ -85,7 +85,7 @@ class PackageApi(Api):
                 yield from self._options(callee, name, seen, depth + 1)
 
     def _fields(self, cls: Any) -> Iterator[Parameter]:
-        for field in dataclasses.fields(cls) if isinstance(cls, type) and dataclasses.is_dataclass(cls) else ():
+        for field in dataclasses.fields(cls) if issubclass(type(cls), type) and dataclasses.is_dataclass(cls) else ():
             file = next((each for each in self.subject.files if each.name == cls.__module__), self.subject.files[0])
             kind = kinds.from_hint(field.type, vars(file.module), self.names)
             yield Parameter(field.name, kind, declared=None if kind == ANY else kind)

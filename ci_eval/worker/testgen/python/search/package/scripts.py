@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...inspecting import look_up
 from ...subject import SourceFile
 from ..api import Api
 from ..entries import EntryPoint, Parameter
@@ -61,7 +62,7 @@ class ScriptReader(Reader):
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
             if isinstance(node, ast.ImportFrom):
-                value = getattr(sys.modules.get(node.module or ""), alias.name, None)
+                value = look_up(sys.modules.get(node.module or ""), alias.name)
             else:
                 value = sys.modules.get(alias.name if alias.asname else alias.name.partition(".")[0])
             self._scope[alias.asname or alias.name.partition(".")[0]] = value
