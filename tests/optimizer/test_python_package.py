@@ -525,3 +525,56 @@ def test_an_object_that_raises_when_looked_at_costs_the_other_code_no_tests(tmp_
     written = "\n".join(results["recipes.api"].files.values())
     assert re.search(r"double\(.+\) ==", written)
     assert re.search(r"\.size\(.+\) ==", written)
+
+
+SERVICE = {
+    "README.md": "```python\nimport recipes\nrecipes.header(request)\n```",
+    "recipes/__init__.py": "from recipes.api import header, log_in, pause, take, user\n",
+    "recipes/api.py": """
+        import contextvars
+        import queue
+        from time import sleep
+        from recipes.requests import header
+
+        _user = contextvars.ContextVar("user")
+
+        def log_in(number: int):
+            _user.set(number)
+            return number + 1
+
+        def user():
+            return _user.get("nobody")
+
+        def pause(count: int):
+            sleep(0.001)
+            return count + 1
+
+        def take(count: int):
+            return queue.Queue().get() + count
+    """,
+    "recipes/requests.py": "def header(request):\n    return request.headers['Host']\n",
+}
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    results, _ = search(folder, files=SERVICE, reruns=0)
+    return folder / "project", results
+
+
+def test_a_test_that_sets_a_context_variable_leaves_it_unset_for_the_next(service):
+    project, results = service
+    ((name, text),) = results["recipes.api"].files.items()
+    assert re.findall(r"@in_own_context\ndef test_(log_in|user)", text)[:1] == ["log_in"]
+    assert "@in_own_context\ndef test_user" not in text
+    write_files(project, {name: f"{text}\ndef test_last():\n    assert recipes.user() == 'nobody'\n".encode()})
+    python(project, "pytest", "-Werror", name)
+
+
+def test_a_function_that_sleeps_or_blocks_gets_no_test(service):
+    assert not re.search(r"pause\(|take\(", "".join(service[1]["recipes.api"].files.values()))
+
+
+def test_an_argument_that_the_docs_leave_undefined_is_not_taken_for_a_text(service):
+    assert [bug.error for each in service[1].values() for bug in each.bugs] == []

@@ -68,6 +68,8 @@ def _shaped(test: Test) -> _Shaped | None:
     tree = parse(test.code) if test.origin == "search" and "behaviour" in (test.recipe or {}) else None
     if not tree or "suspect" in test.recipe or not isinstance(function := tree.body[0], ast.FunctionDef):
         return None
+    if function.decorator_list:  # it is for a test without arguments
+        return None
     blanking = _Blanking()
     body = ast.Module([blanking.visit(node) for node in function.body], [])  # type: ignore[misc]
     return _Shaped(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -40,10 +41,18 @@ class Guard:
             os.path.join(folder, "") for folder in (root, sys.prefix, sys.base_prefix, *sys.path) if folder
         )
         sys.addaudithook(self._audit)
+        self.allows_sleep = True
+        # Before the project is imported, as it may take the function itself with `from time import sleep`.
+        self._real_sleep, time.sleep = time.sleep, self._sleep
 
     def refuse(self, what: str) -> NoReturn:
         self.blocked = what
         raise Blocked(what)
+
+    def _sleep(self, seconds: Any) -> None:
+        if not self.allows_sleep:
+            self.refuse("sleeps")
+        self._real_sleep(seconds)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _WATCHED or not self.mode:

@@ -6,6 +6,7 @@ Limits are in CPU time, so that a busy machine changes no verdict.
 from __future__ import annotations
 
 import base64
+import contextvars
 import os
 import pickle
 import resource
@@ -34,7 +35,7 @@ class TimedOut(BaseException):
     """Not an `Exception`, so that the code under test is unlikely to swallow it."""
 
 
-def attempt(action: Callable[[], object], seconds: float) -> BaseException | None:
+def attempt(action: Callable[[], object], seconds: float, *, wall_seconds: float | None = None) -> BaseException | None:
     """What `action` raised, if anything. Only for use in a child."""
     global _armed, _hard_stop
     # No handler runs inside a long C call, so there the kernel ends the child.
@@ -46,8 +47,8 @@ def attempt(action: Callable[[], object], seconds: float) -> BaseException | Non
         try:
             _armed = True
             signal.setitimer(signal.ITIMER_PROF, seconds, 0.05)
-            signal.setitimer(signal.ITIMER_REAL, _WAIT_SECONDS + 10 * seconds, 1)
-            action()
+            signal.setitimer(signal.ITIMER_REAL, wall_seconds or _WAIT_SECONDS + 10 * seconds, 1)
+            contextvars.copy_context().run(action)  # what it sets there ends with it
         finally:
             _armed = False
     except BaseException as error:

@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
@@ -34,6 +35,7 @@ class State:
         self._seen: set[int] = set()
         self._attributes: set[int] = set()  # of the dictionaries that are objects' own
         self._caches: list[Any] = []
+        self._context: dict[ContextVar[Any], Any] = {}
         self._owners: list[tuple[Any, Any, dict[str, Any], Place]] = []
         self._containers: list[tuple[Any, Any, Place]] = []
         for module in modules:
@@ -61,6 +63,10 @@ class State:
             if len(container[0]) != len(container[1]):
                 changed.update(self._mend_container(*container))
         return changed
+
+    def has_set_context(self) -> bool:
+        """Whether one of the modules' context variables has another value here than after import."""
+        return any(variable.get(_ABSENT) is not value for variable, value in self._context.items())
 
     def is_filled_on_demand(self, place: Place) -> bool:
         """Whether it is private and starts out empty, as a cache or a shared instance does."""
@@ -97,6 +103,8 @@ class State:
         kind = type(value)
         if kind in (staticmethod, classmethod):
             self._watch(value.__func__, place, depth + 1)
+        elif kind is ContextVar:
+            self._context[value] = value.get(_ABSENT)
         elif kind is _CACHED:
             code = getattr(value.__wrapped__, "__code__", None)
             if not (self._keeps_constants and code and not code.co_argcount and not code.co_flags & _TAKES_ANY):

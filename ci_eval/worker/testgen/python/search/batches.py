@@ -76,6 +76,7 @@ class BatchGenerator:
             runner = ScenarioRunner(knowledge.api, knowledge.probes, marker)
             search = Search(knowledge, memory, runner, request)
             entries = None
+        runner.waits = memory.waits
         if request["kind"] == "property":
             tests = find_properties(search.drawer, memory, runner, request, search.is_late, entries)
         else:

@@ -48,6 +48,7 @@ class Memory:
     queued: list[Expr] = field(default_factory=list)  # boundary inputs still to be tried
     reported: set[str] = field(default_factory=set)  # suspected bugs and properties
     examples_read: int = 0
+    waits: Counter[str] = field(default_factory=Counter)  # how often a call of each entry blocked
     # Mutants and entries that took the interpreter down.
     banned: set[str] = field(default_factory=set)
 

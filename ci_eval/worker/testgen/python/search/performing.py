@@ -43,6 +43,7 @@ class Performance:
     failure: ObservedFailure | None = None
     suspect: bool = False
     usable: bool = True
+    sets_context: bool = False  # it leaves a context variable set, which later tests would see
     last: str = ""  # the last call, as it would stand alone
 
 
@@ -75,6 +76,7 @@ class Performer:
                 ]
             # Looking at a result, too, may warn or print.
             show.usable = show.usable and not warned and not output.tell()
+        show.sets_context = self._api.subject.state.has_set_context()
 
     def _step(
         self, step: Expr, scenario: Expr, subject: str, scope: dict[str, Any], show: Performance, noise: tuple[Any, Any]

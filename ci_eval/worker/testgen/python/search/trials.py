@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from types import FrameType
@@ -25,6 +26,8 @@ from .probes import Probes
 _MAX_STEPS = 20_000
 _SECONDS = 0.5
 _MUTANT_SECONDS = 0.08
+# A call that blocks on a lock or a queue would take the run's time. A stalled machine looks the same, but seldom twice.
+_WALL_SECONDS, _MAX_WAITS = 2, 2
 _CLOCKS = frozenset(("time", "time_ns", "monotonic", "perf_counter", "now", "utcnow", "today", "localtime", "getpid"))
 
 
@@ -72,12 +75,13 @@ class ScenarioRunner:
         self.executions = 0
         self.performer = Performer(api)
         self.endless: set[str] = set()  # mutants that timed out
+        self.waits: Counter[str] = Counter()  # by entry
         self._api = api
         self._subject = api.subject
         self._probes = probes
         self._marker = marker
         self._install()
-        time.sleep = lambda seconds: api.subject.guard.refuse("sleeps")
+        api.subject.guard.allows_sleep = False
         sys.argv, sys.stdin = _Unreadable(api.subject.guard), _NoInput(api.subject.guard)
         api.subject.guard.mode = "call"
 
@@ -89,6 +93,8 @@ class ScenarioRunner:
 
     def play(self, scenario: Expr, *, brief: bool = False) -> ScenarioRun | None:
         """None if it ran too long or tried to act on the world."""
+        if any(self.waits[step.value] >= _MAX_WAITS for step in scenario.args if step.form == "call"):
+            return None
         show, trace = Performance(), self._trace()
         observer = self.performer.observer
         observer.trace, observer.brief = trace, brief
@@ -96,10 +102,13 @@ class ScenarioRunner:
         self._mark(str(scenario.args[-1].value))
         self._subject.guard.blocked = ""
         self._probes.start()
-        error = attempt(lambda: self.performer.play(scenario, show), _SECONDS)
+        started = time.process_time()
+        error = attempt(lambda: self.performer.play(scenario, show), _SECONDS, wall_seconds=_WALL_SECONDS)
         sys.settrace(None)  # a time-out can come before `Trace` has done so
         self._probes.room = 0
         changed = self._subject.state.restore()
+        if isinstance(error, TimedOut) and time.process_time() - started < _SECONDS / 10:
+            self.waits[str(scenario.args[show.played - 1].value)] += 1
         if error or trace.overran or self._subject.guard.blocked:
             return None
         return ScenarioRun(

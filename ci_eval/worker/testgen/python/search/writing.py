@@ -19,6 +19,10 @@ _FRESH_STATE = """\
 def fresh_{label}(monkeypatch):
     owner = importlib.import_module("{module}"){path}
     monkeypatch.setattr(owner, "{name}", copy.deepcopy(getattr(owner, "{name}", None)), raising=False)"""
+# No fixture can unset a context variable.
+_OWN_CONTEXT = """\
+def in_own_context(test):
+    return lambda: contextvars.copy_context().run(test)"""
 
 
 def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str, Any]:
@@ -27,6 +31,8 @@ def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str,
     code = f"def {name}():\n{textwrap.indent(_join(lines), '    ')}"
     fixtures = [_fixture(place) for place in sorted(trial.changed) if not re.search("cache|memo", place[1], re.I)]
     preamble = [*api.names.imports("\n".join([code, *fixtures])), *fixtures]
+    if trial.show.sets_context:
+        code, preamble = f"@in_own_context\n{code}", [*preamble, "import contextvars", _OWN_CONTEXT]
     return {"name": name, "code": code, "preamble": preamble, "behaviour": behaviour, "case": case}
 
 

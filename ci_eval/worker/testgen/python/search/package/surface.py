@@ -28,11 +28,11 @@ class Surface:
         words = {"".join(groups) for groups in _CALLED.findall(manuals)}
         calls = [expr for example in examples for _, expr in walk(example) if expr.form == "call"]
         self.shown = Counter(call.value for call in calls)
-        # What the examples pass is documented too.
+        # What the examples pass is documented too, but an empty text stands in for what they leave undefined.
         self._kinds: dict[tuple[str, str], set[str]] = defaultdict(set)
         for call in calls:
             for name, arg in zip(call.names, call.args, strict=True):
-                if arg.form == "literal":
+                if arg.form == "literal" and arg.value != "":
                     self._kinds[api.entries[call.value].function, name].add(type(arg.value).__name__)
         exported = {id(value) for top in subject.tops for value in subject.exports(top).values()}
         used = {
@@ -99,7 +99,7 @@ class Surface:
             return is_known and (not parameter.declared or conforms(arg, kind, loosely=True))
         if arg.form == "code" or conforms(arg, BOOL) or (type(arg.value) is int and 0 < arg.value < 1000):
             return conforms(arg, kind)
-        return arg in known and arg.value is not None and (not parameter.declared or conforms(arg, kind))
+        return arg in known and arg.value not in (None, "") and (not parameter.declared or conforms(arg, kind))
 
 
 def _likeliest(kind: ValueKind) -> ValueKind:
