@@ -578,3 +578,40 @@ def test_a_function_that_sleeps_or_blocks_gets_no_test(service):
 
 def test_an_argument_that_the_docs_leave_undefined_is_not_taken_for_a_text(service):
     assert [bug.error for each in service[1].values() for bug in each.bugs] == []
+
+
+def test_a_function_whose_name_a_later_one_takes_stops_nothing(tmp_path):
+    twice = """
+        def size(count: int):
+            unused = 1
+            return count + 1
+
+        _plain = size
+
+        def size(count: int):
+            return _plain(count) * 2
+    """
+    files = {"recipes/__init__.py": "from recipes.api import size\n", "recipes/api.py": twice}
+    results, _ = search(tmp_path, files=files | {"recipes/model.py": FILES["recipes/model.py"]}, reruns=0)
+    assert results["recipes.api"].score("line_coverage") == 1
+
+
+def test_no_test_records_the_stack_that_it_was_called_from(tmp_path):
+    looking = """
+        import sys
+
+        def caller():
+            return sys._getframe(1).f_code.co_name
+
+        def program():
+            frame = sys._getframe()
+            while frame.f_back:
+                frame = frame.f_back
+            return frame.f_code.co_filename
+
+        def double(count: int):
+            return count * 2
+    """
+    results, _ = search(tmp_path, files={"recipes/__init__.py": "", "recipes/api.py": looking})
+    written = "".join(results["recipes.api"].files.values())
+    assert set(re.findall(r"assert (\w+)\(", written)) == {"double"}

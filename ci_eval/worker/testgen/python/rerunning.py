@@ -29,10 +29,12 @@ def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> d
         for name, source in files.items():
             with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
                 file.write(source)
-        program = f"import sys; sys.path[:] = {[*import_roots, *sys.path]!r}; import {__name__} as it; it.main()"
+        # A file, and not `-c` like the worker, so that a test which has recorded the stack fails.
+        with open(program := os.path.join(folder, "rerun.py"), "w", encoding="utf-8") as file:
+            file.write(f"import sys; sys.path[:] = {[*import_roots, *sys.path]!r}; import {__name__} as it; it.main()")
         with suppress(subprocess.TimeoutExpired):
             done = subprocess.run(
-                [sys.executable, "-B", "-c", program, folder, str(seed), *flags],
+                [sys.executable, "-B", program, folder, str(seed), *flags],
                 env={**os.environ, "PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,

@@ -103,7 +103,8 @@ def _failed(subject: CodeUnderTest, spec: Spec, error: BaseException, held: int)
             }
         result["status"] = "wrong"
     subject.state.restore()
-    return result | {"repaired": repair(spec) if spec["direct"] else None}
+    # The search guesses nothing, so a value that differs from the one it saw depends on where the test runs.
+    return result | {"repaired": repair(spec) if spec["direct"] and not spec["searched"] else None}
 
 
 def _count_examples(runnable: Any) -> list[int]:

@@ -69,7 +69,8 @@ class PackageKnowledge(Knowledge):
         self.block_of: dict[str, int] = {}
         for name, mutant in mutants.items():
             lines = (line for line in (mutant.line, *sorted(mutant.lines)) if line in self.blocks.at_line)
-            if (line := next(lines, None)) is not None:
+            # A function whose name a later one takes has no definition to draw clues from.
+            if (line := next(lines, None)) is not None and subject.function_at(line):
                 self.block_of[name] = self.blocks.at_line[line]
 
     def clues(self, number: int) -> Clues:
