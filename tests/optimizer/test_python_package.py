@@ -615,3 +615,40 @@ def test_no_test_records_the_stack_that_it_was_called_from(tmp_path):
     results, _ = search(tmp_path, files={"recipes/__init__.py": "", "recipes/api.py": looking})
     written = "".join(results["recipes.api"].files.values())
     assert set(re.findall(r"assert (\w+)\(", written)) == {"double"}
+
+
+LISTED = {
+    "README.md": """
+        ```python
+        import recipes
+
+        recipes.parse("2 cup flour")
+        ```
+
+        .. autoclass:: recipes.model.Recipe
+    """,
+    "recipes/__init__.py": "from recipes.api import parse\n",
+    "recipes/api.py": """
+        from recipes.model import Recipe
+
+        def parse(text: str):
+            return Recipe(text.split())
+    """,
+    "recipes/model.py": """
+        class Recipe:
+            def __init__(self, words):
+                self.words = words
+            def __len__(self):
+                return 10 // (len(self.words) - 3) ** 2
+            def share(self):
+                return 20 // (len(self.words) - 3)
+    """,
+}
+
+
+def test_a_crash_in_a_special_method_of_a_listed_class_is_a_suspected_bug(tmp_path):
+    """That in `share` is not, since nothing describes it."""
+    results, _ = search(tmp_path, files=LISTED, reruns=0)
+    (bug,) = results["recipes.model"].bugs
+    assert bug.error.startswith("ZeroDivisionError")
+    assert "len(" in bug.test

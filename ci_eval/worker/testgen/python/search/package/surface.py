@@ -50,9 +50,9 @@ class Surface:
             is_hidden = "._" in f".{getattr(value, '__module__', '')}" or owner.rpartition(".")[2].startswith("_")
             is_offered = id(value) in exported or (not is_hidden and (not exported or owner in self.shown))
             is_named = owner == key or name in words or name.startswith("__") or not words
-            # A manual often names only the class, and takes its methods from their docstrings.
-            is_described = entry.function in subject.definitions and ast.get_docstring(
-                subject.definitions[entry.function]
+            # A manual often names only the class. It takes the methods from their docstrings, and `repr` for granted.
+            is_described = name.startswith("__") or (
+                entry.function in subject.definitions and ast.get_docstring(subject.definitions[entry.function])
             )
             is_listed = entry.receiver and owner.rpartition(".")[2] in words and (is_described or key in self.shown)
             if (is_offered and is_named) or (is_listed and not is_hidden) or key in api.names.definitions:
