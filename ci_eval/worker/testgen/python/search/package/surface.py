@@ -49,9 +49,10 @@ class Surface:
             value = namespace.get(owner)
             is_hidden = "._" in f".{getattr(value, '__module__', '')}" or owner.rpartition(".")[2].startswith("_")
             is_offered = id(value) in exported or (not is_hidden and (not exported or owner in self.shown))
-            is_named = owner == key or name in words or name.startswith("__") or not words
+            is_special = name.startswith("__")
+            is_named = owner == key or name in words or is_special or not words
             # A manual often names only the class. It takes the methods from their docstrings, and `repr` for granted.
-            is_described = name.startswith("__") or (
+            is_described = is_special or (
                 entry.function in subject.definitions and ast.get_docstring(subject.definitions[entry.function])
             )
             is_listed = entry.receiver and owner.rpartition(".")[2] in words and (is_described or key in self.shown)
