@@ -19,6 +19,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.results import Cap, Outcome
 from ci_eval.run.context import open_context
 from ci_eval.run.request import Progress, RunRequest
+from ci_eval.run.trust import trust_own
 from ci_eval.sandbox.base import Recipe
 from ci_eval.suites.agent.suite import load
 from tests.support.repos import write_files
@@ -45,7 +46,7 @@ def main():
         write_files(Path(name, "task"), TASK)
         suite = load(Section.from_value(CONFIG, "benchmark").at("suite"), Tree.of_folder(Path(name)), {})
         request = RunRequest(config=Path(name, "ci-eval.yml"), environ=os.environ, jobs=1)
-        with open_context(Cap(), SandboxOptions(), request, Progress()) as context:
+        with open_context(Cap(), trust_own(SandboxOptions(), request), request, Progress()) as context:
             evaluator, [subject] = suite.open(context), suite.subjects
             agent, bare = subject.model.open(context), context.sandbox.prepare(Recipe(name="a bare job"))
             trials, jobs = [], []

@@ -17,9 +17,11 @@ from ci_eval.config.tree import Tree
 from ci_eval.results import Cap
 from ci_eval.run.context import open_context
 from ci_eval.run.request import Progress, RunRequest
+from ci_eval.run.trust import trust_own
 from ci_eval.sources import fetch_source
 from ci_eval.testgen.options import TargetOptions
 from ci_eval.testgen.target import open_target
+from ci_eval.trust import Trust
 
 # mutmut's exit codes for a failed test and for a time-out.
 CAUGHT = {1, 3, -24, 24, 36, 152, 255}
@@ -38,7 +40,7 @@ class Library:
         if not project.exists():
             source = {"type": "pypi", "name": self.name, "version": self.version, "src_path": self.package}
             source = TargetOptions(source=source).source
-            snapshot = fetch_source(source, Tree.of_folder(work), Cache(work / "cache"), os.environ)
+            snapshot = fetch_source(source, Tree.of_folder(work), Cache(work / "cache"), os.environ, Trust())
             for file in snapshot.files:
                 if snapshot.includes(file.path):
                     path = project / file.path.removeprefix("src/")
@@ -126,9 +128,9 @@ def mutmut_run(library, folder, failing=()):
 @contextmanager
 def open_session(library, folder, work):
     request = RunRequest(config=work / "ci-eval.yml", environ=os.environ, cache=work / "cache")
-    with open_context(Cap(), SandboxOptions(kind="process"), request, Progress()) as context:
+    with open_context(Cap(), trust_own(SandboxOptions(kind="process"), request), request, Progress()) as context:
         repository = TargetOptions(**library.repository(folder.name))
-        snapshot = fetch_source(repository.source, Tree.of_folder(folder.parent), context.cache, os.environ)
+        snapshot = fetch_source(repository.source, Tree.of_folder(folder.parent), context.cache, os.environ, Trust())
         with open_target(snapshot, repository, context).session(library.module) as session:
             yield session
 

@@ -25,6 +25,7 @@ from ci_eval.cache import Cache
 from ci_eval.config.tree import Tree
 from ci_eval.sources import fetch_source
 from ci_eval.testgen.options import TargetOptions
+from ci_eval.trust import Trust
 from ci_eval.worker.testgen.python.mutmut_adapter import REQUIREMENT
 
 SIX = ("sqlparse==0.6.1", "isort==9.0.2", "tomlkit==0.15.3", "markdown==3.11.4", "mistune==3.4.0", "marshmallow==4.4.0")
@@ -49,7 +50,7 @@ def unpack(requirement, folder, work):
     name, version = requirement.split("==")
     source = TargetOptions(source={"type": "pypi", "name": name, "version": version}).source
     shutil.rmtree(folder, ignore_errors=True)
-    for file in fetch_source(source, Tree.of_folder(work), Cache(work / "cache"), os.environ).files:
+    for file in fetch_source(source, Tree.of_folder(work), Cache(work / "cache"), os.environ, Trust()).files:
         (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
         (folder / file.path).write_bytes(file.data)
     return name if (folder / name).is_dir() else f"src/{name}"

@@ -23,11 +23,14 @@ from pathlib import Path
 from typing import Any
 
 from ci_eval.errors import CiEvalError, ConfigError
+from ci_eval.masking import Secrets
 
 FORMAT_VERSION = 1
 DEFAULT_FOLDER = ".ci-eval-cache"
 _ENTRY = re.compile(r"([a-z-]+)/[0-9a-f]{2}/([0-9a-f]{64})")
 _MARKER = "ci-eval-cache-format"
+# A shorter secret may be a word, and masking that in a test's name or in a reply would alter results.
+_SHORTEST_TOKEN = 16
 
 
 def digest(*parts: Any) -> str:
@@ -71,10 +74,13 @@ def is_cache(folder: Path) -> bool:
 class Cache:
     """JSON values by kind (a short name such as "reply") and key (a `digest`). None cannot be stored."""
 
-    def __init__(self, root: Path, warn: Callable[[str], None] = lambda message: None) -> None:
+    def __init__(
+        self, root: Path, warn: Callable[[str], None] = lambda message: None, secrets: Secrets | None = None
+    ) -> None:
         self.root = root
         self.warning = ""
         self._warn = warn
+        self._secrets = secrets or Secrets()
         self._store = root / f"v{FORMAT_VERSION}"
         self._computing: weakref.WeakValueDictionary[tuple[str, str], threading.RLock] = weakref.WeakValueDictionary()
         self._guard = threading.Lock()
@@ -96,7 +102,7 @@ class Cache:
             return None
 
     def put(self, kind: str, key: str, value: Any) -> None:
-        body = zlib.compress(json.dumps(value).encode(), 1)
+        body = zlib.compress(self._secrets.mask(json.dumps(value), _SHORTEST_TOKEN).encode(), 1)
         try:
             write_atomically(self._path(kind, key), digest(kind, key, body).encode() + b"\n" + body)
             self._used.add(self._path(kind, key))

@@ -10,6 +10,7 @@ from ci_eval.budget import Budget
 from ci_eval.cache import Cache
 from ci_eval.sandbox.base import Sandbox
 from ci_eval.sandbox.pool import JobPool
+from ci_eval.trust import Trust
 
 SECONDS_BETWEEN_COUNTS = 10
 
@@ -31,6 +32,7 @@ class RunContext:
     sandbox: Sandbox
     environ: Mapping[str, str] = field(repr=False)
     options: RunOptions = RunOptions()
+    trust: Trust = field(default_factory=Trust)
     # Tells the user what a long step is doing.
     announce: Callable[[str], None] = lambda message: None
     # Tells the user that calls to a model are held back: its name, the cause, and for how many seconds.

@@ -1,16 +1,17 @@
-"""The one way to fetch a file: bounded in size and time, and tried again if the network fails."""
+"""The one way to fetch a file: bounded in size and time, and tried again if the network or the server fails."""
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ci_eval.errors import SetupError
+from ci_eval.masking import without_logins
 
 MAX_BYTES = 512 * 2**20
-_PAUSES = (0.5, 2.0)
+_ATTEMPTS = 3
+_FIRST_PAUSE_SECONDS = 0.75
 _STALL_SECONDS = 60
 _TOTAL_SECONDS = 900
 
@@ -19,14 +20,14 @@ class NotFound(SetupError):
     pass
 
 
+class _Unavailable(SetupError):
+    """Another attempt may fare better."""
+
+
 @dataclass(frozen=True)
 class Download:
     data: bytes
     url: str  # after redirects
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def download(
@@ -37,32 +38,43 @@ def download(
     fix: str = "check the network and the address",
 ) -> Download:
     """A redirect to another host drops the `Authorization` header."""
-    import requests
+    from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-    cause = ""
-    for pause in (0, *_PAUSES):
-        time.sleep(pause)
-        try:
-            # `identity`, since a server that calls a .tar.gz gzip-encoded would otherwise fail the hash check.
-            asked = {"Accept-Encoding": "identity", **(headers or {})}
-            with requests.get(url, headers=asked, stream=True, timeout=_STALL_SECONDS, verify=ca_file or True) as reply:
-                cause = f"HTTP {reply.status_code}"
-                if reply.status_code in (404, 410):
-                    raise NotFound(f"there is nothing at {without_credentials(url)} (HTTP {reply.status_code}); {fix}")
-                if reply.status_code == 429 or reply.status_code >= 500:
-                    continue
-                if not reply.ok:
-                    break
-                deadline = time.monotonic() + _TOTAL_SECONDS
-                data = bytearray()
-                for chunk in reply.iter_content(2**16):
-                    data += chunk
-                    if len(data) > MAX_BYTES or time.monotonic() > deadline:
-                        raise SetupError(
-                            f"{without_credentials(url)} is over {MAX_BYTES // 2**20} MiB or takes over "
-                            f"{_TOTAL_SECONDS} s; give a local copy"
-                        )
-                return Download(bytes(data), reply.url)
-        except OSError as error:  # all of requests' errors are among these
-            cause = type(error).__name__
-    raise SetupError(f"cannot download {without_credentials(url)} ({cause}); {fix}")
+    retrying = Retrying(
+        retry=retry_if_exception_type(_Unavailable),
+        stop=stop_after_attempt(_ATTEMPTS),
+        wait=wait_exponential(_FIRST_PAUSE_SECONDS),
+        reraise=True,
+    )
+    return retrying(_attempt, url, headers or {}, ca_file, fix)
+
+
+def _attempt(url: str, headers: Mapping[str, str], ca_file: str | None, fix: str) -> Download:
+    import ssl
+
+    import httpx2
+
+    shown, deadline, data = without_logins(url), time.monotonic() + _TOTAL_SECONDS, bytearray()
+    try:
+        with httpx2.stream(
+            "GET",
+            url,
+            headers={"Accept-Encoding": "identity", **headers},
+            follow_redirects=True,
+            timeout=_STALL_SECONDS,
+            verify=ssl.create_default_context(cafile=ca_file) if ca_file else True,
+        ) as reply:
+            if (status := reply.status_code) in (404, 410):
+                raise NotFound(f"there is nothing at {shown} (HTTP {status}); {fix}")
+            if not reply.is_success:
+                error = _Unavailable if status == 429 or status >= 500 else SetupError
+                raise error(f"cannot download {shown} (HTTP {status}); {fix}")
+            # Raw, since a server that calls a .tar.gz gzip-encoded would otherwise fail the hash check.
+            for chunk in reply.iter_raw(2**16):
+                data += chunk
+                if len(data) > MAX_BYTES or time.monotonic() > deadline:
+                    limits = f"over {MAX_BYTES // 2**20} MiB or takes over {_TOTAL_SECONDS} s"
+                    raise SetupError(f"{shown} is {limits}; give a local copy")
+            return Download(bytes(data), str(reply.url))
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+        raise _Unavailable(f"cannot download {shown} ({type(error).__name__}); {fix}") from None

@@ -15,9 +15,10 @@ from ci_eval.config.sandboxes import DEFAULT_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import CiEvalError
 from ci_eval.models.diagnose import describe_price, probe, warnings_on
-from ci_eval.run.context import choose_sandbox, open_cache
+from ci_eval.run.context import open_cache
 from ci_eval.run.plan.configs import SideConfig, read_configs
 from ci_eval.run.request import RunRequest
+from ci_eval.run.trust import trust_own
 from ci_eval.sandbox import make_sandbox
 
 
@@ -39,7 +40,7 @@ def check_up(request: RunRequest) -> Iterator[Check]:
     except CiEvalError as error:
         yield Check(subject="cache", state="problem", message=str(error))
         return
-    options = choose_sandbox(side.config.options.sandbox if side else SandboxOptions(), request)
+    options = trust_own(side.config.options.sandbox if side else SandboxOptions(), request).sandbox
     engine = list(_sandbox(options, side, cache, request.environ))
     yield from engine
     if side and all(check.state != "problem" for check in engine):

@@ -19,6 +19,7 @@ from ci_eval.results import Cap
 from ci_eval.run.context import open_context
 from ci_eval.run.plan.configs import SideConfig
 from ci_eval.run.request import RunRequest
+from ci_eval.run.trust import trust_own
 from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.suite import HolesSuite
@@ -40,7 +41,7 @@ def check_setups(side: SideConfig, request: RunRequest) -> Iterator[Check]:
         try:
             with (
                 show_progress() as progress,
-                open_context(Cap(), side.config.options.sandbox, request, progress) as context,
+                open_context(Cap(), trust_own(side.config.options.sandbox, request), request, progress) as context,
             ):
                 found, *notes = describe(context)
         except CiEvalError as error:

@@ -25,6 +25,7 @@ from ci_eval.report.numbers import plural
 from ci_eval.results import Cap
 from ci_eval.run.context import open_context
 from ci_eval.run.request import RunRequest
+from ci_eval.run.trust import trust_own
 from ci_eval.suites.agent.harbor import find_task_folders, read_task_folder
 from ci_eval.suites.agent.making import TaskMaker
 from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
@@ -127,7 +128,10 @@ def _tree_at(folder: Path) -> Tree:
 
 @contextmanager
 def _open_jobs(suites: _AgentSuites, request: RunRequest) -> Iterator[RunContext]:
-    with show_progress() as progress, open_context(Cap(), suites.sandbox, request, progress) as context:
+    with (
+        show_progress() as progress,
+        open_context(Cap(), trust_own(suites.sandbox, request), request, progress) as context,
+    ):
         context.sandbox.check()
         yield context
 

@@ -14,6 +14,8 @@ from ci_eval.errors import ConfigError
 _LOCATING = frozenset({"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"})
 # The key of the workflow's own token in a run's environment. It is no variable's name, so no config can ask for it.
 WORKFLOW_TOKEN = "workflow token"
+# A token that may read private repositories on the same GitHub. Only git on the host gets it.
+SOURCE_TOKEN = "CI_EVAL_SOURCE_TOKEN"
 
 
 class GitError(ConfigError):
@@ -58,15 +60,18 @@ def credentials(server_url: str, token: str) -> dict[str, str]:
     if not token:
         return {}
     key = f"http.{server_url}/.extraheader"
-    secret = base64.b64encode(f"x-access-token:{token}".encode()).decode()
     return {
         "GIT_CONFIG_COUNT": "2",
         # The empty value drops the header that actions/checkout may have left; GitHub refuses two.
         "GIT_CONFIG_KEY_0": key,
         "GIT_CONFIG_VALUE_0": "",
         "GIT_CONFIG_KEY_1": key,
-        "GIT_CONFIG_VALUE_1": f"Authorization: Basic {secret}",
+        "GIT_CONFIG_VALUE_1": f"Authorization: Basic {basic_login(token)}",
     }
+
+
+def basic_login(token: str) -> str:
+    return base64.b64encode(f"x-access-token:{token}".encode()).decode()
 
 
 def repository_root(folder: Path) -> Path | None:

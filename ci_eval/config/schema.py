@@ -26,6 +26,7 @@ def _bytes(value: Any) -> int:
 
 
 Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str | int), Field(ge=2**20)]
+CredentialOwner = Literal["pip", "uv", "npm", "maven", "cargo", "go", "proxy"]
 
 
 class BudgetOptions(Options):
@@ -87,6 +88,8 @@ class SandboxOptions(Options):
     processes: int = Field(512, ge=16)
     setup_network: str | None = None
     """The Docker network that set-up uses. Nothing after set-up has one."""
+    credentials: tuple[CredentialOwner, ...] = ()
+    """The package managers whose tokens set-up may have. A fork's change never gets any."""
 
 
 class Endpoint(Options):
@@ -94,6 +97,13 @@ class Endpoint(Options):
 
     base_url: str
     api_key_env: str | None = None
+
+
+class AllowedSource(Options):
+    """A private source whose code may show in the reports of a public repository."""
+
+    source: str
+    """`owner/name` on GitHub, the URL of a git repository, or the name of a package."""
 
 
 class SuiteOptions(Options):
@@ -113,8 +123,8 @@ class RootOptions(Options):
     budget: BudgetOptions = BudgetOptions()
     gate: GateOptions = GateOptions()
     sandbox: SandboxOptions = SandboxOptions()
-    allow: tuple[Endpoint, ...] = ()
-    """Where a later change may send which key, besides the pairs under `models`."""
+    allow: tuple[Endpoint | AllowedSource, ...] = ()
+    """Where a later change may send which key, besides the pairs under `models`, and which private sources may show."""
     models: dict[str, dict[str, Any]] = {}
     agents: dict[str, dict[str, Any]] = {}
     suites: dict[str, dict[str, Any]]

@@ -21,6 +21,8 @@ from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import Finish, Reply
 from ci_eval.results import Cap
+from ci_eval.run.request import RunRequest
+from ci_eval.run.trust import trust_own
 from ci_eval.sandbox import make_sandbox
 from ci_eval.suites.codegen.cases import CodegenCase
 from ci_eval.suites.codegen.entry import CaseEntry
@@ -66,17 +68,18 @@ def evaluate_codegen(
         for name in {"desired_schema", "csv_sample"} - task.variables.keys():
             raise task.place.error(f"`{name}` is missing; add it")
     limits = _section({"kind": sandbox}, "evaluate_codegen: sandbox").parse(SandboxOptions)
+    trust = trust_own(limits, RunRequest(config=Path(), environ=os.environ))
     with ExitStack() as stack:
         cache = Cache(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        jobs = stack.enter_context(closing(make_sandbox(limits, cache, os.environ)))
+        jobs = stack.enter_context(closing(make_sandbox(trust.sandbox, cache, os.environ)))
         jobs.check()
-        context = RunContext(budget=Budget(Cap()), cache=cache, sandbox=jobs, environ=os.environ)
+        context = RunContext(budget=Budget(Cap()), cache=cache, sandbox=jobs, environ=os.environ, trust=trust)
         evaluator = stack.enter_context(closing(CodegenEvaluator(measures, context)))
         samples = range(measures.options.samples)
         results = {
             task.id: evaluator.judge(task.id, [_ask(code_generator, task) for _ in samples]) for task in measures.tasks
         }
-    return summarise(generator_id, results)
+    return summarise(generator_id, {name: trust.secrets.mask_record(each) for name, each in results.items()})
 
 
 def _fields(case: Any) -> Any:

@@ -13,29 +13,28 @@ from pathlib import Path
 from ci_eval.budget import Budget
 from ci_eval.cache import DEFAULT_FOLDER, Cache
 from ci_eval.config.git import git, repository_root, split_paths
-from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
-from ci_eval.config.schema import SandboxOptions
-from ci_eval.config.section import suggest
 from ci_eval.context import RunContext, RunOptions
-from ci_eval.errors import ConfigError, SandboxError
+from ci_eval.errors import CiEvalError, ConfigError, SandboxError
+from ci_eval.masking import Secrets
 from ci_eval.results import Cap
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox import make_sandbox
+from ci_eval.trust import Trust
 
 NOT_ISOLATED = "The {} sandbox does not isolate: generated code {} with this user's rights and network."
 INTERRUPTED = "the run was interrupted; run it again, and it resumes from the cache"
 
 
 @contextmanager
-def open_context(
-    cap: Cap, sandbox_options: SandboxOptions, request: RunRequest, progress: Progress
-) -> Iterator[RunContext]:
+def open_context(cap: Cap, trust: Trust, request: RunRequest, progress: Progress) -> Iterator[RunContext]:
+    def announce(message: str) -> None:
+        progress.announce(trust.secrets.mask(message))
+
     budget = Budget(cap)
-    cache = open_cache(request, progress.announce)
-    chosen = choose_sandbox(sandbox_options, request)
-    sandbox = make_sandbox(chosen, cache, request.environ)
+    cache = open_cache(request, announce, trust.secrets)
+    sandbox = make_sandbox(trust.sandbox, cache, request.environ)
     if not sandbox.isolates:
-        progress.announce(NOT_ISOLATED.format(chosen.kind, "runs"))
+        announce(NOT_ISOLATED.format(trust.sandbox.kind, "runs"))
 
     def interrupt() -> None:
         budget.stop(INTERRUPTED)
@@ -58,11 +57,14 @@ def open_context(
                     use_reference=request.use_reference,
                     full_logs=bool(request.cases),
                 ),
-                announce=progress.announce,
+                trust=trust,
+                announce=announce,
                 waiting=progress.wait,
             )
-        except SandboxError:
-            budget.check()  # if we closed the sandbox ourselves, that is the cause to name
+        except CiEvalError as error:
+            if isinstance(error, SandboxError):
+                budget.check()  # if we closed the sandbox ourselves, that is the cause to name
+            error.args, error.log = (trust.secrets.mask(str(error)),), trust.secrets.mask(error.log)
             raise
         finally:
             alarm.cancel()
@@ -70,25 +72,20 @@ def open_context(
             sandbox.close()
 
 
-def choose_sandbox(options: SandboxOptions, request: RunRequest) -> SandboxOptions:
-    kind = DEFAULT_SANDBOX if request.untrusted else str(request.sandbox or options.kind)
-    if kind not in SANDBOXES:
-        raise ConfigError(f"the sandbox is `{kind}`; {suggest(kind, SANDBOXES)}")
-    return options.model_copy(update={"kind": kind})
-
-
 def cache_folder(request: RunRequest) -> Path:
     return Path(os.path.abspath(request.cache or request.config.parent / DEFAULT_FOLDER))
 
 
-def open_cache(request: RunRequest, warn: Callable[[str], None] = lambda message: None) -> Cache:
+def open_cache(
+    request: RunRequest, warn: Callable[[str], None] = lambda message: None, secrets: Secrets | None = None
+) -> Cache:
     folder = cache_folder(request)
     if _is_tracked(folder):
         raise ConfigError(
             f"git tracks the cache in {folder}, so a change could forge its own results; "
             "remove it with `git rm -r --cached`, or give another folder"
         )
-    return Cache(folder, warn)
+    return Cache(folder, warn, secrets)
 
 
 def _is_tracked(folder: Path) -> bool:

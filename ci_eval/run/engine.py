@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from ci_eval.config.schema import DEFAULT_NAME, Config
 from ci_eval.gate.scores import worst_verdict
 from ci_eval.results import Report, Spend, Verdict
-from ci_eval.run.context import NOT_ISOLATED, choose_sandbox, open_context
+from ci_eval.run.context import NOT_ISOLATED, open_context
 from ci_eval.run.measure.measurements import Measurements
 from ci_eval.run.measure.resources import OpenResources
 from ci_eval.run.measure.schedule import measure
@@ -17,7 +17,6 @@ from ci_eval.run.plan.configs import Configs, read_configs, read_side
 from ci_eval.run.plan.planned import Final
 from ci_eval.run.plan.planner import make_plan
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.trust import redact
 from ci_eval.run.verdict import report_of
 
 
@@ -33,12 +32,12 @@ def evaluate(config: Config, request: RunRequest, progress: Progress) -> Report:
 
 def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Report:
     plan = make_plan(configs, request)
-    sandbox = choose_sandbox(plan.sandbox, request).kind
+    sandbox = plan.trust.sandbox.kind
     notes = plan.notes
     found: Sequence[Measurements | Final] = [entry for entry in plan.entries if isinstance(entry, Final)]
     spend = Spend()
     if len(found) < len(plan.entries):
-        with open_context(plan.cap, plan.sandbox, request, progress) as context, ExitStack() as stack:
+        with open_context(plan.cap, plan.trust, request, progress) as context, ExitStack() as stack:
             notes += () if context.sandbox.isolates else (NOT_ISOLATED.format(sandbox, "ran"),)
             found = measure(plan.entries, OpenResources(context, stack), request, progress)
             spend = context.budget.spent
@@ -60,7 +59,7 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
         shard=request.shard,
         suites=tuple(suites),
     )
-    return redact(report, configs, request.environ)
+    return plan.trust.secrets.mask_record(report)
 
 
 def _command(configs: Configs, request: RunRequest) -> str:

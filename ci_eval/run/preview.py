@@ -43,7 +43,7 @@ class Preview(Record):
 def preview(request: RunRequest, progress: Progress) -> Preview:
     configs = read_configs(request)
     plan = make_plan(configs, request)
-    with open_context(plan.cap, plan.sandbox, request, progress) as context, ExitStack() as stack:
+    with open_context(plan.cap, plan.trust, request, progress) as context, ExitStack() as stack:
         found = find_cases(plan.entries, OpenResources(context, stack), request)
         suites = tuple(
             SuitePreview(name=each.heading.name, runs=False, why=each.cause, changes=each.heading.changes)
@@ -51,7 +51,7 @@ def preview(request: RunRequest, progress: Progress) -> Preview:
             else _of_suite(each, request)
             for each in found
         )
-    return Preview(cap=plan.cap, obstacle=configs.obstacle, suites=suites)
+    return plan.trust.secrets.mask_record(Preview(cap=plan.cap, obstacle=configs.obstacle, suites=suites))
 
 
 def _of_suite(suite: ReadySuite, request: RunRequest) -> SuitePreview:

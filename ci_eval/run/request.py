@@ -29,7 +29,7 @@ class RunRequest:
     max_usd: float | None = None  # can only lower the cap
     # Another name gives fresh samples. With `base` equal to the head, it measures how the provider has drifted.
     draw: str = DEFAULT_DRAW
-    # A stranger's change: it always runs in Docker, and with no config on the base it may call no endpoint.
+    # A stranger's change, which gets no credential, no private source, and no endpoint that the base does not list.
     untrusted: bool = False
     # Where keys are withheld by design, the sentence that says how to go on. A suite that lacks its key is then
     # `unmeasured` and the others run; otherwise a missing key is a config error.

@@ -1,50 +1,80 @@
-"""Keeps keys where the base said they may go, and out of everything that a run reports."""
+"""Makes a run's `Trust` from its base, its request and its machine."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
 
-from ci_eval.config.schema import Endpoint
-from ci_eval.models.base import ModelSpec
-from ci_eval.models.replies.stored import SHORTEST_KEY
-from ci_eval.results import Report
+from ci_eval.config.git import SOURCE_TOKEN, WORKFLOW_TOKEN, basic_login
+from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
+from ci_eval.config.schema import AllowedSource, CredentialOwner, Endpoint, SandboxOptions
+from ci_eval.config.section import suggest
+from ci_eval.errors import ConfigError
+from ci_eval.masking import Secrets
 from ci_eval.run.plan.configs import Configs, SideConfig
+from ci_eval.run.request import RunRequest
+from ci_eval.sandbox.index_settings import CREDENTIALS_VARIABLE, read_index_settings
+from ci_eval.trust import Trust
+
+_GITHUB_TOKENS = (SOURCE_TOKEN, WORKFLOW_TOKEN, "GITHUB_TOKEN", "GH_TOKEN")
 
 
-def unlisted_endpoint(models: Iterable[ModelSpec | None], configs: Configs, *, untrusted: bool) -> str | None:
-    """Why these models may not run, if one would call where the base does not allow."""
-    if configs.base is None and not untrusted:
-        return None
-    allowed = {(_plain(each.base_url), each.api_key_env) for each in _endpoints(configs.base)}
-    allowed |= {(url, None) for url, _ in allowed}
-    for endpoint in (each for model in models if model for each in model.endpoints):
-        if (_plain(endpoint.base_url), endpoint.api_key_env) not in allowed:
-            key = f", api_key_env: {endpoint.api_key_env}" if endpoint.api_key_env else ""
-            return (
-                "The change would use an endpoint or a key that the base does not allow. First merge a change that "
-                f"only adds `- {{base_url: {endpoint.base_url}{key}}}` under `allow` in {configs.config_path}."
-            )
-    return None
+def trust_own(sandbox: SandboxOptions, request: RunRequest) -> Trust:
+    """For a command that reads one config, and compares nothing."""
+    granted = dict.fromkeys([*sandbox.credentials, *_granted_by_variable(request.environ)])
+    chosen = sandbox.model_copy(update={"kind": _sandbox_kind(sandbox, request), "credentials": tuple(granted)})
+    return Trust(sandbox=chosen, secrets=_secrets((), request.environ))
 
 
-def redact(report: Report, configs: Configs, environ: Mapping[str, str]) -> Report:
-    names = {each.api_key_env for side in (configs.base, configs.head) for each in _endpoints(side) if each.api_key_env}
-    keys = {key for name in names if len(key := environ.get(name, "").strip()) >= SHORTEST_KEY}
-    if not keys:
-        return report
-    return Report.model_validate(_without(keys, report.model_dump(mode="json")))
+def trust_base(configs: Configs, request: RunRequest) -> Trust:
+    """With no base given, the config that runs stands for it. A base that has no valid config grants nothing."""
+    base, head, is_stranger = configs.base, configs.head, request.untrusted
+    granting = base or (None if configs.base_commit or is_stranger else head)
+    if granting:
+        sandbox = granting.config.options.sandbox
+    elif head and not is_stranger:
+        sandbox = head.config.options.sandbox.model_copy(update={"credentials": ()})
+    else:
+        sandbox = SandboxOptions()
+    sandbox = trust_own(sandbox, request).sandbox
+    allowed = granting.config.options.allow if granting else ()
+    trust = Trust(
+        sandbox=sandbox,
+        secrets=_secrets([*_endpoints(base), *_endpoints(head)], request.environ),
+        endpoints=tuple(_endpoints(base)) if base or is_stranger else None,
+        base_files=base.config.tree.store if base else None,
+        is_public=_is_public(request.environ),
+        public_sources=frozenset(each.source.lower() for each in allowed if isinstance(each, AllowedSource)),
+    )
+    if not is_stranger:
+        return trust
+    bare = sandbox.model_copy(update={"credentials": ()})
+    return replace(trust, sandbox=bare, is_stranger=True, withholds_grants=bool(sandbox.credentials))
 
 
-def _without(keys: Iterable[str], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_without(keys, name): _without(keys, each) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_without(keys, each) for each in value]
-    if isinstance(value, str):
-        for key in keys:
-            value = value.replace(key, "***")
-    return value
+def _sandbox_kind(options: SandboxOptions, request: RunRequest) -> str:
+    # Where keys are withheld, a stranger runs their own copy of the workflow, so its `sandbox` input is left alone.
+    asked = request.sandbox if request.keyless_advice or not request.untrusted else None
+    kind = str(asked or (DEFAULT_SANDBOX if request.untrusted else options.kind))
+    if kind not in SANDBOXES:
+        raise ConfigError(f"the sandbox is `{kind}`; {suggest(kind, SANDBOXES)}")
+    return kind
+
+
+def _granted_by_variable(environ: Mapping[str, str]) -> list[str]:
+    names, known = environ.get(CREDENTIALS_VARIABLE, "").replace(",", " ").split(), get_args(CredentialOwner)
+    for name in (name for name in names if name not in known):
+        raise ConfigError(f"{CREDENTIALS_VARIABLE} names `{name:.20}`; {suggest(name, known)}")
+    return names
+
+
+def _secrets(endpoints: Iterable[Endpoint], environ: Mapping[str, str]) -> Secrets:
+    keys = (environ.get(each.api_key_env, "") for each in endpoints if each.api_key_env)
+    tokens = [token for name in _GITHUB_TOKENS if (token := environ.get(name))]
+    return Secrets.of([*keys, *tokens, *map(basic_login, tokens), *read_index_settings(environ).secrets])
 
 
 def _endpoints(side: SideConfig | None) -> list[Endpoint]:
@@ -52,8 +82,15 @@ def _endpoints(side: SideConfig | None) -> list[Endpoint]:
         return []
     subjects = (subject for suite in side.suites.values() for subject in suite.subjects)
     models = [*side.models.values(), *(subject.model for subject in subjects if subject.model)]
-    return [*side.config.options.allow, *(each for model in models for each in model.endpoints)]
+    listed = (each for each in side.config.options.allow if isinstance(each, Endpoint))
+    return [*listed, *(each for model in models for each in model.endpoints)]
 
 
-def _plain(url: str) -> str:
-    return url.rstrip("/")
+def _is_public(environ: Mapping[str, str]) -> bool:
+    """In a workflow, a repository is public unless its event says that it is not."""
+    if not (path := environ.get("GITHUB_EVENT_PATH")):
+        return False
+    try:
+        return json.loads(Path(path).read_bytes())["repository"]["private"] is not True
+    except (OSError, ValueError, LookupError, TypeError):
+        return True

@@ -13,15 +13,15 @@ from ci_eval.cache import digest
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox.base import WORKER_PACKAGE, Ending, Recipe
-from ci_eval.sandbox.host_settings import HostSettings, hide_credentials
+from ci_eval.sandbox.host_settings import HostSettings
 from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout
 from ci_eval.sandbox.link import Transport
 from ci_eval.sandbox.pool import Closable, T
 from ci_eval.threads import in_order
 
-# Raise this when a prepared environment's layout changes.
-ENVIRONMENT_FORMAT = 1
+# Raise this when a prepared environment's layout changes, or what its set-up is given.
+ENVIRONMENT_FORMAT = 2
 _LOG_BYTES = 2**16
 _STARTING_SECONDS = 4
 _TIDY = f"import sys; sys.path.append(sys.argv.pop(1)); from {WORKER_PACKAGE}.core.tidy import main; main()"
@@ -114,8 +114,8 @@ def set_up(job: LinkedJob, recipe: Recipe, settings: HostSettings) -> None:
     log = ""
     for command in recipe.commands:
         done = job.run(command, timeout=deadline - time.monotonic(), env=env, max_output=_LOG_BYTES)
-        output = hide_credentials((done.stdout + done.stderr).decode(errors="replace"))
-        shown = hide_credentials(shlex.join(command))
+        output = settings.mask((done.stdout + done.stderr).decode(errors="replace"))
+        shown = settings.mask(shlex.join(command))
         log += f"$ {shown}\n{output}"
         if done.status != 0:
             how = {
@@ -123,7 +123,8 @@ def set_up(job: LinkedJob, recipe: Recipe, settings: HostSettings) -> None:
                 Ending.TIMED_OUT: f"was still running after {recipe.timeout:g} s",
             }.get(done.ending, f"ran {done.ending}")
             raise SetupError(
-                f"set-up of {recipe.name} failed: `{shown.splitlines()[-1]:.200}` {how}; {recipe.advice}\n"
+                f"set-up of {recipe.name} failed: `{shown.splitlines()[-1]:.200}` {how}; "
+                f"{recipe.advice}{settings.how_to_grant}\n"
                 + "\n".join(line[:300] for line in output.splitlines()[-12:]),
                 log,
             )

@@ -19,7 +19,7 @@ from ci_eval.sandbox import dockerfile, engine
 from ci_eval.sandbox.base import Environment, ImageBuild, Job, Recipe
 from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
 from ci_eval.sandbox.engine import Container
-from ci_eval.sandbox.host_settings import borrow, certificates, hide_credentials, proxies
+from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
 from ci_eval.sandbox.layout import Layout, worker_files
 
 if TYPE_CHECKING:
@@ -104,7 +104,8 @@ class DockerSandbox:
     def prepare(self, recipe: Recipe) -> Environment:
         image = self._adapted(self._built(recipe, recipe.build) if recipe.build else self._base_name(recipe))
         if recipe.files or recipe.commands:
-            base, image = image, f"ci-eval-env:{recipe_digest(recipe, image)[:32]}"
+            # A set-up that had credentials may have kept them, so a run that grants none does not share it.
+            base, image = image, f"ci-eval-env:{recipe_digest(recipe, image, sorted(self._options.credentials))[:32]}"
             with self._jobs.building(image):
                 if not engine.find_image(self._api, image):
                     self._build(recipe, base, image)
@@ -182,7 +183,8 @@ class DockerSandbox:
         config: dict[str, Any] = {"image": base, "entrypoint": ["sh"], "command": ["-s"], "user": "0"}
         container = self._jobs.track(lambda: Container(self._api, archive, host, labels=self.labels, **config))
         # On stdin, since a container's variables are saved with its image.
-        exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in proxies(self._environ).items())
+        settings = self._borrow()
+        exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in settings.proxies.items())
         log = b""
         with closing(container):
             with suppress(OSError):
@@ -195,9 +197,9 @@ class DockerSandbox:
                 container.commit(image)
         self._jobs.forget(container)
         if _READY not in log:
-            text = hide_credentials(log.decode(errors="replace"))
+            text = settings.mask(log.decode(errors="replace"))
             advice = "use an image that has Python 3.10 or later, or apt, apk or dnf to install it"
-            raise SetupError(f"the image {name} cannot run jobs; {advice}\n{text[-800:]}", text)
+            raise SetupError(f"the image {name} cannot run jobs; {advice}{settings.how_to_grant}\n{text[-800:]}", text)
 
     def _build(self, recipe: Recipe, base: str, image: str) -> None:
         made: list[Container] = []
@@ -209,8 +211,11 @@ class DockerSandbox:
             return made[0]
 
         with closing(self._jobs.start(launch, LAYOUT, recipe.env)) as job:
-            set_up(job, recipe, borrow(self._environ, LAYOUT, sees_host=False))
+            set_up(job, recipe, self._borrow())
             made[0].commit(image)
+
+    def _borrow(self) -> HostSettings:
+        return borrow(self._environ, LAYOUT, self._options.credentials, sees_host=False)
 
     def _launch(self, image: str, limits: SandboxOptions, network: str, of: Environment | None = None) -> Container:
         of = of or Environment(image, {}, ())

@@ -82,7 +82,9 @@ class ProcessSandbox:
             os.close(self._claims.popitem()[1])
 
     def _digest(self, recipe: Recipe) -> str:
-        return recipe_digest(recipe, HOST_SANDBOX, self._python, sys.version, platform.machine())
+        return recipe_digest(
+            recipe, HOST_SANDBOX, self._python, sys.version, platform.machine(), sorted(self._options.credentials)
+        )
 
     def _advance(self, recipe: Recipe, folder: Path) -> None:
         """Runs that use a folder share its lock, and the one that builds it has the lock alone."""
@@ -105,7 +107,7 @@ class ProcessSandbox:
             remove(str(remains))
         try:
             with closing(self._start(folder, None, setup_limits(self._options), recipe.env)) as job:
-                set_up(job, recipe, borrow(self._environ, job.layout, sees_host=True))
+                set_up(job, recipe, borrow(self._environ, job.layout, self._options.credentials, sees_host=True))
             folders.seal(folder)
         except BaseException:
             remove(str(folder))

@@ -10,12 +10,14 @@ from pydantic import BeforeValidator, Field
 from ci_eval.cache import Cache
 from ci_eval.config.section import suggest
 from ci_eval.config.tree import Tree
-from ci_eval.sources.base import Origin, SourceOptions
+from ci_eval.errors import SetupError
+from ci_eval.sources.base import Access, Origin, SourceOptions
 from ci_eval.sources.git import GitSource
 from ci_eval.sources.github import GitHubSource
 from ci_eval.sources.local import LocalSource
 from ci_eval.sources.pypi import PyPISource
 from ci_eval.sources.snapshot import Snapshot, make_snapshot
+from ci_eval.trust import Trust
 
 __all__ = ["SOURCES", "Snapshot", "Source", "fetch_source"]
 
@@ -38,6 +40,12 @@ def _check_type(value: Any) -> Any:
 Source = Annotated[_AnySource, Field(discriminator="type"), BeforeValidator(_check_type)]
 
 
-def fetch_source(source: Origin, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> Snapshot:
+def fetch_source(source: Origin, tree: Tree, cache: Cache, environ: Mapping[str, str], trust: Trust) -> Snapshot:
     """Raises `SetupError` if the files cannot be had or are unsafe, and `ConfigError` if a path is wrong."""
-    return make_snapshot(source, source.fetch(tree, cache, environ))
+    refusal = trust.why_not_private(names, tree) if (names := source.names(environ)) else None
+    try:
+        return make_snapshot(source, source.fetch(tree, Access(cache, environ, is_anonymous=bool(refusal))))
+    except SetupError as error:
+        if refusal:
+            raise SetupError(f"if {names[0]} is private, {refusal}. Read with no credential: {error}") from error
+        raise

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Protocol
 
 from pydantic import AfterValidator
@@ -31,6 +32,14 @@ InnerPath = Annotated[str, AfterValidator(_inner_path)]
 Revision = Annotated[str, AfterValidator(_revision)]
 
 
+@dataclass(frozen=True)
+class Access:
+    cache: Cache
+    environ: Mapping[str, str] = field(repr=False)
+    # Only what anyone could read: with no credential of the host's, and nothing from the cache that took one.
+    is_anonymous: bool
+
+
 class SourceOptions(Options):
     """The keys that every type of source has."""
 
@@ -55,5 +64,8 @@ class Origin(Protocol):
     @property
     def exclude_paths(self) -> tuple[str, ...]: ...
 
-    def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> Iterable[File]:
+    def names(self, environ: Mapping[str, str]) -> Sequence[str]:
+        """What `allow` may call it. Empty if it is part of the repository under test."""
+
+    def fetch(self, tree: Tree, access: Access) -> Iterable[File]:
         """The files as found; the caller checks their paths, links and sizes."""

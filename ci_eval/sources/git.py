@@ -6,26 +6,35 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from ci_eval.cache import Cache
 from ci_eval.config.commit_store import CommitStore
-from ci_eval.config.git import WORKFLOW_TOKEN, GitError, credentials, git, resolve_commit
+from ci_eval.config.git import SOURCE_TOKEN, WORKFLOW_TOKEN, GitError, credentials, git, resolve_commit
 from ci_eval.config.tree import File, FolderStore, Tree
-from ci_eval.download import without_credentials
 from ci_eval.errors import ConfigError, SetupError
-from ci_eval.sources.base import Revision, SourceOptions
+from ci_eval.masking import without_logins
+from ci_eval.sources.base import Access, Revision, SourceOptions
 from ci_eval.sources.kept import cached_archive, revision_key
 from ci_eval.sources.limits import Allowance
 
 _REMOTE = re.compile(r"(?:https?|ssh|git)://[\w\[]\S*|\w[\w.-]*@\w[\w.-]*:[\w/~]\S*")
 # This binds redirects and `insteadOf` too. `ext` would run a command, and `file` would read the host's disk.
 _GUARD = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git"}
-# A token that may read private repositories on the same GitHub. Only git on the host gets it.
-SOURCE_TOKEN = "CI_EVAL_SOURCE_TOKEN"
+# No key of ssh, helper of git or .netrc.
+_ANONYMOUS = {
+    "GIT_ALLOW_PROTOCOL": "https:http:git",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_CONFIG_PARAMETERS": "",
+    "GIT_ASKPASS": "",
+    "NETRC": os.devnull,
+    "HOME": "/nonexistent",
+}
 
 
 def github_server(environ: Mapping[str, str]) -> str:
@@ -48,31 +57,41 @@ class GitSource(SourceOptions):
 
     @property
     def label(self) -> str:
-        last = re.split(r"[/:]", without_credentials(self.url).rstrip("/"))[-1]
+        last = re.split(r"[/:]", without_logins(self.url).rstrip("/"))[-1]
         return last.removesuffix(".git") or "git"
 
-    def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> list[File]:
+    def names(self, environ: Mapping[str, str]) -> list[str]:
+        if self.url.removeprefix("file://").rstrip("/") == ".":
+            return []
+        url = without_logins(self.url)
+        return [url.removeprefix(f"{github_server(environ)}/").removesuffix(".git"), url]
+
+    def fetch(self, tree: Tree, access: Access) -> list[File]:
         if _REMOTE.fullmatch(self.url):
-            return self._fetch_remote(self.url, environ.get(SOURCE_TOKEN, ""), cache, environ)
+            return self._fetch_remote(self.url, SOURCE_TOKEN, access)
         clone = self._clone_inside(tree)
+        # A workflow may have cloned a private repository beside its own, and only the origin can tell.
+        if access.is_anonymous and clone != _root_of(tree):
+            if not (origin := _origin_of(clone)):
+                raise SetupError(f"`{self.url}` has no origin that could show it to be public")
+            return self._fetch_remote(without_logins(origin), WORKFLOW_TOKEN, access)
         try:
             commit = resolve_commit(clone, self.revision)
         except GitError:
             # A workflow's clone has only its newest commit. The clone itself is left as it is.
-            origin = git(clone, "config", "--default=", "remote.origin.url").decode(errors="replace").strip()
-            if not _REMOTE.fullmatch(origin):
+            if not (origin := _origin_of(clone)):
                 raise
-            return self._fetch_remote(origin, environ.get(WORKFLOW_TOKEN, ""), cache, environ)
+            return self._fetch_remote(origin, WORKFLOW_TOKEN, replace(access, is_anonymous=False))
         return list(self._read(clone, commit))
 
-    def _fetch_remote(self, url: str, token: str, cache: Cache, environ: Mapping[str, str]) -> list[File]:
-        env = _GUARD | credentials(github_server(environ), token)
+    def _fetch_remote(self, url: str, token_name: str, access: Access) -> list[File]:
+        server, token = github_server(access.environ), access.environ.get(token_name, "")
+        env = _ANONYMOUS if access.is_anonymous else _GUARD | credentials(server, token)
         key = ("git", url, revision_key(self.revision))
-        return cached_archive(self.label, cache, key, lambda: self._download(url, env))
+        return cached_archive(self.label, access, key, lambda: self._download(url, env))
 
     def _clone_inside(self, tree: Tree) -> Path:
-        assert isinstance(tree.store, FolderStore | CommitStore)
-        root = tree.store.root.resolve()
+        root = _root_of(tree)
         path = self.url.removeprefix("file://")
         if os.path.isabs(path):
             path = os.path.relpath(os.path.realpath(path), root / tree.folder)
@@ -93,7 +112,7 @@ class GitSource(SourceOptions):
             except GitError as error:
                 message = f"cannot fetch {self.revision} of {url}; check `url` and `revision`, "
                 message += f"and for a private repository on GitHub set {SOURCE_TOKEN}. {error}"
-                raise SetupError(without_credentials(message)) from None
+                raise SetupError(without_logins(message)) from None
 
     def _fetch_commit(self, folder: Path, url: str, env: Mapping[str, str]) -> str:
         fetch = ("fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")
@@ -113,3 +132,13 @@ class GitSource(SourceOptions):
             size = facts.split()[-1]
             allowance.take(os.fsdecode(path), int(size) if size.isdigit() else 0)
         return Tree(CommitStore(clone, commit)).walk("")
+
+
+def _root_of(tree: Tree) -> Path:
+    assert isinstance(tree.store, FolderStore | CommitStore)
+    return tree.store.root.resolve()
+
+
+def _origin_of(clone: Path) -> str | None:
+    origin = git(clone, "config", "--default=", "remote.origin.url").decode(errors="replace").strip()
+    return origin if _REMOTE.fullmatch(origin) else None

@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator
 
-from ci_eval.cache import Cache
+from ci_eval.config.git import SOURCE_TOKEN
 from ci_eval.config.tree import File, Tree
 from ci_eval.download import NotFound, download
 from ci_eval.errors import SetupError
-from ci_eval.sources.base import Revision, SourceOptions
-from ci_eval.sources.git import SOURCE_TOKEN, GitSource, github_server
+from ci_eval.sources.base import Access, Revision, SourceOptions
+from ci_eval.sources.git import GitSource, github_server
 from ci_eval.sources.kept import cached_archive, revision_key
 
 
@@ -38,15 +38,20 @@ class GitHubSource(SourceOptions):
     def link(self, path: str, tree: Tree, environ: Mapping[str, str]) -> str:
         return quote(f"/{self.label}/blob/{self.revision}/{path}")
 
-    def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> list[File]:
-        server = github_server(environ)
+    def names(self, environ: Mapping[str, str]) -> list[str]:
+        return [self.label]
+
+    def fetch(self, tree: Tree, access: Access) -> list[File]:
+        server = github_server(access.environ)
         url = f"{server}/{self.label}/archive/{self.revision}.zip"
         key = ("github", server, self.label, revision_key(self.revision))
         try:
-            return cached_archive(self.label, cache, key, lambda: download(url).data)
+            return cached_archive(self.label, access, key, lambda: download(url).data)
         except NotFound as error:
-            if not environ.get(SOURCE_TOKEN):
+            if access.is_anonymous:
+                raise
+            if not access.environ.get(SOURCE_TOKEN):
                 fix = f"if the repository is private, set {SOURCE_TOKEN} to a token that can read it"
                 raise SetupError(f"{error}; check the names and the revision, and {fix}") from error
         private = GitSource(type="git", url=f"{server}/{self.label}.git", revision=self.revision)
-        return private.fetch(tree, cache, environ)
+        return private.fetch(tree, access)

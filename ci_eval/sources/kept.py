@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from ci_eval.cache import Cache, digest, write_atomically
+from ci_eval.cache import digest, write_atomically
 from ci_eval.config.tree import File
+from ci_eval.sources.base import Access
 
 
 def revision_key(revision: str) -> str:
@@ -18,12 +19,12 @@ def revision_key(revision: str) -> str:
     return revision if re.fullmatch(r"[0-9a-f]{40}", revision) else time.strftime(f"{revision} %F", time.gmtime())
 
 
-def cached_archive(name: str, cache: Cache, key: object, obtain: Callable[[], bytes]) -> list[File]:
+def cached_archive(name: str, access: Access, key: object, obtain: Callable[[], bytes]) -> list[File]:
     from ci_eval.sources.archive import unpack
 
     path = None
     with suppress(OSError):
-        path = cache.folder("source") / digest(key)
+        path = access.cache.folder("source") / digest(key, access.is_anonymous)
         checksum, _, data = path.read_bytes().partition(b"\n")
         if checksum == _checksum(path.name, data):
             with suppress(OSError):

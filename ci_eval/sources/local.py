@@ -10,11 +10,10 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from ci_eval.cache import Cache
 from ci_eval.config.commit_store import CommitStore
 from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
-from ci_eval.sources.base import SourceOptions
+from ci_eval.sources.base import Access, SourceOptions
 
 
 class LocalSource(SourceOptions):
@@ -36,7 +35,10 @@ class LocalSource(SourceOptions):
             else ""
         )
 
-    def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> Iterator[File]:
+    def names(self, environ: Mapping[str, str]) -> list[str]:
+        return []
+
+    def fetch(self, tree: Tree, access: Access) -> Iterator[File]:
         root = tree.locate(self.path)
         is_empty = True
         for file in tree.walk(self.path):

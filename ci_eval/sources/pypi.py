@@ -11,12 +11,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
-from ci_eval.cache import Cache
 from ci_eval.config.tree import File, Tree
-from ci_eval.download import NotFound, download, without_credentials
+from ci_eval.download import NotFound, download
 from ci_eval.errors import SetupError
-from ci_eval.sandbox.host_settings import pip_options
-from ci_eval.sources.base import SourceOptions
+from ci_eval.masking import without_logins
+from ci_eval.sandbox.index_settings import pip_options
+from ci_eval.sources.base import Access, SourceOptions
 from ci_eval.sources.kept import cached_archive
 
 if TYPE_CHECKING:
@@ -39,12 +39,16 @@ class PyPISource(SourceOptions):
     def label(self) -> str:
         return self.name
 
-    def fetch(self, tree: Tree, cache: Cache, environ: Mapping[str, str]) -> list[File]:
-        key = ("pypi", environ.get("PIP_INDEX_URL"), _canonical(self.name), self.version)
-        return cached_archive(self.label, cache, key, lambda: self._download(environ))
+    def names(self, environ: Mapping[str, str]) -> list[str]:
+        return [self.name]
 
-    def _download(self, environ: Mapping[str, str]) -> bytes:
-        indexes, ca_file = _pip_settings(environ)
+    def fetch(self, tree: Tree, access: Access) -> list[File]:
+        key = ("pypi", access.environ.get("PIP_INDEX_URL"), _canonical(self.name), self.version)
+        return cached_archive(self.label, access, key, lambda: self._download(access))
+
+    def _download(self, access: Access) -> bytes:
+        indexes, ca_file = _pip_settings(access.environ)
+        indexes = list(map(without_logins, indexes)) if access.is_anonymous else indexes
         releases: dict[str, DistributionPackage] = {}
         for index in indexes:
             releases = self._releases(index, ca_file) | releases
@@ -53,7 +57,7 @@ class PyPISource(SourceOptions):
                     return self._verified(release, ca_file)
         known = f"it has one for {', '.join(list(releases)[-5:])}" if releases else "check the name"
         raise SetupError(
-            f"{without_credentials(indexes[0])} has no source distribution of {self.name} {self.version}; "
+            f"{without_logins(indexes[0])} has no source distribution of {self.name} {self.version}; "
             f"{known}, or use a `git` or `github` source"
         )
 

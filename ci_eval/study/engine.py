@@ -16,6 +16,7 @@ from ci_eval.report.numbers import dollars
 from ci_eval.results import Shard
 from ci_eval.run.context import open_cache, open_context
 from ci_eval.run.request import Progress, RunRequest
+from ci_eval.run.trust import trust_own
 from ci_eval.sources import Snapshot, fetch_source
 from ci_eval.sources.local import LocalSource
 from ci_eval.study.design import Design
@@ -25,6 +26,7 @@ from ci_eval.study.plan import StudyTask, later_tasks, pilot_tasks, tuned_weight
 from ci_eval.study.records import RepositoryRecord, Study
 from ci_eval.study.runner import StudyRunner
 from ci_eval.threads import in_order
+from ci_eval.trust import Trust
 
 _WHOLE = Shard(index=1, count=1)
 
@@ -55,7 +57,7 @@ def run_study(
     with ExitStack() as stack:
         journal = stack.enter_context(closing(Journal(out, identity)))
         cap = cap_left(options.cap.cap(), journal.paid, shard.count)
-        context = stack.enter_context(open_context(cap, options.sandbox, request, progress))
+        context = stack.enter_context(open_context(cap, trust_own(options.sandbox, request), request, progress))
         context.sandbox.check()
         recorder = SpendRecorder(context.budget, journal)
         runner = StudyRunner(design, snapshots, context, recorder, stack)
@@ -157,7 +159,7 @@ def _fetch(
                 type="local", path=folder.name, src_path=source.src_path, exclude_paths=source.exclude_paths
             )
         try:
-            snapshots[name] = fetch_source(source, tree, cache, environ)
+            snapshots[name] = fetch_source(source, tree, cache, environ, Trust())
         except SetupError as error:
             snapshots[name] = error
     return snapshots

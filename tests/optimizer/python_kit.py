@@ -53,5 +53,7 @@ def open_rig(folder, files=None, **fields):
     project = copy_project(folder, files)
     repository = TargetOptions(**REPOSITORY)
     with make_context(folder, **fields) as context:
-        snapshot = fetch_source(repository.source, Tree.of_folder(folder), context.cache, context.environ)
+        snapshot = fetch_source(
+            repository.source, Tree.of_folder(folder), context.cache, context.environ, context.trust
+        )
         yield Rig(project, open_target(snapshot, repository, context), context)

@@ -15,6 +15,7 @@ from ci_eval.testgen.options import Settings, TargetOptions
 from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import Request, RunStatus, Test, Unusable
+from ci_eval.trust import Trust
 from tests.support.context import make_context
 from tests.support.needs import need_program
 from tests.support.repos import write_files
@@ -31,7 +32,7 @@ def context(tmp_path_factory):
 def target(context):
     options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
     tree = Tree.of_folder(Path(__file__).parents[1] / "projects")
-    return open_target(fetch_source(options.source, tree, context.cache, {}), options, context)
+    return open_target(fetch_source(options.source, tree, context.cache, {}, Trust()), options, context)
 
 
 @pytest.fixture
@@ -83,7 +84,9 @@ def test_classes_with_no_public_constructor_are_made_and_given_the_readmes_text(
     sources = {"src/main/java/shop/Hidden.java": hidden, "src/main/java/shop/Built.java": built}
     write_files(tmp_path / "parcels", sources | {"README.md": 'Call `applyAsInt("audio")`.'})
     options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
-    target = open_target(fetch_source(options.source, Tree.of_folder(tmp_path), context.cache, {}), options, context)
+    target = open_target(
+        fetch_source(options.source, Tree.of_folder(tmp_path), context.cache, {}, Trust()), options, context
+    )
     for module in ("shop.Hidden", "shop.Built"):
         with target.session(module) as session:
             tests = [test for test in ask(session, "applyAsInt") if '(1, subject.applyAsInt("audio"))' in test.code]

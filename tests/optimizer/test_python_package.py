@@ -155,7 +155,9 @@ def search(folder, iterations=4, files=FILES, **fields):
     )
     with make_context(folder) as context, pytest.MonkeyPatch.context() as patch:
         patch.setattr(filtering, "_MAX_FULLY_SCORED", 0)  # as in a large package
-        snapshot = fetch_source(repository.source, Tree.of_folder(folder), context.cache, context.environ)
+        snapshot = fetch_source(
+            repository.source, Tree.of_folder(folder), context.cache, context.environ, context.trust
+        )
         target = open_target(snapshot, repository, context)
         results, left_out = optimize_package(target, list(target.modules), plan, LexicalEmbedder(), context)
     return {each.module: each for each in results}, left_out

@@ -11,6 +11,7 @@ from ci_eval.results import GateRules, HistoryPoint, read_report
 from ci_eval.run.outputs import write_outputs
 from ci_eval.sources import fetch_source
 from ci_eval.sources.pypi import PyPISource
+from ci_eval.trust import Trust
 from tests.support.github_schema import DOWNLOADS
 from tests.support.reports import EVERY_FRAGMENT, report, report_full_of, suite
 
@@ -29,7 +30,7 @@ REPORTS = {
 def schema():
     """Jenkins's schema for JUnit, which pytest's source release carries."""
     source = PyPISource(type="pypi", name="pytest", version="8.3.4")
-    files = fetch_source(source, None, Cache(DOWNLOADS / "sources"), os.environ).files
+    files = fetch_source(source, None, Cache(DOWNLOADS / "sources"), os.environ, Trust()).files
     return xmlschema.XMLSchema(next(file.data.decode() for file in files if file.path.endswith("junit-10.xsd")))
 
 

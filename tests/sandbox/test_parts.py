@@ -40,11 +40,11 @@ def test_only_index_settings_are_borrowed(tmp_path):
     )
     environ = {"HOME": str(tmp_path), "SSL_CERT_FILE": f"{tmp_path}/ca.pem", "https_proxy": "p", "GITHUB_TOKEN": "t"}
     layout = Layout("/job", ("/tmp",))
-    settings = borrow(environ, layout, sees_host=False)
+    settings = borrow(environ, layout, (), sees_host=False)
     assert (settings.env["PIP_INDEX_URL"], settings.env["https_proxy"]) == ("http://127.0.0.1/a%20b", "p")
     assert not {"PIP_USER", "PIP_FIND_LINKS", "GITHUB_TOKEN"} & settings.env.keys()
-    assert borrow(environ, layout, sees_host=True).env["PIP_FIND_LINKS"] == "/wheels"
-    assert settings.files[settings.env["NPM_CONFIG_USERCONFIG"]] == b"@own:registry=http://127.0.0.1/"
+    assert borrow(environ, layout, (), sees_host=True).env["PIP_FIND_LINKS"] == "/wheels"
+    assert settings.files[settings.env["NPM_CONFIG_USERCONFIG"]] == b"@own:registry=http://127.0.0.1/\n"
     assert settings.files[settings.env["PIP_CERT"]].startswith(certificate.encode())
     assert list(settings.lasting_files.values()) == [b'source."own".registry = "sparse+http://127.0.0.1/"\n']
 

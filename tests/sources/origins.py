@@ -12,6 +12,7 @@ from ci_eval.cache import Cache
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import File, Tree
 from ci_eval.sources import Source, fetch_source
+from ci_eval.trust import Trust
 
 FILES = (
     File("README", b"docs/intro.md", is_link=True),
@@ -33,7 +34,7 @@ def parse(**source):
 
 def fetch(tmp_path, source, environ=None):
     tree = Tree.of_folder(tmp_path / "repo")
-    return fetch_source(parse(**source), tree, Cache(tmp_path / "cache"), environ or {})
+    return fetch_source(parse(**source), tree, Cache(tmp_path / "cache"), environ or {}, Trust())
 
 
 def as_tar(files, top="widgets-1.0/"):
@@ -79,12 +80,14 @@ class Site:
 
     def __init__(self):
         self.pages, self.requests = {}, []
+        self.needs_login = False
         site = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 site.requests.append((self.path, self.headers.get("Authorization")))
                 page = site.pages.get(self.path.partition("?")[0], 404)
+                page = 404 if site.needs_login and not self.headers.get("Authorization") else page
                 page = page.pop(0) if isinstance(page, list) else page
                 self.send_response(page if isinstance(page, int) else 200)
                 self.end_headers()

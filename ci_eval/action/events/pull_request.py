@@ -6,7 +6,6 @@ from pydantic import BaseModel
 
 from ci_eval.action.context import ActionContext
 from ci_eval.action.publish import publish, publish_unverified, with_history, with_waiver
-from ci_eval.config.sandboxes import HOST_SANDBOX
 from ci_eval.github.clone import Commits
 from ci_eval.github.pulls import DEPENDABOT, Pull
 from ci_eval.report.comment import render_comment
@@ -27,8 +26,7 @@ def handle(action: ActionContext) -> int:
     result = action.measure(
         lambda: _commits(action, pull),
         keyless_advice=advice if is_keyless else None,
-        # The fork could edit this very workflow, so there is nothing to gain by overruling its `sandbox` input.
-        untrusted=pull.is_fork and action.settings.sandbox != HOST_SANDBOX,
+        untrusted=pull.is_fork,
     )
     result = with_history(action, with_waiver(action, result, pull))
     code = action.conclude(result)

@@ -20,6 +20,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.results import Cap
 from ci_eval.run.context import open_context
 from ci_eval.run.request import RunRequest
+from ci_eval.run.trust import trust_own
 from ci_eval.sources.local import LocalSource
 from ci_eval.suites.holes.options import HoledRepositoryOptions, HolesOptions
 from ci_eval.suites.holes.suite import list_repositories
@@ -111,7 +112,7 @@ def from_testbed(
 def open_jobs(targets: ChosenRepositories, request: RunRequest) -> Iterator[RunContext]:
     with (
         show_progress() as progress,
-        open_context(Cap(), targets.sandbox, request, progress) as context,
+        open_context(Cap(), trust_own(targets.sandbox, request), request, progress) as context,
     ):
         context.sandbox.check()
         yield context

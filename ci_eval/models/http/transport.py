@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from ci_eval.models.replies.stored import SHORTEST_KEY
+from ci_eval.masking import Secrets
 
 MAX_REPLY_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
@@ -36,7 +36,7 @@ class Response:
 
 class HttpTransport:
     def __init__(self, url: str, key: str, *, verify: bool = True) -> None:
-        self._key = key
+        self._redact = Secrets.of([key]).mask
         usual = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "ci-eval"}
         self._http = httpx2.Client(
             headers={**usual, "Accept-Encoding": "identity"},
@@ -71,11 +71,6 @@ class HttpTransport:
 
     def close(self) -> None:
         self._http.close()
-
-    def _redact(self, text: str) -> str:
-        if len(self._key) < SHORTEST_KEY:
-            return text
-        return text.replace(json.dumps(self._key)[1:-1], "***").replace(self._key, "***")
 
 
 def _bound(response: httpx2.Response) -> None:

@@ -9,8 +9,6 @@ from ci_eval.cache import Cache, digest
 from ci_eval.models.base import Finish, Reply
 from ci_eval.results import Spend
 
-# A shorter key is a placeholder such as "EMPTY", which may well stand in an answer, so it is not masked.
-SHORTEST_KEY = 8
 _RECEIPT_DIGITS = 16
 
 

@@ -101,6 +101,8 @@ def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> Re
         if isinstance(entry, Compare):
             _render_all(resources.evaluator(entry.base.suite), cases, entry.base.subject)
     except (ConfigError, SetupError) as error:
+        if isinstance(error, SetupError) and resources.context.trust.withholds_grants:
+            raise
         # This raises in turn if the change shares the fault.
         return _ready(_without_base(entry, error), resources, request)
     both: dict[SideName, Subject] = {"base": entry.base.subject, "head": entry.head.subject}

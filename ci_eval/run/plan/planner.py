@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ci_eval.cache import digest
-from ci_eval.config.schema import RootOptions, SandboxOptions
+from ci_eval.config.schema import RootOptions
 from ci_eval.config.section import suggest
 from ci_eval.errors import ConfigError
 from ci_eval.results import Cap, Cell, GateRules, Verdict
@@ -25,14 +25,15 @@ from ci_eval.run.plan.planned import (
 )
 from ci_eval.run.plan.variables import on_base_cases
 from ci_eval.run.request import RunRequest
-from ci_eval.run.trust import unlisted_endpoint
+from ci_eval.run.trust import trust_base
 from ci_eval.suites.base import DEFAULT_DRAW, Subject, Suite
+from ci_eval.trust import Trust
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     cap: Cap
-    sandbox: SandboxOptions
+    trust: Trust
     entries: tuple[PlannedSuite, ...]
     notes: tuple[str, ...]
 
@@ -40,17 +41,19 @@ class Plan:
 def make_plan(configs: Configs, request: RunRequest) -> Plan:
     ruling = configs.base or configs.head
     options = ruling.config.options if ruling else RootOptions(suites={})
-    entries = () if configs.obstacle else tuple(_chosen(list(_entries(configs, options, request)), request.suites))
-    is_strangers = request.untrusted and configs.base is None
+    trust = trust_base(configs, request)
+    entries = (
+        () if configs.obstacle else tuple(_chosen(list(_entries(configs, options, trust, request)), request.suites))
+    )
     return Plan(
         cap=_cap(options.budget.cap(), request),
-        sandbox=SandboxOptions() if is_strangers else options.sandbox,
+        trust=trust,
         entries=entries,
         notes=tuple(_deferred_settings(configs)),
     )
 
 
-def _entries(configs: Configs, options: RootOptions, request: RunRequest) -> Iterator[PlannedSuite]:
+def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunRequest) -> Iterator[PlannedSuite]:
     base, head = configs.base, configs.head
     assert head
     if not head.suites and not (base and base.suites):
@@ -74,7 +77,7 @@ def _entries(configs: Configs, options: RootOptions, request: RunRequest) -> Ite
                 Alone(_heading(name, suite, each, rules), SuiteSide(suite, each, watched), missing)
                 for each in suite.subjects
             )
-        yield from (_checked(entry, configs, request) for entry in entries)
+        yield from (_checked(entry, configs, trust) for entry in entries)
     for name, old in unclaimed.items():
         yield _removed(name, old, options, "removes this suite")
 
@@ -154,12 +157,18 @@ def _heading(name: str, suite: Suite, subject: Subject, rules: GateRules) -> Hea
     return Heading(name=title, kind=suite.options.kind, rules=rules, cell=cell, notes=notes)
 
 
-def _checked(entry: PlannedSuite, configs: Configs, request: RunRequest) -> PlannedSuite:
+def _checked(entry: PlannedSuite, configs: Configs, trust: Trust) -> PlannedSuite:
     """Holds the change's model to the base's endpoints and prices."""
     if isinstance(entry, Final):
         return entry
     suite, subject = entry.head.suite, entry.head.subject
-    if cause := unlisted_endpoint([subject.model, *suite.other_models], configs, untrusted=request.untrusted):
+    models = filter(None, [subject.model, *suite.other_models])
+    if endpoint := trust.unlisted_endpoint(each for model in models for each in model.endpoints):
+        key = f", api_key_env: {endpoint.api_key_env}" if endpoint.api_key_env else ""
+        cause = (
+            "The change would use an endpoint or a key that the base does not allow. First merge a change that "
+            f"only adds `- {{base_url: {endpoint.base_url}{key}}}` under `allow` in {configs.config_path}."
+        )
         # Not even an advisory suite may bring in an endpoint, as merging it would allow that endpoint to all.
         rules = entry.heading.rules.model_copy(update={"advisory": False})
         return Final(replace(entry.heading, rules=rules), Verdict.UNMEASURED, cause)

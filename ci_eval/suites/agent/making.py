@@ -38,7 +38,7 @@ class TaskMaker:
         self._options, self._tree, self._context = options, tree, context
         is_named = options.source.src_path is not None
         try:
-            self._snapshot = fetch_source(options.source, tree, context.cache, context.environ)
+            self._snapshot = fetch_source(options.source, tree, context.cache, context.environ, context.trust)
             # Tasks that were written into the repository hold copies of it, with the answers.
             paths = [file.path for file in self._snapshot.files]
             written = tuple(

@@ -53,7 +53,7 @@ class Repository:
         self.entry = entry
         self.name = entry.options.label
         try:
-            self.snapshot = fetch_source(entry.options.source, tree, context.cache, context.environ)
+            self.snapshot = fetch_source(entry.options.source, tree, context.cache, context.environ, context.trust)
             self.project = entry.options.project(self.snapshot)
             if entry.options.source.src_path is None:  # the tests will show where the code is
                 self.project = replace(self.project, src_path="")

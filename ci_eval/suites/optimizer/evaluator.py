@@ -53,7 +53,7 @@ class OptimizerEvaluator:
         self._marks = marks
         self._context = context
         repository = options.repository
-        self._snapshot = fetch_source(repository.source, tree, context.cache, context.environ)
+        self._snapshot = fetch_source(repository.source, tree, context.cache, context.environ, context.trust)
         self._target = open_target(self._snapshot, repository, context)
         self._name = repository.name or self._snapshot.name
         sizes = {file.path: len(file.data) for file in self._snapshot.files}

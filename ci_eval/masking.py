@@ -1,0 +1,65 @@
+"""Keeps known secrets, and the passwords in URLs, out of text."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
+
+from pydantic import BaseModel
+
+M = TypeVar("M", bound=BaseModel)
+
+MASK = "***"
+# A shorter key is a placeholder such as "EMPTY", which may well stand in an answer.
+SHORTEST_KEY = 8
+_LOGIN = re.compile(r"(?<=://)([^/\s]*)@")
+
+
+def without_logins(text: str) -> str:
+    """Every URL in it loses its user and password."""
+    return _LOGIN.sub("", text)
+
+
+def logins_in(text: str) -> Iterator[str]:
+    """The secret of each URL in it: the password, or a token that stands alone. Also as HTTP would send it."""
+    for login in map(unquote, _LOGIN.findall(text)):
+        user, _, password = login.partition(":")
+        # GitHub's tokens go in the user's place, before a fixed password.
+        yield user if password in ("", "x-oauth-basic") else password
+        yield base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+@dataclass(frozen=True)
+class Secrets:
+    spellings: tuple[str, ...] = field(default=(), repr=False)  # the longest first, as one may hold another
+
+    @classmethod
+    def of(cls, values: Iterable[str]) -> Secrets:
+        """Each as it stands, and as JSON, a URL and base64 spell it."""
+        found: set[str] = set()
+        for value in filter(None, map(str.strip, values)):
+            found |= {value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")}
+            if len(value) >= SHORTEST_KEY:
+                found.add(base64.b64encode(value.encode(errors="replace")).decode().rstrip("="))
+        return cls(tuple(sorted(found, key=lambda each: (-len(each), each))))
+
+    def mask(self, text: str, shortest: int = SHORTEST_KEY) -> str:
+        for spelling in self.spellings:
+            if len(spelling) >= shortest:
+                text = text.replace(spelling, MASK)
+        return text
+
+    def mask_record(self, record: M) -> M:
+        return record.model_validate(self._mask_value(record.model_dump())) if self.spellings else record
+
+    def _mask_value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._mask_value(name): self._mask_value(each) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self._mask_value, value))
+        return self.mask(value) if type(value) is str else value

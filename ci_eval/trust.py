@@ -1,0 +1,47 @@
+"""What the base lets a run reach. Endpoints, sources and set-up all ask here, and nothing else grants."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from ci_eval.config.schema import Endpoint, SandboxOptions
+from ci_eval.config.tree import Store, Tree
+from ci_eval.masking import Secrets
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trust:
+    """The default is that of someone who runs their own config, with no change to compare."""
+
+    # With the networks and the credentials that set-up may have.
+    sandbox: SandboxOptions = field(default_factory=SandboxOptions)
+    secrets: Secrets = field(default_factory=Secrets)
+    # None allows any: no base has a say, and the change is not a stranger's.
+    endpoints: tuple[Endpoint, ...] | None = None
+    is_stranger: bool = False
+    # The base grants credentials that this run withholds, so a set-up that fails here may well work on the base.
+    withholds_grants: bool = False
+    base_files: Store | None = None
+    is_public: bool = False  # anyone can read what the run reports
+    public_sources: frozenset[str] = frozenset()  # private ones that may be reported on all the same
+
+    def unlisted_endpoint(self, endpoints: Iterable[Endpoint]) -> Endpoint | None:
+        """A listed URL may also be called with no key."""
+        if self.endpoints is None:
+            return None
+        allowed = {(each.base_url.rstrip("/"), key) for each in self.endpoints for key in (each.api_key_env, None)}
+        return next((each for each in endpoints if (each.base_url.rstrip("/"), each.api_key_env) not in allowed), None)
+
+    def why_not_private(self, names: Collection[str], tree: Tree) -> str | None:
+        """Why a source that the side with this tree names must be read with no credential. None if it need not."""
+        if self.is_stranger and tree.store is not self.base_files:
+            return (
+                "a change from a fork or from Dependabot cannot have it read; merge its entry in a change of your own"
+            )
+        if self.is_public and self.public_sources.isdisjoint(name.lower() for name in names):
+            return (
+                "its code would show in the reports of this public repository; to accept that, first merge "
+                f"`- {{source: {next(iter(names))}}}` under `allow`"
+            )
+        return None
