@@ -6,21 +6,39 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from dataclasses import dataclass
 
 from ci_eval.config.git import git
 from ci_eval.errors import EXIT_UNMEASURED
 from tests.support.needs import PROJECT
 from tests.support.repos import Repo
 
-COMMIT = "8e79a74"
-FIXTURES = PROJECT / "tests/fixtures/release-1.0.0"
 # Replies are stored under their URL. Nothing listens here during a test, so a call that is made again fails.
 PORT = 47613
 
 
-def lay_out(folder):
-    """A repository whose last commit is the base, with a reworded prompt in the working tree."""
-    shutil.copytree(FIXTURES / "project", folder / "repo", ignore=shutil.ignore_patterns("__pycache__"))
+@dataclass(frozen=True)
+class Release:
+    commit: str
+    name: str
+
+    @property
+    def fixtures(self):
+        return PROJECT / "tests/fixtures" / self.name
+
+
+RELEASES = (Release("8e79a74", "release-1.0.0"), Release("699da22", "release-699da22"))
+SAMPLE_PROJECT = RELEASES[0].fixtures / "project"
+
+
+def lay_out(release, folder):
+    """A repository whose last commit is the base, with a reworded prompt in the working tree.
+
+    Each release's project is laid over those of the earlier ones.
+    """
+    for each in RELEASES[: RELEASES.index(release) + 1]:
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(each.fixtures / "project", folder / "repo", ignore=ignore, dirs_exist_ok=True)
     repo = Repo(folder / "repo")
     repo.commit()
     repo.write({"multiply.j2": "Please: Multiply by {{ n }}.\n"})
@@ -36,8 +54,8 @@ def environment(folder):
     return {"PATH": f"{script.parent}:{os.environ['PATH']}", "KEY": "sk-only-for-the-loopback-model"}
 
 
-def check_out_release(folder):
-    with tarfile.open(fileobj=io.BytesIO(git(PROJECT, "archive", COMMIT))) as archive:
+def check_out_release(release, folder):
+    with tarfile.open(fileobj=io.BytesIO(git(PROJECT, "archive", release.commit))) as archive:
         archive.extractall(folder / "release", filter="data")
     return folder / "release"
 

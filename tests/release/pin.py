@@ -1,20 +1,23 @@
-"""Makes a release's fixtures by running that release: `python -m tests.release.pin`. They are never edited after."""
+"""Makes the newest release's fixtures by running it: `python -m tests.release.pin`. They are never edited after."""
 
+import json
 import re
 import shutil
 import tarfile
 import tempfile
 from pathlib import Path
 
+import yaml
+
 from tests.action.project import KEY, files, model
-from tests.release.kit import FIXTURES, PORT, check_out_release, environment, lay_out, run_release
+from tests.release.kit import PORT, RELEASES, SAMPLE_PROJECT, check_out_release, environment, lay_out, run_release
 from tests.support.github import GitHub
-from tests.support.llm_ls import stand_in
 from tests.support.provider import Provider
 from tests.support.runner import Hub
 
 # The rest of a cache may be worked out anew, and its logs name the machine's folders.
-PAID_FOR = ("ci-eval-cache-format", "v1/reply", "v1/exchange", "v1/first-sampled")
+PAID_FOR = ("ci-eval-cache-format", "v1/reply", "v1/exchange", "v1/first-sampled", "v1/first-watched")
+FIXTURES = RELEASES[-1].fixtures
 
 
 def answer(call):
@@ -22,17 +25,20 @@ def answer(call):
         return f"```python\ndef execute(x):\n    return {factor[1]} * x\n```"
     if "pytest" in call.prompt:
         return "```python\nfrom shop.prices import total\n\ndef test_total():\n    assert total([2, -3]) == 5\n```"
-    source = (FIXTURES / "project/shop/shop/prices.py").read_text()
+    source = (SAMPLE_PROJECT / "shop/shop/prices.py").read_text()
+    if "tools" in call.body:
+        return source
     return source.partition(call.prompt[-30:])[2].partition("\n")[0] or "amount"
 
 
 def pin(folder):
-    release, environ = check_out_release(folder), environment(folder)
-    (FIXTURES / "project/llm-ls").write_bytes(stand_in("0.5.3"))
-    shutil.copytree(FIXTURES / "project", folder / "draft")
-    run_release(release, folder / "draft", environ, "-m", "ci_eval", "holes", "generate", "--suite", "fill")
-    shutil.copy(folder / "draft/holes.json", FIXTURES / "project")
-    root = lay_out(folder).root
+    release, environ = check_out_release(RELEASES[-1], folder), environment(folder)
+    draft = lay_out(RELEASES[-1], folder / "draft").root
+    entry = yaml.safe_load((draft / "policy.yml").read_text())["suites"]["resumed"]["repository"]
+    suite = {"kind": "agent", "agent": "none", "repositories": [entry | {"tasks": 1, "kinds": ["function"]}]}
+    (draft / "ci-eval.yml").write_text(json.dumps({"sandbox": {"kind": "process"}, "suites": {"tasks": suite}}))
+    run_release(release, draft, environ, "-m", "ci_eval", "tasks", "generate", "--out", FIXTURES / "project/tasks")
+    root = lay_out(RELEASES[-1], folder).root
 
     def ci_eval(*arguments):
         run_release(release, root, environ, "-m", "ci_eval", *arguments)
@@ -41,6 +47,8 @@ def pin(folder):
         ci_eval("run", "--base", "HEAD", "--suite", "fill", "--suite", "multiply", "--suite", "write-tests")
         shutil.copy(root / "ci-eval-out/report.json", FIXTURES)
         ci_eval("run", "--suite", "fill-by-default")
+        ci_eval("run", "--config", "later.yml", "--base", "HEAD")
+        shutil.copy(root / "ci-eval-out/report.json", FIXTURES / "later-report.json")
     with tarfile.open(FIXTURES / "cache.tar.gz", "w:gz") as archive:
         for name in PAID_FOR:
             archive.add(root / ".ci-eval-cache" / name, name)

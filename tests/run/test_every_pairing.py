@@ -16,7 +16,7 @@ from ci_eval.sandbox import process
 from ci_eval.sandbox.base import WORKER_PACKAGE
 from ci_eval.sandbox.layout import worker_files
 from ci_eval.suites import KINDS
-from tests.release.kit import FIXTURES, PORT, environment
+from tests.release.kit import PORT, SAMPLE_PROJECT, environment
 from tests.support.provider import Provider, Say
 
 REPLY = "def execute(input):\n    return 1\n\ndef test_nothing_is_free():\n    assert 1"
@@ -50,7 +50,7 @@ def server():
 
 @pytest.fixture
 def run_pairing(tmp_path, server):
-    root = shutil.copytree(FIXTURES / "project", tmp_path / "project")
+    root = shutil.copytree(SAMPLE_PROJECT, tmp_path / "project")
     (root / "csv.json").write_text(json.dumps([{"id": f"case-{n}", **CASE, "csv_sample": str(n)} for n in range(4)]))
     (root / "replies.jsonl").write_text(json.dumps({"match": "", "reply": REPLY}))
     text = (root / "ci-eval.yml").read_text().replace(f"http://127.0.0.1:{PORT}", server.origin)
