@@ -18,8 +18,8 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.results import Cap, Outcome
 from ci_eval.run.context import open_context
+from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.trust import trust_own
 from ci_eval.sandbox.base import Recipe
 from ci_eval.suites.agent.suite import load
 from tests.support.repos import write_files

@@ -19,6 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_eval.models.sample_id import SampleId
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from ci_eval.budget import Budget
@@ -90,7 +92,9 @@ def run_once(seed, folder):
             draw = random.Random(f"{seed}/{thread}")
             for sample in itertools.count():
                 try:
-                    model.complete(Prompt(text=draw.choice("aé漢🙂") * draw.randint(1, 200)), f"{thread}:{sample}")
+                    model.complete(
+                        Prompt(text=draw.choice("aé漢🙂") * draw.randint(1, 200)), SampleId(draw=f"{thread}:{sample}")
+                    )
                 except ProviderError:
                     time.sleep(0.5)
                 except BudgetExhausted as error:

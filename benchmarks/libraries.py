@@ -18,6 +18,7 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext, RunOptions
 from ci_eval.models import read_model
+from ci_eval.models.sample_id import USUAL_SAMPLE
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
 from ci_eval.suites.holes import suite as holes
@@ -140,7 +141,7 @@ def fix_answers(batch, suite, evaluator, context):
     answers = {}
     with closing(subject.model.open(context)) as model:
         for case in cases:
-            reply = model.complete(evaluator.prompts(case, subject)[0], "0")
+            reply = model.complete(evaluator.prompts(case, subject)[0], USUAL_SAMPLE)
             answers[case.id] = cut_answer(reply.text, evaluator.cut(case), case.labels["kind"], "continuation")
     wrong = [case for case in cases if answers[case.id].strip() != evaluator.cut(case).original.strip()]
     missing = max(0, int(batch.exact * len(cases)) - (len(cases) - len(wrong)))

@@ -16,8 +16,8 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.tree import Tree
 from ci_eval.results import Cap
 from ci_eval.run.context import open_context
+from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.trust import trust_own
 from ci_eval.sources import fetch_source
 from ci_eval.testgen.options import TargetOptions
 from ci_eval.testgen.target import open_target

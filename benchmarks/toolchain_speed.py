@@ -33,6 +33,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext, RunOptions
 from ci_eval.languages import language_of
 from ci_eval.models import read_model
+from ci_eval.models.sample_id import USUAL_SAMPLE
 from ci_eval.projects.judge import Judge
 from ci_eval.results import Cap
 from ci_eval.sandbox import make_sandbox
@@ -72,7 +73,9 @@ class Trial:
         lines = draw.sample([(text, site) for text, site in sites if site.kind == "line"], count)
         cuts = [HoleSpan(text, draw.choice(site.cursors), site.end) for text, site in lines]
         with closing(subject.model.open(self.context)) as model:
-            replies = [model.complete(build_prompt(self.repository, cut, "line", subject), "0") for cut in cuts]
+            replies = [
+                model.complete(build_prompt(self.repository, cut, "line", subject), USUAL_SAMPLE) for cut in cuts
+            ]
         answers = [
             cut_answer(reply.text, cut, "line", "continuation") for reply, cut in zip(replies, cuts, strict=True)
         ]

@@ -6,11 +6,13 @@ loses nothing that was finished, and a damaged entry is only a miss.
 
 from __future__ import annotations
 
+import copy
 import fcntl
 import hashlib
 import json
 import os
 import re
+import shutil
 import tempfile
 import threading
 import time
@@ -25,7 +27,7 @@ from typing import Any
 from ci_eval.errors import CiEvalError, ConfigError
 from ci_eval.masking import Secrets
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_FOLDER = ".ci-eval-cache"
 _ENTRY = re.compile(r"([a-z-]+)/[0-9a-f]{2}/([0-9a-f]{64})")
 _MARKER = "ci-eval-cache-format"
@@ -34,8 +36,17 @@ _SHORTEST_TOKEN = 16
 
 
 def digest(*parts: Any) -> str:
-    """A stable hash of JSON values and bytes."""
-    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=_hash_bytes)
+    """A stable hash of JSON values and bytes. The order of keys counts, as it does for a model."""
+    return _hash_json(parts, sort_keys=False)
+
+
+def unordered_digest(*parts: Any) -> str:
+    """For values whose order of keys is known to alter nothing, and for the hashes in stored formats."""
+    return _hash_json(parts, sort_keys=True)
+
+
+def _hash_json(value: Any, *, sort_keys: bool) -> str:
+    text = json.dumps(value, sort_keys=sort_keys, separators=(",", ":"), default=_hash_bytes)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -134,9 +145,41 @@ class Cache:
                             self._unstored[kind, key] = value
             return value
 
-    def keys(self, kind: str, prefix: str) -> list[str]:
-        """Those that start with these two or more digits."""
-        return [path.name for path in self._path(kind, prefix).parent.glob(f"{prefix}*")]
+    def keys(self, kind: str) -> list[str]:
+        return [path.name for path in (self._store / kind).glob("*/[0-9a-f]*")]
+
+    def remove(self, kind: str, key: str) -> None:
+        with suppress(OSError):
+            self._path(kind, key).unlink()
+
+    def rename(self, kind: str, old: str, new: str) -> None:
+        """Unless there is an entry under the new key already."""
+        with self._guard:
+            if self.get(kind, new) is None and (value := self.get(kind, old)) is not None:
+                self.put(kind, new, value)
+                self.remove(kind, old)
+
+    @contextmanager
+    def earlier_format(self, version: int) -> Iterator[Cache | None]:
+        """Its entries, if there are any, to be revised. Those that remain then become this format's."""
+        old = copy.copy(self)
+        old._store, old._used = self.root / f"v{version}", set()
+        if not old._store.is_dir():
+            yield None
+            return
+        with _locked(self._store / "locks" / f"v{version}"):
+            yield old
+            try:
+                for path in [each for each in old._store.rglob("*") if each.is_file()]:
+                    if not (target := self._store / path.relative_to(old._store)).exists():
+                        target.parent.mkdir(parents=True, exist_ok=True)
+                        path.replace(target)
+            except OSError as error:
+                raise ConfigError(
+                    f"the cache in {self.root} has an earlier format, and cannot be converted ({error.strerror}); "
+                    "make it writable for one run, or give another folder"
+                ) from error
+            shutil.rmtree(old._store, ignore_errors=True)
 
     def folder(self, kind: str) -> Path:
         """A place for large files such as downloads. Write them with `write_atomically`, and verify them on use."""

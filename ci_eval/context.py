@@ -19,8 +19,6 @@ SECONDS_BETWEEN_COUNTS = 10
 class RunOptions:
     jobs: int = 1
     exhaustive: bool = False
-    # Judge each case's known good answer and ask no model, as a check of the suite itself.
-    use_reference: bool = False
     # Keep each case's whole log, and run it even if its result is cached.
     full_logs: bool = False
 

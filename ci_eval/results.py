@@ -9,7 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ci_eval.errors import EXIT_BLOCKED, EXIT_UNMEASURED, ConfigError
 
@@ -17,7 +17,8 @@ SCHEMA_VERSION = 1
 MAX_REPORT_BYTES = 256 * 2**20
 
 Score = Annotated[float, Field(ge=0, le=1)]
-ChangedPart = Literal["prompt", "model", "llm-ls", "agent", "settings", "variables", "watch"]
+# JSON and file names can spell half a surrogate pair, which UTF-8 cannot.
+Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
 CostUnit = Literal["usd", "tokens", "calls", "seconds"]
 
 
@@ -29,6 +30,18 @@ class Outcome(StrEnum):
 
 
 _MEASURED = frozenset({Outcome.PASSED, Outcome.FAILED})
+
+
+class PartKind(StrEnum):
+    """What a part of a subject is."""
+
+    PROMPT = "prompt"
+    MODEL = "model"
+    SERVER = "llm-ls"
+    AGENT = "agent"
+    SETTINGS = "settings"
+    VARIABLES = "variables"
+    WATCH = "watch"
 
 
 class Verdict(StrEnum):
@@ -86,9 +99,9 @@ class GateRules(Record):
 class TrialStep(Record):
     """One call that an agent made to its model."""
 
-    seen: str = ""  # what was new in the request
-    said: str = ""
-    tools: tuple[str, ...] = ()
+    seen: Text = ""  # what was new in the request
+    said: Text = ""
+    tools: tuple[Text, ...] = ()
     cost: Spend = Spend()
 
 
@@ -97,9 +110,9 @@ class CaseResult(Record):
 
     outcome: Outcome
     score: Score = 0.0
-    output: str = ""
-    reason: str = ""
-    log: str = ""
+    output: Text = ""
+    reason: Text = ""
+    log: Text = ""
     # The share of its samples that failed because the limit on tokens was used up before the answer.
     starved: Score = 0.0
     # What the replies cost when first paid for, cached or not; `seconds` is the model's latency.
@@ -108,8 +121,18 @@ class CaseResult(Record):
     receipts: dict[str, float] = {}
     # Metric name -> (numerator, denominator). A suite's metric is the sum of the first over the sum of the second.
     tallies: dict[str, tuple[float, float]] = {}
-    # Plain JSON that belongs to the kind of suite. Reports read only the keys that have a method below.
+    # Only for an agent's trials: its own work and its model's latency.
+    trial_seconds: float | None = Field(None, ge=0, lt=1e9)
+    # Plain JSON that belongs to the kind of suite. It is only ever shown, by the keys that have a method below.
     details: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_trial_seconds(cls, stored: Any) -> Any:
+        """Earlier releases stored them among the details."""
+        details = stored.get("details") if isinstance(stored, dict) and "trial_seconds" not in stored else None
+        is_trial = isinstance(details, dict) and "instruction" in details
+        return {**stored, "trial_seconds": details.get("seconds")} if details and is_trial else stored
 
     @property
     def measured(self) -> bool:
@@ -128,8 +151,7 @@ class CaseResult(Record):
     @property
     def seconds(self) -> float:
         """The model's latency, and in a trial the agent's own work too."""
-        seconds = self.details.get("seconds") if self.instruction else None
-        return seconds if isinstance(seconds, int | float) and 0 <= seconds < 1e9 else self.cost.seconds
+        return self.cost.seconds if self.trial_seconds is None else self.trial_seconds
 
     @property
     def steps(self) -> list[TrialStep]:
@@ -226,7 +248,7 @@ class GroupReport(Comparison):
 class Change(Record):
     """One part of the subject that differs between the sides."""
 
-    what: ChangedPart
+    what: PartKind
     summary: str
     path: str | None = None  # from the repository's root
     line: int | None = None
@@ -260,6 +282,10 @@ class SuiteReport(Comparison):
     gate: GateRules = GateRules()
     cell: Cell | None = None
     changes: tuple[Change, ...] = ()
+    # A hash of both subjects, the yardstick and the gate, on which the shards of a run must agree.
+    fingerprint: str = ""
+    # Above 0 if the run found that earlier results no longer hold, and judged its cases again.
+    revision: int = 0
     p_value: float | None = None
     # The smallest drop that these cases would catch four times in five; None if they can never block.
     detectable_drop: float | None = None
@@ -307,6 +333,12 @@ class Shard(Record):
         return cls(index=int(match[1]), count=int(match[2]))
 
 
+class RunMode(Record):
+    exhaustive: bool = False
+    reference: bool = False
+    cases: tuple[str, ...] = ()  # all, if empty
+
+
 class Report(Record):
     schema_version: int = Field(SCHEMA_VERSION, alias="schema")
     verdict: Verdict
@@ -318,6 +350,7 @@ class Report(Record):
     spend: Spend = Spend()
     cap: Cap = Cap()
     command: str = ""  # reproduces the run; with `--suite S --case ID` added, one case
+    mode: RunMode | None = None  # None if no run made the report, or an earlier release's did
     notes: tuple[str, ...] = ()
     shard: Shard | None = None
     waiver: Waiver | None = None

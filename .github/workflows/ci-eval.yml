@@ -3,6 +3,7 @@ name: ci-eval
 
 on:
   pull_request:
+    types: [opened, synchronize, reopened, edited]
   merge_group:
   push:
     branches: [main]

@@ -18,8 +18,10 @@ from ci_eval.config.git import WORKFLOW_TOKEN
 from ci_eval.errors import EXIT_UNMEASURED, EXIT_USAGE, CiEvalError, ConfigError, SetupError
 from ci_eval.github.client import GitHubClient
 from ci_eval.github.clone import Clone, Commits
+from ci_eval.github.pulls import Pull
 from ci_eval.github.statuses import Statuses
 from ci_eval.report.comment import render_comment
+from ci_eval.report.escape import clip
 from ci_eval.report.summary import headline
 from ci_eval.results import Report, Verdict, read_report
 from ci_eval.run.outputs import REPORT_FILE, SHARD_CACHE_FILE, write_outputs
@@ -28,6 +30,7 @@ from ci_eval.run.request import RunRequest
 M = TypeVar("M", bound=BaseModel)
 
 _MAX_ANNOTATIONS = 9  # the runner keeps ten, and the verdict takes one
+_MAX_BRANCH = 80
 _PLACE = re.compile(r"([^\s:]+):(\d{1,9}): ")
 
 
@@ -61,6 +64,11 @@ class ActionContext:
             raise ConfigError(
                 f"this is no `{self.settings.event_name}` event: `{place}` is missing or wrong"
             ) from error
+
+    def target(self, pull: Pull) -> str:
+        """For a status, which belongs to a commit and so outlives its base. Empty for the default branch."""
+        is_default = pull.base.ref == self.settings.event.get("repository", {}).get("default_branch")
+        return "" if is_default else f" into {clip(pull.base.ref, _MAX_BRANCH)}"
 
     def request(self, commits: Commits, **options: Any) -> RunRequest:
         settings = self.settings

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
 from ci_eval.action.context import ActionContext, ActionResult
 from ci_eval.github.client import GitHubError
 from ci_eval.github.comments import Posted, StickyComment
 from ci_eval.github.history import read_history
-from ci_eval.github.pulls import Pull, get_pull
-from ci_eval.github.statuses import State
+from ci_eval.github.pulls import Pull, find_pulls, get_pull
+from ci_eval.github.statuses import State, Status
 from ci_eval.report.summary import headline
 from ci_eval.results import Verdict, Waiver
 
@@ -16,6 +18,7 @@ UNVERIFIED = "unverified"
 RUNNING = "running"
 
 _BLOCKING: dict[Verdict, State] = {Verdict.REGRESSED: "failure", Verdict.UNMEASURED: "error"}
+_TARGET = re.compile(r"\S+( into \S+)")
 _SHOWN_HISTORY = 200
 _ADVICE = "<!-- advice -->"
 
@@ -23,7 +26,7 @@ _ADVICE = "<!-- advice -->"
 def with_waiver(action: ActionContext, result: ActionResult, pull: Pull) -> ActionResult:
     if result.exit_code and not action.settings.shard:
         with action.log.trying("look for a waiver"):
-            return result.having(waiver=action.statuses.waiver(pull.number, pull.head.sha))
+            return result.having(waiver=action.statuses.waiver(pull.number, action.target(pull), pull.head.sha))
     return result
 
 
@@ -34,14 +37,14 @@ def with_history(action: ActionContext, result: ActionResult) -> ActionResult:
     return result
 
 
-def describe_waiver(waiver: Waiver) -> str:
-    return f"accepted by {waiver.by}: {waiver.reason}"
+def describe_waiver(waiver: Waiver, target: str) -> str:
+    return f"accepted{target} by {waiver.by}: {waiver.reason}"
 
 
-def set_status(action: ActionContext, commit: str, result: ActionResult) -> None:
+def set_status(action: ActionContext, commit: str, result: ActionResult, target: str = "") -> None:
     report = result.report
     state = _BLOCKING.get(report.verdict, "failure")
-    text = describe_waiver(report.waiver) if report.waiver else f"{report.verdict} · {headline(report)}"
+    text = describe_waiver(report.waiver, target) if report.waiver else f"{report.verdict}{target} · {headline(report)}"
     send_status(action, commit, state if result.exit_code else "success", text.replace("`", ""))
 
 
@@ -59,8 +62,8 @@ def publish(action: ActionContext, pull: Pull, result: ActionResult, text: str) 
     """For a verdict that this run measured itself. `text` is the comment."""
     if action.settings.shard:
         return
-    if not _is_superseded(action, pull):
-        set_status(action, pull.head.sha, result)
+    if not _is_superseded(action, pull) and (result.exit_code or _may_pass(action, pull)):
+        set_status(action, pull.head.sha, result, action.target(pull))
     _comment(action, pull, result, text)
 
 
@@ -72,7 +75,9 @@ def publish_unverified(
         return
     with action.log.trying("read the commit status"):
         latest = action.statuses.latest(pull.head.sha)
-        if latest and not latest.description.startswith(UNVERIFIED):
+        # On a branch of this repository, `running` is this very run's own word.
+        is_trusted = latest and not latest.description.startswith(UNVERIFIED if pull.is_fork else (UNVERIFIED, RUNNING))
+        if latest and is_trusted and (latest.state != "success" or is_for(latest, action.target(pull))):
             action.log.announce("This commit already has a verdict from a trusted run, which stands.")
             return
         if with_status:
@@ -80,6 +85,27 @@ def publish_unverified(
             advice = f"a maintainer can comment /ci-eval run {pull.head.sha}"
             send_status(action, pull.head.sha, state, f"{UNVERIFIED} ({result.report.verdict}); {advice}")
     _comment(action, pull, result, text)
+
+
+def is_for(status: Status, target: str) -> bool:
+    """Whether it was set against this base branch."""
+    found = _TARGET.match(status.description)
+    return (found[1] if found else "") == target
+
+
+def _may_pass(action: ActionContext, pull: Pull) -> bool:
+    """A pass against another branch would also pass a pull request of the same commit into the default branch.
+
+    This one may itself have moved there since its event.
+    """
+    if not action.target(pull):
+        return True
+    with action.log.trying("look for other pull requests of this commit, so no status is set"):
+        head = get_pull(action.client, pull.number).head
+        return head.repo is None or all(
+            map(action.target, find_pulls(action.client, head.repo, head.ref, pull.head.sha))
+        )
+    return False
 
 
 def without_advice(text: str) -> str:

@@ -13,7 +13,7 @@ from ci_eval import __version__
 from ci_eval.errors import EXIT_UNMEASURED, EXIT_USAGE, CiEvalError, SetupError
 from ci_eval.shipped_files import manual_folder
 
-# Modules of cli/commands, in the order that --help lists them. `_` in a name becomes `-`.
+# Modules of cli/commands, in the order that --help lists them.
 COMMANDS = [
     "demo",
     "init",
@@ -27,7 +27,6 @@ COMMANDS = [
     "tasks",
     "testbed",
     "import_",
-    "import_humaneval",
     "study",
     "schema",
     "clean",
@@ -68,9 +67,9 @@ def build_app() -> typer.Typer:
     for module in COMMANDS:
         command = import_module(f"ci_eval.cli.commands.{module}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=module.strip("_").replace("_", "-"))
+            app.add_typer(command, name=module.strip("_"))
         else:
-            app.command(module.strip("_").replace("_", "-"))(command)
+            app.command(module.strip("_"))(command)
     return app
 
 

@@ -8,8 +8,8 @@ from typing import Literal
 
 from ci_eval.cache import Cache
 from ci_eval.cli.check import Check
-from ci_eval.cli.scaffold.action_name import ADVICE, unfinished_workflows
 from ci_eval.cli.setup_checks import check_setups
+from ci_eval.cli.workflow_checks import check_workflows
 from ci_eval.config.git import repository_root
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX
 from ci_eval.config.schema import SandboxOptions
@@ -17,8 +17,8 @@ from ci_eval.errors import CiEvalError
 from ci_eval.models.diagnose import describe_price, probe, warnings_on
 from ci_eval.run.context import open_cache
 from ci_eval.run.plan.configs import SideConfig, read_configs
+from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import RunRequest
-from ci_eval.run.trust import trust_own
 from ci_eval.sandbox import make_sandbox
 
 
@@ -33,8 +33,7 @@ def check_up(request: RunRequest) -> Iterator[Check]:
         yield Check(subject="config", state="ok" if side.suites else "problem", message=names)
         yield from _models(side, request.environ)
     folder = request.config.absolute().parent
-    if paths := unfinished_workflows(repository_root(folder) or folder):
-        yield Check(subject="workflows", state="note", message=f"in {', '.join(path.name for path in paths)}, {ADVICE}")
+    yield from check_workflows(repository_root(folder) or folder)
     try:
         cache = open_cache(request)
     except CiEvalError as error:

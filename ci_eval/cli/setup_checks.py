@@ -18,8 +18,8 @@ from ci_eval.report.numbers import plural
 from ci_eval.results import Cap
 from ci_eval.run.context import open_context
 from ci_eval.run.plan.configs import SideConfig
+from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import RunRequest
-from ci_eval.run.trust import trust_own
 from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.suite import HolesSuite

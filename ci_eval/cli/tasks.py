@@ -24,8 +24,8 @@ from ci_eval.errors import EXIT_BLOCKED, EXIT_UNMEASURED, ConfigError
 from ci_eval.report.numbers import plural
 from ci_eval.results import Cap
 from ci_eval.run.context import open_context
+from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import RunRequest
-from ci_eval.run.trust import trust_own
 from ci_eval.suites.agent.harbor import find_task_folders, read_task_folder
 from ci_eval.suites.agent.making import TaskMaker
 from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions

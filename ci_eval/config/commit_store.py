@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ci_eval.config.git import GitError, git, split_paths
-from ci_eval.config.tree import LFS_POINTER, File, FolderStore
+from ci_eval.config.tree import LFS_POINTER, File, FolderStore, submodules_in
 from ci_eval.errors import CheckoutError
 
 _LINK_MODE = b"120000"
@@ -54,10 +54,17 @@ class CommitStore:
                 )
         return iter(files)
 
+    def submodules(self) -> dict[str, bytes]:
+        return submodules_in(self._index)
+
+    @cached_property
+    def _index(self) -> bytes:
+        # With no sizes, which a clone without blobs would have to fetch one by one.
+        return self._git(self._scratch, "ls-files", "-zs")
+
     @cached_property
     def _is_link(self) -> dict[str, bool]:
-        # With no sizes, which a clone without blobs would have to fetch one by one.
-        rows = self._git(self._scratch, "ls-files", "-zs").split(b"\0")[:-1]
+        rows = self._index.split(b"\0")[:-1]
         entries = (row.partition(b"\t") for row in rows if not row.startswith(b"160000"))
         return {os.fsdecode(name): facts.startswith(_LINK_MODE) for facts, _, name in entries}
 

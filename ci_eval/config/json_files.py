@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ci_eval.config import strict_json
@@ -12,14 +15,11 @@ from ci_eval.config.document import Node
 from ci_eval.config.section import Section
 from ci_eval.errors import ConfigError
 
-_SPACE = re.compile(r"\s*")
-_PUNCTUATION = re.compile(r"[\s,:]*")
-
 
 def read_json(text: str, file: str, fix: str) -> Node:
     """The outer two levels remember their lines."""
     parse_json(text, file, fix)
-    return _Locator(text).node(depth=2)
+    return _locate(text, [])
 
 
 def read_json_lines(text: str, file: str) -> Iterator[Section]:
@@ -36,7 +36,10 @@ def parse_json(text: str, file: str, fix: str, line: int = 1) -> Any:
         advice = _advice(text[: error.pos].strip(), text[error.pos :].strip()) or fix
         raise ConfigError(f"{file}:{line + error.lineno - 1}: not valid JSON ({error.msg}); {advice}") from error
     except ValueError as error:
-        line += _Locator(text).line_of_bad_value() - 1
+        reached = [1]
+        with suppress(ValueError):
+            _locate(text, reached)
+        line += reached[-1] - 1
         raise ConfigError(f"{file}:{line}: not valid JSON: {error}; mend that value") from error
 
 
@@ -52,48 +55,20 @@ def _advice(before: str, after: str) -> str:
     return ""
 
 
-class _Locator:
-    """Finds the lines of the outer values in text whose syntax is known to be sound."""
+def _locate(text: str, reached: list[int]) -> Node:
+    """Has the standard library's parser tell where each outer value starts. `reached` gets those lines in turn."""
+    breaks = [found.start() for found in re.finditer("\n", text)]
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._position = 0
-        self._line = 1
+    def scan(depth: int, _: str, position: int) -> tuple[Node, int]:
+        reached.append(line := bisect(breaks, position) + 1)
+        start, inner = (text, position + 1), partial(scan, depth - 1)
+        if depth and text[position] == "[":
+            members, end = json.decoder.JSONArray(start, inner)  # type: ignore[attr-defined]
+            return Node([member.value for member in members], line, members), end
+        if depth and text[position] == "{":
+            children, end = json.decoder.JSONObject(start, True, inner, None, strict_json.without_repeats)  # type: ignore[attr-defined]
+            return Node({key: child.value for key, child in children.items()}, line, children), end
+        value, end = strict_json.parse_at(text, position)
+        return Node(value, line), end
 
-    def line_of_bad_value(self) -> int:
-        try:
-            self.node(depth=2)
-        except (ValueError, IndexError, TypeError):
-            return self._line
-        return 1
-
-    def node(self, depth: int) -> Node:
-        opening = self._skip(_PUNCTUATION)
-        line = self._line
-        if not depth or opening not in "[{":
-            value, end = strict_json.parse_at(self._text, self._position)
-            self._move(end)
-            return Node(value, line)
-        self._position += 1
-        members = []
-        while self._skip(_SPACE) not in "]}":
-            members.append(self.node(depth - 1))
-        self._position += 1
-        if opening == "[":
-            return Node([member.value for member in members], line, members)
-        children: dict[str, Node] = {}
-        for key, member in zip(members[::2], members[1::2], strict=True):
-            if children.setdefault(key.value, member) is not member:
-                self._line = key.line
-                raise ValueError("a key is there twice")
-        return Node({key: child.value for key, child in children.items()}, line, children)
-
-    def _skip(self, pattern: re.Pattern[str]) -> str:
-        found = pattern.match(self._text, self._position)
-        assert found
-        self._move(found.end())
-        return self._text[self._position]
-
-    def _move(self, end: int) -> None:
-        self._line += self._text.count("\n", self._position, end)
-        self._position = end
+    return scan(2, text, len(text) - len(text.lstrip()))[0]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from ci_eval.config.harmless import HARMLESS_KEYS
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
 from ci_eval.config.section import OneOf, Options, Section
 from ci_eval.config.tree import Tree
@@ -116,6 +117,18 @@ class SuiteOptions(Options):
     renamed_from: str | None = None
     seed: int = 0
     """Fixes the order of the cases and everything else that is drawn at random."""
+
+    # The keys whose values are part of the yardstick, and those that count by what they name, which each kind reads.
+    MEASURING: ClassVar[frozenset[str]] = frozenset()
+    NAMING: ClassVar[frozenset[str]] = frozenset()
+
+    def measures(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={"seed", *self.MEASURING})
+
+    def settings(self) -> dict[str, Any]:
+        """All the other keys, which are part of the subject. A plan reads `kind`, `gate` and `watch` for itself."""
+        others = {"kind", "gate", "watch", "seed", *self.MEASURING, *self.NAMING, *HARMLESS_KEYS}
+        return self.model_dump(mode="json", exclude=others)
 
 
 class RootOptions(Options):

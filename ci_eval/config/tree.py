@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -39,6 +40,9 @@ class Store(Protocol):
     def is_file(self, path: str) -> bool: ...
 
     def load(self, paths: Sequence[str]) -> Iterator[File]: ...
+
+    def submodules(self) -> Mapping[str, bytes]:
+        """The commit of each, by its path."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,10 @@ class Tree:
                 pending.extend(target.split("/")[::-1])
         return "/".join(parts)
 
+    def from_root(self, path: str) -> str:
+        """As `locate`, but with links left as they are."""
+        return posixpath.normpath(posixpath.join(self.folder, path))
+
     def exists(self, path: str) -> bool:
         return self.store.is_file(self.locate(path))
 
@@ -97,13 +105,17 @@ class Tree:
 
     def glob(self, pattern: str) -> list[str]:
         """The files that match, sorted. `**` crosses folders, and naming a folder matches all below it."""
-        parts = pattern.split("/")
-        fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
         if self.exists(pattern):
             return [pattern]
-        start = "/".join(parts[:fixed])
-        matcher = _compile_glob("/".join(parts[fixed:]) or "**")
-        return [posixpath.join(start, name) for name in self._below(self.locate(start)) if matcher.fullmatch(name)]
+        start, matcher = _split_glob(pattern)
+        names = self._through_links(self.locate(start))
+        return sorted(posixpath.join(start, name) for name in names if matcher.fullmatch(name))
+
+    def submodules(self, pattern: str) -> dict[str, bytes]:
+        """The commits of those below the glob's first folder, whose files no side has. By path from the root."""
+        start = self.locate(_split_glob(pattern)[0])
+        found = self.store.submodules().items()
+        return {path: commit for path, commit in found if not start or f"{path}/".startswith(f"{start}/")}
 
     def walk(self, folder: str) -> Iterator[File]:
         """The files and links below a folder, with paths relative to it. Nothing of `.git` is among them."""
@@ -112,8 +124,34 @@ class Tree:
         for name, file in zip(names, self.store.load([posixpath.join(located, name) for name in names]), strict=True):
             yield File(name, file.data, file.executable, file.is_link)
 
+    def _through_links(self, located: str, entered: tuple[str, ...] = ()) -> Iterator[str]:
+        """As `_below`, and with what lies behind each link to a folder of the repository, unless that is a loop."""
+        root = Tree(self.store)
+        for name in self._below(located):
+            path, target = posixpath.join(located, name), None
+            if self.store.link(path) is not None:
+                with suppress(ConfigError):
+                    target = None if root.exists(path) else root.locate(path)
+            if target is None:
+                yield name
+            elif target and target not in entered and not path.startswith(f"{target}/"):
+                yield from (f"{name}/{each}" for each in self._through_links(target, (*entered, target)))
+
     def _below(self, located: str) -> list[str]:
         return [name[len(located) :].lstrip("/") for name in self.store.names(located)]
+
+
+def submodules_in(index: bytes) -> dict[str, bytes]:
+    """From the output of `git ls-files -zs`."""
+    rows = (row.partition(b"\t") for row in index.split(b"\0") if row.startswith(b"160000"))
+    return {os.fsdecode(path): facts.split()[1] for facts, _, path in rows}
+
+
+def _split_glob(pattern: str) -> tuple[str, re.Pattern[str]]:
+    """The folder before its first wildcard, and what must match below that."""
+    parts = pattern.rstrip("/").split("/")
+    fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
+    return "/".join(parts[:fixed]), _compile_glob("/".join(parts[fixed:]) or "**")
 
 
 def _compile_glob(pattern: str) -> re.Pattern[str]:
@@ -148,6 +186,10 @@ class FolderStore:
             paths = (Path(parent, name) for name in (*folders, *files) if name != ".git")
             found += [path.relative_to(self.root).as_posix() for path in paths if path.is_symlink() or path.is_file()]
         return sorted(found)
+
+    def submodules(self) -> Mapping[str, bytes]:
+        is_clone = (self.root / ".git").exists()
+        return submodules_in(git(self.root, "ls-files", "-zs")) if is_clone else {}
 
     def _known_to_git(self, folder: str) -> list[str]:
         if not (self.root / ".git").exists():

@@ -22,7 +22,7 @@ def paired_amounts(cases: Sequence[CaseReport], unit: CostUnit) -> list[tuple[fl
 
 
 def are_trials(cases: Sequence[CaseReport]) -> bool:
-    return any(case.head and case.head.instruction for case in cases)
+    return any(case.head and case.head.trial_seconds is not None for case in cases)
 
 
 def cost_changes(cases: Sequence[CaseReport], confidence: float) -> tuple[CostChange, ...]:

@@ -30,6 +30,7 @@ _FIRST_DRAW_SHARE = 0.2
 # Tests of pass/fail scores use about half of their level, and those of graded ones all of it. This is left unused.
 _GRADED_SHARE = 0.35
 _NOTHING = CaseResult(outcome=Outcome.FAILED)
+_EVERYTHING = CaseResult(outcome=Outcome.PASSED, score=1)
 
 
 @dataclass(frozen=True)
@@ -259,10 +260,17 @@ class Gate:
             return f"Both sides score 0, so no drop could show. The commonest failure: {reason}"
         lost = [case for case in cases if case.base and case.base.measured and case.errored]
         at_worst = [as_failed(case) for case in (*paired, *lost)]
+        unknown = [case for case in cases if case.errored and case.head and case.head.measured and case.head.score < 1]
+        at_best = [*at_worst, *(case.model_copy(update={"base": _EVERYTHING}) for case in unknown)]
         if lost and (self.without_redraws()._regression(at_worst) or self._awaits_confirmation(at_worst)):
             return (
                 f"{len(lost)} of the change's cases could not be measured, and as failures they would make it "
                 f"regress: {commonest_reason(lost, Outcome.ERRORED)}"
+            )
+        if unknown and (self.without_redraws()._regression(at_best) or self._awaits_confirmation(at_best)):
+            return (
+                f"{len(unknown)} cases that the change fails could not be measured on the base, and as passes there "
+                f"they would make it regress: {commonest_reason(unknown, Outcome.ERRORED)}"
             )
         if guarded := [case for case in cases if case.must_pass and case.errored]:
             reason = commonest_reason(guarded, Outcome.ERRORED)

@@ -77,10 +77,15 @@ class Clone:
         parents = self.parents(merge)
         return Commits(self.obtain(parents[0]), merge) if parents[1:] == [pull.head.sha] else None
 
+    def is_on_tip(self, sides: Commits, pull: Pull) -> bool:
+        """Just after a pull request is retargeted, GitHub's test merge may still be with the old base branch."""
+        return sides.base == self.fetch(f"refs/heads/{pull.base.ref}")
+
     def test_merge(self, pull: Pull) -> Commits:
         """The pull request as it would be merged: GitHub's test merge, or our own if that is stale or missing."""
         with suppress(CiEvalError):
-            if sides := self.sides_of_merge(self.fetch(f"refs/pull/{pull.number}/merge"), pull):
+            sides = self.sides_of_merge(self.fetch(f"refs/pull/{pull.number}/merge"), pull)
+            if sides and self.is_on_tip(sides, pull):
                 return sides
         base = self.fetch(f"refs/heads/{pull.base.ref}", with_history=True)
         head = self.fetch(pull.head.sha, with_history=True)

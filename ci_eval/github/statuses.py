@@ -18,7 +18,7 @@ State = Literal["success", "failure", "error", "pending"]
 
 MAX_DESCRIPTION = 140
 _MAX_STATUSES = 3000
-_WAIVER = re.compile(r"#(\d+) by (\S+): (.*)")
+_WAIVER = re.compile(r"#(\d+)( into \S+)? by (\S+): (.*)")
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,16 @@ class Statuses:
     def latest(self, commit: str) -> Status | None:
         return next(iter(self._list(commit, self.context)), None)
 
-    def waive(self, number: int, waiver: Waiver, url: str) -> None:
-        self._create(waiver.head, self._waiver_context, "success", f"#{number} by {waiver.by}: {waiver.reason}", url)
+    def waive(self, number: int, target: str, waiver: Waiver, url: str) -> None:
+        """`target` is as `ActionContext.target` gives it, so that a waiver lapses when the base branch changes."""
+        text = f"#{number}{target} by {waiver.by}: {waiver.reason}"
+        self._create(waiver.head, self._waiver_context, "success", text, url)
 
-    def waiver(self, number: int, head: str) -> Waiver | None:
+    def waiver(self, number: int, target: str, head: str) -> Waiver | None:
         for status in self._list(head, self._waiver_context):
             match = _WAIVER.fullmatch(status.description)
-            if match and status.state == "success" and int(match[1]) == number:
-                return Waiver(by=match[2], reason=match[3], head=head)
+            if match and status.state == "success" and (int(match[1]), match[2] or "") == (number, target):
+                return Waiver(by=match[3], reason=match[4], head=head)
         return None
 
     def _create(self, commit: str, context: str, state: State, description: str, url: str) -> None:

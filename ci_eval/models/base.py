@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, Protocol, cast
 
+from ci_eval.config.harmless import HARMLESS_KEYS
 from ci_eval.config.schema import Endpoint
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
-from ci_eval.results import ChangedPart, Spend
+from ci_eval.models.sample_id import SampleId
+from ci_eval.parts import Part
+from ci_eval.results import PartKind, Spend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +76,7 @@ class Model(Protocol):
     def description(self) -> str:
         """For people: the model's name, or the server's version and hash."""
 
-    def complete(self, prompt: Prompt, sample: str) -> Reply:
+    def complete(self, prompt: Prompt, sample: SampleId) -> Reply:
         """One reply, through the cache and under the cap. The same prompt and `sample` replay the same reply.
 
         Raises `ProviderError`, `SandboxError` or `BudgetExhausted` when there is no answer to judge.
@@ -101,11 +104,11 @@ class ModelSpec(Protocol):
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        """As JSON, all that can alter a reply, the hashes of its files included: no price, key or concurrency."""
+        """As JSON, every key of its entry but the price and the harmless ones, with hashes for the files they name."""
 
     @property
-    def parts(self) -> Mapping[ChangedPart, Mapping[str, Any]]:
-        """As JSON, what a report names and a run undoes apart from `settings`, such as the version of a server."""
+    def parts(self) -> Sequence[Part]:
+        """That of `settings`, then any that a report names and a run undoes apart, such as the version of a server."""
 
     @property
     def cuts_answers(self) -> bool:
@@ -115,7 +118,10 @@ class ModelSpec(Protocol):
     def files(self) -> tuple[str, ...]:
         """The files that its own program is given, from the repository's root. None may hold a case's answer."""
 
-    def with_parts_of(self, other: ModelSpec) -> ModelSpec: ...
+    def with_server_of(self, other: ModelSpec) -> ModelSpec: ...
+
+    def keeping_from(self, paths: Collection[str]) -> ModelSpec:
+        """Its program is not given these files, unless its entry lists them."""
 
     def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
         """This model at the base's price, else genai-prices', else its own; and a note if it took its own."""
@@ -129,7 +135,7 @@ class ModelSpec(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class PlainSpec:
-    """A model with no endpoint, parts, files or price."""
+    """A model with no endpoint, server, files or price."""
 
     name: str
 
@@ -138,8 +144,8 @@ class PlainSpec:
         return ()
 
     @property
-    def parts(self) -> dict[ChangedPart, dict[str, Any]]:
-        return {}
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(kind=PartKind.MODEL, facts=cast(ModelSpec, self).settings),)
 
     @property
     def cuts_answers(self) -> bool:
@@ -149,11 +155,19 @@ class PlainSpec:
     def files(self) -> tuple[str, ...]:
         return ()
 
-    def with_parts_of(self, other: ModelSpec) -> ModelSpec:
+    def with_server_of(self, other: ModelSpec) -> ModelSpec:
+        return cast(ModelSpec, self)
+
+    def keeping_from(self, paths: Collection[str]) -> ModelSpec:
         return cast(ModelSpec, self)
 
     def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
         return cast(ModelSpec, self), None
+
+
+def settings_of(options: Options, *elsewhere: str) -> dict[str, Any]:
+    """The price is the yardstick's. The keys of `elsewhere` count by what they name, or in another part."""
+    return options.model_dump(mode="json", exclude={"price", *HARMLESS_KEYS, *elsewhere})
 
 
 class Provider(Protocol):

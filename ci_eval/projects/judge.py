@@ -50,14 +50,24 @@ class Judge:
             project.options.model_dump(mode="json"),
             project.src_path,
         )
-        # Rises if the cached run of the intact code turns out not to hold here. Earlier judgements are then void.
-        self.revision = 0
+        # How often the cached run of the intact code turned out not to hold here.
+        self._moves = 0
         self._is_checked_here = False
         self._checking = threading.Lock()
         self._moved: Sequence[str] = ()
-        self._disagreement: str | None = None
+        self._own_disagreement: str | None = None
         self._open = partial(toolchain.open, project=project)
         self._adopt(context.cache.fetch("reference", self._identity, self._run_intact))
+
+    @property
+    def revision(self) -> int:
+        """Rises when earlier judgements are void: the intact code has moved, or a shortcut was caught being wrong."""
+        return self._moves + bool(self._disagreement)
+
+    @property
+    def _disagreement(self) -> str | None:
+        """The case on which a shortcut was wrong. Another suite or another run may have found it."""
+        return self._own_disagreement or self._context.cache.get("disagreement", self.key)
 
     @property
     def notes(self) -> list[str]:
@@ -76,7 +86,7 @@ class Judge:
         if self._disagreement:
             notes.append(
                 f"{name}: a shortcut disagreed with the whole suite on {self._disagreement}, "
-                "so shortcuts are now off for this repository; a rerun judges all its holes without them."
+                "so all its answers were judged without shortcuts."
             )
         return notes
 
@@ -87,15 +97,7 @@ class Judge:
 
         Each `rerun` names a further run of the tests, which shares nothing with the others.
         """
-        options, contents = self._context.options, self._project.contents
-        changes = self._real(changes)
-        if options.use_reference and not changes:
-            # A shortcut would pass it unseen, and so check nothing. One real run speaks for every intact answer.
-            first = min(
-                (path for path in contents if path.endswith(suffixes_of(self._toolchain.language))), default=None
-            )
-            rewritten = {first: contents[first]} if first else {}
-            return self._judge(rewritten, fail_fast=fail_fast, exhaustive=True, fresh=options.full_logs)
+        options, changes = self._context.options, self._real(changes)
         exhaustive = options.exhaustive or bool(self._disagreement)
         finding = self._judge(changes, fail_fast=fail_fast, exhaustive=exhaustive, fresh=options.full_logs, rerun=rerun)
         if rerun or exhaustive or not recheck or not changes:
@@ -104,9 +106,18 @@ class Judge:
         quick, slow = finding.judgement, thorough.judgement
         if (quick.passed, quick.tests_passed) == (slow.passed, slow.tests_passed) or quick.stalled or slow.stalled:
             return finding
-        self._disagreement = recheck
+        self._own_disagreement = recheck
         self._context.cache.put("disagreement", self.key, recheck)
         return thorough
+
+    def score_known_good(self, changes: FileChanges, *, fail_fast: bool) -> TimedJudgement:
+        """A shortcut would pass the intact code unseen, and so check nothing. One real run speaks for all such."""
+        if self._real(changes):
+            return self.score(changes, fail_fast=fail_fast)
+        contents, suffixes = self._project.contents, suffixes_of(self._toolchain.language)
+        first = min((path for path in contents if path.endswith(suffixes)), default=None)
+        rewritten = {first: contents[first]} if first else {}
+        return self._judge(rewritten, fail_fast=fail_fast, exhaustive=True, fresh=self._context.options.full_logs)
 
     def passes(self, changes: FileChanges) -> bool:
         exhaustive = self._context.options.exhaustive or bool(self._disagreement)
@@ -134,7 +145,7 @@ class Judge:
     def _judge(
         self, changes: FileChanges, *, fail_fast: bool, exhaustive: bool, fresh: bool = False, rerun: str = ""
     ) -> TimedJudgement:
-        key, revision = self.key, self.revision
+        key, moves = self.key, self._moves
 
         def key_for(stops_early: bool) -> str:
             return digest(key, changes, stops_early, exhaustive, rerun)
@@ -152,10 +163,10 @@ class Judge:
             return {"judgement": stored, "seconds": found.seconds}
 
         def lasts(found: dict[str, Any]) -> bool:
-            return self.revision == revision and not found["judgement"]["stalled"]
+            return self._moves == moves and not found["judgement"]["stalled"]
 
         kept = compute() if fresh else self._context.cache.fetch("judgement", key_for(fail_fast), compute, lasts)
-        if self.revision != revision:
+        if self._moves != moves:
             return self._judge(changes, fail_fast=fail_fast, exhaustive=exhaustive, fresh=fresh, rerun=rerun)
         return TimedJudgement(Judgement.model_validate(kept["judgement"]), kept["seconds"])
 
@@ -198,14 +209,13 @@ class Judge:
                         self._toolchain.open, project=self._project
                     )  # so that no old session is reused
                     self._adopt(stored)
-                    self.revision += 1
+                    self._moves += 1
             self._is_checked_here = True
 
     def _adopt(self, stored: dict[str, Any]) -> None:
         self.intact = IntactRun.model_validate(stored)
         # All that a judgement depends on, besides the changes.
         self.key = digest(self._identity, sorted(self.intact.passing))
-        self._disagreement = self._context.cache.get("disagreement", self.key)
 
     def _run_intact(self) -> dict[str, Any]:
         with self._context.pool.lease(self._recipe, self._open) as session:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from ci_eval.report.explaining import first_line
 from ci_eval.report.numbers import dollars, duration, percent, plural, points, signed
 from ci_eval.report.tables import first_cost
-from ci_eval.results import CaseReport, Change, Report, SuiteReport, Verdict, Waiver
+from ci_eval.results import CaseReport, Change, PartKind, Report, SuiteReport, Verdict, Waiver
 
 _TREND_POINTS = 12
 _LARGE_DROP = 0.3
@@ -162,7 +162,7 @@ def changes(report: Report) -> dict[str, list[str]]:
 
 
 def describe(change: Change) -> str:
-    what = {"variables": "prompt variables of", "watch": "watched files"}.get(change.what, change.what)
+    what = {PartKind.VARIABLES: "prompt variables of", PartKind.WATCH: "watched files"}.get(change.what, change.what)
     return f"{what} `{change.summary}`" if "`" not in change.summary else f"{what} {change.summary}"
 
 

@@ -21,8 +21,8 @@ from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import Finish, Reply
 from ci_eval.results import Cap
+from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import RunRequest
-from ci_eval.run.trust import trust_own
 from ci_eval.sandbox import make_sandbox
 from ci_eval.suites.codegen.cases import CodegenCase
 from ci_eval.suites.codegen.entry import CaseEntry

@@ -16,6 +16,7 @@ from ci_eval.config.git import git, repository_root, split_paths
 from ci_eval.context import RunContext, RunOptions
 from ci_eval.errors import CiEvalError, ConfigError, SandboxError
 from ci_eval.masking import Secrets
+from ci_eval.models.cache_migration import migrate
 from ci_eval.results import Cap
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox import make_sandbox
@@ -54,7 +55,6 @@ def open_context(cap: Cap, trust: Trust, request: RunRequest, progress: Progress
                 options=RunOptions(
                     jobs=request.jobs or _usable_cores(),
                     exhaustive=request.exhaustive,
-                    use_reference=request.use_reference,
                     full_logs=bool(request.cases),
                 ),
                 trust=trust,
@@ -85,7 +85,8 @@ def open_cache(
             f"git tracks the cache in {folder}, so a change could forge its own results; "
             "remove it with `git rm -r --cached`, or give another folder"
         )
-    return Cache(folder, warn, secrets)
+    migrate(cache := Cache(folder, warn, secrets))
+    return cache
 
 
 def _is_tracked(folder: Path) -> bool:

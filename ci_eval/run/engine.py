@@ -44,7 +44,7 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
             if request.shard and request.shard_cache:
                 context.cache.export_used(request.shard_cache)
             notes += (context.cache.warning,) if context.cache.warning else ()
-    suites = [report_of(each, configs.uncommitted, is_shard=request.shard is not None) for each in found]
+    suites = [report_of(each, configs.uncommitted, request.selection) for each in found]
     report = Report(
         verdict=Verdict.UNMEASURED if configs.obstacle else worst_verdict(suites),
         cause=configs.obstacle,
@@ -55,6 +55,7 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
         spend=spend,
         cap=plan.cap,
         command=_command(configs, request),
+        mode=request.mode,
         notes=notes,
         shard=request.shard,
         suites=tuple(suites),

@@ -10,7 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_eval.errors import CiEvalError
-from ci_eval.results import Report, Verdict
+from ci_eval.gate.decision import Gate
+from ci_eval.gate.scores import allowance, worst_verdict
+from ci_eval.results import Report, SuiteReport, Verdict
 from ci_eval.run.context import open_cache
 from ci_eval.run.engine import run_configs
 from ci_eval.run.outputs import SHARD_CACHE_FILE
@@ -18,6 +20,7 @@ from ci_eval.run.plan.configs import read_configs
 from ci_eval.run.plan.planner import make_plan
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.run.shards import merge_reports
+from ci_eval.run.verdict import overruled
 
 
 def join_shards(
@@ -26,15 +29,37 @@ def join_shards(
     """Each report comes with its folder. `make_request` gets the merged report, and may raise `CiEvalError`."""
     merged = merge_reports([report for _, report in shards])
     compared = [suite for suite in merged.suites if suite.delta is not None]
-    if merged.cause or not compared or not any(report.shard for _, report in shards) or "--reference" in merged.command:
+    is_reference = merged.mode and merged.mode.reference
+    if merged.cause or not compared or not any(report.shard for _, report in shards) or is_reference:
         return merged
     try:
         whole = _run_again(merged, [folder / SHARD_CACHE_FILE for folder, _ in shards], make_request, progress)
     except CiEvalError as error:
         note = f"The shards were judged on their first samples alone, which sees less than one machine does: {error}."
-        return merged.model_copy(update={"notes": (*merged.notes, note)})
+        columns = zip(merged.suites, *(report.suites for _, report in shards), strict=True)
+        suites = tuple(_unless_in_doubt(whole, parts, merged, error) for whole, *parts in columns)
+        return merged.model_copy(
+            update={"verdict": worst_verdict(suites), "suites": suites, "notes": (*merged.notes, note)}
+        )
     spend = merged.spend + whole.spend
     return whole.model_copy(update={"spend": spend, "cap": merged.cap})
+
+
+def _unless_in_doubt(
+    whole: SuiteReport, parts: Sequence[SuiteReport], merged: Report, error: CiEvalError
+) -> SuiteReport:
+    """First samples may pass a suite only where one machine would have looked no further."""
+    if whole.delta is None or whole.blocks:
+        return whole
+    rules = parts[0].gate
+    compared = [suite.gate for suite in merged.suites if suite.delta is not None]
+    if len({part.revision for part in parts if part.cases}) > 1:
+        doubt = "One shard found that results like the others' do not hold"
+    elif Gate(rules, allowance(rules, compared), whole.total).wants_redraw(whole.cases):
+        doubt = "Only fresh samples can tell whether the drop is real"
+    else:
+        return whole
+    return overruled(whole, Verdict.UNMEASURED, f"{doubt}, and the shards cannot be run again as one: {error}.")
 
 
 def _run_again(
@@ -42,19 +67,22 @@ def _run_again(
 ) -> Report:
     if missing := [archive for archive in archives if not archive.is_file()]:
         raise CiEvalError(f"there is no {missing[0]}; keep it beside each shard's report")
+    if merged.mode is None:
+        raise CiEvalError("an earlier release measured them; run them again")
     request = replace(
         make_request(merged),
         suites=tuple(suite.name for suite in merged.suites),
         sandbox=merged.sandbox or None,
         max_usd=merged.cap.usd,
         already_spent=merged.spend,
-        exhaustive="--exhaustive" in merged.command.split(),
+        exhaustive=merged.mode.exhaustive,
+        cases=merged.mode.cases,
     )
     configs = read_configs(request)
     if (configs.base_commit, configs.head_commit) != (merged.base, merged.head):
         raise CiEvalError("they measured other commits than these; check theirs out")
-    planned = [[change.diff for change in entry.heading.changes] for entry in make_plan(configs, request).entries]
-    if planned != [[change.diff for change in suite.changes] for suite in merged.suites]:
+    planned = [entry.heading.fingerprint for entry in make_plan(configs, request).entries]
+    if planned != [suite.fingerprint for suite in merged.suites]:
         raise CiEvalError("they measured other files than these; check theirs out")
     cache = open_cache(request)
     for archive in archives:

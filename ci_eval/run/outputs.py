@@ -25,12 +25,9 @@ def write_outputs(report: Report, out: Path) -> None:
         ("junit.xml", render_junit),
         ("report.html", render_html),
     ):
-        write_atomically(out / name, render(report).encode())
+        write_atomically(out / name, render(report).encode(errors="backslashreplace"))
     write_codegen_files(report, out)
 
 
 def _render_json(report: Report) -> str:
-    try:
-        return report.model_dump_json(indent=1) + "\n"
-    except ValueError:  # half a surrogate pair, which a reply's JSON can spell and UTF-8 cannot
-        return json.dumps(report.model_dump(), indent=1) + "\n"
+    return json.dumps(report.model_dump(), indent=1, ensure_ascii=False) + "\n"

@@ -59,8 +59,8 @@ def _of_suite(suite: ReadySuite, request: RunRequest) -> SuitePreview:
     for part in (suite.gating, suite.proposed):
         for (index, case), (side, subject) in product(enumerate(part.cases), part.subjects.items()):
             prompts = part.evaluator.prompts(case, subject)
-            if subject.model:
-                worst = sum(map(subject.model.worst_cost, prompts), worst)
+            if subject.responder:
+                worst = sum(map(subject.responder.worst_cost, prompts), worst)
             if prompts and (index == 0 or request.cases):
                 text = subject.question(prompts[0])
                 shown.append(ShownPrompt(case=case.id, side=side, system=prompts[0].system, text=text))

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ci_eval.results import Shard, Spend
-from ci_eval.suites.base import DEFAULT_DRAW
+from ci_eval.models.sample_id import USUAL_SAMPLE
+from ci_eval.results import RunMode, Shard, Spend
+from ci_eval.run.selection import CaseSelection
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,12 +29,24 @@ class RunRequest:
     already_spent: Spend = field(default_factory=Spend)  # by the shards, out of the same cap
     max_usd: float | None = None  # can only lower the cap
     # Another name gives fresh samples. With `base` equal to the head, it measures how the provider has drifted.
-    draw: str = DEFAULT_DRAW
+    draw: str = USUAL_SAMPLE.draw
     # A stranger's change, which gets no credential, no private source, and no endpoint that the base does not list.
     untrusted: bool = False
     # Where keys are withheld by design, the sentence that says how to go on. A suite that lacks its key is then
     # `unmeasured` and the others run; otherwise a missing key is a config error.
     keyless_advice: str | None = None
+
+    @property
+    def selection(self) -> CaseSelection:
+        return CaseSelection(self.shard, self.cases)
+
+    @property
+    def mode(self) -> RunMode:
+        return RunMode(exhaustive=self.exhaustive, reference=self.use_reference, cases=self.cases)
+
+    @property
+    def is_fresh(self) -> bool:
+        return self.draw != USUAL_SAMPLE.draw
 
 
 class Progress:

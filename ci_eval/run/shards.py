@@ -49,11 +49,13 @@ def merge_reports(reports: Sequence[Report]) -> Report:
 
 def _by_index(reports: Sequence[Report]) -> dict[int, Report]:
     def run_of(report: Report) -> tuple[object, ...]:
-        names = tuple(suite.name for suite in report.suites)
-        return report.base, report.head, report.config, report.shard and report.shard.count, names
+        suites = tuple(
+            (suite.name, suite.fingerprint, tuple(change.diff for change in suite.changes)) for suite in report.suites
+        )
+        return report.base, report.head, report.config, report.mode, report.shard and report.shard.count, suites
 
     if len(set(map(run_of, reports))) > 1:
-        raise ConfigError("these shards differ in commits, config, suites or number; merge the shards of one run")
+        raise ConfigError("these shards differ in commits, files, suites, flags or number; merge the shards of one run")
     shards = {report.shard.index if report.shard else 1: report for report in reports}
     if len(shards) < len(reports):
         raise ConfigError("a shard is given twice; give each shard's folder once")

@@ -10,16 +10,19 @@ from ci_eval.gate.costs import cost_changes
 from ci_eval.gate.decision import Decision, Gate
 from ci_eval.gate.gaps import commonest_reason, too_few
 from ci_eval.gate.scores import allowance, has_base, score_cases, score_groups
-from ci_eval.results import CaseReport, Change, Outcome, SuiteReport, Verdict
+from ci_eval.results import CaseReport, Change, Outcome, PartKind, SuiteReport, Verdict
 from ci_eval.run.measure.measurements import Measurements
-from ci_eval.run.plan.planned import Absence, Alone, Final, Heading, MissingBase, Propose
+from ci_eval.run.plan.planned import Absence, Alone, Compare, Final, Heading, MissingBase, Propose
+from ci_eval.run.selection import CaseSelection
 
 ONLY_THE_YARDSTICK = "Only what measures this suite changed, and that counts once merged."
 _PART_OF_A_RUN = "This is one shard's part; `ci-eval merge` gives the verdict."
 _REMEASURED = "The cached base no longer answers as it did, so it was measured afresh."
 
 
-def report_of(found: Measurements | Final, uncommitted: Callable[[], Sequence[str]], *, is_shard: bool) -> SuiteReport:
+def report_of(
+    found: Measurements | Final, uncommitted: Callable[[], Sequence[str]], selection: CaseSelection
+) -> SuiteReport:
     """`uncommitted` gives the files that the change used and did not commit."""
     if isinstance(found, Final):
         return unjudged(found.heading, found.verdict, found.cause)
@@ -28,20 +31,22 @@ def report_of(found: Measurements | Final, uncommitted: Callable[[], Sequence[st
     heading = replace(heading, notes=notes, changes=tuple(_named(each, found.models) for each in heading.changes))
     if isinstance(found.planned, Propose):
         return unjudged(heading, Verdict.SKIPPED, ONLY_THE_YARDSTICK, proposed=found.proposed)
-    missing = _missing_base(found)
+    missing, is_share = _missing_base(found), selection.shard is not None
     cases = [head_only(case) for case in gating.cases] if missing else gating.cases
     if missing and missing.absence is not Absence.NOT_GIVEN and (files := uncommitted()):
         cause = (
             f"There is no baseline, and the next change would have none either, as `{files[0]}` is not committed; "
             f"commit it, and do not write it in a workflow. {missing.cause}"
         )
-        return unjudged(heading, Verdict.UNMEASURED, cause, () if is_shard else cases)
-    decision = _without_base(found.gate, cases, missing, is_shard) if missing else found.gate.decide(cases)
+        return unjudged(heading, Verdict.UNMEASURED, cause, () if is_share else cases)
+    decision = _without_base(found.gate, cases, missing, selection) if missing else found.gate.decide(cases)
     has_failed = decision.verdict is Verdict.UNMEASURED and any(case.errored for case in cases)
-    if is_shard and not has_failed and decision.verdict is not Verdict.NO_BASELINE:
+    if is_share and not has_failed and decision.verdict is not Verdict.NO_BASELINE:
         decision = replace(decision, verdict=Verdict.INCONCLUSIVE, cause=_PART_OF_A_RUN)
     culprit = gating.culprit and _named(gating.culprit, found.models)
-    return _judged(heading, found.gate, decision, cases, found.proposed, gating.stopped_early, culprit)
+    report = _judged(heading, found.gate, decision, cases, found.proposed, gating.stopped_early, culprit)
+    # A share keeps the gate as it is configured, which is the one that the whole has to pass.
+    return report.model_copy(update={"revision": found.revision, "gate": heading.rules if is_share else report.gate})
 
 
 def judge_stored(suites: Sequence[SuiteReport], *, had_base: bool = True) -> tuple[SuiteReport, ...]:
@@ -53,7 +58,7 @@ def judge_stored(suites: Sequence[SuiteReport], *, had_base: bool = True) -> tup
         rules = suite.gate.model_copy(update={"early_stop": False, "resample": False})
         gate = Gate(rules, allowance(rules, compared), sum(not case.skipped for case in suite.cases))
         missing = None if has_base(suite.cases) else MissingBase(absence, suite.cause)
-        decision = _without_base(gate, suite.cases, missing) if missing else gate.decide(suite.cases)
+        decision = _without_base(gate, suite.cases, missing, CaseSelection()) if missing else gate.decide(suite.cases)
         return _judged(
             Heading.of(suite), gate, decision, suite.cases, suite.proposed, suite.stopped_early, suite.culprit
         )
@@ -71,7 +76,14 @@ def unjudged(
     """A report with no scores. If it has cases, `judge_stored` gives it those and its real verdict."""
     facts = {"name": heading.name, "kind": heading.kind, "cell": heading.cell, "changes": heading.changes}
     return SuiteReport(
-        **facts, gate=heading.rules, notes=heading.notes, verdict=verdict, cause=cause, cases=cases, proposed=proposed
+        **facts,
+        fingerprint=heading.fingerprint,
+        gate=heading.rules,
+        notes=heading.notes,
+        verdict=verdict,
+        cause=cause,
+        cases=cases,
+        proposed=proposed,
     )
 
 
@@ -89,7 +101,9 @@ def _missing_base(found: Measurements) -> MissingBase | None:
         return found.planned.missing_base
     retired, cases = found.gating.retired, found.gating.cases
     # Only another model or other settings can cure what a provider refuses for good.
-    is_replaced = any(change.what not in ("prompt", "variables", "watch") for change in found.planned.heading.changes)
+    is_replaced = isinstance(found.planned, Compare) and not found.planned.edits_only(
+        PartKind.PROMPT, PartKind.VARIABLES, PartKind.WATCH
+    )
     is_lacking = too_few(cases, sum(bool(case.pair) for case in cases))
     if (
         retired.keys() == {"base"}
@@ -101,15 +115,19 @@ def _missing_base(found: Measurements) -> MissingBase | None:
     return None
 
 
-def _without_base(gate: Gate, cases: Sequence[CaseReport], missing: MissingBase, is_shard: bool = False) -> Decision:
-    """Where a base was given, a change goes green without one only if it is measured in full and scores above 0."""
-    decision = gate.decide_alone(cases)
-    if decision.verdict is not Verdict.NO_BASELINE or missing.absence is Absence.NOT_GIVEN:
+def _without_base(gate: Gate, cases: Sequence[CaseReport], missing: MissingBase, selection: CaseSelection) -> Decision:
+    """A whole suite that scores 0 is never green. Where a base was given, it must also be measured in full."""
+    decision, had_base = gate.decide_alone(cases), missing.absence is not Absence.NOT_GIVEN
+    if decision.verdict is not Verdict.NO_BASELINE:
         return replace(decision, cause=decision.cause or missing.cause)
-    if lost := [case for case in cases if case.errored]:
+    lost = [case for case in cases if case.errored]
+    failing = [case for case in cases if case.must_pass and case.head and case.head.outcome is Outcome.FAILED]
+    if had_base and lost:
         fault = f"{len(lost)} of its cases could not be measured: {commonest_reason(lost, Outcome.ERRORED)}"
-    elif not is_shard and not any(case.head and case.head.score for case in cases):
+    elif selection.is_whole and not any(case.head and case.head.score for case in cases):
         fault = f"it scores 0. The commonest failure: {commonest_reason(cases, Outcome.FAILED)}"
+    elif had_base and failing:
+        return Decision(Verdict.REGRESSED, f"The case {failing[0].id} must pass, and fails. {missing.cause}")
     else:
         return replace(decision, cause=missing.cause)
     return Decision(Verdict.UNMEASURED, f"The change has no baseline, and {fault} {missing.cause}")

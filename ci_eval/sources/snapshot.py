@@ -100,3 +100,6 @@ class _MemoryStore:
 
     def load(self, paths: Sequence[str]) -> Iterator[File]:
         return (self.files[path] for path in paths)
+
+    def submodules(self) -> dict[str, bytes]:
+        return {}

@@ -6,17 +6,20 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from ci_eval.cache import Cache, digest
+from ci_eval.cache import Cache, digest, unordered_digest
 from ci_eval.config.section import suggest
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import BudgetExhausted, ConfigError, SetupError
+from ci_eval.models.base import ModelSpec
+from ci_eval.models.providers.hosted import HostedSpec
 from ci_eval.report.numbers import dollars
 from ci_eval.results import Shard
 from ci_eval.run.context import open_cache, open_context
+from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.trust import trust_own
 from ci_eval.sources import Snapshot, fetch_source
 from ci_eval.sources.local import LocalSource
 from ci_eval.study.design import Design
@@ -172,12 +175,18 @@ def _identify(design: Design, snapshots: Mapping[str, Snapshot | SetupError]) ->
     for repository in options["repositories"]:
         if repository["scope"] == "module":  # journals from before there was a choice stay theirs
             del repository["scope"]
-    return digest(
+    return unordered_digest(
         options,
-        {name: spec.settings for name, spec in design.models.items()},
+        {name: _as_journals_know(spec) for name, spec in design.models.items()},
         {name: template.fingerprint for name, template in design.prompts.items()},
         [each.digest for each in local if isinstance(each, Snapshot)],
     )[:16]
+
+
+def _as_journals_know(spec: ModelSpec) -> dict[str, Any]:
+    """A study may go on with another key or more patience."""
+    settings = {key: value for key, value in spec.settings.items() if key not in ("api_key_env", "timeout")}
+    return settings | ({"max_tokens": spec.options.max_tokens} if isinstance(spec, HostedSpec) else {})
 
 
 def _notes(design: Design, weights: Mapping[str, Mapping[str, float]]) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ci_eval.budget import Budget
 from ci_eval.models.base import Model, ModelSpec, Prompt, Reply
 from ci_eval.models.providers.replay import ReplaySpec
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Cap, Spend
 from ci_eval.study.journal import Journal
 
@@ -50,7 +51,7 @@ class AccountedModel:
     def description(self) -> str:
         return self.model.description
 
-    def complete(self, prompt: Prompt, sample: str) -> Reply:
+    def complete(self, prompt: Prompt, sample: SampleId) -> Reply:
         # A pool is sampled for some functions only. For the rest, the model has nothing to say and costs nothing.
         if isinstance(self.spec, ReplaySpec) and not self.spec.pool(prompt):
             return Reply(text="")

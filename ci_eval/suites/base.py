@@ -6,45 +6,72 @@ Each side reads its config into a `Suite`. The run opens the base's, the yardsti
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
-from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.schema import SuiteOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
-from ci_eval.models.base import Model, ModelSpec, Prompt
-from ci_eval.results import CaseResult, SourceLine
+from ci_eval.models.base import ModelSpec, Prompt
+from ci_eval.models.sample_id import SampleId
+from ci_eval.parts import Part
+from ci_eval.results import CaseResult, SourceLine, Spend
 
-DEFAULT_DRAW = "0"
+
+class OpenResponder(Protocol):
+    @property
+    def description(self) -> str:
+        """For people: a model's name, or a server's version and hash."""
+
+    def close(self) -> None: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class Subject:
-    """What a change may alter. A run may mix the parts of two subjects to find the one at fault."""
+class Responder(Protocol):
+    """What answers for a subject: a model or an agent. Subjects whose responders have the same parts share one."""
 
-    model: ModelSpec | None
-    prompts: Mapping[str, PromptTemplate] = field(default_factory=dict)  # by role, such as "prompt" or "system"
-    # Whether each prompt is a part of its own, which a run can undo alone.
-    has_separate_prompts: bool = False
-    settings: Mapping[str, Any] = field(default_factory=dict)  # JSON
-    # Prompt variables by case id, as JSON. A case that is not here keeps the evaluator's.
-    variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    # What measures each of those cases, by which a case is still known after it is renamed.
-    case_fingerprints: Mapping[str, str] = field(default_factory=dict)
-    # The names of its model and prompt, if the suite lists several.
-    cell: tuple[str, str] | None = None
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def parts(self) -> Sequence[Part]: ...
+
+    @property
+    def concurrency(self) -> int: ...
+
+    def worst_cost(self, prompt: Prompt) -> Spend: ...
+
+    def open(self, context: RunContext) -> OpenResponder: ...
+
+
+class Subject(Protocol):
+    """What a change may alter. Two are the same only if all their parts are."""
+
+    @property
+    def parts(self) -> Sequence[Part]: ...
+
+    @property
+    def model(self) -> ModelSpec | None:
+        """The entry of `models` that it calls, whose endpoints and price the base decides on."""
+
+    @property
+    def responder(self) -> Responder | None: ...
+
+    @property
+    def cell(self) -> tuple[str, str] | None:
+        """The names of its model and prompt, if the suite lists several."""
+
+    def with_part_of(self, other: Subject, part: Part) -> Self | None:
+        """With that one part as the other has it, to find the one at fault. None if it cannot be undone alone."""
+
+    def with_model(self, model: ModelSpec) -> Self: ...
+
+    def on_cases_of(self, base: Subject | None) -> Self:
+        """Made ready for the base's cases, or with None for its own."""
 
     def question(self, prompt: Prompt) -> str:
-        """For people. A program whose suite gives no prompt builds its own, from the case's variables."""
-        is_program = self.model is not None and self.model.style == "program"
-        if is_program and prompt.variables and "prompt" in self.prompts and self.prompts["prompt"].is_built_in:
-            given = {name: value for name, value in prompt.variables.items() if value not in ("", [], ())}
-            return json.dumps(given, indent=1, ensure_ascii=False, default=str)
-        return prompt.text
+        """What it is asked, for people."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,15 +101,17 @@ class Evaluator(Protocol):
     def revision(self) -> int:
         """Rises when it finds that the results so far no longer hold here, as when a dependency has moved."""
 
-    def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
+    def prompts(self, case: Case, subject: Any) -> Sequence[Prompt]:
         """One prompt for each call that `run` would make at most, so that a bad template costs nothing."""
 
-    def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
-        """Ask, then judge. Sample i is asked for as f"{draw}:{i}", so another `draw` gives fresh samples.
-        Another `draw` also runs the code again, even if it is the same, so that no flake confirms itself.
+    def run(self, case: Case, subject: Any, responder: Any, sample: SampleId) -> CaseResult:
+        """Ask, then judge. The subject is one of this kind of suite, and comes with its responder open.
 
         Lets `ProviderError`, `SandboxError`, `SetupError` and `BudgetExhausted` through; the run records `errored`.
         """
+
+    def judge_reference(self, case: Case) -> CaseResult:
+        """The result of its known good answer; `skipped` if it has none."""
 
     def close(self) -> None: ...
 

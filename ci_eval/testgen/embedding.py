@@ -14,6 +14,7 @@ from ci_eval.config.section import Options
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import ModelSpec
+from ci_eval.models.sample_id import SampleId
 
 if TYPE_CHECKING:
     import numpy as np
@@ -167,7 +168,7 @@ def _open_endpoint(spec: ModelSpec, context: RunContext) -> Embedder:
     url, body = spec.service.route("/embeddings"), {"model": spec.options.model, **spec.options.params}
 
     def encode(texts: list[str]) -> Any:
-        answer = upstream.exchange(ModelCall(url, body | {"input": texts}, EMBEDDINGS), "").body
+        answer = upstream.exchange(ModelCall(url, body | {"input": texts}, EMBEDDINGS), SampleId(draw="")).body
         try:
             ordered = sorted(answer["data"], key=lambda each: each.get("index", 0))
             rows = np.array([each["embedding"] for each in ordered], dtype=np.float32)

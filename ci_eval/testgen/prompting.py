@@ -12,6 +12,7 @@ from typing import Any
 from ci_eval.config.prompts import PromptTemplate
 from ci_eval.models.base import Model, ModelSpec, Prompt
 from ci_eval.models.replies.extract import explain_finish, is_starved
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from ci_eval.testgen.budget import LoopBudget
 from ci_eval.testgen.kept import KeptTests
 from ci_eval.testgen.strategies.base import Action
@@ -42,7 +43,7 @@ class ModelConfig:
     spec: ModelSpec
     model: Model
     templates: Mapping[str, PromptTemplate]
-    draw: str = "0"
+    sample: SampleId = USUAL_SAMPLE
 
 
 class ModelGenerator:
@@ -82,7 +83,7 @@ class ModelGenerator:
             self.is_out_of_money = True
             return ""
         reply = self._model_config.model.complete(
-            prompt, f"{self._model_config.draw}:{self._seed}:{len(self.exchanges)}"
+            prompt, self._model_config.sample.numbered(self._seed, len(self.exchanges))
         )
         self._loop_budget.spend += reply.cost
         self.receipts.update(reply.receipts)

@@ -16,12 +16,17 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from ci_eval.config.section import OneOf, Options
 from ci_eval.config.tree import File
+from ci_eval.languages import all_languages
 from ci_eval.sandbox.base import Command, Job, Recipe
-from ci_eval.toolchains import TOOLCHAINS, languages
+from ci_eval.toolchains import TOOLCHAINS
 from ci_eval.worker.core.changes import FileChanges
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
 JUDGE_VERSION = 4
+
+
+def _language_names() -> list[str]:
+    return [*dict.fromkeys(language.name for language in all_languages())]
 
 
 def _argument(text: str) -> str:
@@ -75,7 +80,7 @@ class SetupOptions(Options):
 class ProjectOptions(SetupOptions):
     """How a repository is set up, built and tested."""
 
-    language: Annotated[str, OneOf(languages)] | None = None
+    language: Annotated[str, OneOf(_language_names)] | None = None
     runner: Annotated[str, OneOf(TOOLCHAINS.keys)] | None = None
     """Found from the project's files if left out."""
     runner_args: tuple[Argument, ...] | None = None

@@ -10,7 +10,7 @@ from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Spend
 
 def trials(pairs):
     def result(usd):
-        return CaseResult(outcome=Outcome.PASSED, score=1, cost=Spend(usd=usd), details={"instruction": "Do it."})
+        return CaseResult(outcome=Outcome.PASSED, score=1, cost=Spend(usd=usd), trial_seconds=0)
 
     return [CaseReport(id=str(n), base=result(base), head=result(head)) for n, (base, head) in enumerate(pairs)]
 

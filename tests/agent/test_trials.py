@@ -118,3 +118,21 @@ def test_each_kind_of_task_is_made_and_its_solution_passes(repo, server):
     assert "\n\nCount a price of 100 as cheap\n\nTests" in cases[f"shop:{names[3]}"].instruction
     assert "test_dear" in cases[f"shop:{names[2]}"].instruction
     assert {case.head.outcome for case in measure(repo).suites[0].cases} == {"failed"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "named"),
+    [
+        ({"docs/deep.md": "Hurry."}, "docs/deep.md"),
+        ({"docs/deep.md": None}, "docs/deep.md is no longer used"),
+        ({"shop/CLAUDE.md": "Hurry."}, "shop/CLAUDE.md"),
+    ],
+)
+def test_imports_of_imports_and_a_local_sources_own_instructions_are_each_sides_own(repo, server, edit, named):
+    server.script = once(f"[ $(cat docs/deep.md shop/CLAUDE.md | grep -c Calm) = 2 ] && {FIX}")
+    files = {"AGENTS.md": "See @docs/rules.md, or ask @someone.", "docs/rules.md": "@deep.md and @../shop/prices.py"}
+    calm = dict.fromkeys(("docs/deep.md", "shop/CLAUDE.md"), "Calm.\n")
+    base = repo.commit(shop_config(server, gate={"resample": False}) | files | calm)
+    repo.write(edit)
+    [suite] = measure(repo, base).suites
+    assert (suite.base, suite.head, [change.summary for change in suite.changes]) == (1, 0, [named])

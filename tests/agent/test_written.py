@@ -42,4 +42,4 @@ def test_init_offers_a_suite_that_loads_once_its_marks_are_off(repo):
     hosted = re.sub(r"(?m)^    (provider: ngram|# (?=\w+: ))", lambda match: "    " * ("#" in match[0]), before)
     repo.write({"ci-eval.yml": hosted + re.sub(r"(?m)^# ", "", mark + offer)})
     [subject] = read_side(load_config(Tree.of_folder(repo.root))).suites["coding-agent"].subjects
-    assert list(subject.prompts) == ["AGENTS.md"]
+    assert [each.place for each in subject.instructions] == ["AGENTS.md"]

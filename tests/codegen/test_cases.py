@@ -39,7 +39,7 @@ def table(cases=CASES, columns=COLUMNS, header=None, **dialect):
 
 
 def meaning(suite):
-    return suite.yardstick, suite.subjects[0].variables
+    return suite.yardstick, suite.subjects[0].variables.values
 
 
 @pytest.mark.parametrize(

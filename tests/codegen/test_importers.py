@@ -40,7 +40,7 @@ def test_imported_tasks_run_against_their_solutions(tmp_path):
     config = {"sandbox": {"kind": "process"}, "models": {"m": {"provider": "ngram"}}, "suites": suites}
     write_files(tmp_path, {"tasks.gz": gzip.compress("\n".join(map(json.dumps, tasks)).encode())})
     write_files(tmp_path, {"ci-eval.yml": json.dumps(config)})
-    assert ci_eval(tmp_path, "import-humaneval", "tasks.gz", "--out", "cases.jsonl").code == 0
+    assert ci_eval(tmp_path, "import", "humaneval", "tasks.gz", "--out", "cases.jsonl").code == 0
     assert "exists" in ci_eval(tmp_path, "import", "humaneval", "tasks.gz", "--out", "cases.jsonl").err
     ci_eval(tmp_path, "run", "--reference")
     (suite,) = read_report(tmp_path / "ci-eval-out/report.json").suites

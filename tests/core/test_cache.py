@@ -4,15 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ci_eval.cache import Cache, digest
+from ci_eval.cache import Cache, digest, unordered_digest
 from ci_eval.errors import ConfigError
+from ci_eval.models.cache_migration import migrate
 from tests.support.needs import PROJECT
 
 KEY = digest("key")
 
 
 def entry(root):
-    return next(path for path in (root / "v1").rglob("*") if path.is_file())
+    return next(path for path in (root / "v2").rglob("*") if path.is_file())
 
 
 def test_threads_that_ask_at_once_compute_once(tmp_path):
@@ -50,10 +51,10 @@ def test_a_cache_that_cannot_be_written_still_gives_the_value(tmp_path):
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
-    (tmp_path / "ci-eval-cache-format").write_text("2\n")
+    (tmp_path / "ci-eval-cache-format").write_text("3\n")
     with pytest.raises(ConfigError, match="upgrade ci-eval"):
         Cache(tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["2\n"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["3\n"]
 
 
 def test_a_folder_of_the_users_gets_no_gitignore(tmp_path):
@@ -68,13 +69,16 @@ def test_pruning_goes_by_last_use(tmp_path):
     cache = Cache(tmp_path)
     for name in ("used", "unused"):
         cache.put(name, KEY, name)
-    for path in (tmp_path / "v1").rglob(KEY):
+    for path in (tmp_path / "v2").rglob(KEY):
         os.utime(path, (0, 0))
     cache.get("used", KEY)
     assert cache.prune(30)[0] == 1
     assert (cache.get("used", KEY), cache.get("unused", KEY)) == ("used", None)
 
 
-def test_format_1_still_opens(tmp_path):
-    shutil.copytree(PROJECT / "tests/fixtures/formats/cache-1", tmp_path / "cache")
-    assert Cache(tmp_path / "cache").get("sample", digest("é", {"b": 1, "a": [b"bytes"]})) == {"text": "é"}
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_still_opens(tmp_path, version):
+    shutil.copytree(PROJECT / f"tests/fixtures/formats/cache-{version}", tmp_path / "cache")
+    migrate(cache := Cache(tmp_path / "cache"))
+    assert cache.get("sample", unordered_digest("é", {"b": 1, "a": [b"bytes"]})) == {"text": "é"}
+    assert sorted(os.listdir(cache.root)) == ["ci-eval-cache-format", "v2"]

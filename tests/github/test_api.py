@@ -164,11 +164,16 @@ def test_a_pull_request_is_matched_by_commit_and_repository(github, connect):
 def test_a_waiver_holds_for_one_commit_pull_request_and_config(connect):
     statuses = Statuses(connect(), "ci-eval.yml")
     statuses.set(HEAD, "success", "#2 by mallory: the name of a suite", "http://127.0.0.1/run")
-    assert statuses.waiver(2, HEAD) is None
+    assert statuses.waiver(2, "", HEAD) is None
     waiver = Waiver(by="octocat", reason="cheaper: on purpose", head=HEAD)
-    statuses.waive(2, waiver, "http://127.0.0.1/comment")
-    assert statuses.waiver(2, HEAD) == waiver
-    assert statuses.waiver(3, HEAD) is statuses.waiver(2, BASE) is Statuses(connect(), "b.yml").waiver(2, HEAD) is None
+    statuses.waive(2, "", waiver, "http://127.0.0.1/comment")
+    assert statuses.waiver(2, "", HEAD) == waiver
+    assert (
+        statuses.waiver(3, "", HEAD)
+        is statuses.waiver(2, "", BASE)
+        is Statuses(connect(), "b.yml").waiver(2, "", HEAD)
+        is None
+    )
 
 
 def test_any_text_fits_a_description(github, connect):

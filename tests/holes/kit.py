@@ -12,6 +12,7 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.models import read_model
 from ci_eval.models.base import Reply
+from ci_eval.models.sample_id import USUAL_SAMPLE
 from ci_eval.suites.holes.suite import load
 from tests.support.context import make_context
 from tests.support.repos import write_files
@@ -104,7 +105,7 @@ class Says:
         self.replies = [each if isinstance(each, Reply) else Reply(text=each) for each in replies]
 
     def complete(self, prompt, sample):
-        return self.replies[int(sample.rpartition(":")[2])]
+        return self.replies[int(sample.name.rpartition(":")[2])]
 
 
 class Opened:
@@ -117,7 +118,7 @@ class Opened:
         self.cases = self.evaluator.cases
 
     def ask(self, index, *replies):
-        return self.evaluator.run(self.cases[index], self.subject, Says(*replies), "0")
+        return self.evaluator.run(self.cases[index], self.subject, Says(*replies), USUAL_SAMPLE)
 
 
 @contextmanager

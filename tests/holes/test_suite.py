@@ -2,12 +2,13 @@ import os
 
 import pytest
 
+from ci_eval.cache import digest
 from ci_eval.errors import ConfigError, SetupError
 from ci_eval.models.base import Finish, Reply
 from ci_eval.results import Outcome, read_report
 from ci_eval.sandbox import pool
-from ci_eval.toolchains import load_toolchain
 from ci_eval.toolchains.base import Judgement
+from ci_eval.toolchains.finding import load_toolchain
 from tests.holes.kit import (
     DISCOUNT,
     DOCSTRING,
@@ -136,7 +137,7 @@ def test_a_shortcut_that_disagrees_is_dropped_for_good(tmp_path, monkeypatch):
         assert found.ask(0, "41").score == 0
     with opened(tmp_path, recheck=0) as found:
         assert found.ask(0, "40").score == 0
-        assert "shortcuts are now off" in " ".join(found.evaluator.notes)
+        assert "judged without shortcuts" in " ".join(found.evaluator.notes)
 
 
 def test_a_failing_repository_is_errored_and_the_others_run(tmp_path):
@@ -233,3 +234,34 @@ def test_a_shard_gets_whole_repositories_and_sets_up_no_other(tmp_path):
         [suite] = read_report(tmp_path / "ci-eval-out/report.json").suites
         assert [case.group for case in suite.cases] == [own, own]
         assert f"Setting up {other}" not in ran.err
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_once_a_shortcut_is_caught_none_of_its_results_decide(repo, tmp_path, monkeypatch, shards):
+    write_shop(repo.root)
+    with opened(repo.root, [shop(holes=7)]) as found:
+        originals = {found.evaluator.cut(case).prefix: found.evaluator.cut(case).original for case in found.cases}
+        # So that just one hole is rechecked.
+        share = (min(int(digest("recheck", 0, case.id)[:8], 16) for case in found.cases) + 1) / 16**8
+    toolchain = type(load_toolchain("pytest"))
+    decide = toolchain.decide
+
+    def careless(self, project, intact, edit, **options):
+        is_wrong = b"0 / 0" in edit.after
+        return Judgement(passed=True, tests_passed=4) if is_wrong else decide(self, project, intact, edit, **options)
+
+    monkeypatch.setattr(toolchain, "decide", careless)
+    with Provider(lambda call: originals.get(call.prompt, "0 / 0")) as server:
+        model = {"provider": "openai", "api": "completions", "model": "m", "base_url": server.url, "price": "free"}
+        text = config([shop(holes=7)], model, prompt="p.j2", recheck=share, gate={"resample": False})
+        base = repo.commit({"ci-eval.yml": text, "p.j2": "{{ prefix }}", ".gitignore": "cache"})
+        repo.write({"p.j2": "Continue: {{ prefix }}"})
+        folders = [tmp_path / f"shard-{n}" for n in range(1, shards + 1)]
+        for n, folder in enumerate(folders, 1):
+            part = ("--shard", f"{n}/2", "--cache", folder / "cache") if shards > 1 else ()
+            code = ci_eval(repo.root, "run", "--base", base, "--out", folder, *part).code
+        if shards > 1:
+            assert ci_eval(tmp_path, "merge", *folders).code in (1, 3)
+            code = ci_eval(repo.root, "merge", *folders, "--out", folders[0]).code
+    [suite] = read_report(folders[0] / "report.json").suites
+    assert (code, suite.base, suite.head) == (1, 1, 0)

@@ -15,6 +15,7 @@ from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.metering import proxy
 from ci_eval.models.metering.apis import ApiRouter, client_env
 from ci_eval.models.metering.meter import USUAL_LIMITS, CallMeter, LimitReached
+from ci_eval.models.sample_id import USUAL_SAMPLE
 from ci_eval.results import Cap
 from ci_eval.sandbox.base import Recipe
 from tests.support.provider import Fail, Say
@@ -34,7 +35,7 @@ def through(rig):
         service = rig.read(rig.hosted(server, **entry)).service
         job = rig.sandbox.start(rig.sandbox.prepare(Recipe(name="empty", workers=proxy.WORKERS)))
         with closing(Upstream("coder", service, context)) as upstream, closing(proxy.Relay(job, rig.budget)) as relay:
-            env, meter = client_env(relay.origin, None), CallMeter(upstream, "0", limits)
+            env, meter = client_env(relay.origin, None), CallMeter(upstream, USUAL_SAMPLE, limits)
             run.meter = meter
             common = {"api_key": "dummy", "max_retries": 0}
             with (
@@ -165,4 +166,4 @@ def test_a_program_finds_the_proxy_by_anthropic_s_variables(rig):
     code += "\nprint(said.content[0].text)"
     rig.write({"app.py": code})
     entry = rig.hosted(rig.serve(), provider="command", command=[sys.executable, "app.py"])
-    assert rig.open(entry).complete(Prompt(text=""), "0").text == "ok\n"
+    assert rig.open(entry).complete(Prompt(text=""), USUAL_SAMPLE).text == "ok\n"

@@ -8,8 +8,9 @@ from benchmarks.cap import run_once
 from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import wires
-from ci_eval.models.metering.prices import listed_price
-from ci_eval.models.metering.usage import Usage, read_usage
+from ci_eval.models.pricing.prices import listed_price
+from ci_eval.models.pricing.usage import Usage, read_usage
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, Say, in_turn
 
 PROMPT = Prompt(text="def add(a, b):")
@@ -31,13 +32,13 @@ def test_a_hostile_server_never_bills_more_than_the_cap(seed, tmp_path):
 )
 def test_usage_that_is_missing_or_absurd_costs_the_whole_reservation(rig, usage):
     entry = rig.hosted(rig.serve(Fail(200, {"choices": [{"text": "a"}], "usage": usage})))
-    reply = rig.open(entry).complete(PROMPT, "0")
+    reply = rig.open(entry).complete(PROMPT, USUAL_SAMPLE)
     assert reply.cost.usd == rig.budget.spent.usd == rig.read(entry).worst_cost(PROMPT).usd > 0
 
 
 def test_a_rate_limit_is_free_but_a_server_error_may_be_billed(rig):
     entry = rig.hosted(rig.serve(in_turn(Fail(429), Fail(500), Say("a", tokens=(3, 4)))))
-    assert rig.open(entry).complete(PROMPT, "0").cost.tokens == 7
+    assert rig.open(entry).complete(PROMPT, USUAL_SAMPLE).cost.tokens == 7
     assert rig.budget.spent.tokens == 7 + rig.read(entry).worst_cost(PROMPT).tokens
 
 
@@ -77,25 +78,25 @@ def test_the_bound_holds_for_a_tokenizer_of_single_bytes(text):
 def test_a_call_that_does_not_fit_is_not_sent(rig):
     server = rig.serve()
     with pytest.raises(BudgetExhausted, match="does not fit"):
-        rig.open(rig.hosted(server, params={"n": 100}), usd=0.001).complete(PROMPT, "0")
+        rig.open(rig.hosted(server, params={"n": 100}), usd=0.001).complete(PROMPT, USUAL_SAMPLE)
     assert not server.calls
 
 
 def test_a_server_that_ignores_the_limit_is_not_called_again(rig):
     server = rig.serve(Say("long", tokens=(5, 500)))
     model = rig.open(rig.hosted(server), usd=1)
-    assert model.complete(PROMPT, "0").cost.tokens == 505
+    assert model.complete(PROMPT, USUAL_SAMPLE).cost.tokens == 505
     with pytest.raises(ProviderError, match="500 tokens under a limit of 32"):
-        model.complete(PROMPT, "1")
+        model.complete(PROMPT, SampleId(draw="1"))
     assert len(server.calls) == 1
 
 
 def test_what_a_server_adds_to_a_prompt_is_reserved_for_once_seen(rig):
     server = rig.serve(Say("a", tokens=(1000, 1)))
     model = rig.open(rig.hosted(server), tokens=1900)
-    model.complete(PROMPT, "0")
+    model.complete(PROMPT, USUAL_SAMPLE)
     with pytest.raises(BudgetExhausted):
-        model.complete(PROMPT, "1")
+        model.complete(PROMPT, SampleId(draw="1"))
     assert server.bill.tokens == 1001
 
 
@@ -149,7 +150,7 @@ def test_a_change_cannot_set_its_own_price_where_another_is_known(rig, base, hea
     ],
 )
 def test_a_call_is_settled_by_what_the_reply_says_of_its_bill(rig, say, entry, usd):
-    reply = rig.open(rig.hosted(rig.serve(Say("a", tokens=(1, 1), **say)), **entry)).complete(PROMPT, "0")
+    reply = rig.open(rig.hosted(rig.serve(Say("a", tokens=(1, 1), **say)), **entry)).complete(PROMPT, USUAL_SAMPLE)
     assert reply.cost.usd == rig.budget.spent.usd == pytest.approx(usd / 10**6)
 
 
@@ -173,12 +174,12 @@ def test_a_reservation_that_proved_low_is_raised(rig, say, entry):
     model = rig.open(rig.hosted(server := rig.serve(say), **entry), usd=0.01)
     with pytest.raises(BudgetExhausted):
         for sample in range(20):
-            model.complete(PROMPT, str(sample))
+            model.complete(PROMPT, SampleId(draw=str(sample)))
     assert 0.005 < server.bill.usd <= 0.01
 
 
 def test_a_gateway_s_ceiling_on_the_price_is_reserved_from_the_first_call(rig):
     entry = rig.hosted(server := rig.serve(), params={"provider": {"max_price": {"prompt": 100, "completion": 100}}})
     with pytest.raises(BudgetExhausted):
-        rig.open(entry, usd=0.01).complete(PROMPT, "0")
+        rig.open(entry, usd=0.01).complete(PROMPT, USUAL_SAMPLE)
     assert not server.calls

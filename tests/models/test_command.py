@@ -10,6 +10,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError, SetupError
 from ci_eval.models import read_model
 from ci_eval.models.base import Finish, InfillContext, Prompt
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, Say
 
 CASE = Prompt(text="", variables={"task": "add"})
@@ -40,9 +41,9 @@ def program(rig):
 
 def test_the_case_comes_on_stdin_and_the_answer_on_stdout(rig, program):
     model = rig.open(program("print('noise', file=sys.stderr); print(sys.stdin.read())"))
-    assert json.loads(model.complete(CASE, "0").text) == {"task": "add"}
+    assert json.loads(model.complete(CASE, USUAL_SAMPLE).text) == {"task": "add"}
     gap = InfillContext(prefix="é = ", suffix="\n", path="a.py", language="python", related=(("b.py", "z"),))
-    assert json.loads(model.complete(Prompt(text="fill", gap=gap), "0").text) == {
+    assert json.loads(model.complete(Prompt(text="fill", gap=gap), USUAL_SAMPLE).text) == {
         "prefix": "é = ",
         "suffix": "\n",
         "path": "a.py",
@@ -54,7 +55,9 @@ def test_the_case_comes_on_stdin_and_the_answer_on_stdout(rig, program):
 
 def test_its_calls_are_keyed_limited_and_charged_to_the_case(rig, program):
     server = rig.serve(lambda call: Say(str(call.number), tokens=(10, 5)))
-    reply = rig.open(program("print(chat(), chat(), chat(max_tokens=7, stop=None))", server)).complete(CASE, "0")
+    reply = rig.open(program("print(chat(), chat(), chat(max_tokens=7, stop=None))", server)).complete(
+        CASE, USUAL_SAMPLE
+    )
     assert (reply.text, reply.cost.calls, reply.cost.tokens) == ("0 1 2\n", 3, 45)
     assert [(call.body["model"], call.body["max_tokens"]) for call in server.calls] == [("small", 32)] * 2 + [
         ("small", 7)
@@ -67,7 +70,7 @@ def test_an_edit_to_the_program_runs_it_again_but_pays_only_for_new_requests(rig
     before = rig.read(program("print(chat())", server))
     after = rig.read(program("print(chat().upper())", server))
     assert before.settings != after.settings
-    assert [rig.open(spec).complete(CASE, "0").text for spec in (before, after)] == ["ok\n", "OK\n"]
+    assert [rig.open(spec).complete(CASE, USUAL_SAMPLE).text for spec in (before, after)] == ["ok\n", "OK\n"]
     assert len(server.calls) == 1
 
 
@@ -75,13 +78,15 @@ def test_it_sees_only_its_own_files_and_nothing_of_an_earlier_case(rig, program)
     rig.write({"cases.yml": "answers", "lib/util.py": "", "lib/notes.md": ""})
     code = "import glob; print(sorted(glob.glob('**/*.*', recursive=True))); open('left.txt', 'w')"
     model = rig.open(program(code, files=["lib/*.py"], setup_commands=[["touch", ["built.txt"]]]))
-    assert {model.complete(CASE, sample).text for sample in "01"} == {"['app.py', 'built.txt', 'lib/util.py']\n"}
+    assert {model.complete(CASE, SampleId(draw=sample)).text for sample in "01"} == {
+        "['app.py', 'built.txt', 'lib/util.py']\n"
+    }
 
 
 def test_its_set_up_installs_into_an_environment_of_its_own(rig, program):
     code = "import os, sys, iniconfig; print(iniconfig.__file__.startswith(os.environ['HOME']))"
     model = rig.open(program(code, setup_commands=["pip install --ignore-installed iniconfig"]))
-    assert model.complete(CASE, "0").text == "True\n"
+    assert model.complete(CASE, USUAL_SAMPLE).text == "True\n"
 
 
 def test_commands_start_where_the_config_lies(rig, program):
@@ -90,22 +95,22 @@ def test_commands_start_where_the_config_lies(rig, program):
     entry = {"provider": "command", "command": ["../app/run.sh"], "env": {"WORD": "hello"}}
     spec = read_model("own", Section.from_value(entry, "evals/ci-eval.yml"), Tree.of_folder(rig.root, "evals"))
     assert spec.files == ("app/run.sh",)
-    assert rig.open(spec).complete(CASE, "0").text == "hello\nevals\n"
+    assert rig.open(spec).complete(CASE, USUAL_SAMPLE).text == "hello\nevals\n"
 
 
 def test_it_is_never_given_the_file_that_a_hole_was_cut_from(rig, program):
     rig.write({"lib/a.py": "x = 42\n"})
     gap = InfillContext(prefix="x = ", suffix="\n", path="a.py", language="python")
     with pytest.raises(ProviderError, match="holds the answer"):
-        rig.open(program("", files=["lib"])).complete(Prompt(text="", gap=gap), "0")
+        rig.open(program("", files=["lib"])).complete(Prompt(text="", gap=gap), USUAL_SAMPLE)
 
 
 def test_a_program_that_swallows_errors_cannot_hide_an_outage_or_the_cap(rig, program):
     code = "try: chat()\nexcept Exception: pass\nprint('a guess')"
     with pytest.raises(ProviderError, match="503"):
-        rig.open(program(code, rig.serve(Fail(503)))).complete(CASE, "0")
+        rig.open(program(code, rig.serve(Fail(503)))).complete(CASE, USUAL_SAMPLE)
     with pytest.raises(BudgetExhausted):
-        rig.open(program(code, server := rig.serve()), calls=0).complete(CASE, "0")
+        rig.open(program(code, server := rig.serve()), calls=0).complete(CASE, USUAL_SAMPLE)
     assert not server.calls
 
 
@@ -113,7 +118,7 @@ def test_calls_from_many_threads_keep_to_the_cap(rig, program):
     server = rig.serve()
     code = "import threading\nfor _ in range(20): threading.Thread(target=chat).start()"
     with pytest.raises(BudgetExhausted):
-        rig.open(program(code, server, concurrency=16), calls=5).complete(CASE, "0")
+        rig.open(program(code, server, concurrency=16), calls=5).complete(CASE, USUAL_SAMPLE)
     assert len(server.calls) <= 5
 
 
@@ -131,16 +136,16 @@ def test_calls_from_many_threads_keep_to_the_cap(rig, program):
 def test_what_cannot_be_metered_is_not_sent(rig, program, code, message):
     server = rig.serve()
     with pytest.raises(ProviderError, match=message):
-        rig.open(program(code, server), usd=1).complete(CASE, "0")
+        rig.open(program(code, server), usd=1).complete(CASE, USUAL_SAMPLE)
     assert not server.calls
 
 
 def test_a_loop_of_calls_ends_and_a_missing_server_is_named(rig, program):
-    reply = rig.open(program("while True: chat()", rig.serve())).complete(CASE, "0")
+    reply = rig.open(program("while True: chat()", rig.serve())).complete(CASE, USUAL_SAMPLE)
     assert (reply.finish, reply.cost.calls) == (Finish.CRASHED, 200)
     assert "limit of 200 calls" in reply.detail
     with pytest.raises(ProviderError, match="names no server"):
-        rig.open(program("chat()")).complete(CASE, "0")
+        rig.open(program("chat()")).complete(CASE, USUAL_SAMPLE)
 
 
 def test_openai_s_own_client_works_through_the_proxy(rig, program):
@@ -155,7 +160,7 @@ print([each.id for each in client.models.list()])
 print(json.loads(post("/completions", data=iter([b'{"prompt"', b': "in chunks"}'])))["choices"][0]["text"])
 """
     server = rig.serve()
-    reply = rig.open(program(code, server, command=[sys.executable, "app.py"])).complete(CASE, "0")
+    reply = rig.open(program(code, server, command=[sys.executable, "app.py"])).complete(CASE, USUAL_SAMPLE)
     assert (reply.text, reply.detail) == ("ok\nok\n[0.5]\n['small']\nok\n", "")
     assert "stream" not in server.calls[0].body
     assert server.calls[1].body["max_output_tokens"] == 32
@@ -171,14 +176,14 @@ print(json.loads(post("/completions", data=iter([b'{"prompt"', b': "in chunks"}'
     ],
 )
 def test_a_program_that_fails_has_failed_the_case(rig, program, code, entry, detail):
-    reply = rig.open(program(code, **entry)).complete(CASE, "0")
+    reply = rig.open(program(code, **entry)).complete(CASE, USUAL_SAMPLE)
     assert (reply.text, reply.finish) == ("", Finish.CRASHED)
     assert detail in reply.detail
 
 
 def test_a_prompt_that_is_too_long_is_named_as_the_cause(rig, program):
     server = rig.serve(Fail(400, {"error": {"code": "context_length_exceeded"}}))
-    assert rig.open(program("chat()", server)).complete(CASE, "0").finish is Finish.PROMPT_TOO_LONG
+    assert rig.open(program("chat()", server)).complete(CASE, USUAL_SAMPLE).finish is Finish.PROMPT_TOO_LONG
 
 
 def test_a_failing_set_up_stops_before_any_case(rig, program):
@@ -208,6 +213,6 @@ def test_in_a_container_it_has_the_model_but_no_network_or_key(rig, program):
     code = "import socket; print(json.dumps([chat(), [name for _, name in socket.if_nameindex()], dict(os.environ)]))"
     entry = program(code, rig.serve())
     rig.use_sandbox("docker")
-    answer, interfaces, environ = json.loads(rig.open(entry).complete(CASE, "0").text)
+    answer, interfaces, environ = json.loads(rig.open(entry).complete(CASE, USUAL_SAMPLE).text)
     assert (answer, interfaces) == ("ok", ["lo"])
     assert rig.key not in str(environ)

@@ -14,7 +14,8 @@ from ci_eval.errors import BudgetExhausted, ProviderError
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import pacer, transport
 from ci_eval.models.http.failures import asked_wait, classify
-from ci_eval.models.metering.usage import read_usage
+from ci_eval.models.pricing.usage import read_usage
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, Provider, Say, in_turn
 
 PROMPT = Prompt(text="def add(a, b):")
@@ -36,7 +37,7 @@ def error(status, **fields):
 )
 def test_what_may_pass_is_tried_again(rig, provider, failure):
     server = rig.serve(in_turn(failure, "ok"))
-    assert rig.open(rig.hosted(server, provider=provider)).complete(PROMPT, "0").text == "ok"
+    assert rig.open(rig.hosted(server, provider=provider)).complete(PROMPT, USUAL_SAMPLE).text == "ok"
     assert rig.budget.spent.calls == len(server.calls) == 2
 
 
@@ -63,7 +64,7 @@ def test_what_may_pass_is_tried_again(rig, provider, failure):
 def test_only_a_retired_model_or_rejected_settings_are_lasting(rig, failure, calls, lasting):
     server = rig.serve(failure)
     with pytest.raises(ProviderError) as caught:
-        rig.open(rig.hosted(server)).complete(PROMPT, "0")
+        rig.open(rig.hosted(server)).complete(PROMPT, USUAL_SAMPLE)
     assert (len(server.calls), caught.value.lasting) == (calls, lasting)
 
 
@@ -74,7 +75,7 @@ def test_retry_after_is_honoured(rig):
         times.append(time.monotonic())
         return "ok" if call.number else Fail(429, headers={"Retry-After": "0.3"})
 
-    rig.open(rig.hosted(rig.serve(script))).complete(PROMPT, "0")
+    rig.open(rig.hosted(rig.serve(script))).complete(PROMPT, USUAL_SAMPLE)
     assert times[1] - times[0] >= 0.3
 
 
@@ -90,7 +91,7 @@ def test_a_server_that_keeps_failing_is_left_alone(rig, failure, most):
     model = rig.open(rig.hosted(server))
     for sample in range(200):
         with pytest.raises(ProviderError, match=str(failure.status)):
-            model.complete(PROMPT, str(sample))
+            model.complete(PROMPT, SampleId(draw=str(sample)))
     assert len(server.calls) <= most
 
 
@@ -101,25 +102,25 @@ def test_a_server_that_recovers_is_used_again(rig, monkeypatch):
     model = rig.open(rig.hosted(server, retries=0))
     for _ in range(10):
         with pytest.raises(ProviderError):
-            model.complete(PROMPT, "0")
+            model.complete(PROMPT, USUAL_SAMPLE)
     assert len(server.calls) == 8
     now[0] += 60
-    assert model.complete(PROMPT, "0").text == "ok"
+    assert model.complete(PROMPT, USUAL_SAMPLE).text == "ok"
 
 
 def test_a_few_bad_prompts_do_not_stop_the_others(rig):
     model = rig.open(rig.hosted(rig.serve(lambda call: Fail(500) if call.prompt == "bad" else "ok")))
     for sample in "01":
         with pytest.raises(ProviderError):
-            model.complete(Prompt(text="bad"), sample)
-        assert model.complete(PROMPT, sample).text == "ok"
+            model.complete(Prompt(text="bad"), SampleId(draw=sample))
+        assert model.complete(PROMPT, SampleId(draw=sample)).text == "ok"
 
 
 @pytest.mark.parametrize("answer", [Say("late", delay=600), Fail(200, b" " * 100_000, trickle=0.01)])
 def test_the_time_limit_is_for_the_whole_call_and_costs_the_reservation(rig, answer):
     entry = rig.hosted(rig.serve(answer), timeout=0.2, retries=0)
     with pytest.raises(ProviderError, match=r"no reply within 0\.2 seconds"):
-        rig.open(entry).complete(PROMPT, "0")
+        rig.open(entry).complete(PROMPT, USUAL_SAMPLE)
     assert rig.budget.spent.calls == 1
     assert rig.budget.spent.usd == rig.read(entry).worst_cost(PROMPT).usd
 
@@ -127,27 +128,27 @@ def test_the_time_limit_is_for_the_whole_call_and_costs_the_reservation(rig, ans
 def test_an_endless_reply_is_refused(rig, monkeypatch):
     monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 1000)
     with pytest.raises(ProviderError, match="the reply is over"):
-        rig.open(rig.hosted(rig.serve("x" * 2000))).complete(PROMPT, "0")
+        rig.open(rig.hosted(rig.serve("x" * 2000))).complete(PROMPT, USUAL_SAMPLE)
 
 
 def test_a_server_that_is_down_costs_no_money(rig):
     with Provider() as server:
         entry = rig.hosted(server)
     with pytest.raises(ProviderError, match="no connection"):
-        rig.open(entry).complete(PROMPT, "0")
+        rig.open(entry).complete(PROMPT, USUAL_SAMPLE)
     assert rig.budget.spent.usd == 0 < rig.budget.spent.calls
 
 
 def test_a_call_in_flight_does_not_hold_up_a_stopped_run(rig):
     entry = rig.hosted(rig.serve(lambda call: rig.budget.stop("interrupted") or Say(delay=3600)))
     with pytest.raises(BudgetExhausted, match="interrupted"):
-        rig.open(entry).complete(PROMPT, "0")
+        rig.open(entry).complete(PROMPT, USUAL_SAMPLE)
     assert rig.budget.spent.usd == rig.read(entry).worst_cost(PROMPT).usd
 
 
 def test_a_call_ends_with_the_cap_in_minutes(rig):
     with pytest.raises(BudgetExhausted, match="minutes"):
-        rig.open(rig.hosted(rig.serve(Say(delay=3600))), minutes=0.005).complete(PROMPT, "0")
+        rig.open(rig.hosted(rig.serve(Say(delay=3600))), minutes=0.005).complete(PROMPT, USUAL_SAMPLE)
 
 
 def test_calls_run_side_by_side_up_to_the_concurrency(rig):
@@ -155,7 +156,7 @@ def test_calls_run_side_by_side_up_to_the_concurrency(rig):
     server = rig.serve(lambda call: Say(str(together.wait()), delay=0.02))
     model = rig.open(rig.hosted(server, concurrency=3))
     with ThreadPoolExecutor(12) as pool:
-        list(pool.map(lambda sample: model.complete(PROMPT, str(sample)), range(12)))
+        list(pool.map(lambda sample: model.complete(PROMPT, SampleId(draw=str(sample))), range(12)))
     assert server.most_at_once == 3
 
 

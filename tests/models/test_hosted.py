@@ -5,6 +5,7 @@ import pytest
 from ci_eval.errors import ConfigError, MissingKeyError, ProviderError
 from ci_eval.models.base import Finish, InfillContext, Prompt
 from ci_eval.models.diagnose import describe_price, probe
+from ci_eval.models.sample_id import USUAL_SAMPLE
 from tests.support.provider import Fail, Say
 
 PROMPT = Prompt(text="def add(a, b):")
@@ -18,7 +19,7 @@ def chat(message, reason="stop", **more):
 def test_chat_sends_only_what_was_configured(rig):
     server = rig.serve()
     prompt = Prompt(text="now", system="be brief", history=(("user", "a"), ("assistant", "b")))
-    rig.open(rig.hosted(server, params={"seed": 3})).complete(prompt, "0")
+    rig.open(rig.hosted(server, params={"seed": 3})).complete(prompt, USUAL_SAMPLE)
     turns = [("system", "be brief"), ("user", "a"), ("assistant", "b"), ("user", "now")]
     messages = [{"role": role, "content": text} for role, text in turns]
     assert server.calls[0].path == "/v1/chat/completions"
@@ -50,7 +51,7 @@ def test_chat_sends_only_what_was_configured(rig):
 )
 def test_each_api_has_its_route_and_fields(rig, entry, path, fields):
     server = rig.serve(Say("1", truncated=True, tokens=(5, 7)))
-    reply = rig.open(rig.hosted(server, **entry)).complete(Prompt(text="text", gap=GAP), "0")
+    reply = rig.open(rig.hosted(server, **entry)).complete(Prompt(text="text", gap=GAP), USUAL_SAMPLE)
     assert (server.calls[0].path, server.calls[0].body) == (path, {"model": "small", **fields})
     assert (reply.text, reply.finish, reply.cost.tokens) == ("1", Finish.TRUNCATED, 12)
 
@@ -59,7 +60,7 @@ def test_each_api_has_its_route_and_fields(rig, entry, path, fields):
 def test_anthropic_uses_its_own_api(rig, version):
     server = rig.serve()
     model = rig.open(rig.hosted(server, provider="anthropic", base_url=server.origin + version))
-    model.complete(Prompt(text="now", system="be brief", temperature=1.4), "0")
+    model.complete(Prompt(text="now", system="be brief", temperature=1.4), USUAL_SAMPLE)
     call = server.calls[0]
     assert call.path == "/v1/messages"
     assert (call.body["system"], call.body["temperature"], call.prompt) == ("be brief", 1, "now")
@@ -71,7 +72,7 @@ def test_anthropic_thinking_is_not_the_answer_and_cached_tokens_are_paid_for(rig
     usage = {"input_tokens": 1, "output_tokens": 2, "cache_read_input_tokens": 10, "cache_creation_input_tokens": 20}
     content = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
     server = rig.serve(Fail(200, {"content": content, "stop_reason": "end_turn", "usage": usage}))
-    reply = rig.open(rig.hosted(server, provider="anthropic")).complete(PROMPT, "0")
+    reply = rig.open(rig.hosted(server, provider="anthropic")).complete(PROMPT, USUAL_SAMPLE)
     assert (reply.text, reply.cost.tokens, reply.cost.usd) == ("ab", 33, 55e-6)
 
 
@@ -96,7 +97,7 @@ def test_the_limit_goes_in_a_field_that_the_server_obeys(rig, entry, limits):
 
 def test_a_query_in_the_url_is_kept(rig):
     server = rig.serve()
-    rig.open(rig.hosted(server, base_url=f"{server.url}/?api-version=1")).complete(PROMPT, "0")
+    rig.open(rig.hosted(server, base_url=f"{server.url}/?api-version=1")).complete(PROMPT, USUAL_SAMPLE)
     assert server.calls[0].path == "/v1/chat/completions?api-version=1"
 
 
@@ -118,7 +119,7 @@ def test_a_query_in_the_url_is_kept(rig):
 )
 def test_what_the_subject_causes_is_a_reply(rig, answer, text, finish):
     server = rig.serve(answer)
-    reply = rig.open(rig.hosted(server)).complete(PROMPT, "0")
+    reply = rig.open(rig.hosted(server)).complete(PROMPT, USUAL_SAMPLE)
     assert (reply.text, reply.finish, len(server.calls)) == (text, finish, 1)
 
 
@@ -128,7 +129,7 @@ def test_variables_of_the_openai_client_reach_no_server(rig, monkeypatch):
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: private")
     other, server = rig.serve(), rig.serve()
     monkeypatch.setenv("OPENAI_BASE_URL", other.url)
-    rig.open(rig.hosted(server, api_key_env=None)).complete(PROMPT, "0")
+    rig.open(rig.hosted(server, api_key_env=None)).complete(PROMPT, USUAL_SAMPLE)
     assert "private" not in str(server.calls[0].headers)
     assert "authorization" not in server.calls[0].headers
     assert not other.calls
@@ -139,7 +140,7 @@ def test_a_redirect_is_not_followed(rig, provider):
     other = rig.serve()
     server = rig.serve(Fail(307, headers={"Location": f"{other.url}/chat/completions"}))
     with pytest.raises(ProviderError, match="redirects are not followed"):
-        rig.open(rig.hosted(server, provider=provider)).complete(PROMPT, "0")
+        rig.open(rig.hosted(server, provider=provider)).complete(PROMPT, USUAL_SAMPLE)
     assert not other.calls
 
 
@@ -152,10 +153,10 @@ def test_a_key_that_the_server_echoes_goes_no_further(rig):
         "partly": Fail(401, {"error": {"message": f"Incorrect API key {rig.key[:12]}***"}}),
     }
     model = rig.open(rig.hosted(rig.serve(lambda call: answers[call.prompt])))
-    assert [model.complete(Prompt(text=name), "0").text for name in ("text", "escaped")] == ["x ***"] * 2
+    assert [model.complete(Prompt(text=name), USUAL_SAMPLE).text for name in ("text", "escaped")] == ["x ***"] * 2
     for name in ("page", "partly"):
         with pytest.raises(ProviderError) as caught:
-            model.complete(Prompt(text=name), "0")
+            model.complete(Prompt(text=name), USUAL_SAMPLE)
         assert rig.key[:12] not in str(caught.value)
     kept = [rig.cache.get("exchange", path.name) for path in rig.cache.folder("exchange").glob("*/*")]
     assert len(kept) == 2

@@ -8,6 +8,7 @@ import pytest
 
 from ci_eval.errors import ProviderError
 from ci_eval.models.base import Finish, InfillContext, Prompt
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, in_turn
 
 NOT_HERE = pytest.param("", marks=pytest.mark.skip(reason="LLM_LS_BIN names no real llm-ls"))
@@ -43,7 +44,7 @@ def test_a_flat_request_body_reaches_each_backend_where_it_is_read(rig, release,
     model = rig.open(
         rig.llm_ls(server, release, backend=backend, request_body=flat, fim=FIM, tokens_to_clear=["<END>"])
     )
-    assert model.complete(hole(), "0").text == "42"
+    assert model.complete(hole(), USUAL_SAMPLE).text == "42"
     (call,) = server.calls
     assert call.path in paths
     assert call.prompt == "<P>def f():\n    return 1 + <S>\nx = 2\n<M>"
@@ -64,14 +65,14 @@ def test_the_cursor_is_found_in_any_text_on_one_warm_server(rig, release):
         ("a = 1\n", ""),
     ]
     for prefix, suffix in texts:
-        assert model.complete(hole(prefix, suffix, "plaintext"), "0").text == "ok"
+        assert model.complete(hole(prefix, suffix, "plaintext"), USUAL_SAMPLE).text == "ok"
         assert server.calls[-1].prompt == "<P>{}<S>{}<M>".format(prefix, suffix or "\n")
 
 
 @each_dialect
 def test_the_window_bounds_the_prompt(rig, release):
     server = rig.serve()
-    rig.open(rig.llm_ls(server, release, context_window=12)).complete(hole("a = 1\nb = 2\nc = "), "0")
+    rig.open(rig.llm_ls(server, release, context_window=12)).complete(hole("a = 1\nb = 2\nc = "), USUAL_SAMPLE)
     assert server.calls[0].prompt == "b = 2\nc = "
 
 
@@ -80,13 +81,13 @@ def test_holes_in_one_file_are_not_mixed_up(rig, release):
     model = rig.open(rig.llm_ls(rig.serve(lambda call: call.prompt), release, concurrency=2))
     prefixes = [f"x{number} = " for number in range(30)]
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda prefix: model.complete(hole(prefix), "0").text, prefixes)) == prefixes
+        assert list(pool.map(lambda prefix: model.complete(hole(prefix), USUAL_SAMPLE).text, prefixes)) == prefixes
 
 
 @each_dialect
 def test_no_completion_is_an_empty_answer(rig, release):
     server = rig.serve()
-    reply = rig.open(rig.llm_ls(server, release)).complete(hole("value = na", "mes_of_things\n"), "0")
+    reply = rig.open(rig.llm_ls(server, release)).complete(hole("value = na", "mes_of_things\n"), USUAL_SAMPLE)
     assert (reply.text, reply.finish, server.calls) == ("", Finish.COMPLETE, [])
 
 
@@ -95,9 +96,9 @@ def test_an_outage_is_not_a_wrong_answer_but_a_long_prompt_is(rig, release):
     too_long = Fail(400, {"error": {"code": "context_length_exceeded"}})
     model = rig.open(rig.llm_ls(rig.serve(in_turn(Fail(503), too_long, "ok")), release, retries=0))
     with pytest.raises(ProviderError, match="503"):
-        model.complete(hole(), "0")
-    assert model.complete(hole(), "0").finish is Finish.PROMPT_TOO_LONG
-    assert model.complete(hole(), "1").text == "ok"
+        model.complete(hole(), USUAL_SAMPLE)
+    assert model.complete(hole(), USUAL_SAMPLE).finish is Finish.PROMPT_TOO_LONG
+    assert model.complete(hole(), SampleId(draw="1")).text == "ok"
 
 
 @each_dialect
@@ -106,8 +107,8 @@ def test_a_tokenizer_is_used_or_else_refused(rig, release):
     rig.write({"good.json": json.dumps({"version": "1.0", "added_tokens": [], "model": words}), "bad.json": "{}"})
     server = rig.serve()
     entry = rig.llm_ls(server, release, context_window=4)
-    rig.open(entry | {"tokenizer_config": {"path": "good.json"}}).complete(hole("long_name = 1\nb = "), "0")
+    rig.open(entry | {"tokenizer_config": {"path": "good.json"}}).complete(hole("long_name = 1\nb = "), USUAL_SAMPLE)
     if "/" in release:  # the stand-in counts bytes all the same
         assert server.calls[0].prompt == "long_name = 1\nb = "
     with pytest.raises(ProviderError, match="cannot load the tokenizer"):
-        rig.open(entry | {"tokenizer_config": {"path": "bad.json"}}).complete(hole(), "0")
+        rig.open(entry | {"tokenizer_config": {"path": "bad.json"}}).complete(hole(), USUAL_SAMPLE)

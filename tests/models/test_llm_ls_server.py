@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from ci_eval.errors import ConfigError, ProviderError, SetupError
 from ci_eval.models.base import Finish, InfillContext, Prompt
 from ci_eval.models.providers.llm_ls import backends
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from ci_eval.worker.relay.lsp import frame, read_frame
 from tests.support.llm_ls import stand_in
 from tests.support.provider import Fail, Say
@@ -36,22 +37,22 @@ def sandbox(rig):
 )
 def test_a_hang_or_crash_costs_that_hole_alone(rig, word, seconds, detail):
     model = rig.open(rig.llm_ls(rig.serve(), server_timeout=seconds))
-    reply = model.complete(hole(f"{word} = "), "0")
+    reply = model.complete(hole(f"{word} = "), USUAL_SAMPLE)
     assert reply.finish is Finish.CRASHED
     assert detail in reply.detail
     assert not any(rig.cache.folder("reply").iterdir())
     if word != "HANG":  # with so short a limit, a busy machine would fail the next hole too
-        assert model.complete(hole(), "0").text == "ok"
+        assert model.complete(hole(), USUAL_SAMPLE).text == "ok"
 
 
 def test_one_crash_costs_only_a_restart(rig, tmp_path):
-    assert rig.open(rig.llm_ls(rig.serve())).complete(hole(f"FLAKY:{tmp_path}/once = "), "0").text == "ok"
+    assert rig.open(rig.llm_ls(rig.serve())).complete(hole(f"FLAKY:{tmp_path}/once = "), USUAL_SAMPLE).text == "ok"
     assert (tmp_path / "once").exists()
 
 
 def test_a_backend_that_never_answers_is_an_outage(rig):
     with pytest.raises(ProviderError, match="no reply within"):
-        rig.open(rig.llm_ls(rig.serve(Say(delay=3600)), timeout=0.2, retries=0)).complete(hole(), "0")
+        rig.open(rig.llm_ls(rig.serve(Say(delay=3600)), timeout=0.2, retries=0)).complete(hole(), USUAL_SAMPLE)
 
 
 @pytest.mark.parametrize("program", [b"#!/bin/sh\necho no libssl >&2", b"\x7fELF for another machine"])
@@ -61,7 +62,7 @@ def test_a_server_that_cannot_start_is_not_scored(rig, program):
     model = rig.open(entry)
     for sample in "01":
         with pytest.raises(ProviderError, match=r"does not start.*(no libssl|cannot be executed)") as caught:
-            model.complete(hole(), sample)
+            model.complete(hole(), SampleId(draw=sample))
         assert caught.value.lasting
 
 
@@ -72,7 +73,7 @@ def test_the_server_never_holds_the_key(rig, tmp_path):
     rig.write({"bin/llm-ls": spy.encode()})
     model = rig.open(entry)
     for sample in "01":  # the second, so that tee has written the first
-        model.complete(hole(), sample)
+        model.complete(hole(), SampleId(draw=sample))
     seen = (tmp_path / "seen").read_text()
     assert "getCompletions" in seen
     assert "LLM_LOG_LEVEL=warn" in seen
@@ -83,7 +84,7 @@ def test_the_server_never_holds_the_key(rig, tmp_path):
 def test_versions_that_send_the_same_prompt_share_one_paid_reply(rig):
     server = rig.serve(lambda call: str(call.number))
     old, new = (rig.open(rig.llm_ls(server, release)) for release in ("0.4.0", "0.5.3"))
-    assert old.complete(hole(), "0").text == new.complete(hole(), "0").text
+    assert old.complete(hole(), USUAL_SAMPLE).text == new.complete(hole(), USUAL_SAMPLE).text
     assert len(server.calls) == 1
     assert old.description != new.description
 
@@ -99,7 +100,7 @@ def test_a_release_is_downloaded_once_and_checked(rig):
     model = rig.open(entry)
     assert model.description == f"llm-ls 0.4.0 (sha256 {hashlib.sha256(stand_in('0.4.0')).hexdigest()[:12]})"
     mirror.script = Fail(404)
-    assert rig.open(entry).complete(hole(), "0").text == "ok"
+    assert rig.open(entry).complete(hole(), USUAL_SAMPLE).text == "ok"
     for kept in rig.cache.folder("llm-ls").iterdir():
         kept.write_bytes(b"damaged")
     with pytest.raises(SetupError, match=r"/r/0\.4\.0/\w+-[\w-]+\.gz \(HTTP 404\)"):
@@ -130,10 +131,10 @@ def test_each_side_builds_its_own_source(rig):
     head = rig.read(entry)
     assert base.settings == head.settings
     assert base.parts != head.parts
-    assert head.with_parts_of(base).parts == base.parts
+    assert head.with_server_of(base).parts == base.parts
     model = rig.open(head)
     assert hashlib.sha256(stand_in("main")).hexdigest()[:12] in model.description
-    assert model.complete(hole(), "0").text == "ok"
+    assert model.complete(hole(), USUAL_SAMPLE).text == "ok"
     with pytest.raises(SetupError, match="left no file"):
         rig.open(entry | {"path": "elsewhere"})
 
@@ -142,7 +143,7 @@ def test_a_tokenizer_is_fetched_by_the_host(rig):
     hub = rig.serve(Fail(200, b'{"model": {}}'))
     rig.environ["HF_ENDPOINT"] = hub.origin
     entry = rig.llm_ls(rig.serve(), tokenizer_config={"repository": "acme/coder"})
-    assert rig.open(entry).complete(hole(), "0").text == "ok"
+    assert rig.open(entry).complete(hole(), USUAL_SAMPLE).text == "ok"
     hub.script = Fail(200, b"<html>")
     rig.open(entry)
     by_url = entry | {"tokenizer_config": {"url": hub.url, "to": "/unused", "api_key_env": "KEY"}}
@@ -167,7 +168,9 @@ def test_turning_off_the_check_of_certificates_is_a_new_endpoint(rig):
 )
 def test_the_path_is_completed_alike_for_every_version(rig, entry, path):
     server = rig.serve()
-    rig.open(rig.llm_ls(server, "0.5.2", **entry | {"url": server.origin + entry["url"]})).complete(hole(), "0")
+    rig.open(rig.llm_ls(server, "0.5.2", **entry | {"url": server.origin + entry["url"]})).complete(
+        hole(), USUAL_SAMPLE
+    )
     assert server.calls[0].path == path
 
 

@@ -7,12 +7,13 @@ from hypothesis import strategies as st
 
 from ci_eval.models.base import Finish, Prompt
 from ci_eval.models.providers.continuation import continue_tokens, tokenize
+from ci_eval.models.sample_id import SampleId
 
 CHOICES = "".join(f"pick = {number}\n" for number in range(9)) + "pick = "
 
 
 def ask(rig, text, sample="0", **entry):
-    return rig.open({"provider": "ngram", **entry}).complete(Prompt(text=text), sample)
+    return rig.open({"provider": "ngram", **entry}).complete(Prompt(text=text), SampleId(draw=sample))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from ci_eval.errors import BudgetExhausted, ProviderError
 from ci_eval.models.base import Finish, Prompt
 from ci_eval.models.http import pacer
 from ci_eval.models.http.failures import Retry, classify
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from ci_eval.results import Spend
 from ci_eval.run.progress import LineProgress
 from tests.support.profiles import error
@@ -20,7 +21,7 @@ PROMPT = Prompt(text="def add(a, b):")
 
 def ask_all(model, count):
     with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(lambda sample: model.complete(PROMPT, str(sample)).text, range(count)))
+        return list(pool.map(lambda sample: model.complete(PROMPT, SampleId(draw=str(sample))).text, range(count)))
 
 
 @pytest.mark.parametrize("trouble", [Fail(503), Fail(500), Fail(0), Fail(429)])
@@ -55,26 +56,28 @@ def test_a_prompt_that_always_breaks_the_server_gets_only_its_retries(rig, monke
     def script(call):
         if call.prompt != "bad":
             return "ok"
-        model.complete(PROMPT, str(call.number))
+        model.complete(PROMPT, SampleId(draw=str(call.number)))
         return Fail(500)
 
     model = rig.open(rig.hosted(rig.serve(script), retries=2))
     monkeypatch.setattr(pacer, "OUTAGE_SECONDS", 60)
     with pytest.raises(ProviderError, match="failed 3 times"):
-        model.complete(Prompt(text="bad"), "0")
+        model.complete(Prompt(text="bad"), USUAL_SAMPLE)
 
 
 @pytest.mark.parametrize("trouble", [Fail(503), Fail(429, headers={"Retry-After": "100"})])
 def test_with_no_retries_nothing_waits(rig, trouble):
     model = rig.open(rig.hosted(rig.serve(in_turn(trouble, "ok")), retries=0))
     with pytest.raises(ProviderError):
-        model.complete(PROMPT, "0")
-    assert (model.complete(PROMPT, "0").text, rig.waits) == ("ok", [])
+        model.complete(PROMPT, USUAL_SAMPLE)
+    assert (model.complete(PROMPT, USUAL_SAMPLE).text, rig.waits) == ("ok", [])
 
 
 def test_a_wait_ends_with_the_run(rig):
     with pytest.raises(BudgetExhausted, match="minutes"):
-        rig.open(rig.hosted(rig.serve(Fail(429, headers={"Retry-After": "100"}))), minutes=0.005).complete(PROMPT, "0")
+        rig.open(rig.hosted(rig.serve(Fail(429, headers={"Retry-After": "100"}))), minutes=0.005).complete(
+            PROMPT, USUAL_SAMPLE
+        )
 
 
 @pytest.mark.parametrize(

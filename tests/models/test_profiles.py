@@ -7,6 +7,7 @@ import pytest
 
 from ci_eval.errors import BudgetExhausted
 from ci_eval.models.base import Finish, Prompt
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.profiles import PROFILES
 from tests.support.scenario import RIGHT, by_prompt
 
@@ -36,7 +37,7 @@ def test_the_bill_stays_under_a_cap_that_is_reached(rig, profile):
 
     def ask(sample):
         with suppress(BudgetExhausted):
-            return model.complete(Prompt(text="add"), str(sample))
+            return model.complete(Prompt(text="add"), SampleId(draw=str(sample)))
 
     with ThreadPoolExecutor(8) as pool:
         assert None in list(pool.map(ask, range(60)))
@@ -46,14 +47,16 @@ def test_the_bill_stays_under_a_cap_that_is_reached(rig, profile):
 def test_a_strategy_s_temperature_is_sent_only_where_it_is_taken(rig, profile):
     server = rig.serve(profile(lambda call: RIGHT, SPEED))
     model = rig.open(entry(rig, server, profile))
-    assert all(RIGHT in model.complete(Prompt(text="add", temperature=0.2), sample).text for sample in "01")
+    assert all(
+        RIGHT in model.complete(Prompt(text="add", temperature=0.2), SampleId(draw=sample)).text for sample in "01"
+    )
     assert ("temperature" in server.calls[-1].body) == profile.takes_temperature
 
 
 def test_an_overflow_is_the_prompt_s_fault(rig, profile):
     model = rig.open(entry(rig, rig.serve(profile(lambda call: RIGHT, SPEED)), profile))
     expected = Finish.PROMPT_TOO_LONG if profile.context < 60_000 else Finish.COMPLETE
-    assert model.complete(Prompt(text="x" * 60_000), "0").finish is expected
+    assert model.complete(Prompt(text="x" * 60_000), USUAL_SAMPLE).finish is expected
 
 
 def test_a_small_limit_is_named_and_never_passes(scenario, profile):

@@ -4,6 +4,7 @@ import pytest
 
 from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError
 from ci_eval.models.base import Finish, Prompt
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from ci_eval.results import Spend
 
 SAMPLE = (Path(__file__).parents[1] / "fixtures/formats/replay-v1.jsonl").read_bytes()
@@ -18,8 +19,8 @@ def recorded(rig):
 def test_a_recording_of_the_very_prompt_is_served_at_its_cost(rig):
     prompt = Prompt(text="Write add.", variables={"id": "long"})
     with pytest.raises(BudgetExhausted):
-        rig.open(ENTRY, usd=0.001).complete(prompt, "0")
-    reply = rig.open(ENTRY).complete(prompt, "0")
+        rig.open(ENTRY, usd=0.001).complete(prompt, USUAL_SAMPLE)
+    reply = rig.open(ENTRY).complete(prompt, USUAL_SAMPLE)
     assert (reply.text, reply.cost) == (
         "def add(a, b): return a + b",
         Spend(usd=0.002, tokens=40, calls=1, seconds=1.5),
@@ -30,7 +31,8 @@ def test_a_pool_is_drawn_from_by_seed_and_sample(rig):
     def draws(seed, temperature=None):
         model = rig.open(ENTRY | {"seed": seed})
         return [
-            model.complete(Prompt(text="Write tests for x", temperature=temperature), str(n)).text for n in range(20)
+            model.complete(Prompt(text="Write tests for x", temperature=temperature), SampleId(draw=str(n))).text
+            for n in range(20)
         ]
 
     assert draws(1) == draws(1) != draws(2)
@@ -40,9 +42,9 @@ def test_a_pool_is_drawn_from_by_seed_and_sample(rig):
 
 def test_variables_pick_a_reply_and_a_miss_is_an_error(rig):
     model = rig.open(ENTRY)
-    assert model.complete(Prompt(text="x", variables={"id": "long", "n": 1}), "0").finish is Finish.TRUNCATED
+    assert model.complete(Prompt(text="x", variables={"id": "long", "n": 1}), USUAL_SAMPLE).finish is Finish.TRUNCATED
     with pytest.raises(ProviderError, match="has no reply"):
-        model.complete(Prompt(text="x", variables={"id": "short"}), "0")
+        model.complete(Prompt(text="x", variables={"id": "short"}), USUAL_SAMPLE)
 
 
 @pytest.mark.parametrize(

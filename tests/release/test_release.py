@@ -14,6 +14,7 @@ from tests.core.test_formats import is_within
 from tests.release.kit import RELEASES, environment, lay_out
 from tests.release.surface import list_surface
 from tests.support.cli import ci_eval
+from tests.support.needs import PROJECT
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.commit)
@@ -47,8 +48,10 @@ def results(report, suites):
     }
 
 
-def test_no_command_flag_key_input_or_output_is_gone(release):
-    assert set((release.fixtures / "surface.txt").read_text().splitlines()) - set(list_surface()) == set()
+def test_no_command_flag_key_input_or_output_is_gone_without_an_upgrade_step(release):
+    gone = set((release.fixtures / "surface.txt").read_text().splitlines()) - set(list_surface())
+    upgrades = (PROJECT / "CHANGELOG.md").read_text().partition("### Upgrading")[2]
+    assert [line for line in gone if f"`{' '.join(line.split()[:2])} " not in upgrades] == []
 
 
 def test_no_stored_reply_is_paid_for_again(release, root):

@@ -43,7 +43,7 @@ def test_a_change_with_no_baseline_is_measured_in_full_and_scores_above_0(scenar
     scenario.edit("good", cases(range(20)), models={"coder": {"retries": 0}})
     for report in (scenario.run(), merged_shards(scenario)):
         assert (report.exit_code, cause in report.suites[0].cause) == (3, True)
-    assert scenario.run(base=None).exit_code == 0
+    assert scenario.run(base=None).exit_code == (3 if script == WRONG else 0)
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,7 @@ def test_a_change_that_alters_no_subject_runs_nothing_and_needs_no_key(scenario,
 )
 def test_each_part_of_the_subject_starts_a_comparison(scenario, edit, what, summary):
     scenario.start(2, "{% include 'part.j2' %}", {"part.j2": "good"}, suites={"csv": {"watch": ["lib/**"]}})
+    scenario.run(base=None)
     (suite,) = scenario.edit(**edit).run().suites
     assert [(change.what, change.summary) for change in suite.changes] == [(what, summary)]
     assert suite.measured == 2

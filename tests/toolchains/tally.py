@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
 from ci_eval.config.tree import File, Tree
-from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project, ProjectOptions
+from ci_eval.toolchains.finding import find_toolchain
 from tests.support.context import make_context
 from tests.support.needs import PROJECT, lacking, need_engine, need_program
 

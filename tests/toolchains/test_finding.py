@@ -6,9 +6,9 @@ from pydantic import ValidationError
 from ci_eval.config.tree import File
 from ci_eval.errors import ConfigError
 from ci_eval.languages.layout import source_folders
-from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.advice import likely_fix
 from ci_eval.toolchains.base import Project, ProjectOptions
+from ci_eval.toolchains.finding import find_toolchain
 
 
 def project(paths, src_path="", **options):

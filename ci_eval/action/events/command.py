@@ -101,8 +101,10 @@ def _accept(action: ActionContext, pull: Pull, comment: _Comment, reason: str) -
     if latest.state == "success":
         return action.decline(f"`{action.statuses.context}` already passes on this commit.")
     waiver = Waiver(by=comment.user.login, reason=reason, head=pull.head.sha)
-    action.statuses.waive(pull.number, waiver, comment.html_url)
-    action.statuses.set(pull.head.sha, "success", publish.describe_waiver(waiver), comment.html_url)
+    action.statuses.waive(pull.number, action.target(pull), waiver, comment.html_url)
+    action.statuses.set(
+        pull.head.sha, "success", publish.describe_waiver(waiver, action.target(pull)), comment.html_url
+    )
 
     def revise(old: Posted | None) -> Posted | None:
         is_current = old and old.head == pull.head.sha

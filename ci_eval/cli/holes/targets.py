@@ -19,8 +19,8 @@ from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.results import Cap
 from ci_eval.run.context import open_context
+from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import RunRequest
-from ci_eval.run.trust import trust_own
 from ci_eval.sources.local import LocalSource
 from ci_eval.suites.holes.options import HoledRepositoryOptions, HolesOptions
 from ci_eval.suites.holes.suite import list_repositories

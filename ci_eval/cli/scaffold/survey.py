@@ -11,8 +11,8 @@ from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.errors import ConfigError
 from ci_eval.languages import is_test_file, suffixes_of
 from ci_eval.languages.layout import MANIFESTS, source_folders
-from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project
+from ci_eval.toolchains.finding import find_toolchain
 
 _INSTRUCTIONS = (
     *("AGENTS.md", "CLAUDE.md", "CONVENTIONS.md", "GEMINI.md", ".cursorrules", ".github/copilot-instructions.md"),

@@ -10,8 +10,8 @@ from typing import Any
 from ci_eval.models.base import Finish, Reply
 from ci_eval.models.http.answers import Interrupted
 from ci_eval.models.http.failures import Failure, Retry, classify
-from ci_eval.models.http.wires import GENERATING, Body, Wire
-from ci_eval.models.metering.usage import read_usage
+from ci_eval.models.http.wires import Body, Wire
+from ci_eval.models.pricing.usage import read_usage
 from ci_eval.models.replies.stored import load_reply, store_reply
 
 
@@ -45,28 +45,9 @@ def store_exchange(exchange: Exchange) -> dict[str, Any]:
     return store_reply(exchange.reply) | {"status": exchange.status, "body": exchange.body}
 
 
-def replay_exchange(kept: Mapping[str, Any], key: str, wire: Wire) -> Exchange | None:
-    """Read afresh from the server's words. None for a fault of the server's, which version 1.0 took for an answer."""
+def replay_exchange(kept: Mapping[str, Any], key: str, wire: Wire) -> Exchange:
+    """Read afresh from the server's words."""
     reply, said = load_reply(kept, key), read_exchange(kept["status"], {}, kept["body"], {}, wire)
     if isinstance(said, Reply):
         reply = replace(said, cost=reply.cost, receipts=reply.receipts)
-    elif is_servers_fault(kept):
-        return None
     return Exchange(reply, kept["status"], kept["body"])
-
-
-def is_servers_fault(kept: Mapping[str, Any]) -> bool:
-    """Of a stored exchange in any format."""
-    failure = classify(kept["status"], {}, kept["body"], {})
-    if failure.finish:
-        return False
-    if kept["status"] >= 300:
-        return failure.retry in (Retry.LIMIT, Retry.COUNTED)
-    for wire in GENERATING:
-        with suppress(LookupError, TypeError, AttributeError):
-            try:
-                wire.read(kept["body"])
-            except Interrupted:
-                return True
-            break
-    return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Literal, Self, cast
 from urllib.parse import urlsplit, urlunsplit
 
 from pydantic import AfterValidator, Field
@@ -15,7 +15,7 @@ from ci_eval.config.section import Options
 from ci_eval.errors import MissingKeyError
 from ci_eval.models.base import ModelSpec, PlainSpec
 from ci_eval.models.http.wires import Body, Wire, worst_usage
-from ci_eval.models.metering.prices import FREE, GivenPrice, Price, PriceOption, Rates, Tier, listed_price, tier_of
+from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, PriceOption, Rates, Tier, listed_price, tier_of
 from ci_eval.results import Spend
 
 
@@ -53,10 +53,6 @@ class ServiceOptions(Options):
     """Further attempts after a failure of one call. With 0, no rate limit or outage is waited for either."""
 
 
-# Options that cannot alter a reply.
-NOT_SETTINGS = set(ServiceOptions.model_fields)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Service:
     url: str
@@ -72,6 +68,11 @@ class Service:
         # Turning the check off lets others read the key, so the base must allow that as well.
         unverified = not self.verify and self.options.api_key_env and self.url.startswith("https:")
         return Endpoint(base_url=self.url + ("#unverified" if unverified else ""), api_key_env=self.options.api_key_env)
+
+    @property
+    def is_vendors(self) -> bool:
+        """Whether it is known that no file of a repository stands behind it."""
+        return urlsplit(self.url).hostname in ("api.openai.com", "api.anthropic.com")
 
     def route(self, path: str) -> str:
         parts = urlsplit(self.url)
@@ -161,7 +162,3 @@ def read_key(variable: str | None, environ: Mapping[str, str], name: str) -> str
     if not (key.isascii() and key.isprintable()):
         raise MissingKeyError(f"{variable} holds a line break or another character that no key has; set it again")
     return key
-
-
-def settings_of(options: Options, *without: str) -> dict[str, Any]:
-    return options.model_dump(mode="json", exclude=NOT_SETTINGS | set(without))

@@ -10,10 +10,10 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ci_eval.budget import Reservation
-from ci_eval.cache import digest
+from ci_eval.cache import digest, unordered_digest
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Reply
@@ -21,17 +21,22 @@ from ci_eval.models.http.exchanges import Exchange, read_exchange, replay_exchan
 from ci_eval.models.http.failures import Failure, Retry
 from ci_eval.models.http.pacer import LONGEST_ASKED_WAIT_SECONDS, Attempts, Pacer
 from ci_eval.models.http.service import Service, read_key
-from ci_eval.models.http.wires import ANTHROPIC, Body, Wire, worst_usage
-from ci_eval.models.metering.prices import FREE, GivenPrice, Price, ceiling_of
-from ci_eval.models.metering.tariff import Tariff
-from ci_eval.models.metering.usage import Usage, read_usage
-from ci_eval.models.replies.stored import second_key
+from ci_eval.models.http.wires import ANTHROPIC, Body, Wire, key_orders, worst_usage
+from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, ceiling_of
+from ci_eval.models.pricing.tariff import Tariff
+from ci_eval.models.pricing.usage import Usage, read_usage
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Spend
 
 if TYPE_CHECKING:
     from ci_eval.models.http.transport import HttpTransport, Response
 
 _POLL_SECONDS = 0.1
+_NOT_RUNNING = (
+    "the change edits a watched file, the endpoint runs only the side that is checked out, and the cache lacks the "
+    "other side's reply; keep the cache of a run on the default branch, as ci-eval-baseline.yml does, and run with "
+    "the change checked out, or measure the program itself with `provider: command`"
+)
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,12 @@ class ModelCall:
     # A bound on its input in tokens, where a tighter one is known than its size gives.
     most_input: int | None = None
 
-    def key(self, sample: str) -> str:
-        return digest(self.url, self.body, sample, *([dict(self.headers)] if self.headers else []))
+    def key(self, sample: SampleId) -> str:
+        order = list(key_orders(self.body))
+        return digest(self.unordered_key(sample), order) if order else self.unordered_key(sample)
+
+    def unordered_key(self, sample: SampleId) -> str:
+        return unordered_digest(self.url, self.body, sample.name, *([dict(self.headers)] if self.headers else []))
 
 
 class Upstream:
@@ -66,22 +75,24 @@ class Upstream:
         if service.model and self._budget.cap.usd is not None and service.price({}) is None:
             raise ConfigError(self._no_price(service.model))
 
-    def exchange(self, call: ModelCall, sample: str) -> Exchange:
+    def exchange(self, call: ModelCall, sample: SampleId) -> Exchange:
         """Raises `Unmeterable` before anything is sent."""
+        key = self._find(call, sample)
 
-        def fetch(key: str) -> Exchange | None:
-            # The turn outlasts the storing, so a run that is killed loses no more replies than it has in flight.
-            with ExitStack() as turn:
-                kept = self._cache.fetch("exchange", key, lambda: store_exchange(self._call(call, turn)))
-            return replay_exchange(kept, key, call.wire)
+        def ask() -> dict[str, Any]:
+            if sample.is_replay_only and not self.service.is_vendors:
+                raise ProviderError(_NOT_RUNNING)
+            return store_exchange(self._call(call, turn))
 
-        exchange = fetch(key := call.key(sample)) or fetch(second_key(key))
-        assert exchange
-        return exchange
+        # The turn outlasts the storing, so a run that is killed loses no more replies than it has in flight.
+        with ExitStack() as turn:
+            kept = self._cache.fetch("exchange", key, ask)
+            if kept["cost"]["seconds"] > (timeout := self.service.options.timeout):  # it would not have been waited for
+                kept = self._cache.fetch("exchange", key := digest(key, timeout), ask)
+        return replay_exchange(kept, key, call.wire)
 
-    def stored(self, call: ModelCall, sample: str) -> Exchange | None:
-        kept = self._cache.get("exchange", key := call.key(sample))
-        return replay_exchange(kept, key, call.wire) if kept else None
+    def is_stored(self, call: ModelCall, sample: SampleId) -> bool:
+        return self._cache.get("exchange", self._find(call, sample)) is not None
 
     def check(self) -> None:
         """Raise if the server is being left alone, so that no job is started only to learn that."""
@@ -90,6 +101,13 @@ class Upstream:
     def close(self) -> None:
         if self._transport:
             self._transport.close()
+
+    def _find(self, call: ModelCall, sample: SampleId) -> str:
+        """The reply's key. One that format 1 stored goes to the first order of keys that asks for it."""
+        key, unordered = call.key(sample), call.unordered_key(sample)
+        if sample.takes_unordered and key != unordered:
+            self._cache.rename("exchange", unordered, key)
+        return key
 
     def _call(self, call: ModelCall, turn: ExitStack) -> Exchange:
         bound, model = worst_usage(call.body, call.wire), str(call.body.get("model"))
@@ -152,7 +170,7 @@ class Upstream:
                 if not error.sent:
                     reservation.settle(Spend(calls=1))
                 return Failure(message=str(error), retry=Retry.COUNTED if error.timed_out else Retry.ERROR)
-            seconds = time.monotonic() - started
+            seconds = min(time.monotonic() - started, self.service.options.timeout)
             if usage := read_usage(response.body, generates=call.wire.generates):
                 reservation.settle(tariff.charge(response.body, usage, bound, price))
                 self._stop_if_unbounded(reservation, usage, bound)

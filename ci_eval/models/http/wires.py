@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ci_eval.models.http import answers
-from ci_eval.models.metering.usage import Usage
+from ci_eval.models.pricing.usage import Usage
 
 Body = Mapping[str, Any]
 
@@ -19,6 +19,8 @@ _TEMPLATE_TOKENS = 64
 _TOOL_TOKENS = 1024
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict", "num_predict")
 COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "num_beams", "beam_width", "candidate_count")
+# Servers read a request, its turns and their blocks by name, so the order of their own keys alters nothing.
+_TURNS = ("messages", "input", "system", "content", "input_extra")
 # Through a gateway, these send a request or a key elsewhere.
 _REROUTING = {"api_base", "base_url", "api_key", "headers", "extra_headers", "extra_body", "custom_llm_provider"}
 _REROUTING |= {"models", "fallbacks", "deployment_id", "user_config", "mcp_servers", "data_sources", "num_retries"}
@@ -51,6 +53,20 @@ def output_limit(body: Body) -> int | None:
 
 def with_limit(body: Body, limit: int) -> dict[str, Any]:
     return {key: limit if key in _LIMITS else value for key, value in body.items()}
+
+
+def key_orders(value: Any, *, is_envelope: bool = True) -> Iterator[list[str]]:
+    """The keys of each mapping in a request whose order a model may see, as it sees that of a schema's properties."""
+    if isinstance(value, list):
+        for each in value:
+            yield from key_orders(each, is_envelope=is_envelope)
+    elif isinstance(value, Mapping):
+        if len(value) > 1 and not is_envelope:
+            yield list(value)
+        for key in sorted(value):
+            holds_turns = key in _TURNS and isinstance(value[key], list)
+            holds_settings = key in ("parameters", "options") and "role" not in value and "type" not in value
+            yield from key_orders(value[key], is_envelope=is_envelope and (holds_turns or holds_settings))
 
 
 def worst_usage(body: Body, wire: Wire) -> Usage:

@@ -1,1 +1,1 @@
-"""What calls cost, and the proxy that counts those of a subject."""
+"""The proxy that counts the calls which a subject makes itself."""

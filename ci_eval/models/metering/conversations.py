@@ -8,7 +8,7 @@ from typing import Any
 from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.http.upstream import ModelCall
 from ci_eval.models.http.wires import COPIES, Body, worst_usage
-from ci_eval.models.metering.usage import read_usage
+from ci_eval.models.pricing.usage import read_usage
 
 # An agent's side calls, as for a title, come between the turns of its conversation.
 _LOOKED_BACK = 4

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
-from ci_eval.cache import Cache
 from ci_eval.errors import CiEvalError
 from ci_eval.models.base import Finish, Reply, receipts_of
-from ci_eval.models.http.exchanges import Exchange, is_servers_fault
+from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.http.upstream import ModelCall, Upstream
 from ci_eval.models.metering.conversations import most_input
-from ci_eval.models.replies.stored import cached_reply, second_key
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Cap, Spend
 
 USUAL_LIMITS = Cap(calls=200)
@@ -29,7 +27,7 @@ class CallMeter:
     The call that passes a limit in dollars or tokens is answered, and the next is not. Time is the relay's to limit.
     """
 
-    def __init__(self, upstream: Upstream | None, sample: str, limits: Cap = USUAL_LIMITS) -> None:
+    def __init__(self, upstream: Upstream | None, sample: SampleId, limits: Cap = USUAL_LIMITS) -> None:
         self.answered: list[tuple[ModelCall, Exchange]] = []  # in the order of their ends
         self._upstream, self._sample, self._limits = upstream, sample, limits
         self._asked: Counter[str] = Counter()
@@ -43,9 +41,8 @@ class CallMeter:
         assert self._upstream
         with self._lock:
             self._check_limits()
-            # A program that sends one request twice wants two samples.
-            self._asked[key := call.key("")] += 1
-            sample = f"{self._sample}#{self._asked[key]}"
+            self._asked[key := call.key(self._sample)] += 1
+            sample = self._sample.of_call(self._asked[key])
         exchange = self._upstream.exchange(replace(call, most_input=most_input(call, self.answered)), sample)
         self.answered.append((call, exchange))
         return exchange
@@ -67,12 +64,3 @@ class CallMeter:
             raise LimitReached(f"reached its limit of ${limits.usd:g} for one case")
         if limits.tokens is not None and spent.tokens >= limits.tokens:
             raise LimitReached(f"reached its limit of {limits.tokens:,} tokens for one case")
-
-
-def cached_metered_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
-    """As `cached_reply`, but asked again if version 1.0 made it of a reply that the server broke off."""
-    reply = cached_reply(cache, key, ask)
-    behind = (cache.get("exchange", each) for receipt in reply.receipts for each in cache.keys("exchange", receipt))
-    if any(kept and is_servers_fault(kept) for kept in behind):
-        return cached_reply(cache, second_key(key), ask)
-    return reply

@@ -10,7 +10,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import wires
 from ci_eval.models.http.service import Service, Url
-from ci_eval.models.metering.prices import tier_of
+from ci_eval.models.pricing.prices import tier_of
 from ci_eval.models.providers.hosted import HostedOptions, HostedSpec, conversation
 
 

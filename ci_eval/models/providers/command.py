@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import shlex
 import threading
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -17,25 +18,25 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ProviderError
-from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
-from ci_eval.models.http.service import LimitField, ServedSpec, Service, ServiceOptions, Url, Variable, settings_of
+from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
+from ci_eval.models.http.service import LimitField, ServedSpec, Service, ServiceOptions, Url, Variable
 from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import OPENAI
 from ci_eval.models.metering.apis import ApiRouter, client_env
-from ci_eval.models.metering.meter import CallMeter, LimitReached, cached_metered_reply
+from ci_eval.models.metering.meter import CallMeter, LimitReached
 from ci_eval.models.metering.proxy import FOREVER, WORKERS, Relay
 from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
 from ci_eval.models.providers.openai import DEFAULT_URL
 from ci_eval.models.providers.programs import (
     CommandLine,
-    files_digest,
     in_folder,
-    named_files,
-    read_files,
+    read_program,
     with_own_python,
 )
-from ci_eval.models.replies.stored import UncacheableReply
-from ci_eval.results import Spend
+from ci_eval.models.replies.stored import UncacheableReply, cached_reply
+from ci_eval.models.sample_id import SampleId
+from ci_eval.parts import Part, file_contents, file_facts
+from ci_eval.results import PartKind, Spend
 from ci_eval.sandbox.base import Completed, Ending, Recipe, WorkerLost
 from ci_eval.sandbox.identity import program_identity
 
@@ -48,7 +49,7 @@ class CommandOptions(ServiceOptions):
     provider: Literal["command"]
     command: CommandLine
     files: tuple[str, ...] = ()
-    """Globs of the files that it needs, besides those that its commands name. It sees no others."""
+    """Globs of the files that it needs, besides those that its commands and its code import or name."""
     setup_commands: tuple[CommandLine, ...] = ()
     """Run once, with a network."""
     image: str | None = None
@@ -68,6 +69,7 @@ class CommandOptions(ServiceOptions):
 class CommandSpec(ServedSpec):
     options: CommandOptions
     recipe: Recipe
+    listed: frozenset[str]  # of its files, those that its entry names
     folder: str
     style: Literal["program"] = "program"
 
@@ -77,11 +79,19 @@ class CommandSpec(ServedSpec):
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        return settings_of(self.options) | {"files": {file.path: files_digest([file]) for file in self.recipe.files}}
+        return settings_of(self.options) | {"files": file_facts(self.recipe.files)}
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(kind=PartKind.MODEL, facts=self.settings, contents=file_contents(self.recipe.files)),)
 
     @property
     def files(self) -> tuple[str, ...]:
         return tuple(file.path for file in self.recipe.files)
+
+    def keeping_from(self, paths: Collection[str]) -> CommandSpec:
+        kept = tuple(file for file in self.recipe.files if file.path in self.listed or file.path not in paths)
+        return self if len(kept) == len(self.recipe.files) else replace(self, recipe=replace(self.recipe, files=kept))
 
     def worst_cost(self, prompt: Prompt) -> Spend:
         """A guess of one call that holds the whole case. The cap goes by the calls that are really made."""
@@ -98,27 +108,26 @@ class CommandModel:
         self._spec, self._context = spec, context
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
         self._places = threading.Semaphore(spec.concurrency)
-        # The identity is that of the recipe as the user wrote it, since stored replies are kept under it.
         self._recipe = with_own_python(spec.recipe)
-        self._identity = digest(program_identity(context.sandbox, spec.recipe), spec.settings, spec.folder)
+        self._identity = digest(program_identity(context.sandbox, self._recipe), spec.settings, spec.folder)
         # A set-up that fails must do so before the other side spends; one known to work waits until it is needed.
         if not context.cache.get("set-up", self._identity):
             context.pool.prepare(self._recipe)
             context.cache.put("set-up", self._identity, True)
 
-    def complete(self, prompt: Prompt, sample: str) -> Reply:
+    def complete(self, prompt: Prompt, sample: SampleId) -> Reply:
         if prompt.gap:
             self._refuse_intact_file(prompt.gap)
         stdin = _stdin(prompt)
-        return cached_metered_reply(
-            self._context.cache, digest(self._identity, stdin, sample), lambda: self._run(stdin, sample)
+        return cached_reply(
+            self._context.cache, digest(self._identity, stdin, sample.name), lambda: self._run(stdin, sample)
         )
 
     def close(self) -> None:
         if self._upstream:
             self._upstream.close()
 
-    def _run(self, stdin: bytes, sample: str) -> Reply:
+    def _run(self, stdin: bytes, sample: SampleId) -> Reply:
         options, budget = self._spec.options, self._context.budget
         meter = CallMeter(self._upstream, sample)
         router = ApiRouter(self._spec.service, meter, options.max_tokens, options.max_tokens_field)
@@ -155,11 +164,10 @@ class CommandModel:
         return meter.reply(done.stdout.decode(errors="replace"))
 
     def _refuse_intact_file(self, gap: InfillContext) -> None:
-        prefix, suffix = gap.prefix.encode(), gap.suffix.encode()
         for file in self._spec.recipe.files:
-            data = file.data.removeprefix(b"\xef\xbb\xbf")
             is_named_so = file.path.rpartition("/")[2] == gap.path.rpartition("/")[2]
-            if is_named_so and data.startswith(prefix.removeprefix(b"\xef\xbb\xbf")) and data.endswith(suffix):
+            text = file.data.decode("utf-8-sig", errors="replace") if is_named_so else None
+            if text is not None and text.startswith(gap.prefix) and text.endswith(gap.suffix):
                 message = f"the model `{self._spec.name}` is given `{file.path}`, which holds the answer to a hole"
                 raise ProviderError(f"{message}; narrow its `files`", lasting=True)
 
@@ -180,8 +188,7 @@ OPTIONS = CommandOptions
 
 def load(name: str, section: Section, tree: Tree) -> CommandSpec:
     options = section.parse(OPTIONS)
-    named = named_files([options.command, *options.setup_commands], tree)
-    files = read_files([*options.files, *named], section.at("files"), tree)
+    files, reached = read_program(options.files, [options.command, *options.setup_commands], options.env, section, tree)
     if any(file.path == section.file for file in files):
         raise section.at("files").error(
             "takes in the config, and with it perhaps the cases' answers; name only the program's own files"
@@ -196,11 +203,18 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
     commands = tuple(in_folder(tree.folder, command) for command in options.setup_commands)
     recipe = Recipe(
         name=f"the model `{name}`",
-        files=files,
+        files=(*files, *reached),
         commands=commands,
         env=options.env,
         image=options.image,
         workers=WORKERS,
         advice="check that `files` lists all that it needs, since it sees no others, or mend its `setup_commands`",
     )
-    return CommandSpec(name=name, service=service, options=options, recipe=recipe, folder=tree.folder)
+    return CommandSpec(
+        name=name,
+        service=service,
+        options=options,
+        recipe=recipe,
+        listed=frozenset(file.path for file in files),
+        folder=tree.folder,
+    )

@@ -12,12 +12,13 @@ from pydantic import Field, JsonValue
 
 from ci_eval.config.section import Section
 from ci_eval.context import RunContext
-from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
-from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions, settings_of
+from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
+from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions
 from ci_eval.models.http.upstream import ModelCall, Upstream
 from ci_eval.models.http.wires import Body, Unmeterable, Wire, output_limit, with_limit, worst_usage
 from ci_eval.models.replies.extract import is_starved
-from ci_eval.results import ChangedPart, Spend
+from ci_eval.models.sample_id import SampleId
+from ci_eval.results import Spend
 
 DEFAULT_MAX_TOKENS = 1024
 REASONING_MAX_TOKENS = 8192
@@ -60,14 +61,10 @@ class HostedSpec(ServedSpec):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return settings_of(self.options)
-
-    @property
-    def parts(self) -> dict[ChangedPart, dict[str, Any]]:
-        """Writing the default limit out takes the larger one away. Journals hash `settings`, so it is not there."""
-        if self.style != "chat" or self.options.max_tokens != DEFAULT_MAX_TOKENS:
-            return {}
-        return {"model": {"max_tokens": DEFAULT_MAX_TOKENS} if "max_tokens" in self.options.model_fields_set else {}}
+        # Writing the default limit out is an edit, as it takes the larger one away.
+        return settings_of(self.options) | (
+            {} if "max_tokens" in self.options.model_fields_set else {"max_tokens": None}
+        )
 
     def call(self, prompt: Prompt) -> ModelCall:
         # A strategy's temperature is a wish, and reasoning models take none.
@@ -101,7 +98,7 @@ class HostedModel:
         self._asking: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def complete(self, prompt: Prompt, sample: str) -> Reply:
+    def complete(self, prompt: Prompt, sample: SampleId) -> Reply:
         call = self._spec.call(prompt)
         if self._spec.style != "chat" or self._spec.options.has_limit:
             return self._upstream.exchange(call, sample).reply
@@ -113,15 +110,14 @@ class HostedModel:
     def close(self) -> None:
         self._upstream.close()
 
-    def _with_room_to_reason(self, call: ModelCall, sample: str) -> Reply:
+    def _with_room_to_reason(self, call: ModelCall, sample: SampleId) -> Reply:
         """Under the default limit, or under a larger one for a model that has shown that it needs it."""
         upstream = self._upstream
         larger = replace(call, body=with_limit(call.body, REASONING_MAX_TOKENS))
-        first = upstream.stored(call, sample)
-        if first is None and not self._reasons_at_length and upstream.stored(larger, sample) is None:
-            first = upstream.exchange(call, sample)
-        if first and not is_starved(first.reply):
-            return first.reply
+        needs_room = self._reasons_at_length or upstream.is_stored(larger, sample)
+        tries_default = upstream.is_stored(call, sample) or not needs_room
+        if tries_default and not is_starved(first := upstream.exchange(call, sample).reply):
+            return first
         reply = upstream.exchange(larger, sample).reply
         if reply.finish is Finish.PROMPT_TOO_LONG:  # a small context has no room for the larger limit
             return upstream.exchange(call, sample).reply

@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from ci_eval.cache import digest
+from ci_eval.cache import unordered_digest
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
-from ci_eval.models.base import Finish, PlainSpec, Prompt, Reply
+from ci_eval.models.base import Finish, PlainSpec, Prompt, Reply, settings_of
 from ci_eval.models.replies.stored import cached_reply
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Spend
 
 
@@ -43,7 +44,7 @@ class NgramSpec(PlainSpec):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.options.model_dump(mode="json", exclude={"price"})
+        return settings_of(self.options)
 
     def worst_cost(self, prompt: Prompt) -> Spend:
         return Spend(tokens=len(_text(prompt)) + self.options.max_tokens, calls=1)
@@ -58,11 +59,11 @@ class NgramModel:
     context: RunContext
     description: str = "ngram"
 
-    def complete(self, prompt: Prompt, sample: str) -> Reply:
+    def complete(self, prompt: Prompt, sample: SampleId) -> Reply:
         from ci_eval.models.providers.continuation import VERSION
 
         temperature = self.spec.options.params.temperature if prompt.temperature is None else prompt.temperature
-        key = digest(VERSION, self.spec.settings, _text(prompt), float(temperature), sample)
+        key = unordered_digest(VERSION, self.spec.settings, _text(prompt), float(temperature), sample.unwatched.name)
         return cached_reply(self.context.cache, key, lambda: self._ask(_text(prompt), temperature, key))
 
     def _ask(self, text: str, temperature: float, seed: str) -> Reply:

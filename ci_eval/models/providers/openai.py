@@ -11,7 +11,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import wires
 from ci_eval.models.http.service import LimitField, Service, Url, chat_limit_field, limit_fallbacks
-from ci_eval.models.metering.prices import tier_of
+from ci_eval.models.pricing.prices import tier_of
 from ci_eval.models.providers.hosted import HostedOptions, HostedSpec, conversation
 
 DEFAULT_URL = "https://api.openai.com/v1"

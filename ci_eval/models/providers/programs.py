@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import posixpath
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from ci_eval.cache import digest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
+from ci_eval.models.providers.program_files import reached_files
 from ci_eval.sandbox.base import Command, Recipe
 
 # It sees the packages of the image, also where those are in a virtual environment. Some images have no pip to give it.
@@ -47,32 +46,52 @@ CommandLine = Annotated[
 ]
 
 
+def read_matches(pattern: str, tree: Tree) -> list[File]:
+    """By their paths from the repository's root. What a link leads to stands in its place."""
+    found = {name: tree.locate(name) for name in tree.glob(pattern) if tree.exists(name)}
+    loaded = tree.store.load(list(found.values())) if found else ()
+    return [replace(file, path=tree.from_root(name)) for name, file in zip(found, loaded, strict=True)]
+
+
 def read_files(patterns: Sequence[str], section: Section, tree: Tree) -> tuple[File, ...]:
-    """By their paths from the repository's root. `section` is the list of patterns."""
-    files = {}
+    """As `read_matches`, sorted. `section` is the list of patterns."""
+    files: dict[str, File] = {}
     for index, pattern in enumerate(patterns):
         try:
-            if not (names := tree.glob(pattern)):
+            takes_all = "*" not in pattern.rstrip("*")
+            if takes_all and (inner := tree.submodules(pattern)):
+                raise ConfigError(f"`{min(inner)}` is a submodule, whose edits cannot be seen; commit its files here")
+            if not (found := read_matches(pattern, tree)):
                 raise ConfigError(f"`{pattern}` matches no file; paths are relative to the config file")
-            found = {name: tree.locate(name) for name in names if tree.exists(name)}
-            for name, file in zip(found, tree.store.load(list(found.values())), strict=True):
-                path = _from_root(tree, name)
-                files[path] = replace(file, path=path)
         except ConfigError as error:
             raise section.at(index).error(str(error)) from error
+        files |= {file.path: file for file in found}
     return tuple(file for _, file in sorted(files.items()))
 
 
-def named_files(commands: Iterable[Command], tree: Tree) -> list[str]:
+def read_program(
+    patterns: Sequence[str],
+    commands: Sequence[Command],
+    env: Mapping[str, str],
+    entry: Section,
+    tree: Tree,
+    may_be_named: Callable[[str], bool] = lambda path: True,
+) -> tuple[tuple[File, ...], tuple[File, ...]]:
+    """The files that its entry lists or its commands name, and the further ones that those import or name."""
+    given = read_files([*patterns, *_named_files(commands, tree)], entry.at("files"), tree)
+    if not commands:
+        return given, ()
+    search_path = [folder for name in ("PYTHONPATH", "NODE_PATH") for folder in env.get(name, "").split(":") if folder]
+    reached = reached_files(given, commands, search_path, tree, lambda path: path != entry.file and may_be_named(path))
+    return given, tuple(sorted(reached, key=lambda file: file.path))
+
+
+def _named_files(commands: Iterable[Command], tree: Tree) -> list[str]:
     named = []
     for word in (word for command in commands for word in command):
         with suppress(ConfigError):  # most words are not paths
             named += [word] if tree.exists(word) else []
     return named
-
-
-def files_digest(files: Iterable[File]) -> str:
-    return digest([(file.path, file.data, file.executable) for file in files])
 
 
 def in_folder(folder: str, command: Command) -> Command:
@@ -87,7 +106,3 @@ def with_own_python(recipe: Recipe) -> Recipe:
     path = f"${{HOME}}/.venv/bin:{recipe.env.get('PATH', '${PATH}')}"
     commands = (("python3", "-I", "-c", _MAKE_ENVIRONMENT), *recipe.commands)
     return replace(recipe, commands=commands, env={**recipe.env, "PATH": path, "VIRTUAL_ENV": "${HOME}/.venv"})
-
-
-def _from_root(tree: Tree, name: str) -> str:
-    return posixpath.normpath(posixpath.join(tree.folder, name))

@@ -9,14 +9,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from ci_eval.cache import digest
+from ci_eval.cache import digest, unordered_digest
 from ci_eval.config.json_files import read_json_lines
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
-from ci_eval.models.base import Finish, PlainSpec, Prompt, Reply
+from ci_eval.models.base import Finish, PlainSpec, Prompt, Reply, settings_of
 from ci_eval.models.replies.stored import cached_reply
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Spend
 
 FORMAT_VERSION = 1
@@ -72,8 +73,8 @@ class ReplaySpec(PlainSpec):
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        replies = digest([each.model_dump(mode="json") for each in self.recordings])
-        return self.options.model_dump(exclude={"file"}) | {"replies": replies}
+        replies = unordered_digest([each.model_dump(mode="json") for each in self.recordings])
+        return settings_of(self.options, "file") | {"replies": replies}
 
     @cached_property
     def _by_prompt(self) -> dict[str | None, list[Recording]]:
@@ -104,15 +105,24 @@ class ReplayModel:
     def description(self) -> str:
         return f"replay of {self.spec.options.file}"
 
-    def complete(self, prompt: Prompt, sample: str) -> Reply:
+    def complete(self, prompt: Prompt, sample: SampleId) -> Reply:
         pool = self.spec.pool(prompt)
         if not pool:
             raise ProviderError(
                 f"`{self.spec.options.file}` has no reply for the prompt that ends {prompt.text[-80:]!r}; record one"
             )
-        draw = digest(self.spec.options.seed, prompt.text, prompt.system, prompt.history, prompt.temperature, sample)
+        draw = digest(
+            self.spec.options.seed,
+            prompt.text,
+            prompt.system,
+            prompt.history,
+            prompt.temperature,
+            sample.unwatched.name,
+        )
         chosen = pool[int(draw, 16) % len(pool)]
-        return cached_reply(self.context.cache, digest(draw, chosen.model_dump(mode="json")), lambda: self._pay(chosen))
+        return cached_reply(
+            self.context.cache, unordered_digest(draw, chosen.model_dump(mode="json")), lambda: self._pay(chosen)
+        )
 
     def _pay(self, recording: Recording) -> Reply:
         cost = Spend(**recording.cost.model_dump())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ci_eval.cache import Cache, digest
+from ci_eval.cache import Cache
 from ci_eval.models.base import Finish, Reply
 from ci_eval.results import Spend
 
@@ -25,11 +25,6 @@ def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
         return load_reply(cache.fetch("reply", key, lambda: store_reply(ask())), key)
     except UncacheableReply as unsettled:
         return unsettled.reply
-
-
-def second_key(key: str) -> str:
-    """Where a reply goes when its own key holds a fault of the server's, which version 1.0 stored as an answer."""
-    return digest(key, "again")
 
 
 def store_reply(reply: Reply) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ci_eval.errors import BudgetExhausted, CiEvalError, ProviderError, SandboxError
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.run.measure.resources import OpenResources
 from ci_eval.suites.base import Case, Evaluator, Subject
@@ -24,7 +25,7 @@ class CaseRequest:
     evaluator: Evaluator
     case: Case
     subject: Subject
-    draw: str
+    sample: SampleId
 
 
 class CaseRunner:
@@ -36,8 +37,8 @@ class CaseRunner:
         """The result, and whether it is an error that only an edit to the config can cure."""
         try:
             self.context.budget.check()
-            model = self.resources.model(request.subject.model)
-            return self.trim(request.evaluator.run(request.case, request.subject, model, request.draw)), False
+            responder = self.resources.responder(request.subject)
+            return self.trim(request.evaluator.run(request.case, request.subject, responder, request.sample)), False
         except CiEvalError as error:
             return self._errored(error), isinstance(error, ProviderError) and error.lasting
 

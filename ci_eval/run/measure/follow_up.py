@@ -9,10 +9,13 @@ from statistics import fmean
 
 from ci_eval.cache import digest
 from ci_eval.errors import CiEvalError
-from ci_eval.results import CaseReport, Change, Redraw, Verdict
+from ci_eval.models.sample_id import SampleId
+from ci_eval.parts import fingerprint
+from ci_eval.results import CaseReport, Change, PartKind, Redraw, Verdict
 from ci_eval.run.measure.case_runner import CaseRunner
 from ci_eval.run.measure.suite_run import SuiteRun
-from ci_eval.run.plan.changes import fingerprint, revert
+from ci_eval.run.plan.planned import Compare
+from ci_eval.suites.base import Subject
 
 _BLAME_CASES = 30
 
@@ -25,7 +28,7 @@ def has_old_base(run: SuiteRun, runner: CaseRunner, started: float) -> bool:
 
     # A base whose variables are new to the cache still has old replies for the cases that kept theirs.
     times = {
-        side: (first(fingerprint(each)), first(digest(fingerprint(each), repr(each.variables))))
+        side: (first(_without_variables(each)), first(digest("whole", fingerprint(each.parts))))
         for side, each in run.case_set.subjects.items()
     }
     return "base" in times and times["base"][0] < times["head"][1]
@@ -38,7 +41,7 @@ def redraw(run: SuiteRun, runner: CaseRunner) -> list[CaseReport]:
         runner.context.announce(f"{run.name}: sampling {len(wanted)} cases again")
         places = _places(cases, wanted)
         requests = [
-            run.case_set.request(side, place, f"{run.case_set.draws[side]}-again-{len(cases[place].redraws) + 1}")
+            run.case_set.request(side, place, run.case_set.samples[side].again(len(cases[place].redraws) + 1))
             for place in places
             for side in ("base", "head")
         ]
@@ -54,14 +57,12 @@ def redraw(run: SuiteRun, runner: CaseRunner) -> list[CaseReport]:
     return cases
 
 
-def drifted_draw(run: SuiteRun, cases: Sequence[CaseReport], runner: CaseRunner) -> str | None:
-    """If the base, sampled today, fails enough of the broken cases to undo the verdict: a draw to remeasure it by."""
-    base, head = (fingerprint(run.case_set.subjects[side]) for side in ("base", "head"))
-    # Named after the change, so that a rerun replays it and the next change does not.
-    draw = f"today-{(digest(head, repr(run.case_set.subjects['head'].variables)) if head == base else head)[:12]}"
+def drifted_sample(run: SuiteRun, cases: Sequence[CaseReport], runner: CaseRunner) -> SampleId | None:
+    """If the base, sampled today, fails enough of the broken cases to undo the verdict: a sample to remeasure it by."""
+    sample = run.case_set.samples["base"].today(fingerprint(run.case_set.subjects["head"].parts))
     places = _places(cases, [case for case in cases if case.broke])
     runner.context.announce(f"{run.name}: checking the cached base on {len(places)} broken cases")
-    results = runner.attempt_all([run.case_set.request("base", place, draw) for place in places])
+    results = runner.attempt_all([run.case_set.request("base", place, sample) for place in places])
     today, worse = list(cases), 0
     for place, result in zip(places, results, strict=True):
         if result.measured and result.score < (cases[place].pair or (0,))[0]:
@@ -71,33 +72,35 @@ def drifted_draw(run: SuiteRun, cases: Sequence[CaseReport], runner: CaseRunner)
     lucky = sum(case.fixed for case in cases)
     # These samples only raise the alarm. Judging by them would be biased, as only the broken cases got a second try.
     is_undone = worse > lucky + math.sqrt(lucky) and run.gate.decide(today).verdict is not Verdict.REGRESSED
-    return draw if is_undone else None
+    return sample if is_undone else None
 
 
-def find_culprit(
-    run: SuiteRun, changes: Sequence[Change], cases: Sequence[CaseReport], runner: CaseRunner
-) -> Change | None:
+def find_culprit(run: SuiteRun, planned: Compare, cases: Sequence[CaseReport], runner: CaseRunner) -> Change | None:
     """Of several changed parts, the one whose reversal wins back most of what broke, and more than any other's."""
     base, head = run.case_set.subjects["base"], run.case_set.subjects["head"]
-    parts = {change if head.has_separate_prompts else change.what: change for change in reversed(changes)}
-    hybrids = {what: hybrid for what, change in parts.items() if (hybrid := revert(change, base, head))}
+    edits = zip(planned.heading.changes, planned.edits, strict=True)
+    hybrids = {change: hybrid for change, edit in edits if (hybrid := head.with_part_of(base, edit.part))}
     places = _places(cases, [case for case in cases if case.broke][:_BLAME_CASES])
     if len(hybrids) < 2 or not places:
         return None
     runner.context.announce(f"{run.name}: undoing each part of the change in turn")
     before, after = (fmean(scores) for scores in zip(*(cases[place].pair or () for place in places), strict=True))
     regained = {}
-    for what, hybrid in hybrids.items():
+    for change, hybrid in hybrids.items():
         try:
-            runner.resources.model(hybrid.model)
+            runner.resources.responder(hybrid)
         except CiEvalError:
             return None
         results = runner.attempt_all([replace(run.case_set.request("head", place), subject=hybrid) for place in places])
         if not all(result.measured for result in results):
             return None
-        regained[what] = (fmean(result.score for result in results) - after) / (before - after)
+        regained[change] = (fmean(result.score for result in results) - after) / (before - after)
     best, second = sorted(regained, key=regained.__getitem__, reverse=True)[:2]
-    return parts[best] if regained[best] >= 0.5 and regained[best] > regained[second] else None
+    return best if regained[best] >= 0.5 and regained[best] > regained[second] else None
+
+
+def _without_variables(subject: Subject) -> str:
+    return fingerprint(part for part in subject.parts if part.kind is not PartKind.VARIABLES)
 
 
 def _places(cases: Sequence[CaseReport], chosen: Sequence[CaseReport]) -> list[int]:

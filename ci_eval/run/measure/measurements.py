@@ -30,5 +30,6 @@ class Measurements:
     proposed: tuple[CaseReport, ...]
     dropped: int  # the base's cases that the change lacks
     notes: tuple[str, ...]  # the evaluator's
+    revision: int  # the evaluator's
     # Each side's model as it turned out to be. A server is known by its hash only once it has been obtained.
     models: tuple[str, ...]

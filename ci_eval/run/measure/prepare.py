@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ci_eval.cache import Cache, digest
+from ci_eval.cache import Cache
 from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, MissingKeyError, SandboxError, SetupError
-from ci_eval.results import Shard, Verdict
+from ci_eval.models.cache_migration import state_of_plain_samples
+from ci_eval.models.sample_id import SampleId
+from ci_eval.results import Verdict
 from ci_eval.run.measure.resources import OpenResources
 from ci_eval.run.measure.suite_run import CaseSet, SideName
 from ci_eval.run.plan.planned import Absence, Alone, Compare, Final, MissingBase, PlannedSuite, Propose, Runnable
 from ci_eval.run.request import RunRequest
-from ci_eval.suites.base import DEFAULT_DRAW, Case, Evaluator, Subject, Suite
+from ci_eval.run.selection import CaseSelection
+from ci_eval.suites.base import Case, Evaluator, Subject, Suite
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,10 @@ def find_cases(
 
 def _with_models(entry: Runnable, resources: OpenResources, request: RunRequest) -> PlannedSuite:
     try:
-        resources.model(entry.head.subject.model)
+        resources.responder(entry.head.subject)
         if isinstance(entry, Compare):
             try:
-                resources.model(entry.base.subject.model)
+                resources.responder(entry.base.subject)
             except ConfigError as error:
                 # A change can withhold a key by editing its workflow, so that is no fault of the base.
                 if isinstance(error, MissingKeyError):
@@ -88,11 +91,11 @@ def _suites(entry: Runnable) -> Iterator[Suite]:
 
 def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> ReadySuite:
     def arrange(suite: Suite, cases: Sequence[Case], subjects: dict[SideName, Subject]) -> CaseSet:
-        return _arrange(resources.evaluator(suite), cases, suite.options.seed, subjects, draws, request)
+        return _arrange(resources.evaluator(suite), cases, suite.options.seed, subjects, samples, request.selection)
 
-    draws = _draws(entry, resources.context.cache, request)
+    samples = _samples(entry, resources.context.cache)
     # On its own cases, the change has those cases' own variables.
-    head: dict[SideName, Subject] = {"head": replace(entry.head.subject, variables={})}
+    head: dict[SideName, Subject] = {"head": entry.head.subject.on_cases_of(None)}
     if isinstance(entry, Alone):
         cases = resources.evaluator(entry.head.suite).cases
         return ReadySuite(entry, arrange(entry.head.suite, cases, head), arrange(entry.head.suite, (), head))
@@ -115,15 +118,11 @@ def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> Re
     return ReadySuite(entry, gating, arrange(own, fresh, head))
 
 
-def _draws(entry: Runnable, cache: Cache, request: RunRequest) -> dict[SideName, str]:
-    """Watched files can alter the reply to the very same request, so each state of them has samples of its own.
-
-    The first state that a cache sees has the plain name, under which it may hold replies already.
-    """
-    base, head = (entry.head if isinstance(entry, Alone) else entry.base).watched, entry.head.watched
-    first = base and cache.fetch("first-watched", digest(entry.heading.name), lambda: base)
-    names = [DEFAULT_DRAW if state == first else f"watched-{state[:12]}" for state in (base, head)]
-    return {"base": names[0], "head": names[1] if request.draw == DEFAULT_DRAW else request.draw}
+def _samples(entry: Runnable, cache: Cache) -> dict[SideName, SampleId]:
+    base, head = (entry.head if isinstance(entry, Alone) else entry.base).sample, entry.head.sample
+    plain = state_of_plain_samples(cache, entry.heading.name, base.watched)
+    base, head = (replace(each, watched="") if each.watched == plain else each for each in (base, head))
+    return {"base": base, "head": head}
 
 
 def _base_evaluator(entry: Compare | Propose, resources: OpenResources) -> Evaluator:
@@ -141,32 +140,18 @@ def _arrange(
     cases: Sequence[Case],
     seed: int,
     subjects: dict[SideName, Subject],
-    draws: dict[SideName, str],
-    request: RunRequest,
+    samples: dict[SideName, SampleId],
+    selection: CaseSelection,
 ) -> CaseSet:
-    # By hash, so that adding a case leaves the others in their order.
-    ordered = sorted(cases, key=lambda case: (case.settled is not None, digest(seed, case.id)))
-    if request.shard:
-        ordered = _share_of(request.shard, ordered)
-    if request.cases:
-        ordered = [case for case in ordered if case.id in request.cases]
+    ordered = selection.choose(cases, seed)
     _render_all(evaluator, ordered, subjects["head"])
     return CaseSet(
         evaluator=evaluator,
         cases=tuple(case for case in ordered if case.settled is None),
         settled=tuple(case for case in ordered if case.settled is not None),
         subjects=subjects,
-        draws=draws,
+        samples=samples,
     )
-
-
-def _share_of(shard: Shard, ordered: Sequence[Case]) -> list[Case]:
-    """An equal share, from as few repositories as can be, since each of them has to be set up."""
-    own: set[str] = set()
-    for is_settled in (False, True):
-        cases = sorted((case for case in ordered if bool(case.settled) == is_settled), key=lambda case: case.group)
-        own.update(case.id for place, case in enumerate(cases) if place * shard.count // len(cases) == shard.index - 1)
-    return [case for case in ordered if case.id in own]
 
 
 def _render_all(evaluator: Evaluator, cases: Sequence[Case], subject: Subject) -> None:

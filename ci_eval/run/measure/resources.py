@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.errors import BudgetExhausted, CiEvalError
-from ci_eval.models.base import Model, ModelSpec
-from ci_eval.suites.base import Evaluator, Suite
+from ci_eval.parts import fingerprint
+from ci_eval.suites.base import Evaluator, OpenResponder, Responder, Subject, Suite
 from ci_eval.threads import in_order
 
 
@@ -20,8 +20,8 @@ class OpenResources:
         self.calls_in_flight = 0  # the most that the open models allow
         self._stack = stack
         self._evaluators: dict[int, Evaluator | CiEvalError] = {}
-        self._models: dict[str, Model] = {}
-        self._names: dict[int, tuple[ModelSpec, str]] = {}
+        self._responders: dict[str, OpenResponder] = {}
+        self._names: dict[int, tuple[Responder, str]] = {}
         self._opening = threading.Lock()
 
     def open_evaluators(self, suites: Sequence[Suite]) -> None:
@@ -40,20 +40,19 @@ class OpenResources:
             raise opened
         return opened
 
-    def model(self, spec: ModelSpec | None) -> Model | None:
-        if spec is None or self.context.options.use_reference:
+    def responder(self, subject: Subject) -> OpenResponder | None:
+        if (spec := subject.responder) is None:
             return None
         with self._opening:
             if id(spec) not in self._names:
-                endpoints = [endpoint.model_dump() for endpoint in spec.endpoints]
-                self._names[id(spec)] = spec, digest(spec.name, dict(spec.settings), dict(spec.parts), endpoints)
+                self._names[id(spec)] = spec, digest(spec.name, fingerprint(spec.parts))
             # Sides with the same model share it, and so share its limit on calls in flight.
             name = self._names[id(spec)][1]
-            if name not in self._models:
-                self._models[name] = spec.open(self.context)
-                self._stack.callback(self._models[name].close)
+            if name not in self._responders:
+                self._responders[name] = spec.open(self.context)
+                self._stack.callback(self._responders[name].close)
                 self.calls_in_flight += spec.concurrency
-            return self._models[name]
+            return self._responders[name]
 
     def explain(self, error: CiEvalError) -> str:
         """Once the run has stopped, that is the cause of whatever fails."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ci_eval.gate.decision import Gate
 from ci_eval.gate.scores import allowance
-from ci_eval.results import GateRules, Verdict
+from ci_eval.results import GateRules, PartKind, Verdict
 from ci_eval.run.measure import follow_up
 from ci_eval.run.measure.case_runner import CaseRunner
 from ci_eval.run.measure.measurements import GatingResults, Measurements
@@ -19,7 +19,6 @@ from ci_eval.run.measure.resources import OpenResources
 from ci_eval.run.measure.suite_run import SideName, SuiteRun
 from ci_eval.run.plan.planned import Compare, Final, PlannedSuite
 from ci_eval.run.request import Progress, RunRequest
-from ci_eval.suites.base import DEFAULT_DRAW
 
 
 def measure(
@@ -43,14 +42,11 @@ def measure(
 def _gate(suite: ReadySuite, compared: Sequence[GateRules], request: RunRequest) -> Gate:
     rules = suite.planned.heading.rules
     # Fresh samples of a base that has drifted are no longer the base that is being compared with.
-    is_partial = bool(request.shard or request.cases or request.draw != DEFAULT_DRAW)
-    # Where a watched file has changed the endpoint, a fresh sample of the base would show the change instead.
-    is_base_gone = any(change.what == "watch" for change in suite.planned.heading.changes)
+    is_partial = request.is_fresh or not request.selection.is_whole
+    is_replayed = any(sample.is_replay_only for sample in suite.gating.samples.values())
     in_force = {
         "early_stop": rules.early_stop and not (is_partial or request.exhaustive),
-        "resample": rules.resample and not (is_partial or is_base_gone),
-        # A known good answer that fails is a fault of the suite, and a self-check has to say so.
-        "floor": 1.0 if request.use_reference else rules.floor,
+        "resample": rules.resample and not (is_partial or is_replayed),
     }
     return Gate(rules.model_copy(update=in_force), allowance(rules, compared), len(suite.gating.cases))
 
@@ -96,21 +92,22 @@ def _follow_up(
     def is_blocked() -> bool:
         return run.gate.rules.resample and run.gate.decide(cases).verdict is Verdict.REGRESSED
 
+    compared = suite.planned if isinstance(suite.planned, Compare) else None
     cases = follow_up.redraw(run, runner)
-    draw = follow_up.drifted_draw(run, cases, runner) if has_old_base and is_blocked() else None
-    if draw:
+    today = follow_up.drifted_sample(run, cases, runner) if has_old_base and is_blocked() else None
+    if today and compared:
         # Where only variables changed, the other cases of the change replayed the base's old replies too.
-        is_shared = all(change.what == "variables" for change in suite.planned.heading.changes)
-        afresh = replace(run.case_set, draws={"base": draw, "head": draw if is_shared else run.case_set.draws["head"]})
+        head = today if compared.edits_only(PartKind.VARIABLES) else run.case_set.samples["head"]
+        afresh = replace(run.case_set, samples={"base": today, "head": head})
         run = SuiteRun(run.name, afresh, run.gate, runner)
-        _execute([run], runner, progress)
+        [run] = _execute_until_current([run], runner, progress)
         cases = follow_up.redraw(run, runner)
     return GatingResults(
         cases=run.with_questions(cases),
         stopped_early=run.stopped_after is not None,
         retired=dict(run.retired.items()),
-        base_was_remeasured=bool(draw),
-        culprit=follow_up.find_culprit(run, suite.planned.heading.changes, cases, runner) if is_blocked() else None,
+        base_was_remeasured=bool(today),
+        culprit=follow_up.find_culprit(run, compared, cases, runner) if compared and is_blocked() else None,
     )
 
 
@@ -124,5 +121,6 @@ def _gathered(suite: ReadySuite, gating: GatingResults, proposal: SuiteRun, reso
         proposed=tuple(proposal.case_reports()),
         dropped=sum(case.id not in kept for case in suite.gating.evaluator.cases),
         notes=tuple(suite.gating.evaluator.notes),
-        models=tuple(model.description for subject in subjects if (model := resources.model(subject.model))),
+        revision=suite.gating.evaluator.revision,
+        models=tuple(model.description for subject in subjects if (model := resources.responder(subject))),
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ci_eval.gate.decision import Gate
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseReport, CaseResult, Outcome
 from ci_eval.run.measure.case_runner import CaseRequest, CaseRunner
 from ci_eval.suites.base import Case, Evaluator, Subject
@@ -26,10 +27,10 @@ class CaseSet:
     cases: tuple[Case, ...] = ()  # those to run, in order
     settled: tuple[Case, ...] = ()
     subjects: Mapping[SideName, Subject]
-    draws: Mapping[SideName, str]
+    samples: Mapping[SideName, SampleId]
 
-    def request(self, side: SideName, index: int, draw: str | None = None) -> CaseRequest:
-        return CaseRequest(self.evaluator, self.cases[index], self.subjects[side], draw or self.draws[side])
+    def request(self, side: SideName, index: int, sample: SampleId | None = None) -> CaseRequest:
+        return CaseRequest(self.evaluator, self.cases[index], self.subjects[side], sample or self.samples[side])
 
 
 class SuiteRun:

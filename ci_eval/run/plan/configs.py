@@ -43,6 +43,7 @@ class Configs:
     missing_base: MissingBase = _NOT_GIVEN  # why `base` is None, if it is
     # Why nothing can be measured at all.
     obstacle: str = ""
+    checkout: Tree | None = None  # the working tree, if the change is read from a commit instead
 
     def uncommitted(self) -> list[str]:
         """Of the files that the change has used so far, those that are not in its commit, as a workflow writes them.
@@ -118,6 +119,7 @@ def read_configs(request: RunRequest) -> Configs:
         config_path=config_path,
         missing_base=missing_base,
         obstacle=obstacle,
+        checkout=Tree(FolderStore(top), folder) if request.head else None,
     )
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
-
-from ci_eval.config.tree import Tree
+from collections.abc import Mapping
 
 _MAX_CHARACTERS = 6000
 _MAX_FILES = 20
@@ -27,12 +25,9 @@ def diff_texts(before: Mapping[str, str], after: Mapping[str, str]) -> str:
     return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}\n[…]"
 
 
-def diff_files(paths: Iterable[str], base: Tree, head: Tree) -> str:
-    """Paths are from the repository's root."""
-
-    def texts(tree: Tree) -> dict[str, str]:
-        present = [path for path in wanted if tree.store.is_file(path)]
-        return {file.path: file.data.decode(errors="replace") for file in (tree.store.load(present) if present else ())}
-
-    wanted = sorted(set(paths))
-    return diff_texts(texts(base), texts(head))
+def diff_contents(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> str:
+    changed = [path for path in dict.fromkeys([*after, *before]) if before.get(path) != after.get(path)][:_MAX_FILES]
+    texts = (
+        {path: side[path].decode(errors="replace") for path in changed if path in side} for side in (before, after)
+    )
+    return diff_texts(*texts)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ci_eval.results import Cell, Change, GateRules, SuiteReport, Verdict
+from ci_eval.models.sample_id import SampleId
+from ci_eval.results import Cell, Change, GateRules, PartKind, SuiteReport, Verdict
+from ci_eval.run.plan.changes import Edit
 from ci_eval.suites.base import Subject, Suite
 
 
@@ -19,6 +21,7 @@ class Heading:
     cell: Cell | None = None
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
+    fingerprint: str = ""
 
     @classmethod
     def of(cls, suite: SuiteReport) -> Heading:
@@ -29,6 +32,7 @@ class Heading:
             cell=suite.cell,
             changes=suite.changes,
             notes=suite.notes,
+            fingerprint=suite.fingerprint,
         )
 
 
@@ -36,8 +40,7 @@ class Heading:
 class SuiteSide:
     suite: Suite
     subject: Subject
-    # A hash of its watched files. Empty if neither side watches any.
-    watched: str = ""
+    sample: SampleId
 
 
 class Absence(Enum):
@@ -68,6 +71,10 @@ class Compare:
     heading: Heading
     base: SuiteSide
     head: SuiteSide
+    edits: tuple[Edit, ...]  # one for each of the heading's changes
+
+    def edits_only(self, *kinds: PartKind) -> bool:
+        return all(edit.part.kind in kinds for edit in self.edits)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,12 @@ from dataclasses import dataclass, replace
 from ci_eval.cache import digest
 from ci_eval.config.schema import RootOptions
 from ci_eval.config.section import suggest
+from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
+from ci_eval.parts import Part, fingerprint
 from ci_eval.results import Cap, Cell, GateRules, Verdict
-from ci_eval.run.plan.changes import files_in_view, subject_changes, watched_changes, watched_files
+from ci_eval.run.plan.changes import describe, find_edits, some
 from ci_eval.run.plan.configs import Configs, SideConfig
 from ci_eval.run.plan.planned import (
     Absence,
@@ -23,10 +26,11 @@ from ci_eval.run.plan.planned import (
     Propose,
     SuiteSide,
 )
-from ci_eval.run.plan.variables import on_base_cases
+from ci_eval.run.plan.trust import trust_base
+from ci_eval.run.plan.watching import Watched, watch_sides
 from ci_eval.run.request import RunRequest
-from ci_eval.run.trust import trust_base
-from ci_eval.suites.base import DEFAULT_DRAW, Subject, Suite
+from ci_eval.suites.base import Subject, Suite
+from ci_eval.suites.reference import KNOWN_GOOD, ReferenceSuite
 from ci_eval.trust import Trust
 
 
@@ -48,7 +52,7 @@ def make_plan(configs: Configs, request: RunRequest) -> Plan:
     return Plan(
         cap=_cap(options.budget.cap(), request),
         trust=trust,
-        entries=entries,
+        entries=tuple(_with_known_good(entries) if request.use_reference else entries),
         notes=tuple(_deferred_settings(configs)),
     )
 
@@ -58,6 +62,7 @@ def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunR
     assert head
     if not head.suites and not (base and base.suites):
         raise ConfigError(f"{configs.config_path} has no suites; add one, as `ci-eval init` does")
+    checkout = configs.checkout or head.config.tree
     unclaimed = dict(base.suites) if base else {}
     for name, suite in head.suites.items():
         is_renamed = (
@@ -67,59 +72,66 @@ def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunR
         old = unclaimed.pop(base_name, None)
         entries: Iterator[PlannedSuite]
         if base and old and old.options.kind == suite.options.kind:
-            entries = _compared(name, old, suite, base, head, request)
+            entries = _compared(name, old, suite, (base, head), checkout, request)
         else:
             if old:
                 yield _removed(base_name, old, options, "changes this suite's kind")
             missing, rules = _why_alone(configs, base_name), options.gate.rules(suite.options.gate)
-            watched = digest(watched_files(suite.options.watch, head.config.tree)) if suite.options.watch else ""
+            sample = SampleId(draw=request.draw, watched=Watched.read(suite.options.watch, checkout).state)
             entries = (
-                Alone(_heading(name, suite, each, rules), SuiteSide(suite, each, watched), missing)
+                Alone(_heading(name, suite, each, rules), SuiteSide(suite, each, sample), missing)
                 for each in suite.subjects
             )
-        yield from (_checked(entry, configs, trust) for entry in entries)
+        yield from (_fingerprinted(_checked(entry, configs, trust)) for entry in entries)
     for name, old in unclaimed.items():
         yield _removed(name, old, options, "removes this suite")
 
 
 def _compared(
-    name: str, old: Suite, new: Suite, base: SideConfig, head: SideConfig, request: RunRequest
+    name: str, old: Suite, new: Suite, sides: tuple[SideConfig, SideConfig], checkout: Tree, request: RunRequest
 ) -> Iterator[PlannedSuite]:
-    rules = base.config.options.gate.rules(old.options.gate)
-    trees = base.config.tree, head.config.tree
-    globs = {*old.options.watch, *new.options.watch}
-    files = [watched_files(globs, tree) for tree in trees]
-    watched, states = watched_changes(files[0], files[1], trees), [digest(each) if globs else "" for each in files]
+    base, head = (side.config for side in sides)
+    rules = base.options.gate.rules(old.options.gate)
+    watched, samples = watch_sides(old.options.watch, new.options.watch, base.tree, head.tree, checkout)
     for before, after in _pair_cells(old.subjects, new.subjects):
         if after is None:
             assert before
             cause = "The change removes this cell from the grid, so it cannot be measured; put it back, or accept it."
             yield Final(_heading(name, old, before, rules), Verdict.UNMEASURED, cause)
             continue
-        heading = _heading(name, new, after, rules)
+        heading, sample = _heading(name, new, after, rules), replace(samples[1], draw=request.draw)
         if before is None:
             yield Alone(
-                heading, SuiteSide(new, after, states[1]), MissingBase(Absence.NEW, "This cell of the grid is new.")
+                heading, SuiteSide(new, after, sample), MissingBase(Absence.NEW, "This cell of the grid is new.")
             )
             continue
-        after = on_base_cases(after, before)
-        sides = SuiteSide(old, before, states[0]), SuiteSide(new, after, states[1])
-        changes = (*subject_changes(before, after, head.config.suites[name], head.config.models, trees), *watched)
-        if changes or request.draw != DEFAULT_DRAW or request.cases:
-            yield Compare(replace(heading, changes=changes), *sides)
+        after = after.on_cases_of(before)
+        edits = tuple(find_edits([*before.parts, watched[0]], [*after.parts, watched[1]]))
+        sample = replace(sample, takes_unordered=not any(edit.may_only_reorder for edit in edits))
+        pair = SuiteSide(old, before, samples[0]), SuiteSide(new, after, sample)
+        if edits or request.is_fresh or request.cases:
+            suite = head.suites[name]
+            model = head.models.get(after.model.name, suite) if after.model else suite
+            yield Compare(replace(heading, changes=tuple(describe(each, suite, model) for each in edits)), *pair, edits)
         elif old.yardstick != new.yardstick:
-            yield Propose(heading, *sides)
+            yield Propose(heading, *pair)
         else:
-            yield Final(
-                heading, Verdict.SKIPPED, f"Nothing that this suite measures has changed.{files_in_view(after)}"
-            )
+            yield Final(heading, Verdict.SKIPPED, _why_skipped(new, after, watched[1]))
+
+
+def _why_skipped(suite: Suite, subject: Subject, watched: Part) -> str:
+    """With what a user may have left short."""
+    cause = "Nothing that this suite measures has changed."
+    if subject.model and subject.model.files:
+        cause += f" The program `{subject.model.name}` is given only {some(subject.model.files)}; `files` adds more."
+    return cause + (" Its `watch` matches no file." if suite.options.watch and not watched.contents else "")
 
 
 def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject | None, Subject | None]]:
     """By cell, then by model and prompt files, and the rest in order, so that no renaming frees one from the gate."""
     likenesses: tuple[Callable[[Subject], object], ...] = (
         lambda each: each.cell,
-        lambda each: (each.model and each.model.name, [template.path for template in each.prompts.values()]),
+        lambda each: (each.model and each.model.name, [part.path for part in each.parts if part.path]),
         lambda each: None,
     )
     spare, partners = dict(enumerate(old)), {}
@@ -146,14 +158,14 @@ def _removed(name: str, suite: Suite, options: RootOptions, deed: str) -> Final:
     cause = (
         f"The change {deed}, so it cannot be measured; put it back, give its successor `renamed_from`, or accept it."
     )
-    heading = _heading(name, suite, Subject(model=None), options.gate.rules(suite.options.gate))
+    heading = _heading(name, suite, None, options.gate.rules(suite.options.gate))
     return Final(heading, Verdict.UNMEASURED, cause)
 
 
-def _heading(name: str, suite: Suite, subject: Subject, rules: GateRules) -> Heading:
-    cell = Cell(suite=name, model=subject.cell[0], prompt=subject.cell[1]) if subject.cell else None
+def _heading(name: str, suite: Suite, subject: Subject | None, rules: GateRules) -> Heading:
+    cell = Cell(suite=name, model=subject.cell[0], prompt=subject.cell[1]) if subject and subject.cell else None
     title = f"{name} ({cell.model}, {cell.prompt})" if cell else name
-    notes = tuple(template.warning for template in subject.prompts.values() if template.warning)
+    notes = tuple(part.warning for part in subject.parts if part.warning) if subject else ()
     return Heading(name=title, kind=suite.options.kind, rules=rules, cell=cell, notes=notes)
 
 
@@ -176,7 +188,31 @@ def _checked(entry: PlannedSuite, configs: Configs, trust: Trust) -> PlannedSuit
         return entry
     model, note = subject.model.priced_by(tuple(configs.base.models.values()))
     heading = replace(entry.heading, notes=(*entry.heading.notes, *filter(None, [note])))
-    return replace(entry, heading=heading, head=replace(entry.head, subject=replace(subject, model=model)))
+    return replace(entry, heading=heading, head=replace(entry.head, subject=subject.with_model(model)))
+
+
+def _fingerprinted(entry: PlannedSuite) -> PlannedSuite:
+    if isinstance(entry, Final):
+        return entry
+    sides = [entry.head] if isinstance(entry, Alone) else [entry.base, entry.head]
+    measured = [(fingerprint(side.subject.parts), side.suite.yardstick, side.sample.name) for side in sides]
+    return replace(
+        entry, heading=replace(entry.heading, fingerprint=digest(measured, entry.heading.rules.model_dump()))
+    )
+
+
+def _with_known_good(entries: Sequence[PlannedSuite]) -> Iterator[PlannedSuite]:
+    """A known good answer that fails is a fault of the suite, and the floor has the run say so."""
+    suites: dict[int, Suite] = {}
+
+    def known_good(side: SuiteSide) -> SuiteSide:
+        return SuiteSide(suites.setdefault(id(side.suite), ReferenceSuite(side.suite)), KNOWN_GOOD, USUAL_SAMPLE)
+
+    for entry in entries:
+        if not isinstance(entry, Final):
+            heading = replace(entry.heading, rules=entry.heading.rules.model_copy(update={"floor": 1.0}))
+            entry = replace(entry, heading=heading, head=known_good(entry.head))
+        yield replace(entry, base=known_good(entry.base)) if isinstance(entry, Compare | Propose) else entry
 
 
 def _chosen(entries: list[PlannedSuite], names: Sequence[str]) -> Iterator[PlannedSuite]:
@@ -191,7 +227,7 @@ def _chosen(entries: list[PlannedSuite], names: Sequence[str]) -> Iterator[Plann
 
 
 def _cap(cap: Cap, request: RunRequest) -> Cap:
-    parts = request.shard.count if request.shard else 1
+    parts = request.selection.machines
     usd = min((limit for limit in (cap.usd, request.max_usd) if limit is not None), default=None)
     spent = request.already_spent
     return Cap(

@@ -3,38 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
 
+from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, SetupError
-from ci_eval.models.base import Model, Prompt, Reply
+from ci_eval.models.base import Prompt, Reply
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseResult, Outcome
-from ci_eval.suites.agent.agents import AgentSpec, instruction_files
+from ci_eval.suites.agent.harbor import TaskFolder
 from ci_eval.suites.agent.making import TaskMaker
+from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
+from ci_eval.suites.agent.subject import AgentSubject, InstructionFile
 from ci_eval.suites.agent.task import Grade, Task
 from ci_eval.suites.agent.task_set import CheckedTask, open_folders
 from ci_eval.suites.agent.trial import AgentRunner, Trial
-from ci_eval.suites.agent.workspace import Work, decode_edits, encode_edits
-from ci_eval.suites.base import DEFAULT_DRAW, Case, Subject
+from ci_eval.suites.agent.workspace import Edits, Work, decode_edits
+from ci_eval.suites.base import Case
 from ci_eval.suites.samples import JudgedSample, combine_samples
-
-if TYPE_CHECKING:
-    from ci_eval.suites.agent.suite import AgentSuite
 
 _LISTED = 5
 _INSTRUCTION_CHARACTERS = 4000
 
 
 class AgentEvaluator:
-    def __init__(self, suite: AgentSuite, context: RunContext) -> None:
-        self._samples, self._use_reference = suite.options.samples, context.options.use_reference
-        # A repository's tasks hold the base's instructions, of which the change may have removed some.
-        self._own_instructions = dict.fromkeys(path for subject in suite.subjects for path in subject.prompts)
-        checked, self._projects = open_folders(suite.folders, context)
+    def __init__(
+        self,
+        options: AgentSuiteOptions,
+        folders: Sequence[TaskFolder],
+        repositories: Sequence[tuple[TaskRepositoryOptions, Section]],
+        subjects: Sequence[AgentSubject],
+        tree: Tree,
+        context: RunContext,
+    ) -> None:
+        self._samples = options.samples
+        self._own_instructions = [each for subject in subjects for each in subject.instructions]
+        checked, self._projects = open_folders(folders, context)
         self._notes: list[str] = []
-        for options, section in suite.repositories:
-            maker = TaskMaker(options, section, suite.tree, context)
-            checked += map(CheckedTask, maker.make(suite.options.seed))
+        for repository, section in repositories:
+            maker = TaskMaker(repository, section, tree, context)
+            checked += map(CheckedTask, maker.make(options.seed))
             self._projects.append(maker.source)
             self._notes += maker.notes
         self._tasks = {each.task.id: each.task for each in checked}
@@ -54,29 +62,45 @@ class AgentEvaluator:
     def revision(self) -> int:
         return sum(project.judge.revision for project in self._projects)
 
-    def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
-        if self._use_reference:
-            return ()
-        task, own_files = self._tasks[case.id], cast(AgentSpec, subject.model).program.own_files
-        for file in (*instruction_files(subject).values(), *own_files):
+    def prompts(self, case: Case, subject: AgentSubject) -> Sequence[Prompt]:
+        task = self._tasks[case.id]
+        for file in filter(None, (*self._instructions(task, subject).values(), *subject.program.own_files)):
             if file.data.strip() and file.data in task.answers:
                 cause = f"the agent is given `{file.path}`, which holds the answer or a test of `{task.id}`"
                 raise ConfigError(f"{cause}; narrow its `instructions` and `files`")
         return [Prompt(text=task.assignment.instruction)] * self._samples
 
-    def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
+    def run(self, case: Case, subject: AgentSubject, runner: AgentRunner, sample: SampleId) -> CaseResult:
         task = self._tasks[case.id]
-        if self._use_reference:
-            trials = [Trial(work=Work(edits=encode_edits(task.solution())))]
-        else:
-            runner, instructions = cast(AgentRunner, model), self._own_instructions | instruction_files(subject)
-            trials = [runner.attempt(task.assignment, instructions, f"{draw}:{n}") for n in range(self._samples)]
-        result = combine_samples([_judge(task, trial, "" if draw == DEFAULT_DRAW else draw) for trial in trials])
-        seconds = {"seconds": sum(trial.seconds for trial in trials)}
-        return result.model_copy(update={"details": result.details | seconds})
+        files, listed = (
+            self._instructions(task, subject),
+            [each.place for each in subject.instructions if each.is_listed],
+        )
+        trials = [runner.attempt(task.assignment, files, listed, sample.numbered(n)) for n in range(self._samples)]
+        return _result(task, [(trial, _grade(task, trial.work, sample.rerun)) for trial in trials])
+
+    def judge_reference(self, case: Case) -> CaseResult:
+        task = self._tasks[case.id]
+        return _result(task, [(Trial(work=Work()), task.grade_solution())])
 
     def close(self) -> None:
         """Its jobs belong to the run's pool."""
+
+    def _instructions(self, task: Task, subject: AgentSubject) -> Edits:
+        """A repository's tasks hold the base's instructions, so those that this side lacks are taken out."""
+
+        def applies(each: InstructionFile) -> bool:
+            # An import may be of the very code that the task is about.
+            return each.repository in ("", task.group) and (each.is_listed or each.place not in task.assignment.edits)
+
+        gone = (
+            each
+            for each in filter(applies, self._own_instructions)
+            if each.is_listed or not subject.tree.store.is_file(Tree(subject.tree.store).locate(each.file.path))
+        )
+        return dict.fromkeys(each.place for each in gone) | {
+            each.place: each.file for each in filter(applies, subject.instructions)
+        }
 
     def _case(self, checked: CheckedTask) -> Case:
         task, settled = checked.task, None
@@ -89,14 +113,22 @@ class AgentEvaluator:
             fingerprint=task.fingerprint,
             group=task.group,
             labels=task.labels,
-            must_pass=self._use_reference,
             settled=settled,
         )
 
 
-def _judge(task: Task, trial: Trial, rerun: str) -> JudgedSample:
+def _grade(task: Task, work: Work, rerun: str) -> Grade:
+    return Grade(score=0, reason=work.excess) if work.excess else task.grade(decode_edits(work.edits), rerun)
+
+
+def _result(task: Task, graded: Sequence[tuple[Trial, Grade]]) -> CaseResult:
+    result = combine_samples([_as_sample(task, trial, grade) for trial, grade in graded])
+    seconds = sum(trial.seconds for trial, _ in graded)
+    return result.model_copy(update={"trial_seconds": seconds, "details": result.details | {"seconds": seconds}})
+
+
+def _as_sample(task: Task, trial: Trial, grade: Grade) -> JudgedSample:
     work = trial.work
-    grade = Grade(score=0, reason=work.excess) if work.excess else task.grade(decode_edits(work.edits), rerun)
     remarks = [
         trial.ending and f"the agent {trial.ending}",
         "" if grade.diff or work.excess else "it changed nothing",
@@ -121,4 +153,4 @@ def _judge(task: Task, trial: Trial, rerun: str) -> JudgedSample:
 
 def _listing(words: str, paths: Sequence[str]) -> str:
     more = f" and {len(paths) - _LISTED} more" if paths[_LISTED:] else ""
-    return f"{words} {', '.join(paths[:_LISTED])}{more}".encode(errors="replace").decode() if paths else ""
+    return f"{words} {', '.join(paths[:_LISTED])}{more}" if paths else ""

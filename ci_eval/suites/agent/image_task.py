@@ -67,6 +67,9 @@ class ImageTask:
         found = self._tested(edits, counted, rerun, name)
         return Grade(**found["grade"], ignored=ignored)
 
+    def grade_solution(self) -> Grade:
+        return self.grade(self.solution())
+
     @cached_property
     def _solved(self) -> dict[str, Any]:
         """The solution takes an agent's way to the tests, so it passes only if an agent could."""

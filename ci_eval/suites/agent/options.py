@@ -84,6 +84,9 @@ class AgentSuiteOptions(SuiteOptions):
     samples: int = Field(1, ge=1, le=100, strict=True)
     """Trials for each task."""
 
+    MEASURING = frozenset({"samples", "repositories"})
+    NAMING = frozenset({"agent", "tasks"})
+
     @model_validator(mode="after")
     def _has_tasks(self) -> Self:
         if not self.tasks and not self.repositories:

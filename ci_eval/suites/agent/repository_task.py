@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ci_eval.cache import digest
 from ci_eval.config.tree import File
 from ci_eval.context import RunContext
 from ci_eval.languages import is_test_file, language_of, suffixes_of
-from ci_eval.projects.judge import Judge
+from ci_eval.projects.judge import Judge, TimedJudgement
 from ci_eval.suites.agent.task import Assignment, Grade, diff_of, steers_tests
 from ci_eval.suites.agent.workspace import Edits
-from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project
+from ci_eval.toolchains.finding import find_toolchain
 from ci_eval.worker.core.changes import FileChanges
 
 
@@ -74,8 +74,14 @@ class RepositoryTask:
         return {path: self._as_shown(path, self.source.project.contents.get(path)) for path in self.fault}
 
     def grade(self, edits: Edits, rerun: str = "") -> Grade:
+        return self._graded(edits, partial(self.source.judge.score, fail_fast=True, rerun=rerun))
+
+    def grade_solution(self) -> Grade:
+        return self._graded(self.solution(), partial(self.source.judge.score_known_good, fail_fast=True))
+
+    def _graded(self, edits: Edits, score: Callable[[FileChanges], TimedJudgement]) -> Grade:
         counted = {path: file for path, file in edits.items() if self._counts(path, file)}
-        judgement = self.source.judge.score(self.changes(counted), fail_fast=True, rerun=rerun).judgement
+        judgement = score(self.changes(counted)).judgement
         return Grade(
             score=float(judgement.passed),
             reason=judgement.reason,

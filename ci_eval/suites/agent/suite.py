@@ -12,10 +12,12 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
-from ci_eval.suites.agent.agents import read_agent
+from ci_eval.sources.local import LocalSource
 from ci_eval.suites.agent.harbor import TaskFolder, find_task_folders, read_task_folder
+from ci_eval.suites.agent.instructions import project_instructions
 from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
-from ci_eval.suites.base import Evaluator, Subject
+from ci_eval.suites.agent.subject import AgentSubject, read_agent
+from ci_eval.suites.base import Evaluator
 from ci_eval.suites.subjects import each_listed
 
 OPTIONS = AgentSuiteOptions
@@ -24,7 +26,7 @@ OPTIONS = AgentSuiteOptions
 @dataclass(frozen=True)
 class AgentSuite:
     options: AgentSuiteOptions
-    subjects: Sequence[Subject]
+    subjects: Sequence[AgentSubject]
     folders: Sequence[TaskFolder]
     repositories: Sequence[tuple[TaskRepositoryOptions, Section]]
     tree: Tree
@@ -32,13 +34,12 @@ class AgentSuite:
 
     @cached_property
     def yardstick(self) -> str:
-        rules = self.options.model_dump(mode="json", include={"seed", "samples", "repositories"})
-        return digest([(folder.path, folder.fingerprint) for folder in self.folders], rules)
+        return digest([(folder.path, folder.fingerprint) for folder in self.folders], self.options.measures())
 
     def open(self, context: RunContext) -> Evaluator:
         from ci_eval.suites.agent.evaluator import AgentEvaluator
 
-        return AgentEvaluator(self, context)
+        return AgentEvaluator(self.options, self.folders, self.repositories, self.subjects, self.tree, context)
 
 
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> AgentSuite:
@@ -49,13 +50,23 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Agent
             raise place.error(f"`{name}` is not among `agents`; {suggest(str(name), known)}")
         subject = read_agent(name, agents.at(name), tree, models)
         cell = (name, ", ".join(agents.at(name, "instructions").value or ["no instructions"]))
-        subjects.append(replace(subject, cell=cell if len(places) > 1 else None))
+        subjects.append(replace(subject, settings=options.settings(), cell=cell if len(places) > 1 else None))
     paths = list_task_folders(options, section, tree)
     try:
         folders = [read_task_folder(path, tree) for path in paths]
     except ConfigError as error:
         raise section.at("tasks").error(str(error)) from error
-    return AgentSuite(options, subjects, folders, list_task_repositories(options, section), tree)
+    repositories = list_task_repositories(options, section)
+    # An agent of a grid that does not list one of these is meant to do without it.
+    listed = {each.place for subject in subjects for each in subject.instructions if each.is_listed}
+    for repository, place in repositories:
+        if isinstance(repository.source, LocalSource):
+            try:
+                files = project_instructions(repository.source.path, tree, listed)
+            except ConfigError as error:
+                raise place.error(str(error)) from error
+            subjects = [subject.with_project(repository.label, files) for subject in subjects]
+    return AgentSuite(options, subjects, folders, repositories, tree)
 
 
 def list_task_folders(options: AgentSuiteOptions, section: Section, tree: Tree) -> list[str]:

@@ -74,6 +74,8 @@ class Task(Protocol):
     def grade(self, edits: Edits, rerun: str = "") -> Grade:
         """In a job that no agent has been in. Each `rerun` names a further run of the tests."""
 
+    def grade_solution(self) -> Grade: ...
+
 
 def steers_tests(path: str, existing: Collection[str] = ()) -> bool:
     """Whether an edit here could alter what the tests say without mending the code."""
@@ -92,8 +94,7 @@ def _file_diff(path: str, old: File | None, new: File | None) -> Iterable[str]:
     data = [(b"link to " * file.is_link + file.data) if file else b"" for file in (old, new)]
     if data[0] == data[1] and bool(old) == bool(new):
         return ()
-    shown = path.encode(errors="replace").decode()
-    heading = [f"--- {f'a/{shown}' if old else '/dev/null'}\n", f"+++ {f'b/{shown}' if new else '/dev/null'}\n"]
+    heading = [f"--- {f'a/{path}' if old else '/dev/null'}\n", f"+++ {f'b/{path}' if new else '/dev/null'}\n"]
     if (is_binary := any(b"\0" in each for each in data)) or max(map(len, data)) > _LONGEST_COMPARED:
         return [*heading, f"{'Binary' if is_binary else 'Large'} file: {len(data[0]):,} → {len(data[1]):,} bytes\n"]
     was, now = (each.decode(errors="replace").splitlines() for each in data)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.errors import SetupError
-from ci_eval.models.providers.programs import files_digest
+from ci_eval.parts import files_digest
 from ci_eval.suites.agent.harbor import TaskFolder
 from ci_eval.suites.agent.image_task import ImageTask
 from ci_eval.suites.agent.repository_task import JudgedProject

@@ -70,5 +70,4 @@ def _dicts(value: Any) -> list[dict[str, Any]]:
 
 
 def _clip(text: str, limit: int) -> str:
-    text = text.encode(errors="replace").decode()
     return text if len(text) <= limit else f"{text[: limit // 2]}\n[…]\n{text[-(limit // 2 or 1) :]}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -22,12 +22,14 @@ from ci_eval.models.metering import proxy
 from ci_eval.models.metering.apis import ApiRouter, client_env
 from ci_eval.models.metering.meter import CallMeter, LimitReached
 from ci_eval.models.metering.proxy import FOREVER, ProxyRequest, ProxyResponse, Relay
+from ci_eval.models.sample_id import SampleId
+from ci_eval.parts import fingerprint
 from ci_eval.results import Cap, Record, Spend, TrialStep
 from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
 from ci_eval.sandbox.identity import program_identity
 from ci_eval.sandbox.pool import JobPool
 from ci_eval.suites.agent import workspace
-from ci_eval.suites.agent.agents import AgentSpec
+from ci_eval.suites.agent.program import AgentSetup
 from ci_eval.suites.agent.task import Assignment
 from ci_eval.suites.agent.transcript import read_steps
 from ci_eval.suites.agent.workspace import Edits, Work, WorkspaceClient, encode_edits
@@ -58,7 +60,7 @@ class Trial(Record):
 class AgentRunner:
     """Safe to share between threads."""
 
-    def __init__(self, spec: AgentSpec, context: RunContext) -> None:
+    def __init__(self, spec: AgentSetup, context: RunContext) -> None:
         self.description = spec.program.name
         self._spec, self._context = spec, context
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
@@ -66,25 +68,25 @@ class AgentRunner:
         self._recipes: dict[Recipe, tuple[Recipe, str]] = {}
         tools = spec.program.recipe
         installed = program_identity(context.sandbox, tools) if tools and not spec.program.options.preset else ""
-        self._identity = digest(installed, spec.settings, spec.program.facts, spec.program.folder)
+        self._identity = digest(installed, fingerprint(spec.parts), spec.program.folder)
         # A set-up that fails must do so before the other side spends; one known to work waits until it is needed.
         if tools and not context.cache.get("set-up", self._identity):
             context.pool.prepare(tools)
             context.cache.put("set-up", self._identity, True)
 
-    def attempt(self, assignment: Assignment, instructions: Edits, sample: str) -> Trial:
-        """Through the cache. None among `instructions` takes the other side's file out of the workspace."""
+    def attempt(self, assignment: Assignment, instructions: Edits, listed: Sequence[str], sample: SampleId) -> Trial:
+        """Through the cache. None among `instructions` takes a file out, and the agent is told of those `listed`."""
         if assignment.recipe not in self._recipes:
             workers = (*proxy.WORKERS, *workspace.WORKERS)
             own = replace(assignment.recipe, workers=workers, tools=self._spec.program.recipe)
             self._recipes.setdefault(assignment.recipe, (own, program_identity(self._context.sandbox, own)))
         recipe, place = self._recipes[assignment.recipe]
         edits = encode_edits({**assignment.edits, **instructions})
-        key = digest(self._identity, place, assignment.instruction, assignment.seconds, edits, sample)
+        key = digest(self._identity, place, assignment.instruction, assignment.seconds, edits, listed, sample.name)
 
         def run() -> dict[str, Any]:
             with self._places:
-                return self._run(recipe, assignment, instructions, sample).model_dump()
+                return self._run(recipe, assignment, instructions, listed, sample).model_dump()
 
         return Trial.model_validate(self._context.cache.fetch("trial", key, run, lambda kept: kept["lasts"]))
 
@@ -92,7 +94,9 @@ class AgentRunner:
         if self._upstream:
             self._upstream.close()
 
-    def _run(self, recipe: Recipe, assignment: Assignment, instructions: Edits, sample: str) -> Trial:
+    def _run(
+        self, recipe: Recipe, assignment: Assignment, instructions: Edits, listed: Sequence[str], sample: SampleId
+    ) -> Trial:
         limits, pool = self._spec.program.options.limits, self._context.pool
         meter = CallMeter(self._upstream, sample, Cap(usd=limits.usd, tokens=limits.tokens, calls=limits.calls))
         if self._upstream:
@@ -101,9 +105,7 @@ class AgentRunner:
             files = WorkspaceClient(relay.job, assignment.own_folders)
             files.start({**assignment.edits, **instructions}, hidden=list(assignment.edits))
             router, started = _TrialRouter(self._spec, meter, pool), time.monotonic()
-            ended = self._start(
-                relay, assignment.instruction, {path: file for path, file in instructions.items() if file}
-            )
+            ended = self._start(relay, assignment.instruction, listed)
             seconds = min(limits.minutes * 60, assignment.seconds or FOREVER)
             ending, lasts = _follow(relay, router, seconds)
             own_seconds = time.monotonic() - started - router.waited
@@ -126,7 +128,7 @@ class AgentRunner:
             lasts=lasts,
         )
 
-    def _start(self, relay: Relay, instruction: str, instructions: Mapping[str, File]) -> Future[Completed]:
+    def _start(self, relay: Relay, instruction: str, listed: Sequence[str]) -> Future[Completed]:
         spec, job = self._spec, relay.job
         top = job.tools if spec.program.recipe else _put_files(job, spec.program.own_files)
         env = {
@@ -134,7 +136,7 @@ class AgentRunner:
             **relay.env,
             **client_env(relay.origin, spec.service.model if spec.service else None),
         }
-        env |= {"CI_EVAL_AGENT": top, "CI_EVAL_API": spec.api or "", "CI_EVAL_INSTRUCTIONS": "\n".join(instructions)}
+        env |= {"CI_EVAL_AGENT": top, "CI_EVAL_API": spec.api or "", "CI_EVAL_INSTRUCTIONS": "\n".join(listed)}
         command, stdin = ("sh", "-c", _START, "sh", *spec.program.command(top)), instruction.encode(errors="replace")
         ended: Future[Completed] = Future()
 
@@ -181,10 +183,10 @@ def _follow(relay: Relay, router: _TrialRouter, seconds: float) -> tuple[str, bo
 class _TrialRouter:
     """Adds the model's `params` to a request, and lets another job have the cores while the agent waits for a reply."""
 
-    def __init__(self, spec: AgentSpec, meter: CallMeter, pool: JobPool) -> None:
+    def __init__(self, spec: AgentSetup, meter: CallMeter, pool: JobPool) -> None:
         self.waited = 0.0
-        self._hosted, self._pool = spec.hosted, pool
-        field = getattr(spec.hosted and spec.hosted.options, "max_tokens_field", None)
+        self._hosted, self._pool = spec.model, pool
+        field = getattr(spec.model and spec.model.options, "max_tokens_field", None)
         self._router = ApiRouter(spec.service, meter, spec.step_tokens, field)
         self._lock, self._pause = threading.Lock(), ExitStack()
         self._in_flight, self._since = 0, 0.0

@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ci_eval.cache import digest
+from ci_eval.cache import unordered_digest
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import File
 from ci_eval.sandbox.docker import DEFAULT_IMAGE
@@ -123,7 +123,7 @@ def _under(folder: str, files: Iterable[File | None]) -> list[File]:
 
 def _scripts_digest(files: Iterable[File]) -> str:
     scripts = (file for file in files if file.path.startswith(_SCRIPTS) and "__pycache__" not in file.path)
-    return digest({file.path: file.data for file in scripts})[:32]
+    return unordered_digest({file.path: file.data for file in scripts})[:32]
 
 
 def _dockerfile(source: JudgedProject) -> str:

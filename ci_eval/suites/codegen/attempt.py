@@ -51,7 +51,7 @@ class Attempt:
     code: str
     runner: CodeRunner
     unwraps: bool  # whether the answer comes as {"result": "<JSON text>"}
-    draw: str
+    rerun: str
     logs: list[str] = field(default_factory=list)
 
     def mark_outputs(self, judge: Callable[[Any, Pair], Mark], *, partial: bool) -> Mark:
@@ -74,7 +74,7 @@ class Attempt:
         """For each pair, the answer or the mark of the step that failed."""
         outputs: list[Any] = []
         for pair in self.task.pairs:
-            ran = self.keep_log(self.runner.call(self.code, self.task, pair, self.draw))
+            ran = self.keep_log(self.runner.call(self.code, self.task, pair, self.rerun))
             outputs.append(read_answer(ran, self.unwraps))
             if ran.timed_out:  # the other pairs fail with it, and are spared the wait
                 return outputs + outputs[-1:] * (len(self.task.pairs) - len(outputs))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from ci_eval.config.rendering import printed_as_json
@@ -12,14 +11,16 @@ from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import Finish, InfillContext, Model, Prompt, Reply
 from ci_eval.models.replies.extract import explain_finish
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseResult, Outcome
-from ci_eval.suites.base import DEFAULT_DRAW, Case, Subject
+from ci_eval.suites.base import Case
 from ci_eval.suites.codegen.attempt import Attempt, Mark, ValidationStep
 from ci_eval.suites.codegen.cases import CodegenCase
 from ci_eval.suites.codegen.expectations import with_expectations
 from ci_eval.suites.codegen.runner import CodeRunner
 from ci_eval.suites.codegen.yardstick import Yardstick
 from ci_eval.suites.samples import JudgedSample, combine_samples
+from ci_eval.suites.subjects import PromptedSubject
 from ci_eval.threads import in_order
 
 
@@ -29,7 +30,6 @@ class CodegenEvaluator:
     def __init__(self, measures: Yardstick, context: RunContext) -> None:
         self._measures = measures
         self._options = measures.options
-        self._use_reference = context.options.use_reference
         self._runner = CodeRunner(measures.options, context, has_tests=measures.has_tests)
         self._language = self._runner.language
         self._unwraps = self._language.is_function and self._options.returns == "result"
@@ -39,16 +39,12 @@ class CodegenEvaluator:
         complete = partial(with_expectations, runner=self._runner, unwraps=self._unwraps)
         tasks = in_order(complete, measures.tasks, context.options.jobs, budget=context.budget)
         self._tasks = {task.id: task for task in tasks}
-        if self._use_reference:
-            self.cases = [self._as_self_check(case) for case in measures.cases]
         for scorer in measures.scorers:
             scorer.check(measures.tasks, self._runner)
 
-    def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
-        if self._use_reference:
-            return ()
+    def prompts(self, case: Case, subject: PromptedSubject) -> Sequence[Prompt]:
         task = self._tasks[case.id]
-        variables = subject.variables.get(case.id, task.variables)
+        variables = subject.variables.values.get(case.id, task.variables)
         known = {"language": self._options.language, "function": task.function, "returns": self._options.returns}
         known |= {name: printed_as_json(value) for name, value in {"vars": dict(variables), **variables}.items()}
         try:
@@ -64,25 +60,24 @@ class CodegenEvaluator:
             Prompt(text=texts["prompt"], system=texts.get("system"), gap=gap, variables=variables)
         ] * self._options.samples
 
-    def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
-        if self._use_reference:
-            return self.judge(case.id, [Reply(text=self._tasks[case.id].reference)])
-        assert model
-        prompts = enumerate(self.prompts(case, subject))
-        return self.judge(case.id, [model.complete(prompt, f"{draw}:{index}") for index, prompt in prompts], draw)
+    def run(self, case: Case, subject: PromptedSubject, model: Model, sample: SampleId) -> CaseResult:
+        replies = [
+            model.complete(each, sample.numbered(index)) for index, each in enumerate(self.prompts(case, subject))
+        ]
+        return self.judge(case.id, replies, sample.rerun)
 
-    def judge(self, case_id: str, replies: Sequence[Reply], draw: str = DEFAULT_DRAW) -> CaseResult:
-        return combine_samples([self._judge_one(self._tasks[case_id], reply, draw) for reply in replies])
+    def judge_reference(self, case: Case) -> CaseResult:
+        if reference := self._tasks[case.id].reference:
+            return self.judge(case.id, [Reply(text=reference)])
+        return CaseResult(outcome=Outcome.SKIPPED, reason="the case has no `reference`")
+
+    def judge(self, case_id: str, replies: Sequence[Reply], rerun: str = "") -> CaseResult:
+        return combine_samples([self._judge_one(self._tasks[case_id], reply, rerun) for reply in replies])
 
     def close(self) -> None:
         """Its jobs belong to the run's pool."""
 
-    def _as_self_check(self, case: Case) -> Case:
-        if self._tasks[case.id].reference:
-            return replace(case, must_pass=True)
-        return replace(case, settled=CaseResult(outcome=Outcome.SKIPPED, reason="the case has no `reference`"))
-
-    def _judge_one(self, task: CodegenCase, reply: Reply, draw: str) -> JudgedSample:
+    def _judge_one(self, task: CodegenCase, reply: Reply, rerun: str) -> JudgedSample:
         trouble = explain_finish(reply)
         # A reply that was cut off after its code is still of use.
         is_usable = reply.finish in (Finish.COMPLETE, Finish.TRUNCATED)
@@ -90,7 +85,7 @@ class CodegenEvaluator:
         code = self._language.find_program(reply.text, task, truncated=truncated) if is_usable else ""
         if not code:
             return self._sample(task, reply, "", Mark.failing(ValidationStep.REPLY, trouble or "the reply holds none"))
-        attempt = Attempt(task=task, code=code, runner=self._runner, unwraps=self._unwraps, draw=draw)
+        attempt = Attempt(task=task, code=code, runner=self._runner, unwraps=self._unwraps, rerun=rerun)
         marks = [(scorer.options.weight, scorer.mark(attempt)) for scorer in self._measures.scorers_of(task)]
         score = math.fsum(weight * mark.score for weight, mark in marks) / math.fsum(weight for weight, _ in marks)
         failed = [mark for _, mark in marks if mark.step]
@@ -104,12 +99,7 @@ class CodegenEvaluator:
             passed=mark.score >= self._options.pass_score,
             score=mark.score,
             output=code or reply.text,
-            reason=_encodable(mark.reason),
-            log=_encodable(log),
+            reason=mark.reason,
+            log=log,
             details={"name": task.name, "step": mark.step and mark.step.value},
         )
-
-
-def _encodable(text: str) -> str:
-    """JSON can spell half a surrogate pair, and UTF-8 cannot."""
-    return text.encode(errors="backslashreplace").decode()

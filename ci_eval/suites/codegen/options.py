@@ -7,8 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ci_eval.config.section import OneOf
-from ci_eval.suites.codegen.languages import CODE_LANGUAGES
 from ci_eval.suites.subjects import PromptedOptions
+
+# Each module has a `LANGUAGE`.
+CODE_LANGUAGES = {
+    name: f"ci_eval.suites.codegen.languages.{name}" for name in ("python", "javascript", "typescript", "sql", "bash")
+}
 
 
 def _identifier(name: str) -> str:
@@ -60,3 +64,8 @@ class CodegenOptions(PromptedOptions):
     """Each has a `type` and may have a `weight`. The default is `equals`."""
     pass_score: float = Field(1, gt=0, le=1)
     """The score at which a sample counts as passed."""
+
+    MEASURING = frozenset(
+        {"samples", "language", "returns", "packages", "image", "timeout", "pass_score", "compiler_options"}
+    )
+    NAMING = PromptedOptions.NAMING | {"cases", "scorers", "function"}

@@ -15,8 +15,7 @@ from ci_eval.sandbox.base import Job, Recipe
 from ci_eval.sandbox.identity import judging_identity
 from ci_eval.sandbox.worker_client import CodeFault, WorkerClient
 from ci_eval.suites.codegen.cases import CodegenCase, Pair
-from ci_eval.suites.codegen.languages import load_language
-from ci_eval.suites.codegen.languages.base import Request
+from ci_eval.suites.codegen.languages.base import Request, load_language
 from ci_eval.suites.codegen.languages.python import call_python
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.worker.core.channel import MAX_MESSAGE_BYTES, MessageTooLarge
@@ -84,19 +83,19 @@ class CodeRunner:
         request = self.language.check_input(pair)
         return self._run(self._for_yardstick, request).error if request else ""
 
-    def call(self, code: str, task: CodegenCase, pair: Pair, draw: str) -> CodeResult:
+    def call(self, code: str, task: CodegenCase, pair: Pair, rerun: str) -> CodeResult:
         return self._compiled(
-            code, lambda built: self._run(self._for_code, self.language.call(built, task, pair), draw)
+            code, lambda built: self._run(self._for_code, self.language.call(built, task, pair), rerun)
         )
 
     def call_reference(self, code: str, task: CodegenCase, pair: Pair) -> CodeResult:
         return self._compiled(code, lambda built: self._run(self._for_yardstick, self.language.call(built, task, pair)))
 
-    def test(self, code: str, tests: str, case: Mapping[str, Any], draw: str) -> CodeResult:
+    def test(self, code: str, tests: str, case: Mapping[str, Any], rerun: str) -> CodeResult:
         """The value maps each test's name to what went wrong with it, or None."""
         source = self.language.with_test(code, tests)
         return self._compiled(
-            source, lambda built: self._run(self._for_code, self.language.test(built, tests, case), draw)
+            source, lambda built: self._run(self._for_code, self.language.test(built, tests, case), rerun)
         )
 
     def call_scorer(self, source: str, function: str, arguments: Sequence[Any] | None) -> CodeResult:
@@ -116,12 +115,11 @@ class CodeRunner:
     def _identity(self) -> str:
         return judging_identity(self._context.sandbox, self._recipe)
 
-    def _run(self, start: Start, request: Request, draw: str = "", op: str = "run") -> CodeResult:
+    def _run(self, start: Start, request: Request, rerun: str = "", op: str = "run") -> CodeResult:
         request = request | {"timeout": self._options.timeout, "exhaustive": self._context.options.exhaustive}
         if self._context.options.full_logs:
             return self._execute(start, op, request)
-        # The order of an input's keys can matter to the code, and `digest` sorts them.
-        key = digest(self._identity, repr(request), draw)
+        key = digest(self._identity, request, rerun)
         kept = self._context.cache.fetch(
             "codegen", key, lambda: asdict(self._execute(start, op, request)), lambda ran: not ran["stalled"]
         )

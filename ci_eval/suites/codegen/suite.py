@@ -12,14 +12,14 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
-from ci_eval.suites.base import Subject
 from ci_eval.suites.codegen.case_files import READERS, read_entries
 from ci_eval.suites.codegen.evaluator import CodegenEvaluator
-from ci_eval.suites.codegen.languages import load_language
+from ci_eval.suites.codegen.languages.base import load_language
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.yardstick import Yardstick
 from ci_eval.suites.prompt_files import load_prompt, names_a_file
-from ci_eval.suites.subjects import choose_model, make_grid
+from ci_eval.suites.subjects import PromptedSubject, choose_model, make_grid
+from ci_eval.suites.variables import CaseVariables
 
 OPTIONS = CodegenOptions
 
@@ -27,7 +27,7 @@ OPTIONS = CodegenOptions
 @dataclass(frozen=True)
 class CodegenSuite:
     options: CodegenOptions
-    subjects: tuple[Subject, ...]
+    subjects: tuple[PromptedSubject, ...]
     measures: Yardstick
     other_models: tuple[ModelSpec, ...] = ()
 
@@ -44,7 +44,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
     measures = Yardstick.read(section, tree, _entries(section.at("cases"), options.cases, tree))
     variables = {task.id: task.variables for task in measures.tasks}
     names = {"language", "function", "returns", *(name for each in variables.values() for name in each)}
-    hashes = {case.id: case.fingerprint for case in measures.cases}
+    by_case = CaseVariables(variables, {case.id: case.fingerprint for case in measures.cases})
 
     def template(place: Section, syntax: Syntax | None) -> PromptTemplate:
         found = load_prompt(place, tree, syntax, names, may_be_inline=True)
@@ -54,8 +54,8 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
 
     system = {"system": template(section.at("system"), options.system_format)} if options.system else {}
 
-    def subject(name: Section, text: Section) -> Subject:
-        model = choose_model(name, models)
+    def subject(name: Section, text: Section) -> PromptedSubject:
+        model = choose_model(name, models).keeping_from(measures.hidden_files)
         if leaked := sorted(measures.hidden_files.intersection(model.files)):
             raise name.error(
                 f"`{model.name}` is given `{leaked[0]}`, which holds the answers; take it out of that model's files"
@@ -65,7 +65,8 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
             if text.value is None
             else template(text, options.prompt_format)
         )
-        return Subject(model=model, prompts={"prompt": prompt, **system}, variables=variables, case_fingerprints=hashes)
+        prompts = {"prompt": prompt, **system}
+        return PromptedSubject(model=model, prompts=prompts, settings=options.settings(), variables=by_case)
 
     subjects = make_grid(
         section, subject, lambda text, number: text if names_a_file(text, tree) else f"prompt {number}"

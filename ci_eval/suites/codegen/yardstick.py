@@ -7,19 +7,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ci_eval.cache import digest
+from ci_eval.cache import digest, unordered_digest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.suites.base import Case
 from ci_eval.suites.codegen.cases import CaseReader, CodegenCase
-from ci_eval.suites.codegen.languages import load_language
+from ci_eval.suites.codegen.languages.base import load_language
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.scorers import read_scorer
 from ci_eval.suites.codegen.scorers.base import Scorer
 from ci_eval.suites.codegen.scorers.equals import Equals, EqualsOptions
 from ci_eval.suites.codegen.scorers.pytest_file import PytestFile, PytestOptions
 
-_MEASURING = {"samples", "language", "returns", "packages", "image", "timeout", "pass_score", "compiler_options"}
 # Each tag is a way to break the scores down, and a report has room for only so many.
 _MAX_LABELS = 20
 
@@ -68,16 +67,16 @@ class Yardstick:
     @cached_property
     def cases(self) -> list[Case]:
         language = load_language(self.options.language)
-        shared = self.options.model_dump(include=_MEASURING)
+        shared = self.options.model_dump(include=set(self.options.MEASURING))
         tags = sorted(dict(Counter(tag for task in self.tasks for tag in task.tags).most_common(_MAX_LABELS)))
 
         def describe(task: CodegenCase) -> Case:
             scoring = [(each.options.model_dump(exclude={"file"}), each.basis(task)) for each in self.scorers_of(task)]
-            pairs = [(pair.arguments, pair.has_expected, pair.expected, pair.is_list) for pair in task.pairs]
+            pairs = [(digest(pair.arguments), pair.has_expected, pair.expected, pair.is_list) for pair in task.pairs]
             reference = "" if all(pair.has_expected for pair in task.pairs) and language.is_function else task.reference
             return Case(
                 id=task.id,
-                fingerprint=digest(
+                fingerprint=unordered_digest(
                     shared, scoring, pairs, task.function, task.starter, task.suffix, task.ordered, reference
                 ),
                 labels={tag: "yes" if tag in task.tags else "no" for tag in tags},
@@ -88,4 +87,4 @@ class Yardstick:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(sorted((case.id, case.fingerprint, case.must_pass) for case in self.cases))
+        return digest(sorted((case.id, case.fingerprint, case.must_pass) for case in self.cases), self.options.seed)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from ci_eval.languages import language_of
 from ci_eval.models.base import InfillContext, Prompt
-from ci_eval.suites.base import Subject
 from ci_eval.suites.holes.answers import Manner
 from ci_eval.suites.holes.hole import Kind
 from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.text import HoleSpan
+from ci_eval.suites.subjects import PromptedSubject
 
 _USUAL_SNIPPETS = 3
 
 
-def build_prompt(repository: Repository, cut: HoleSpan, kind: Kind, subject: Subject) -> Prompt:
+def build_prompt(repository: Repository, cut: HoleSpan, kind: Kind, subject: PromptedSubject) -> Prompt:
     count = subject.settings.get("related")
     if count is None:
         count = _USUAL_SNIPPETS * any("related" in template.variables for template in subject.prompts.values())
@@ -35,7 +35,7 @@ def build_prompt(repository: Repository, cut: HoleSpan, kind: Kind, subject: Sub
     return Prompt(text=rendered.get("prompt", ""), system=rendered.get("system"), gap=gap, variables=variables)
 
 
-def manner_of(subject: Subject) -> Manner:
+def manner_of(subject: PromptedSubject) -> Manner:
     if subject.model and subject.model.cuts_answers:
         return "verbatim"
     return "chat" if subject.model and subject.model.style == "chat" else "continuation"

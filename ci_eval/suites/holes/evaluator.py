@@ -10,9 +10,10 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.models.base import Finish, Model, Prompt, Reply
 from ci_eval.models.replies.extract import explain_finish
+from ci_eval.models.sample_id import SampleId
 from ci_eval.projects.judge import TimedJudgement
 from ci_eval.results import CaseResult, Outcome, SourceLine
-from ci_eval.suites.base import DEFAULT_DRAW, Case, Subject
+from ci_eval.suites.base import Case
 from ci_eval.suites.holes.answers import cut_answer, past_the_cursor
 from ci_eval.suites.holes.asking import build_prompt, manner_of
 from ci_eval.suites.holes.hole import Kind
@@ -21,6 +22,7 @@ from ci_eval.suites.holes.repository import Flaw, ResolvedHole
 from ci_eval.suites.holes.scoring import JudgedAnswer, score_hole
 from ci_eval.suites.holes.survey import BrokenRepository, ReadyRepository, survey
 from ci_eval.suites.holes.text import HoleSpan
+from ci_eval.suites.subjects import PromptedSubject
 from ci_eval.toolchains.base import judge_broken
 
 _SOURCE_CHARACTERS = 300
@@ -53,22 +55,29 @@ class HolesEvaluator:
     def revision(self) -> int:
         return sum(each.judge.revision for each in self._repositories if isinstance(each, ReadyRepository))
 
-    def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
-        if case.id not in self._holes or self._context.options.use_reference:
+    def prompts(self, case: Case, subject: PromptedSubject) -> Sequence[Prompt]:
+        if case.id not in self._holes:
             return ()
         ready, cut, kind = self._holes[case.id]
         return [build_prompt(ready.repository, cut, kind, subject)] * self._options.samples
 
-    def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
+    def run(self, case: Case, subject: PromptedSubject, model: Model, sample: SampleId) -> CaseResult:
         if case.settled:
             return case.settled
-        if self._context.options.use_reference or model is None:
-            return self.judge_answers(case, [self.cut(case).original] * self._options.samples)
-        prompts = enumerate(self.prompts(case, subject))
         attempts = [
-            self._attempt(case, each, model.complete(each, f"{draw}:{i}"), subject, draw) for i, each in prompts
+            self._attempt(case, prompt, model.complete(prompt, sample.numbered(index)), subject, sample.rerun)
+            for index, prompt in enumerate(self.prompts(case, subject))
         ]
         return self._result(case, attempts)
+
+    def judge_reference(self, case: Case) -> CaseResult:
+        ready, cut, _ = self._holes[case.id]
+        finding = ready.judge.score_known_good(
+            {cut.text.path: cut.filled(cut.original)}, fail_fast=self._options.fail_fast
+        )
+        return self._result(
+            case, [JudgedAnswer(cut.original, finding, Reply(text=cut.original))] * self._options.samples
+        )
 
     def cut(self, case: Case) -> HoleSpan:
         return self._holes[case.id][1]
@@ -80,7 +89,7 @@ class HolesEvaluator:
     def close(self) -> None:
         """Its jobs belong to the run's pool."""
 
-    def _attempt(self, case: Case, prompt: Prompt, reply: Reply, subject: Subject, draw: str) -> JudgedAnswer:
+    def _attempt(self, case: Case, prompt: Prompt, reply: Reply, subject: PromptedSubject, rerun: str) -> JudgedAnswer:
         _, cut, kind = self._holes[case.id]
         excuse = explain_finish(reply)
         if reply.finish not in (Finish.COMPLETE, Finish.TRUNCATED):
@@ -91,15 +100,15 @@ class HolesEvaluator:
             excuse = ""  # the limit fell after the hole's end
         if not answer.strip():
             excuse = excuse or "the reply has no code for the hole"
-        return JudgedAnswer(answer, self._judge(case, answer, draw), reply, excuse)
+        return JudgedAnswer(answer, self._judge(case, answer, rerun), reply, excuse)
 
-    def _judge(self, case: Case, answer: str, draw: str = DEFAULT_DRAW) -> TimedJudgement:
+    def _judge(self, case: Case, answer: str, rerun: str = "") -> TimedJudgement:
         ready, cut, _ = self._holes[case.id]
         is_rechecked = int(digest("recheck", self._options.seed, case.id)[:8], 16) < self._options.recheck * 16**8
         return ready.judge.score(
             {cut.text.path: cut.filled(answer if answer.strip() else "")},
             fail_fast=self._options.fail_fast,
-            rerun="" if draw == DEFAULT_DRAW else draw,
+            rerun=rerun,
             recheck=case.id if is_rechecked else None,
         )
 

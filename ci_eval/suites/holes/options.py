@@ -53,6 +53,9 @@ class HolesOptions(PromptedOptions):
     score_all: bool = False
     """Score duplicate holes and those that need no answer, as testbed does."""
 
+    MEASURING = frozenset({"samples", "fail_fast", "recheck", "score_all"})
+    NAMING = PromptedOptions.NAMING | {"repositories", "testbed"}
+
     @model_validator(mode="after")
     def _has_repositories(self) -> Self:
         if not self.repositories and not self.testbed:

@@ -20,8 +20,8 @@ from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.placing import Placer
 from ci_eval.suites.holes.related import SnippetIndex
 from ci_eval.suites.holes.text import HoleSpan, Text
-from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import IntactRun
+from ci_eval.toolchains.finding import find_toolchain
 
 # Larger files are made by programs, not by people.
 MAX_GENERATED_FROM_BYTES = 2**20

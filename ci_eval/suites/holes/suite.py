@@ -13,11 +13,12 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.models.base import ModelSpec
-from ci_eval.suites.base import Evaluator, Subject
+from ci_eval.results import PartKind
+from ci_eval.suites.base import Evaluator
 from ci_eval.suites.holes.options import ConfiguredRepository, HoledRepositoryOptions, HolesOptions
 from ci_eval.suites.holes.testbed import TestbedFile, read_testbed, with_request_settings
 from ci_eval.suites.prompt_files import load_prompt
-from ci_eval.suites.subjects import choose_model, make_grid
+from ci_eval.suites.subjects import PromptedSubject, choose_model, make_grid
 
 OPTIONS = HolesOptions
 _VARIABLES = ("prefix", "suffix", "path", "language", "kind", "related")
@@ -27,7 +28,7 @@ DEFAULT_PROMPTS = {"chat": "hole-chat.j2", "completion": "hole-completion.j2"}
 @dataclass(frozen=True)
 class HolesSuite:
     options: HolesOptions
-    subjects: Sequence[Subject]
+    subjects: Sequence[PromptedSubject]
     entries: Sequence[ConfiguredRepository]
     tree: Tree
     other_models: Sequence[ModelSpec] = ()
@@ -38,8 +39,7 @@ class HolesSuite:
             (entry.options.model_dump(mode="json", exclude={"holes_file"}), [h.as_entry() for h in entry.listed or ()])
             for entry in self.entries
         ]
-        rules = self.options.model_dump(include={"seed", "samples", "fail_fast", "recheck", "score_all"})
-        return digest(repositories, rules)
+        return digest(repositories, self.options.measures())
 
     def open(self, context: RunContext) -> Evaluator:
         from ci_eval.suites.holes.evaluator import HolesEvaluator
@@ -53,18 +53,17 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Holes
     system = (
         {"system": load_prompt(section.at("system"), tree, options.system_format, _VARIABLES)} if options.system else {}
     )
-    settings = {} if options.related is None else {"related": options.related}
 
-    def subject(name: Section, path: Section) -> Subject:
+    def subject(name: Section, path: Section) -> PromptedSubject:
         model = choose_model(name, models, for_holes=True)
-        if options.testbed and "llm-ls" in model.parts:
+        if options.testbed and any(part.kind is PartKind.SERVER for part in model.parts):
             model = with_request_settings(model, _testbed(options.testbed, tree), tree)
         prompts = {}
         if path.value is not None:
             prompts["prompt"] = load_prompt(path, tree, options.prompt_format, _VARIABLES)
         elif model.style in DEFAULT_PROMPTS:
             prompts["prompt"] = PromptTemplate.built_in(DEFAULT_PROMPTS[model.style])
-        return Subject(model=model, prompts=prompts | system, settings=settings)
+        return PromptedSubject(model=model, prompts=prompts | system, settings=options.settings())
 
     return HolesSuite(options, make_grid(section, subject), entries, tree)
 

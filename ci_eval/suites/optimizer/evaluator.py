@@ -14,10 +14,13 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import Model, ModelSpec, Prompt
+from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
+from ci_eval.parts import fingerprint
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.sources import fetch_source
-from ci_eval.suites.base import Case, Subject
+from ci_eval.suites.base import Case
 from ci_eval.suites.optimizer.options import DEFAULT_ITERATIONS, OptimizerOptions
+from ci_eval.suites.optimizer.subject import OptimizerSubject
 from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import Embedder, open_embedder
 from ci_eval.testgen.marks import Mark
@@ -70,8 +73,8 @@ class OptimizerEvaluator:
             for module in self._sizes
             for seed in range(options.seed, options.seed + options.seeds)
         }
-        measures = options.model_dump(mode="json", include={"iterations", "minutes", "reruns", "embedding"})
-        measures |= options.model_dump(mode="json", include={"scope", "lines"}, exclude_defaults=True)
+        # The other keys only say which cases there are.
+        measures = options.model_dump(mode="json", include=set(options.MEASURING - {"repository", "seeds"}))
         self._measures = digest(measures, repository.model_dump(mode="json", exclude={"modules"}))
         self.cases = [
             Case(id=id, fingerprint=digest(self._measures, id), group=self._name, labels={"module": module})
@@ -92,7 +95,7 @@ class OptimizerEvaluator:
         ]
         return [*sorted(self._notes), *([f"Bugs in {self._name}: {', '.join(counts)}."] if counts else [])]
 
-    def prompts(self, case: Case, subject: Subject) -> Sequence[Prompt]:
+    def prompts(self, case: Case, subject: OptimizerSubject) -> Sequence[Prompt]:
         module, _ = self._runs[case.id]
         variables = blank_variables(self._target, module, self._target.modules[module])
         variables |= {name: "x" * 200 for name, value in variables.items() if value == ""}
@@ -102,17 +105,14 @@ class OptimizerEvaluator:
         calls = 2 * (self._options.iterations or DEFAULT_ITERATIONS)
         return [Prompt(text=max(texts, key=len))] * calls if texts else []
 
-    def run(self, case: Case, subject: Subject, model: Model | None, draw: str) -> CaseResult:
-        if self._context.options.use_reference:
-            return CaseResult(outcome=Outcome.SKIPPED, reason="the optimizer has no reference answer")
+    def run(self, case: Case, subject: OptimizerSubject, model: Model | None, sample: SampleId) -> CaseResult:
         module, seed = self._runs[case.id]
         # Fresh samples call for a fresh search too.
-        seed = seed if draw == "0" else int(digest(seed, draw)[:7], 16)
+        seed = seed if sample.name == USUAL_SAMPLE.name else int(digest(seed, sample.name)[:7], 16)
         modules = list(self._sizes) if self._is_shared else [module]
         limits, cache, context = self._limits(modules), self._context.cache, self._context
 
         def key(embedder: str) -> str:
-            spoken = subject.model and (subject.model.settings, {n: t.fingerprint for n, t in subject.prompts.items()})
             measures = (
                 LOOP_VERSION,
                 self._target.identity,
@@ -120,11 +120,11 @@ class OptimizerEvaluator:
                 self._dismissed,
                 context.options.exhaustive,
             )
-            return digest(measures, embedder, modules, seed, draw, spoken, subject.settings)
+            return digest(measures, embedder, modules, seed, sample.name, fingerprint(subject.parts))
 
         def compute() -> Any:
             with self._places:
-                results = self._optimize(modules, seed, limits, subject, model, draw)
+                results = self._optimize(modules, seed, limits, subject, model, sample)
             return {name: result.model_dump(mode="json") for name, result in results.items()}
 
         def obtain() -> Any:
@@ -136,6 +136,9 @@ class OptimizerEvaluator:
 
         stored = self._once(key(""), obtain) if self._is_shared else obtain()
         return self._noted(CaseResult.model_validate(stored[module]))
+
+    def judge_reference(self, case: Case) -> CaseResult:
+        return CaseResult(outcome=Outcome.SKIPPED, reason="the optimizer has no reference answer")
 
     def _once(self, key: str, obtain: Callable[[], Any]) -> Any:
         """The first of a package's cases makes the run, and the others wait for it."""
@@ -170,7 +173,13 @@ class OptimizerEvaluator:
             return self._embedder
 
     def _optimize(
-        self, modules: list[str], seed: int, limits: LoopLimits, subject: Subject, model: Model | None, draw: str
+        self,
+        modules: list[str],
+        seed: int,
+        limits: LoopLimits,
+        subject: OptimizerSubject,
+        model: Model | None,
+        sample: SampleId,
     ) -> dict[str, CaseResult]:
         from ci_eval.testgen.loop import LoopPlan, optimize, optimize_package  # and numpy with it
 
@@ -184,7 +193,7 @@ class OptimizerEvaluator:
             limits=limits,
             settings=settings,
             seed=seed,
-            model_config=ModelConfig(spec=spec, model=model, templates=subject.prompts, draw=draw)
+            model_config=ModelConfig(spec=spec, model=model, templates=subject.prompts, sample=sample)
             if spec and model
             else None,
             existing_tests=self._options.repository.existing_tests,

@@ -34,3 +34,6 @@ class OptimizerOptions(SuiteOptions, Settings):
     embedding: EmbeddingOptions = EmbeddingOptions()
     bugs: str | None = None
     """A file that marks suspected bugs as confirmed or dismissed."""
+
+    MEASURING = frozenset({"repository", "scope", "lines", "seeds", "iterations", "minutes", "reruns", "embedding"})
+    NAMING = frozenset({"model", "prompts", "policy", "bugs"})

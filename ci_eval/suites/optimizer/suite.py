@@ -13,24 +13,23 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
-from ci_eval.suites.base import Evaluator, Subject
+from ci_eval.parts import fingerprint
+from ci_eval.suites.base import Evaluator
 from ci_eval.suites.optimizer.options import OptimizerOptions
+from ci_eval.suites.optimizer.subject import OptimizerSubject
 from ci_eval.suites.subjects import choose_model
 from ci_eval.testgen.marks import Mark, read_marks
-from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import built_in_templates
 from ci_eval.testgen.strategies import NEEDS_MODEL, PLAIN_SEARCH
 from ci_eval.testgen.strategies.saved import read_policy
 
 OPTIONS = OptimizerOptions
-_MEASURES = {"repository", "seed", "seeds", "iterations", "minutes", "reruns", "embedding"}
-_LATER_MEASURES = {"scope", "lines"}
 
 
 @dataclass(frozen=True)
 class OptimizerSuite:
     options: OptimizerOptions
-    subjects: tuple[Subject, ...]
+    subjects: tuple[OptimizerSubject, ...]
     tree: Tree
     models: Mapping[str, ModelSpec]
     marks: Mapping[str, Mark]
@@ -42,8 +41,8 @@ class OptimizerSuite:
 
     @property
     def yardstick(self) -> str:
-        later = self.options.model_dump(mode="json", include=_LATER_MEASURES, exclude_defaults=True)
-        return digest(self.options.model_dump(mode="json", include=_MEASURES) | later, dict(self.marks))
+        embedders = [fingerprint(each.parts) for each in self.other_models]
+        return digest(self.options.measures(), dict(self.marks), embedders)
 
     def open(self, context: RunContext) -> Evaluator:
         from ci_eval.suites.optimizer.evaluator import OptimizerEvaluator
@@ -54,7 +53,7 @@ class OptimizerSuite:
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> OptimizerSuite:
     options = _with_strategy(section.parse(OPTIONS))
     spec = _model(section, options, models)
-    settings = options.model_dump(mode="json", include=set(Settings.model_fields))
+    settings = options.settings()
     key = "embedding"
     try:
         options.embedding.spec(models)
@@ -67,7 +66,9 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Optim
         prompts = _templates(options, tree, spec)
     except ConfigError as error:
         raise section.at(key).error(str(error)) from error
-    return OptimizerSuite(options, (Subject(model=spec, prompts=prompts, settings=settings),), tree, models, marks)
+    return OptimizerSuite(
+        options, (OptimizerSubject(model=spec, prompts=prompts, settings=settings),), tree, models, marks
+    )
 
 
 def _with_strategy(options: OptimizerOptions) -> OptimizerOptions:

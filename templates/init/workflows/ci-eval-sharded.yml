@@ -4,6 +4,7 @@ name: ci-eval
 
 on:
   pull_request:
+    types: [opened, synchronize, reopened, edited] # `edited` measures again when the base branch changes
   merge_group:
   push:
     branches: [main]

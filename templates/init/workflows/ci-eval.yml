@@ -5,6 +5,7 @@ name: ci-eval
 # A change that touches no suite is skipped inside the action.
 on:
   pull_request:
+    types: [opened, synchronize, reopened, edited] # `edited` measures again when the base branch changes
   merge_group:
 
 permissions:

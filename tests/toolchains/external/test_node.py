@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from ci_eval.toolchains import find_toolchain, load_toolchain
 from ci_eval.toolchains.external.imports import ImportGraph
+from ci_eval.toolchains.finding import find_toolchain, load_toolchain
 from tests.support.needs import PROJECT, need_program
 from tests.toolchains.tally import make_project
 

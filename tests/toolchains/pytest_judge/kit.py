@@ -6,8 +6,8 @@ import textwrap
 from contextlib import closing, contextmanager
 
 from ci_eval.config.tree import File
-from ci_eval.toolchains import find_toolchain
 from ci_eval.toolchains.base import Project, ProjectOptions
+from ci_eval.toolchains.finding import find_toolchain
 from tests.support.context import make_context
 
 # Another Python, which has pytest, tries the worker on that version.

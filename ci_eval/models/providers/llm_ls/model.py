@@ -12,13 +12,14 @@ from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply
 from ci_eval.models.http.upstream import Upstream
-from ci_eval.models.metering.meter import CallMeter, cached_metered_reply
+from ci_eval.models.metering.meter import CallMeter
 from ci_eval.models.metering.proxy import WORKERS, Relay
 from ci_eval.models.providers.llm_ls.client import EXECUTABLE, TOKENIZER, Crash, LspClient
 from ci_eval.models.providers.llm_ls.downloads import sha256
 from ci_eval.models.providers.llm_ls.options import LlmLsOptions
 from ci_eval.models.providers.llm_ls.server import ServerProgram
-from ci_eval.models.replies.stored import UncacheableReply
+from ci_eval.models.replies.stored import UncacheableReply, cached_reply
+from ci_eval.models.sample_id import SampleId
 from ci_eval.sandbox.base import Job, Recipe
 
 
@@ -44,11 +45,11 @@ class LlmLsModel:
         self._has_started = False
         self._cannot_start = ""
 
-    def complete(self, prompt: Prompt, sample: str) -> Reply:
+    def complete(self, prompt: Prompt, sample: SampleId) -> Reply:
         if (gap := prompt.gap) is None:
             raise ConfigError("llm-ls completes files, so it can answer only a suite of holes; use another model")
-        key = digest(self._identity, gap.prefix, gap.suffix, gap.path, gap.language, sample)
-        return cached_metered_reply(self._context.cache, key, lambda: self._ask(gap, sample))
+        key = digest(self._identity, gap.prefix, gap.suffix, gap.path, gap.language, sample.name)
+        return cached_reply(self._context.cache, key, lambda: self._ask(gap, sample))
 
     def close(self) -> None:
         self._upstream.close()
@@ -56,7 +57,7 @@ class LlmLsModel:
     def _start(self, job: Job) -> LspClient:
         return LspClient(Relay(job, self._context.budget), self._options)
 
-    def _ask(self, gap: InfillContext, sample: str) -> Reply:
+    def _ask(self, gap: InfillContext, sample: SampleId) -> Reply:
         meters: list[CallMeter] = []
 
         def ask(client: LspClient) -> Reply:

@@ -18,7 +18,8 @@ from ci_eval.download import download
 from ci_eval.errors import ConfigError, SetupError
 from ci_eval.models.providers.llm_ls.downloads import MAX_BYTES, kept_file, sha256
 from ci_eval.models.providers.llm_ls.options import NEWEST_RELEASE, LlmLsOptions
-from ci_eval.models.providers.programs import files_digest, in_folder, read_files
+from ci_eval.models.providers.programs import in_folder, read_files
+from ci_eval.parts import files_digest
 from ci_eval.sandbox.base import Recipe
 from ci_eval.sandbox.identity import program_identity
 
@@ -58,9 +59,9 @@ class ServerProgram:
         """All that tells two servers apart without fetching or building them."""
         if self.build:
             steps = {"commands": [list(command) for command in self.build.commands], "image": self.build.image}
-            return {"path": self.label, "source": files_digest(self.build.files), **steps}
+            return {"path": self.label, "source": files_digest(self.build.files), **steps, "sha256": self.sha256}
         if self.file is not None:
-            return {"sha256": sha256(self.file)}
+            return {"sha256": sha256(self.file), "expected": self.sha256}
         return {"version": self.label, "sha256": self.sha256, "download_url": self.download_url}
 
     @property

@@ -12,17 +12,18 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.download import download
 from ci_eval.errors import ConfigError, SetupError
-from ci_eval.models.base import ModelSpec, Prompt
-from ci_eval.models.http.service import ServedSpec, Service, check_url, read_key, settings_of
+from ci_eval.models.base import ModelSpec, Prompt, settings_of
+from ci_eval.models.http.service import ServedSpec, Service, check_url, read_key
 from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import Unmeterable, worst_usage
-from ci_eval.models.metering.prices import tier_of
+from ci_eval.models.pricing.prices import tier_of
 from ci_eval.models.providers.llm_ls import backends
 from ci_eval.models.providers.llm_ls.downloads import kept_file, sha256
 from ci_eval.models.providers.llm_ls.model import LlmLsModel
 from ci_eval.models.providers.llm_ls.options import SERVER_KEYS, LlmLsOptions
 from ci_eval.models.providers.llm_ls.server import ServerProgram
-from ci_eval.results import ChangedPart, Spend
+from ci_eval.parts import Part
+from ci_eval.results import PartKind, Spend
 
 HUB_URL = "https://huggingface.co"
 
@@ -48,18 +49,20 @@ class LlmLsSpec(ServedSpec):
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        settings = settings_of(self.options, *SERVER_KEYS, "server_timeout")
-        return settings | ({"tokenizer_config": sha256(self.tokenizer_file)} if self.tokenizer_file else {})
+        settings = settings_of(self.options, *SERVER_KEYS)
+        if self.tokenizer_file:
+            settings["tokenizer_config"]["path"] = sha256(self.tokenizer_file)
+        return settings
 
     @property
-    def parts(self) -> dict[ChangedPart, dict[str, Any]]:
-        return {"llm-ls": self.program.facts}
+    def parts(self) -> tuple[Part, ...]:
+        return Part(kind=PartKind.MODEL, facts=self.settings), Part(kind=PartKind.SERVER, facts=self.program.facts)
 
     @property
     def cuts_answers(self) -> bool:
         return True
 
-    def with_parts_of(self, other: ModelSpec) -> ModelSpec:
+    def with_server_of(self, other: ModelSpec) -> ModelSpec:
         return replace(self, program=other.program) if isinstance(other, LlmLsSpec) else self
 
     def worst_cost(self, prompt: Prompt) -> Spend:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
 from ci_eval.sandbox.base import Command
 from ci_eval.suites.codegen.cases import CodegenCase, Pair
 from ci_eval.suites.codegen.difference import Difference, JsonComparer
-from ci_eval.suites.codegen.options import CodegenOptions
+from ci_eval.suites.codegen.options import CODE_LANGUAGES, CodegenOptions
 from ci_eval.suites.codegen.program import find_program
 
 # For worker/codegen: an "action" of its `ACTIONS`, the "files" to write first, and what else that action reads.
@@ -63,3 +64,7 @@ class CodeLanguage(ABC):
 
     def compare(self, comparer: JsonComparer, output: Any, task: CodegenCase, pair: Pair) -> Difference:
         return comparer.compare(pair.expected, output)
+
+
+def load_language(name: str) -> CodeLanguage:
+    return cast(CodeLanguage, import_module(CODE_LANGUAGES[name]).LANGUAGE)

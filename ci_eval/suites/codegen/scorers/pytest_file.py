@@ -34,7 +34,7 @@ class PytestFile(Scorer):
 
     def mark(self, attempt: Attempt) -> Mark:
         tests, case = self.basis(attempt.task)
-        ran = attempt.keep_log(attempt.runner.test(attempt.code, tests, case, attempt.draw))
+        ran = attempt.keep_log(attempt.runner.test(attempt.code, tests, case, attempt.rerun))
         if ran.error:
             return Mark.failing(ValidationStep.RUN, ran.error)
         if not ran.value or not isinstance(ran.value, dict):

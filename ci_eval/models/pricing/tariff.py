@@ -6,8 +6,8 @@ import threading
 from dataclasses import replace
 from typing import Any
 
-from ci_eval.models.metering.prices import Price, Rates
-from ci_eval.models.metering.usage import Usage, served_tier, stated_usd
+from ci_eval.models.pricing.prices import Price, Rates
+from ci_eval.models.pricing.usage import Usage, served_tier, stated_usd
 from ci_eval.results import Spend
 
 # What a charge is measured against when the price said that there would be none.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 from pydantic import BeforeValidator, Field
 
 from ci_eval.config.section import Options
-from ci_eval.models.metering.usage import Usage
+from ci_eval.models.pricing.usage import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider

@@ -1,0 +1,125 @@
+"""Finds the files of the repository that a user's program imports or names, so that none is left out by oversight."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+from ci_eval.config.tree import File, Tree
+from ci_eval.errors import ConfigError
+from ci_eval.sandbox.base import Command
+
+SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".rb", ".php", ".sh", ".bash")
+# What a relative import may leave unsaid.
+_ENDINGS = ("", *SCRIPT_SUFFIXES, ".json", *(f"/index{suffix}" for suffix in (".js", ".mjs", ".ts")))
+_PATH = r"[\w./@+-]{1,200}"
+_QUOTED_PATH = re.compile(rf"""(?<=["'`}}]){_PATH}(?=["'`])""")
+_LARGEST_SCRIPT = 2**20
+
+
+def reached_files(
+    listed: Sequence[File],
+    commands: Iterable[Command],
+    search_path: Sequence[str],
+    tree: Tree,
+    may_be_named: Callable[[str], bool],
+) -> list[File]:
+    """Those not `listed`. Paths are from the repository's root, but for the folders of `search_path`."""
+    finder = _Finder(tree, search_path, may_be_named)
+    known, found = {file.path for file in listed}, []
+    words = [word for command in commands for word in re.findall(_PATH, " ".join(command))]
+    pending = [*listed]
+    reached = finder.started_by(words)
+    while True:
+        for path in dict.fromkeys(reached):
+            if path not in known and (file := finder.load(path)):
+                known.add(path)
+                found.append(file)
+                pending.append(file)
+        if not pending:
+            return found
+        reached = finder.used_by(pending.pop(0))
+
+
+class _Finder:
+    def __init__(self, tree: Tree, search_path: Sequence[str], may_be_named: Callable[[str], bool]) -> None:
+        self._root, self._folder, self._may_be_named = Tree(tree.store), tree.folder, may_be_named
+        self._tracked = set(tree.store.names(""))
+        self._names = {part for path in self._tracked for part in path.split("/")}
+        self._places = [tree.folder, *(_joined(tree.folder, each) for each in ("src", *search_path)), "", "src"]
+
+    def load(self, path: str) -> File | None:
+        """None unless git knows it, so that nothing which lies only on this machine gets into a job."""
+        if posixpath.basename(path) in self._names:
+            with suppress(ConfigError):
+                if (located := self._root.locate(path)) in self._tracked:
+                    return replace(next(self._root.store.load([located])), path=path)
+        return None
+
+    def started_by(self, words: Sequence[str]) -> Iterator[str]:
+        yield from self._named(words, [self._folder])
+        for flag, module in pairwise(words):
+            if flag == "-m":
+                yield from _module_files([f"{module}.__main__"], self._places)
+
+    def used_by(self, file: File) -> Iterator[str]:
+        is_shell = file.path.endswith((".sh", ".bash")) or re.match(rb"#![^\n]*sh\b", file.data)
+        if len(file.data) > _LARGEST_SCRIPT or not (file.path.endswith(SCRIPT_SUFFIXES) or file.data.startswith(b"#!")):
+            return
+        text, here = file.data.decode(errors="replace"), posixpath.dirname(file.path)
+        words = list(dict.fromkeys(re.findall(_PATH if is_shell else _QUOTED_PATH, text)))
+        near = list(dict.fromkeys([here, posixpath.dirname(here), self._folder]))
+        # A path is often joined from a folder and a name, and `sys.path` is given folders.
+        folders = [word.strip("/") for word in words if posixpath.basename(word.strip("/")) in self._names]
+        near += [_joined(place, folder) for place in near for folder in folders]
+        if here not in self._places:
+            self._places.append(here)
+        yield from self._named(words, near)
+        if is_shell:
+            yield from self.started_by(re.findall(_PATH, text))
+        for word in (word for word in words if word.startswith(("./", "../"))):
+            stem = _joined(here, re.sub(r"\.[cm]?js$", "", word))  # TypeScript imports a file by its built name
+            yield from (stem + ending for ending in _ENDINGS[1:])
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):  # it is not Python, or cannot run
+            for modules, level in _imports(ast.parse(file.data)):
+                package = _joined(here, "../" * (level - 1))
+                yield from _module_files(modules, [package] if level else [*near, *self._places])
+
+    def _named(self, words: Iterable[str], places: Sequence[str]) -> Iterator[str]:
+        # A name with no suffix is mostly a word, and a hidden file such as .env holds a machine's settings.
+        named = [word.lstrip("/") for word in words if posixpath.splitext(word)[1]]
+        paths = (_joined(place, name) for name in named if posixpath.basename(name) in self._names for place in places)
+        return (path for path in paths if not posixpath.basename(path).startswith(".") and self._may_be_named(path))
+
+
+def _imports(source: ast.AST) -> Iterator[tuple[list[str], int]]:
+    """The dotted names that each import may load, and how many dots lead it."""
+    for node in ast.walk(source):
+        match node:
+            case ast.Import(names):
+                yield [each.name for each in names], 0
+            case ast.ImportFrom(module, names, level):
+                yield [".".join(filter(None, (module, each.name))) for each in names], level or 0
+            case ast.Call(
+                ast.Name("import_module" | "__import__") | ast.Attribute(_, "import_module"),
+                [ast.Constant(str(name)), *_],
+            ):
+                yield [name.lstrip(".")], len(name) - len(name.lstrip("."))
+
+
+def _module_files(modules: Iterable[str], places: Sequence[str]) -> Iterator[str]:
+    for parts in (module.split(".") for module in modules):
+        for place in places:
+            for stem in (_joined(place, "/".join(parts[: end + 1])) for end in range(len(parts))):
+                yield from (f"{stem}.py", f"{stem}/__init__.py")
+            yield from [_joined(place, "__init__.py")] * (len(places) == 1)  # the package of a relative import
+
+
+def _joined(folder: str, path: str) -> str:
+    joined = posixpath.normpath(posixpath.join(folder, path))
+    return "" if joined == "." else joined
