@@ -20,7 +20,7 @@ from ci_eval.sandbox.base import Environment, ImageBuild, Job, Recipe
 from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
 from ci_eval.sandbox.engine import Container
 from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
-from ci_eval.sandbox.layout import Layout, worker_files
+from ci_eval.sandbox.layout import Layout, with_bytecode, worker_files
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -234,7 +234,9 @@ class DockerSandbox:
         }
         program, *arguments = LAYOUT.init_command("python3", *of.folders, disk=limits.disk)
         config: dict[str, Any] = {"entrypoint": [program], "command": arguments, "working_dir": LAYOUT.root}
-        archive = _archive({f"{LAYOUT.library}/{name}": data for name, data in worker_files(of.workers).items()})
+        archive = _archive(
+            {f"{LAYOUT.library}/{name}": data for name, data in with_bytecode(worker_files(of.workers)).items()}
+        )
         return Container(self._api, archive, host, image=image, user=USER, labels=self.labels, **config)
 
 

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import functools
 import json
+import marshal
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.util import MAGIC_NUMBER, source_hash
 from pathlib import Path
 from typing import Any
 
@@ -67,3 +71,21 @@ def worker_files(packages: tuple[str, ...] = ()) -> dict[str, bytes]:
     paths |= {parent / "__init__.py" for folder in folders for parent in folder.parents if parent.is_relative_to(top)}
     files = (path for path in sorted(paths) if path.is_file())
     return {f"{WORKER_PACKAGE}/{path.relative_to(top).as_posix()}": path.read_bytes() for path in files}
+
+
+def with_bytecode(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Each process of each job would otherwise compile them again. Another Python than ours ignores the additions."""
+    sources = ((name, data) for name, data in files.items() if name.endswith(".py"))
+    return {**files, **{_bytecode_path(name): _bytecode(name, data) for name, data in sources}}
+
+
+def _bytecode_path(name: str) -> str:
+    folder, _, file = name.rpartition("/")
+    return f"{folder}/__pycache__/{file.removesuffix('.py')}.{sys.implementation.cache_tag}.pyc"
+
+
+@functools.cache
+def _bytecode(name: str, source: bytes) -> bytes:
+    """Checked by its source's hash, as PEP 552 has it, since a job's files get new times."""
+    code = compile(source, name, "exec", dont_inherit=True, optimize=0)
+    return MAGIC_NUMBER + (0b11).to_bytes(4, "little") + source_hash(source) + marshal.dumps(code)

@@ -25,7 +25,7 @@ from ci_eval.sandbox.base import Environment, Job, Recipe
 from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
 from ci_eval.sandbox.host_settings import borrow
 from ci_eval.sandbox.job import LinkedJob
-from ci_eval.sandbox.layout import Layout, worker_files
+from ci_eval.sandbox.layout import Layout, with_bytecode, worker_files
 from ci_eval.worker.core.trees import remove
 
 # Where version managers keep their toolchains, which they would otherwise look for in the job's HOME.
@@ -153,7 +153,7 @@ class ProcessSandbox:
             os.makedirs(path, exist_ok=True)
         for name in ("python", "python3"):
             os.symlink(self._python, f"{layout.top}/bin/{name}")
-        for name, data in worker_files(workers).items():
+        for name, data in with_bytecode(worker_files(workers)).items():
             file = Path(layout.library, name)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(data)

@@ -173,7 +173,7 @@ def test_11_holes_come_from_a_seed_and_weigh_lines_not_files(tmp_path):
     write_shop(tmp_path, files=files)
 
     def draw(seed, jobs):
-        shutil.rmtree(tmp_path / "cache/v1/holes", ignore_errors=True)
+        shutil.rmtree(tmp_path / "cache/v2/holes", ignore_errors=True)
         with opened(tmp_path, [shop(holes=8)], seed=seed, context={"jobs": jobs}) as found:
             return [case.id.rpartition(":")[0] for case in found.cases]
 
