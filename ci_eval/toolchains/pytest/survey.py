@@ -10,6 +10,7 @@ from ci_eval.errors import SetupError
 from ci_eval.languages.layout import describe_folders, is_under, source_folders
 from ci_eval.toolchains.advice import check_most_tests_run, likely_fix
 from ci_eval.toolchains.base import IntactRun, Project
+from ci_eval.worker.toolchains.pytest.tables import Reach
 
 _TEST = re.compile(rb"(?m)^\s*(?:async )?def test")
 _LACKS_OWN_FILE = re.compile(r"(named|from) '(test|conftest)|FileNotFoundError|no known parent package")
@@ -95,7 +96,7 @@ def _check_imports(project: Project, found: Survey) -> None:
                 "install the project with `pip install -e .`"
             )
     test_map = found.data["map"]
-    if not loaded and test_map and test_map["anywhere"] == "0":
+    if not loaded and test_map and not Reach.from_json(test_map["reach"]).anywhere:
         raise WrongImports(
             f"the tests of {project.name} import nothing from {describe_folders(folders)}, so they would not see a "
             "hole; check `src_path`, and install the project with `pip install -e .`"

@@ -19,7 +19,7 @@ from ci_eval.toolchains.pytest.dependencies import PYTEST_CONFIGS
 from ci_eval.toolchains.pytest.recipe import python_recipe
 from ci_eval.toolchains.pytest.session import PytestSession, has_own_build
 from ci_eval.worker.toolchains.pytest.change import ChangeKind, compare
-from ci_eval.worker.toolchains.pytest.selection import TestMap
+from ci_eval.worker.toolchains.pytest.tables import Reach
 
 
 class Pytest:
@@ -47,8 +47,8 @@ class Pytest:
             return None
         if intact.data["map"] is None or has_own_build(project.options):
             return None
-        test_map = TestMap(intact.data["map"])
-        if not test_map.covers(path) or test_map.needs_import(path, change) or test_map.reaching(path, change):
+        reach = Reach.from_json(intact.data["map"]["reach"])
+        if not reach.covers(path) or reach.needs_import(path, change) or reach.reaching(path, change):
             return None
         route = "same tree" if change.kind is ChangeKind.SAME else "not reached"
         return judge_tests(intact, [], fail_fast=fail_fast, route=route)

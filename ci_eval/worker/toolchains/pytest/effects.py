@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from .heap import Sources
-from .selection import EVERYTHING
+from .tables import State, of_process
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _ALTERING = frozenset(
@@ -32,7 +32,7 @@ _INCIDENTAL |= {"constants_from_module"}
 @dataclass
 class Effects:
     read: set[str] = field(default_factory=set)  # the project's Python files
-    left: set[str] = field(default_factory=set)  # a name for each file that is now otherwise
+    left: set[State] = field(default_factory=set)  # the files that are now otherwise
 
 
 class EffectWatcher:
@@ -70,7 +70,7 @@ class EffectWatcher:
         left = {path for path in self._touched if _status(path) != self._touched[path]}
         if self._listing is not None:
             left |= {path for path, _ in self._listing.items() ^ _list_files(self._root).items()}
-        effects.left = {EVERYTHING + path.removeprefix(self._root) for path in left if not self._is_private(path)}
+        effects.left = {of_process(path.removeprefix(self._root)) for path in left if not self._is_private(path)}
         self._touched, self._private, self._listing = {}, (), None
         return effects
 

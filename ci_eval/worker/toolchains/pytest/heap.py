@@ -1,7 +1,4 @@
-"""The objects that outlive a test, and the names through which code can get at each.
-
-Those names are the globals of the project's modules, and "#7" for what pytest hands to the test of that number.
-"""
+"""The objects that outlive a test, and the names through which code can get at each."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .objects import Nature, class_namespace, classify, is_standard_stream, own_namespace
-from .selection import EVERYTHING
+from .tables import EVERYTHING, State
 
 # Entries that the interpreter, unittest or pytest keep for themselves in modules and classes.
 BOOKKEEPING = frozenset(
@@ -55,12 +52,12 @@ def loaded_modules() -> dict[str, dict[str, Any]]:
 
 
 class Heap:
-    def __init__(self, sources: Sources, roots: Mapping[str, Iterable[object]]) -> None:
+    def __init__(self, sources: Sources, roots: Mapping[State, Iterable[object]]) -> None:
         self._sources = sources
         self.modules: dict[str, dict[str, Any]] = {}
         self.objects: dict[int, Any] = {}
         self.children: dict[int, list[Any]] = {}
-        self.parents: dict[int, list[int | str]] = {}
+        self.parents: dict[int, list[int | State]] = {}
         self.mutable: list[Any] = []
         self.namespaces: dict[int, dict[str, Any]] = {}  # of the project's classes, by the class
         self.hidden: dict[int, Callable[[Any], object]] = {}
@@ -71,8 +68,8 @@ class Heap:
         self._natures: dict[int, tuple[Nature, Callable[[Any], object] | None]] = {}
         self.roots = {name: list(things) for name, things in roots.items()}
         self.add_modules()
-        for name, things in self.roots.items():
-            self.add(name, things)
+        for root, things in self.roots.items():
+            self.add(root, things)
 
     def add_modules(self) -> bool:
         """Takes in the project's modules that were imported since the last call, and says if there were any."""
@@ -86,7 +83,7 @@ class Heap:
                 self.add(name, [value])
         return bool(fresh)
 
-    def add(self, parent: int | str, things: Iterable[Any]) -> None:
+    def add(self, parent: int | State, things: Iterable[Any]) -> None:
         waiting = [(parent, things)]
         objects, parents = self.objects, self.parents
         while waiting:
@@ -104,9 +101,9 @@ class Heap:
             if len(objects) > _MAX_OBJECTS:
                 raise TooLarge
 
-    def holders(self, keys: Iterable[int]) -> set[str]:
+    def holders(self, keys: Iterable[int]) -> set[State]:
         """The names from which any of these objects can be reached."""
-        seen: set[int | str] = set(keys)
+        seen: set[int | State] = set(keys)
         waiting = list(seen)
         while waiting:
             key = waiting.pop()
@@ -114,7 +111,7 @@ class Heap:
                 fresh = set(self.parents[key]) - seen
                 seen |= fresh
                 waiting += fresh
-        return {as_read(each) for each in seen if isinstance(each, str)}
+        return {as_read(each) if isinstance(each, str) else each for each in seen if not isinstance(each, int)}
 
     def _open(self, thing: Any, key: int) -> list[Any]:
         kind = type(thing)
@@ -171,7 +168,7 @@ def entries(namespace: dict[str, Any]) -> list[tuple[str, Any]]:
     return [entry for entry in list(namespace.items()) if entry[0] not in BOOKKEEPING and isinstance(entry[0], str)]
 
 
-def as_read(name: str) -> str:
+def as_read(name: str) -> State:
     """Python and pytest look some names up in a module unasked, so that no test need mention them."""
     return EVERYTHING if name in ("__getattr__", "__dir__", "__path__") or name.startswith("pytest_") else name
 

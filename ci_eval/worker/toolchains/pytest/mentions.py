@@ -12,7 +12,8 @@ from typing import Any
 
 from .heap import Heap, Sources
 from .probes import probes_in
-from .selection import EVERYTHING, REFLECTION
+from .selection import REFLECTION
+from .tables import EVERYTHING, Owner, State, Unnamed
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _REFLECTION_ON_MODULES = frozenset(("vars", "dir", "getattr", "hasattr", "__dict__", "__all__", "testmod"))
@@ -20,9 +21,9 @@ _REFLECTION_ON_MODULES = frozenset(("vars", "dir", "getattr", "hasattr", "__dict
 _IMPLIED = ("setup_function", "teardown_function", "setup_module", "teardown_module", "setUpModule", "tearDownModule")
 
 
-def roots_of(items: Sequence[Any]) -> dict[str, list[object]]:
+def roots_of(items: Sequence[Any]) -> dict[State, list[object]]:
     """What pytest hands to each test."""
-    roots = {}
+    roots: dict[State, list[object]] = {}
     for index, item in enumerate(items):
         things = [getattr(item, "cls", None) or getattr(item, "function", None)]
         things += getattr(getattr(item, "callspec", None), "params", {}).values()
@@ -32,7 +33,7 @@ def roots_of(items: Sequence[Any]) -> dict[str, list[object]]:
         things += (each for each in fixtures if not str(getattr(each, "__module__", "")).startswith("_pytest"))
         if doctest := getattr(item, "dtest", None):
             things += (each.source + each.want for each in doctest.examples)
-        roots[f"#{index}"] = things
+        roots[Unnamed(Owner.TEST, str(index))] = things
     return roots
 
 
@@ -41,7 +42,7 @@ class Mentions:
 
     def __init__(self, heap: Heap, sources: Sources, items: Sequence[Any]) -> None:
         self._heap, self._sources = heap, sources
-        self._users: dict[str, list[int]] = defaultdict(list)
+        self._users: dict[State, list[int]] = defaultdict(list)
         spaces = heap.modules.values()
         self._module_names = {
             name
@@ -49,12 +50,12 @@ class Mentions:
             for name, value in space.items()
             if issubclass(type(value), ModuleType) and id(value) not in heap.foreign
         } | {name.partition(".")[0] for name in heap.modules}
-        self._by_probe: dict[str, frozenset[str]] = {}
-        self._by_name: dict[str, set[str]] = defaultdict(set)
-        self._by_test: list[set[str]] = []
+        self._by_probe: dict[str, frozenset[State]] = {}
+        self._by_name: dict[State, set[State]] = defaultdict(set)
+        self._by_test: list[set[State]] = []
         tests = set()
         for index, item in enumerate(items):
-            names = {f"#{index}", *getattr(item, "fixturenames", ()), *_IMPLIED}
+            names: set[State] = {Unnamed(Owner.TEST, str(index)), *getattr(item, "fixturenames", ()), *_IMPLIED}
             for function in _unwrapped(getattr(item, "function", None)):
                 tests.add(id(function))
                 names |= self.of_code(function.__code__)
@@ -63,7 +64,7 @@ class Mentions:
                 names |= words | ({EVERYTHING} if words & (REFLECTION | _REFLECTION_ON_MODULES) else set())
             elif not hasattr(item, "function"):  # a plugin's own kind of test
                 names.add(EVERYTHING)
-            self._by_test.append(names | _words(heap.roots[f"#{index}"]))
+            self._by_test.append(names | _words(heap.roots[Unnamed(Owner.TEST, str(index))]))
         for function in heap.functions:
             if sources.find(function.__globals__.get("__file__")) and not probes_in(function.__code__):
                 names = self.of_code(function.__code__)
@@ -75,8 +76,8 @@ class Mentions:
             if probes := probes_in(code):
                 self._by_probe[probes[0]] = frozenset(self.of_code(code))
 
-    def of_code(self, code: CodeType) -> set[str]:
-        names: set[str] = set()
+    def of_code(self, code: CodeType) -> set[State]:
+        names: set[State] = set()
         for each in _nested(code, unprobed_only=True):
             # `from . import x` has an empty name.
             names.update(word for name in each.co_names if name and name[0] != "@" for word in name.split("."))
@@ -86,16 +87,16 @@ class Mentions:
             names.add(EVERYTHING)
         return names
 
-    def of_test(self, index: int, probes: Iterable[str]) -> set[str]:
+    def of_test(self, index: int, probes: Iterable[str]) -> set[State]:
         names = self._by_test[index].union(*(self._by_probe.get(probe, ()) for probe in probes))
-        waiting = [EVERYTHING, *(names & self._by_name.keys())]
+        waiting: list[State] = [EVERYTHING, *(names & self._by_name.keys())]
         while waiting:
             fresh = self._by_name.get(waiting.pop(), set()) - names
             names |= fresh
             waiting += fresh
         return names
 
-    def leading_to(self, names: set[str]) -> set[str]:
+    def leading_to(self, names: set[State]) -> frozenset[str]:
         """These names, and those of all code that could come to use one of them, whichever branches it takes."""
         if not self._users:
             for function in self._heap.functions:
@@ -107,7 +108,7 @@ class Mentions:
             fresh = self._heap.holders(key for name in waiting for key in self._users.get(name, ())) - found
             found |= fresh
             waiting = [*fresh]
-        return found
+        return frozenset(name for name in found if isinstance(name, str))
 
     def _hands_on_module(self, code: CodeType) -> bool:
         """Whether the code does more with one of the project's modules than take an attribute that it names."""

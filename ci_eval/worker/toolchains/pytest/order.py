@@ -1,27 +1,16 @@
-"""Finds what depends on the order of the tests, from a run of the suite backwards."""
+"""Finds the earlier tests that are needed by those that fail when the suite runs backwards."""
 
 from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from .selection import members
 
 # The search for what tests need may take so many times the suite's time, and at least these seconds.
 _SUITES = 2
 _LEAST_SECONDS = 5
-
-
-def merge_reach(forwards: Mapping[str, Any], backwards: Mapping[str, Any]) -> dict[str, Any]:
-    """Both runs' tables as one. "by_order" has the probes that other tests fire when the order changes."""
-    merged: dict[str, Any] = {"anywhere": _union(forwards["anywhere"], backwards["anywhere"])}
-    for table in ("reach", "sources"):
-        first, second = forwards[table], backwards[table]
-        merged[table] = {key: _union(first.get(key, "0"), second.get(key, "0")) for key in {**first, **second}}
-    differing = (key for key in merged["reach"] if forwards["reach"].get(key) != backwards["reach"].get(key))
-    return {**merged, "by_order": sorted(differing)}
 
 
 def find_needs(names: list[str], doubtful: int, passes: Callable[[int, int], bool], seconds: float) -> dict[int, int]:
@@ -53,7 +42,3 @@ def _halves(tests: int) -> tuple[int, ...]:
     indexes = list(members(tests))
     first = tests & (1 << indexes[len(indexes) // 2]) - 1
     return (tests & ~first, first) if first else ()
-
-
-def _union(first: str, second: str) -> str:
-    return f"{int(first, 16) | int(second, 16):x}"

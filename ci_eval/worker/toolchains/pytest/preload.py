@@ -6,9 +6,8 @@ import importlib
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from .heap import Sources, loaded_modules
 
@@ -35,11 +34,11 @@ def import_all(names: Iterable[str]) -> None:
             importlib.import_module(name)
 
 
-def preload(late: Mapping[str, Any]) -> None:
+def preload(modules: Iterable[str], patterns: Iterable[tuple[str, int]]) -> None:
     # What warns is left undone, as a test may expect the warning.
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        import_all(late["modules"])
-        for text, flags in late["patterns"]:
+        import_all(modules)
+        for text, flags in patterns:
             with suppress(Exception):
                 re.compile(text, flags)

@@ -56,7 +56,12 @@ def compile_with_probes(source: bytes, path: str, filename: str, preamble: str) 
 
 
 def probes_in(code: CodeType) -> list[str]:
-    return [name for name in code.co_names if name.startswith("@") and ":" in name]
+    return [name for name in code.co_names if is_probe(name)]
+
+
+def is_probe(name: str) -> bool:
+    """A probe is an attribute that code sets, with a name that source cannot spell. pytest's such names lack a ":"."""
+    return name.startswith("@") and ":" in name
 
 
 def _may_leave(statement: ast.stmt) -> bool:

@@ -8,7 +8,8 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator
+from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, GeneratorType, SimpleNamespace
@@ -23,13 +24,15 @@ from .heap import Heap, Sources, TooLarge
 from .mentions import roots_of
 from .preload import compiled_patterns, standard_modules
 from .runner import PytestPlugin
+from .selection import TestMap
 from .sharing import SharedState
+from .tables import Owner, Reach, State, Unnamed
 
 _IMMUTABLE = (type(None), bool, int, float, bytes)
 
 
 class ReachRecorder:
-    """Also a pytest plugin, to see the fixtures that tests share. The name of such a fixture begins with "&"."""
+    """Also a pytest plugin, to see the fixtures that tests share."""
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
@@ -41,9 +44,9 @@ class ReachRecorder:
         self._probed: set[str] = set()
         self._descriptors = 0
         self._shared_seconds = 0.0
-        self._of_fixtures: dict[str, dict[str, None]] = {}  # the probes that each fired when it was set up
-        self._stateful: set[str] = set()
-        self._used: set[str] = set()
+        self._of_fixtures: dict[State, dict[str, None]] = {}  # the probes that each fired when it was set up
+        self._stateful: set[State] = set()
+        self._used: set[State] = set()
         # The tests that fire each probe, and that read each file's text.
         self._reach: dict[str, int] = defaultdict(int)
         self._reading: dict[str, int] = defaultdict(int)
@@ -66,20 +69,22 @@ class ReachRecorder:
             for index, fired, left in self._run_each(runner, items, list(range(len(items)))):
                 imported = [self._compiled[path] for path in self._imported]
                 state.add_test(index, fired, imported, self._used, left)
-            tables = state.tables(self._stateful, self._probed)
+            sharing = state.tables(self._stateful, self._probed)
         except TooLarge:
             return runner.emit(unmapped="its modules hold too many objects to watch")
         # A test that looks at `sys.modules` could tell that an import came early.
-        late = [] if "modules" in tables["readers"] else standard_modules(self._sources)
+        late = [] if "modules" in sharing.readers else standard_modules(self._sources)
+        read_at_import = sorted(self._sources.paths.values() if children.is_unknown else read)
+        test_map = TestMap(
+            list(map(runner.name, items)),
+            replace(self._reached(), at_import=sorted(at_import), read_at_import=read_at_import),
+            sharing,
+            forkable=forkable,
+            late_modules=[name for name in late if name not in libraries],
+            late_patterns=compiled_patterns(),
+        )
         return runner.emit(
-            map={
-                **tables,
-                **self._reach_tables(runner, items),
-                "late": {"modules": [name for name in late if name not in libraries], "patterns": compiled_patterns()},
-                "forkable": forkable,
-                "at_import": sorted(at_import),  # the probes that fired before any test
-                "read_at_import": sorted(self._sources.paths.values() if children.is_unknown else read),
-            },
+            map=test_map.to_json(),
             probed=sorted(self._probed),
             loaded=sorted(self._children.loaded | {path for path in self._reading if self._children.have_run}),
             shared=self._shared_seconds,
@@ -92,18 +97,18 @@ class ReachRecorder:
         order = [index for index, item in enumerate(items) if runner.name(item) not in skipped]
         for _ in self._run_each(runner, items, order[::-1]):
             pass
-        runner.emit(map=self._reach_tables(runner, items))
+        runner.emit(map=TestMap(list(map(runner.name, items)), self._reached()).to_json())
 
     def _run_each(
         self, runner: PytestPlugin, items: list[Any], order: list[int]
-    ) -> Iterator[tuple[int, set[str], set[str]]]:
+    ) -> Iterator[tuple[int, set[str], set[State]]]:
         """Yields each test's index, the probes that it fired and the files that it left."""
         runner.logs_left = 0  # a traceback reads the source
         for index, following in zip(order, [*(items[each] for each in order[1:]), None], strict=False):
             item, modules = items[index], len(sys.modules)
             self._fired.clear()
             self._imported.clear()
-            self._used = {f"&{name}" for name in getattr(item, "fixturenames", ())}
+            self._used = {Unnamed(Owner.FIXTURE, name) for name in getattr(item, "fixturenames", ())}
             linecache.clearcache()
             began = time.process_time()
             runner.run(item, following)
@@ -118,13 +123,9 @@ class ReachRecorder:
             self._anywhere |= children.is_unknown << index
             yield index, fired, effects.left
 
-    def _reach_tables(self, runner: PytestPlugin, items: list[Any]) -> Mapping[str, Any]:
-        return {
-            "tests": [runner.name(item) for item in items],
-            "reach": {probe: f"{tests:x}" for probe, tests in self._reach.items() if probe[0] == "@"},
-            "sources": {path: f"{tests:x}" for path, tests in self._reading.items()},
-            "anywhere": f"{self._anywhere:x}",  # the tests that may run any code unseen
-        }
+    def _reached(self) -> Reach:
+        fired = {probe: tests for probe, tests in self._reach.items() if probes.is_probe(probe)}
+        return Reach(fired, self._reading, self._anywhere)
 
     def _compile(self, path: str, source: bytes | None = None, filename: str | None = None) -> CodeType:
         if source is not None or path not in self._compiled:
@@ -157,7 +158,7 @@ class ReachRecorder:
         if fixturedef.scope == "function":
             yield
             return
-        name, earlier, began = f"&{fixturedef.argname}", dict(self._fired), time.perf_counter()
+        name, earlier, began = Unnamed(Owner.FIXTURE, fixturedef.argname), dict(self._fired), time.perf_counter()
         self._fired.clear()
         outcome = yield
         self._shared_seconds += time.perf_counter() - began
@@ -169,7 +170,7 @@ class ReachRecorder:
             self._stateful.add(name)
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
-        self._of_fixtures.pop(f"&{fixturedef.argname}", None)
+        self._of_fixtures.pop(Unnamed(Owner.FIXTURE, fixturedef.argname), None)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_teardown(self) -> Generator[None, Any, None]:

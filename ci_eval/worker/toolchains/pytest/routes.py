@@ -51,7 +51,7 @@ class Routes:
 
     def _take_shortcut(self, path: str, contents: bytes, fail_fast: bool) -> Run | None:
         forks = self._forks
-        if forks is None or not forks.suite.sources.find(path) or not forks.suite.test_map.covers(path):
+        if forks is None or not forks.suite.sources.find(path) or not forks.suite.test_map.reach.covers(path):
             return None
         with open(path, "rb") as file:
             original = file.read()

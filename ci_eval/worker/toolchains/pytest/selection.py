@@ -1,20 +1,15 @@
-"""Chooses the tests that a change can affect, and those that must run before them. Pure, so the host uses it too.
-
-A set of tests is an integer, with bit i for the test that pytest collects i-th.
-"""
+"""Chooses the tests that a change can affect, and those that must run before them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
 from typing import Any
 
-from .change import ChangeKind, CodeChange
+from .tables import EVERYTHING, Reach, Sharing, State, Unnamed, is_of_process, read_tests, write_tests
 
-# As a name that a test mentions, it can get at anything. At the start of one that is changed, any test could see it.
-EVERYTHING = "*"
 # Code that mentions one of these can get at anything.
 REFLECTION = frozenset(("globals", "getmembers", "modules", "import_module", "__import__", "__subclasses__"))
 # Tests that only might matter all run if they are so few, or take so little time or so small a share of the suite's.
@@ -46,43 +41,46 @@ class Selection:
     chosen: int  # those, the tests that they need, and a sample of those that could see what they leave
 
 
+@dataclass(frozen=True)
 class TestMap:
-    """What the recorded runs showed. `record.py`, `sharing.py` and `order.py` say what each part holds."""
-
     __test__ = False
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
-        self.tests: list[str] = data["tests"]
-        self.every = (1 << len(self.tests)) - 1
-        self.apart = int(data["apart"], 16)
-        self.forkable: bool = data["forkable"]
-        self.late: Mapping[str, Any] = data["late"]
-        self._data = data
-        self._needs = {int(tests, 16): int(earlier, 16) for tests, earlier in data["needs"].items()}
+    tests: list[str]
+    reach: Reach
+    sharing: Sharing = field(default_factory=Sharing)
+    needs: Mapping[int, int] = field(default_factory=dict)  # for some tests, the earlier ones that they need
+    seconds: Sequence[float] = ()  # of each test
+    forkable: bool = False
+    # What tests leave to the standard library on first use: modules, and patterns with their flags.
+    late_modules: Sequence[str] = ()
+    late_patterns: Sequence[tuple[str, int]] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
+            "reach": self.reach.to_json(),
+            "sharing": self.sharing.to_json(),
+            "needs": {write_tests(group): write_tests(earlier) for group, earlier in self.needs.items()},
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> TestMap:
+        needs = {read_tests(group): read_tests(earlier) for group, earlier in data["needs"].items()}
+        reach, sharing = Reach.from_json(data["reach"]), Sharing.from_json(data["sharing"])
+        return cls(**{**data, "reach": reach, "sharing": sharing, "needs": needs})
+
+    @property
+    def every(self) -> int:
+        return (1 << len(self.tests)) - 1
+
+    @property
+    def apart(self) -> int:
+        return self.reach.apart
 
     def names(self, tests: int) -> list[str]:
         return [self.tests[index] for index in members(tests)]
 
-    def covers(self, path: str) -> bool:
-        """False for a file that was loaded without probes, as test modules are."""
-        return path not in self._data["unprobed"]
-
-    def needs_import(self, path: str, change: CodeChange) -> bool:
-        """Whether the change may alter what importing and collecting leave behind."""
-        if path in self._data["read_at_import"] or change.kind is ChangeKind.DEFINITION:
-            return True
-        return any(probe in self._data["at_import"] for probe in change.probes)
-
-    def depends_on_order(self, change: CodeChange) -> bool:
-        """Whether its result may be kept for tests that never run it, as behind a cache."""
-        return any(probe in self._data["by_order"] for probe in change.probes)
-
-    def reading_source(self, path: str) -> int:
-        return self._lookup("sources", [path])
-
-    def reaching(self, path: str, change: CodeChange) -> int:
-        tests = self._lookup("reach", change.probes) | self.reading_source(path)
-        return tests if change.kind is ChangeKind.SAME else tests | int(self._data["anywhere"], 16) | self.apart
+    def among(self, names: Collection[str]) -> int:
+        return sum(1 << index for index, name in enumerate(self.tests) if name in names)
 
     def select(self, reaching: int, words: frozenset[str]) -> Selection:
         """`words` are those of the answer, which may use state that the original does not."""
@@ -104,24 +102,24 @@ class TestMap:
         tests, _ = self._add_few(given, given, [each & _before_last(given) for each in named], FEW_TESTS)
         while True:
             before = tests
-            for group, earlier in self._needs.items():
+            for group, earlier in self.needs.items():
                 tests |= earlier & _before_last(group & tests) if group & tests else 0
             pools = (writers & _before_last(readers & tests) for writers, readers in self._shared if readers & tests)
             tests, _ = self._add_few(given, tests, pools, 0)
             if tests == before:
                 return tests
 
-    def surprised(self, changed: Iterable[str], selection: Selection, since: int) -> tuple[int, int]:
+    def surprised(self, changed: Iterable[State], selection: Selection, since: int) -> tuple[int, int]:
         """The later tests that could see what an answer has changed, and the original did not.
 
         First those for what no test changes. Then, if they are few, those for what a few other tests change, as
         happens to anything that is made on first use.
         """
-        writers, new, usual = self._data["writers"], 0, 0
+        writers, new, usual = self.sharing.writers, 0, 0
         for name in changed:
             if name not in writers:
                 new |= self._reading(name) | self._reflecting(name)
-            elif not (others := int(writers[name], 16)) & selection.affected and others.bit_count() <= FEW_TESTS:
+            elif not (others := writers[name]) & selection.affected and others.bit_count() <= FEW_TESTS:
                 usual |= self._reading(name)
         usual &= after(since) & ~selection.chosen
         return new & after(since), usual if usual.bit_count() <= FEW_TESTS else 0
@@ -131,7 +129,7 @@ class TestMap:
         affected = reaching
         while True:
             before = affected
-            for group, earlier in self._needs.items():
+            for group, earlier in self.needs.items():
                 affected |= group & _after_first(earlier & affected) if earlier & affected else 0
             pools = (readers & _after_first(each & affected) for each, readers in self._shared if each & affected)
             affected, others = self._add_few(reaching, affected, pools, FEW_TESTS)
@@ -154,7 +152,7 @@ class TestMap:
 
     def _sample(self, tests: int) -> int:
         """Quick ones, spread evenly."""
-        seconds, candidates = self._data["seconds"], list(members(tests & ~sum(self._needs)))
+        seconds, candidates = self.seconds, list(members(tests & ~sum(self.needs)))
         if not candidates:
             return 0
         limit = max(self._allowance / FEW_TESTS, median(seconds[each] for each in candidates))
@@ -163,7 +161,7 @@ class TestMap:
         return sum(1 << each for each in {*quick[::step], *quick[-1:]})
 
     def _seconds_of(self, tests: int) -> float:
-        return float(sum(map(self._data["seconds"].__getitem__, members(tests))))
+        return float(sum(map(self.seconds.__getitem__, members(tests))))
 
     @cached_property
     def _allowance(self) -> float:
@@ -173,27 +171,19 @@ class TestMap:
     def _shared(self) -> set[tuple[int, int]]:
         """For each piece of state, the tests that change it, with those that name it and those that might find it."""
         return {
-            (int(writers, 16), readers)
-            for name, writers in self._data["writers"].items()
+            (writers, readers)
+            for name, writers in self.sharing.writers.items()
             for readers in (self._reading(name), self._reflecting(name))
         }
 
     @cached_property
     def _leads(self) -> list[tuple[int, frozenset[str]]]:
-        return [(int(tests, 16), REFLECTION.union(names)) for tests, names in self._data["leads"].items()]
+        return [(tests, REFLECTION | names) for tests, names in self.sharing.leads.items()]
 
-    @cached_property
-    def _test_names(self) -> frozenset[str]:
-        return frozenset(self._data["test_names"])
+    def _reading(self, state: State) -> int:
+        return self.every if is_of_process(state) else self.sharing.readers.get(state, 0)
 
-    def _reading(self, name: str) -> int:
-        return self.every if name.startswith(EVERYTHING) else self._lookup("readers", [name])
-
-    def _reflecting(self, name: str) -> int:
-        return 0 if name[0] in "#&" or name in self._test_names else self._lookup("readers", [EVERYTHING])
-
-    def _lookup(self, table: str, keys: Iterable[str]) -> int:
-        tests = 0
-        for key in keys:
-            tests |= int(self._data[table].get(key, "0"), 16)
-        return tests
+    def _reflecting(self, state: State) -> int:
+        """The tests that might find it by looking through modules."""
+        is_hidden = not is_of_process(state) if isinstance(state, Unnamed) else state in self.sharing.test_names
+        return 0 if is_hidden else self.sharing.readers.get(EVERYTHING, 0)

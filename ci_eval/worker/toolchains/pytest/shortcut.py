@@ -10,6 +10,7 @@ from .change import CodeChange
 from .events import Run
 from .forks import Forks
 from .selection import Selection, TestMap, after, members
+from .tables import read_tests
 from .workspace import Workspace
 
 # An answer that keeps leaving new state behind is cheaper to run against every test.
@@ -36,9 +37,9 @@ class Shortcut:
         The run is "confirmed" if a test fails that is known to pass on the intact code in this job.
         """
         test_map = self._map
-        reaching = affected = test_map.reaching(self.path, self.change)
+        reaching = affected = test_map.reach.reaching(self.path, self.change)
         # An import or a cache can keep a result where nothing sees it, as in a library's registry.
-        if test_map.needs_import(self.path, self.change) or test_map.depends_on_order(self.change):
+        if test_map.reach.needs_import(self.path, self.change) or test_map.reach.depends_on_order(self.change):
             affected = test_map.every
         likely = (self._is_warm() and test_map.first_try(reaching)) or reaching
         if self.fail_fast and likely not in (0, affected) and (run := self._find_failure(likely)):
@@ -48,7 +49,7 @@ class Shortcut:
             run = self._run(selection)
             if "more" not in run:
                 break
-            affected = selection.affected | int(run["more"], 16)
+            affected = selection.affected | read_tests(run["more"])
         assert run
         if (confirmed := self._confirm(run, selection)) is None:
             return None
@@ -63,8 +64,8 @@ class Shortcut:
 
     def _is_warm(self) -> bool:
         # The other functions of a warm process keep their line numbers, which a test that reads the file would see.
-        shows_lines = self.moves_lines and self._map.reading_source(self.path)
-        return self.forks.can_be_warm and not shows_lines and not self._map.needs_import(self.path, self.change)
+        shows_lines = self.moves_lines and self._map.reach.sources.get(self.path)
+        return self.forks.can_be_warm and not shows_lines and not self._map.reach.needs_import(self.path, self.change)
 
     def _run(self, selection: Selection) -> Run:
         selection = Selection(selection.affected, selection.chosen & ~self._map.apart)

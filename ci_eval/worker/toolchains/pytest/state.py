@@ -16,7 +16,7 @@ from typing import Any
 
 from .heap import Heap, as_read, contents, entries
 from .objects import class_namespace, logger_settings, own_namespace
-from .selection import EVERYTHING
+from .tables import State, of_process
 
 _MISSING = object()
 # Keeps apart the contents of neighbours when all are listed as one.
@@ -48,19 +48,19 @@ class StateWatcher:
     def is_due(self) -> bool:
         return self._free_looks > 0 or time.process_time() >= self._due
 
-    def changed_in_process(self) -> set[str]:
+    def changed_in_process(self) -> set[State]:
         """A name for each setting that has changed since the last call."""
         before, self._process = self._process, process_state()
-        names = {f"{EVERYTHING}threads"} if threading.active_count() > 1 else set()
+        names: set[State] = {of_process("threads")} if threading.active_count() > 1 else set()
         if before != self._process:
             keys = before.keys() | self._process.keys()
-            names |= {f"{EVERYTHING}{key!s}" for key in keys if before.get(key) != self._process.get(key)}
+            names |= {of_process(str(key)) for key in keys if before.get(key) != self._process.get(key)}
         return names
 
-    def changed_in_objects(self) -> set[str]:
+    def changed_in_objects(self) -> set[State]:
         """The names that lead to something that changed since the last call."""
         heap, began = self._heap, time.process_time()
-        names: set[str] = set()
+        names: set[State] = set()
         keys = [key for key, state in self._hidden.items() if heap.hidden[key](heap.objects[key]) != state]
         loaded, self._loaded = self._loaded, len(sys.modules)
         has_grown = loaded != self._loaded and heap.add_modules()
@@ -87,7 +87,7 @@ class StateWatcher:
         """Take these functions' new code as how things were."""
         self._held.update({id(each): _held_by(each) for each in functions if id(each) in self._held})
 
-    def _compare_space(self, key: int, now: dict[str, Any], before: dict[str, Any], keys: list[int]) -> set[str]:
+    def _compare_space(self, key: int, now: dict[str, Any], before: dict[str, Any], keys: list[int]) -> set[State]:
         every = {name for name, _ in entries(now) + entries(before)}
         changed = {name for name in every if now.get(name, _MISSING) is not before.get(name, _MISSING)}
         # Asking a class or a module for its annotations stores an empty dictionary of them.
@@ -102,7 +102,7 @@ class StateWatcher:
             return set()
         # Other libraries fill private names and placeholders on first use, and gain submodules.
         changed = {name for name in changed - _PYTEST_SETS if name[0] != "_" and before.get(name, _MISSING) is not None}
-        return {EVERYTHING + name for name in changed if not isinstance(now.get(name), ModuleType)}
+        return {of_process(name) for name in changed if not isinstance(now.get(name), ModuleType)}
 
     def _remember(self) -> None:
         heap = self._heap

@@ -10,8 +10,9 @@ from .effects import EffectWatcher
 from .heap import Sources, TooLarge
 from .limits import TimeLimits
 from .runner import PytestPlugin
-from .selection import EVERYTHING, Selection, TestMap, after, members
+from .selection import Selection, TestMap, after, members
 from .state import StateWatcher
+from .tables import of_process, write_tests
 
 FREE_LOOKS = 2
 
@@ -25,7 +26,7 @@ class MappedSuite:
 
     @classmethod
     def of(cls, paths: list[str], passing: Collection[str], data: dict[str, Any]) -> MappedSuite:
-        return cls(Sources(paths), TestMap(data["map"]), TimeLimits(data["timings"]), frozenset(passing))
+        return cls(Sources(paths), TestMap.from_json(data["map"]), TimeLimits(data["timings"]), frozenset(passing))
 
 
 def run_subset(
@@ -56,7 +57,7 @@ def run_subset(
             if fail_fast:
                 return False
             if effects and not is_affected:
-                runner.emit(more=f"{test_map.every:x}")  # the answer has effects that the map does not explain
+                runner.emit(more=write_tests(test_map.every))  # the answer has effects that the map does not explain
                 return False
         since = index if since is None and is_affected else since
         if not effects or not state or (since is not None and not left_out & after(since)):
@@ -68,17 +69,17 @@ def run_subset(
         try:
             changed = state.changed_in_process() | state.changed_in_objects() | effects.take().left
         except TooLarge:
-            changed = {f"{EVERYTHING}too many objects"}
+            changed = {of_process("too many objects")}
         more, few = (0, 0) if since is None else test_map.surprised(changed, selection, since)
         since, doubtful = None, doubtful | few & left_out
         if more & left_out:
-            runner.emit(more=f"{more:x}")
+            runner.emit(more=write_tests(more))
         return not more & left_out
 
     # These go last, out of their order, which is cheaper than to start again. So only a pass counts.
     def still_passes(item: Any, passed: bool) -> bool:
         if not passed and runner.name(item) in suite.passing:
-            runner.emit(more=f"{doubtful:x}")
+            runner.emit(more=write_tests(doubtful))
             return False
         return True
 

@@ -7,8 +7,9 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,10 +20,10 @@ from .forks import Forks
 from .heap import Sources
 from .limits import TimeLimits
 from .names import find_unsteady, number_cases_of, steady_names
-from .order import find_needs, merge_reach
+from .order import find_needs
 from .record import ReachRecorder
 from .runner import PytestPlugin
-from .selection import members
+from .selection import TestMap
 from .subset import MappedSuite
 from .workspace import Workspace
 
@@ -30,6 +31,10 @@ _ERROR = re.compile(r"([\w.]*[A-Z]\w+|.*: error): ")
 _LOG_CHARACTERS = 20_000
 _BACKWARD_ATTEMPTS = 4
 _UNTIMED = TimeLimits(None)
+
+
+class _UnusableMap(Exception):
+    """Says why."""
 
 
 class _TestCounter:
@@ -67,7 +72,7 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
     for run in (first, mapped[0]):
         run["tests"] = dict(zip(steady_names(run["tests"]), run["tests"].values(), strict=True))
         if "map" in run:
-            run["map"]["tests"] = steady_names(run["map"]["tests"])
+            run["map"] = replace(run["map"], tests=steady_names(run["map"].tests))
     if "map" not in mapped[0] or _passed(mapped[0]) != _passed(first):
         workspace.build(None)
         plain.append(workspace.run_whole(None))
@@ -82,7 +87,7 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
 
     best = max(mapped, key=lambda run: ("map" in run, len(_passed(run) & passing)))
     unmapped = best.get("unmapped") or best.get("problem", "")
-    if not unmapped and list(dict.fromkeys(best["map"]["tests"])) != list(first["tests"]):
+    if not unmapped and list(dict.fromkeys(best["map"].tests)) != list(first["tests"]):
         unmapped = "its tests have other names or another order in each run"
     loaded = {path for filename in first["loaded"] if (path := sources.find(filename))}
     timings = {"build": build_seconds, **_timings(first, seconds - build_seconds), "shared": best.get("shared", 0.0)}
@@ -94,9 +99,13 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
         "timings": timings,
     }
     if not unmapped:
-        data["map"] = best["map"] | {"unprobed": sorted(loaded - set(best["probed"])), "needs": {}, "apart": "0"}
-        data["map"]["seconds"] = [timings["tests"][name][0] for name in best["map"]["tests"]]
-        unmapped = _map_order(workspace, paths, data, best, passing, upset)
+        reach = replace(best["map"].reach, unprobed=sorted(loaded - set(best["probed"])))
+        test_map = replace(best["map"], reach=reach, seconds=[timings["tests"][name][0] for name in best["map"].tests])
+        suite = MappedSuite(Sources(paths), test_map, TimeLimits(timings), passing)
+        try:
+            data["map"] = _map_order(workspace, paths, suite, best, upset).to_json()
+        except _UnusableMap as reason:
+            unmapped = str(reason)
     return {
         "passing": [name for name in first["tests"] if name in passing],
         "failing": [name for name, event in first["tests"].items() if _fails(event) and name not in flaky],
@@ -107,20 +116,14 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
         "loaded": sorted(loaded.union(best.get("loaded", ()))),
         "copies": _find_copies(first["loaded"], sources, paths),
         "unmapped": unmapped,
-        "data": data | {"map": None} if unmapped else data,
+        "data": data,
     }
 
 
-def _map_order(
-    workspace: Workspace, paths: list[str], data: dict[str, Any], forwards: Run, passing: set[str], upset: set[str]
-) -> str:
-    """Adds to the map what depends on the tests' order or is upset by probes. Returns why it is of no use, if so."""
-    test_map, timings = data["map"], data["timings"]
-    names = test_map["tests"]
-
-    def among(wanted: Collection[str]) -> int:
-        return sum(1 << index for index, name in enumerate(names) if name in wanted)
-
+def _map_order(workspace: Workspace, paths: list[str], suite: MappedSuite, forwards: Run, upset: set[str]) -> TestMap:
+    """The map with what depends on the tests' order or is upset by probes."""
+    test_map, timings = suite.test_map, suite.limits.timings
+    assert timings
     # Any test may now be the first to need what one of them made for all.
     watched = _timings(forwards, 0)
     limits = TimeLimits({**watched, "shared": timings["shared"] + watched["longest"][0]})
@@ -131,34 +134,27 @@ def _map_order(
         if "problem" not in backwards or not backwards.get("running"):
             break
         skipped.add(backwards["running"])  # it hangs or crashes in this order
-    if backwards.get("map", {}).get("tests") != names:
-        return f"its tests cannot be run backwards ({backwards.get('problem', 'their names differ')})"
-    test_map |= merge_reach(test_map, backwards["map"])
-    test_map["anywhere"] = f"{int(test_map['anywhere'], 16) | among(upset):x}"
-    if not (doubtful := among(passing - _passed(backwards) | upset)) or workspace.has_own_build:
-        return ""
-    with closing(Forks(workspace, MappedSuite.of(paths, passing, data), data["libraries"])) as forks:
-        needs = find_needs(names, doubtful, forks.passes_intact, sum(test_map["seconds"]))
-        test_map["needs"] = {f"{group:x}": f"{earlier:x}" for group, earlier in needs.items()}
+    if "map" not in backwards or backwards["map"].tests != test_map.tests:
+        raise _UnusableMap(f"its tests cannot be run backwards ({backwards.get('problem', 'their names differ')})")
+    reach, disturbed = test_map.reach.with_run(backwards["map"].reach), test_map.among(upset)
+    test_map = replace(test_map, reach=replace(reach, anywhere=reach.anywhere | disturbed))
+    doubtful = test_map.among(set(suite.passing) - _passed(backwards)) | disturbed
+    if not doubtful or workspace.has_own_build:
+        return test_map
+    with closing(Forks(workspace, replace(suite, test_map=test_map), forwards["libraries"])) as forks:
+        needs = find_needs(test_map.tests, doubtful, forks.passes_intact, sum(test_map.seconds))
         apart = sum(
-            group & among(upset)
+            group & disturbed
             for group, earlier in needs.items()
-            if group & among(upset) and not forks.passes_intact(earlier, group)
+            if group & disturbed and not forks.passes_intact(earlier, group)
         )
-        if apart:
-            return _set_apart(workspace, test_map, apart, timings)
-    return ""
-
-
-def _set_apart(workspace: Workspace, test_map: dict[str, Any], apart: int, timings: dict[str, Any]) -> str:
-    """These pass only in a new interpreter."""
-    names = [test_map["tests"][index] for index in members(apart)]
-    failing = set(names) - _passed(workspace.run_whole(timings, only=names))
-    workspace.restore()
-    test_map["apart"] = f"{apart:x}"
-    needs = ((int(group, 16) & ~apart, earlier) for group, earlier in test_map["needs"].items())
-    test_map["needs"] = {f"{group:x}": earlier for group, earlier in needs if group}
-    return f"{min(failing)} passes only in a plain run of the whole suite" if failing else ""
+        if names := test_map.names(apart):
+            failing = set(names) - _passed(workspace.run_whole(timings, only=names))
+            workspace.restore()
+            if failing:
+                raise _UnusableMap(f"{min(failing)} passes only in a plain run of the whole suite")
+    needs = {group & ~apart: earlier for group, earlier in needs.items() if group & ~apart}
+    return replace(test_map, needs=needs, reach=replace(test_map.reach, apart=apart))
 
 
 def _timings(run: Run, seconds: float) -> dict[str, Any]:
@@ -187,7 +183,7 @@ def _run_mapped(
     except ChildCrashed as crash:
         run = {"tests": {}, "problem": f"ci-eval failed to map its tests ({str(crash).splitlines()[-1]})"}
     workspace.restore()
-    return run
+    return run | {"map": TestMap.from_json(run["map"])} if "map" in run else run
 
 
 def _errors(run: Run) -> dict[str, str]:

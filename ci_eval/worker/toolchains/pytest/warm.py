@@ -72,7 +72,7 @@ class _Template:
             return
         adopt_orphans()
         heap = Heap(suite.sources, roots_of(items))
-        preload(suite.test_map.late)
+        preload(suite.test_map.late_modules, suite.test_map.late_patterns)
         state = StateWatcher(heap, FREE_LOOKS)
         gc.unfreeze()
         for thing in gc.get_objects():
