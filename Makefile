@@ -4,16 +4,14 @@ BIN := $(VENV)/bin
 
 .PHONY: test test-fast check demo format lock schemas coverage
 
-test: check
-	$(BIN)/pytest -n auto --dist loadfile $(PYTEST_ARGS)
+# A file's tests share their set-up, so each file stays with one worker. tests/conftest.py orders the files.
+IN_PARALLEL := -n auto --dist loadfile --no-loadscope-reorder
 
-# These need no engine and no download, and between them take the whole way from a config to a comment.
-FAST := config core gate github sources report/test_comment.py report/test_outputs.py run/test_plan.py run/test_spending.py \
-	action/test_pull_request.py codegen/test_cases.py codegen/test_runs.py holes/test_answers.py holes/test_placing.py \
-	models/test_contract.py models/test_hosted.py sandbox/test_pool.py toolchains/pytest_judge/test_change.py \
-	optimizer/test_python_syntax.py study/test_design.py
+test: check
+	$(BIN)/pytest $(IN_PARALLEL) $(PYTEST_ARGS)
+
 test-fast: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto --dist loadfile -m "not docker" $(addprefix tests/,$(FAST)) $(PYTEST_ARGS)
+	$(BIN)/pytest -q $(IN_PARALLEL) -m "not slow and not docker" $(PYTEST_ARGS)
 
 check: $(VENV)/.dev
 	$(BIN)/ruff format --check .
@@ -28,7 +26,7 @@ demo: $(VENV)/.runtime
 coverage: $(VENV)/.dev
 	$(BIN)/coverage erase
 	env -u CI_EVAL_TEST_NODE_IMAGE -u CI_EVAL_TEST_JVM_IMAGE -u CI_EVAL_TEST_STRICT \
-		$(BIN)/coverage run -m pytest -p tests.support.job_coverage -n auto --dist loadfile $(PYTEST_ARGS)
+		$(BIN)/coverage run -m pytest -p tests.support.job_coverage $(IN_PARALLEL) $(PYTEST_ARGS)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage json --quiet -o - | $(BIN)/python -m tests.support.coverage_report
 

@@ -1,3 +1,7 @@
+import os
+from collections import defaultdict
+from xml.etree import ElementTree
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -16,11 +20,38 @@ def pytest_runtest_setup(item):
         need_engine()
 
 
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if report := os.environ.get("CI_EVAL_TEST_PASSED"):
+        passed = _passed_in(report)
+        left = [item for item in items if _junit_name(item) not in passed]
+        config.hook.pytest_deselected(items=[item for item in items if _junit_name(item) in passed])
+        items[:] = left
+    # The longest files start first, so that no worker is left with one at the end.
+    minutes = defaultdict(lambda: -1)
+    for item in items:
+        if slow := item.get_closest_marker("slow"):
+            minutes[item.path] = max(minutes[item.path], slow.kwargs.get("minutes", 0))
+    items.sort(key=lambda item: -minutes[item.path])
+
+
+def _passed_in(report):
+    cases = ElementTree.parse(report).iter("testcase")
+    return {f"{case.get('classname')}.{case.get('name')}" for case in cases if len(case) == 0}
+
+
+def _junit_name(item):
+    path, _, name = item.nodeid.partition("::")
+    return f"{path.removesuffix('.py').replace('/', '.')}.{name}"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def short_waits():
     """A minute of outage takes 0.6 seconds."""
-    for name in ("FIRST_BACKOFF_SECONDS", "OUTAGE_SECONDS"):
-        monkeypatch.setattr(pacer, name, getattr(pacer, name) / 100)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("FIRST_BACKOFF_SECONDS", "OUTAGE_SECONDS"):
+            patch.setattr(pacer, name, getattr(pacer, name) / 100)
+        yield
 
 
 @pytest.fixture

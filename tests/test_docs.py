@@ -27,6 +27,8 @@ from tests.support.needs import PROJECT
 from tests.support.repos import IDENTITY
 from tests.support.scenario import KEY
 
+pytestmark = pytest.mark.slow
+
 PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")])
 
 

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.needs import PROJECT
 
+pytestmark = pytest.mark.slow(minutes=4)
+
 
 @pytest.fixture(scope="module")
 def ci_eval(tmp_path_factory):

@@ -12,7 +12,7 @@ from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT, lacking
 from tests.support.provider import Provider, Say
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.slow(minutes=9)]
 
 RECIPES = re.findall(r"(?ms)^```yaml\n(version: 1.*?)^```", (PROJECT / "docs/recipes.md").read_text())
 CASES = json.dumps([{"id": str(n), "vars": {"task": f"Double {n}."}, "input": n, "expected": 2 * n} for n in (1, 2)])
@@ -105,6 +105,7 @@ def on_loopback(recipe, server, **model_keys):
         model |= {"base_url": server.origin if model["provider"] == "anthropic" else server.url, **model_keys}
         model.setdefault("price", {"input": 1, "output": 2})  # a listed price holds only at its provider's address
     for suite in config["suites"].values():
+        suite["gate"] = suite.get("gate", {}) | {"resample": False}  # the model repeats itself
         for repository in suite.get("repositories", ()):
             repository["tasks" if suite["kind"] == "agent" else "holes"] = 2
     return {"ci-eval.yml": json.dumps(config)}

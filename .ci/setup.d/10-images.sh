@@ -1,13 +1,5 @@
-# Rust, Go, Gradle, Node.js and Maven on this machine, and images with the last two, for the tests of the toolchains.
+# Images with Node.js and with Maven, for the tests of the toolchains.
 # shellcheck shell=bash
-
-install_missing() {
-  local program=$1
-  shift
-  command -v "$program" >/dev/null && return
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
-}
 
 # The engine may be unable to pull, so an image is the base image with Debian's packages on top.
 derive_image() {
@@ -26,20 +18,6 @@ derive_image() {
   return "$status"
 }
 
-install_missing cargo cargo-web
-install_missing npm nodejs npm
-install_missing javac default-jdk-headless
-install_missing mvn maven
-install_missing go golang-go
-install_missing cc gcc libc6-dev
-
-# Debian's Gradle is too old. Without its dependencies, it runs on the JDK above.
-if ! command -v gradle >/dev/null; then
-  gradle_home=${XDG_CACHE_HOME:-$HOME/.cache}/ci-eval-tests/gradle
-  [ -x "$gradle_home/bin/gradle" ] || micromamba create --yes --quiet -p "$gradle_home" -c conda-forge --no-deps gradle
-  export PATH=$PATH:$gradle_home/bin
-fi
-
 export CI_EVAL_TEST_NODE_IMAGE=local/node:bookworm CI_EVAL_TEST_JVM_IMAGE=local/maven:bookworm
-derive_image "$CI_EVAL_TEST_JVM_IMAGE" default-jdk-headless maven
-derive_image "$CI_EVAL_TEST_NODE_IMAGE" nodejs npm
+meanwhile derive_image "$CI_EVAL_TEST_JVM_IMAGE" default-jdk-headless maven
+meanwhile derive_image "$CI_EVAL_TEST_NODE_IMAGE" nodejs npm

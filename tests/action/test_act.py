@@ -8,7 +8,7 @@ from tests.support.action_image import build_image
 from tests.support.needs import PROJECT
 from tests.support.runner import Hub
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.slow(minutes=2)]
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import pytest
 from tests.action.project import HARMFUL, HARMLESS, OUTAGE, UNRELATED
 from tests.support.github import BOT, Fault
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_waiver_unblocks_carries_into_the_queue_and_lapses_on_a_push(hub, github, tmp_path):
     hub.environ["INPUT_CACHE"] = str(tmp_path / "cache")

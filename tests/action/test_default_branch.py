@@ -8,6 +8,8 @@ import pytest
 from tests.action.project import CASES, HARMFUL, HARMLESS, OUTAGE, UNRELATED, model
 from tests.support.runner import Trigger
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def one_cache(hub, tmp_path):

@@ -15,7 +15,7 @@ from tests.support.github import GitHub
 from tests.support.provider import Fail, Provider, Say
 from tests.support.runner import Hub
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.slow(minutes=1)]
 
 HOLES = 10
 KEY = "sk-only-for-the-loopback-model"

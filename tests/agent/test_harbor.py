@@ -12,6 +12,8 @@ from tests.agent.kit import FIX, KEY, config, measure, once, task_files
 from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("edits", "words"),

@@ -8,6 +8,8 @@ import pytest
 from tests.agent.kit import FIX, config, measure, task_files
 from tests.support.provider import Say
 
+pytestmark = pytest.mark.slow
+
 _EDIT = "calc.py\n```\ndef add(a, b):\n    return a + b\n```\n"
 _SUBMIT = Say("Done.", tool=("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}))
 _CODEX = {"api": "responses", "model": "gpt-5-codex"}

@@ -8,6 +8,8 @@ from ci_eval.report.html import render_html
 from tests.agent.kit import SHOP, measure, once, shop_config
 from tests.support.provider import Fail, Say
 
+pytestmark = pytest.mark.slow(minutes=1)
+
 FIX = "sed -i 's/raise NotImplementedError/return sum(prices)/' shop/prices.py"
 INSTALL = 'import sysconfig; open(sysconfig.get_path("purelib") + "/own_package.py", "w")'
 

@@ -12,6 +12,8 @@ from ci_eval.suites.agent.repository_task import split_tests
 from tests.agent.kit import SHOP, config, measure, once, shop_config
 from tests.support.cli import ci_eval
 
+pytestmark = pytest.mark.slow
+
 
 def test_written_tasks_are_valid_and_can_be_solved(repo, server):
     repo.commit(shop_config(server, kinds=["function", "bug"], tasks=3))

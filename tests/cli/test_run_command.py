@@ -15,6 +15,8 @@ from ci_eval.cli.schemas import report_schema
 from tests.support.cli import ci_eval
 from tests.support.scenario import KEY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(scenario, monkeypatch):

@@ -18,6 +18,8 @@ from tests.support.provider import Fail
 from tests.support.repos import Repo, write_files
 from tests.support.scenario import KEY
 
+pytestmark = pytest.mark.slow
+
 LIBRARY = {
     "pyproject.toml": "[project]\nname = 'shapes'\nversion = '1'\n",
     "src/shapes/__init__.py": "def area(side):\n    return side * side\n",

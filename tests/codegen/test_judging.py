@@ -10,6 +10,8 @@ from ci_eval.results import Outcome
 from ci_eval.sandbox.job import WorkerChannel
 from tests.support.needs import lacking, need_program
 
+pytestmark = pytest.mark.slow
+
 SECRET = "only-in-the-expected-output"
 CASES = [
     {"id": "one", "csv_full": "a\n1", "expected_json_out": [{"a": 1}]},

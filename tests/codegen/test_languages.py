@@ -6,6 +6,8 @@ from ci_eval.errors import ConfigError
 from ci_eval.models.base import Reply
 from tests.support.needs import need_program
 
+pytestmark = pytest.mark.slow(minutes=1)
+
 SHOP = """
 CREATE TABLE orders (town TEXT, total REAL);
 INSERT INTO orders VALUES ('Vale', 0.1), ('Hill', 5), ('Vale', 0.2);

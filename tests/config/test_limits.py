@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CHILD = """
 import pathlib, resource, sys
 from ci_eval.config.section import Section

@@ -25,6 +25,8 @@ from tests.holes.kit import (
 from tests.support.needs import need_shared
 from tests.support.repos import write_files
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):

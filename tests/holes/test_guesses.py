@@ -8,6 +8,8 @@ from ci_eval.errors import SetupError
 from tests.holes.kit import SHOP, config, opened, shop, write_shop
 from tests.support.cli import ci_eval
 
+pytestmark = pytest.mark.slow
+
 ROOT = {"type": "local", "path": "shop"}
 # The package with the project's name is only a front, and no test imports the third.
 FRONTED = {

@@ -27,6 +27,8 @@ from tests.holes.kit import (
 from tests.support.cli import ci_eval
 from tests.support.provider import Provider
 
+pytestmark = pytest.mark.slow(minutes=1)
+
 FAILING_SETUP = [["python3", ["-c", "raise SystemExit('no such wheel')"]]]
 
 

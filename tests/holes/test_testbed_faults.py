@@ -29,6 +29,8 @@ from tests.support.needs import PROJECT, need_program
 from tests.support.provider import Fail, Provider
 from tests.support.repos import write_files
 
+pytestmark = pytest.mark.slow(minutes=2)
+
 TOKEN = "token-that-must-stay-secret"
 IN_A_TEST = hole(6, 4, "tests/test_noise.py")
 NOTHING = hole(9, 17)

@@ -20,6 +20,8 @@ from ci_eval.results import Cap
 from ci_eval.sandbox.base import Recipe
 from tests.support.provider import Fail, Say
 
+pytestmark = pytest.mark.slow
+
 ASKED = [{"role": "user", "content": "hi"}]
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
 WITH_TOOL = Say("I will look.", tool=("read", {"path": "a.py"}), thinking="Hm.", tokens=(100, 10))

@@ -13,6 +13,8 @@ from ci_eval.models.pricing.usage import Usage, read_usage
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, Say, in_turn
 
+pytestmark = pytest.mark.slow
+
 PROMPT = Prompt(text="def add(a, b):")
 MINI = {"provider": "openai", "model": "gpt-4.1-mini"}
 LOCAL = {"provider": "openai", "model": "gpt-4.1-mini", "base_url": "http://127.0.0.1:1/v1"}

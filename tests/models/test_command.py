@@ -13,6 +13,8 @@ from ci_eval.models.base import Finish, InfillContext, Prompt
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, Say
 
+pytestmark = pytest.mark.slow
+
 CASE = Prompt(text="", variables={"task": "add"})
 PRELUDE = """
 import json, os, sys, urllib.request

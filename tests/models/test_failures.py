@@ -18,6 +18,8 @@ from ci_eval.models.pricing.usage import read_usage
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, Provider, Say, in_turn
 
+pytestmark = pytest.mark.slow
+
 PROMPT = Prompt(text="def add(a, b):")
 
 

@@ -11,6 +11,8 @@ from ci_eval.models.base import Finish, InfillContext, Prompt
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, in_turn
 
+pytestmark = pytest.mark.slow
+
 NOT_HERE = pytest.param("", marks=pytest.mark.skip(reason="LLM_LS_BIN names no real llm-ls"))
 REAL = [path for path in os.environ.get("LLM_LS_BIN", "").split(os.pathsep) if path] or [NOT_HERE]
 each_release = pytest.mark.parametrize("release", ["0.4.0", "0.5.2", "0.5.3", "main", *REAL])

@@ -16,6 +16,8 @@ from ci_eval.worker.relay.lsp import frame, read_frame
 from tests.support.llm_ls import stand_in
 from tests.support.provider import Fail, Say
 
+pytestmark = pytest.mark.slow
+
 
 def hole(prefix="x = "):
     return Prompt(text="", gap=InfillContext(prefix=prefix, suffix="\n", path="a.py", language="python"))

@@ -12,7 +12,7 @@ from tests.support.profiles import PROFILES
 from tests.support.scenario import RIGHT, by_prompt
 
 SPEED = 100  # as the tests' waits are scaled
-pytestmark = pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
+pytestmark = [pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES), pytest.mark.slow]
 
 
 def entry(rig, server, profile):

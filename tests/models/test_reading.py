@@ -15,6 +15,8 @@ from ci_eval.suites.holes.text import HoleSpan, Text
 from ci_eval.testgen.jvm.syntax import JavaSyntax
 from ci_eval.testgen.python.replies import split_reply
 
+pytestmark = pytest.mark.slow
+
 # Each has a place for the reasoning, and then one for the answer.
 REASONING = [
     "{1}",

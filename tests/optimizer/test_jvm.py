@@ -20,6 +20,8 @@ from tests.support.context import make_context
 from tests.support.needs import need_program
 from tests.support.repos import write_files
 
+pytestmark = pytest.mark.slow(minutes=1)
+
 
 @pytest.fixture(scope="module")
 def context(tmp_path_factory):

@@ -19,6 +19,8 @@ from ci_eval.testgen.strategies.saved import policy_json
 from tests.optimizer.python_kit import LABELS, REPOSITORY, copy_project
 from tests.support.needs import PROJECT
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"kind": "optimizer", "iterations": 2, "reruns": 0, "embedding": {"model": "lexical"}}
 GOOD = 'def test_price():\n    assert price("letter", 1) == 100\n    assert encode("a b_") == "a_sb_u"\n'
 

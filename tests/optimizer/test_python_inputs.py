@@ -7,6 +7,8 @@ import pytest
 from ci_eval.testgen.target import Request, RunStatus
 from tests.optimizer.python_kit import open_rig
 
+pytestmark = pytest.mark.slow
+
 HINTED = """
     from __future__ import annotations
 

@@ -10,6 +10,8 @@ from ci_eval.testgen.prompting import ModelConfig, built_in_templates
 from ci_eval.testgen.target import RunStatus
 from tests.optimizer.python_kit import open_rig
 
+pytestmark = pytest.mark.slow
+
 MIXED = """Here you go:
 ```python
 from your_module import price

@@ -33,6 +33,8 @@ from tests.support.cli import ci_eval
 from tests.support.context import make_context
 from tests.support.repos import write_files
 
+pytestmark = pytest.mark.slow(minutes=1)
+
 FILES = {
     "README.md": """
         # recipes

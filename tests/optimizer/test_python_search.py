@@ -15,6 +15,8 @@ from ci_eval.testgen.target import Request, RunStatus, Test, Unusable
 from tests.optimizer.python_kit import LABELS, open_rig
 from tests.support.repos import write_files
 
+pytestmark = pytest.mark.slow(minutes=2)
+
 PLANTED = (
     LABELS.replace("    if not weights:\n        return 0.0\n", "")
     .replace(

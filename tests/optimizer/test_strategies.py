@@ -16,6 +16,8 @@ from ci_eval.testgen.strategies.gaps import BARREN_LIMIT, FRUITLESS_LIMIT
 from ci_eval.testgen.strategies.genetic import HINTS
 from ci_eval.testgen.strategies.saved import MAX_POLICY_BYTES, policy_json, read_policy
 
+pytestmark = pytest.mark.slow
+
 LEARNERS = ["bandit", "ucb", "ppo", "bayes", "genetic"]
 GENERATORS = (
     Generator(name="search", values=("plain", "edges"), fuzzes=True),

@@ -16,6 +16,8 @@ from tests.release.surface import list_surface
 from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.commit)
 def release(request):

@@ -12,6 +12,8 @@ from tests.holes.kit import RETURN_AMOUNT, opened, write_shop
 from tests.support.cli import ci_eval
 from tests.support.reports import report, suite
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_shows_the_diff_and_the_question_and_groups_cases_with_one_cause(scenario):
     scenario.start().run(base=None)

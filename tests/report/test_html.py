@@ -5,6 +5,8 @@ from ci_eval.results import CaseReport
 from tests.support import reports
 from tests.support.browser import open_browser
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -18,7 +18,7 @@ from tests.support.cli import ci_eval
 from tests.support.provider import Provider
 from tests.support.repos import Repo
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.slow(minutes=2)
 
 SCHEMA = {"reasons": {"type": "string"}, "code": {"type": "string"}}
 REORDERED = dict(reversed(SCHEMA.items()))

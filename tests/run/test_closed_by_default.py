@@ -11,6 +11,8 @@ from ci_eval.run.shards import merge_reports
 from tests.support.provider import Say
 from tests.support.scenario import RIGHT, WRONG, case_of
 
+pytestmark = pytest.mark.slow
+
 HOSTED_KEYS = dict.fromkeys(("model", "base_url", "api_key_env", "price"))
 ANSWER = f"ANSWER = {RIGHT!r}"
 

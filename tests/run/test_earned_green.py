@@ -12,6 +12,8 @@ from ci_eval.run.shards import merge_reports
 from tests.support.provider import Fail
 from tests.support.scenario import RIGHT, WRONG, by_prompt, case_of, cases
 
+pytestmark = pytest.mark.slow
+
 REFUSED = Fail(400, {"error": {"message": "Unsupported parameter: 'temperature'", "param": "temperature"}})
 
 

@@ -19,6 +19,8 @@ from ci_eval.suites import KINDS
 from tests.release.kit import PORT, SAMPLE_PROJECT, environment
 from tests.support.provider import Provider, Say
 
+pytestmark = pytest.mark.slow(minutes=1)
+
 REPLY = "def execute(input):\n    return 1\n\ndef test_nothing_is_free():\n    assert 1"
 SHOP = {
     "source": {"type": "local", "path": "shop", "src_path": "shop"},

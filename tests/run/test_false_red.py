@@ -12,6 +12,8 @@ from tests.holes.kit import SHOP, hole, shop
 from tests.support.provider import Say
 from tests.support.scenario import RIGHT, WRONG, by_prompt, case_of, cases
 
+pytestmark = pytest.mark.slow
+
 HOLES = [hole(9, 11), hole(8, 18)]
 ANSWERS = {"return ": "amount", "amount += ": "price"}
 

@@ -13,6 +13,8 @@ import pytest
 from tests.support.provider import Say
 from tests.support.scenario import by_prompt
 
+pytestmark = pytest.mark.slow
+
 CASES = 10
 ONE_AT_A_TIME = {"models": {"coder": {"concurrency": 1}}, "gate": {"resample": False}}
 

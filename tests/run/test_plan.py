@@ -6,6 +6,8 @@ from ci_eval.errors import ConfigError, MissingKeyError
 from tests.support.provider import Fail, Provider
 from tests.support.scenario import KEY, RIGHT, by_prompt, cases
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_harmful_prompt_is_blocked_and_named(scenario):
     report = scenario.start().edit("\nbreak 7").run()

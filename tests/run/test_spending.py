@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from ci_eval.report.numbers import dollars
 from ci_eval.report.tables import score_table
 from ci_eval.results import Shard
@@ -11,6 +13,8 @@ from ci_eval.run.request import Progress, RunRequest
 from ci_eval.run.shards import merge_reports
 from tests.support.provider import Fail
 from tests.support.scenario import RIGHT, WRONG, by_prompt, case_of, cases
+
+pytestmark = pytest.mark.slow
 
 ONE_PASS = {"early_stop": False, "resample": False}
 

@@ -13,6 +13,8 @@ from tests.sources.origins import FILES, Site, offer_git
 from tests.support.repos import write_files
 from tests.support.scenario import RIGHT
 
+pytestmark = pytest.mark.slow
+
 TOKENS = {
     name: f"of-{name}-token-0123456789abcdef"
     for name in ("npm", "npm-url", "maven", "maven-property", "cargo", "cargo-file", "uv", "pip", "go", "proxy")

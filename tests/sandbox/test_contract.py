@@ -10,6 +10,8 @@ from ci_eval.config.tree import File
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox.base import Ending, Recipe, WorkerLost
 
+pytestmark = pytest.mark.slow(minutes=1)
+
 PATIENCE = 120
 
 

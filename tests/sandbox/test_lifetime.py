@@ -19,6 +19,8 @@ from ci_eval.sandbox.base import Recipe
 from tests.support.context import make_context
 from tests.support.needs import PROJECT
 
+pytestmark = pytest.mark.slow
+
 KINDS = ["process", pytest.param("docker", marks=pytest.mark.docker)]
 HOST = """
 import pathlib, sys

@@ -12,6 +12,8 @@ import yaml
 from ci_eval.cli.app import main
 from tests.support.repos import write_files
 
+pytestmark = pytest.mark.slow(minutes=1)
+
 EXAMPLE = Path(__file__).parents[2] / "examples/study"
 
 

@@ -59,7 +59,15 @@ DIALECTS = {
 }
 DIALECTS["mocha"] = replace(DIALECTS["jest"], borrows=("jest/src",))
 DIALECTS["node:test"] = replace(DIALECTS["jest"], borrows=("jest/src", "mocha/test"))
-DIALECTS["gradle"] = replace(DIALECTS["maven"], program="gradle", image_variable=None, borrows=("maven/src",))
+# Its JVMs live for seconds, and would spend most of those on optimizing themselves.
+_SHORT_LIVED = "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+DIALECTS["gradle"] = replace(
+    DIALECTS["maven"],
+    program="gradle",
+    image_variable=None,
+    borrows=("maven/src",),
+    options={"env": ["TALLY=a=b", _SHORT_LIVED]},
+)
 
 
 def make_project(runner, files=None, **options):

@@ -7,6 +7,8 @@ import pytest
 from ci_eval.toolchains import TOOLCHAINS
 from tests.toolchains.tally import open_tally
 
+pytestmark = pytest.mark.slow(minutes=13)
+
 PASSING = 6
 
 

@@ -6,6 +6,8 @@ from ci_eval.errors import SetupError
 from ci_eval.sandbox.worker_client import CodeFault
 from tests.toolchains.tally import open_tally
 
+pytestmark = pytest.mark.slow
+
 LIB = "pub mod sums;\n#[test]\nfn adds() { assert_eq!(sums::add(2, 3), 5); }\n"
 SMALL = {"src/lib.rs": LIB, "tests/sums.rs": None, "tests/world.rs": None}
 # Only a job's scratch folder outlasts a run.

@@ -3,6 +3,8 @@ import pytest
 from tests.support.needs import PROJECT
 from tests.toolchains.tally import open_tally
 
+pytestmark = pytest.mark.slow
+
 POM = (PROJECT / "tests/projects/tally-maven/pom.xml").read_text()
 TEST = """
 package tally;

@@ -12,6 +12,8 @@ import pytest
 from tests.toolchains.pytest_judge.awkward import PIECES
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
+pytestmark = pytest.mark.slow(minutes=2)
+
 # So many projects together hold every piece once.
 ROUND = 4
 SLIPS = (

@@ -7,6 +7,8 @@ from ci_eval.toolchains.pytest.dependencies import find_dependencies
 from ci_eval.toolchains.pytest.recipe import import_roots, python_recipe
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
+pytestmark = pytest.mark.slow
+
 PATH = "src/shop/__init__.py"
 FILES = {
     "pyproject.toml": """\

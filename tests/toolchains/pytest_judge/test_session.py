@@ -8,6 +8,8 @@ from ci_eval.errors import SetupError
 from ci_eval.sandbox.worker_client import CodeFault
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
+pytestmark = pytest.mark.slow
+
 PATH = "lib/sums.py"
 FILES = {
     "lib/__init__.py": "",
