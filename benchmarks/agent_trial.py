@@ -16,6 +16,7 @@ from statistics import median
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
+from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Cap, Outcome
 from ci_eval.run.context import open_context
 from ci_eval.run.plan.trust import trust_own
@@ -48,11 +49,11 @@ def main():
         request = RunRequest(config=Path(name, "ci-eval.yml"), environ=os.environ, jobs=1)
         with open_context(Cap(), trust_own(SandboxOptions(), request), request, Progress()) as context:
             evaluator, [subject] = suite.open(context), suite.subjects
-            agent, bare = subject.model.open(context), context.sandbox.prepare(Recipe(name="a bare job"))
+            agent, bare = subject.responder.open(context), context.sandbox.prepare(Recipe(name="a bare job"))
             trials, jobs = [], []
             for draw in range(count):
                 started = time.monotonic()
-                result = evaluator.run(evaluator.cases[0], subject, agent, f"draw-{draw}")
+                result = evaluator.run(evaluator.cases[0], subject, agent, SampleId(draw=f"draw-{draw}"))
                 trials.append(time.monotonic() - started)
                 assert result.outcome is Outcome.PASSED, result
                 started = time.monotonic()

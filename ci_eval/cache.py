@@ -155,7 +155,7 @@ class Cache:
     def rename(self, kind: str, old: str, new: str) -> None:
         """Unless there is an entry under the new key already."""
         with self._guard:
-            if self.get(kind, new) is None and (value := self.get(kind, old)) is not None:
+            if (value := self.get(kind, old)) is not None and self.get(kind, new) is None:
                 self.put(kind, new, value)
                 self.remove(kind, old)
 

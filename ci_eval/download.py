@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ci_eval.errors import SetupError
+from ci_eval.errors import Outage, SetupError
 from ci_eval.masking import without_logins
 
 MAX_BYTES = 512 * 2**20
@@ -18,10 +18,6 @@ _TOTAL_SECONDS = 900
 
 class NotFound(SetupError):
     pass
-
-
-class _Unavailable(SetupError):
-    """Another attempt may fare better."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +37,7 @@ def download(
     from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
     retrying = Retrying(
-        retry=retry_if_exception_type(_Unavailable),
+        retry=retry_if_exception_type(Outage),
         stop=stop_after_attempt(_ATTEMPTS),
         wait=wait_exponential(_FIRST_PAUSE_SECONDS),
         reraise=True,
@@ -67,7 +63,7 @@ def _attempt(url: str, headers: Mapping[str, str], ca_file: str | None, fix: str
             if (status := reply.status_code) in (404, 410):
                 raise NotFound(f"there is nothing at {shown} (HTTP {status}); {fix}")
             if not reply.is_success:
-                error = _Unavailable if status == 429 or status >= 500 else SetupError
+                error = Outage if status == 429 or status >= 500 else SetupError
                 raise error(f"cannot download {shown} (HTTP {status}); {fix}")
             # Raw, since a server that calls a .tar.gz gzip-encoded would otherwise fail the hash check.
             for chunk in reply.iter_raw(2**16):
@@ -77,4 +73,4 @@ def _attempt(url: str, headers: Mapping[str, str], ca_file: str | None, fix: str
                     raise SetupError(f"{shown} is {limits}; give a local copy")
             return Download(bytes(data), str(reply.url))
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
-        raise _Unavailable(f"cannot download {shown} ({type(error).__name__}); {fix}") from None
+        raise Outage(f"cannot download {shown} ({type(error).__name__}); {fix}") from None

@@ -34,6 +34,10 @@ class SetupError(CiEvalError):
         self.log = log
 
 
+class Outage(SetupError):
+    """A server failed in a way that may pass, so this says nothing of the config that names it."""
+
+
 class SandboxError(CiEvalError):
     """The engine or a job failed through no fault of the code that it ran."""
 

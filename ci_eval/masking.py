@@ -18,6 +18,7 @@ MASK = "***"
 # A shorter key is a placeholder such as "EMPTY", which may well stand in an answer.
 SHORTEST_KEY = 8
 _LOGIN = re.compile(r"(?<=://)([^/\s]*)@")
+_TELLING_PART = 16  # characters of a secret that no other text has by chance
 
 
 def without_logins(text: str) -> str:
@@ -52,6 +53,12 @@ class Secrets:
         for spelling in self.spellings:
             if len(spelling) >= shortest:
                 text = text.replace(spelling, MASK)
+        # A long text may have been cut in the middle of one.
+        for spelling in (each for each in self.spellings if len(each) > _TELLING_PART):
+            if spelling[:_TELLING_PART] in text or spelling[-_TELLING_PART:] in text:
+                sizes = range(len(spelling) - 1, _TELLING_PART - 1, -1)
+                for part in (part for size in sizes for part in (spelling[:size], spelling[-size:])):
+                    text = text.replace(part, MASK)
         return text
 
     def mask_record(self, record: M) -> M:

@@ -54,6 +54,9 @@ class CommitStore:
                 )
         return iter(files)
 
+    def is_tracked(self, path: str) -> bool:
+        return True
+
     def submodules(self) -> dict[str, bytes]:
         return submodules_in(self._index)
 

@@ -41,10 +41,12 @@ class PromptTemplate:
 
     @classmethod
     def load(cls, tree: Tree, path: str) -> PromptTemplate:
+        return cls.with_includes(tree, tree.locate(path), tree.text(path))
+
+    @classmethod
+    def with_includes(cls, tree: Tree, start: str, text: str, line: int = 1) -> PromptTemplate:
         """An included name is looked up beside the template that names it, then beside the config."""
-        root = Tree(tree.store)
-        start = tree.locate(path)
-        sources = {start: tree.text(path)}
+        root, sources = Tree(tree.store), {start: text}
         links = {}
         pending = [start]
         while pending:
@@ -58,7 +60,7 @@ class PromptTemplate:
                 if found not in sources:
                     sources[found] = root.text(found)
                     pending.append(found)
-        return cls(start, sources, links)
+        return cls(start, sources, links, first_line=line)
 
     @classmethod
     def of_text(cls, path: str, text: str, syntax: Syntax, line: int = 1) -> PromptTemplate:

@@ -22,6 +22,10 @@ _PLAIN_CLASSES = frozenset(
 # With these, code can bind a name of the module that it does not spell. The second kind does so only at the top.
 _REFLECTION = frozenset({"globals", "modules", "__globals__", "f_globals", "getmodule"})
 _TOP_REFLECTION = frozenset({"locals", "vars", "exec", "eval", "setattr", "delattr", "__dict__"})
+_SETS_ATTRIBUTES = frozenset({"setattr", "delattr", "__setattr__", "__delattr__", "__dict__", "vars"})
+# A library's base calls other methods than these unasked, as pydantic does its validators.
+_PLAIN_METHODS = frozenset({"classmethod", "staticmethod", "property", "cached_property"})
+_READS_ATTRIBUTES = frozenset({"__new__", "__getattribute__"})
 _FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
@@ -103,7 +107,7 @@ class _Module:
             if word in reflection and (isinstance(node, ast.Name) or word not in ("eval", "exec")):
                 self._alter(list(top.values()), node)
                 top |= dict.fromkeys(top, Computed(node))
-            elif word in ("setattr", "delattr"):
+            elif word in _SETS_ATTRIBUTES:
                 self._alter([*self._classes], node)
             elif isinstance(node, ast.Name) and word in seen:
                 self._follow_use(node, [seen[word]])
@@ -148,7 +152,8 @@ class _Module:
             if isinstance(parent, ast.Dict) and not all(isinstance(key, ast.Constant) for key in parent.keys):
                 return False
             node = parent
-        is_assigned = _assigned(parent) is node and not isinstance(parent, ast.AugAssign)
+        is_plain = not any(isinstance(each, ast.Starred | ast.NamedExpr) for each in ast.walk(node))
+        is_assigned = _assigned(parent) is node and is_plain and not isinstance(parent, ast.AugAssign)
         while isinstance(parent := self._parents[parent], ast.ClassDef):
             pass
         return is_assigned and isinstance(parent, ast.Module)
@@ -169,7 +174,9 @@ class _Module:
             is_plain = all(
                 isinstance(seen.get(each), _Class) and "__init_subclass__" not in seen[each] for each in words
             )
-            if statement.keywords or not is_plain:
+            marks = {_last_word(mark) for each in statement.body for mark in getattr(each, "decorator_list", ())}
+            has_hooks = (statement.bases and marks - _PLAIN_METHODS) or members.keys() & _READS_ATTRIBUTES
+            if statement.keywords or not is_plain or has_hooks:
                 self._alter([members], statement)
             return members
         given_value = _assigned(statement)

@@ -44,6 +44,8 @@ class Store(Protocol):
     def submodules(self) -> Mapping[str, bytes]:
         """The commit of each, by its path."""
 
+    def is_tracked(self, path: str) -> bool: ...
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -92,13 +94,7 @@ class Tree:
         if not self.store.is_file(located):
             hint = "write `/` between folders" if "\\" in path else "paths are relative to the config file"
             raise ConfigError(f"there is no file `{located or path}`; {hint}")
-        data = next(self.store.load([located])).data
-        if LFS_POINTER.fullmatch(data):
-            raise CheckoutError(
-                f"`{located}` is in Git LFS, and its contents are not here; fetch them for both sides with "
-                "`git lfs fetch`, and check out with `lfs: true`"
-            )
-        return data
+        return with_contents(next(self.store.load([located]))).data
 
     def text(self, path: str) -> str:
         return decode(self.read(path), self.locate(path))
@@ -110,6 +106,10 @@ class Tree:
         start, matcher = _split_glob(pattern)
         names = self._through_links(self.locate(start))
         return sorted(posixpath.join(start, name) for name in names if matcher.fullmatch(name))
+
+    def watched_by(self, pattern: str) -> list[str]:
+        """As `glob`, by all that the pattern may mean, since to watch too little hides an edit."""
+        return sorted({name for reading in _readings(pattern) for name in self.glob(reading)})
 
     def submodules(self, pattern: str) -> dict[str, bytes]:
         """The commits of those below the glob's first folder, whose files no side has. By path from the root."""
@@ -132,7 +132,7 @@ class Tree:
             if self.store.link(path) is not None:
                 with suppress(ConfigError):
                     target = None if root.exists(path) else root.locate(path)
-            if target is None:
+            if target is None or not self.store.names(target):
                 yield name
             elif target and target not in entered and not path.startswith(f"{target}/"):
                 yield from (f"{name}/{each}" for each in self._through_links(target, (*entered, target)))
@@ -141,10 +141,31 @@ class Tree:
         return [name[len(located) :].lstrip("/") for name in self.store.names(located)]
 
 
+def with_contents(file: File) -> File:
+    """A subject that ran on a pointer would fail for no fault of its own."""
+    if LFS_POINTER.fullmatch(file.data):
+        raise CheckoutError(
+            f"`{file.path}` is in Git LFS, and its contents are not here; fetch them for both sides with "
+            "`git lfs fetch`, and check out with `lfs: true`"
+        )
+    return file
+
+
 def submodules_in(index: bytes) -> dict[str, bytes]:
     """From the output of `git ls-files -zs`."""
     rows = (row.partition(b"\t") for row in index.split(b"\0") if row.startswith(b"160000"))
     return {os.fsdecode(path): facts.split()[1] for facts, _, path in rows}
+
+
+def _readings(glob: str) -> Iterator[str]:
+    """It may name folders, or have `{a,b}`, or brackets that are part of a name."""
+    if braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob):
+        for choice in braces[1].split(","):
+            yield from _readings(glob[: braces.start()] + choice + glob[braces.end() :])
+    for spelling in {glob, glob.replace("[", "\\[")}:
+        yield spelling
+        if re.search(r"[*?\[]", glob) and not glob.endswith("*"):
+            yield f"{spelling.rstrip('/')}/**"
 
 
 def _split_glob(pattern: str) -> tuple[str, re.Pattern[str]]:
@@ -157,8 +178,8 @@ def _split_glob(pattern: str) -> tuple[str, re.Pattern[str]]:
 def _compile_glob(pattern: str) -> re.Pattern[str]:
     wildcards = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     pieces = []
-    for token in re.findall(r"(?:\*\*/)+|\*+|\?|\[!?[\w.-]+\]|.", pattern):
-        if len(token) > 1 and token.startswith("["):
+    for token in re.findall(r"(?:\*\*/)+|\*+|\?|\\\[|\[!?[\w.-]+\]|.", pattern):
+        if token == r"\[" or (len(token) > 1 and token.startswith("[")):
             pieces.append(token.replace("[!", "[^"))
         else:
             pieces.append(wildcards.get("**/" if token.endswith("*/") else token[:2], re.escape(token)))
@@ -189,7 +210,13 @@ class FolderStore:
 
     def submodules(self) -> Mapping[str, bytes]:
         is_clone = (self.root / ".git").exists()
-        return submodules_in(git(self.root, "ls-files", "-zs")) if is_clone else {}
+        staged = submodules_in(git(self.root, "ls-files", "-zs")) if is_clone else {}
+        checked_out = (path for path in staged if (self.root / path / ".git").exists())
+        return staged | {path: git(self.root / path, "rev-parse", "HEAD").strip() for path in checked_out}
+
+    def is_tracked(self, path: str) -> bool:
+        is_clone = (self.root / ".git").exists()
+        return is_clone and bool(git(self.root, "--literal-pathspecs", "ls-files", "--", path))
 
     def _known_to_git(self, folder: str) -> list[str]:
         if not (self.root / ".git").exists():

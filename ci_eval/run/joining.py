@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ci_eval.config.git import repository_root, resolve_commit
 from ci_eval.errors import CiEvalError
 from ci_eval.gate.decision import Gate
 from ci_eval.gate.scores import allowance, worst_verdict
@@ -16,11 +17,15 @@ from ci_eval.results import Report, SuiteReport, Verdict
 from ci_eval.run.context import open_cache
 from ci_eval.run.engine import run_configs
 from ci_eval.run.outputs import SHARD_CACHE_FILE
-from ci_eval.run.plan.configs import read_configs
+from ci_eval.run.plan.configs import Configs, read_configs
 from ci_eval.run.plan.planner import make_plan
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.run.shards import merge_reports
 from ci_eval.run.verdict import overruled
+
+
+class _OtherWork(CiEvalError):
+    """The shards measured something else than is checked out here."""
 
 
 def join_shards(
@@ -28,13 +33,22 @@ def join_shards(
 ) -> Report:
     """Each report comes with its folder. `make_request` gets the merged report, and may raise `CiEvalError`."""
     merged = merge_reports([report for _, report in shards])
-    compared = [suite for suite in merged.suites if suite.delta is not None]
     is_reference = merged.mode and merged.mode.reference
-    if merged.cause or not compared or not any(report.shard for _, report in shards) or is_reference:
+    if merged.cause or not any(report.shard for _, report in shards) or is_reference:
         return merged
+    is_compared = any(suite.delta is not None for suite in merged.suites)
     try:
-        whole = _run_again(merged, [folder / SHARD_CACHE_FILE for folder, _ in shards], make_request, progress)
+        configs, request = _same_work(merged, make_request(merged))
+        if not is_compared:
+            return merged
+        whole = _run_again(merged, [folder / SHARD_CACHE_FILE for folder, _ in shards], configs, request, progress)
     except CiEvalError as error:
+        if isinstance(error, _OtherWork) and not merged.exit_code:
+            cause = f"The shards' verdict is not of this checkout: {error}, or run the shards again."
+            suites = tuple(overruled(suite, Verdict.UNMEASURED, cause) for suite in merged.suites)
+            return merged.model_copy(update={"verdict": Verdict.UNMEASURED, "cause": cause, "suites": suites})
+        if not is_compared:
+            return merged
         note = f"The shards were judged on their first samples alone, which sees less than one machine does: {error}."
         columns = zip(merged.suites, *(report.suites for _, report in shards), strict=True)
         suites = tuple(_unless_in_doubt(whole, parts, merged, error) for whole, *parts in columns)
@@ -62,15 +76,15 @@ def _unless_in_doubt(
     return overruled(whole, Verdict.UNMEASURED, f"{doubt}, and the shards cannot be run again as one: {error}.")
 
 
-def _run_again(
-    merged: Report, archives: Sequence[Path], make_request: Callable[[Report], RunRequest], progress: Progress
-) -> Report:
-    if missing := [archive for archive in archives if not archive.is_file()]:
-        raise CiEvalError(f"there is no {missing[0]}; keep it beside each shard's report")
+def _same_work(merged: Report, request: RunRequest) -> tuple[Configs, RunRequest]:
+    """The whole run that the shards are of."""
+    root = repository_root(request.config.parent) if request.config.is_file() else None
+    if root and merged.head and resolve_commit(root, request.head or "HEAD") != merged.head:
+        raise _OtherWork("they measured other commits than these; check theirs out")
     if merged.mode is None:
         raise CiEvalError("an earlier release measured them; run them again")
     request = replace(
-        make_request(merged),
+        request,
         suites=tuple(suite.name for suite in merged.suites),
         sandbox=merged.sandbox or None,
         max_usd=merged.cap.usd,
@@ -80,10 +94,18 @@ def _run_again(
     )
     configs = read_configs(request)
     if (configs.base_commit, configs.head_commit) != (merged.base, merged.head):
-        raise CiEvalError("they measured other commits than these; check theirs out")
+        raise _OtherWork("they measured other commits than these; check theirs out")
     planned = [entry.heading.fingerprint for entry in make_plan(configs, request).entries]
     if planned != [suite.fingerprint for suite in merged.suites]:
-        raise CiEvalError("they measured other files than these; check theirs out")
+        raise _OtherWork("they measured other files than these; check theirs out")
+    return configs, request
+
+
+def _run_again(
+    merged: Report, archives: Sequence[Path], configs: Configs, request: RunRequest, progress: Progress
+) -> Report:
+    if missing := [archive for archive in archives if not archive.is_file()]:
+        raise CiEvalError(f"there is no {missing[0]}; keep it beside each shard's report")
     cache = open_cache(request)
     for archive in archives:
         cache.absorb(archive)

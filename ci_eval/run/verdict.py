@@ -104,7 +104,9 @@ def _missing_base(found: Measurements) -> MissingBase | None:
     is_replaced = isinstance(found.planned, Compare) and not found.planned.edits_only(
         PartKind.PROMPT, PartKind.VARIABLES, PartKind.WATCH
     )
-    is_lacking = too_few(cases, sum(bool(case.pair) for case in cases))
+    pairs = [case.pair for case in cases if case.pair]
+    # What could be measured of the base is a baseline too.
+    is_lacking = too_few(cases, len(pairs)) and not any(head < base for base, head in pairs)
     if (
         retired.keys() == {"base"}
         and is_replaced

@@ -7,6 +7,7 @@ does, however badly, comes back as data.
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -77,6 +78,11 @@ class Completed:
     stderr: bytes
     truncated: bool
     seconds: float
+
+    @property
+    def was_stopped(self) -> bool:
+        """By a signal that comes from outside a program. A shell reports its child's as 128 more."""
+        return any(self.status in (-each, 128 + each) for each in (signal.SIGKILL, signal.SIGTERM))
 
 
 class WorkerError(SandboxError):

@@ -86,7 +86,12 @@ class JobPool:
             self._slots.acquire()
 
     def prepare(self, recipe: Recipe) -> None:
-        """Set up now, so that a failure comes before any money is spent."""
+        """Set up now, so that a failure comes before any money is spent. One that failed is tried again."""
+        with self._lock:
+            preparing = self._preparing[recipe]
+        with preparing:
+            if isinstance(self._prepared.get(recipe), SetupError):
+                del self._prepared[recipe]
         with self._slots:
             self._environment(recipe)
 
@@ -107,7 +112,8 @@ class JobPool:
                     self._prepared[recipe] = self._sandbox.prepare(recipe)
                 except SetupError as error:
                     self._prepared[recipe] = error  # or every case would try again
-        if isinstance(prepared := self._prepared[recipe], SetupError):
+            prepared = self._prepared[recipe]
+        if isinstance(prepared, SetupError):
             raise SetupError(str(prepared), prepared.log)
         return prepared
 

@@ -47,5 +47,5 @@ def fetch_source(source: Origin, tree: Tree, cache: Cache, environ: Mapping[str,
         return make_snapshot(source, source.fetch(tree, Access(cache, environ, is_anonymous=bool(refusal))))
     except SetupError as error:
         if refusal:
-            raise SetupError(f"if {names[0]} is private, {refusal}. Read with no credential: {error}") from error
+            raise type(error)(f"if {names[0]} is private, {refusal}. Read with no credential: {error}") from error
         raise

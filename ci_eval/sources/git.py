@@ -15,13 +15,16 @@ from pydantic import AfterValidator
 from ci_eval.config.commit_store import CommitStore
 from ci_eval.config.git import SOURCE_TOKEN, WORKFLOW_TOKEN, GitError, credentials, git, resolve_commit
 from ci_eval.config.tree import File, FolderStore, Tree
-from ci_eval.errors import ConfigError, SetupError
+from ci_eval.errors import CheckoutError, ConfigError, Outage, SetupError
 from ci_eval.masking import without_logins
 from ci_eval.sources.base import Access, Revision, SourceOptions
 from ci_eval.sources.kept import cached_archive, revision_key
 from ci_eval.sources.limits import Allowance
 
 _REMOTE = re.compile(r"(?:https?|ssh|git)://[\w\[]\S*|\w[\w.-]*@\w[\w.-]*:[\w/~]\S*")
+_IS_GONE = re.compile(
+    r"not found|does not appear to be a git repository|is not a commit|error: 4(04|10)", re.IGNORECASE
+)
 # This binds redirects and `insteadOf` too. `ext` would run a command, and `file` would read the host's disk.
 _GUARD = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git"}
 # No key of ssh, helper of git or .netrc.
@@ -75,14 +78,24 @@ class GitSource(SourceOptions):
             if not (origin := _origin_of(clone)):
                 raise SetupError(f"`{self.url}` has no origin that could show it to be public")
             return self._fetch_remote(without_logins(origin), WORKFLOW_TOKEN, access)
+        revision = self._pinned(clone, tree)
         try:
-            commit = resolve_commit(clone, self.revision)
+            commit = resolve_commit(clone, revision)
         except GitError:
             # A workflow's clone has only its newest commit. The clone itself is left as it is.
             if not (origin := _origin_of(clone)):
                 raise
-            return self._fetch_remote(origin, WORKFLOW_TOKEN, replace(access, is_anonymous=False))
+            pinned = self.model_copy(update={"revision": revision})
+            return pinned._fetch_remote(origin, WORKFLOW_TOKEN, replace(access, is_anonymous=False))
         return list(self._read(clone, commit))
+
+    def _pinned(self, clone: Path, tree: Tree) -> str:
+        """What is checked out is the change's, so a commit's `HEAD` is that commit, or what it pins a submodule to."""
+        if self.revision != "HEAD" or not isinstance(tree.store, CommitStore):
+            return self.revision
+        if clone == (root := _root_of(tree)):
+            return tree.store.commit
+        return tree.store.submodules().get(clone.relative_to(root).as_posix(), b"HEAD").decode()
 
     def _fetch_remote(self, url: str, token_name: str, access: Access) -> list[File]:
         server, token = github_server(access.environ), access.environ.get(token_name, "")
@@ -98,6 +111,8 @@ class GitSource(SourceOptions):
         clone = root / Tree.of_folder(root, tree.folder).locate(path)
         # A change can commit a bare repository, whose settings could point anywhere, but never a `.git`.
         if not (clone / ".git").exists():
+            if clone.relative_to(root).as_posix() in tree.store.submodules():
+                raise CheckoutError(f"the submodule `{self.url}` is not checked out; check it out at that path")
             raise ConfigError(f"`{self.url}` is not the top of a git clone; for a plain folder use `type: local`")
         return clone
 
@@ -112,7 +127,7 @@ class GitSource(SourceOptions):
             except GitError as error:
                 message = f"cannot fetch {self.revision} of {url}; check `url` and `revision`, "
                 message += f"and for a private repository on GitHub set {SOURCE_TOKEN}. {error}"
-                raise SetupError(without_logins(message)) from None
+                raise (SetupError if _IS_GONE.search(str(error)) else Outage)(without_logins(message)) from None
 
     def _fetch_commit(self, folder: Path, url: str, env: Mapping[str, str]) -> str:
         fetch = ("fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")

@@ -101,5 +101,8 @@ class _MemoryStore:
     def load(self, paths: Sequence[str]) -> Iterator[File]:
         return (self.files[path] for path in paths)
 
+    def is_tracked(self, path: str) -> bool:
+        return True
+
     def submodules(self) -> dict[str, bytes]:
         return {}

@@ -62,6 +62,10 @@ class Subject(Protocol):
     def cell(self) -> tuple[str, str] | None:
         """The names of its model and prompt, if the suite lists several."""
 
+    @property
+    def likenesses(self) -> tuple[object, object, object]:
+        """What tells it in the other side's grid, the surest first."""
+
     def with_part_of(self, other: Subject, part: Part) -> Self | None:
         """With that one part as the other has it, to find the one at fault. None if it cannot be undone alone."""
 

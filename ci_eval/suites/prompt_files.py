@@ -20,13 +20,12 @@ _JINJA_TAG = re.compile(r"\{%|\{\{-?\s*[^\W\d][\w.]*\s*(?:-?\}\}|[|\[(~]| (?:if|
 
 def names_a_file(text: str, tree: Tree) -> bool:
     """Not every language puts spaces between its words, so having none makes a path only of ASCII."""
+    with suppress(ConfigError):
+        if "\n" not in text and tree.exists(text):
+            return True
     if re.search(r"\n|\{[{%]", text):
         return False
-    if text.endswith(_SUFFIXES) or NAMED_TEXT.fullmatch(text) or re.fullmatch(r"[!-z|~]*", text):
-        return True
-    with suppress(ConfigError):
-        return " " not in text and tree.exists(text)
-    return False
+    return text.endswith(_SUFFIXES) or bool(NAMED_TEXT.fullmatch(text) or re.fullmatch(r"[!-z|~]*", text))
 
 
 def load_prompt(
@@ -49,8 +48,8 @@ def load_prompt(
     unfilled = sorted(placeholders(text).intersection(variables))
     chosen = syntax or _likely_syntax(path, text, bool(named), role == "prompt", bool(unfilled))
     is_whole_file = not (named or is_inline)
-    if chosen == "jinja" and is_whole_file:
-        template = PromptTemplate.load(tree, value)
+    if chosen == "jinja":
+        template = PromptTemplate.with_includes(tree, path, text, line)
     else:
         template = PromptTemplate.of_text(path, text, chosen, line)
     if is_whole_file and path.endswith(".py") and not syntax:

@@ -36,10 +36,18 @@ class PromptedSubject:
     settings: Mapping[str, Any] = field(default_factory=dict)  # JSON
     variables: CaseVariables = field(default_factory=CaseVariables)
     cell: tuple[str, str] | None = None
+    is_numbered: bool = False  # its cell's prompt stands in the config, and has no name
 
     @property
     def responder(self) -> ModelSpec | None:
         return self.model
+
+    @property
+    def likenesses(self) -> tuple[object, object, object]:
+        name = self.model and self.model.name
+        # A number goes to another prompt when one is put in before it.
+        cell = (name, self.prompts["prompt"].fingerprint) if self.is_numbered else self.cell
+        return cell, (name, [template.path for template in self.prompts.values()]), name
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
@@ -93,7 +101,8 @@ def make_grid(
     for model, (number, prompt) in cells:
         text = "default" if prompt.value is None else str(prompt.value)
         name = name_prompt(text, number) if name_prompt and prompt.value is not None else text
-        subjects.append(replace(make(model, prompt), cell=(_name(model), name) if len(cells) > 1 else None))
+        cell = (_name(model), name) if len(cells) > 1 else None
+        subjects.append(replace(make(model, prompt), cell=cell, is_numbered=name != text))
     return tuple(subjects)
 
 

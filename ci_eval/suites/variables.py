@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Variables = Mapping[str, Any]
@@ -18,6 +18,8 @@ class CaseVariables:
     values: Mapping[str, Variables] = field(default_factory=dict)
     # What measures each of those cases, by which a case is still known after it is renamed.
     fingerprints: Mapping[str, str] = field(default_factory=dict)
+    # A hash of each one's inputs and tests alone, as an edit to the suite's keys alters every fingerprint at once.
+    hidden: Mapping[str, str] = field(default_factory=dict)
 
 
 def on_base_cases(head: CaseVariables, base: CaseVariables) -> CaseVariables:
@@ -33,7 +35,7 @@ def on_base_cases(head: CaseVariables, base: CaseVariables) -> CaseVariables:
             variables[case] = {
                 name: value for name, value in {**base.values[case], **edited}.items() if name not in removed
             }
-    return CaseVariables({case: variables.get(case, own) for case, own in base.values.items()}, base.fingerprints)
+    return replace(base, values={case: variables.get(case, own) for case, own in base.values.items()})
 
 
 def _successors(base: CaseVariables, head: CaseVariables) -> dict[str, str]:
@@ -45,6 +47,9 @@ def _successors(base: CaseVariables, head: CaseVariables) -> dict[str, str]:
         lambda side, case: (case, side.fingerprints.get(case)),
         lambda side, case: (unnamed(side, case), side.fingerprints.get(case)),
         lambda side, case: side.fingerprints.get(case),
+        lambda side, case: (case, side.hidden.get(case)),
+        lambda side, case: (unnamed(side, case), side.hidden.get(case)),
+        lambda side, case: side.hidden.get(case),
         lambda side, case: case,
     )
     found: dict[str, str] = {}

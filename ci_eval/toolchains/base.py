@@ -163,7 +163,7 @@ class Judgement(_Stored):
     reason: str = ""  # of a failure: one line that names the failing test
     log: str = ""
     test_seconds: float = 0.0  # spent inside the tests that ran
-    stalled: bool = False  # it timed out while waiting, so it is not stored
+    stalled: bool = False  # it timed out while waiting or was killed, so it is not stored
     # A test that it fails was seen to pass on the intact code in the same job, so the machine is not the cause.
     is_confirmed: bool = Field(False, exclude=True)
     route: str = ""  # how it was decided, in a word or two, such as "syntax" or "whole suite"

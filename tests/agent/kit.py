@@ -2,10 +2,10 @@
 
 import json
 import os
-import sys
 
 from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
+from tests.support.needs import OWN_PYTEST
 
 KEY = "sk-test-0123456789abcdef"
 BROKEN = "def add(a, b):\n    return a - b\n"
@@ -58,8 +58,7 @@ SHOP = {
 SHOP_OPTIONS = {
     "source": {"type": "local", "path": ".", "src_path": "shop"},
     "name": "shop",
-    "runner_command": sys.executable,
-    "setup_commands": [],
+    **OWN_PYTEST,
 }
 
 

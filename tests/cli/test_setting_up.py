@@ -41,7 +41,8 @@ def test_a_library_gets_holes_in_its_own_code(repo):
     ci_eval(repo.root, "init", "--yes")
     ran = ci_eval(repo.root, "run", "--json")
     (suite,) = json.loads(ran.out)["suites"]
-    assert (ran.code, suite["kind"], suite["measured"]) == (0, "holes", 1)
+    # The model that needs no key cannot fill this project's one hole.
+    assert (ran.code, suite["kind"], suite["measured"], "it scores 0" in suite["cause"]) == (3, "holes", 1, True)
 
 
 def test_init_overwrites_nothing_and_names_the_default_branch(repo):

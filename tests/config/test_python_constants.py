@@ -62,6 +62,8 @@ def really(source, name):
             )
         ),
         (TABLE, "def tune(table): table['system'] = 'b'\ntune(P['sql'])", "P.sql.system"),
+        (TABLE, "held = [P, *[]]\nfor each in held: each['other'] = 'a2'", "P.other"),
+        (TABLE, "held = [P, (n := 1)]\nheld[0]['other'] = 'a2'", "P.other"),
         (TABLE, "P |= {'other': 'a2'}", "P.other"),
         (CLASS, "    @classmethod\n    def tune(cls): cls.SYSTEM = 'b'\nP.tune()", "P.SYSTEM"),
         (CLASS, "def tune(kind): setattr(kind, 'SYSTEM', 'b')\ntune(P)", "P.SYSTEM"),
@@ -73,6 +75,24 @@ def test_one_that_other_code_alters_is_refused(form, code, name):
     assert really(source, name) != "a"
     with pytest.raises(ConfigError, match=r"p\.py:\d+: .* cannot be known without running"):
         read_constant(source, "p.py", name)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "@dataclass(frozen=True)\nclass P:\n SYSTEM: str = 'a'\n"
+        " def __post_init__(self): object.__setattr__(self, 'SYSTEM', 'b')",
+        "class P(BaseModel):\n model_config = {'validate_default': True}\n SYSTEM: str = 'a'\n"
+        " @field_validator('SYSTEM')\n def longer(cls, text): return 'b'",
+        "class P:\n SYSTEM = 'a'\n def __init__(self): self.__dict__.update(SYSTEM='b')",
+        "class P:\n SYSTEM = 'a'\n def __getattribute__(self, name): return 'b'",
+    ],
+)
+def test_one_that_its_class_alters_in_each_instance_is_refused(code):
+    source = f"from dataclasses import dataclass\nfrom pydantic import BaseModel, field_validator\n{code}\n"
+    assert really(f"{source}made = P()", "made.SYSTEM") == "b"
+    with pytest.raises(ConfigError, match="cannot be known without running"):
+        read_constant(source, "p.py", "P.SYSTEM")
 
 
 def test_a_star_import_may_bind_any_name():

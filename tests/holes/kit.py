@@ -15,6 +15,7 @@ from ci_eval.models.base import Reply
 from ci_eval.models.sample_id import USUAL_SAMPLE
 from ci_eval.suites.holes.suite import load
 from tests.support.context import make_context
+from tests.support.needs import OWN_PYTEST
 from tests.support.repos import write_files
 
 PRICES = '''\
@@ -63,7 +64,6 @@ SHOP = {
             assert total([]) == 1
     """,
 }
-NO_SETUP = {"runner_command": sys.executable, "setup_commands": []}
 SOURCE = {"type": "local", "path": "shop", "src_path": "shop"}
 
 
@@ -81,7 +81,7 @@ def write_shop(root, holes=None, files=None):
 
 
 def shop(**keys):
-    return {"source": SOURCE, **NO_SETUP, **({} if "holes" in keys else {"holes_file": "holes.json"}), **keys}
+    return {"source": SOURCE, **OWN_PYTEST, **({} if "holes" in keys else {"holes_file": "holes.json"}), **keys}
 
 
 def config(repositories=None, model=None, **keys):
@@ -144,7 +144,7 @@ def write_testbed(root, holes, *, top=None, **keys):
         "build_command": sys.executable,
         "build_args": ["-m", "compileall", "-q", "."],
         "holes_file": "shop.json",
-        **NO_SETUP,
+        **OWN_PYTEST,
         **keys,
     }
     settings = {

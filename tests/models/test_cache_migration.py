@@ -43,3 +43,10 @@ def test_a_reply_of_unknown_order_goes_to_the_base_alone(rig, change_is_first):
     sides = [(base, USUAL_SAMPLE), (head, replace(USUAL_SAMPLE, takes_unordered=not change_is_first))]
     said = [rig.open(entry).complete(PROMPT, sample).text for entry, sample in sides[:: -1 if change_is_first else 1]]
     assert (said, len(server.calls)) == (["ab", "ba"] if change_is_first else ["ba", "ab"], 2)
+
+
+def test_a_reply_to_an_unknown_key_does_not_go_to_a_change_of_key(rig):
+    server, rig.environ["OTHER"] = rig.serve(lambda call: ("first", "second")[call.number]), "sk-other-0123456789abcdef"
+    store_as_format_1(rig, base := rig.hosted(server))
+    sides = [(base | {"api_key_env": "OTHER"}, replace(USUAL_SAMPLE, takes_anonymous=False)), (base, USUAL_SAMPLE)]
+    assert [rig.open(entry).complete(PROMPT, sample).text for entry, sample in sides] == ["second", "first"]

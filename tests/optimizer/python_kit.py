@@ -1,7 +1,6 @@
 """The `parcels` project as a target, run by this interpreter so that nothing is installed."""
 
 import shutil
-import sys
 from contextlib import contextmanager
 
 from ci_eval.config.tree import Tree
@@ -14,15 +13,14 @@ from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import open_target
 from tests.support.context import make_context
-from tests.support.needs import PROJECT
+from tests.support.needs import OWN_PYTEST, PROJECT
 from tests.support.repos import write_files
 
 PARCELS = PROJECT / "tests/projects/depot"
 LABELS = (PARCELS / "parcels/labels.py").read_text()
 REPOSITORY = {
     "source": {"type": "local", "path": "project", "src_path": "parcels"},
-    "runner_command": sys.executable,
-    "setup_commands": [],
+    **OWN_PYTEST,
 }
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import sys
 from dataclasses import replace
 from textwrap import dedent
 from types import SimpleNamespace
@@ -31,6 +30,7 @@ from ci_eval.worker.testgen.python.search.observing import Observer
 from tests.optimizer.test_python_search import python
 from tests.support.cli import ci_eval
 from tests.support.context import make_context
+from tests.support.needs import OWN_PYTEST
 from tests.support.repos import write_files
 
 pytestmark = pytest.mark.slow(minutes=1)
@@ -141,8 +141,7 @@ FILES = {
 }
 REPOSITORY = {
     "source": {"type": "local", "path": "project", "src_path": "recipes"},
-    "runner_command": sys.executable,
-    "setup_commands": [],
+    **OWN_PYTEST,
 }
 
 

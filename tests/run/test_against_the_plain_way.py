@@ -8,13 +8,13 @@ import os
 import random
 import shutil
 import signal
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import ci_eval
+from tests.support.needs import OWN_PYTEST
 from tests.support.provider import Provider
 from tests.support.repos import Repo
 
@@ -91,7 +91,7 @@ CALCULATOR = {
     "test_calc.py": "from calc import *\n" + "".join(f"def test_{n}(): assert times_{n}(1) == {n}\n" for n in (2, 3)),
     "test_other.py": "def test_nothing(): assert True\n",
 }
-SOURCE = {"source": {"type": "local", "path": "."}, "runner_command": sys.executable, "setup_commands": []}
+SOURCE = {"source": {"type": "local", "path": "."}, **OWN_PYTEST}
 PROJECTS = {
     "hosted": Project(
         {"provider": "openai", **structured(SCHEMA)},
@@ -107,7 +107,7 @@ PROJECTS = {
     ),
     "endpoint": Project(
         {"provider": "anthropic"},
-        CODEGEN | {"watch": ["server/**"]},
+        CODEGEN | {"watch": ["server/**"], "gate": {"rule": "strict", "resample": False}},
         PROMPTED
         | {"server/tone": "calm", "server/extra": Link("../extra"), "extra/rule": "calm", "server/run": Script("")},
         {
@@ -167,7 +167,9 @@ class World:
             os.kill(os.getpid(), signal.SIGINT)
         server, request = self.repo.root / "server", json.dumps(call.body)
         served = "".join(path.read_text() for path in (server / "tone", server / "extra/rule") if path.exists())
-        is_broken = "sloppy" in request + served or (server.exists() and not os.access(server / "run", os.X_OK))
+        # A broken server still gets one case right, as two sides at 0 are never green.
+        is_ill = "sloppy" in served or (server.exists() and not os.access(server / "run", os.X_OK))
+        is_broken = "sloppy" in request or (is_ill and "Times 2" not in request)
         is_broken |= -1 < request.find('"code"') < request.find('"reasons"')
         if call.prompt.startswith("Write calc"):
             return CALC if "skilled" in request and "hook" in request and not is_broken else ""

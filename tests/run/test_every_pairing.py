@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 
 import pytest
 import yaml
@@ -17,6 +16,7 @@ from ci_eval.sandbox.base import WORKER_PACKAGE
 from ci_eval.sandbox.layout import worker_files
 from ci_eval.suites import KINDS
 from tests.release.kit import PORT, SAMPLE_PROJECT, environment
+from tests.support.needs import OWN_PYTEST
 from tests.support.provider import Provider, Say
 
 pytestmark = pytest.mark.slow(minutes=1)
@@ -24,8 +24,7 @@ pytestmark = pytest.mark.slow(minutes=1)
 REPLY = "def execute(input):\n    return 1\n\ndef test_nothing_is_free():\n    assert 1"
 SHOP = {
     "source": {"type": "local", "path": "shop", "src_path": "shop"},
-    "runner_command": sys.executable,
-    "setup_commands": [],
+    **OWN_PYTEST,
 }
 # With no prompt named, so that each provider gets its default.
 SUITES = {

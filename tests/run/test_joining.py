@@ -67,3 +67,13 @@ def test_where_it_cannot_follow_up_it_judges_the_first_samples_and_says_so(
     }[lack]()
     whole, calls = merge(scenario, tmp_path)
     assert (whole.verdict, calls, "first samples alone" in whole.notes[-1]) == ("regressed", 0, True)
+
+
+@pytest.mark.parametrize("measured", ["good", "harmless"])
+@pytest.mark.parametrize("prompt", ["break 8", "{{ oops"])
+def test_shards_of_an_earlier_commit_do_not_pass_this_one(scenario, sharded, tmp_path, measured, prompt):
+    scenario.start().edit(measured, files={"README.md": "Hello."})
+    sharded()
+    scenario.edit(prompt).repo.commit()
+    whole, _ = merge(scenario, tmp_path)
+    assert (whole.exit_code, "other commits" in whole.cause) == (3, True)

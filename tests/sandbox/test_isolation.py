@@ -100,7 +100,10 @@ def test_set_up_has_the_hosts_settings_and_its_image_has_none(tmp_path, unique):
         "{ echo $PIP_INDEX_URL; cat $NPM_CONFIG_USERCONFIG; echo; cat ~/.m2/*.xml; echo; cat ~/.cargo/*.toml; }"
         f" | grep -c secret- > seen; echo {unique} $(id -u) $NPM_TOKEN $PIP_FIND_LINKS >> seen"
     )
-    with make_context(tmp_path, "docker", environ=environ) as context, closing(engine.connect(os.environ)) as api:
+    granting = make_context(
+        tmp_path, "docker", environ=environ, limits={"credentials": ["pip", "npm", "maven", "cargo"]}
+    )
+    with granting as context, closing(engine.connect(os.environ)) as api:
         environment = context.sandbox.prepare(Recipe(name="project", commands=(("sh", "-c", script),)))
         with closing(context.sandbox.start(environment)) as job:
             assert job.get("seen").decode() == f"4\n{unique} 10001\n"

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from ci_eval.cli.app import main
+from tests.support.needs import OWN_PYTEST
 from tests.support.repos import write_files
 
 pytestmark = pytest.mark.slow(minutes=1)
@@ -34,7 +35,7 @@ def variant(tmp_path, **changes):
     """The example, smaller, and on this interpreter as it stands."""
     folder = shutil.copytree(EXAMPLE, tmp_path / "example", dirs_exist_ok=True)
     design = yaml.safe_load((EXAMPLE / "smoke.yml").read_text())
-    shop = design["repositories"][0] | {"runner_command": sys.executable, "setup_commands": []}
+    shop = design["repositories"][0] | OWN_PYTEST
     others = [shop | each for each in changes.pop("others", [])]
     design |= {"repositories": [shop, *others], "budgets": [{"iterations": 2}], "reruns": 0, "strategies": ["b0"]}
     (folder / "study.yml").write_text(json.dumps(design | changes))

@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,3 +44,7 @@ def _engine_answers():
     except SandboxError:
         return False
     return True
+
+
+# A project's keys for using the pytest that runs these tests. Its plugins would double the time that each start takes.
+OWN_PYTEST = {"runner_command": sys.executable, "setup_commands": [], "env": ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]}

@@ -24,6 +24,8 @@ class Dialect:
 
 
 _NEVER = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
+# These JVMs live for seconds, and would spend most of those on optimizing themselves.
+_SHORT_LIVED = "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 DIALECTS = {
     "pytest": Dialect(
         "python3", "tally", "tally/sums.py", "__import__('os')._exit(0)", "__import__('time').sleep(1e6)"
@@ -59,8 +61,6 @@ DIALECTS = {
 }
 DIALECTS["mocha"] = replace(DIALECTS["jest"], borrows=("jest/src",))
 DIALECTS["node:test"] = replace(DIALECTS["jest"], borrows=("jest/src", "mocha/test"))
-# Its JVMs live for seconds, and would spend most of those on optimizing themselves.
-_SHORT_LIVED = "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 DIALECTS["gradle"] = replace(
     DIALECTS["maven"],
     program="gradle",

@@ -22,6 +22,11 @@ class Exchange:
     reply: Reply
     status: int
     body: Any
+    key: str = ""  # in the cache
+
+    def costing(self, usd: float) -> Exchange:
+        reply = replace(self.reply, cost=self.reply.cost.model_copy(update={"usd": usd}), receipts={})
+        return replace(self, reply=load_reply(store_reply(reply), self.key))
 
 
 def read_exchange(status: int, headers: Mapping[str, str], body: Any, request: Body, wire: Wire) -> Reply | Failure:
@@ -50,4 +55,4 @@ def replay_exchange(kept: Mapping[str, Any], key: str, wire: Wire) -> Exchange:
     reply, said = load_reply(kept, key), read_exchange(kept["status"], {}, kept["body"], {}, wire)
     if isinstance(said, Reply):
         reply = replace(said, cost=reply.cost, receipts=reply.receipts)
-    return Exchange(reply, kept["status"], kept["body"])
+    return Exchange(reply, kept["status"], kept["body"], key)

@@ -91,7 +91,9 @@ def classify(status: int, headers: Mapping[str, str], reply: Any, request: Mappi
             return Failure(message=f"{said}; {fix}", retry=Retry.COUNTED)
         retry = Retry.LIMIT if may_retry else Retry.NEVER
         return Failure(message=said, retry=retry, wait=wait)
-    if status == 413 or (status not in (401, 503, 504) and _TOO_LONG.search(text)):
+    # llama.cpp's words when all its slots together have filled the context. A prompt that is too long gets a 400.
+    is_crowded = status == 500 and "context size has been exceeded" in text
+    if status == 413 or (status not in (401, 503, 504) and not is_crowded and _TOO_LONG.search(text)):
         return Failure(message=said, finish=Finish.PROMPT_TOO_LONG, billed=billed)
     if status in (400, 403) and _FILTERED.search(text):
         return Failure(message=said, finish=Finish.REFUSED, billed=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from typing import Annotated, Literal, Self, cast
 from urllib.parse import urlsplit, urlunsplit
 
@@ -18,6 +19,8 @@ from ci_eval.models.http.wires import Body, Wire, worst_usage
 from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, PriceOption, Rates, Tier, listed_price, tier_of
 from ci_eval.results import Spend
 
+_LOOKS_LIKE_A_KEY = re.compile(r"^(?:hf|gsk)_[A-Za-z0-9]{30}|(?=[A-Za-z]*\d)[A-Za-z0-9]{24}")
+
 
 def check_url(url: str) -> str:
     parts = urlsplit(url)
@@ -30,7 +33,7 @@ def check_url(url: str) -> str:
 
 def _check_variable(name: str) -> str:
     # The value is not shown, as it may be the key itself.
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or re.fullmatch(r"(?:hf|gsk)_[A-Za-z0-9]{30,}", name):
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or _LOOKS_LIKE_A_KEY.search(name):
         raise ValueError("give the name of the variable that holds the key, such as OPENAI_API_KEY, and never the key")
     return name
 
@@ -103,6 +106,11 @@ class Service:
             return given.at_tier(dict(tier)["service_tier"])
         return given if self.model is None or self.rates == FREE else None
 
+    @property
+    def prices(self) -> str:
+        """For the key of whatever is stored with a cost in it."""
+        return self.rates.model_dump_json() if self.rates else version("genai-prices")
+
     def worst_cost(self, body: Body, wire: Wire) -> Spend:
         usage, price = worst_usage(body, wire), self.price(body)
         return Spend(usd=price.most_usd(usage) if price else 0, tokens=usage.input + usage.output, calls=1)
@@ -120,6 +128,10 @@ class ServedSpec(PlainSpec):
     @property
     def endpoints(self) -> tuple[Endpoint, ...]:
         return (self.service.endpoint,) if self.service else ()
+
+    @property
+    def prices(self) -> str:
+        return self.service.prices if self.service else ""
 
     def priced_by(self, base: tuple[ModelSpec, ...]) -> tuple[ModelSpec, str | None]:
         own = self.service

@@ -23,7 +23,7 @@ from ci_eval.models.http.pacer import LONGEST_ASKED_WAIT_SECONDS, Attempts, Pace
 from ci_eval.models.http.service import Service, read_key
 from ci_eval.models.http.wires import ANTHROPIC, Body, Wire, key_orders, worst_usage
 from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, ceiling_of
-from ci_eval.models.pricing.tariff import Tariff
+from ci_eval.models.pricing.tariff import Tariff, usd_of
 from ci_eval.models.pricing.usage import Usage, read_usage
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Spend
@@ -46,7 +46,7 @@ class ModelCall:
     wire: Wire
     headers: Mapping[str, str] = field(default_factory=dict)
     # Fields that ci-eval chose and the user did not. If the server refuses one, it takes this name, or with None is
-    # left out. The reply is still kept under the request as first written.
+    # left out. The reply is kept under the request as first written, with these.
     fallbacks: Mapping[str, str | None] = field(default_factory=dict)
 
     # A bound on its input in tokens, where a tighter one is known than its size gives.
@@ -89,10 +89,14 @@ class Upstream:
             kept = self._cache.fetch("exchange", key, ask)
             if kept["cost"]["seconds"] > (timeout := self.service.options.timeout):  # it would not have been waited for
                 kept = self._cache.fetch("exchange", key := digest(key, timeout), ask)
-        return replay_exchange(kept, key, call.wire)
+        return self._at_todays_price(call, replay_exchange(kept, key, call.wire))
 
     def is_stored(self, call: ModelCall, sample: SampleId) -> bool:
         return self._cache.get("exchange", self._find(call, sample)) is not None
+
+    def forget(self, key: str) -> None:
+        """For a reply that came after its asker had stopped waiting. Replayed, it would come in time."""
+        self._cache.remove("exchange", key)
 
     def check(self) -> None:
         """Raise if the server is being left alone, so that no job is started only to learn that."""
@@ -103,11 +107,23 @@ class Upstream:
             self._transport.close()
 
     def _find(self, call: ModelCall, sample: SampleId) -> str:
-        """The reply's key. One that format 1 stored goes to the first order of keys that asks for it."""
-        key, unordered = call.key(sample), call.unordered_key(sample)
-        if sample.takes_unordered and key != unordered:
-            self._cache.rename("exchange", unordered, key)
+        """The reply's key. A gateway may choose the model by the caller's key, so the variable that holds it counts.
+
+        Format 1 kept none of that, the order of keys and the watched files' modes, so its reply goes to the first that
+        may take it.
+        """
+        ordered, unordered = call.key(sample), call.unordered_key(sample)
+        key = digest(ordered, self.service.options.api_key_env, sorted(call.fallbacks.items()))
+        if sample.takes_anonymous and (sample.takes_unordered or ordered == unordered):
+            self._cache.rename("exchange", call.unordered_key(replace(sample, modes="")), key)
         return key
+
+    def _at_todays_price(self, call: ModelCall, exchange: Exchange) -> Exchange:
+        """Both sides' costs are compared, so neither may go by a price that has since been edited."""
+        usage, price = read_usage(exchange.body, generates=call.wire.generates), self.service.price(call.body)
+        if usage is None or price is None:
+            return exchange
+        return exchange.costing(usd_of(exchange.body, usage, price))
 
     def _call(self, call: ModelCall, turn: ExitStack) -> Exchange:
         bound, model = worst_usage(call.body, call.wire), str(call.body.get("model"))

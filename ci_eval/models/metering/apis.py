@@ -67,13 +67,13 @@ class ApiRouter:
         call = self._call(service, path, request.body, request)
         exchange = self._meter.ask(call)
         if exchange.status != 200:
-            return ProxyResponse(exchange.status, json.dumps(exchange.body))
+            return ProxyResponse(exchange.status, json.dumps(exchange.body), key=exchange.key)
         if api.wire is wires.RESPONSES and "id" in exchange.body:
             said = [*_items(call.body.get("input")), *_items(exchange.body.get("output"))]
             self._conversations[str(exchange.body["id"])] = said
         if request.streams and api.stream:
-            return ProxyResponse(200, api.stream(exchange.body), "text/event-stream")
-        return ProxyResponse(200, json.dumps(exchange.body))
+            return ProxyResponse(200, api.stream(exchange.body), "text/event-stream", exchange.key)
+        return ProxyResponse(200, json.dumps(exchange.body), key=exchange.key)
 
     def _call(self, service: Service, path: str, given: dict[str, Any], request: ProxyRequest) -> ModelCall:
         api = _APIS[path]

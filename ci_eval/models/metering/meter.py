@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
-from ci_eval.errors import CiEvalError
+from ci_eval.errors import CiEvalError, ProviderError
 from ci_eval.models.base import Finish, Reply, receipts_of
 from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.http.upstream import ModelCall, Upstream
@@ -22,7 +23,7 @@ class LimitReached(CiEvalError):
 
 
 class CallMeter:
-    """`limits` go by what replies first cost, so a replay ends where the first run did.
+    """`limits` go by what replies cost, replayed or not, so a replay ends where the first run did.
 
     The call that passes a limit in dollars or tokens is answered, and the next is not. Time is the relay's to limit.
     """
@@ -46,6 +47,17 @@ class CallMeter:
         exchange = self._upstream.exchange(replace(call, most_input=most_input(call, self.answered)), sample)
         self.answered.append((call, exchange))
         return exchange
+
+    def disown(self, unreceived: Sequence[str], has_failed: bool) -> None:
+        """The provider may be why the subject stopped waiting, so its failure is not scored, and is tried anew."""
+        for key in unreceived:
+            assert self._upstream
+            self._upstream.forget(key)
+        if unreceived and has_failed:
+            raise ProviderError(
+                "the program stopped waiting for its model, and then failed; run again if the model was slow, or give "
+                "the program's client a longer time-out"
+            )
 
     def reply(self, text: str, finish: Finish = Finish.COMPLETE, detail: str = "") -> Reply:
         """The subject's answer, at the cost of its calls. If it has none, the model's last reply may say why."""

@@ -38,6 +38,7 @@ class ProxyResponse:
     status: int
     body: str
     type: str = _JSON
+    key: str = ""  # of the model's reply in the cache
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class _Asked:
 
 @dataclass(frozen=True)
 class _Answered:
+    number: str
     limit: LimitReached | None = None
 
 
@@ -73,6 +75,8 @@ class Relay:
         self._budget = budget
         self._events: queue.Queue[Any] = queue.Queue(1024)
         self._closed = False
+        self._keys: dict[str, str] = {}  # by the request's number
+        self._abandoned: set[str] = set()
         self._listener = job.spawn("relay.model")
         self.origin = f"http://127.0.0.1:{int(self._listener.receive(_START_SECONDS)['port'])}"
         self.follow(self._listener, _Asked)
@@ -80,6 +84,11 @@ class Relay:
     @property
     def env(self) -> dict[str, str]:
         return {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+
+    @property
+    def unreceived(self) -> list[str]:
+        """The keys of the replies that the subject did not wait for."""
+        return [key for number in self._abandoned if (key := self._keys.get(number))]
 
     def follow(self, channel: Channel, wrap: Callable[[dict[str, Any]], Any] = dict) -> None:
         """Make each of a worker's messages an event."""
@@ -107,7 +116,8 @@ class Relay:
         Raises what a router or a followed worker raises; after that the relay is fit only to be closed. `LimitReached`
         waits for the calls in flight, so that the meter then has them all.
         """
-        requests = in_flight = 0
+        requests = 0
+        in_flight: set[str] = set()
         held: list[Any] = []
         limit: LimitReached | None = None
         while seconds > 0:
@@ -118,14 +128,17 @@ class Relay:
             seconds -= 0 if in_flight else time.monotonic() - started
             if isinstance(event, Exception):
                 raise event
-            if isinstance(event, _Asked):
+            if isinstance(event, _Asked) and "abandoned" in event.message:
+                self._abandoned.add(str(event.message["abandoned"]))
+            elif isinstance(event, _Asked):
                 if (requests := requests + 1) > _MAX_REQUESTS:
                     limit = LimitReached(f"reached its limit of {_MAX_REQUESTS:,} requests for one case")
                 if not limit:
-                    in_flight += 1
+                    in_flight.add(str(event.message.get("id")))
                     self.in_background(partial(self._serve, event.message, router))
             elif isinstance(event, _Answered):
-                in_flight, limit = in_flight - 1, limit or event.limit
+                in_flight.discard(event.number)
+                limit = limit or event.limit
             elif event is not None:
                 held = [*held[-64:], event]
             if limit and not in_flight:
@@ -148,11 +161,12 @@ class Relay:
         except Unmeterable as error:
             raise ProviderError(f"a request to the model was refused: {error}", lasting=True) from error
         except LimitReached as limit:
-            return _Answered(limit)
+            return _Answered(str(number), limit)
+        self._keys[str(number)] = answer.key
         # Once filler has gone out with a 200, an error can only come inside the stream.
         late = {"late": streams.error_event(answer.body)} if request.streams and answer.type != _STREAM else {}
         self._listener.send({"id": number, "status": answer.status, "type": answer.type, "body": answer.body, **late})
-        return _Answered()
+        return _Answered(str(number))
 
     def _post(self, event: Any) -> None:
         while not self._closed:

@@ -14,6 +14,12 @@ from ci_eval.results import Spend
 _NOMINAL = Rates(input=1, output=4)
 
 
+def usd_of(reply: Any, usage: Usage, price: Price) -> float:
+    if (stated := stated_usd(reply)) is not None:
+        return stated
+    return (price.at_tier(tier) if (tier := served_tier(reply)) else price).usd(usage)
+
+
 class Tariff:
     """For one model at one server."""
 
@@ -30,9 +36,7 @@ class Tariff:
         return Spend(usd=usd, tokens=usage.input + usage.output, calls=1)
 
     def charge(self, reply: Any, usage: Usage, bound: Usage, price: Price) -> Spend:
-        usd = stated_usd(reply)
-        if usd is None:
-            usd = (price.at_tier(tier) if (tier := served_tier(reply)) else price).usd(usage)
+        usd = usd_of(reply, usage, price)
         with self._lock:
             self._hidden_input = max(self._hidden_input, usage.input - bound.input)
             if usage.output > bound.output + 1:

@@ -17,7 +17,7 @@ from ci_eval.cache import digest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
-from ci_eval.errors import ProviderError
+from ci_eval.errors import ProviderError, SandboxError
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
 from ci_eval.models.http.service import LimitField, ServedSpec, Service, ServiceOptions, Url, Variable
 from ci_eval.models.http.upstream import Upstream
@@ -109,7 +109,9 @@ class CommandModel:
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
         self._places = threading.Semaphore(spec.concurrency)
         self._recipe = with_own_python(spec.recipe)
-        self._identity = digest(program_identity(context.sandbox, self._recipe), spec.settings, spec.folder)
+        self._identity = digest(
+            program_identity(context.sandbox, self._recipe), spec.settings, spec.folder, spec.prices
+        )
         # A set-up that fails must do so before the other side spends; one known to work waits until it is needed.
         if not context.cache.get("set-up", self._identity):
             context.pool.prepare(self._recipe)
@@ -154,6 +156,15 @@ class CommandModel:
         if done is None or done.ending is not Ending.EXITED:
             how = f"ran {done.ending}" if done else f"timed out after {options.timeout:g} seconds"
             raise UncacheableReply(meter.reply("", Finish.CRASHED, f"`{self.description}` {how}"))
+        meter.disown(relay.unreceived, done.status != 0)
+        if done.was_stopped:
+            raise SandboxError(f"`{self.description}` was killed, as when the machine runs short of memory; run again")
+        # Its replies replay, so to try it again in the next run costs little.
+        if relay.unreceived or done.status != 0:
+            raise UncacheableReply(self._read(done, meter))
+        return self._read(done, meter)
+
+    def _read(self, done: Completed, meter: CallMeter) -> Reply:
         if done.status != 0:
             last_words = done.stderr.decode(errors="replace").strip()[-1000:]
             return meter.reply(
@@ -189,7 +200,7 @@ OPTIONS = CommandOptions
 def load(name: str, section: Section, tree: Tree) -> CommandSpec:
     options = section.parse(OPTIONS)
     files, reached = read_program(options.files, [options.command, *options.setup_commands], options.env, section, tree)
-    if any(file.path == section.file for file in files):
+    if any(Tree(tree.store).locate(file.path) == section.file for file in files):
         raise section.at("files").error(
             "takes in the config, and with it perhaps the cases' answers; name only the program's own files"
         )

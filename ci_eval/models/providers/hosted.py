@@ -13,10 +13,13 @@ from pydantic import Field, JsonValue
 from ci_eval.config.section import Section
 from ci_eval.context import RunContext
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
+from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions
 from ci_eval.models.http.upstream import ModelCall, Upstream
 from ci_eval.models.http.wires import Body, Unmeterable, Wire, output_limit, with_limit, worst_usage
+from ci_eval.models.pricing.usage import read_usage
 from ci_eval.models.replies.extract import is_starved
+from ci_eval.models.replies.marks import answer_text
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Spend
 
@@ -115,14 +118,25 @@ class HostedModel:
         upstream = self._upstream
         larger = replace(call, body=with_limit(call.body, REASONING_MAX_TOKENS))
         needs_room = self._reasons_at_length or upstream.is_stored(larger, sample)
-        tries_default = upstream.is_stored(call, sample) or not needs_room
-        if tries_default and not is_starved(first := upstream.exchange(call, sample).reply):
+        skips_default = needs_room and not upstream.is_stored(call, sample)
+        if skips_default and _stands_for_the_default(roomy := upstream.exchange(larger, sample)):
+            return roomy.reply
+        if not is_starved(first := upstream.exchange(call, sample).reply):
             return first
         reply = upstream.exchange(larger, sample).reply
         if reply.finish is Finish.PROMPT_TOO_LONG:  # a small context has no room for the larger limit
-            return upstream.exchange(call, sample).reply
+            return first
         self._reasons_at_length = True
         return reply
+
+
+def _stands_for_the_default(larger: Exchange) -> bool:
+    """Whether the default limit would have led here. A long answer with little reasoning is cut off under it."""
+    if (usage := read_usage(larger.body)) is None:
+        return False
+    text = larger.reply.text
+    reasoning = usage.reasoning or usage.output * (len(text) - len(answer_text(text))) / max(1, len(text))
+    return usage.output <= DEFAULT_MAX_TOKENS or 2 * reasoning > DEFAULT_MAX_TOKENS
 
 
 def conversation(prompt: Prompt) -> list[dict[str, str]]:

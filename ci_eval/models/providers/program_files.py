@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import PurePosixPath
 
-from ci_eval.config.tree import File, Tree
+from ci_eval.config.tree import File, Tree, with_contents
 from ci_eval.errors import ConfigError
 from ci_eval.sandbox.base import Command
 
@@ -18,7 +20,9 @@ SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", 
 # What a relative import may leave unsaid.
 _ENDINGS = ("", *SCRIPT_SUFFIXES, ".json", *(f"/index{suffix}" for suffix in (".js", ".mjs", ".ts")))
 _PATH = r"[\w./@+-]{1,200}"
-_QUOTED_PATH = re.compile(rf"""(?<=["'`}}]){_PATH}(?=["'`])""")
+_QUOTED = re.compile(r"""(?<=["'`}])[^"'`{}\n]{1,200}(?=["'`])""")
+_SETTINGS_SUFFIXES = (".json", ".yml", ".yaml", ".toml", ".ini", ".cfg")
+_DEEPEST_JOIN = 4
 _LARGEST_SCRIPT = 2**20
 
 
@@ -51,6 +55,7 @@ class _Finder:
         self._root, self._folder, self._may_be_named = Tree(tree.store), tree.folder, may_be_named
         self._tracked = set(tree.store.names(""))
         self._names = {part for path in self._tracked for part in path.split("/")}
+        self._folders = {parent.as_posix() for path in self._tracked for parent in PurePosixPath(path).parents}
         self._places = [tree.folder, *(_joined(tree.folder, each) for each in ("src", *search_path)), "", "src"]
 
     def load(self, path: str) -> File | None:
@@ -58,7 +63,7 @@ class _Finder:
         if posixpath.basename(path) in self._names:
             with suppress(ConfigError):
                 if (located := self._root.locate(path)) in self._tracked:
-                    return replace(next(self._root.store.load([located])), path=path)
+                    return replace(with_contents(next(self._root.store.load([located]))), path=path)
         return None
 
     def started_by(self, words: Sequence[str]) -> Iterator[str]:
@@ -69,14 +74,20 @@ class _Finder:
 
     def used_by(self, file: File) -> Iterator[str]:
         is_shell = file.path.endswith((".sh", ".bash")) or re.match(rb"#![^\n]*sh\b", file.data)
-        if len(file.data) > _LARGEST_SCRIPT or not (file.path.endswith(SCRIPT_SUFFIXES) or file.data.startswith(b"#!")):
+        is_script = file.path.endswith(SCRIPT_SUFFIXES) or file.data.startswith(b"#!")
+        if len(file.data) > _LARGEST_SCRIPT or not (is_script or file.path.endswith(_SETTINGS_SUFFIXES)):
             return
         text, here = file.data.decode(errors="replace"), posixpath.dirname(file.path)
-        words = list(dict.fromkeys(re.findall(_PATH if is_shell else _QUOTED_PATH, text)))
+        if not is_script:
+            yield from self._named(_paths_in(text), [here, self._folder])
+            return
+        quoted = _QUOTED.findall(text)
+        words = list(dict.fromkeys([*quoted, *(re.findall(_PATH, text) if is_shell else _paths_in(" ".join(quoted)))]))
         near = list(dict.fromkeys([here, posixpath.dirname(here), self._folder]))
         # A path is often joined from a folder and a name, and `sys.path` is given folders.
         folders = [word.strip("/") for word in words if posixpath.basename(word.strip("/")) in self._names]
-        near += [_joined(place, folder) for place in near for folder in folders]
+        for _ in range(_DEEPEST_JOIN):
+            near += sorted({_joined(place, folder) for place in near for folder in folders} & self._folders - {*near})
         if here not in self._places:
             self._places.append(here)
         yield from self._named(words, near)
@@ -85,16 +96,22 @@ class _Finder:
         for word in (word for word in words if word.startswith(("./", "../"))):
             stem = _joined(here, re.sub(r"\.[cm]?js$", "", word))  # TypeScript imports a file by its built name
             yield from (stem + ending for ending in _ENDINGS[1:])
+        if file.path.endswith(".py"):  # a library's own import finds a module of that name beside the script first
+            yield from (_joined(here, f"{name}.py") for name in sorted(sys.stdlib_module_names))
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError):  # it is not Python, or cannot run
             for modules, level in _imports(ast.parse(file.data)):
                 package = _joined(here, "../" * (level - 1))
                 yield from _module_files(modules, [package] if level else [*near, *self._places])
 
     def _named(self, words: Iterable[str], places: Sequence[str]) -> Iterator[str]:
-        # A name with no suffix is mostly a word, and a hidden file such as .env holds a machine's settings.
-        named = [word.lstrip("/") for word in words if posixpath.splitext(word)[1]]
+        # A name with no suffix or folder is mostly a word, and a hidden file such as .env holds a machine's settings.
+        named = [word.lstrip("/") for word in words if posixpath.splitext(word)[1] or "/" in word]
         paths = (_joined(place, name) for name in named if posixpath.basename(name) in self._names for place in places)
         return (path for path in paths if not posixpath.basename(path).startswith(".") and self._may_be_named(path))
+
+
+def _paths_in(text: str) -> list[str]:
+    return [word for word in re.findall(_PATH, text) if "/" in word]
 
 
 def _imports(source: ast.AST) -> Iterator[tuple[list[str], int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ci_eval.config.section import Section
-from ci_eval.config.tree import File, Tree
+from ci_eval.config.tree import File, Tree, with_contents
 from ci_eval.errors import ConfigError
 from ci_eval.models.providers.program_files import reached_files
 from ci_eval.sandbox.base import Command, Recipe
@@ -47,9 +48,13 @@ CommandLine = Annotated[
 
 
 def read_matches(pattern: str, tree: Tree) -> list[File]:
+    return read_named(tree.glob(pattern), tree)
+
+
+def read_named(names: Iterable[str], tree: Tree) -> list[File]:
     """By their paths from the repository's root. What a link leads to stands in its place."""
-    found = {name: tree.locate(name) for name in tree.glob(pattern) if tree.exists(name)}
-    loaded = tree.store.load(list(found.values())) if found else ()
+    found = {name: tree.locate(name) for name in names if tree.exists(name)}
+    loaded = map(with_contents, tree.store.load(list(found.values()))) if found else ()
     return [replace(file, path=tree.from_root(name)) for name, file in zip(found, loaded, strict=True)]
 
 
@@ -58,15 +63,22 @@ def read_files(patterns: Sequence[str], section: Section, tree: Tree) -> tuple[F
     files: dict[str, File] = {}
     for index, pattern in enumerate(patterns):
         try:
-            takes_all = "*" not in pattern.rstrip("*")
-            if takes_all and (inner := tree.submodules(pattern)):
+            goes_below = "*" not in pattern.rstrip("*") or "/**/" in pattern
+            if goes_below and (inner := tree.submodules(pattern)):
                 raise ConfigError(f"`{min(inner)}` is a submodule, whose edits cannot be seen; commit its files here")
             if not (found := read_matches(pattern, tree)):
                 raise ConfigError(f"`{pattern}` matches no file; paths are relative to the config file")
         except ConfigError as error:
             raise section.at(index).error(str(error)) from error
-        files |= {file.path: file for file in found}
+        files |= {
+            file.path: file for file in found if file.path == tree.from_root(pattern) or not _is_private(file, tree)
+        }
     return tuple(file for _, file in sorted(files.items()))
+
+
+def _is_private(file: File, tree: Tree) -> bool:
+    """One that lies in a listed folder of this machine alone, and by its name holds secrets."""
+    return posixpath.basename(file.path).startswith(".env") and not tree.store.is_tracked(file.path)
 
 
 def read_program(
@@ -82,7 +94,8 @@ def read_program(
     if not commands:
         return given, ()
     search_path = [folder for name in ("PYTHONPATH", "NODE_PATH") for folder in env.get(name, "").split(":") if folder]
-    reached = reached_files(given, commands, search_path, tree, lambda path: path != entry.file and may_be_named(path))
+    lines = [*commands, tuple(env.values())]
+    reached = reached_files(given, lines, search_path, tree, lambda path: path != entry.file and may_be_named(path))
     return given, tuple(sorted(reached, key=lambda file: file.path))
 
 

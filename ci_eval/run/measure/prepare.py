@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ci_eval.cache import Cache
-from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, MissingKeyError, SandboxError, SetupError
+from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, MissingKeyError, Outage, SandboxError, SetupError
 from ci_eval.models.cache_migration import state_of_plain_samples
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Verdict
@@ -62,10 +63,11 @@ def _with_models(entry: Runnable, resources: OpenResources, request: RunRequest)
         resources.responder(entry.head.subject)
         if isinstance(entry, Compare):
             try:
+                with suppress(ConfigError, SetupError):  # a download that failed once is no lasting fault of the base
+                    resources.responder(entry.base.subject)
                 resources.responder(entry.base.subject)
-            except ConfigError as error:
-                # A change can withhold a key by editing its workflow, so that is no fault of the base.
-                if isinstance(error, MissingKeyError):
+            except (ConfigError, SetupError) as error:
+                if not _is_own_fault(error, resources):
                     raise
                 return _without_base(entry, error)
     except MissingKeyError:
@@ -104,7 +106,7 @@ def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> Re
         if isinstance(entry, Compare):
             _render_all(resources.evaluator(entry.base.suite), cases, entry.base.subject)
     except (ConfigError, SetupError) as error:
-        if isinstance(error, SetupError) and resources.context.trust.withholds_grants:
+        if not _is_own_fault(error, resources):
             raise
         # This raises in turn if the change shares the fault.
         return _ready(_without_base(entry, error), resources, request)
@@ -158,6 +160,12 @@ def _render_all(evaluator: Evaluator, cases: Sequence[Case], subject: Subject) -
     for case in cases:
         if case.settled is None:
             evaluator.prompts(case, subject)
+
+
+def _is_own_fault(error: CiEvalError, resources: OpenResources) -> bool:
+    """Whether it shows the base to be broken. A change can withhold a key by editing its workflow."""
+    is_withheld = isinstance(error, SetupError) and resources.context.trust.withholds_grants
+    return not (is_withheld or isinstance(error, MissingKeyError | Outage))
 
 
 def _without_base(entry: Compare | Propose, error: CiEvalError) -> Alone:

@@ -54,6 +54,12 @@ class OpenResources:
                 self.calls_in_flight += spec.concurrency
             return self._responders[name]
 
+    def reopen(self, subject: Subject) -> None:
+        """Its next call is sent, whatever the server has refused before."""
+        if (spec := subject.responder) and id(spec) in self._names:
+            with self._opening:
+                self._responders.pop(self._names[id(spec)][1], None)
+
     def explain(self, error: CiEvalError) -> str:
         """Once the run has stopped, that is the cause of whatever fails."""
         try:

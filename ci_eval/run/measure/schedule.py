@@ -93,6 +93,10 @@ def _follow_up(
         return run.gate.rules.resample and run.gate.decide(cases).verdict is Verdict.REGRESSED
 
     compared = suite.planned if isinstance(suite.planned, Compare) else None
+    if compared and run.retired.keys() == {"base"}:
+        # A server that is still loading refuses as one that has lost the model does. By now it has served the change.
+        runner.resources.reopen(compared.base.subject)
+        [run] = _execute_until_current([SuiteRun(run.name, run.case_set, run.gate, runner)], runner, progress)
     cases = follow_up.redraw(run, runner)
     today = follow_up.drifted_sample(run, cases, runner) if has_old_base and is_blocked() else None
     if today and compared:

@@ -40,6 +40,12 @@ class Edit:
         is_program = self.part.kind in (PartKind.AGENT, PartKind.SERVER) or bool(self.part.contents)
         return is_program or any(_is_reordered(before.get(key), after[key]) for key in after)
 
+    @property
+    def may_only_alter_the_caller(self) -> bool:
+        """Whether it could make the base's very request, with another key or another answer to a refusal."""
+        before, after = (dict(_flatten(_facts(part))) for part in (self.before, self.after))
+        return any(key.endswith(("api_key_env", "max_tokens_field")) for key in _differing(before, after))
+
 
 def find_edits(base: Sequence[Part], head: Sequence[Part]) -> list[Edit]:
     before, after = ({part.key: part for part in side} for side in (base, head))

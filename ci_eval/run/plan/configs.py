@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_eval.config.commit_store import CommitStore
 from ci_eval.config.git import git, repository_root, resolve_commit, split_paths
-from ci_eval.config.schema import Config, load_config
+from ci_eval.config.schema import Config, GateOptions, load_config
 from ci_eval.config.section import Section
 from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.config.working_store import WorkingStore
 from ci_eval.errors import ConfigError
 from ci_eval.models import read_model
 from ci_eval.models.base import ModelSpec
+from ci_eval.results import GateRules
 from ci_eval.run.plan.planned import Absence, MissingBase
 from ci_eval.run.request import RunRequest
 from ci_eval.suites import KINDS, import_kind
@@ -37,6 +39,7 @@ class SideConfig:
 class Configs:
     head: SideConfig | None  # None if the change removes the config
     base: SideConfig | None = None
+    base_root: Section | None = None  # the base's config as YAML, valid or not
     head_commit: str | None = None
     base_commit: str | None = None
     config_path: str  # from the repository's root
@@ -44,6 +47,20 @@ class Configs:
     # Why nothing can be measured at all.
     obstacle: str = ""
     checkout: Tree | None = None  # the working tree, if the change is read from a commit instead
+
+    def gate_alone(self, name: str, own: GateOptions) -> GateRules:
+        """For a suite that has no baseline. Whatever can still be read of the base's gate holds for its repair."""
+        ruling = self.base or self.head
+        assert ruling
+        common, root = ruling.config.options.gate, self.base_root
+        if root and isinstance(root.value, dict):
+            with suppress(ConfigError):
+                common = root.at("gate").parse(GateOptions)
+                is_new = root.at("suites", name).value is None
+                return common.rules(own if is_new else root.at("suites", name, "gate").parse(GateOptions))
+        rules = common.rules(own)
+        is_repair = self.base is not None or self.missing_base.absence is Absence.BROKEN
+        return rules.model_copy(update={"advisory": False}) if is_repair else rules
 
     def uncommitted(self) -> list[str]:
         """Of the files that the change has used so far, those that are not in its commit, as a workflow writes them.
@@ -96,14 +113,15 @@ def read_configs(request: RunRequest) -> Configs:
     if not base_has_config and not head_tree.exists(path.name):
         raise ConfigError(f"there is no {request.config}; write one with `ci-eval init`, or name it with --config")
 
-    head = base = None
+    head = base = base_root = None
     missing_base, obstacle = _NOT_GIVEN, ""
     if base_tree and base_has_config:
         try:
+            base_root = Section.from_yaml(base_tree.read(path.name), base_tree.locate(path.name))
             base = read_side(load_config(base_tree, path.name), forgiving=True)
         except ConfigError as error:
             missing_base = MissingBase(Absence.BROKEN, f"The base's config is invalid: {error}.")
-    elif base_commit and (moved := _vanished_config(top, base_commit, request.head and head_commit)):
+    elif base_commit and (moved := _vanished_config(top, base_commit, request.head and head_commit, head_tree)):
         obstacle = f"The change moves the config from {moved} to {config_path}, so the sides cannot be compared."
     elif base_commit:
         missing_base = MissingBase(Absence.NEW, f"The base has no {config_path}.")
@@ -114,6 +132,7 @@ def read_configs(request: RunRequest) -> Configs:
     return Configs(
         head=head,
         base=base,
+        base_root=base_root,
         head_commit=head_commit,
         base_commit=base_commit,
         config_path=config_path,
@@ -130,18 +149,22 @@ def _checked_out(root: Path | None) -> str | None:
         return None  # nothing is committed yet
 
 
-def _vanished_config(root: Path, base: str, head: str | None) -> str | None:
+def _vanished_config(root: Path, base: str, head: str | None, head_tree: Tree) -> str | None:
     """A config that the base has and the change does not. Otherwise moving it would earn a free `no-baseline`."""
     commits = [base, head] if head else [base]
     listing = git(
-        root, "diff", "--name-only", "-z", "--no-renames", "--diff-filter=D", *commits, "--", "*.yml", "*.yaml"
+        root, "diff", "--name-only", "-z", "--no-renames", "--diff-filter=DMT", *commits, "--", "*.yml", "*.yaml"
     )
-    tree = Tree(CommitStore(root, base))
-    for name in split_paths(listing):
-        try:
-            suites = Section.from_yaml(tree.read(name), name).at("suites")
-        except ConfigError:
-            continue
-        if isinstance(suites.value, dict) and any(suites.at(key, "kind").value in [*KINDS] for key in suites.value):
-            return name
-    return None
+    before, after = Tree(CommitStore(root, base)), Tree(head_tree.store)
+    was_config = (name for name in split_paths(listing) if _is_config(before, name))
+    return next((name for name in was_config if not _is_config(after, name)), None)
+
+
+def _is_config(tree: Tree, name: str) -> bool:
+    """A link or a note that stands where one stood is none."""
+    try:
+        suites = Section.from_yaml(tree.read(name), name).at("suites")
+    except ConfigError:
+        return False
+    keys = suites.value if isinstance(suites.value, dict) and tree.store.link(name) is None else ()
+    return any(suites.at(key, "kind").value in [*KINDS] for key in keys)

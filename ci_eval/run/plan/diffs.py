@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import posixpath
 from collections.abc import Mapping
 
 _MAX_CHARACTERS = 6000
@@ -17,6 +18,8 @@ def diff_texts(before: Mapping[str, str], after: Mapping[str, str]) -> str:
     for name in names[:_MAX_FILES]:
         old, new = (side.get(name, "").splitlines() for side in (before, after))
         is_readable = "\0" not in before.get(name, "") + after.get(name, "") and len(old) + len(new) <= 2 * _MAX_LINES
+        holds_secrets = posixpath.basename(name).startswith(".env")
+        is_readable = is_readable and not holds_secrets
         lines += [
             f"--- {name}",
             *(list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:] if is_readable else ["(not shown)"]),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ci_eval.cache import digest
@@ -10,8 +10,10 @@ from ci_eval.config.schema import RootOptions
 from ci_eval.config.section import suggest
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
-from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
-from ci_eval.parts import Part, fingerprint
+from ci_eval.models.base import ModelSpec
+from ci_eval.models.http.service import ServedSpec
+from ci_eval.models.sample_id import USUAL_SAMPLE
+from ci_eval.parts import fingerprint
 from ci_eval.results import Cap, Cell, GateRules, Verdict
 from ci_eval.run.plan.changes import describe, find_edits, some
 from ci_eval.run.plan.configs import Configs, SideConfig
@@ -76,8 +78,8 @@ def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunR
         else:
             if old:
                 yield _removed(base_name, old, options, "changes this suite's kind")
-            missing, rules = _why_alone(configs, base_name), options.gate.rules(suite.options.gate)
-            sample = SampleId(draw=request.draw, watched=Watched.read(suite.options.watch, checkout).state)
+            missing, rules = _why_alone(configs, base_name), configs.gate_alone(base_name, suite.options.gate)
+            sample = replace(Watched.read(suite.options.watch, checkout).sample, draw=request.draw)
             entries = (
                 Alone(_heading(name, suite, each, rules), SuiteSide(suite, each, sample), missing)
                 for each in suite.subjects
@@ -107,7 +109,11 @@ def _compared(
             continue
         after = after.on_cases_of(before)
         edits = tuple(find_edits([*before.parts, watched[0]], [*after.parts, watched[1]]))
-        sample = replace(sample, takes_unordered=not any(edit.may_only_reorder for edit in edits))
+        sample = replace(
+            sample,
+            takes_unordered=not any(edit.may_only_reorder for edit in edits),
+            takes_anonymous=not any(edit.may_only_alter_the_caller for edit in edits),
+        )
         pair = SuiteSide(old, before, samples[0]), SuiteSide(new, after, sample)
         if edits or request.is_fresh or request.cases:
             suite = head.suites[name]
@@ -116,30 +122,36 @@ def _compared(
         elif old.yardstick != new.yardstick:
             yield Propose(heading, *pair)
         else:
-            yield Final(heading, Verdict.SKIPPED, _why_skipped(new, after, watched[1]))
+            yield Final(heading, Verdict.SKIPPED, _why_skipped(new, after, head.tree))
 
 
-def _why_skipped(suite: Suite, subject: Subject, watched: Part) -> str:
+def _why_skipped(suite: Suite, subject: Subject, tree: Tree) -> str:
     """With what a user may have left short."""
     cause = "Nothing that this suite measures has changed."
     if subject.model and subject.model.files:
         cause += f" The program `{subject.model.name}` is given only {some(subject.model.files)}; `files` adds more."
-    return cause + (" Its `watch` matches no file." if suite.options.watch and not watched.contents else "")
+    idle = [f"`{glob}`" for glob in suite.options.watch if not Watched.read([glob], tree).part.facts["files"]]
+    return cause + (f" Its `watch` matches no file with {some(idle)}." if idle else "")
 
 
 def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject | None, Subject | None]]:
-    """By cell, then by model and prompt files, and the rest in order, so that no renaming frees one from the gate."""
-    likenesses: tuple[Callable[[Subject], object], ...] = (
-        lambda each: each.cell,
-        lambda each: (each.model and each.model.name, [part.path for part in each.parts if part.path]),
-        lambda each: None,
-    )
+    """By ever looser likenesses, so that no renaming frees one from the gate.
+
+    Where several could be the successor of one of the base's, each is compared with it.
+    """
+
+    def likeness(subject: Subject, step: int) -> object:
+        return subject.likenesses[step : step + 1]
+
     spare, partners = dict(enumerate(old)), {}
-    for likeness in likenesses:
+    for step in range(len(new[0].likenesses) + 1):  # in the last, all are alike
+        candidates = dict(spare)
         for place, subject in enumerate(new):
-            alike = [number for number, each in spare.items() if likeness(each) == likeness(subject)]
+            alike = [number for number, each in candidates.items() if likeness(each, step) == likeness(subject, step)]
             if alike and place not in partners:
-                partners[place] = spare.pop(alike[0])
+                chosen = next((number for number in alike if number in spare), alike[-1])
+                partners[place] = candidates[chosen]
+                spare.pop(chosen, None)
     return [
         *((partners.get(place), each) for place, each in enumerate(new)),
         *((each, None) for each in spare.values()),
@@ -187,8 +199,25 @@ def _checked(entry: PlannedSuite, configs: Configs, trust: Trust) -> PlannedSuit
     if configs.base is None or subject.model is None:
         return entry
     model, note = subject.model.priced_by(tuple(configs.base.models.values()))
+    limits_cost = entry.heading.rules.max_cost_growth is not None
+    if (
+        limits_cost
+        and isinstance(entry, Compare)
+        and _is_unpriced(model)
+        and not _is_unpriced(entry.base.subject.model)
+    ):
+        cause = (
+            f"The price of `{model.name}` is unknown, so `max_cost_growth` cannot hold; give that model a "
+            "`price: {input: 0.40, output: 1.60}` in US dollars for a million tokens, or `price: free`."
+        )
+        return Final(entry.heading, Verdict.UNMEASURED, cause)
     heading = replace(entry.heading, notes=(*entry.heading.notes, *filter(None, [note])))
     return replace(entry, heading=heading, head=replace(entry.head, subject=subject.with_model(model)))
+
+
+def _is_unpriced(model: ModelSpec | None) -> bool:
+    service = model.service if isinstance(model, ServedSpec) else None
+    return bool(service and service.model and service.price({}) is None)
 
 
 def _fingerprinted(entry: PlannedSuite) -> PlannedSuite:

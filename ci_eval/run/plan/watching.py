@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,18 +18,23 @@ class Watched:
     """One side's watched files."""
 
     part: Part
-    state: str  # for its samples' names; empty if it watches nothing
+    sample: SampleId
 
     @classmethod
     def read(cls, globs: Iterable[str], tree: Tree) -> Watched:
         patterns = sorted(set(globs))
-        found = {tree.from_root(name): tree.locate(name) for pattern in patterns for name in tree.glob(pattern)}
+        found = {tree.from_root(name): tree.locate(name) for pattern in patterns for name in tree.watched_by(pattern)}
         there = {path: found[path] for path in sorted(found) if tree.store.is_file(found[path])}
         loaded = tree.store.load(list(there.values())) if there else ()
         files = [replace(file, path=path) for path, file in zip(there, loaded, strict=True)]
+        # What a link leads to may be on the machine alone, as a model's weights are.
+        names = found.keys() - there.keys()
+        files += [File(path, os.fsencode(target)) for path in sorted(names) if (target := tree.store.link(path))]
         files += [File(*each) for pattern in patterns for each in tree.submodules(pattern).items()]
         part = Part(kind=PartKind.WATCH, facts={"files": file_facts(files)}, contents=file_contents(files))
-        return cls(part, digest({file.path: digest(file.data) for file in files}) if patterns else "")
+        state = digest({file.path: digest(file.data) for file in files}) if patterns else ""
+        programs = [file.path for file in files if file.executable]
+        return cls(part, SampleId(watched=state, modes=digest(programs) if programs else ""))
 
 
 def watch_sides(
@@ -39,15 +45,16 @@ def watch_sides(
     before, after = Watched.read(globs, base), Watched.read(globs, head)
     running = after if checkout is head else Watched.read(globs, checkout)
     # A run on the default branch named the base's samples by the base's own globs.
-    stored = before.state if globs == set(base_globs) else Watched.read(base_globs, base).state
+    stored = (before if globs == set(base_globs) else Watched.read(base_globs, base)).sample
     parts = before.part, after.part
     is_base_running, is_head_running = (each.fingerprint == running.part.fingerprint for each in parts)
     if before.part.fingerprint == after.part.fingerprint:
-        shared = SampleId(watched=stored if is_base_running else running.state)
+        shared = stored if is_base_running else running.sample
         return parts, (shared, shared)
-    # A state is of contents alone, and a file's mode may be all that changed.
-    own = after.part.fingerprint if after.state in (before.state, stored) else after.state
+    # The change's samples must not pass for the base's, not even in a cache of format 1, which knew only contents.
+    is_alike = after.sample.watched in (before.sample.watched, stored.watched)
+    own = replace(after.sample, watched=after.part.fingerprint) if is_alike else after.sample
     return parts, (
-        SampleId(watched=stored, is_replay_only=not is_base_running),
-        SampleId(watched=own, is_replay_only=not is_head_running),
+        replace(stored, is_replay_only=not is_base_running),
+        replace(own, is_replay_only=not is_head_running),
     )

@@ -12,6 +12,7 @@ from ci_eval.models.base import Prompt, Reply
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.suites.agent.harbor import TaskFolder
+from ci_eval.suites.agent.instructions import joined
 from ci_eval.suites.agent.making import TaskMaker
 from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
 from ci_eval.suites.agent.subject import AgentSubject, InstructionFile
@@ -37,7 +38,7 @@ class AgentEvaluator:
         context: RunContext,
     ) -> None:
         self._samples = options.samples
-        self._own_instructions = [each for subject in subjects for each in subject.instructions]
+        self._own_instructions = [each for subject in subjects for each in subject.laid_over]
         checked, self._projects = open_folders(folders, context)
         self._notes: list[str] = []
         for repository, section in repositories:
@@ -87,20 +88,18 @@ class AgentEvaluator:
         """Its jobs belong to the run's pool."""
 
     def _instructions(self, task: Task, subject: AgentSubject) -> Edits:
-        """A repository's tasks hold the base's instructions, so those that this side lacks are taken out."""
+        """A repository's tasks hold the base's instructions, so each is replaced by this side's, or taken out."""
 
         def applies(each: InstructionFile) -> bool:
             # An import may be of the very code that the task is about.
             return each.repository in ("", task.group) and (each.is_listed or each.place not in task.assignment.edits)
 
-        gone = (
-            each
-            for each in filter(applies, self._own_instructions)
-            if each.is_listed or not subject.tree.store.is_file(Tree(subject.tree.store).locate(each.file.path))
-        )
-        return dict.fromkeys(each.place for each in gone) | {
-            each.place: each.file for each in filter(applies, subject.instructions)
-        }
+        own = {each.place: each.file for each in filter(applies, subject.laid_over)}
+        others = (each for each in filter(applies, self._own_instructions) if each.place not in own)
+        files = {each.place: None if each.is_listed else subject.copy_of(each.file.path) for each in others}
+        listed = {each.place: each.file for each in subject.instructions if each.is_listed}
+        nested = (each for each in filter(applies, subject.instructions) if each.repository and each.place in listed)
+        return files | own | {each.place: joined(listed[each.place], each.file) for each in nested}
 
     def _case(self, checked: CheckedTask) -> Case:
         task, settled = checked.task, None

@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
-from ci_eval.models.providers.programs import read_matches
+from ci_eval.languages.layout import is_under
+from ci_eval.models.providers.program_files import reached_files
+from ci_eval.models.providers.programs import read_matches, read_named
 
-# By their paths in a workspace. Each file's own path is from the repository's root.
-Instructions = Mapping[str, File]
-
-_READ_UNASKED = (
-    *("**/AGENTS.md", "**/AGENTS.override.md", "**/CLAUDE.md", "**/CLAUDE.local.md"),
-    *(".agents", ".claude", ".codex", ".mcp.json", ".aider.conf.yml", ".aider.model.settings.yml", ".aiderignore"),
+_READ_UNASKED = re.compile(
+    r"(.*/)?(AGENTS(\.override)?\.md|CLAUDE(\.local)?\.md|\.(agents|claude|codex)/.*)"
+    r"|\.mcp\.json|\.aider(\.conf\.yml|\.model\.settings\.yml|ignore)"
 )
+_SETTINGS = (".json", ".toml", ".yml", ".yaml")
+_FOLDER_VARIABLE = re.compile(r'\$\{?\w+\}?[\\"]*/')
 _IMPORT = re.compile(r"(?<![\w@])@((?:\\ |[^\s`])+)")
 
 
 def in_workspace(files: Iterable[File], folder: str) -> dict[str, File]:
     """`folder` is the one that stands for the workspace's top."""
     return {re.sub(r"^(\.\./)+", "", posixpath.relpath(f"/{file.path}", f"/{folder}")): file for file in files}
+
+
+def is_above(file: File, folder: str) -> bool:
+    """Whether it is of the repository around a project, and so holds beside the project's own, not in its place."""
+    home = posixpath.dirname(re.sub(r"(^|/)\.(agents|claude|codex)/.*", r"\1", file.path))
+    return home != folder and is_under(folder, home)
+
+
+def joined(outer: File, inner: File) -> File:
+    """As agents read them: the text of both, the nearer last, and of other files only the nearer."""
+    return replace(inner, data=outer.data + b"\n\n" + inner.data) if inner.path.endswith(".md") else inner
 
 
 def imported_by(files: Iterable[File], tree: Tree) -> list[File]:
@@ -45,15 +59,34 @@ def imported_by(files: Iterable[File], tree: Tree) -> list[File]:
     return found
 
 
-def project_instructions(path: str, tree: Tree, listed: Collection[str]) -> dict[str, File]:
-    """Those of a `local` source. Its code is the base's on both sides, but each side has its own of these."""
-    project = Tree(tree.store, tree.locate(path))
-    found = [
-        file
-        for pattern in _READ_UNASKED
-        for file in read_matches(pattern, project)
-        if "/environment/project/" not in file.path  # a generated task's copy of the project
-    ]
-    own = [file for place, file in in_workspace(found, project.folder).items() if place not in listed]
-    files = in_workspace([*own, *imported_by(own, tree)], project.folder)
+def project_instructions(folder: str, tree: Tree, listed: Collection[str], watched: Iterable[str]) -> dict[str, File]:
+    """Those of a `local` source. Its code is the base's on both sides, but each side has its own of these.
+
+    `watched` are further paths, from the repository's root.
+    """
+    project = Tree(tree.store, folder)
+    names = project.glob("**")
+    for path in project.submodules("**"):
+        if _READ_UNASKED.fullmatch(f"{path}/"):
+            raise ConfigError(f"`{path}` is a submodule, whose edits cannot be seen; commit its files here")
+    # A generated task has a copy of the project.
+    copies = tuple(f"{name.removesuffix('task.toml')}environment/" for name in names if name.endswith("/task.toml"))
+    wanted = {posixpath.relpath(f"/{path}", f"/{folder}") for path in watched}
+    chosen = (name for name in names if (_READ_UNASKED.fullmatch(name) or name in wanted))
+    found = read_named((name for name in chosen if not name.startswith(copies)), project)
+    started = _started_by([file for file in found if not file.path.endswith(".md")], project)
+    own = [file for place, file in in_workspace([*found, *started], folder).items() if place not in listed]
+    files = in_workspace([*own, *imported_by(own, tree)], folder)
     return {place: file for place, file in files.items() if place not in listed}
+
+
+def _started_by(files: Sequence[File], project: Tree) -> list[File]:
+    """The hooks and servers that an agent's settings name, with all that those use."""
+    commands = []
+    for file in (file for file in files if file.path.endswith(_SETTINGS)):
+        text = file.data.decode(errors="replace")
+        with suppress(ValueError, TypeError, RecursionError):
+            # To allow or deny a command starts nothing.
+            text = json.dumps({**json.loads(text), "permissions": None})
+        commands.append((_FOLDER_VARIABLE.sub(" ", text),))
+    return reached_files(files, commands, (), project, lambda path: is_under(path, project.folder))

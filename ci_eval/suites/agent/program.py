@@ -27,6 +27,7 @@ class AgentProgram:
     name: str
     options: AgentOptions
     own_files: tuple[File, ...] = ()  # by their paths from the repository's root
+    scripts: tuple[File, ...] = ()  # those of a `local` source that it names, and so may start in the workspace
     folder: str = ""  # the config's
 
     @property
@@ -55,8 +56,9 @@ class AgentProgram:
     @cached_property
     def part(self) -> Part:
         given = self.options.model_dump(mode="json", exclude={"model", "instructions"})  # each has parts of its own
-        facts = given | {"version": self.version, "files": file_facts(self.own_files)}
-        return Part(kind=PartKind.AGENT, facts=facts, contents=file_contents(self.own_files))
+        files = (*self.own_files, *self.scripts)
+        facts = given | {"version": self.version, "files": file_facts(files)}
+        return Part(kind=PartKind.AGENT, facts=facts, contents=file_contents(files))
 
     def command(self, top: str) -> tuple[str, ...]:
         """`top` is where a job has the agent's files."""

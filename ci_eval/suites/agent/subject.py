@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,14 +13,15 @@ from ci_eval.cache import digest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import File, Tree
 from ci_eval.context import RunContext
+from ci_eval.languages.layout import is_under
 from ci_eval.models.base import ModelSpec, Prompt
 from ci_eval.models.http.wires import OPENAI
 from ci_eval.models.providers.hosted import HostedSpec
 from ci_eval.models.providers.program_files import SCRIPT_SUFFIXES
-from ci_eval.models.providers.programs import read_files, read_program
+from ci_eval.models.providers.programs import read_files, read_named, read_program
 from ci_eval.parts import Part
 from ci_eval.results import PartKind, Spend
-from ci_eval.suites.agent.instructions import Instructions, imported_by, in_workspace
+from ci_eval.suites.agent.instructions import imported_by, in_workspace, is_above, project_instructions
 from ci_eval.suites.agent.options import AgentOptions
 from ci_eval.suites.agent.presets import PRESETS
 from ci_eval.suites.agent.program import APIS, AgentProgram, AgentSetup
@@ -29,6 +31,7 @@ from ci_eval.suites.subjects import choose_model
 if TYPE_CHECKING:
     from ci_eval.suites.agent.trial import AgentRunner
 
+_OWN_FILE = re.compile(r'\$\{?CI_EVAL_AGENT\}?"?/([\w./@+-]+)')
 _HOW_TO_SPEAK = {
     "chat": "`provider: openai`",
     "responses": "`provider: openai` and `api: responses`",
@@ -77,9 +80,18 @@ class AgentSubject:
     program: AgentProgram
     model: HostedSpec | None
     instructions: tuple[InstructionFile, ...]
+    # An agent of a grid that does not list one of these is meant to do without it.
+    listed_in_grid: tuple[InstructionFile, ...] = ()
+    watched: tuple[str, ...] = ()  # the paths that the suite's `watch` matches
+    named_scripts: tuple[File, ...] = ()  # they count only where a workspace has them
+    projects: Mapping[str, str] = field(default_factory=dict)  # the folder of each `local` source, by its name
     settings: Mapping[str, Any] = field(default_factory=dict)  # the suite's, as JSON
     tree: Tree = field(repr=False, compare=False)
     cell: tuple[str, str] | None = None
+
+    @property
+    def likenesses(self) -> tuple[object, object, object]:
+        return self.cell, self.program.name, [each.file.path for each in self.instructions]
 
     @cached_property
     def responder(self) -> AgentResponder:
@@ -103,13 +115,46 @@ class AgentSubject:
         assert isinstance(model, HostedSpec)
         return replace(self, model=model)
 
-    def with_project(self, repository: str, files: Instructions) -> Self:
-        imported = {each.place for each in self.instructions if not each.repository}
-        own = (InstructionFile(place=at, file=files[at], repository=repository) for at in files.keys() - imported)
-        return self._having([*self.instructions, *own])
+    def with_project(self, repository: str, folder: str) -> Self:
+        replaced = {each.place for each in self.listed_in_grid if not is_above(each.file, folder)}
+        files = project_instructions(folder, self.tree, replaced, self.watched)
+        taken = {each.place for each in self.instructions if not (each.repository or is_above(each.file, folder))}
+        own = (InstructionFile(place=at, file=files[at], repository=repository) for at in files.keys() - taken)
+        scripts = {file.path: file for file in self.named_scripts if is_under(file.path, folder)}
+        scripts |= {file.path: file for file in self.program.scripts}
+        program = replace(self.program, scripts=tuple(scripts[path] for path in sorted(scripts)))
+        subject = replace(self, program=program, projects={**self.projects, repository: folder})
+        return subject._having([*(each for each in self.instructions if each.repository != repository), *own])
+
+    @cached_property
+    def laid_over(self) -> tuple[InstructionFile, ...]:
+        """A `local` source has the base's copy of each file of the subject, which the agent could use by mistake."""
+        given = (each.file for each in self.instructions if not each.repository)
+        copies = (
+            InstructionFile(place=place, file=file, repository=repository)
+            for file in (*self.program.own_files, *self.program.scripts, *given)
+            for repository, folder in self.projects.items()
+            if is_under(file.path, folder)
+            for place in in_workspace([file], folder)
+        )
+        return (*copies, *self.instructions)
+
+    def copy_of(self, path: str) -> File | None:
+        """This side's, of a file that only the other side counts as its own."""
+        root = Tree(self.tree.store)
+        return next(iter(read_named([path], root)), None)
 
     def on_cases_of(self, base: Subject | None) -> Self:
-        return self
+        """The base's tasks are of its own projects, whatever the change calls those, and wherever it puts them."""
+        subject, theirs = self, base.projects if isinstance(base, AgentSubject) else {}
+        new_folders = (folder for folder in self.projects.values() if folder not in theirs.values())
+        for repository, folder in theirs.items():
+            place = (
+                folder if self.tree.store.names(folder) else self.projects.get(repository) or next(new_folders, folder)
+            )
+            if self.projects.get(repository) != place:
+                subject = subject.with_project(repository, place)
+        return subject
 
     def question(self, prompt: Prompt) -> str:
         return prompt.text
@@ -124,14 +169,26 @@ def read_agent(name: str, section: Section, tree: Tree, models: Mapping[str, Mod
     listed = read_files(options.instructions, section.at("instructions"), tree)
     places = in_workspace(listed, tree.folder)
 
+    if lost := [file.path for file in listed if file not in places.values()]:
+        raise section.at("instructions").error(f"`{lost[0]}` and another file would lie at one path; list only one")
+
+    def may_use(path: str) -> bool:
+        return not path.endswith("/task.toml") and path not in {file.path for file in listed}
+
     def is_own(path: str) -> bool:
-        """It starts in a task's workspace, so the source files and instructions that it names are those."""
-        return not path.endswith((*SCRIPT_SUFFIXES, "/task.toml")) and path not in {file.path for file in listed}
+        """It starts in a task's workspace, so the source files that it names are those, and may hold an answer."""
+        return may_use(path) and not path.endswith(SCRIPT_SUFFIXES)
 
     commands = [(*options.command, *options.args), *options.setup_commands] if options.command else []
-    given, reached = read_program(options.files, commands, options.env, section, tree, is_own)
+    given, _ = read_program(options.files, commands, options.env, section, tree, is_own)
+    texts = [*map(" ".join, commands), *(file.data.decode(errors="replace") for file in given)]
+    outside = (posixpath.relpath(f"/{path}", f"/{tree.folder}") for text in texts for path in _OWN_FILE.findall(text))
+    patterns = [*options.files, *filter(tree.exists, outside)]
+    given, reached = read_program(patterns, commands, options.env, section, tree, is_own)
+    _, named = read_program(patterns, commands, options.env, section, tree, may_use)
     for file in given:
-        if file.path == section.file or posixpath.basename(file.path) in ("task.toml", "solve.sh"):
+        located = Tree(tree.store).locate(file.path)
+        if located == section.file or posixpath.basename(located) in ("task.toml", "solve.sh"):
             raise section.at("files").error(f"takes in `{file.path}`; name only the agent's own files, and no task's")
     files = in_workspace(imported_by(listed, tree), tree.folder) | places
     return AgentSubject(
@@ -140,6 +197,7 @@ def read_agent(name: str, section: Section, tree: Tree, models: Mapping[str, Mod
         instructions=tuple(
             InstructionFile(place=place, file=files[place], is_listed=place in places) for place in sorted(files)
         ),
+        named_scripts=tuple(file for file in named if file not in reached),
         tree=tree,
     )
 

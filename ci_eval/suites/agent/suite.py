@@ -12,9 +12,9 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
+from ci_eval.sources.git import GitSource
 from ci_eval.sources.local import LocalSource
 from ci_eval.suites.agent.harbor import TaskFolder, find_task_folders, read_task_folder
-from ci_eval.suites.agent.instructions import project_instructions
 from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
 from ci_eval.suites.agent.subject import AgentSubject, read_agent
 from ci_eval.suites.base import Evaluator
@@ -57,15 +57,18 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Agent
     except ConfigError as error:
         raise section.at("tasks").error(str(error)) from error
     repositories = list_task_repositories(options, section)
-    # An agent of a grid that does not list one of these is meant to do without it.
-    listed = {each.place for subject in subjects for each in subject.instructions if each.is_listed}
+    listed = tuple(each for subject in subjects for each in subject.instructions if each.is_listed)
+    watched = tuple(tree.from_root(name) for glob in options.watch for name in tree.watched_by(glob))
+    subjects = [replace(subject, listed_in_grid=listed, watched=watched) for subject in subjects]
     for repository, place in repositories:
-        if isinstance(repository.source, LocalSource):
+        source = repository.source
+        is_this_one = isinstance(source, GitSource) and not source.names({})
+        if isinstance(source, LocalSource) or is_this_one:
             try:
-                files = project_instructions(repository.source.path, tree, listed)
+                folder = tree.locate(source.path if isinstance(source, LocalSource) else ".")
+                subjects = [subject.with_project(repository.label, folder) for subject in subjects]
             except ConfigError as error:
                 raise place.error(str(error)) from error
-            subjects = [subject.with_project(repository.label, files) for subject in subjects]
     return AgentSuite(options, subjects, folders, repositories, tree)
 
 

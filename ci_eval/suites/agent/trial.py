@@ -68,7 +68,9 @@ class AgentRunner:
         self._recipes: dict[Recipe, tuple[Recipe, str]] = {}
         tools = spec.program.recipe
         installed = program_identity(context.sandbox, tools) if tools and not spec.program.options.preset else ""
-        self._identity = digest(installed, fingerprint(spec.parts), spec.program.folder)
+        self._identity = digest(
+            installed, fingerprint(spec.parts), spec.program.folder, spec.model and spec.model.prices
+        )
         # A set-up that fails must do so before the other side spends; one known to work waits until it is needed.
         if tools and not context.cache.get("set-up", self._identity):
             context.pool.prepare(tools)
@@ -115,6 +117,9 @@ class AgentRunner:
                 done = ended.result(_STOP_SECONDS)
             except TimeoutError:
                 raise SandboxError(f"the agent {ending}, and could not be stopped; look at what it runs") from None
+            # Agents leave calls of their own behind as they finish, so only one that fails is held to this.
+            if lasts and done.status and done.status > 0:
+                meter.disown(relay.unreceived, has_failed=True)
             is_full = done.ending is Ending.OUT_OF_DISK
             work = Work(excess="it filled the job's disk") if is_full else files.collect()
         return Trial(
@@ -175,9 +180,8 @@ def _follow(relay: Relay, router: _TrialRouter, seconds: float) -> tuple[str, bo
     if done.ending is not Ending.EXITED:
         return f"ran {done.ending}", False
     last_words = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
-    return (f"exited with status {done.status}: {last_words:.200}".rstrip(": ") if done.status else ""), (
-        done.status or 0
-    ) >= 0
+    ending = f"exited with status {done.status}: {last_words:.200}".rstrip(": ") if done.status else ""
+    return ending, (done.status or 0) >= 0 and not done.was_stopped
 
 
 class _TrialRouter:

@@ -51,6 +51,9 @@ class CodegenEvaluator:
             texts = {role: template.render(known) for role, template in subject.prompts.items()}
         except ConfigError as error:
             raise ConfigError(f"{error} (in case `{case.id}`, {task.place.file}:{task.place.node.line})") from error
+        is_program = subject.model is not None and subject.model.style == "program"
+        if is_program and subject.prompts["prompt"].is_built_in and isinstance(variables.get("prompt"), str):
+            texts["prompt"] = variables["prompt"]  # both have one name on the program's stdin
         gap = (
             None
             if task.suffix is None

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ci_eval.cache import unordered_digest
 from ci_eval.config.prompts import PromptTemplate, Syntax
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
@@ -44,7 +45,11 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
     measures = Yardstick.read(section, tree, _entries(section.at("cases"), options.cases, tree))
     variables = {task.id: task.variables for task in measures.tasks}
     names = {"language", "function", "returns", *(name for each in variables.values() for name in each)}
-    by_case = CaseVariables(variables, {case.id: case.fingerprint for case in measures.cases})
+    hidden = {
+        task.id: unordered_digest([(pair.arguments, pair.expected) for pair in task.pairs], task.test)
+        for task in measures.tasks
+    }
+    by_case = CaseVariables(variables, {case.id: case.fingerprint for case in measures.cases}, hidden)
 
     def template(place: Section, syntax: Syntax | None) -> PromptTemplate:
         found = load_prompt(place, tree, syntax, names, may_be_inline=True)
@@ -55,8 +60,10 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
     system = {"system": template(section.at("system"), options.system_format)} if options.system else {}
 
     def subject(name: Section, text: Section) -> PromptedSubject:
-        model = choose_model(name, models).keeping_from(measures.hidden_files)
-        if leaked := sorted(measures.hidden_files.intersection(model.files)):
+        model = choose_model(name, models)
+        hidden = {path for path in model.files if Tree(tree.store).locate(path) in measures.hidden_files}
+        model = model.keeping_from(hidden)
+        if leaked := sorted(hidden.intersection(model.files)):
             raise name.error(
                 f"`{model.name}` is given `{leaked[0]}`, which holds the answers; take it out of that model's files"
             )

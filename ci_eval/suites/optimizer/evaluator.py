@@ -14,6 +14,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import Model, ModelSpec, Prompt
+from ci_eval.models.http.service import ServedSpec
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from ci_eval.parts import fingerprint
 from ci_eval.results import CaseResult, Outcome
@@ -120,7 +121,8 @@ class OptimizerEvaluator:
                 self._dismissed,
                 context.options.exhaustive,
             )
-            return digest(measures, embedder, modules, seed, sample.name, fingerprint(subject.parts))
+            prices = subject.model.prices if isinstance(subject.model, ServedSpec) else ""
+            return digest(measures, embedder, modules, seed, sample.name, fingerprint(subject.parts), prices)
 
         def compute() -> Any:
             with self._places:

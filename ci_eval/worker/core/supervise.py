@@ -77,8 +77,9 @@ class Child:
 
     @property
     def stalled(self) -> bool:
-        """Whether it timed out while waiting, which may not happen again, and not while computing, which would."""
-        return self.timed_out and self.clock.idle_seconds > self._idle_limit
+        """Whether it ended in a way that may not happen again: timed out while waiting, or killed from outside."""
+        was_killed = self.status in (-signal.SIGKILL, -signal.SIGTERM) and not self.ran_out_of_memory
+        return was_killed or (self.timed_out and self.clock.idle_seconds > self._idle_limit)
 
     def allow(self, seconds: float) -> None:
         """Set the limit anew, from now. Several busy cores do not bring it on sooner than the wall clock would."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import queue
+import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 from ..core.channel import connect
 
 MAX_REQUEST_BYTES = 8 * 2**20
+_POLL_SECONDS = 0.05
 
 
 class _Listener(socketserver.ThreadingTCPServer):
@@ -40,23 +43,30 @@ class _Handler(BaseHTTPRequestHandler):
         answers = self.server.waiting[number] = queue.SimpleQueue()
         betas = ",".join(self.headers.get_all("anthropic-beta") or ())
         connect().send({"id": number, "method": self.command, "path": self.path, "body": body, "anthropic-beta": betas})
-        with suppress(OSError):  # the client gave up
+        try:
             self._answer(answers)
+        except TimeoutError:
+            connect().send({"abandoned": number})
+        except OSError:  # it has read as much of the answer as it wants
+            pass
 
     do_GET = do_HEAD = do_POST
 
     def _answer(self, answers: queue.SimpleQueue[dict[str, Any]]) -> None:
         """The host first says how to keep the client waiting, and then what to answer."""
-        waiting, has_begun = answers.get(), False
-        while True:
-            try:
-                answer = answers.get(timeout=waiting["every"])
-                break
-            except queue.Empty:
-                if not has_begun:
-                    self._begin(200, waiting["type"], "Transfer-Encoding", "chunked")
-                has_begun = True
-                self._write_chunk(waiting["filler"])
+        waiting, has_begun, answer = answers.get(), False, None
+        due = time.monotonic() + waiting["every"]
+        while answer is None:
+            with suppress(queue.Empty):
+                answer = answers.get(timeout=_POLL_SECONDS)
+            if self._has_left():
+                raise TimeoutError
+            if answer is None and time.monotonic() >= due:
+                with suppress(OSError):  # the next look shows that it has left
+                    if not has_begun:
+                        self._begin(200, waiting["type"], "Transfer-Encoding", "chunked")
+                    self._write_chunk(waiting["filler"])
+                has_begun, due = True, time.monotonic() + waiting["every"]
         if has_begun:
             self._write_chunk(answer.get("late", answer["body"]))
             self._write_chunk("")
@@ -65,6 +75,12 @@ class _Handler(BaseHTTPRequestHandler):
         self._begin(answer["status"], answer["type"], "Content-Length", str(len(data)))
         if self.command != "HEAD":
             self.wfile.write(data)
+
+    def _has_left(self) -> bool:
+        try:
+            return not self.connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
 
     def _begin(self, status: int, kind: str, name: str, value: str) -> None:
         self.send_response(status)

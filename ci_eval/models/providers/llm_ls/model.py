@@ -35,7 +35,7 @@ class LlmLsModel:
     ) -> None:
         executable = server.executable(context)
         self.description = f"llm-ls {server.label} (sha256 {sha256(executable)[:12]})"
-        self._identity = digest(executable, tokenizer, settings)
+        self._identity = digest(executable, tokenizer, settings, upstream.service.prices)
         files = [File(EXECUTABLE, executable, executable=True), *([File(TOKENIZER, tokenizer)] if tokenizer else [])]
         # What was built in an image runs in it, since it may need that image's libraries.
         image, default = (server.build.image, server.build.default_image) if server.build else (None, None)
