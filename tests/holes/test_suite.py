@@ -121,16 +121,20 @@ def test_generated_holes_are_those_that_the_tests_decide(tmp_path):
         assert {found.ask(index, "").outcome for index in range(7)} == {Outcome.FAILED}
 
 
-def test_a_shortcut_that_disagrees_is_dropped_for_good(tmp_path, monkeypatch):
-    write_shop(tmp_path, [RETURN_AMOUNT])
+def have_a_shortcut_pass(wrong, monkeypatch):
     toolchain = type(load_toolchain("pytest"))
     decide = toolchain.decide
 
     def careless(self, project, intact, edit, **options):
-        is_wrong = b"return 4" in edit.after
+        is_wrong = wrong in edit.after
         return Judgement(passed=True, tests_passed=4) if is_wrong else decide(self, project, intact, edit, **options)
 
     monkeypatch.setattr(toolchain, "decide", careless)
+
+
+def test_a_shortcut_that_disagrees_is_dropped_for_good(tmp_path, monkeypatch):
+    write_shop(tmp_path, [RETURN_AMOUNT])
+    have_a_shortcut_pass(b"return 4", monkeypatch)
     with opened(tmp_path, recheck=0) as found:
         assert found.ask(0, "40").score == 1
     with opened(tmp_path, context={"exhaustive": True}) as found:
@@ -245,14 +249,7 @@ def test_once_a_shortcut_is_caught_none_of_its_results_decide(repo, tmp_path, mo
         originals = {found.evaluator.cut(case).prefix: found.evaluator.cut(case).original for case in found.cases}
         # So that just one hole is rechecked.
         share = (min(int(digest("recheck", 0, case.id)[:8], 16) for case in found.cases) + 1) / 16**8
-    toolchain = type(load_toolchain("pytest"))
-    decide = toolchain.decide
-
-    def careless(self, project, intact, edit, **options):
-        is_wrong = b"0 / 0" in edit.after
-        return Judgement(passed=True, tests_passed=4) if is_wrong else decide(self, project, intact, edit, **options)
-
-    monkeypatch.setattr(toolchain, "decide", careless)
+    have_a_shortcut_pass(b"0 / 0", monkeypatch)
     with Provider(lambda call: originals.get(call.prompt, "0 / 0")) as server:
         model = {"provider": "openai", "api": "completions", "model": "m", "base_url": server.url, "price": "free"}
         text = config([shop(holes=7)], model, prompt="p.j2", recheck=share, gate={"resample": False})

@@ -107,6 +107,11 @@ class Service:
         return given if self.model is None or self.rates == FREE else None
 
     @property
+    def is_unpriced(self) -> bool:
+        """Whether it names a model that has no price."""
+        return bool(self.model) and self.price({}) is None
+
+    @property
     def prices(self) -> str:
         """For the key of whatever is stored with a cost in it."""
         return self.rates.model_dump_json() if self.rates else version("genai-prices")

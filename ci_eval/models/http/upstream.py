@@ -72,8 +72,8 @@ class Upstream:
         self._transport: HttpTransport | None = None
         self._tariffs: dict[str, Tariff] = {}
         self._refused_fields: set[tuple[str, str]] = set()  # (model, field)
-        if service.model and self._budget.cap.usd is not None and service.price({}) is None:
-            raise ConfigError(self._no_price(service.model))
+        if self._budget.cap.usd is not None and service.is_unpriced:
+            raise ConfigError(self._no_price(str(service.model)))
 
     def exchange(self, call: ModelCall, sample: SampleId) -> Exchange:
         """Raises `Unmeterable` before anything is sent."""
@@ -112,9 +112,8 @@ class Upstream:
         Format 1 kept none of that, the order of keys and the watched files' modes, so its reply goes to the first that
         may take it.
         """
-        ordered, unordered = call.key(sample), call.unordered_key(sample)
-        key = digest(ordered, self.service.options.api_key_env, sorted(call.fallbacks.items()))
-        if sample.takes_anonymous and (sample.takes_unordered or ordered == unordered):
+        key = digest(call.key(sample), self.service.options.api_key_env, sorted(call.fallbacks.items()))
+        if sample.takes_anonymous and (sample.takes_unordered or not any(key_orders(call.body))):
             self._cache.rename("exchange", call.unordered_key(replace(sample, modes="")), key)
         return key
 

@@ -63,7 +63,6 @@ class _Asked:
 
 @dataclass(frozen=True)
 class _Answered:
-    number: str
     limit: LimitReached | None = None
 
 
@@ -116,8 +115,7 @@ class Relay:
         Raises what a router or a followed worker raises; after that the relay is fit only to be closed. `LimitReached`
         waits for the calls in flight, so that the meter then has them all.
         """
-        requests = 0
-        in_flight: set[str] = set()
+        requests = in_flight = 0
         held: list[Any] = []
         limit: LimitReached | None = None
         while seconds > 0:
@@ -134,11 +132,10 @@ class Relay:
                 if (requests := requests + 1) > _MAX_REQUESTS:
                     limit = LimitReached(f"reached its limit of {_MAX_REQUESTS:,} requests for one case")
                 if not limit:
-                    in_flight.add(str(event.message.get("id")))
+                    in_flight += 1
                     self.in_background(partial(self._serve, event.message, router))
             elif isinstance(event, _Answered):
-                in_flight.discard(event.number)
-                limit = limit or event.limit
+                in_flight, limit = in_flight - 1, limit or event.limit
             elif event is not None:
                 held = [*held[-64:], event]
             if limit and not in_flight:
@@ -161,12 +158,12 @@ class Relay:
         except Unmeterable as error:
             raise ProviderError(f"a request to the model was refused: {error}", lasting=True) from error
         except LimitReached as limit:
-            return _Answered(str(number), limit)
+            return _Answered(limit)
         self._keys[str(number)] = answer.key
         # Once filler has gone out with a 200, an error can only come inside the stream.
         late = {"late": streams.error_event(answer.body)} if request.streams and answer.type != _STREAM else {}
         self._listener.send({"id": number, "status": answer.status, "type": answer.type, "body": answer.body, **late})
-        return _Answered(str(number))
+        return _Answered()
 
     def _post(self, event: Any) -> None:
         while not self._closed:

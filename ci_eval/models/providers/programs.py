@@ -47,10 +47,6 @@ CommandLine = Annotated[
 ]
 
 
-def read_matches(pattern: str, tree: Tree) -> list[File]:
-    return read_named(tree.glob(pattern), tree)
-
-
 def read_named(names: Iterable[str], tree: Tree) -> list[File]:
     """By their paths from the repository's root. What a link leads to stands in its place."""
     found = {name: tree.locate(name) for name in names if tree.exists(name)}
@@ -59,14 +55,14 @@ def read_named(names: Iterable[str], tree: Tree) -> list[File]:
 
 
 def read_files(patterns: Sequence[str], section: Section, tree: Tree) -> tuple[File, ...]:
-    """As `read_matches`, sorted. `section` is the list of patterns."""
+    """What the patterns match, sorted. `section` is the list of patterns."""
     files: dict[str, File] = {}
     for index, pattern in enumerate(patterns):
         try:
             goes_below = "*" not in pattern.rstrip("*") or "/**/" in pattern
             if goes_below and (inner := tree.submodules(pattern)):
                 raise ConfigError(f"`{min(inner)}` is a submodule, whose edits cannot be seen; commit its files here")
-            if not (found := read_matches(pattern, tree)):
+            if not (found := read_named(tree.glob(pattern), tree)):
                 raise ConfigError(f"`{pattern}` matches no file; paths are relative to the config file")
         except ConfigError as error:
             raise section.at(index).error(str(error)) from error
@@ -81,6 +77,11 @@ def _is_private(file: File, tree: Tree) -> bool:
     return posixpath.basename(file.path).startswith(".env") and not tree.store.is_tracked(file.path)
 
 
+def read_given(patterns: Sequence[str], commands: Sequence[Command], entry: Section, tree: Tree) -> tuple[File, ...]:
+    """The files that its entry lists or its commands name."""
+    return read_files([*patterns, *_named_files(commands, tree)], entry.at("files"), tree)
+
+
 def read_program(
     patterns: Sequence[str],
     commands: Sequence[Command],
@@ -89,8 +90,8 @@ def read_program(
     tree: Tree,
     may_be_named: Callable[[str], bool] = lambda path: True,
 ) -> tuple[tuple[File, ...], tuple[File, ...]]:
-    """The files that its entry lists or its commands name, and the further ones that those import or name."""
-    given = read_files([*patterns, *_named_files(commands, tree)], entry.at("files"), tree)
+    """Those of `read_given`, and the further ones that they import or name."""
+    given = read_given(patterns, commands, entry, tree)
     if not commands:
         return given, ()
     search_path = [folder for name in ("PYTHONPATH", "NODE_PATH") for folder in env.get(name, "").split(":") if folder]

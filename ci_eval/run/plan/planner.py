@@ -130,7 +130,7 @@ def _why_skipped(suite: Suite, subject: Subject, tree: Tree) -> str:
     cause = "Nothing that this suite measures has changed."
     if subject.model and subject.model.files:
         cause += f" The program `{subject.model.name}` is given only {some(subject.model.files)}; `files` adds more."
-    idle = [f"`{glob}`" for glob in suite.options.watch if not Watched.read([glob], tree).part.facts["files"]]
+    idle = [f"`{glob}`" for glob in suite.options.watch if not (tree.watched_by(glob) or tree.submodules(glob))]
     return cause + (f" Its `watch` matches no file with {some(idle)}." if idle else "")
 
 
@@ -216,8 +216,7 @@ def _checked(entry: PlannedSuite, configs: Configs, trust: Trust) -> PlannedSuit
 
 
 def _is_unpriced(model: ModelSpec | None) -> bool:
-    service = model.service if isinstance(model, ServedSpec) else None
-    return bool(service and service.model and service.price({}) is None)
+    return isinstance(model, ServedSpec) and model.service is not None and model.service.is_unpriced
 
 
 def _fingerprinted(entry: PlannedSuite) -> PlannedSuite:

@@ -13,7 +13,7 @@ from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
 from ci_eval.languages.layout import is_under
 from ci_eval.models.providers.program_files import reached_files
-from ci_eval.models.providers.programs import read_matches, read_named
+from ci_eval.models.providers.programs import read_named
 
 _READ_UNASKED = re.compile(
     r"(.*/)?(AGENTS(\.override)?\.md|CLAUDE(\.local)?\.md|\.(agents|claude|codex)/.*)"
@@ -54,7 +54,7 @@ def imported_by(files: Iterable[File], tree: Tree) -> list[File]:
                 with suppress(ConfigError):
                     if path not in known and root.exists(path):
                         known.add(path)
-                        found += (loaded := read_matches(path, root))
+                        found += (loaded := read_named([path], root))
                         pending += loaded
     return found
 

@@ -18,7 +18,7 @@ from ci_eval.models.base import ModelSpec, Prompt
 from ci_eval.models.http.wires import OPENAI
 from ci_eval.models.providers.hosted import HostedSpec
 from ci_eval.models.providers.program_files import SCRIPT_SUFFIXES
-from ci_eval.models.providers.programs import read_files, read_named, read_program
+from ci_eval.models.providers.programs import read_files, read_given, read_named, read_program
 from ci_eval.parts import Part
 from ci_eval.results import PartKind, Spend
 from ci_eval.suites.agent.instructions import imported_by, in_workspace, is_above, project_instructions
@@ -180,7 +180,7 @@ def read_agent(name: str, section: Section, tree: Tree, models: Mapping[str, Mod
         return may_use(path) and not path.endswith(SCRIPT_SUFFIXES)
 
     commands = [(*options.command, *options.args), *options.setup_commands] if options.command else []
-    given, _ = read_program(options.files, commands, options.env, section, tree, is_own)
+    given = read_given(options.files, commands, section, tree)
     texts = [*map(" ".join, commands), *(file.data.decode(errors="replace") for file in given)]
     outside = (posixpath.relpath(f"/{path}", f"/{tree.folder}") for text in texts for path in _OWN_FILE.findall(text))
     patterns = [*options.files, *filter(tree.exists, outside)]
