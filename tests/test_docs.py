@@ -97,9 +97,13 @@ def for_the_gate(scenario):
     return folder
 
 
-def for_codegen(scenario):
+def for_importing(scenario):
     task = {"task_id": 0, "prompt": "def f():\n", "entry_point": "f", "test": "def check(f): assert f()"}
     scenario.repo.write({"HumanEval.jsonl.gz": gzip.compress(json.dumps(task).encode())})
+    return scenario.repo.root
+
+
+def for_codegen(scenario):
     shutil.copytree(PROJECT / "examples/csv-to-json", scenario.repo.root / "examples/csv-to-json")
     return scenario.repo.root
 
@@ -131,6 +135,7 @@ STAGES = {
     "README.md": (for_the_readme, []),
     "gate.md": (for_the_gate, []),
     "codegen.md": (for_codegen, []),
+    "importing.md": (for_importing, []),
     "holes.md": (for_holes, ["--sandbox", "process"]),
     "testbed.md": (for_testbed, ["--sandbox", "process"]),
     "agents.md": (for_agents, []),
