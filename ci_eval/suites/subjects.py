@@ -81,6 +81,10 @@ class PromptedSubject:
         theirs = base.variables if isinstance(base, PromptedSubject) else CaseVariables()
         return replace(self, variables=on_base_cases(self.variables, theirs))
 
+    def render(self, variables: Mapping[str, Any]) -> Prompt:
+        system = self.prompts["system"].render(variables) if "system" in self.prompts else None
+        return Prompt(text=self.prompts["prompt"].render(variables), system=system)
+
     def question(self, prompt: Prompt) -> str:
         """A program whose suite gives no prompt builds its own, from the case's variables."""
         is_program = self.model is not None and self.model.style == "program"
