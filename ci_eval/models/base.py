@@ -14,7 +14,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.models.sample_id import SampleId
 from ci_eval.parts import Part
-from ci_eval.results import PartKind, Spend
+from ci_eval.results import PartKind, Spend, TrialStep
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +51,14 @@ class Finish(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SentRequest:
+    """One request that a program made through the metering proxy."""
+
+    text: str  # all of it, as lines that diff well: route, model, parameters, headers, tools, messages
+    step: TrialStep  # in short, with the model's reply, as an agent's transcript has it
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reply:
     text: str
     finish: Finish = Finish.COMPLETE
@@ -58,6 +66,7 @@ class Reply:
     mostly_reasoning: bool = False  # it was truncated, and reasoning had taken most of the limit
     cost: Spend = field(default_factory=Spend)  # as first paid, even if replayed; `seconds` is the latency
     receipts: Mapping[str, float] = field(default_factory=dict)  # the dollars of `cost`, by the call that paid them
+    requests: tuple[SentRequest, ...] = ()  # of a program, in the order that it made them
 
     def __post_init__(self) -> None:
         # JSON can carry half a surrogate pair, which no file or report can.

@@ -67,6 +67,39 @@ def test_its_calls_are_keyed_limited_and_charged_to_the_case(rig, program):
     assert server.calls[0].headers["authorization"] == f"Bearer {rig.key}"
 
 
+def test_a_reply_has_the_requests_behind_it_also_when_it_is_replayed(rig, program):
+    code = """
+turns = [{"content": "Be brief.\\nUse SQL.", "role": "system"}, {"role": "user", "content": "hi"}]
+tools = [{"type": "function", "function": {"name": "run"}}]
+said = chat(messages=turns, tools=tools, temperature=0)
+print(chat(messages=[*turns, {"role": "assistant", "content": said}, {"role": "user", "content": "go"}], tools=tools))
+"""
+    entry = program(code, server := rig.serve())
+    first, second = (paid := rig.open(entry).complete(CASE, USUAL_SAMPLE)).requests
+    assert first.text.splitlines() == [
+        "route: /v1/chat/completions",
+        "model: small",
+        "parameters:",
+        "  max_tokens: 32",
+        "  temperature: 0",
+        "tools:",
+        "  - type: function",
+        "    function:",
+        "      name: run",
+        "messages:",
+        "  - role: system",
+        "    content: |",
+        "      Be brief.",
+        "      Use SQL.",
+        "  - role: user",
+        "    content: hi",
+    ]
+    assert "tools: (as in the request before)\nmessages:\n  - (the first 2 of the request before)\n" in second.text
+    assert (second.step.seen, second.step.said) == ("go", "ok")
+    assert rig.open(entry).complete(CASE, USUAL_SAMPLE).requests == paid.requests
+    assert len(server.calls) == 2
+
+
 def test_an_edit_to_the_program_runs_it_again_but_pays_only_for_new_requests(rig, program):
     server = rig.serve()
     before = rig.read(program("print(chat())", server))

@@ -12,6 +12,7 @@ from ci_eval.models.base import Finish, Reply, receipts_of
 from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.http.upstream import ModelCall, Upstream
 from ci_eval.models.metering.conversations import most_input
+from ci_eval.models.metering.transcript import read_requests
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Cap, Spend
 
@@ -29,10 +30,15 @@ class CallMeter:
     """
 
     def __init__(self, upstream: Upstream | None, sample: SampleId, limits: Cap = USUAL_LIMITS) -> None:
-        self.answered: list[tuple[ModelCall, Exchange]] = []  # in the order of their ends
+        self._answered: dict[int, tuple[ModelCall, Exchange]] = {}  # by the number of the call
         self._upstream, self._sample, self._limits = upstream, sample, limits
         self._asked: Counter[str] = Counter()
         self._lock = threading.Lock()
+
+    @property
+    def answered(self) -> list[tuple[ModelCall, Exchange]]:
+        """In the order that they were asked, which does not depend on how fast each was answered."""
+        return [each for _, each in sorted(self._answered.copy().items())]
 
     @property
     def spent(self) -> Spend:
@@ -43,9 +49,9 @@ class CallMeter:
         with self._lock:
             self._check_limits()
             self._asked[key := call.key(self._sample)] += 1
-            sample = self._sample.of_call(self._asked[key])
+            sample, number = self._sample.of_call(self._asked[key]), self._asked.total()
         exchange = self._upstream.exchange(replace(call, most_input=most_input(call, self.answered)), sample)
-        self.answered.append((call, exchange))
+        self._answered[number] = call, exchange
         return exchange
 
     def disown(self, unreceived: Sequence[str], has_failed: bool) -> None:
@@ -63,6 +69,7 @@ class CallMeter:
         """The subject's answer, at the cost of its calls. If it has none, the model's last reply may say why."""
         replies = [exchange.reply for _, exchange in self.answered]
         reply = Reply(text=text, finish=finish, detail=detail, cost=self.spent, receipts=receipts_of(replies))
+        reply = replace(reply, requests=read_requests(self.answered))
         if replies and not text.strip() and (last := replies[-1]).finish is not Finish.COMPLETE:
             is_cause = finish is Finish.COMPLETE or last.finish is not Finish.TRUNCATED or not last.text.strip()
             return replace(reply, finish=last.finish, detail=last.detail) if is_cause else reply

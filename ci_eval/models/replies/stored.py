@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ci_eval.cache import Cache
-from ci_eval.models.base import Finish, Reply
-from ci_eval.results import Spend
+from ci_eval.models.base import Finish, Reply, SentRequest
+from ci_eval.results import Spend, TrialStep
 
 _RECEIPT_DIGITS = 16
 
@@ -30,6 +30,8 @@ def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
 def store_reply(reply: Reply) -> dict[str, Any]:
     said: dict[str, Any] = {"text": reply.text, "finish": reply.finish, "detail": reply.detail}
     said |= {"mostly_reasoning": True} if reply.mostly_reasoning else {}
+    if reply.requests:
+        said["requests"] = [{"text": each.text, "step": each.step.model_dump(mode="json")} for each in reply.requests]
     return said | {"cost": reply.cost.model_dump(), "receipts": dict(reply.receipts)}
 
 
@@ -38,4 +40,7 @@ def load_reply(kept: Mapping[str, Any], key: str) -> Reply:
     cost = Spend(**kept["cost"])
     receipts = kept.get("receipts") or ({key[:_RECEIPT_DIGITS]: cost.usd} if cost.usd else {})
     said = {"text": kept["text"], "finish": Finish(kept["finish"]), "detail": kept["detail"]}
+    said["requests"] = tuple(
+        SentRequest(text=each["text"], step=TrialStep(**each["step"])) for each in kept.get("requests", ())
+    )
     return Reply(**said, mostly_reasoning=kept.get("mostly_reasoning", False), cost=cost, receipts=receipts)
