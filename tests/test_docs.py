@@ -100,6 +100,7 @@ def for_the_gate(scenario):
 def for_importing(scenario):
     task = {"task_id": 0, "prompt": "def f():\n", "entry_point": "f", "test": "def check(f): assert f()"}
     scenario.repo.write({"HumanEval.jsonl.gz": gzip.compress(json.dumps(task).encode())})
+    scenario.repo.write({"requests.jsonl": json.dumps({"model": "m", "input": "Count them."})})
     return scenario.repo.root
 
 

@@ -104,7 +104,7 @@ GOOD = '{"id": "a", "input": 1, "expected": 1}'
         ("c.csv", "title\nid,input,expectd", "c.csv:2: the column `expectd` is unknown; did you mean `expected`"),
         ("c.csv", "id,input,Input", "c.csv:1: the column `input` is there twice"),
         ("c.csv", 'id,input,expected\n"a",1,"[\n1]"\nb,007,1', "c.csv:4: input: not valid JSON"),
-        ("c.csv", "id,input,expected\na,[1,2],3", "c.csv:2: input: not valid JSON"),
+        ("c.csv", "id,input,expected\na,[1,2],3", "c.csv:2: cell 4 is under no column name"),
         ("c.csv", "id,input,expected\na,1,2,3", "c.csv:2: cell 4 is under no column name"),
         ("c.csv", 'id,input,expected\na,1,"2', "c.csv:2: this row is not valid CSV"),
         ("c.csv", "a,1,2", "c.csv:1: found no header"),

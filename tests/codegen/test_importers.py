@@ -6,9 +6,12 @@ import json
 import pytest
 import yaml
 
+from ci_eval.config.prompts import PromptTemplate
+from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import Reply
 from ci_eval.results import read_report
+from ci_eval.suites.codegen.case_files import read_entries
 from ci_eval.suites.codegen.importers import import_file
 from tests.support.cli import ci_eval
 from tests.support.needs import need_program
@@ -106,6 +109,8 @@ def test_a_multipl_e_task_passes_only_by_getting_through_its_tests(
         ("mbpp", json.dumps([TASK]).encode(), "`code` is missing"),
         ("multipl-e", b'{"language": "rs"}', "`rs` cannot be run"),
         ("promptfoo", b"{}", "has no `prompts`"),
+        ("logs", b"{\n{}", "no request to import.*1 row: not valid JSON"),
+        ("promptfoo", b'{"prompts": {"$ref": "#/0/prompts"}}', "leads back to itself"),
         ("mbp", b"", "did you mean `mbpp`"),
     ],
 )
@@ -146,3 +151,61 @@ def test_promptfoo_carries_over_prompts_models_and_variables_and_names_the_rest(
     ran = ci_eval(tmp_path / "evals", "run", "--dry-run", "--json", "--sandbox", "process", "--case", "test-2")
     asked = {(each["system"], each["text"]) for suite in json.loads(ran.out)["suites"] for each in suite["prompts"]}
     assert asked == {(None, "Write no in Python"), ("Be brief.", '"no"')}
+
+
+def promptfoo_project(folder, table="task,lang\nmerge,Go\n"):
+    tests = [
+        {"vars": "shared.yaml"},
+        {"vars": {"task": "file://tasks/*.txt", "lang": "file://lang.yaml"}},
+        {"vars": {"task": "{{ verb }} it", "verb": "{{ word | upper }}", "word": "cut\n", "id": 7}},
+        {"vars": {"task": "keep {{ unknown }} and {{ lang }}"}},
+        {"vars": {"$ref": "more.yaml#/long"}},
+    ]
+    config = {
+        "prompts": ["my prompts/**/*.{txt,md}"],
+        "providers": ["openai:a"],
+        "defaultTest": {"vars": {"lang": "C"}},
+        "tests": ["file://tests/one.yaml", "file://tests/table.csv"],
+    }
+    files = {
+        "promptfooconfig.yaml": yaml.safe_dump(config),
+        "my prompts/deep/p.txt": "{{id}}: {{task}} in {{lang}}{{hint}}\n",
+        "tests/one.yaml": yaml.safe_dump(tests, sort_keys=False),
+        "tests/shared.yaml": "task: beside the test",
+        "shared.yaml": "task: beside the config",
+        "tests/more.yaml": "long: {task: '1e3'}",
+        "tasks/a.txt": " a\n",
+        "tasks/b.txt": "b",
+        "lang.yaml": "name: Go",
+        "tests/table.csv": table,
+    }
+    write_files(folder, files)
+    import_file("promptfoo", folder / "promptfooconfig.yaml", folder / "evals")
+    template = PromptTemplate.load(Tree.of_folder(folder), "evals/prompts/imported-1.j2")
+    cases = read_entries((folder / "evals/cases/imported.yml").read_bytes(), "imported.yml")
+    return [template.render(case.value["vars"] | {"id": "ours"}) for case in cases]
+
+
+def test_promptfoos_paths_and_nested_variables_give_what_promptfoo_sends(tmp_path):
+    assert promptfoo_project(tmp_path) == [
+        ": beside the test in C",
+        ': a in {"name":"Go"}',
+        ': b in {"name":"Go"}',
+        "7: CUT it in C",
+        ": keep {{ unknown }} and C in C",
+        ": 1e3 in C",
+        ": merge in Go",
+    ]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'task,lang\n"{cell}",Go\n',
+        '\ufeffOur tests\r\n\r\nlang; task \r\nGo;"{cell}"\r\n;\r\n',
+        'task\tlang\n"{cell}"\tGo',
+    ],
+)
+def test_a_promptfoo_table_is_read_however_it_was_saved(tmp_path, table):
+    cell = "a, b; c\n" * 20_000 + "end"
+    assert promptfoo_project(tmp_path, table.format(cell=cell).encode())[6:] == [f": {cell} in Go"]

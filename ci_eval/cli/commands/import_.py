@@ -8,17 +8,22 @@ import typer
 
 def command(
     format_name: Annotated[
-        str, typer.Argument(metavar="FORMAT", help="humaneval, humaneval-infilling, mbpp, multipl-e or promptfoo.")
+        str,
+        typer.Argument(metavar="FORMAT", help="logs, promptfoo, humaneval, humaneval-infilling, mbpp or multipl-e."),
     ],
     source: Annotated[Path, typer.Argument(metavar="FILE", help="As it is shipped, gzipped or not.")],
     out: Annotated[
-        Path, typer.Option(metavar="PATH", help="A new .jsonl file, or for promptfoo a config or a folder.")
+        Path,
+        typer.Option(
+            metavar="PATH", help="A new .jsonl file. For logs also a folder; for promptfoo a config or a folder."
+        ),
     ],
 ) -> None:
-    """Turn a benchmark or a promptfoo config into a codegen suite's files.
+    """Turn a log of requests, a promptfoo config or a benchmark into a codegen suite's files.
 
     \b
     Examples:
+      ci-eval import logs requests.jsonl --out evals
       ci-eval import mbpp mbpp.jsonl --out cases/mbpp.jsonl
       ci-eval import promptfoo promptfooconfig.yaml --out evals
     """

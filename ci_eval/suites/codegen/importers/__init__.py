@@ -13,6 +13,7 @@ from ci_eval.errors import ConfigError
 IMPORTERS = {
     "humaneval": f"{__name__}.humaneval",
     "humaneval-infilling": f"{__name__}.humaneval",
+    "logs": f"{__name__}.logs",
     "mbpp": f"{__name__}.mbpp",
     "multipl-e": f"{__name__}.multipl_e",
     "promptfoo": f"{__name__}.promptfoo",
@@ -38,5 +39,5 @@ def import_file(format_name: str, source: Path, out: Path) -> list[str]:
     if taken := [path for path in imported.files if path.exists()]:
         raise ConfigError(f"{taken[0]} exists; remove it, or give another name with --out")
     for path, text in imported.files.items():
-        write_atomically(path, text.encode())
+        write_atomically(path, text.encode(errors="replace"))
     return imported.messages

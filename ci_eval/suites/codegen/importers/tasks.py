@@ -33,7 +33,7 @@ def test_check():
 """
 
 
-def read_tasks(source: Path) -> list[Section]:
+def unpacked_text(source: Path) -> str:
     with source.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if data.startswith(_GZIP_MARK):
@@ -43,7 +43,11 @@ def read_tasks(source: Path) -> list[Section]:
             raise ConfigError(f"{source} cannot be unpacked ({error}); download it again") from error
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{source} is over {MAX_BYTES // 2**20} MiB; split it into several files")
-    text = decode(data, str(source))
+    return decode(data, str(source))
+
+
+def read_tasks(source: Path) -> list[Section]:
+    text = unpacked_text(source)
     if text.lstrip().startswith("["):
         whole = read_json(text, str(source), "download it again")
         rows = [Section(str(source), Section(str(source), whole).at(index).node) for index in range(len(whole.value))]
