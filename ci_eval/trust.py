@@ -25,6 +25,13 @@ class Trust:
     base_files: Store | None = None
     is_public: bool = False  # anyone can read what the run reports
     public_sources: frozenset[str] = frozenset()  # private ones that may be reported on all the same
+    # Unlisted parts of a request that may be sent, each with the URL that it is for, or None for any.
+    fields: frozenset[tuple[str | None, str]] = frozenset()
+
+    def vouches_for(self, name: str, url: str, own_params: Collection[str]) -> bool:
+        """An entry's own parameters count only where no base has a say."""
+        is_own = self.endpoints is None and name in own_params
+        return is_own or not self.fields.isdisjoint({(None, name), (url.rstrip("/"), name)})
 
     def unlisted_endpoint(self, endpoints: Iterable[Endpoint]) -> Endpoint | None:
         """A listed URL may also be called with no key."""

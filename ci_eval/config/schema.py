@@ -107,6 +107,13 @@ class AllowedSource(Options):
     """`owner/name` on GitHub, the URL of a git repository, or the name of a package."""
 
 
+class AllowedField(Options):
+    """A part of a request that ci-eval does not know, and that you vouch costs nothing beyond its tokens."""
+
+    field: str
+    """Its name as the error gives it, such as `top_n_sigma`, `service_tier=bulk` or `header.x-team`."""
+
+
 class SuiteOptions(Options):
     """The keys that every kind of suite has."""
 
@@ -136,8 +143,8 @@ class RootOptions(Options):
     budget: BudgetOptions = BudgetOptions()
     gate: GateOptions = GateOptions()
     sandbox: SandboxOptions = SandboxOptions()
-    allow: tuple[Endpoint | AllowedSource, ...] = ()
-    """Where a later change may send which key, besides the pairs under `models`, and which private sources may show."""
+    allow: tuple[Endpoint | AllowedSource | AllowedField, ...] = ()
+    """Where a later change may send which key, which private sources may show, and which fields a request may have."""
     models: dict[str, dict[str, Any]] = {}
     agents: dict[str, dict[str, Any]] = {}
     suites: dict[str, dict[str, Any]]

@@ -56,6 +56,8 @@ class SentRequest:
 
     text: str  # all of it, as lines that diff well: route, model, parameters, headers, tools, messages
     step: TrialStep  # in short, with the model's reply, as an agent's transcript has it
+    said: str = ""  # the text of the model's reply
+    tool_calls: tuple[tuple[str, str], ...] = ()  # of that reply: (name, arguments as JSON or a custom tool's text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +68,8 @@ class Reply:
     mostly_reasoning: bool = False  # it was truncated, and reasoning had taken most of the limit
     cost: Spend = field(default_factory=Spend)  # as first paid, even if replayed; `seconds` is the latency
     receipts: Mapping[str, float] = field(default_factory=dict)  # the dollars of `cost`, by the call that paid them
+    served: tuple[str, ...] = ()  # the models that the provider says answered, sorted
+    unpriced: tuple[str, ...] = ()  # the models that a program asked for and that have no price of their own, sorted
     requests: tuple[SentRequest, ...] = ()  # of a program, in the order that it made them
 
     def __post_init__(self) -> None:
@@ -176,7 +180,7 @@ class PlainSpec:
 
 def settings_of(options: Options, *elsewhere: str) -> dict[str, Any]:
     """The price is the yardstick's. The keys of `elsewhere` count by what they name, or in another part."""
-    return options.model_dump(mode="json", exclude={"price", *HARMLESS_KEYS, *elsewhere})
+    return options.model_dump(mode="json", exclude={"price", "prices", *HARMLESS_KEYS, *elsewhere})
 
 
 class Provider(Protocol):

@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from ci_eval.cache import Cache, digest
+from ci_eval.models.base import Finish
 from ci_eval.models.http.answers import Interrupted
-from ci_eval.models.http.failures import Retry, classify
+from ci_eval.models.http.failures import classify
 from ci_eval.models.http.wires import GENERATING
 
 # By suite, the state of its watched files that format 1's plainly named samples are of.
@@ -43,11 +44,11 @@ def state_of_plain_samples(cache: Cache, suite: str, state: str) -> str:
 
 
 def _is_servers_fault(kept: Mapping[str, Any]) -> bool:
-    failure = classify(kept["status"], {}, kept["body"], {})
-    if failure.finish:
+    """An error stays only if it would be judged today. To ask again for the others costs nothing if they were right."""
+    if classify(kept["status"], {}, kept["body"], {}).finish:
         return False
-    if kept["status"] >= 300:
-        return failure.retry in (Retry.LIMIT, Retry.COUNTED)
+    if kept["status"] >= 300 or kept["finish"] == Finish.PROMPT_TOO_LONG:
+        return True
     for wire in GENERATING:
         with suppress(LookupError, TypeError, AttributeError):
             try:

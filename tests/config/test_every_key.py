@@ -73,7 +73,7 @@ def config(suite, model=MODELS[0], agent=OWN_AGENT, **top):
 
 # Between them they can take every key. Each comes with the part of it to walk.
 CONFIGS = [
-    (config(CODEGEN, allow=[{"base_url": "http://127.0.0.1:2"}, {"source": "a"}]), ()),
+    (config(CODEGEN, allow=[{"base_url": "http://127.0.0.1:2"}, {"source": "a"}, {"field": "a"}]), ()),
     (config(CODEGEN | {"language": "typescript"}), ("suites",)),
     *((config(HOLES, model), ("models", "m")) for model in MODELS),
     *((config(HOLES | {"repositories": [each]}), ("suites",)) for each in (LOCAL, JUNIT)),
@@ -215,14 +215,14 @@ def measuring(plan):
     [entry] = plan.entries
     assert isinstance(entry, Compare)
     service = getattr(entry.head.subject.model, "service", None)
-    trust = plan.trust.sandbox, plan.trust.endpoints, plan.trust.public_sources
+    trust = plan.trust.sandbox, plan.trust.endpoints, plan.trust.public_sources, plan.trust.fields
     return (
         plan.cap,
         trust,
         entry.heading.rules,
         entry.base.suite.yardstick,
         entry.base.sample,
-        service and service.rates,
+        service and service.prices,
     )
 
 

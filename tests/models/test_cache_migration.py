@@ -12,6 +12,7 @@ from ci_eval.models.sample_id import USUAL_SAMPLE
 PROMPT = Prompt(text="add")
 ABORTED = {"text": "def ad", "body": {"choices": [{"message": {"content": "def ad"}, "finish_reason": "abort"}]}}
 LIMITED = {"text": "", "finish": "prompt too long", "status": 413, "body": {"error": {"code": "rate_limit_exceeded"}}}
+CROWDED = LIMITED | {"status": 500, "body": {"error": {"code": 500, "message": "Context size has been exceeded."}}}
 
 
 def store_as_format_1(rig, entry, *, second=False, **fields):
@@ -28,7 +29,7 @@ def store_as_format_1(rig, entry, *, second=False, **fields):
 
 
 @pytest.mark.parametrize("second", [False, True])
-@pytest.mark.parametrize("fault", [ABORTED, LIMITED])
+@pytest.mark.parametrize("fault", [ABORTED, LIMITED, *(CROWDED | {"status": each} for each in (500, 502, 503, 200))])
 def test_a_fault_that_was_stored_as_an_answer_is_asked_again_at_most_once(rig, fault, second):
     store_as_format_1(rig, entry := rig.hosted(server := rig.serve("whole")), second=second, **fault)
     assert [rig.open(entry).complete(PROMPT, USUAL_SAMPLE).text for _ in range(2)] == ["whole"] * 2

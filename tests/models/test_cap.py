@@ -18,12 +18,13 @@ pytestmark = pytest.mark.slow
 PROMPT = Prompt(text="def add(a, b):")
 MINI = {"provider": "openai", "model": "gpt-4.1-mini"}
 LOCAL = {"provider": "openai", "model": "gpt-4.1-mini", "base_url": "http://127.0.0.1:1/v1"}
+PAID = LOCAL | {"price": {"input": 7, "output": 7}}
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_hostile_server_never_bills_more_than_the_cap(seed, tmp_path):
     run = run_once(seed, tmp_path)
-    assert 0 < run.billed <= run.counted <= run.cap
+    assert 0 < round(run.billed, 9) <= round(run.counted, 9) <= run.cap
     assert run.stopped_by_cap
 
 
@@ -127,6 +128,13 @@ def test_listed_prices_follow_the_tier_and_the_size_of_the_prompt(rig):
         (MINI, MINI | {"price": "free"}, 0.4, False),
         (MINI | {"price": "free"}, MINI | {"model": "gpt-4.1", "price": "free"}, 2, False),
         (MINI | {"price": "free"}, MINI | {"params": {"service_tier": "priority"}, "price": "free"}, 0.7, False),
+        (PAID, LOCAL | {"price": "free", "params": {"service_tier": "priority"}}, 17.5, False),
+        (PAID, LOCAL | {"price": "free", "params": {"service_tier": "flex"}}, 3.5, False),
+        (PAID, LOCAL | {"price": "free", "params": {"speed": "fast", "route": "b"}}, 42, False),
+        (PAID | {"params": {"service_tier": "flex"}}, LOCAL | {"price": "free"}, 14, False),
+        (MINI | {"price": PAID["price"]}, MINI | {"params": {"service_tier": "priority"}}, 17.5, False),
+        (PAID, LOCAL | {"prices": {"gpt-4.1-mini": "free"}}, 7, False),
+        (LOCAL | {"model": "a", "prices": {"gpt-4.1-mini": PAID["price"]}}, LOCAL | {"price": "free"}, 7, False),
         (MINI, LOCAL | {"price": {"input": 3, "output": 3}}, 3, True),
     ],
 )

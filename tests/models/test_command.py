@@ -1,6 +1,7 @@
 """The user's own program, and the metering proxy as it sees it."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -12,6 +13,7 @@ from ci_eval.models import read_model
 from ci_eval.models.base import Finish, InfillContext, Prompt
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, Say
+from tests.support.repos import write_files
 
 pytestmark = pytest.mark.slow
 
@@ -74,7 +76,7 @@ tools = [{"type": "function", "function": {"name": "run"}}]
 said = chat(messages=turns, tools=tools, temperature=0)
 print(chat(messages=[*turns, {"role": "assistant", "content": said}, {"role": "user", "content": "go"}], tools=tools))
 """
-    entry = program(code, server := rig.serve())
+    entry = program(code, server := rig.serve(Say("ok", tool=("run", {"n": 1}))))
     first, second = (paid := rig.open(entry).complete(CASE, USUAL_SAMPLE)).requests
     assert first.text.splitlines() == [
         "route: /v1/chat/completions",
@@ -96,6 +98,7 @@ print(chat(messages=[*turns, {"role": "assistant", "content": said}, {"role": "u
     ]
     assert "tools: (as in the request before)\nmessages:\n  - (the first 2 of the request before)\n" in second.text
     assert (second.step.seen, second.step.said) == ("go", "ok")
+    assert (second.said, second.tool_calls) == ("ok", (("run", '{"n": 1}'),))
     assert rig.open(entry).complete(CASE, USUAL_SAMPLE).requests == paid.requests
     assert len(server.calls) == 2
 
@@ -164,7 +167,7 @@ def test_calls_from_many_threads_keep_to_the_cap(rig, program):
         ("post('/completions', data=b'[')", "not a JSON object"),
         ("chat(model='dearer')", "price of `dearer`"),
         ("chat(max_tokens=-1)", "above 0"),
-        ("chat(messages=[{'content': [{'type': 'image_url'}]}])", "send only text"),
+        ("chat(messages=[{'content': [{'type': 'image_url'}]}])", "`item=image_url` uses tokens"),
         ("post('/responses', previous_response_id='of another case')", "cannot be capped"),
     ],
 )
@@ -173,6 +176,83 @@ def test_what_cannot_be_metered_is_not_sent(rig, program, code, message):
     with pytest.raises(ProviderError, match=message):
         rig.open(program(code, server), usd=1).complete(CASE, USUAL_SAMPLE)
     assert not server.calls
+
+
+def test_each_model_that_it_calls_pays_its_own_price(rig, program):
+    code = "post('/embeddings', model='vectors', input='a'); print(chat(), chat(model=json.load(sys.stdin)['task']))"
+    prices = {"vectors": {"input": 0.1, "output": 0}, "add": {"input": 5, "output": 10}}
+    entry = program(code, server := rig.serve(Say("a", tokens=(1000, 1), fields={"model": "b-2027"})), prices=prices)
+    for _ in ("paid", "replayed"):
+        reply = rig.open(entry, usd=1).complete(CASE, USUAL_SAMPLE)
+        assert (reply.cost.usd, reply.served) == (pytest.approx((100 + 1002 + 5010) / 10**6), ("b-2027",))
+    other = Prompt(text="", variables={"task": "large"})
+    with pytest.raises(ProviderError, match=r"`prices: \{large: "):
+        rig.open(entry).complete(other, USUAL_SAMPLE)
+    assert "large" not in {call.body["model"] for call in server.calls}
+    assert rig.open(entry | {"prices": {}}).complete(other, USUAL_SAMPLE).unpriced == ("large", "vectors")
+
+
+def test_what_it_sends_beside_the_body_is_passed_on_and_is_part_of_the_request(rig, program):
+    code = """
+case = json.load(sys.stdin)
+headers = {"Authorization": "Bearer own", "User-Agent": str(os.getpid()), "traceparent": str(os.getpid())}
+request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions" + case.pop("query", ""))
+request.headers = headers | case
+print(json.load(urllib.request.urlopen(request, b'{"messages": []}'))["choices"][0]["message"]["content"])
+"""
+    server = rig.serve(lambda call: f"{call.headers.get('x-route')} {call.path.partition('?')[2]}")
+    model = rig.open(program(code, server))
+    cases = [{}, {"X-Request-Id": "1"}, {"X-Route": "cheap"}, {"query": "?beta=true&pool=b"}]
+    replies = [model.complete(Prompt(text="", variables=each), USUAL_SAMPLE) for each in cases]
+    assert [reply.text.split() for reply in replies] == [["None"], ["None"], ["cheap"], ["None", "pool=b"]]
+    assert [call.headers["authorization"] for call in server.calls] == [f"Bearer {rig.key}"] * 3
+    assert "headers:\n  x-route: cheap" in replies[2].requests[0].text
+
+
+@pytest.mark.parametrize("pattern", ["skills/*", "skills/*/", "sk*", "skills/{a,b}"])
+def test_a_folder_that_a_pattern_matches_is_given_whole(rig, program, pattern):
+    rig.write({"skills/a/x/rules.md": "", "skills/README.md": ""})
+    assert "skills/a/x/rules.md" in rig.read(program("", files=[pattern])).files
+
+
+def test_without_a_container_it_may_not_run_code_that_is_installed_on_the_machine(rig, program, tmp_path):
+    rig.write({"src/shop/__init__.py": "", "run.sh": "cd . && myapp\n", "own.sh": "# not ruff\npython3 app.py | cat"})
+    write_files(tmp_path, {"bin/myapp": f"#!/bin/sh\nexec python3 {rig.root}/app.py", "bin/ruff": "#!/bin/sh\n"})
+    for path in (tmp_path / "bin").iterdir():
+        path.chmod(0o755)
+    env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin:{os.path.dirname(sys.executable)}"}
+    for entry, named in [
+        ({"command": "myapp"}, "bin/myapp"),
+        ({"command": ["sh", "-c", "A=b exec ruff"]}, "bin/ruff"),
+        ({"command": "sh run.sh"}, "bin/myapp"),
+        ({"files": ["src"], "env": {"PYTHONPATH": f"{rig.root}/src"}}, "src/shop/__init__.py"),
+    ]:
+        with pytest.raises(ProviderError, match=f"{named}, which is installed on this machine"):
+            rig.open(program("", **{"env": env} | entry)).complete(CASE, USUAL_SAMPLE)
+    entry = program("import shop; print(1)", command="sh own.sh", files=["src"], env=env | {"PYTHONPATH": "src"})
+    assert rig.open(entry).complete(CASE, USUAL_SAMPLE).text == "1\n"
+
+
+def test_one_stall_is_not_held_against_it(rig, program, tmp_path):
+    code = f"if not os.path.exists(mark := {str(tmp_path / 'mark')!r}): os.mkdir(mark); os.system('sleep 60')\nprint(1)"
+    assert rig.open(program(code, timeout=3)).complete(CASE, USUAL_SAMPLE).text == "1\n"
+
+
+def test_a_fetch_that_ends_it_is_explained_and_one_that_it_survives_is_not_blamed(rig, program):
+    code = """
+import socket, traceback
+try:
+    raise socket.gaierror(-3, "Temporary failure in name resolution")
+except OSError as error:
+    if json.load(sys.stdin)["task"] == "add":
+        raise RuntimeError("no tables") from error
+    traceback.print_exc()
+1 / 0
+"""
+    model = rig.open(program(code))
+    with pytest.raises(ProviderError, match=r"name resolution.*`setup_commands`.*TIKTOKEN_CACHE_DIR"):
+        model.complete(CASE, USUAL_SAMPLE)
+    assert model.complete(Prompt(text="", variables={"task": ""}), USUAL_SAMPLE).finish is Finish.CRASHED
 
 
 def test_a_loop_of_calls_ends_and_a_missing_server_is_named(rig, program):

@@ -14,10 +14,11 @@ Answer = tuple[str, Finish]
 # Every ending that is known to be the model's own. Many servers name none.
 _COMPLETE = ("", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "end", "word", "complete", "completed")
 _CALLED = ("tool_calls", "tool_call", "tool_use", "function_call", "function_call_filter", "malformed_function_call")
+_STOPPED_SHORT = ("pause_turn", "compaction", "schema_enforcement_failed", "repetition")
 _TRUNCATED = ("length", "limit", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
 _REFUSED = ("content_filter", "content_filtered", "refusal", "safety", "recitation", "prohibited_content", "blocklist")
 _ENDINGS = (
-    dict.fromkeys((*_COMPLETE, *_CALLED, "repetition"), Finish.COMPLETE)
+    dict.fromkeys((*_COMPLETE, *_CALLED, *_STOPPED_SHORT), Finish.COMPLETE)
     | dict.fromkeys(_TRUNCATED, Finish.TRUNCATED)
     | dict.fromkeys((*_REFUSED, "spii", "sensitive", "guardrail_intervened"), Finish.REFUSED)
 )

@@ -55,4 +55,6 @@ def replay_exchange(kept: Mapping[str, Any], key: str, wire: Wire) -> Exchange:
     reply, said = load_reply(kept, key), read_exchange(kept["status"], {}, kept["body"], {}, wire)
     if isinstance(said, Reply):
         reply = replace(said, cost=reply.cost, receipts=reply.receipts)
+    if isinstance(kept["body"], dict) and isinstance(model := kept["body"].get("model"), str) and model:
+        reply = replace(reply, served=(model[:200].encode(errors="replace").decode(),))
     return Exchange(reply, kept["status"], kept["body"], key)

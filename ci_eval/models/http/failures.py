@@ -13,20 +13,9 @@ from enum import Enum, auto
 from typing import Any
 
 from ci_eval.models.base import Finish
+from ci_eval.models.http import overflow
+from ci_eval.models.http.wires import LIMITS
 
-# Servers word an overflow in many ways, but each names the room or the prompt, and says that it is too much.
-_ROOM = r"context[ _-]?(?:length|window|size|limit)|\bn_ctx\b|max(?:imum)?[ _](?:model|seq\w*|prompt|input)[ _]len"
-_TOO_MUCH = r"exceed|overflow|too[ _](?:long|large|big|many)|(?:longer|larger|greater|more) than|(?:not|n't) fit"
-_TOO_LONG = re.compile(
-    rf"(?:{_ROOM}).{{0,120}}(?:{_TOO_MUCH}|however|but |\bfull\b|reached)|(?:{_TOO_MUCH}|reached).{{0,120}}(?:{_ROOM})"
-    r"|\b(?:prompt|inputs?|messages?|conversation)"
-    r"(?:[ _](?:tokens?|length|count|size|is|are|was|of|tokens\)|[\d(),]+))*"
-    rf"[ _](?:{_TOO_MUCH})|maximum (?:context|prompt|input) length|string_above_max_length|request_too_large"
-    r"|too large for model|too many (?:input |prompt )?tokens|exceed\w* (?:the )?(?:model.{0,3} )?(?:max\w* )?"
-    r"(?:token limit|context\b(?! deadline))|token limit exceeded|tokens_limit_reached|range of input length"
-    r"|reduce the length of the (?:messages|prompt|input)|`inputs`.{0,60}must (?:be <=|have less than)"
-    r"|max_tokens must be at least 1, got -"
-)
 _LIMIT_CODE = re.compile(r"rate.?limit|too.?many.?requests|resource.?exhausted|throttl|slow.?down|^429$")
 _LIMIT_WORDS = re.compile(r"rate.?limit (?:reached|exceeded)|too many requests|tokens per min|please wait before")
 _OVER_THE_WHOLE_LIMIT = re.compile(r"limit (\d{1,12}), requested (\d{1,12})")
@@ -92,8 +81,8 @@ def classify(status: int, headers: Mapping[str, str], reply: Any, request: Mappi
         retry = Retry.LIMIT if may_retry else Retry.NEVER
         return Failure(message=said, retry=retry, wait=wait)
     # llama.cpp's words when all its slots together have filled the context. A prompt that is too long gets a 400.
-    is_crowded = status == 500 and "context size has been exceeded" in text
-    if status == 413 or (status not in (401, 503, 504) and not is_crowded and _TOO_LONG.search(text)):
+    is_crowded = status >= 500 and "context size has been exceeded" in text
+    if status == 413 or (status not in (401, 503, 504) and not is_crowded and overflow.says_so(text)):
         return Failure(message=said, finish=Finish.PROMPT_TOO_LONG, billed=billed)
     if status in (400, 403) and _FILTERED.search(text):
         return Failure(message=said, finish=Finish.REFUSED, billed=True)
@@ -110,6 +99,12 @@ def classify(status: int, headers: Mapping[str, str], reply: Any, request: Mappi
     if status in (404, 405, 501):
         return Failure(message=f"{said}; check the URL and the kind of API", for_all=True, billed=billed)
     if status in (400, 422):
+        if (
+            named <= {*LIMITS}
+            and not _BAD_SETTING.search(text)
+            and overflow.sizes_show_it(_without_echo(error), request)
+        ):
+            return Failure(message=said, finish=Finish.PROMPT_TOO_LONG)
         is_renamed = "max_completion_tokens" in text
         return Failure(
             message=f"{said}; " + ("set `max_tokens_field`" if is_renamed else "mend the model's settings"),

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Literal, Self, cast
 from urllib.parse import urlsplit, urlunsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from ci_eval.config.schema import Endpoint
 from ci_eval.config.section import Options
 from ci_eval.errors import MissingKeyError
 from ci_eval.models.base import ModelSpec, PlainSpec
-from ci_eval.models.http.wires import Body, Wire, worst_usage
-from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, PriceOption, Rates, Tier, listed_price, tier_of
+from ci_eval.models.http.screening import unlisted_in
+from ci_eval.models.http.wires import OPENAI, Body, Wire, worst_usage
+from ci_eval.models.pricing.price_list import PriceList, Quote, quotes_of
+from ci_eval.models.pricing.prices import FREE, ModelPrice, Price, PriceOption, is_free, tier_of
 from ci_eval.results import Spend
 
 _LOOKS_LIKE_A_KEY = re.compile(r"^(?:hf|gsk)_[A-Za-z0-9]{30}|(?=[A-Za-z]*\d)[A-Za-z0-9]{24}")
@@ -48,6 +50,8 @@ class ServiceOptions(Options):
     """The name of the variable that holds the key. Leave it out for a server with none."""
     price: PriceOption = None
     """US dollars for a million tokens, or `free`. The default is what genai-prices lists."""
+    prices: dict[str, ModelPrice] = {}
+    """The same for each of several models that a program calls, by its name in the request."""
     concurrency: int = Field(4, ge=1, le=256)
     """The most calls in flight at once."""
     timeout: float = Field(300, gt=0, le=86_400)
@@ -55,14 +59,20 @@ class ServiceOptions(Options):
     retries: int = Field(3, ge=0, le=10)
     """Further attempts after a failure of one call. With 0, no rate limit or outage is waited for either."""
 
+    @model_validator(mode="after")
+    def _has_one_price(self) -> Self:
+        if self.price and (model := getattr(self, "model", None)) in self.prices:
+            raise ValueError(f"both `price` and `prices` give the price of `{model}`; remove one")
+        return self
+
 
 @dataclass(frozen=True, kw_only=True)
 class Service:
     url: str
     model: str | None  # None if a program names one in each request
     options: ServiceOptions
-    rates: Rates | None
-    tier: Tier = ()
+    params: Body = field(default_factory=dict)  # the fields that its entry adds to each request
+    granted_prices: PriceList | None = None  # the base's, in place of its own
     client: Literal["openai", "anthropic", "plain"] = "plain"
     verify: bool = True
 
@@ -94,17 +104,23 @@ class Service:
         own = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
         return own if self.client == "anthropic" else own | bearer
 
+    @property
+    def unlisted_params(self) -> frozenset[str]:
+        return frozenset(each.name for each in unlisted_in({"model": self.model, **self.params}, OPENAI))
+
+    @property
+    def quotes(self) -> list[Quote]:
+        return quotes_of(self.model, tier_of(self.params), self.options.price, self.options.prices)
+
+    @cached_property
+    def price_list(self) -> PriceList:
+        prices = self.granted_prices or PriceList.of(self.url, self.quotes)
+        # Where an entry's model is free, so are the others that nothing prices.
+        own = prices.price(self.model, ()) if self.model and not self.options.prices else None
+        return replace(prices, last=(*prices.last, Quote(None, (), FREE))) if own and is_free(own) else prices
+
     def price(self, body: Body) -> Price | None:
-        """The given rates hold for the configured model and tier; a request for another pays what is listed."""
-        model, tier = str(body.get("model", self.model)), tier_of(body) or self.tier
-        given = GivenPrice(self.rates, dict(self.tier).get("service_tier")) if self.rates else None
-        if given and (model, tier) == (self.model, self.tier):
-            return given
-        if listed := listed_price(self.url, model, tier):
-            return listed
-        if given and model == self.model and dict(tier).keys() == {"service_tier"}:
-            return given.at_tier(dict(tier)["service_tier"])
-        return given if self.model is None or self.rates == FREE else None
+        return self.price_list.price(str(body.get("model", self.model)), tier_of({**self.params, **body}))
 
     @property
     def is_unpriced(self) -> bool:
@@ -114,14 +130,11 @@ class Service:
     @property
     def prices(self) -> str:
         """For the key of whatever is stored with a cost in it."""
-        return self.rates.model_dump_json() if self.rates else version("genai-prices")
+        return self.price_list.identity
 
     def worst_cost(self, body: Body, wire: Wire) -> Spend:
         usage, price = worst_usage(body, wire), self.price(body)
         return Spend(usd=price.most_usd(usage) if price else 0, tokens=usage.input + usage.output, calls=1)
-
-    def sells(self) -> tuple[str, str | None, Tier]:
-        return self.url.rstrip("/"), self.model, self.tier
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,18 +155,21 @@ class ServedSpec(PlainSpec):
         own = self.service
         if own is None:
             return cast(ModelSpec, self), None
-        ordered = sorted(base, key=lambda spec: spec.name != self.name)
-        context = [spec.service for spec in ordered if isinstance(spec, ServedSpec) and spec.service]
-        rates = next((each.rates for each in context if each.rates and each.sells() == own.sells()), None)
-        if rates or not own.rates or (own.model and listed_price(own.url, own.model, own.tier)):
-            return cast(ModelSpec, self._at(own, rates)), None
-        note = (
-            f"Neither the base nor genai-prices has a price for `{own.model or self.name}`, so the change's own is used"
+        named = {own.model, *own.options.prices}
+        quotes = [
+            quote
+            for spec in sorted(base, key=lambda spec: spec.name != self.name)
+            if isinstance(spec, ServedSpec) and spec.service and spec.service.url.rstrip("/") == own.url.rstrip("/")
+            for quote in spec.service.quotes
+            if spec.name == self.name or quote.model in named
+        ]
+        prices, kept = PriceList.of(own.url, quotes).filled_by(own.quotes)
+        notes = (
+            f"Neither the base nor genai-prices has a price for `{each.model or self.name}`, so the change's own is "
+            f"used: {each.rates.description}."
+            for each in kept
         )
-        return cast(ModelSpec, self), f"{note}: {own.rates.description}."
-
-    def _at(self, service: Service, rates: Rates | None) -> Self:
-        return replace(self, service=replace(service, rates=rates))
+        return cast(ModelSpec, replace(self, service=replace(own, granted_prices=prices))), " ".join(notes) or None
 
 
 def chat_limit_field(url: str, given: LimitField | None, body: Body) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import threading
 import time
@@ -20,11 +21,12 @@ from ci_eval.models.base import Reply
 from ci_eval.models.http.exchanges import Exchange, read_exchange, replay_exchange, store_exchange
 from ci_eval.models.http.failures import Failure, Retry
 from ci_eval.models.http.pacer import LONGEST_ASKED_WAIT_SECONDS, Attempts, Pacer
+from ci_eval.models.http.screening import Risk, unlisted_beside, unlisted_in
 from ci_eval.models.http.service import Service, read_key
-from ci_eval.models.http.wires import ANTHROPIC, Body, Wire, key_orders, worst_usage
-from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, ceiling_of
+from ci_eval.models.http.wires import ANTHROPIC, Body, Unmeterable, Wire, key_orders, worst_usage
+from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, ceiling_of, is_free
 from ci_eval.models.pricing.tariff import Tariff, usd_of
-from ci_eval.models.pricing.usage import Usage, read_usage
+from ci_eval.models.pricing.usage import Usage, billed_usage
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Spend
 
@@ -51,6 +53,15 @@ class ModelCall:
 
     # A bound on its input in tokens, where a tighter one is known than its size gives.
     most_input: int | None = None
+    stored_input: int = 0  # tokens that it refers to, and that the provider holds
+    query: Mapping[str, str] = field(default_factory=dict)  # what a program added to `url`
+    is_from_job: bool = False
+
+    def worst_usage(self) -> Usage:
+        bound = worst_usage(self.body, self.wire)
+        most = min(bound.input + self.stored_input, math.inf if self.most_input is None else self.most_input)
+        written = int(most) * bool(bound.cache_write)
+        return replace(bound, input=int(most), cache_write=written, cache_write_1h=written)
 
     def key(self, sample: SampleId) -> str:
         order = list(key_orders(self.body))
@@ -65,7 +76,7 @@ class Upstream:
         self.service = service
         self._name = name
         self._key = read_key(service.options.api_key_env, context.environ, name)
-        self._budget, self._cache = context.budget, context.cache
+        self._budget, self._cache, self._trust = context.budget, context.cache, context.trust
         options = service.options
         self._pacer = Pacer(options.concurrency, options.retries, self._budget, partial(context.waiting, name))
         self._lock = threading.Lock()
@@ -76,7 +87,6 @@ class Upstream:
             raise ConfigError(self._no_price(str(service.model)))
 
     def exchange(self, call: ModelCall, sample: SampleId) -> Exchange:
-        """Raises `Unmeterable` before anything is sent."""
         key = self._find(call, sample)
 
         def ask() -> dict[str, Any]:
@@ -119,20 +129,20 @@ class Upstream:
 
     def _at_todays_price(self, call: ModelCall, exchange: Exchange) -> Exchange:
         """Both sides' costs are compared, so neither may go by a price that has since been edited."""
-        usage, price = read_usage(exchange.body, generates=call.wire.generates), self.service.price(call.body)
+        usage = billed_usage(call.body, exchange.body, generates=call.wire.generates)
+        price = self.service.price(call.body)
         if usage is None or price is None:
             return exchange
         return exchange.costing(usd_of(exchange.body, usage, price))
 
     def _call(self, call: ModelCall, turn: ExitStack) -> Exchange:
-        bound, model = worst_usage(call.body, call.wire), str(call.body.get("model"))
-        if call.most_input is not None:
-            sizes = {
-                name: min(getattr(bound, name), call.most_input) for name in ("input", "cache_write", "cache_write_1h")
-            }
-            bound = replace(bound, **sizes)
-        price = self.service.price(call.body)
-        if price is None and self._budget.cap.usd is not None:
+        price, model = self.service.price(call.body), str(call.body.get("model"))
+        try:
+            self._screen(call, price)
+            bound = call.worst_usage()
+        except Unmeterable as error:
+            raise error.refusal from error
+        if price is None and (self._budget.cap.usd is not None or self.service.options.prices):
             raise ProviderError(self._no_price(model), lasting=True)
         attempts = Attempts()
         while True:
@@ -151,6 +161,21 @@ class Upstream:
                 raise self._give_up(outcome, attempts)
             turn.close()
             self._budget.sleep(pause)
+
+    def _screen(self, call: ModelCall, price: Price | None) -> None:
+        cap = self._budget.cap
+        caps_dollars = cap.usd is not None and not (price and is_free(price))
+        counts = {Risk.DOLLARS: caps_dollars, Risk.TOKENS: caps_dollars or cap.tokens is not None}
+        counts[Risk.NETWORK] = caps_dollars or call.is_from_job
+        found = unlisted_in(call.body, call.wire)
+        for each in (*found, *unlisted_beside("header", call.headers), *unlisted_beside("query", call.query)):
+            service = self.service
+            if counts[each.risk] and not self._trust.vouches_for(each.name, service.url, service.unlisted_params):
+                risk = each.risk if call.is_from_job else Risk.DOLLARS if caps_dollars else Risk.TOKENS
+                raise Unmeterable(
+                    f"`{each.name}` {risk.value}; remove it, or if you know that it is harmless, first merge "
+                    f"`- {{field: {json.dumps(each.name)}}}` under `allow`"
+                )
 
     def _as_taken(self, call: ModelCall, model: str) -> ModelCall:
         names = {name: other for name, other in call.fallbacks.items() if (model, name) in self._refused_fields}
@@ -186,7 +211,7 @@ class Upstream:
                     reservation.settle(Spend(calls=1))
                 return Failure(message=str(error), retry=Retry.COUNTED if error.timed_out else Retry.ERROR)
             seconds = min(time.monotonic() - started, self.service.options.timeout)
-            if usage := read_usage(response.body, generates=call.wire.generates):
+            if usage := billed_usage(call.body, response.body, generates=call.wire.generates):
                 reservation.settle(tariff.charge(response.body, usage, bound, price))
                 self._stop_if_unbounded(reservation, usage, bound)
             said = read_exchange(response.status, response.headers, response.body, call.body, call.wire)
@@ -242,8 +267,11 @@ class Upstream:
             return self._transport
 
     def _no_price(self, model: str) -> str:
+        is_own = model == self.service.model and not self.service.options.prices
+        rates = "{input: 0.40, output: 1.60}"
+        key, free = (f"price: {rates}", "price: free") if is_own else (f"prices: {{{model:.80}: {rates}}}", "free")
+        held = "its cost cannot be counted" if self._budget.cap.usd is None else "`budget.usd` cannot hold"
         return (
-            f"the price of `{model}` at {self.service.url} is unknown, so `budget.usd` cannot hold; give the model "
-            f"`{self._name}` a `price: {{input: 0.40, output: 1.60}}` in US dollars for a million tokens, "
-            "or `price: free`"
+            f"the price of `{model:.80}` at {self.service.url} is unknown, so {held}; give the model `{self._name}` "
+            f"a `{key}` in US dollars for a million tokens, or `{free}`"
         )

@@ -3,40 +3,34 @@
 from __future__ import annotations
 
 import json
-import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ci_eval.errors import ProviderError
 from ci_eval.models.http import answers
-from ci_eval.models.pricing.usage import Usage
+from ci_eval.models.pricing.usage import Usage, asks_long_cache
 
 Body = Mapping[str, Any]
 
 # No tokenizer makes more tokens than bytes, but a server adds its chat template, and more to explain tools.
 _TEMPLATE_TOKENS = 64
 _TOOL_TOKENS = 1024
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict", "num_predict")
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict", "num_predict")
 COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "num_beams", "beam_width", "candidate_count")
 # Servers read a request, its turns and their blocks by name, so the order of their own keys alters nothing.
 _TURNS = ("messages", "input", "system", "content", "input_extra")
-# Through a gateway, these send a request or a key elsewhere.
-_REROUTING = {"api_base", "base_url", "api_key", "headers", "extra_headers", "extra_body", "custom_llm_provider"}
-_REROUTING |= {"models", "fallbacks", "deployment_id", "user_config", "mcp_servers", "data_sources", "num_retries"}
-# These are billed for work that a request does not show.
-_UNBOUNDED = {"web_search_options", "search_parameters", "plugins", "audio", "container", "previous_response_id"}
-_UNBOUNDED |= {"conversation", "background", "cached_content", "preset"}
-# Parts of a prompt whose size in tokens does not show.
-_OPAQUE = {"image_url", "image", "input_image", "input_audio", "file", "input_file", "document", "video_url"}
-_OPAQUE |= {"item_reference"}
-# Tools that the caller runs. The request describes the first kind, and the provider the second.
+# The request describes these tools, and the provider the others.
 _DESCRIBED_TOOLS = (None, "function", "custom")
-_BUILT_IN_TOOL = re.compile(r"local_shell|apply_patch|(?:bash|text_editor|memory)_\d+")
 
 
 class Unmeterable(ValueError):
     """A request whose cost or destination cannot be known before it is sent."""
+
+    @property
+    def refusal(self) -> ProviderError:
+        return ProviderError(f"a request to the model was refused: {self}", lasting=True)
 
 
 @dataclass(frozen=True)
@@ -48,11 +42,11 @@ class Wire:
 
 def output_limit(body: Body) -> int | None:
     """The largest of the limits given, since servers differ on which one wins."""
-    return max(_counts(body, _LIMITS), default=None)
+    return max(_counts(body, LIMITS), default=None)
 
 
 def with_limit(body: Body, limit: int) -> dict[str, Any]:
-    return {key: limit if key in _LIMITS else value for key, value in body.items()}
+    return {key: limit if key in LIMITS else value for key, value in body.items()}
 
 
 def key_orders(value: Any, *, is_envelope: bool = True) -> Iterator[list[str]]:
@@ -70,15 +64,9 @@ def key_orders(value: Any, *, is_envelope: bool = True) -> Iterator[list[str]]:
 
 
 def worst_usage(body: Body, wire: Wire) -> Usage:
-    refused = _REROUTING | _UNBOUNDED | ({"prompt"} if wire is RESPONSES else set())
-    for key in (key for key in body.keys() & refused if body[key] is not False):
-        why = "could send the request elsewhere" if key in _REROUTING else "has a cost that cannot be capped"
-        raise Unmeterable(f"`{key}` {why}; remove it")
-    tools = body.get("tools") or []
-    if not isinstance(tools, list) or not all(map(_runs_in_the_job, tools)):
-        raise Unmeterable("tools that the provider runs have a cost that cannot be capped; use only functions")
-    if any(_is_opaque(body.get(key)) for key in ("messages", "input", "system")):
-        raise Unmeterable("images, audio and files have a cost that cannot be capped; send only text")
+    """It holds only for what `bounded` lists."""
+    nested = list(_mappings([body.get(key) for key in ("tools", "messages", "input")]))
+    tools = [tool for holder in (body, *nested) for tool in _tools_of(holder)]
     limit = output_limit(body) if wire.generates else 0
     if limit is None:
         raise Unmeterable("the request has no limit on its output; give `max_tokens`")
@@ -88,9 +76,12 @@ def worst_usage(body: Body, wire: Wire) -> Usage:
     prompts = max([1, *(len(body[key]) for key in ("prompt", "inputs") if isinstance(body.get(key), list))])
     built_in = sum(_field(tool, "type") not in _DESCRIBED_TOOLS for tool in tools)
     sent = _size(body) + prompts * _TEMPLATE_TOKENS + (bool(tools) + built_in) * _TOOL_TOKENS
+    # The provider writes a tool's definition out again wherever a turn refers to it.
+    referred = [each.get("tool_name") or each.get("name") for each in nested if each.get("type") == "tool_reference"]
+    sent += sum(_size(tool) for name in referred for tool in tools if _field(tool, "name") == name)
     # A prediction's rejected tokens are billed as output, and some servers bill the prompt for each copy.
     made = limit + (_size(body["prediction"]) if "prediction" in body else 0)
-    written = sent * copies * ('"cache_control":' in json.dumps(body))
+    written = sent * copies * ('"cache_control":' in json.dumps(body) or asks_long_cache(body))
     return Usage(sent * copies, made * copies * prompts, cache_write=written, cache_write_1h=written)
 
 
@@ -113,22 +104,17 @@ def _size(value: Any) -> int:
     return max(len(form.encode(errors="replace")) for form in (text, unicodedata.normalize("NFKC", text)))
 
 
-def _runs_in_the_job(tool: Any) -> bool:
-    kind = _field(tool, "type")
-    if kind == "namespace":
-        return isinstance(tool.get("tools"), list) and all(map(_runs_in_the_job, tool["tools"]))
-    if kind == "shell":
-        return _field(tool.get("environment"), "type") in (None, "local")
-    if kind == "tool_search":
-        return bool(tool.get("execution") == "client")
-    return kind in _DESCRIBED_TOOLS or bool(_BUILT_IN_TOOL.fullmatch(str(kind)))
+def _mappings(value: Any) -> Iterator[Mapping[str, Any]]:
+    if isinstance(value, Mapping):
+        yield value
+    for each in value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ():
+        yield from _mappings(each)
 
 
-def _is_opaque(value: Any) -> bool:
-    if isinstance(value, list):
-        return any(map(_is_opaque, value))
-    parts = [value.get("content"), value.get("output")] if isinstance(value, dict) else None
-    return bool(parts) and (str(value.get("type")) in _OPAQUE or _is_opaque(parts))
+def _tools_of(holder: Mapping[str, Any]) -> list[Any]:
+    lists = [holder.get(key) for key in ("tools", "functions", "add", "replace")]
+    defined = [holder.get("definition")] if holder.get("type") == "tool_definition" else []
+    return [*defined, *(tool for each in lists if isinstance(each, list) for tool in each if isinstance(tool, dict))]
 
 
 OPENAI = Wire(answers.read_choice)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from ci_eval.models.http import wires
 from ci_eval.models.http.service import LimitField, Service, chat_limit_field, limit_fallbacks
@@ -13,6 +14,7 @@ from ci_eval.models.http.upstream import ModelCall
 from ci_eval.models.metering import streams
 from ci_eval.models.metering.meter import CallMeter
 from ci_eval.models.metering.proxy import ProxyRequest, ProxyResponse
+from ci_eval.models.metering.stored_responses import StoredResponses
 
 _DUMMY_KEY = "metered-by-ci-eval"
 _BYTES_IN_A_TOKEN = 4
@@ -35,8 +37,10 @@ _APIS = {
 
 
 def client_env(origin: str, model: str | None) -> dict[str, str]:
-    """What points both vendors' clients at a relay."""
-    env = {"OPENAI_BASE_URL": f"{origin}/v1", "ANTHROPIC_BASE_URL": origin}
+    """What points both vendors' clients at a relay, under each name that a framework reads."""
+    env = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{origin}/v1")
+    env |= dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"), origin)
+    env["OPENAI_AGENTS_DISABLE_TRACING"] = "1"  # its traces go to OpenAI itself, and it waits for them as it exits
     env |= {"OPENAI_API_KEY": _DUMMY_KEY, "ANTHROPIC_API_KEY": _DUMMY_KEY}
     return env | ({"OPENAI_MODEL": model, "ANTHROPIC_MODEL": model} if model else {})
 
@@ -51,7 +55,7 @@ class ApiRouter:
         self, service: Service | None, meter: CallMeter, limit: int, limit_field: LimitField | None = None
     ) -> None:
         self._service, self._meter, self._limit, self._limit_field = service, meter, limit, limit_field
-        self._conversations: dict[str, list[Any]] = {}  # by the id of the response that ends each
+        self._stored = StoredResponses()
 
     def __call__(self, request: ProxyRequest) -> ProxyResponse:
         path, service = request.path.removeprefix("/v1"), self._service
@@ -68,9 +72,8 @@ class ApiRouter:
         exchange = self._meter.ask(call)
         if exchange.status != 200:
             return ProxyResponse(exchange.status, json.dumps(exchange.body), key=exchange.key)
-        if api.wire is wires.RESPONSES and "id" in exchange.body:
-            said = [*_items(call.body.get("input")), *_items(exchange.body.get("output"))]
-            self._conversations[str(exchange.body["id"])] = said
+        if api.wire is wires.RESPONSES:
+            self._stored.add(call.body, exchange)
         if request.streams and api.stream:
             return ProxyResponse(200, api.stream(exchange.body), "text/event-stream", exchange.key)
         return ProxyResponse(200, json.dumps(exchange.body), key=exchange.key)
@@ -83,10 +86,8 @@ class ApiRouter:
         }
         if service.model and not body.get("model"):
             body["model"] = service.model
-        # The provider bills the earlier turns too, so they are sent where they can be counted.
-        if (earlier := self._conversations.get(str(body.get("previous_response_id")))) is not None:
-            del body["previous_response_id"]
-            body["input"] = [*earlier, *_items(body.get("input"))]
+        if api.wire is wires.RESPONSES:
+            body = self._stored.written_out(body)
         field, fallbacks = api.limit_field, {}
         if path == "/chat/completions":
             field, fallbacks = (
@@ -95,13 +96,11 @@ class ApiRouter:
             )
         if field:
             body.setdefault(field, wires.output_limit(body) or self._limit)
-        if api.wire is wires.ANTHROPIC:
-            return ModelCall(service.messages_url, body, api.wire, headers=request.headers)
-        return ModelCall(service.route(path), body, api.wire, fallbacks=fallbacks)
-
-
-def _items(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [{"role": "user", "content": given}] if given else []
+        url = service.messages_url if api.wire is wires.ANTHROPIC else service.route(path)
+        if request.query:
+            url += ("&" if "?" in url else "?") + urlencode(request.query)
+        stored = self._stored.reasoning_tokens(body)
+        return ModelCall(url, body, api.wire, request.headers, fallbacks, stored_input=stored, query=request.query)
 
 
 def _describe(path: str, model: str | None) -> ProxyResponse:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,8 +28,11 @@ def most_input(call: ModelCall, answered: Sequence[tuple[ModelCall, Exchange]]) 
         known = before.pop(key, None)
         is_same = (earlier.url, earlier.headers, before) == (call.url, call.headers, body)
         if usage and is_same and isinstance(known, list) and turns[: len(known)] == known and not _was_cut(exchange):
-            new = worst_usage({key: turns[len(known) :], "max_tokens": 1}, call.wire).input
-            return usage.input + usage.output + new
+            new = turns[len(known) :]
+            if '"tool_reference"' in json.dumps(new):  # it loads a tool that has not been billed yet
+                return None
+            added = worst_usage({key: new, "max_tokens": 1}, call.wire).input + call.stored_input
+            return usage.input + usage.output + added
     return None
 
 

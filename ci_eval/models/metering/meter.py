@@ -44,13 +44,27 @@ class CallMeter:
     def spent(self) -> Spend:
         return sum((exchange.reply.cost for _, exchange in self.answered), Spend())
 
+    @property
+    def served(self) -> tuple[str, ...]:
+        return tuple(sorted({model for _, exchange in self.answered for model in exchange.reply.served}))
+
+    @property
+    def unpriced(self) -> tuple[str, ...]:
+        if self._upstream is None:
+            return ()
+        service = self._upstream.service
+        asked = {str(call.body.get("model", service.model)) for call, _ in self.answered}
+        return tuple(sorted(model for model in asked if not service.price_list.has_own_price(model)))
+
     def ask(self, call: ModelCall) -> Exchange:
         assert self._upstream
         with self._lock:
             self._check_limits()
             self._asked[key := call.key(self._sample)] += 1
             sample, number = self._sample.of_call(self._asked[key]), self._asked.total()
-        exchange = self._upstream.exchange(replace(call, most_input=most_input(call, self.answered)), sample)
+        exchange = self._upstream.exchange(
+            replace(call, is_from_job=True, most_input=most_input(call, self.answered)), sample
+        )
         self._answered[number] = call, exchange
         return exchange
 
@@ -69,7 +83,7 @@ class CallMeter:
         """The subject's answer, at the cost of its calls. If it has none, the model's last reply may say why."""
         replies = [exchange.reply for _, exchange in self.answered]
         reply = Reply(text=text, finish=finish, detail=detail, cost=self.spent, receipts=receipts_of(replies))
-        reply = replace(reply, requests=read_requests(self.answered))
+        reply = replace(reply, served=self.served, unpriced=self.unpriced, requests=read_requests(self.answered))
         if replies and not text.strip() and (last := replies[-1]).finish is not Finish.COMPLETE:
             is_cause = finish is Finish.COMPLETE or last.finish is not Finish.TRUNCATED or not last.text.strip()
             return replace(reply, finish=last.finish, detail=last.detail) if is_cause else reply

@@ -16,9 +16,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from urllib.parse import parse_qsl
 
 from ci_eval.budget import Budget
-from ci_eval.errors import ProviderError
 from ci_eval.models.http.wires import Unmeterable
 from ci_eval.models.metering import streams
 from ci_eval.models.metering.meter import LimitReached
@@ -31,6 +31,16 @@ _JSON, _STREAM = "application/json", "text/event-stream"
 FOREVER = 7 * 86_400.0
 _START_SECONDS = 120
 _POLL_SECONDS = 0.1
+# The headers that are not passed on: those of the connection, the dummy key, and those that only say which client this
+# is or trace its run. Many differ in every run, so with them no reply could be shared or replayed.
+_CLIENTS_OWN = re.compile(
+    r"host|connection|keep-alive|te|expect|transfer-encoding|content-(?:type|length)|accept(?:-encoding|-language)?"
+    r"|sec-fetch-.*|authorization|(?:x-)?api-key|anthropic-(?:version|dangerous-direct-browser-access)"
+    r"|user-agent|x-stainless-.*|http-referer|x-title|x-app|originator|x-claude-code-.*|x-codex-.*"
+    r"|(?:x-)?(?:client-)?(?:request|correlation|session|thread)[-_]id|idempotency-key"
+    r"|traceparent|tracestate|baggage|sentry-trace|b3|x-b3-.*|x-datadog-.*|x-amzn-trace-id|langsmith-trace"
+)
+_CLIENTS_OWN_QUERY = ("beta", "api-version")
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,8 @@ class ProxyResponse:
 class ProxyRequest:
     path: str
     body: dict[str, Any] | None  # None unless it is a POST
-    headers: Mapping[str, str] = field(default_factory=dict)  # the few that may be passed on
+    headers: Mapping[str, str] = field(default_factory=dict)  # those to pass on
+    query: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def streams(self) -> bool:
@@ -156,7 +167,7 @@ class Relay:
             self._listener.send({"id": number, "type": kind, "filler": filler, "every": KEEP_ALIVE_SECONDS})
             answer = router(request)
         except Unmeterable as error:
-            raise ProviderError(f"a request to the model was refused: {error}", lasting=True) from error
+            raise error.refusal from error
         except LimitReached as limit:
             return _Answered(limit)
         self._keys[str(number)] = answer.key
@@ -173,7 +184,7 @@ class Relay:
 
 
 def _read_request(message: Mapping[str, Any]) -> ProxyRequest:
-    path = str(message.get("path")).partition("?")[0]
+    path, _, query = str(message.get("path")).partition("?")
     if message.get("method") != "POST":
         return ProxyRequest(path, None)
     try:
@@ -182,5 +193,17 @@ def _read_request(message: Mapping[str, Any]) -> ProxyRequest:
         body = None
     if not isinstance(body, dict):
         raise Unmeterable("its body is not a JSON object; send one")
-    betas = re.findall(r"[\w.-]+", str(message.get("anthropic-beta") or "")[:2000], re.ASCII)
-    return ProxyRequest(path, body, {"anthropic-beta": ",".join(betas)} if betas else {})
+    asked = {name: value for name, value in parse_qsl(query, keep_blank_values=True) if name not in _CLIENTS_OWN_QUERY}
+    return ProxyRequest(path, body, _read_headers(message.get("headers")), asked)
+
+
+def _read_headers(given: Any) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for name, value in (map(str, pair) for pair in given):
+        if (value := value.strip()) and not _CLIENTS_OWN.fullmatch(name := name.lower()):
+            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isascii() and value.isprintable()):
+                raise Unmeterable(f"its header {name!r:.80} is not plain ASCII; encode it")
+            headers[name] = f"{headers[name]},{value}" if name in headers else value
+    if betas := headers.get("anthropic-beta"):
+        headers["anthropic-beta"] = betas.replace(" ", "")
+    return headers

@@ -22,7 +22,7 @@ def request_texts(calls: Sequence[ModelCall]) -> Iterator[str]:
         body = call.body
         parameters = {key: body[key] for key in sorted(body.keys() - {"model", *_CONTENT})}
         shown = {"route": urlsplit(call.url).path, "model": body.get("model"), "parameters": parameters}
-        shown["headers"] = dict(sorted(call.headers.items()))
+        shown |= {"query": dict(call.query), "headers": dict(sorted(call.headers.items()))}
         shown |= {key: _shortened(body[key], before.get(key)) for key in _CONTENT if key in body}
         lines = (line for key, value in shown.items() if value for line in _lines(f"{key}:", value, _DEEPEST))
         yield "\n".join(lines).encode(errors="replace").decode()

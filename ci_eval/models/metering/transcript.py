@@ -20,7 +20,11 @@ _TEXT_KEYS = ("text", "content", "output")
 
 def read_requests(answered: Sequence[tuple[ModelCall, Exchange]]) -> tuple[SentRequest, ...]:
     texts = request_texts([call for call, _ in answered])
-    return tuple(SentRequest(text=text, step=step) for text, step in zip(texts, read_steps(answered), strict=True))
+    replies = (_reply_parts(exchange.body) for _, exchange in answered)
+    return tuple(
+        SentRequest(text=text, step=step, said=_whole("\n".join(_texts(parts))), tool_calls=tuple(_tool_calls(parts)))
+        for text, step, parts in zip(texts, read_steps(answered), replies, strict=True)
+    )
 
 
 def read_steps(answered: Sequence[tuple[ModelCall, Exchange]]) -> tuple[TrialStep, ...]:
@@ -29,7 +33,7 @@ def read_steps(answered: Sequence[tuple[ModelCall, Exchange]]) -> tuple[TrialSte
         TrialStep(
             seen=_clip("\n".join(_texts(_news(call))), limit),
             said=_clip(exchange.reply.detail or "\n".join(_texts(_reply_parts(exchange.body))), limit),
-            tools=tuple(_clip(each, limit) for each in _tool_calls(_reply_parts(exchange.body)))[:20],
+            tools=tuple(_clip(" ".join(each), limit) for each in _tool_calls(_reply_parts(exchange.body)))[:20],
             cost=exchange.reply.cost,
         )
         for call, exchange in answered
@@ -57,12 +61,15 @@ def _reply_parts(body: Any) -> list[dict[str, Any]]:
     return _dicts([*messages, *calls, *_dicts(body.get("output")), *_dicts(body.get("content"))])
 
 
-def _tool_calls(parts: list[dict[str, Any]]) -> Iterator[str]:
+def _tool_calls(parts: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
     for part in parts:
         call = next((part[key] for key in ("function", "custom") if isinstance(part.get(key), dict)), part)
         given = next((call[key] for key in ("arguments", "input", "action", "operation") if key in call), None)
         if given is not None:
-            yield f"{call.get('name') or call.get('type')} {given if isinstance(given, str) else json.dumps(given)}"
+            name = str(call.get("name") or call.get("type"))
+            if namespace := call.get("namespace"):
+                name = f"{str(namespace).removesuffix('__')}__{name}"
+            yield _whole(name), _whole(given if isinstance(given, str) else json.dumps(given))
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -74,6 +81,11 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _dicts(value: Any) -> list[dict[str, Any]]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _whole(text: str) -> str:
+    """JSON can carry half a surrogate pair, which no report can."""
+    return text.encode(errors="replace").decode()
 
 
 def _clip(text: str, limit: int) -> str:

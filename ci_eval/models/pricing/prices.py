@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 from pydantic import BeforeValidator, Field
@@ -16,11 +17,18 @@ from ci_eval.models.pricing.usage import Usage
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-# Keys of a request that pick another rate for the same model.
-_TIER_KEYS = ("service_tier", "speed", "search_type", "route")
-# Against the standard rate, where no list says better. Priority costs up to this much.
-_TIER_FACTORS = {"flex": 0.5, "priority": 2.5, "fast": 2.5}
+_STANDARD = ("auto", "default", "standard", "standard_only", "on_demand", "global")
+# The most that a tier costs against the standard rate, where no list says better. By the key that asks for it.
+TIER_FACTORS: dict[str, dict[str, float]] = {
+    "service_tier": dict.fromkeys((*_STANDARD, "scale"), 1)
+    | {"flex": 0.5, "priority": 2.5, "fast": 2.5, "ultrafast": 6},
+    "speed": {"standard": 1, "fast": 6},
+    "inference_geo": {"global": 1, "us": 1.1},
+}
+# Only genai-prices knows the rates that the last two pick.
+_TIER_KEYS = (*TIER_FACTORS, "search_type", "route")
 Tier = tuple[tuple[str, str], ...]
+TYPICAL = Usage(1000, 1000)  # for comparing two prices
 
 
 class Price(Protocol):
@@ -63,30 +71,32 @@ class Rates(Options):
         return float(sum(count * Decimal(str(rate)) for count, rate in parts) / 10**6)
 
     def most_usd(self, usage: Usage) -> float:
-        written_unasked = replace(usage, cache_write=usage.input) if self.cache_write else usage
-        return max(self.usd(usage), self.usd(written_unasked))
+        """Some models bill for caching a prompt unasked."""
+        return max(self.usd(usage), self.usd(replace(usage, cache_write=usage.input)))
 
 
 @dataclass(frozen=True)
 class GivenPrice:
-    """The config's rates, which are those of its own `service_tier`."""
-
     rates: Rates
-    service_tier: str | None = None
-    factor: float = 1
+    quoted: Tier = ()  # the tier that the rates are for
+    tier: Tier = ()
 
     @property
     def description(self) -> str:
-        return self.rates.description
+        return self.rates.description + (f", times {self._factor:g} for its tier" if self._factor != 1 else "")
 
     def usd(self, usage: Usage) -> float:
-        return self.rates.usd(usage) * self.factor
+        return self.rates.usd(usage) * self._factor
 
     def most_usd(self, usage: Usage) -> float:
-        return self.rates.most_usd(usage) * self.factor
+        return self.rates.most_usd(usage) * self._factor
 
     def at_tier(self, served: str) -> GivenPrice:
-        return replace(self, factor=_TIER_FACTORS.get(served, 1) / _TIER_FACTORS.get(self.service_tier or "", 1))
+        return replace(self, tier=_served_at(self.tier, served))
+
+    @property
+    def _factor(self) -> float:
+        return _factor_of(self.tier) / _factor_of(self.quoted)
 
 
 FREE = Rates(input=0, output=0)
@@ -103,6 +113,7 @@ def _read_price(value: Any) -> Any:
 PriceOption = Annotated[
     Rates | None, BeforeValidator(_read_price, json_schema_input_type=Rates | Literal["free"] | None)
 ]
+ModelPrice = Annotated[Rates, BeforeValidator(_read_price, json_schema_input_type=Rates | Literal["free"])]
 
 
 @dataclass(frozen=True)
@@ -120,6 +131,22 @@ class ListedPrice:
         return f"${sent:.4g} in and ${made:.4g} out for a million tokens, as {source}"
 
     def usd(self, usage: Usage) -> float:
+        # genai-prices has no rate for OpenAI's long-lived cache, and takes an unlisted tier for the standard one.
+        usd = self._listed_usd(usage)
+        if usage.cache_write_1h:
+            as_input = replace(usage, cache_write=usage.cache_write - usage.cache_write_1h, cache_write_1h=0)
+            once_more = self._listed_usd(Usage(usage.input, 0)) * usage.cache_write_1h / usage.input
+            usd = max(usd, self._listed_usd(as_input) + once_more)
+        return usd * self._unlisted_factor
+
+    @cached_property
+    def _unlisted_factor(self) -> float:
+        def rate(*tier: tuple[str, str]) -> float:
+            return replace(self, tier=tier)._listed_usd(TYPICAL)
+
+        return max(1, _factor_of(tuple(pair for pair in self.tier if rate(pair) == rate())))
+
+    def _listed_usd(self, usage: Usage) -> float:
         from genai_prices import Usage as Counts
 
         counts = Counts(
@@ -142,11 +169,15 @@ class ListedPrice:
         return max(
             self.usd(Usage(usage.input, usage.output)),
             self.usd(replace(usage, cache_write=usage.input)),
-            *(float(each.calc_price(counts)["total_price"]) for each in others),
+            *(float(each.calc_price(counts)["total_price"]) * self._unlisted_factor for each in others),
         )
 
     def at_tier(self, served: str) -> ListedPrice:
-        return replace(self, tier=tier_of(dict(self.tier) | {"service_tier": served}))
+        return replace(self, tier=_served_at(self.tier, served))
+
+
+def is_free(price: Price) -> bool:
+    return not price.usd(TYPICAL)
 
 
 def ceiling_of(body: Mapping[str, Any]) -> Rates:
@@ -163,7 +194,17 @@ def _by_hour(prices: list[Any]) -> bool:
 
 
 def tier_of(body: Mapping[str, Any]) -> Tier:
-    return tuple((key, str(body[key])) for key in _TIER_KEYS if body.get(key) not in (None, "auto", "default"))
+    return tuple((key, str(body[key])) for key in _TIER_KEYS if body.get(key) not in (None, *_STANDARD))
+
+
+def _served_at(asked: Tier, served: str) -> Tier:
+    return tier_of(dict(asked) | {"service_tier": served})
+
+
+def _factor_of(tier: Tier) -> float:
+    """A tier that is not known counts as the one that costs most."""
+    known = ((TIER_FACTORS[key], value) for key, value in tier if key in TIER_FACTORS)
+    return math.prod(factors.get(value, max(factors.values())) for factors, value in known)
 
 
 @cache

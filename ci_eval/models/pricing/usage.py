@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 
@@ -12,12 +13,41 @@ class Usage:
     output: int
     cache_read: int = 0  # part of `input`
     cache_write: int = 0  # part of `input`
-    cache_write_1h: int = 0  # part of `cache_write`
-    reasoning: int = 0  # part of `output`
+    cache_write_1h: int = 0  # part of `cache_write`: kept for an hour or more, at twice the price of input
+    reasoning: int = 0  # part of `output`, with whatever else the limit may not cover
+
+
+def asks_long_cache(request: Mapping[str, Any]) -> bool:
+    return _field(request.get("prompt_cache_options"), "ttl") not in (None, "30m")
+
+
+def billed_usage(request: Mapping[str, Any], reply: Any, *, generates: bool) -> Usage | None:
+    """What the reply does not say of a write to the prompt cache, the request does."""
+    usage = read_usage(reply, generates=generates)
+    if usage is None or not asks_long_cache(request):
+        return usage
+    counts = _field(reply, "usage")
+    details = _field(counts, "input_tokens_details") or _field(counts, "prompt_tokens_details")
+    if _count(_field(details, "cache_write_tokens_details"), "ttl_12h_tokens") is not None:
+        return usage
+    written = usage.input - usage.cache_read if _count(details, "cache_write_tokens") is None else usage.cache_write
+    return replace(usage, cache_write=written, cache_write_1h=written)
 
 
 def read_usage(reply: Any, *, generates: bool = True) -> Usage | None:
     """None unless the reply gives believable counts."""
+    usage, steps = _read_counts(reply, generates), _field(_field(reply, "usage"), "iterations")
+    # Anthropic leaves its further calls, such as a compaction, out of the totals.
+    for step in steps if isinstance(steps, list) else ():
+        if usage and _field(step, "type") not in ("message", "fallback_message"):
+            if (more := _read_counts({"usage": step}, generates=True)) is None:
+                return None
+            beyond_limit = replace(more, reasoning=more.output)
+            usage = Usage(*map(sum, zip(astuple(usage), astuple(beyond_limit), strict=True)))
+    return usage
+
+
+def _read_counts(reply: Any, generates: bool) -> Usage | None:
     usage = _field(reply, "usage")
     for holder, sent_key, made_key in (
         (usage, "prompt_tokens", "completion_tokens"),
@@ -38,6 +68,7 @@ def read_usage(reply: Any, *, generates: bool = True) -> Usage | None:
         # Writes that Anthropic's format does not tell apart are taken for the dearer kind.
         for_an_hour = written - (_count(_field(holder, "cache_creation"), "ephemeral_5m_input_tokens") or 0)
         details = _field(holder, f"{sent_key}_details")
+        for_an_hour += _count(_field(details, "cache_write_tokens_details"), "ttl_12h_tokens") or 0
         written = min(sent, written or _count(details, "cache_write_tokens") or 0)
         read = read or _count(details, "cached_tokens") or _count(holder, "prompt_cache_hit_tokens") or 0
         if sent:  # zeros are a server's way of not counting

@@ -10,7 +10,6 @@ from ci_eval.config.tree import Tree
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import wires
 from ci_eval.models.http.service import Service, Url
-from ci_eval.models.pricing.prices import tier_of
 from ci_eval.models.providers.hosted import HostedOptions, HostedSpec, conversation
 
 
@@ -34,8 +33,9 @@ OPTIONS = AnthropicOptions
 
 def load(name: str, section: Section, tree: Tree) -> HostedSpec:
     options = section.parse(OPTIONS)
-    url, tier = options.base_url, tier_of(options.params)
-    service = Service(url=url, model=options.model, options=options, rates=options.price, tier=tier, client="anthropic")
+    service = Service(
+        url=options.base_url, model=options.model, options=options, params=options.params, client="anthropic"
+    )
     return HostedSpec(
         name=name,
         service=service,

@@ -6,16 +6,18 @@ import json
 import shlex
 import threading
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, cast
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from ci_eval.cache import digest
 from ci_eval.config.section import Section
-from ci_eval.config.tree import Tree
+from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ProviderError, SandboxError
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
@@ -25,6 +27,8 @@ from ci_eval.models.http.wires import OPENAI
 from ci_eval.models.metering.apis import ApiRouter, client_env
 from ci_eval.models.metering.meter import CallMeter, LimitReached
 from ci_eval.models.metering.proxy import FOREVER, WORKERS, Relay
+from ci_eval.models.providers.fetches import FETCH_IN_SET_UP, failed_fetch
+from ci_eval.models.providers.host_programs import outside_code
 from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
 from ci_eval.models.providers.openai import DEFAULT_URL
 from ci_eval.models.providers.programs import (
@@ -37,7 +41,7 @@ from ci_eval.models.replies.stored import UncacheableReply, cached_reply
 from ci_eval.models.sample_id import SampleId
 from ci_eval.parts import Part, file_contents, file_facts
 from ci_eval.results import PartKind, Spend
-from ci_eval.sandbox.base import Completed, Ending, Recipe, WorkerLost
+from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
 from ci_eval.sandbox.identity import program_identity
 
 MAX_ANSWER_BYTES = 2**20
@@ -71,6 +75,7 @@ class CommandSpec(ServedSpec):
     recipe: Recipe
     listed: frozenset[str]  # of its files, those that its entry names
     folder: str
+    checkout: Path
     style: Literal["program"] = "program"
 
     @property
@@ -108,6 +113,7 @@ class CommandModel:
         self._spec, self._context = spec, context
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
         self._places = threading.Semaphore(spec.concurrency)
+        self._runs_own_code = context.sandbox.isolates
         self._recipe = with_own_python(spec.recipe)
         self._identity = digest(
             program_identity(context.sandbox, self._recipe), spec.settings, spec.folder, spec.prices
@@ -121,9 +127,13 @@ class CommandModel:
         if prompt.gap:
             self._refuse_intact_file(prompt.gap)
         stdin = _stdin(prompt)
-        return cached_reply(
-            self._context.cache, digest(self._identity, stdin, sample.name), lambda: self._run(stdin, sample)
-        )
+
+        def ask() -> Reply:
+            with suppress(UncacheableReply):  # one stall is not the program's fault
+                return self._run(stdin, sample)
+            return self._run(stdin, sample)
+
+        return cached_reply(self._context.cache, digest(self._identity, stdin, sample.name), ask)
 
     def close(self) -> None:
         if self._upstream:
@@ -140,6 +150,7 @@ class CommandModel:
                 self._upstream.check()
             # A new job each time, as the text around one hole holds the answer to another.
             with self._context.pool.lease(self._recipe, partial(Relay, budget=budget), reuse=False) as relay:
+                self._refuse_outside_code(relay.job)
                 env = relay.env | client_env(relay.origin, options.model)
                 run = partial(
                     relay.job.run, command, timeout=FOREVER, stdin=stdin, env=env, max_output=MAX_ANSWER_BYTES
@@ -159,6 +170,9 @@ class CommandModel:
         meter.disown(relay.unreceived, done.status != 0)
         if done.was_stopped:
             raise SandboxError(f"`{self.description}` was killed, as when the machine runs short of memory; run again")
+        if done.status != 0 and (cause := failed_fetch(done.stderr.decode(errors="replace"))):
+            message = f"`{self.description}` tried to reach the network ({cause}); {FETCH_IN_SET_UP}"
+            raise ProviderError(message, lasting=True)
         # Its replies replay, so to try it again in the next run costs little.
         if relay.unreceived or done.status != 0:
             raise UncacheableReply(self._read(done, meter))
@@ -173,6 +187,18 @@ class CommandModel:
         if len(done.stdout) >= MAX_ANSWER_BYTES:
             return meter.reply("", Finish.CRASHED, f"`{self.description}` printed over 1 MiB")
         return meter.reply(done.stdout.decode(errors="replace"))
+
+    def _refuse_outside_code(self, job: Job) -> None:
+        spec = self._spec
+        if self._runs_own_code:
+            return
+        if found := outside_code(job, spec.options.command, spec.folder, spec.recipe.files, spec.checkout):
+            raise ProviderError(
+                f"`{self.description}` would run {found}, which is installed on this machine and so is the same for "
+                "the base and the change; install it in `setup_commands`, or start the program from its own files",
+                lasting=True,
+            )
+        self._runs_own_code = True
 
     def _refuse_intact_file(self, gap: InfillContext) -> None:
         for file in self._spec.recipe.files:
@@ -208,9 +234,7 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
     client: Literal["anthropic", "openai"] = (
         "anthropic" if urlsplit(url or "").hostname == "api.anthropic.com" else "openai"
     )
-    service = (
-        Service(url=url, model=options.model, options=options, rates=options.price, client=client) if url else None
-    )
+    service = Service(url=url, model=options.model, options=options, client=client) if url else None
     commands = tuple(in_folder(tree.folder, command) for command in options.setup_commands)
     recipe = Recipe(
         name=f"the model `{name}`",
@@ -228,4 +252,5 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
         recipe=recipe,
         listed=frozenset(file.path for file in files),
         folder=tree.folder,
+        checkout=cast(FolderStore, tree.store).root,  # every store has one
     )

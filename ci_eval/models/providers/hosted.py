@@ -14,6 +14,7 @@ from ci_eval.config.section import Section
 from ci_eval.context import RunContext
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
 from ci_eval.models.http.exchanges import Exchange
+from ci_eval.models.http.screening import unlisted_in
 from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions
 from ci_eval.models.http.upstream import ModelCall, Upstream
 from ci_eval.models.http.wires import Body, Unmeterable, Wire, output_limit, with_limit, worst_usage
@@ -85,9 +86,9 @@ class HostedSpec(ServedSpec):
             if key in _OURS or (key == "stream" and self.options.params[key]):
                 raise section.at("params", key).error("ci-eval sets this field itself; remove it")
         try:
-            worst_usage(
-                self.request(Prompt(text="", gap=InfillContext(prefix="", suffix="", path="", language=""))), self.wire
-            )
+            body = self.request(Prompt(text="", gap=InfillContext(prefix="", suffix="", path="", language="")))
+            unlisted_in(body, self.wire)
+            worst_usage(body, self.wire)
         except Unmeterable as error:
             raise section.at("params").error(str(error)) from error
         return self

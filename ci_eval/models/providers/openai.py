@@ -11,7 +11,6 @@ from ci_eval.config.tree import Tree
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import wires
 from ci_eval.models.http.service import LimitField, Service, Url, chat_limit_field, limit_fallbacks
-from ci_eval.models.pricing.prices import tier_of
 from ci_eval.models.providers.hosted import HostedOptions, HostedSpec, conversation
 
 DEFAULT_URL = "https://api.openai.com/v1"
@@ -71,14 +70,7 @@ def load(name: str, section: Section, tree: Tree) -> HostedSpec:
     if options.infill and options.api != "infill":
         raise section.at("infill").error("has no effect here; add `api: infill`, or remove it")
     url = options.base_url
-    service = Service(
-        url=url,
-        model=options.model,
-        options=options,
-        rates=options.price,
-        tier=tier_of(options.params),
-        client="openai",
-    )
+    service = Service(url=url, model=options.model, options=options, params=options.params, client="openai")
     parts = urlsplit(url)
     at_root = urlunsplit(parts._replace(path=parts.path.rstrip("/").removesuffix("/v1") + "/infill"))
     infill = options.infill or ("mistral" if f".{parts.hostname}".endswith(".mistral.ai") else "llama.cpp")

@@ -17,11 +17,16 @@ from ci_eval.errors import ConfigError
 from ci_eval.models.providers.program_files import reached_files
 from ci_eval.sandbox.base import Command, Recipe
 
-# It sees the packages of the image, also where those are in a virtual environment. Some images have no pip to give it.
+# It sees the packages of the image, also where those are in a virtual environment.
+# The image's pip serves it too, as a copy of its own takes seconds to make. Some images have none to give it.
 _MAKE_ENVIRONMENT = """
 import importlib.util, os, site, sys, sysconfig, venv
 home = os.path.expanduser("~/.venv")
-venv.create(home, system_site_packages=True, symlinks=True, with_pip=bool(importlib.util.find_spec("ensurepip")))
+has_pip, can_get_pip = map(importlib.util.find_spec, ("pip", "ensurepip"))
+venv.create(home, system_site_packages=True, symlinks=True, with_pip=bool(can_get_pip and not has_pip))
+for name in ("pip", "pip3") if has_pip else ():
+    with open(os.open(f"{home}/bin/{name}", os.O_WRONLY | os.O_CREAT, 0o755), "w") as file:
+        file.write('#!/bin/sh\\nexec "$(dirname "$0")/python3" -m pip "$@"\\n')
 if sys.prefix != sys.base_prefix:
     with open(sysconfig.get_path("purelib", vars={"base": home}) + "/image.pth", "w") as file:
         file.writelines(f"import site; site.addsitedir({each!r})\\n" for each in site.getsitepackages())
@@ -62,7 +67,7 @@ def read_files(patterns: Sequence[str], section: Section, tree: Tree) -> tuple[F
             goes_below = "*" not in pattern.rstrip("*") or "/**/" in pattern
             if goes_below and (inner := tree.submodules(pattern)):
                 raise ConfigError(f"`{min(inner)}` is a submodule, whose edits cannot be seen; commit its files here")
-            if not (found := read_named(tree.glob(pattern), tree)):
+            if not (found := read_named(_matches(pattern, tree), tree)):
                 raise ConfigError(f"`{pattern}` matches no file; paths are relative to the config file")
         except ConfigError as error:
             raise section.at(index).error(str(error)) from error
@@ -70,6 +75,15 @@ def read_files(patterns: Sequence[str], section: Section, tree: Tree) -> tuple[F
             file.path: file for file in found if file.path == tree.from_root(pattern) or not _is_private(file, tree)
         }
     return tuple(file for _, file in sorted(files.items()))
+
+
+def _matches(pattern: str, tree: Tree) -> list[str]:
+    """A folder that it matches stands for all below it, as one that it names does."""
+    return (
+        [pattern]
+        if tree.exists(pattern)
+        else sorted({*tree.watched_by(pattern), *tree.watched_by(pattern.rstrip("/") + "/**")})
+    )
 
 
 def _is_private(file: File, tree: Tree) -> bool:

@@ -10,6 +10,7 @@ from ci_eval.models.base import Finish, Reply, SentRequest
 from ci_eval.results import Spend, TrialStep
 
 _RECEIPT_DIGITS = 16
+_MODEL_LISTS = ("served", "unpriced")
 
 
 class UncacheableReply(Exception):
@@ -30,8 +31,9 @@ def cached_reply(cache: Cache, key: str, ask: Callable[[], Reply]) -> Reply:
 def store_reply(reply: Reply) -> dict[str, Any]:
     said: dict[str, Any] = {"text": reply.text, "finish": reply.finish, "detail": reply.detail}
     said |= {"mostly_reasoning": True} if reply.mostly_reasoning else {}
+    said |= {name: list(models) for name in _MODEL_LISTS if (models := getattr(reply, name))}
     if reply.requests:
-        said["requests"] = [{"text": each.text, "step": each.step.model_dump(mode="json")} for each in reply.requests]
+        said["requests"] = [vars(each) | {"step": each.step.model_dump(mode="json")} for each in reply.requests]
     return said | {"cost": reply.cost.model_dump(), "receipts": dict(reply.receipts)}
 
 
@@ -40,7 +42,11 @@ def load_reply(kept: Mapping[str, Any], key: str) -> Reply:
     cost = Spend(**kept["cost"])
     receipts = kept.get("receipts") or ({key[:_RECEIPT_DIGITS]: cost.usd} if cost.usd else {})
     said = {"text": kept["text"], "finish": Finish(kept["finish"]), "detail": kept["detail"]}
-    said["requests"] = tuple(
-        SentRequest(text=each["text"], step=TrialStep(**each["step"])) for each in kept.get("requests", ())
-    )
+    said |= {name: tuple(kept.get(name, ())) for name in _MODEL_LISTS}
+    said["requests"] = tuple(map(_load_request, kept.get("requests", ())))
     return Reply(**said, mostly_reasoning=kept.get("mostly_reasoning", False), cost=cost, receipts=receipts)
+
+
+def _load_request(kept: Mapping[str, Any]) -> SentRequest:
+    calls = tuple((name, arguments) for name, arguments in kept["tool_calls"])
+    return SentRequest(text=kept["text"], step=TrialStep(**kept["step"]), said=kept["said"], tool_calls=calls)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from ci_eval.config.git import SOURCE_TOKEN, WORKFLOW_TOKEN, basic_login
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
-from ci_eval.config.schema import AllowedSource, CredentialOwner, Endpoint, SandboxOptions
+from ci_eval.config.schema import AllowedField, AllowedSource, CredentialOwner, Endpoint, SandboxOptions
 from ci_eval.config.section import suggest
 from ci_eval.errors import ConfigError
 from ci_eval.masking import Secrets
+from ci_eval.models.base import ModelSpec
+from ci_eval.models.http.service import ServedSpec
 from ci_eval.run.plan.configs import Configs, SideConfig
 from ci_eval.run.request import RunRequest
 from ci_eval.sandbox.index_settings import CREDENTIALS_VARIABLE, read_index_settings
@@ -48,6 +50,7 @@ def trust_base(configs: Configs, request: RunRequest) -> Trust:
         base_files=base.config.tree.store if base else None,
         is_public=_is_public(request.environ),
         public_sources=frozenset(each.source.lower() for each in allowed if isinstance(each, AllowedSource)),
+        fields=frozenset(_vouched_fields(granting or (None if is_stranger else head))),
     )
     if not is_stranger:
         return trust
@@ -80,10 +83,21 @@ def _secrets(endpoints: Iterable[Endpoint], environ: Mapping[str, str]) -> Secre
 def _endpoints(side: SideConfig | None) -> list[Endpoint]:
     if side is None:
         return []
-    subjects = (subject for suite in side.suites.values() for subject in suite.subjects)
-    models = [*side.models.values(), *(subject.model for subject in subjects if subject.model)]
     listed = (each for each in side.config.options.allow if isinstance(each, Endpoint))
-    return [*listed, *(each for model in models for each in model.endpoints)]
+    return [*listed, *(each for model in _models(side) for each in model.endpoints)]
+
+
+def _vouched_fields(side: SideConfig | None) -> Iterator[tuple[str | None, str]]:
+    if side is None:
+        return
+    yield from ((None, each.field) for each in side.config.options.allow if isinstance(each, AllowedField))
+    for service in (model.service for model in _models(side) if isinstance(model, ServedSpec) and model.service):
+        yield from ((service.url.rstrip("/"), name) for name in service.unlisted_params)
+
+
+def _models(side: SideConfig) -> list[ModelSpec]:
+    subjects = (subject for suite in side.suites.values() for subject in suite.subjects)
+    return [*side.models.values(), *(subject.model for subject in subjects if subject.model)]
 
 
 def _is_public(environ: Mapping[str, str]) -> bool:

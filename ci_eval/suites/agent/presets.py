@@ -45,7 +45,7 @@ def packer() -> File:
 
 
 _LITELLM = f"""
-export LITELLM_LOCAL_MODEL_COST_MAP=True OPENAI_API_BASE="$OPENAI_BASE_URL" ANTHROPIC_API_BASE="$ANTHROPIC_BASE_URL"
+export LITELLM_LOCAL_MODEL_COST_MAP=True
 python="$CI_EVAL_AGENT/{PYTHON_FOLDER}/python3"
 case $CI_EVAL_API in
   messages) model="anthropic/$OPENAI_MODEL" ;;

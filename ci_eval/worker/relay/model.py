@@ -41,8 +41,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         number = next(self.server.numbers)
         answers = self.server.waiting[number] = queue.SimpleQueue()
-        betas = ",".join(self.headers.get_all("anthropic-beta") or ())
-        connect().send({"id": number, "method": self.command, "path": self.path, "body": body, "anthropic-beta": betas})
+        headers = self.headers.items()
+        connect().send({"id": number, "method": self.command, "path": self.path, "body": body, "headers": headers})
         try:
             self._answer(answers)
         except TimeoutError:

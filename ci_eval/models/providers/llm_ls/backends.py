@@ -96,7 +96,7 @@ def route(options: LlmLsOptions, translate: bool, meter: CallMeter, request: Pro
     if body.get("stream") or not isinstance(settings, dict):
         raise wires.Unmeterable("llm-ls sent a request of a form that its backend does not take")
     settings.setdefault(form.limit, wires.output_limit(request_body(options)))
-    exchange = meter.ask(ModelCall(_endpoint(options, body), body, form.wire))
+    exchange = meter.ask(ModelCall(_endpoint(options, body), body, form.wire, headers=request.headers))
     text = exchange.reply.text
     if exchange.reply.finish in (Finish.REFUSED, Finish.PROMPT_TOO_LONG):
         text = ""

@@ -13,10 +13,10 @@ from ci_eval.context import RunContext
 from ci_eval.download import download
 from ci_eval.errors import ConfigError, SetupError
 from ci_eval.models.base import ModelSpec, Prompt, settings_of
+from ci_eval.models.http.screening import unlisted_in
 from ci_eval.models.http.service import ServedSpec, Service, check_url, read_key
 from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import Unmeterable, worst_usage
-from ci_eval.models.pricing.prices import tier_of
 from ci_eval.models.providers.llm_ls import backends
 from ci_eval.models.providers.llm_ls.downloads import kept_file, sha256
 from ci_eval.models.providers.llm_ls.model import LlmLsModel
@@ -99,6 +99,7 @@ def load(name: str, section: Section, tree: Tree) -> LlmLsSpec:
     options = section.parse(LlmLsOptions)
     try:
         body = backends.full_request(options, "")
+        unlisted_in(body, backends.wire_of(options))
         worst_usage(body, backends.wire_of(options))
     except Unmeterable as error:
         raise section.at("request_body").error(str(error)) from error
@@ -112,8 +113,6 @@ def load(name: str, section: Section, tree: Tree) -> LlmLsSpec:
     except ConfigError as error:
         raise section.at("tokenizer_config", "path").error(str(error)) from error
     verify = not options.tls_skip_verify_insecure
-    service = Service(
-        url=url, model=options.model, options=options, rates=options.price, tier=tier_of(body), verify=verify
-    )
+    service = Service(url=url, model=options.model, options=options, params=body, verify=verify)
     program = ServerProgram.read(options, section, tree)
     return LlmLsSpec(name=name, service=service, options=options, program=program, tokenizer_file=tokenizer)
