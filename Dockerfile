@@ -8,7 +8,8 @@ ARG EXTRA_CA_CERTIFICATES
 COPY requirements.lock /tmp/
 # uv installs several times as fast as pip. Debian's Python has pip only as a wheel.
 # Left out: the command line's libraries, optuna's database, PyGithub's app keys and the model hub's optional
-# downloader, and then what serves only to build on or test a library.
+# downloader, and then what serves only to build on or test a library, and the models of AWS's services, as boto3 only
+# signs.
 RUN set -eu; \
     { cat /etc/ssl/certs/ca-certificates.crt; echo "${EXTRA_CA_CERTIFICATES:-}"; } >/tmp/ca.pem; \
     export PIP_CERT=/tmp/ca.pem SSL_CERT_FILE=/tmp/ca.pem; \
@@ -23,6 +24,7 @@ RUN set -eu; \
     echo /opt/ci-eval >ci-eval.pth; \
     rm -rf /tmp/uv onnxruntime/transformers onnxruntime/quantization onnxruntime/tools \
         onnxruntime/capi/libonnxruntime.so.* numpy/_core/include numpy/f2py; \
+    find botocore/data boto3/data -mindepth 1 -maxdepth 1 -type d -exec rm -rf {} +; \
     find numpy -name tests -type d -prune -exec rm -rf {} +; \
     find . -name '*.pyi' -delete
 # Bytecode for what runs import, and no more: compiling everything would take longer than the rest of the build.

@@ -34,11 +34,11 @@ class Trust:
         return is_own or not self.fields.isdisjoint({(None, name), (url.rstrip("/"), name)})
 
     def unlisted_endpoint(self, endpoints: Iterable[Endpoint]) -> Endpoint | None:
-        """A listed URL may also be called with no key."""
+        """A listed URL may also be called with no key, or with fewer headers."""
         if self.endpoints is None:
             return None
-        allowed = {(each.base_url.rstrip("/"), key) for each in self.endpoints for key in (each.api_key_env, None)}
-        return next((each for each in endpoints if (each.base_url.rstrip("/"), each.api_key_env) not in allowed), None)
+        allowed = {grant for each in self.endpoints for grant in each.grants}
+        return next((each for each in endpoints if not each.grants <= allowed), None)
 
     def why_not_private(self, names: Collection[str], tree: Tree) -> str | None:
         """Why a source that the side with this tree names must be read with no credential. None if it need not."""

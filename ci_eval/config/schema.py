@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
+import yaml
 from pydantic import BeforeValidator, Field, field_validator
 
+from ci_eval.config.access import Headers, SignIn
 from ci_eval.config.harmless import HARMLESS_KEYS
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
 from ci_eval.config.section import OneOf, Options, Section
@@ -94,10 +97,35 @@ class SandboxOptions(Options):
 
 
 class Endpoint(Options):
-    """A URL that a change may use, and the key that it may send there."""
+    """A URL that a change may use, and the key, the sign-in and the headers that it may send there."""
 
     base_url: str
     api_key_env: str | None = None
+    sign_in: SignIn | None = None
+    headers: Headers = {}
+
+    @property
+    def variables(self) -> list[str]:
+        """Those that hold its secrets."""
+        in_headers = (each.env for each in self.headers.values() if not isinstance(each, str))
+        return [*filter(None, [self.api_key_env]), *in_headers]
+
+    @property
+    def has_secret(self) -> bool:
+        return bool(self.variables or self.sign_in)
+
+    @property
+    def grants(self) -> set[tuple[str, object]]:
+        """All that it sends, each with the URL. A header counts with its value, which may steer a gateway."""
+        sent = (None, self.api_key_env, self.sign_in, *self.headers.items())
+        return {(self.base_url.rstrip("/"), each) for each in sent}
+
+    @property
+    def as_written(self) -> str:
+        """On one line, for `allow`."""
+        return yaml.safe_dump(
+            self.model_dump(exclude_defaults=True), default_flow_style=True, sort_keys=False, width=math.inf
+        ).strip()
 
 
 class AllowedSource(Options):

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit, urlunsplit
 
 from ci_eval.errors import MissingKeyError
 from ci_eval.models.base import ModelSpec, Prompt
-from ci_eval.models.http.failures import classify
-from ci_eval.models.http.service import ServedSpec, Service, read_key
+from ci_eval.models.http.connection import Connection
+from ci_eval.models.http.failures import SignInFailed, classify
+from ci_eval.models.http.service import ServedSpec, Service
 from ci_eval.models.http.wires import OPENAI, output_limit
 from ci_eval.models.providers.hosted import HostedSpec
 
@@ -77,24 +78,26 @@ def _reasons(name: str, params: Mapping[str, Any]) -> bool:
 
 def probe(spec: ModelSpec, environ: Mapping[str, str], seconds: float = 10) -> Diagnosis:
     """Asks the server for its list of models, which is never billed."""
-    from ci_eval.models.http.transport import HttpTransport, NoReply
+    from ci_eval.models.http.transport import NoReply
 
     service = _service(spec)
     if service is None:
         return Diagnosis(True, "needs no server")
     try:
-        key = read_key(service.options.api_key_env, environ, spec.name)
+        connection = Connection(spec.name, service, environ)
     except MissingKeyError as error:
         return Diagnosis(False, str(error))
-    transport = HttpTransport(service.url, key, verify=service.verify)
     try:
-        response = transport.send(
-            _list_of_models(service), service.headers(key, for_messages=service.client == "anthropic"), None, seconds
+        if service.aws_region or service.vertex_place:  # they list their models elsewhere
+            connection.credential()
+            return Diagnosis(True, f"has a credential for {service.url}; its rights and the model are unchecked")
+        response = connection.send(
+            _list_of_models(service), {}, None, seconds, is_messages=service.client == "anthropic"
         )
-    except NoReply as error:
+    except (NoReply, SignInFailed) as error:
         return Diagnosis(False, f"{service.url}: {error}")
     finally:
-        transport.close()
+        connection.close()
     if response.status in (404, 405):
         return Diagnosis(True, f"{service.url} answers, but lists no models, so the key and the model are unchecked")
     if response.status != 200:

@@ -39,11 +39,18 @@ FILES = {
 
 HOSTED = {"model": "a", "base_url": URL, "price": {"input": 1, "output": 2}}
 LLM_LS = {"provider": "llm-ls", "model": "a", "url": URL, "request_body": {"max_new_tokens": 9}}
+ACCESS = [
+    {"sign_in": {"type": "azure", "tenant_id": "a", "client_id": "a"}, "headers": {"x-a": {"env": "A"}}},
+    {"sign_in": {"type": "bedrock", "role_arn": "a", "region": "a"}},
+    {"sign_in": {"type": "vertex", "workload_identity_provider": "a"}, "base_url": f"{URL}/projects/a/locations/a"},
+    {"sign_in": {"type": "anthropic", "federation_rule_id": "a", "organization_id": "a"}},
+]
 MODELS = [
     {"provider": "openai", **HOSTED},
     {"provider": "openai", "api": "infill", **HOSTED},
     {"provider": "anthropic", **HOSTED},
     {"provider": "command", "command": "true", **HOSTED},
+    *({"provider": "openai", **HOSTED, **each} for each in ACCESS),
     {"provider": "replay", "file": "a.jsonl"},
     {"provider": "ngram"},
     LLM_LS | {"tokenizer_config": {"repository": "a"}, "price": {"input": 1, "output": 2}},
@@ -86,7 +93,10 @@ CONFIGS = [
 EXAMPLES = {
     **{key: ["b.j2"] for key in ("prompt", "system")},
     **{key: [["b.j2"]] for key in ("files", "instructions", "watch", "prompts")},
-    **{key: ["http://127.0.0.1:3/v1"] for key in ("base_url", "url", "download_url")},
+    **{
+        key: ["http://127.0.0.1:3/v1"]
+        for key in ("base_url", "url", "download_url", "token_url", "service_account_url")
+    },
     **{key: ["other", "lexical"] for key in ("model", "agent", "endpoint")},
     **{key: ["1g"] for key in ("memory", "disk")},
     # The three add up to 1, within a millionth.

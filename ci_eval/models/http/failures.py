@@ -55,8 +55,17 @@ class Failure:
     wait: float | None = None  # as long as the server asked
     for_all: bool = False  # no other prompt would fare better
     lasting: bool = False
+    is_denied: bool = False  # the credential was refused
     billed: bool = False
     rejected: frozenset[str] = frozenset()  # fields of the request that the server does not take
+
+
+class SignInFailed(Exception):
+    """Nothing was sent to the model."""
+
+    def __init__(self, cause: str, *, may_pass: bool) -> None:
+        super().__init__(f"the sign-in failed: {cause}")
+        self.failure = Failure(message=str(self), retry=Retry.ERROR if may_pass else Retry.NEVER, for_all=not may_pass)
 
 
 def classify(status: int, headers: Mapping[str, str], reply: Any, request: Mapping[str, Any]) -> Failure:
@@ -88,8 +97,10 @@ def classify(status: int, headers: Mapping[str, str], reply: Any, request: Mappi
         return Failure(message=said, finish=Finish.REFUSED, billed=True)
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(text)):
         # The server's own words are left out, as they tend to quote part of the key.
-        message = f"HTTP {status}: access was refused; check the key that `api_key_env` names"
-        return Failure(message=message, for_all=True, billed=billed)
+        message = (
+            f"HTTP {status}: access was refused; check the key that `api_key_env` names, or the rights of `sign_in`"
+        )
+        return Failure(message=message, for_all=True, is_denied=True, billed=billed)
     if status in (400, 404) and _OTHER_API.search(text):
         fix = "set `api: responses`" if "responses" in text else "set `api` to one that serves this model"
         return Failure(message=f"{said}; {fix}", for_all=True, lasting=True)

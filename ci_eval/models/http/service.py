@@ -11,8 +11,10 @@ from urllib.parse import urlsplit, urlunsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
+from ci_eval.config.access import LOOPBACK, AnthropicSignIn, AzureSignIn, BedrockSignIn, Headers, SignIn, VertexSignIn
+from ci_eval.config.access import Variable as Variable
 from ci_eval.config.schema import Endpoint
-from ci_eval.config.section import Options
+from ci_eval.config.section import Options, Section
 from ci_eval.errors import MissingKeyError
 from ci_eval.models.base import ModelSpec, PlainSpec
 from ci_eval.models.http.screening import unlisted_in
@@ -21,7 +23,10 @@ from ci_eval.models.pricing.price_list import PriceList, Quote, quotes_of
 from ci_eval.models.pricing.prices import FREE, ModelPrice, Price, PriceOption, is_free, tier_of
 from ci_eval.results import Spend
 
-_LOOKS_LIKE_A_KEY = re.compile(r"^(?:hf|gsk)_[A-Za-z0-9]{30}|(?=[A-Za-z]*\d)[A-Za-z0-9]{24}")
+# Where a job with `id-token: write` asks GitHub for its identity, and with what.
+IDENTITY_URL, IDENTITY_TOKEN = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
+_AWS_REGION = re.compile(r"\.([a-z]{2,8}(?:-[a-z]+)+-\d+)\.")
+_VERTEX_PLACE = re.compile(r"(.+)/projects/([^/]+)/locations/([^/?]+)")
 
 
 def check_url(url: str) -> str:
@@ -33,21 +38,17 @@ def check_url(url: str) -> str:
     return url
 
 
-def _check_variable(name: str) -> str:
-    # The value is not shown, as it may be the key itself.
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or _LOOKS_LIKE_A_KEY.search(name):
-        raise ValueError("give the name of the variable that holds the key, such as OPENAI_API_KEY, and never the key")
-    return name
-
-
 LimitField = Literal["max_tokens", "max_completion_tokens"]
 Url = Annotated[str, AfterValidator(check_url)]
-Variable = Annotated[str, AfterValidator(_check_variable)]
 
 
 class ServiceOptions(Options):
     api_key_env: Variable | None = None
     """The name of the variable that holds the key. Leave it out for a server with none."""
+    sign_in: SignIn | None = None
+    """In a workflow, sign in with its identity and no key. Elsewhere `api_key_env` is used."""
+    headers: Headers = {}
+    """Further headers for a gateway: each a text, or `{env: NAME}` for a secret."""
     price: PriceOption = None
     """US dollars for a million tokens, or `free`. The default is what genai-prices lists."""
     prices: dict[str, ModelPrice] = {}
@@ -79,8 +80,12 @@ class Service:
     @property
     def endpoint(self) -> Endpoint:
         # Turning the check off lets others read the key, so the base must allow that as well.
-        unverified = not self.verify and self.options.api_key_env and self.url.startswith("https:")
-        return Endpoint(base_url=self.url + ("#unverified" if unverified else ""), api_key_env=self.options.api_key_env)
+        options = self.options
+        own = Endpoint(
+            base_url=self.url, api_key_env=options.api_key_env, sign_in=options.sign_in, headers=options.headers
+        )
+        unverified = not self.verify and own.has_secret and self.url.startswith("https:")
+        return own.model_copy(update={"base_url": f"{self.url}#unverified"}) if unverified else own
 
     @property
     def is_vendors(self) -> bool:
@@ -96,13 +101,36 @@ class Service:
         # Anthropic's own clients take a URL without the version.
         return self.route("/messages" if urlsplit(self.url).path.rstrip("/").endswith("/v1") else "/v1/messages")
 
-    def headers(self, key: str, *, for_messages: bool) -> dict[str, str]:
-        bearer = {"Authorization": f"Bearer {key}"} if key else {}
-        if not for_messages:
-            return bearer
-        # A gateway that serves both vendors' APIs may read the key from either place.
-        own = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-        return own if self.client == "anthropic" else own | bearer
+    @property
+    def aws_region(self) -> str | None:
+        found, entry = _AWS_REGION.search(str(urlsplit(self.url).hostname)), self.options.sign_in
+        return (entry.region or (found[1] if found else None)) if isinstance(entry, BedrockSignIn) else None
+
+    @property
+    def vertex_place(self) -> tuple[str, ...] | None:
+        """The API's root, the project and the location."""
+        found = _VERTEX_PLACE.match(self.url)
+        return found.groups() if found and isinstance(self.options.sign_in, VertexSignIn) else None
+
+    def checked(self, entry: Section) -> Service:
+        match self.options.sign_in:
+            case BedrockSignIn() if not self.aws_region:
+                fix = "give a `base_url` such as https://bedrock-runtime.us-east-1.amazonaws.com, or a `region`"
+            case VertexSignIn() if not self.vertex_place:
+                fix = "give a `base_url` such as https://aiplatform.googleapis.com/v1/projects/NAME/locations/global"
+            case AzureSignIn() if self.is_vendors:
+                fix = "give a `base_url` such as https://NAME.openai.azure.com/openai/v1"
+            case AnthropicSignIn() if urlsplit(self.url).hostname == "api.openai.com":
+                fix = "give `base_url: https://api.anthropic.com`"
+            case None:
+                return self
+            case _ if "authorization" in self.options.headers:
+                raise entry.at("headers").error("`sign_in` sets `authorization` itself; remove one of the two")
+            case _ if urlsplit(self.url).scheme == "http" and urlsplit(self.url).hostname not in LOOPBACK:
+                fix = "give a URL that starts with https://"
+            case _:
+                return self
+        raise entry.at("sign_in").error(f"does not fit {self.url}; {fix}")
 
     @property
     def unlisted_params(self) -> frozenset[str]:

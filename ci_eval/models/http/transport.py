@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
+from ci_eval.config.access import LOOPBACK
 from ci_eval.masking import Secrets
 
 MAX_REPLY_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
+_USUAL_SECONDS = 30
 
 
 class NoReply(Exception):
@@ -35,25 +38,30 @@ class Response:
 
 
 class HttpTransport:
-    def __init__(self, url: str, key: str, *, verify: bool = True) -> None:
-        self._redact = Secrets.of([key]).mask
+    def __init__(self, url: str, secrets: Sequence[str] = (), *, verify: bool = True) -> None:
+        self._secrets = list(secrets)
         usual = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "ci-eval"}
-        self._http = httpx2.Client(
+        self.client = httpx2.Client(
             headers={**usual, "Accept-Encoding": "identity"},
             follow_redirects=False,
+            timeout=_USUAL_SECONDS,
             # Loading the trusted roots is slow, and plain HTTP has no use for them.
             verify=verify and url.startswith("https:"),
-            trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
+            trust_env=urlsplit(url).hostname not in LOOPBACK,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=256, keepalive_expiry=2),
             event_hooks={"response": [_bound]},
         )
 
     def send(self, url: str, headers: Mapping[str, str], body: Mapping[str, Any] | None, seconds: float) -> Response:
         """POST a body, or GET without one."""
-        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        request = partial(self.client.request, method, url, headers=headers, content=content)
+        return self.perform(lambda timeout: request(timeout=timeout), seconds)
+
+    def perform(self, request: Callable[[httpx2.Timeout], httpx2.Response], seconds: float) -> Response:
+        """For a request that is made with `client`."""
         try:
-            method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-            response = self._http.request(method, url, headers=headers, content=content, timeout=timeout)
+            response = request(httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)))
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.InvalidURL) as error:
             cause = f"no connection ({self._redact(str(error))}); check the URL, and that the server is up"
             raise NoReply(cause, sent=False) from None
@@ -69,8 +77,15 @@ class HttpTransport:
             parsed = self._redact(text)
         return Response(response.status_code, response.headers, parsed)
 
+    def hide(self, secret: str) -> None:
+        """Mask one more in all that the server says."""
+        self._secrets.append(secret)
+
     def close(self) -> None:
-        self._http.close()
+        self.client.close()
+
+    def _redact(self, text: str) -> str:
+        return Secrets.of(self._secrets.copy()).mask(text)
 
 
 def _bound(response: httpx2.Response) -> None:

@@ -18,11 +18,12 @@ from ci_eval.cache import digest, unordered_digest
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Reply
+from ci_eval.models.http.connection import Connection
 from ci_eval.models.http.exchanges import Exchange, read_exchange, replay_exchange, store_exchange
-from ci_eval.models.http.failures import Failure, Retry
+from ci_eval.models.http.failures import Failure, Retry, SignInFailed
 from ci_eval.models.http.pacer import LONGEST_ASKED_WAIT_SECONDS, Attempts, Pacer
 from ci_eval.models.http.screening import Risk, unlisted_beside, unlisted_in
-from ci_eval.models.http.service import Service, read_key
+from ci_eval.models.http.service import Service
 from ci_eval.models.http.wires import ANTHROPIC, Body, Unmeterable, Wire, key_orders, worst_usage
 from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, ceiling_of, is_free
 from ci_eval.models.pricing.tariff import Tariff, usd_of
@@ -31,7 +32,7 @@ from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Spend
 
 if TYPE_CHECKING:
-    from ci_eval.models.http.transport import HttpTransport, Response
+    from ci_eval.models.http.transport import Response
 
 _POLL_SECONDS = 0.1
 _NOT_RUNNING = (
@@ -75,12 +76,10 @@ class Upstream:
     def __init__(self, name: str, service: Service, context: RunContext) -> None:
         self.service = service
         self._name = name
-        self._key = read_key(service.options.api_key_env, context.environ, name)
+        self._connection = Connection(name, service, context.environ)
         self._budget, self._cache, self._trust = context.budget, context.cache, context.trust
         options = service.options
         self._pacer = Pacer(options.concurrency, options.retries, self._budget, partial(context.waiting, name))
-        self._lock = threading.Lock()
-        self._transport: HttpTransport | None = None
         self._tariffs: dict[str, Tariff] = {}
         self._refused_fields: set[tuple[str, str]] = set()  # (model, field)
         if self._budget.cap.usd is not None and service.is_unpriced:
@@ -113,16 +112,19 @@ class Upstream:
         self._pacer.check()
 
     def close(self) -> None:
-        if self._transport:
-            self._transport.close()
+        self._connection.close()
 
     def _find(self, call: ModelCall, sample: SampleId) -> str:
-        """The reply's key. A gateway may choose the model by the caller's key, so the variable that holds it counts.
+        """The reply's key. A gateway may choose the model by the caller's key, so the variable that holds it counts, as
+        do the sign-in and the headers.
 
         Format 1 kept none of that, the order of keys and the watched files' modes, so its reply goes to the first that
         may take it.
         """
-        key = digest(call.key(sample), self.service.options.api_key_env, sorted(call.fallbacks.items()))
+        options = self.service.options
+        key = digest(call.key(sample), options.api_key_env, sorted(call.fallbacks.items()))
+        if options.sign_in or options.headers:
+            return unordered_digest(key, options.model_dump(mode="json", include={"sign_in", "headers"}))
         if sample.takes_anonymous and (sample.takes_unordered or not any(key_orders(call.body))):
             self._cache.rename("exchange", call.unordered_key(replace(sample, modes="")), key)
         return key
@@ -144,7 +146,7 @@ class Upstream:
             raise error.refusal from error
         if price is None and (self._budget.cap.usd is not None or self.service.options.prices):
             raise ProviderError(self._no_price(model), lasting=True)
-        attempts = Attempts()
+        attempts, may_renew = Attempts(), self._connection.signs_in
         while True:
             turn.enter_context(self._pacer.turn())
             started, sent = time.monotonic(), self._as_taken(call, model)
@@ -155,7 +157,11 @@ class Upstream:
             pause: float | None = 0.0
             if refused := outcome.rejected & call.fallbacks.keys() & sent.body.keys():
                 self._refused_fields.update((model, name) for name in refused)
+            elif outcome.is_denied and may_renew:  # a token can end before its time
+                self._connection.renew()
+                may_renew = False
             else:
+                may_renew = self._connection.signs_in
                 pause = self._pacer.failed(outcome, attempts, started)
             if pause is None:
                 raise self._give_up(outcome, attempts)
@@ -193,8 +199,6 @@ class Upstream:
     def _attempt(self, call: ModelCall, bound: Usage, price: Price, tariff: Tariff) -> Exchange | Failure:
         from ci_eval.models.http.transport import NoReply
 
-        transport = self._connect()
-
         def worst() -> Spend:
             most = tariff.worst(bound, price)
             return most.model_copy(update={"usd": max(most.usd, ceiling_of(call.body).most_usd(bound))})
@@ -203,9 +207,13 @@ class Upstream:
             if self._pacer.has_stopped:  # while this call waited for room under the cap
                 reservation.settle(Spend())
                 self._pacer.check()
-            started = time.monotonic()
             try:
-                response = self._send(transport, call)
+                self._connection.credential()  # signing in is no part of a call's latency
+                started = time.monotonic()
+                response = self._send(call)
+            except SignInFailed as error:
+                reservation.settle(Spend())
+                return error.failure
             except NoReply as error:
                 if not error.sent:
                     reservation.settle(Spend(calls=1))
@@ -236,18 +244,18 @@ class Upstream:
             )
             self._pacer.lost(ProviderError(message), for_seconds=math.inf)
 
-    def _send(self, transport: HttpTransport, call: ModelCall) -> Response:
+    def _send(self, call: ModelCall) -> Response:
         """From a thread that can be left behind, since a blocked read cannot be interrupted."""
         from ci_eval.models.http.transport import NoReply
 
         seconds = self.service.options.timeout
         deadline = time.monotonic() + seconds
-        headers = {**call.headers, **self.service.headers(self._key, for_messages=call.wire is ANTHROPIC)}
+        post = partial(self._connection.send, is_messages=call.wire is ANTHROPIC)
         answer: Future[Response] = Future()
 
         def send() -> None:
             try:
-                answer.set_result(transport.send(call.url, headers, call.body, seconds))
+                answer.set_result(post(call.url, call.headers, call.body, seconds))
             except Exception as error:
                 answer.set_exception(error)
 
@@ -257,14 +265,6 @@ class Upstream:
             if time.monotonic() >= deadline:
                 raise NoReply.after(seconds)
         return answer.result()
-
-    def _connect(self) -> HttpTransport:
-        from ci_eval.models.http.transport import HttpTransport
-
-        with self._lock:
-            if self._transport is None:
-                self._transport = HttpTransport(self.service.url, self._key, verify=self.service.verify)
-            return self._transport
 
     def _no_price(self, model: str) -> str:
         is_own = model == self.service.model and not self.service.options.prices

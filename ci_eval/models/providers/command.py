@@ -16,12 +16,13 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from ci_eval.cache import digest
+from ci_eval.config.access import Variable
 from ci_eval.config.section import Section
 from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ProviderError, SandboxError
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
-from ci_eval.models.http.service import LimitField, ServedSpec, Service, ServiceOptions, Url, Variable
+from ci_eval.models.http.service import LimitField, ServedSpec, Service, ServiceOptions, Url
 from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import OPENAI
 from ci_eval.models.metering.apis import ApiRouter, client_env
@@ -231,10 +232,12 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
             "takes in the config, and with it perhaps the cases' answers; name only the program's own files"
         )
     url = options.base_url or (DEFAULT_URL if options.api_key_env else None)
+    if url is None and (options.sign_in or options.headers):
+        raise section.error("has `sign_in` or `headers`, but no server to send them to; give `base_url`")
     client: Literal["anthropic", "openai"] = (
         "anthropic" if urlsplit(url or "").hostname == "api.anthropic.com" else "openai"
     )
-    service = Service(url=url, model=options.model, options=options, client=client) if url else None
+    service = Service(url=url, model=options.model, options=options, client=client).checked(section) if url else None
     commands = tuple(in_folder(tree.folder, command) for command in options.setup_commands)
     recipe = Recipe(
         name=f"the model `{name}`",

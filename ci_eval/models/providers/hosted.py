@@ -82,6 +82,7 @@ class HostedSpec(ServedSpec):
         return HostedModel(self, Upstream(self.name, self.service, context))
 
     def checked(self, section: Section) -> HostedSpec:
+        self.service.checked(section)
         for key in self.options.params:
             if key in _OURS or (key == "stream" and self.options.params[key]):
                 raise section.at("params", key).error("ci-eval sets this field itself; remove it")

@@ -15,7 +15,7 @@ from ci_eval.config.section import suggest
 from ci_eval.errors import ConfigError
 from ci_eval.masking import Secrets
 from ci_eval.models.base import ModelSpec
-from ci_eval.models.http.service import ServedSpec
+from ci_eval.models.http.service import IDENTITY_TOKEN, ServedSpec
 from ci_eval.run.plan.configs import Configs, SideConfig
 from ci_eval.run.request import RunRequest
 from ci_eval.sandbox.index_settings import CREDENTIALS_VARIABLE, read_index_settings
@@ -75,7 +75,9 @@ def _granted_by_variable(environ: Mapping[str, str]) -> list[str]:
 
 
 def _secrets(endpoints: Iterable[Endpoint], environ: Mapping[str, str]) -> Secrets:
-    keys = (environ.get(each.api_key_env, "") for each in endpoints if each.api_key_env)
+    values = [environ.get(name, "") for each in endpoints for name in each.variables]
+    # A header's value may be a scheme and then the key.
+    keys = [*values, *(value.rpartition(" ")[2] for value in values), environ.get(IDENTITY_TOKEN, "")]
     tokens = [token for name in _GITHUB_TOKENS if (token := environ.get(name))]
     return Secrets.of([*keys, *tokens, *map(basic_login, tokens), *read_index_settings(environ).secrets])
 

@@ -7,8 +7,9 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from ci_eval.config.access import Variable
 from ci_eval.config.section import Options
-from ci_eval.models.http.service import ServiceOptions, Url, Variable
+from ci_eval.models.http.service import ServiceOptions, Url
 from ci_eval.models.providers.programs import CommandLine
 
 NEWEST_RELEASE = "0.5.3"

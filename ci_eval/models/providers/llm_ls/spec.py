@@ -113,6 +113,6 @@ def load(name: str, section: Section, tree: Tree) -> LlmLsSpec:
     except ConfigError as error:
         raise section.at("tokenizer_config", "path").error(str(error)) from error
     verify = not options.tls_skip_verify_insecure
-    service = Service(url=url, model=options.model, options=options, params=body, verify=verify)
+    service = Service(url=url, model=options.model, options=options, params=body, verify=verify).checked(section)
     program = ServerProgram.read(options, section, tree)
     return LlmLsSpec(name=name, service=service, options=options, program=program, tokenizer_file=tokenizer)
