@@ -58,6 +58,6 @@ def test_a_harmful_edit_is_blocked_with_the_request_that_it_changed_and_a_harmle
             repo.write(config(server, framework, edit))
             reports[edit] = measure(repo, base)
     [harmless], [harmful] = (report.suites for report in reports.values())
-    assert (harmless.base, harmless.head) == (1, 1), (harmless.cases, harmless.reason)
+    assert (harmless.base, harmless.head) == (1, 1), harmless.cases[0].base.reason
     assert (harmless.verdict, harmful.verdict, harmful.head) == ("inconclusive", "regressed", 0)
     assert sum(report.spend.usd for report in reports.values()) == pytest.approx(server.bill.usd)

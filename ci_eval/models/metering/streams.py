@@ -78,6 +78,8 @@ def _named(events: Iterable[Event]) -> str:
 
 
 def _item_events(item: dict[str, Any]) -> Iterator[Event]:
+    if item.get("type") == "function_call":  # a whole reply may leave its status out, but no stream does
+        item = {"status": "completed"} | item
     lists = [key for key in ("summary", "content") if isinstance(item.get(key), list)]
     begun: Event = _emptied(item) | {key: [] for key in lists} | ({"status": "in_progress"} if "status" in item else {})
     yield {"type": "response.output_item.added", "item": begun}
