@@ -14,7 +14,7 @@ from ci_eval.models.pricing.usage import Usage, asks_long_cache
 
 Body = Mapping[str, Any]
 
-# No tokenizer makes more tokens than bytes, but a server adds its chat template, and more to explain tools.
+# No tokenizer makes more tokens than bytes, but a server adds its chat template, and more for tools or a schema.
 _TEMPLATE_TOKENS = 64
 _TOOL_TOKENS = 1024
 LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict", "num_predict")
@@ -75,7 +75,8 @@ def worst_usage(body: Body, wire: Wire) -> Usage:
         copies *= max(_counts(body, (key,)), default=1)
     prompts = max([1, *(len(body[key]) for key in ("prompt", "inputs") if isinstance(body.get(key), list))])
     built_in = sum(_field(tool, "type") not in _DESCRIBED_TOOLS for tool in tools)
-    sent = _size(body) + prompts * _TEMPLATE_TOKENS + (bool(tools) + built_in) * _TOOL_TOKENS
+    has_schema = bool(body.get("output_format") or _field(body.get("output_config"), "format"))
+    sent = _size(body) + prompts * _TEMPLATE_TOKENS + (bool(tools) + built_in + has_schema) * _TOOL_TOKENS
     # The provider writes a tool's definition out again wherever a turn refers to it.
     referred = [each.get("tool_name") or each.get("name") for each in nested if each.get("type") == "tool_reference"]
     sent += sum(_size(tool) for name in referred for tool in tools if _field(tool, "name") == name)
