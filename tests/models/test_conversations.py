@@ -3,8 +3,8 @@
 import pytest
 
 from ci_eval.models.base import Reply
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.exchanges import Exchange
-from ci_eval.models.http.upstream import ModelCall
 from ci_eval.models.http.wires import ANTHROPIC
 from ci_eval.models.metering.conversations import most_input
 

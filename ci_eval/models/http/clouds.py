@@ -7,8 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import anthropic
 import httpx2
+import openai
 from botocore.exceptions import BotoCoreError
+from openai.providers import bedrock
 
 from ci_eval.models.http.failures import SignInFailed
 from ci_eval.models.http.service import Service
@@ -30,8 +33,6 @@ def post_message(
     service: Service, credential: str, headers: Mapping[str, str], body: Body, **connection: Any
 ) -> httpx2.Response:
     """To Claude at Bedrock or Vertex. `connection` is the SDK's `http_client` and `timeout`."""
-    import anthropic
-
     common: dict[str, Any] = {"max_retries": 0, "default_headers": headers, **connection}
     client: anthropic.AnthropicVertex | anthropic.AnthropicBedrock | anthropic.AnthropicBedrockMantle
     if place := service.vertex_place:
@@ -57,9 +58,6 @@ def post_to_bedrock(
     service: Service, credential: str, url: str, headers: Mapping[str, str], body: Body, **connection: Any
 ) -> httpx2.Response:
     """By one of OpenAI's APIs."""
-    import openai
-    from openai.providers import bedrock
-
     keys = _aws_arguments(credential, "access_key_id", "secret_access_key", "session_token")
     try:
         provider = bedrock(base_url=service.url, region=service.aws_region, **keys)

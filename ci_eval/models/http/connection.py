@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ci_eval.errors import MissingKeyError
@@ -47,6 +48,8 @@ class Connection:
         with self._lock:
             if self._transport is None:
                 self._transport = HttpTransport(self._service.url, self._secrets, verify=self._service.verify)
+            if self._service.aws_region or self._service.vertex_place:
+                import_module("ci_eval.models.http.clouds")  # now, or it would count in the first call's latency
             if self.signs_in and self._tokens is None:
                 from ci_eval.models.http.tokens import Tokens
 

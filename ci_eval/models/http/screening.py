@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
 from ci_eval.models.http import bounded
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.wires import RESPONSES, Body, Unmeterable, Wire
+from ci_eval.results import Cap
 
 # Whatever is not listed is refused under a cap. These tell what is refused without one too, and cannot be vouched for.
 _REROUTING = {"api_base", "base_url", "api_key", "headers", "extra_headers", "extra_body", "custom_llm_provider"}
@@ -38,6 +40,24 @@ class Unlisted:
     risk: Risk
 
 
+def screen(call: ModelCall, cap: Cap, is_free: bool, is_vouched: Callable[[str], bool]) -> None:
+    """Raises `Unmeterable` for the first part of it that is not listed and could do harm here."""
+    caps_dollars = cap.usd is not None and not is_free
+    matters = {
+        Risk.DOLLARS: caps_dollars,
+        Risk.TOKENS: caps_dollars or cap.tokens is not None,
+        Risk.NETWORK: caps_dollars or call.is_from_job,
+    }
+    beside = [*_of_pairs("header", call.headers), *_of_pairs("query", call.query)]
+    for each in (*unlisted_in(call.body, call.wire), *beside):
+        if matters[each.risk] and not is_vouched(each.name):
+            risk = Risk.DOLLARS if each.risk is Risk.NETWORK and not call.is_from_job else each.risk
+            raise Unmeterable(
+                f"`{each.name}` {risk.value}; remove it, or if you know that it is harmless, first merge "
+                f"`- {{field: {json.dumps(each.name)}}}` under `allow`"
+            )
+
+
 def unlisted_in(body: Body, wire: Wire) -> list[Unlisted]:
     """Raises `Unmeterable` for what is never sent."""
     given = {key: value for key, value in body.items() if value is not None}
@@ -58,7 +78,7 @@ def unlisted_in(body: Body, wire: Wire) -> list[Unlisted]:
     return list(dict.fromkeys(found))
 
 
-def unlisted_beside(kind: str, values: Mapping[str, str]) -> Iterator[Unlisted]:
+def _of_pairs(kind: str, values: Mapping[str, str]) -> Iterator[Unlisted]:
     """Of a request's headers or its query. A gateway may choose a model or a host by any of them."""
     for name in sorted(values.keys() - bounded.HEADERS):
         steers = _STEERS.search(name) or _REACHES_OUT.search(name) or "://" in values[name]

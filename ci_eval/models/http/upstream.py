@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import math
 import threading
 import time
-from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +16,14 @@ from ci_eval.cache import digest, unordered_digest
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Reply
+from ci_eval.models.http.calls import ModelCall as ModelCall
 from ci_eval.models.http.connection import Connection
 from ci_eval.models.http.exchanges import Exchange, read_exchange, replay_exchange, store_exchange
 from ci_eval.models.http.failures import Failure, Retry, SignInFailed
 from ci_eval.models.http.pacer import LONGEST_ASKED_WAIT_SECONDS, Attempts, Pacer
-from ci_eval.models.http.screening import Risk, unlisted_beside, unlisted_in
+from ci_eval.models.http.screening import screen
 from ci_eval.models.http.service import Service
-from ci_eval.models.http.wires import ANTHROPIC, Body, Unmeterable, Wire, key_orders, worst_usage
+from ci_eval.models.http.wires import ANTHROPIC, Unmeterable, key_orders
 from ci_eval.models.pricing.prices import FREE, GivenPrice, Price, ceiling_of, is_free
 from ci_eval.models.pricing.tariff import Tariff, usd_of
 from ci_eval.models.pricing.usage import Usage, billed_usage
@@ -40,36 +39,6 @@ _NOT_RUNNING = (
     "other side's reply; keep the cache of a run on the default branch, as ci-eval-baseline.yml does, and run with "
     "the change checked out, or measure the program itself with `provider: command`"
 )
-
-
-@dataclass(frozen=True)
-class ModelCall:
-    url: str
-    body: Body
-    wire: Wire
-    headers: Mapping[str, str] = field(default_factory=dict)
-    # Fields that ci-eval chose and the user did not. If the server refuses one, it takes this name, or with None is
-    # left out. The reply is kept under the request as first written, with these.
-    fallbacks: Mapping[str, str | None] = field(default_factory=dict)
-
-    # A bound on its input in tokens, where a tighter one is known than its size gives.
-    most_input: int | None = None
-    stored_input: int = 0  # tokens that it refers to, and that the provider holds
-    query: Mapping[str, str] = field(default_factory=dict)  # what a program added to `url`
-    is_from_job: bool = False
-
-    def worst_usage(self) -> Usage:
-        bound = worst_usage(self.body, self.wire)
-        most = min(bound.input + self.stored_input, math.inf if self.most_input is None else self.most_input)
-        written = int(most) * bool(bound.cache_write)
-        return replace(bound, input=int(most), cache_write=written, cache_write_1h=written)
-
-    def key(self, sample: SampleId) -> str:
-        order = list(key_orders(self.body))
-        return digest(self.unordered_key(sample), order) if order else self.unordered_key(sample)
-
-    def unordered_key(self, sample: SampleId) -> str:
-        return unordered_digest(self.url, self.body, sample.name, *([dict(self.headers)] if self.headers else []))
 
 
 class Upstream:
@@ -140,7 +109,7 @@ class Upstream:
     def _call(self, call: ModelCall, turn: ExitStack) -> Exchange:
         price, model = self.service.price(call.body), str(call.body.get("model"))
         try:
-            self._screen(call, price)
+            screen(call, self._budget.cap, bool(price and is_free(price)), self._is_vouched)
             bound = call.worst_usage()
         except Unmeterable as error:
             raise error.refusal from error
@@ -168,20 +137,8 @@ class Upstream:
             turn.close()
             self._budget.sleep(pause)
 
-    def _screen(self, call: ModelCall, price: Price | None) -> None:
-        cap = self._budget.cap
-        caps_dollars = cap.usd is not None and not (price and is_free(price))
-        counts = {Risk.DOLLARS: caps_dollars, Risk.TOKENS: caps_dollars or cap.tokens is not None}
-        counts[Risk.NETWORK] = caps_dollars or call.is_from_job
-        found = unlisted_in(call.body, call.wire)
-        for each in (*found, *unlisted_beside("header", call.headers), *unlisted_beside("query", call.query)):
-            service = self.service
-            if counts[each.risk] and not self._trust.vouches_for(each.name, service.url, service.unlisted_params):
-                risk = each.risk if call.is_from_job else Risk.DOLLARS if caps_dollars else Risk.TOKENS
-                raise Unmeterable(
-                    f"`{each.name}` {risk.value}; remove it, or if you know that it is harmless, first merge "
-                    f"`- {{field: {json.dumps(each.name)}}}` under `allow`"
-                )
+    def _is_vouched(self, name: str) -> bool:
+        return self._trust.vouches_for(name, self.service.url, self.service.unlisted_params)
 
     def _as_taken(self, call: ModelCall, model: str) -> ModelCall:
         names = {name: other for name, other in call.fallbacks.items() if (model, name) in self._refused_fields}

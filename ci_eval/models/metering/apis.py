@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from ci_eval.models.http import wires
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.service import LimitField, Service, chat_limit_field, limit_fallbacks
-from ci_eval.models.http.upstream import ModelCall
 from ci_eval.models.metering import streams
 from ci_eval.models.metering.meter import CallMeter
 from ci_eval.models.metering.proxy import ProxyRequest, ProxyResponse

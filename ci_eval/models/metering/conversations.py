@@ -6,8 +6,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.exchanges import Exchange
-from ci_eval.models.http.upstream import ModelCall
 from ci_eval.models.http.wires import COPIES, Body, worst_usage
 from ci_eval.models.pricing.usage import read_usage
 

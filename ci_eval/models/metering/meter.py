@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from ci_eval.errors import CiEvalError, ProviderError
 from ci_eval.models.base import Finish, Reply, receipts_of
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.exchanges import Exchange
-from ci_eval.models.http.upstream import ModelCall, Upstream
+from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.metering.conversations import most_input
 from ci_eval.models.metering.transcript import read_requests
 from ci_eval.models.sample_id import SampleId

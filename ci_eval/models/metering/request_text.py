@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import urlsplit
 
-from ci_eval.models.http.upstream import ModelCall
+from ci_eval.models.http.calls import ModelCall
 
 # These come last, in the order that a model reads them. Each may repeat what the request before held.
 _CONTENT = ("tools", "system", "instructions", "messages", "input", "inputs", "prompt", "suffix")

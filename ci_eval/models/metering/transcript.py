@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ci_eval.models.base import SentRequest
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.exchanges import Exchange
-from ci_eval.models.http.upstream import ModelCall
 from ci_eval.models.metering.request_text import request_texts
 from ci_eval.results import TrialStep
 

@@ -13,10 +13,11 @@ from pydantic import Field, JsonValue
 from ci_eval.config.section import Section
 from ci_eval.context import RunContext
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.http.screening import unlisted_in
 from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions
-from ci_eval.models.http.upstream import ModelCall, Upstream
+from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import Body, Unmeterable, Wire, output_limit, with_limit, worst_usage
 from ci_eval.models.pricing.usage import read_usage
 from ci_eval.models.replies.extract import is_starved

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 from ci_eval.models.base import Finish
 from ci_eval.models.http import wires
-from ci_eval.models.http.upstream import ModelCall
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.metering.meter import CallMeter
 from ci_eval.models.metering.proxy import ProxyRequest, ProxyResponse
 from ci_eval.models.providers.llm_ls.options import LlmLsOptions
