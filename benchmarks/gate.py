@@ -1,25 +1,32 @@
 """How often the real gate blocks a harmless change and catches a harmful one, by seeded simulation.
 
-python benchmarks/gate.py [--runs 2000]
+python benchmarks/gate.py [--runs 2000] [--agents FOLDER] [--table harmless]
 
 Pass/fail: a fifth of the cases are coin tosses, so a tenth flip between two runs of the same subject. Of the others
 most always pass. Graded: each case has a level from 0.5 to 1, around which its score varies by 0.1. A drop of N points
 makes each case that scores steadily fall to 0 for good, with the chance that gives N points on average.
+
+FOLDER holds real agents' results as AGENT/RUN/results.json, in the format of Terminal-Bench's leaderboard. Each sample
+of a task is then drawn from that agent's runs.
 """
 
 import argparse
+import json
 import random
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import permutations, product
+from pathlib import Path
 from statistics import fmean
 
 from ci_eval.gate.decision import Gate
-from ci_eval.gate.scores import allowance
+from ci_eval.gate.pooling import Pool
 from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Redraw, Verdict
+from ci_eval.run.plan.planned import Heading
+from ci_eval.run.sharing import Sharing
 
-TOSSED, SOLVED, LEVEL = 0.2, 0.6, 0.7
+SOLVED, LEVEL = 0.6, 0.7
 SIZES = (2, 5, 10, 25, 49, 120, 500)
 RESULTS = {0: CaseResult(outcome=Outcome.FAILED, score=0), 1: CaseResult(outcome=Outcome.PASSED, score=1)}
 
@@ -38,14 +45,22 @@ class Scenario:
     graded: bool = False
     # True spreads the drop over all the cases that it could hit.
     spread: bool = False
+    # The share of cases that are coin tosses. Half of those flip.
+    tossed: float = 0.2
+    # In place of all of the above: pairs of real agents, as each task's chance of a pass on the base and on the change.
+    agents: tuple = ()
 
 
 @dataclass(frozen=True)
 class SimulatedSuite:
     gate: Gate
     cases: list
-    calls: int
+    sample_again: object  # takes a case's position
     blocked: bool
+
+    @property
+    def calls(self):
+        return 2 * sum(1 + len(case.redraws) for case in self.cases)
 
     @property
     def stopped_early(self):
@@ -56,10 +71,10 @@ def true_scores(scenario, rng):
     """What one case scores on average, on the base and on the change."""
     if scenario.graded:
         base, exposed = rng.uniform(LEVEL - 0.2, LEVEL + 0.2), LEVEL
-    elif (kind := rng.random()) < TOSSED:
+    elif (kind := rng.random()) < scenario.tossed:
         return 0.5, 0.5 * (scenario.drop < SOLVED)
     else:
-        base, exposed = float(kind < TOSSED + SOLVED), SOLVED
+        base, exposed = float(kind < scenario.tossed + SOLVED), SOLVED
     share = min(1, scenario.drop / exposed)
     return base, base * (1 - (share if scenario.spread else rng.random() < share))
 
@@ -67,8 +82,14 @@ def true_scores(scenario, rng):
 def simulate_suite(scenario, rng):
     """Drives the gate as a run does."""
     rules = GateRules(rule=scenario.rule, early_stop=scenario.follows_up, resample=scenario.follows_up)
-    gate = Gate(rules, allowance(rules, [rules] * scenario.suites), scenario.cases)
-    truths = [true_scores(scenario, rng) for _ in range(scenario.cases)]
+    heading = Heading(name="", kind="", rules=rules)
+    gate = Gate(rules, Sharing(dict.fromkeys(range(scenario.suites), heading)).allowance(heading), scenario.cases)
+    truths = (
+        rng.sample(rng.choice(scenario.agents), scenario.cases)
+        if scenario.agents
+        else [true_scores(scenario, rng) for _ in range(scenario.cases)]
+    )
+    own = str(rng.random())  # no other suite has these cases
 
     def sample(mean):
         return max(0, mean and mean + rng.uniform(-0.1, 0.1)) if scenario.graded else int(rng.random() < mean)
@@ -80,27 +101,64 @@ def simulate_suite(scenario, rng):
     planned = [CaseReport(id="", group=str(number)) for number in range(scenario.repositories)]
     for number, truth in enumerate(truths):
         base, head = (result(sample(mean)) for mean in truth)
-        cases.append(CaseReport(id=str(number), group=str(number % scenario.repositories), base=base, head=head))
+        cases.append(
+            CaseReport(id=str(number), fingerprint=own, group=str(number % scenario.repositories), base=base, head=head)
+        )
         if len(cases) in looks and gate.is_certain(cases, planned):
             break
-    calls = 2 * len(cases)
+
+    def sample_again(number):
+        case = cases[number]
+        base, head = map(sample, truths[number]) if scenario.sampled else case.pair
+        cases[number] = case.model_copy(update={"redraws": (*case.redraws, Redraw(base=base, head=head))})
+
     while wanted := gate.wants_redraw(cases):
-        calls += 2 * len(wanted)
         for case in wanted:
-            base, head = map(sample, truths[int(case.id)]) if scenario.sampled else case.pair
-            cases[int(case.id)] = case.model_copy(update={"redraws": (*case.redraws, Redraw(base=base, head=head))})
-    return SimulatedSuite(gate, cases, calls, gate.decide(cases).verdict is Verdict.REGRESSED)
+            sample_again(int(case.id))
+    return SimulatedSuite(gate, cases, sample_again, gate.decide(cases).verdict is Verdict.REGRESSED)
+
+
+def simulate_run(scenario, rng):
+    """Whether it blocks, and its calls as a multiple of one pass. All its suites share the change."""
+    suites = [simulate_suite(scenario, rng) for _ in range(scenario.suites)]
+    is_blocked = any(suite.blocked for suite in suites)
+
+    def pool():
+        whole = {number: suite.cases for number, suite in enumerate(suites) if not suite.stopped_early}
+        return Pool.of(whole, [suite.gate for suite in suites])
+
+    if len(suites) > 1 and not is_blocked:
+        while wanted := pool().wants_redraw():
+            for number, position in wanted:
+                suites[number].sample_again(position)
+        verdicts = [pool().decide().verdict, *(suite.gate.decide(suite.cases).verdict for suite in suites)]
+        is_blocked = Verdict.REGRESSED in verdicts
+    return is_blocked, fmean(suite.calls for suite in suites) / (2 * scenario.cases)
 
 
 def simulate(scenario, runs):
-    """Each is one suite of a run that has `scenario.suites`."""
     rng = random.Random(str(scenario))
     return (simulate_suite(scenario, rng) for _ in range(runs))
 
 
 def blocked(scenario, runs):
-    """The share of runs in which any suite blocks. Suites are independent, so it follows from the share of suites."""
-    return 1 - (1 - fmean(suite.blocked for suite in simulate(scenario, runs * scenario.suites))) ** scenario.suites
+    """The share of runs that block, and their mean calls."""
+    rng = random.Random(str(scenario))
+    return tuple(map(fmean, zip(*(simulate_run(scenario, rng) for _ in range(runs)), strict=True)))
+
+
+def read_agents(folder):
+    """For each agent, the share of its runs that solved each task."""
+    agents = {}
+    for agent in sorted(each for each in folder.iterdir() if each.is_dir()):
+        runs = [json.loads(path.read_bytes())["results"] for path in sorted(agent.glob("*/results.json"))]
+        solved = [{trial["task_id"]: bool(trial["is_resolved"]) for trial in run} for run in runs]
+        agents[agent.name] = [fmean(run[task] for run in solved) for task in sorted(solved[0])]
+    return sorted(agents.values(), key=fmean, reverse=True)
+
+
+def swaps(pairs):
+    return Scenario(agents=tuple(tuple(zip(base, head, strict=True)) for base, head in pairs))
 
 
 def stated_drop_caught(scenario, runs):
@@ -166,6 +224,7 @@ DROPS = {
     "10 points, 25 cases": Scenario(drop=0.1, cases=25),
     "10 points, 25 cases, `rule: breaks`": Scenario(drop=0.1, cases=25, rule="breaks"),
     "30 points": Scenario(drop=0.3),
+    "30 points, 10 cases": Scenario(drop=0.3, cases=10),
 }
 
 
@@ -175,54 +234,85 @@ def print_table(title, columns, rows):
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
+def by_size(pool, measure, scenario, sizes, runs):
+    most = 200_000 if scenario.graded else 500_000  # cases for one figure, as large suites take long
+    counts = [min(runs, most // (size * scenario.suites)) for size in sizes]
+    return pool.map(measure, [replace(scenario, cases=size) for size in sizes], counts)
+
+
+def print_blocked(pool, title, scenarios, sizes, runs):
+    rows = (
+        (name, [f"{share:.1%} · {calls:.2f}" for share, calls in by_size(pool, blocked, each, sizes, runs)])
+        for name, each in scenarios.items()
+    )
+    print_table(f"{title} · calls, by cases", sizes, rows)
+
+
+def print_harmless(pool, runs):
+    harmless = {
+        f"{name}, {suites} suite{'s' * (suites > 1)}": replace(model, suites=suites)
+        for (name, model), suites in product(MODELS.items(), (1, 10))
+    } | {
+        "A fifth flip, sampled": Scenario(tossed=0.4),
+        "A fifth flip, repeating": Scenario(tossed=0.4, sampled=False),
+        "Repeating, 5 repositories": Scenario(sampled=False, repositories=5),
+        "Repeating, `rule: breaks`": Scenario(sampled=False, rule="breaks"),
+    }
+    print_blocked(pool, "Harmless changes blocked", harmless, SIZES, runs)
+
+
+def print_agents(pool, runs, folder):
+    best, *_ = agents = read_agents(folder)
+    alike = [(one, other) for one, other in permutations(agents, 2) if abs(fmean(one) - fmean(other)) <= 0.02]
+    scenarios = {"The same agent": swaps(zip(agents, agents, strict=True)), "Another within 2 points": swaps(alike)}
+    scenarios |= {f"{fmean(best):.0%} to {fmean(each):.0%}": swaps([(best, each)]) for each in agents[-3:]}
+    print_blocked(pool, "Real agents blocked", scenarios, (5, 10, 20, 40, 80), runs)
+
+
+def print_drops(pool, runs):
+    found = zip(DROPS, pool.map(partial(caught, runs=runs), DROPS.values()), strict=True)
+    rows = ((name, [f"{share:.1%}", f"{cases:.0f}", f"{calls:.2f}"]) for name, (share, cases, calls) in found)
+    print_table("Drop", ("Blocked", "Cases run", "Calls, times one pass"), rows)
+    shared = {f"{count} suite{'s' * (count > 1)}": Scenario(drop=0.15, suites=count) for count in (1, 4)}
+    print_blocked(pool, "A drop of 15 points blocked", shared, (5, 10, 25), runs)
+    print(f"\nCollapses blocked: {collapses_blocked(runs):.1%}")
+
+
+def print_stated(pool, runs):
+    def cells(model):
+        found = by_size(pool, stated_drop_caught, model, SIZES[3:], runs // 2)
+        return [f"{100 * cell[0]:.0f}: {cell[1]:.0%}" if cell else "–" for cell in found]
+
+    rows = ((name, cells(model)) for name, model in MODELS.items())
+    print_table("Stated drop in points, and how often it is caught", SIZES[3:], rows)
+
+
+def print_stops(pool, runs):
+    drops, stopping = (0.03, 0.05, 0.1, 0.2, 0.3), partial(covered_after_stopping, runs=runs // 5)
+
+    def cells(graded, size):
+        found = pool.map(stopping, [Scenario(drop, size, graded=graded) for drop in drops])
+        return [f"{covered:.0%} of {stopped * (runs // 5):.0f}" for stopped, covered in found]
+
+    rows = (
+        (f"{'Graded' if graded else 'Pass/fail'}, {size} cases", cells(graded, size))
+        for graded, size in product((False, True), (120, 500))
+    )
+    print_table("Early stops whose interval covers a drop of", [f"{100 * drop:.0f}" for drop in drops], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2000)
-    runs = parser.parse_args().runs
+    parser.add_argument("--agents", type=Path)
+    parser.add_argument("--table", action="append", choices=["harmless", "drops", "stated", "stops", "agents"])
+    given = parser.parse_args()
+    tables = {"harmless": print_harmless, "drops": print_drops, "stated": print_stated, "stops": print_stops}
+    tables |= {"agents": partial(print_agents, folder=given.agents)} if given.agents else {}
     with ProcessPoolExecutor() as pool:
-
-        def by_size(measure, scenario, sizes=SIZES, runs=runs):
-            most = 200_000 if scenario.graded else 1_000_000  # cases for one figure, as large suites take long
-            counts = [min(runs, most // (size * scenario.suites)) for size in sizes]
-            return pool.map(measure, [replace(scenario, cases=size) for size in sizes], counts)
-
-        harmless = {
-            f"{name}, {suites} suite{'s' * (suites > 1)}": replace(model, suites=suites)
-            for (name, model), suites in product(MODELS.items(), (1, 10))
-        } | {"Pass/fail, repeating, 1 suite, `rule: breaks`": Scenario(sampled=False, rule="breaks")}
-        rows = ((name, [f"{share:.1%}" for share in by_size(blocked, each)]) for name, each in harmless.items())
-        print_table("Harmless changes blocked, by cases", SIZES, rows)
-
-        found = zip(DROPS, pool.map(partial(caught, runs=runs), DROPS.values()), strict=True)
-        rows = ((name, [f"{share:.1%}", f"{cases:.0f}", f"{calls:.2f}"]) for name, (share, cases, calls) in found)
-        print_table("Drop", ("Blocked", "Cases run", "Calls, times one pass"), rows)
-
-        rows = (
-            (
-                name,
-                [
-                    f"{100 * cell[0]:.0f}: {cell[1]:.0%}" if cell else "–"
-                    for cell in by_size(stated_drop_caught, model, SIZES[3:], runs // 4)
-                ],
-            )
-            for name, model in MODELS.items()
-        )
-        print_table("Stated drop in points, and how often it is caught", SIZES[3:], rows)
-
-        drops = (0.03, 0.05, 0.1, 0.2, 0.3)
-        stopping = partial(covered_after_stopping, runs=runs // 5)
-        rows = (
-            (
-                f"{'Graded' if graded else 'Pass/fail'}, {size} cases",
-                [
-                    f"{covered:.0%} of {stopped * (runs // 5):.0f}"
-                    for stopped, covered in pool.map(stopping, [Scenario(drop, size, graded=graded) for drop in drops])
-                ],
-            )
-            for graded, size in product((False, True), (120, 500))
-        )
-        print_table("Early stops whose interval covers a drop of", [f"{100 * drop:.0f}" for drop in drops], rows)
-    print(f"\nCollapses blocked: {collapses_blocked(runs):.1%}")
+        for name, show in tables.items():
+            if not given.table or name in given.table:
+                show(pool, given.runs)
 
 
 if __name__ == "__main__":

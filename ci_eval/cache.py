@@ -131,7 +131,8 @@ class Cache:
     ) -> Any:
         """The stored value, or `compute()` stored. Threads and runs that ask at once compute once. No error is kept.
 
-        A value that fails `lasts` is kept in memory alone, so this run agrees with itself and the next tries again.
+        A value that fails `lasts` may be the machine's doing, so it is computed once more. If that one fails too, it
+        is kept in memory alone, so this run agrees with itself and the next tries again.
         """
         with self._guard:
             lock = self._computing.setdefault((kind, key), threading.RLock())
@@ -139,7 +140,7 @@ class Cache:
             if (value := self._unstored.get((kind, key)) or self.get(kind, key)) is None:
                 with _locked(self._store / "locks" / f"{kind}-{key}"):
                     if (value := self.get(kind, key)) is None:
-                        if lasts(value := compute()):
+                        if lasts(value := compute()) or lasts(value := compute()):
                             self.put(kind, key, value)
                         else:
                             self._unstored[kind, key] = value

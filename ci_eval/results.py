@@ -97,7 +97,7 @@ class GateRules(Record):
 
 
 class TrialStep(Record):
-    """One call that an agent made to its model."""
+    """One call that an agent or an app made to its model."""
 
     seen: Text = ""  # what was new in the request
     said: Text = ""
@@ -123,6 +123,10 @@ class CaseResult(Record):
     tallies: dict[str, tuple[float, float]] = {}
     # Only for an agent's trials: its own work and its model's latency.
     trial_seconds: float | None = Field(None, ge=0, lt=1e9)
+    # The models that the provider says answered.
+    served: tuple[Text, ...] = ()
+    # What an app or llm-ls sent to its model, whole. Only a run of chosen cases keeps these.
+    requests: tuple[Text, ...] = ()
     # Plain JSON that belongs to the kind of suite. It is only ever shown, by the keys that have a method below.
     details: dict[str, Any] = {}
 
@@ -156,9 +160,7 @@ class CaseResult(Record):
     @property
     def steps(self) -> list[TrialStep]:
         try:
-            return (
-                [TrialStep.model_validate(step) for step in self.details.get("steps", ())] if self.instruction else []
-            )
+            return [TrialStep.model_validate(step) for step in self.details.get("steps", ())]
         except (ValidationError, TypeError):  # a report may come from anyone
             return []
 
@@ -187,6 +189,8 @@ class SourceLine(Record):
 
 class CaseReport(Record):
     id: str
+    # The start of a hash of what measures it. With the id, it tells the same case in another suite.
+    fingerprint: str = ""
     group: str = ""
     # Ways to break the scores down, such as {"language": "rust", "kind": "block"}.
     labels: dict[str, str] = {}
@@ -261,6 +265,17 @@ class Cell(Record):
     suite: str
     model: str
     prompt: str
+    # The base's model and prompt that it is compared with.
+    current: tuple[str, str] | None = None
+    # The change adds it and keeps the current one, so the comparison helps to choose, and does not block.
+    is_candidate: bool = False
+
+
+class RequestDiff(Record):
+    """The first request of one case that an app sent differently on the two sides."""
+
+    case: str
+    diff: Text
 
 
 class CostChange(Record):
@@ -282,6 +297,7 @@ class SuiteReport(Comparison):
     gate: GateRules = GateRules()
     cell: Cell | None = None
     changes: tuple[Change, ...] = ()
+    request_diff: RequestDiff | None = None
     # A hash of both subjects, the yardstick and the gate, on which the shards of a run must agree.
     fingerprint: str = ""
     # Above 0 if the run found that earlier results no longer hold, and judged its cases again.
@@ -290,7 +306,7 @@ class SuiteReport(Comparison):
     # The smallest drop that these cases would catch four times in five; None if they can never block.
     detectable_drop: float | None = None
     stopped_early: bool = False
-    # The part of the change whose reversal mends the broken cases.
+    # The part of the change whose reversal fixes the broken cases.
     culprit: Change | None = None
     costs: tuple[CostChange, ...] = ()  # of an agent
     notes: tuple[str, ...] = ()

@@ -18,6 +18,7 @@ from ci_eval.config.git import WORKFLOW_TOKEN
 from ci_eval.errors import EXIT_UNMEASURED, EXIT_USAGE, CiEvalError, ConfigError, SetupError
 from ci_eval.github.client import GitHubClient
 from ci_eval.github.clone import Clone, Commits
+from ci_eval.github.history import read_history
 from ci_eval.github.pulls import Pull
 from ci_eval.github.statuses import Statuses
 from ci_eval.report.comment import render_comment
@@ -82,6 +83,7 @@ class ActionContext:
             shard=settings.shard,
             shard_cache=settings.out / SHARD_CACHE_FILE,
             max_usd=settings.max_usd,
+            history=lambda: read_history(self.clone, settings.config),
             **options,
         )
 

@@ -9,12 +9,10 @@ from datetime import UTC, datetime
 from ci_eval.action.context import ActionContext, ActionResult
 from ci_eval.gate.scores import worst_verdict
 from ci_eval.github.history import BaselineScores, append_history, read_history
-from ci_eval.results import CaseReport, CaseResult, HistoryPoint, Outcome, SuiteReport, Verdict
+from ci_eval.results import HistoryPoint, SuiteReport, Verdict
 from ci_eval.run.plan.planned import Heading
+from ci_eval.run.recorded import pair_with_record, rules_for_record
 from ci_eval.run.verdict import judge_stored, overruled, unjudged
-
-# A suite that has fewer of its cases than this in its reference gets a new one.
-_MIN_SHARED = 0.5
 
 
 def record(action: ActionContext, result: ActionResult, *, fresh: bool) -> ActionResult:
@@ -30,13 +28,15 @@ def record(action: ActionContext, result: ActionResult, *, fresh: bool) -> Actio
         against = {suite.name: suite for suite in _against_references(measured, references)}
         if fresh:
             result = _with_drift(result, against, references)
+        scores = {suite.name: BaselineScores(commit=commit, time=time, cases=_scores(suite)) for suite in measured}
         renewed = {
-            suite.name: BaselineScores(commit=commit, time=time, cases=_scores(suite))
+            suite.name: scores[suite.name]
             for suite in measured
             if _needs_new_reference(suite, against.get(suite.name), fresh)
         }
+        latest = {suite.name: scores[suite.name] for suite in measured if not suite.stopped_early}
         point = HistoryPoint(commit=commit, time=time, scores={each.name: each.head for each in measured}, fresh=fresh)
-        append_history(action.clone, action.settings.config, point, renewed)
+        append_history(action.clone, action.settings.config, point, renewed, latest)
     return result
 
 
@@ -46,21 +46,13 @@ def _against_references(
     """The suites judged once more, with their references' scores as the base."""
     paired = []
     for suite in suites:
-        old = references[suite.name].cases if suite.name in references else {}
-        now = [case for case in suite.cases if case.head and case.head.measured]
-        cases = tuple(_with_base(case, old[case.id]) for case in now if case.id in old)
-        if cases and len(cases) >= _MIN_SHARED * len(now):
-            # Only the paired test is fair here: the others need fresh samples, costs or latencies of both sides.
-            rules = suite.gate.model_copy(
-                update={"rule": "paired", "max_cost_growth": None, "max_latency_growth": None}
-            )
-            paired.append(unjudged(replace(Heading.of(suite), rules=rules), suite.verdict, "", cases))
+        cases = pair_with_record(suite.cases, references[suite.name]) if suite.name in references else ()
+        if cases:
+            # Nothing was changed, so only the paired test is fair: the rules on single cases would block on noise.
+            rules = rules_for_record(suite.gate).model_copy(update={"rule": "paired"})
+            unguarded = [case.model_copy(update={"must_pass": False}) for case in cases]
+            paired.append(unjudged(replace(Heading.of(suite), rules=rules), suite.verdict, "", unguarded))
     return judge_stored(paired)
-
-
-def _with_base(case: CaseReport, score: float) -> CaseReport:
-    base = CaseResult(outcome=Outcome.PASSED if score else Outcome.FAILED, score=score, output="(not kept)")
-    return case.model_copy(update={"base": base, "redraws": (), "must_pass": False})
 
 
 def _with_drift(

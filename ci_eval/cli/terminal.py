@@ -78,10 +78,13 @@ def show_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, labels:
 def show_report(report: Report) -> None:
     from ci_eval.report import summary, tables
     from ci_eval.report.explaining import first_line, logs_of
+    from ci_eval.report.grids import grid_tables
 
     for change in summary.changes(report):
         say(f"Changed: {change}")
-    for table in (tables.score_table(report), *tables.cost_tables(report), *tables.grid_tables(report)):
+    for title, diff in summary.request_diffs(report).items():
+        say(f"{title}:\n{diff}")
+    for table in (tables.score_table(report), *tables.cost_tables(report), *grid_tables(report)):
         if table.rows:
             say(f"\n{table.title}".rstrip(" ") if table.title else "")
             rows = [("  " * (row.role == "group") + row.cells[0], *row.cells[1:]) for row in table.rows]
@@ -108,6 +111,8 @@ def show_cases(report: Report) -> None:
             for side, result in (("base", case.base), ("change", case.head)):
                 if result:
                     say(f"== {case.id}, {side}: {result.outcome} ({result.score:.0%})")
+                    for number, text in enumerate(result.requests, start=1):
+                        say(f"-- request {number}\n{text}")
                     for part in ("reason", "output", "log"):
                         if text := getattr(result, part):
                             say(f"-- {part}\n{text}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from statistics import fmean
 
-from ci_eval.gate import estimate
+from ci_eval.gate import power
 from ci_eval.results import Record, Spend, SuiteReport
 
 _MOST_CASES = 1_000_000
@@ -22,7 +22,7 @@ class Calibration(Record):
     suite: str
     cases: int
     flaky: tuple[str, ...]
-    # None if the suite is too small for the paired test ever to block.
+    # None if the suite is too small ever to block.
     detectable_drop: float | None
     cost: Spend
     target: float
@@ -38,7 +38,7 @@ def calibrate_suite(suite: SuiteReport, level: float, target: float) -> Calibrat
     cost = suite.base_cost + suite.head_cost
 
     def detectable(cases: int, samples: int) -> float | None:
-        return estimate.detectable_drop(cases, variance / samples, fall, level, suite.gate.margin)
+        return power.detectable_drop(cases, variance / samples, fall, level, suite.gate.margin)
 
     def is_enough(cases: int, samples: int) -> bool:
         return (detectable(cases, samples) or 2) <= target

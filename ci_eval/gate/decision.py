@@ -1,8 +1,8 @@
 """Turns one suite's results into a verdict, and says when to stop early and what to sample again.
 
-A suite has an allowance: the chance with which it may block a harmless change. Every test that could block is
-charged its exact chance of a false alarm, and the last gets what is left, so together they keep to the allowance.
-Only a collapse, and the rules that a team turns on, block outside it.
+A suite has an allowance: the chance with which it may block a harmless change. Every sign test that could block is
+charged its exact chance of a false alarm, and the last gets what is left. The flip test has that same level, as on
+flips it is the sign test made wider. Only the rules that a team turns on block outside the allowance.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from ci_eval.gate import estimate, limits, second_stage
-from ci_eval.gate.collapse import Collapse, find_collapses
-from ci_eval.gate.flips import Flips, find_flips
-from ci_eval.gate.gaps import MIN_MEASURED, as_failed, commonest_reason, too_few, too_many_starved
+from ci_eval.gate import estimate, limits, power, second_stage
+from ci_eval.gate.breaks import BreakRules
+from ci_eval.gate.flips import Flips
+from ci_eval.gate.gaps import MIN_MEASURED, too_few, too_many_starved, why_unmeasured
 from ci_eval.gate.signflip import TINY, sign_flip
 from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Verdict
 
@@ -25,12 +25,13 @@ SMALL_SUITE = 50
 # The most of the allowance that each may take.
 _LOOKS_SHARE = 0.15
 _GROUPS_SHARE = 0.4
-_FLIPS_SHARE = 0.2
+_BREAKS_SHARE = 0.2
 _FIRST_DRAW_SHARE = 0.2
 # Tests of pass/fail scores use about half of their level, and those of graded ones all of it. This is left unused.
 _GRADED_SHARE = 0.35
+# Of the last level. The rest covers what the sign test blocks on fresh samples and the flip test does not.
+_FLIPS_SHARE = 0.8
 _NOTHING = CaseResult(outcome=Outcome.FAILED)
-_EVERYTHING = CaseResult(outcome=Outcome.PASSED, score=1)
 
 
 @dataclass(frozen=True)
@@ -81,22 +82,23 @@ class Gate:
         if not self.rules.resample or not paired or self._regression(paired):
             return []
         short = second_stage.short_of_samples(paired) if self._exceeds_margin(_differences(paired)) else []
-        flips = self._flips(paired)
-        unconfirmed = [case for case in self._in_doubt(paired, flips) if not flips.is_confirmed(case)]
-        fallen = [case for collapse in self._collapses(paired) for case in collapse.unconfirmed]
-        return list({id(case): case for case in (*short, *unconfirmed, *fallen)}.values())
+        flipped = [] if short else [case for flips in self._proven_flips(paired).values() for case in flips.unconfirmed]
+        return list({id(case): case for case in (*short, *flipped, *self._breaks.unconfirmed(paired))}.values())
 
     def decide(self, cases: Sequence[CaseReport]) -> Decision:
         paired = [case for case in cases if case.pair]
         if paired and (regression := self._regression(paired, is_final=True)):
             return regression
-        if cause := self._why_unmeasured(cases, paired):
+        if cause := why_unmeasured(cases, self._would_block):
+            return Decision(Verdict.UNMEASURED, cause)
+        if self._breaks.would_block(paired):
+            cause = (
+                "Cases broke, and the fresh samples to confirm it could not be drawn; raise the budget or run again."
+            )
             return Decision(Verdict.UNMEASURED, cause)
         differences = _differences(paired)
         is_ruled_out = estimate.interval(differences, self.rules.confidence)[0] >= -self.rules.margin
-        cause = next((f"{_fall(each)}, but fresh samples do not repeat that." for each in self._collapses(paired)), "")
-        verdict = Verdict.PASSED if is_ruled_out and not cause else Verdict.INCONCLUSIVE
-        return Decision(verdict, cause, sign_flip(differences).p_value)
+        return Decision(Verdict.PASSED if is_ruled_out else Verdict.INCONCLUSIVE, "", sign_flip(differences).p_value)
 
     def decide_alone(self, cases: Sequence[CaseReport]) -> Decision:
         """For a change with no base to compare with."""
@@ -117,18 +119,14 @@ class Gate:
         count = self.planned if len(paired) in self.looks else len(paired)
         fall = fmean(score for score in scores if score)
         if self.rules.rule == "strict":
-            return min(fmean(scores), fall * -math.log(1 - estimate.POWER) / count)
-        level = self.allowance * (
-            1
-            - _FIRST_DRAW_SHARE * self.rules.resample
-            - _LOOKS_SHARE * bool(self.looks)
-            - _unused_share(_differences(paired))
-        )
-        variance = estimate.chance_variance(_differences(paired))
-        drop = estimate.detectable_drop(count, variance, fall, level, self.rules.margin)
+            return min(fmean(scores), fall * -math.log(1 - power.POWER) / count)
+        level = self.allowance * _FLIPS_SHARE
+        variance = power.chance_variance(paired)
+        drop = power.detectable_drop(count, variance, fall, level, self.rules.margin)
+        least = fmean(scores) * power.share_to_break(sum(map(bool, scores)) * count // len(scores), count, level)
         lost = [case.model_copy(update={"head": _NOTHING, "redraws": ()}) for case in paired]
-        can_block = self.without_redraws()._regression(lost) or self._awaits_confirmation(lost) or count > len(paired)
-        return (drop or fmean(scores)) if can_block else None
+        can_block = self._would_block(lost) or count > len(paired)
+        return min(max(drop or 1, least), fmean(scores)) if can_block else None
 
     def interval(self, cases: Sequence[CaseReport], *, stopped_early: bool) -> tuple[float, float] | None:
         """For the mean difference over these cases.
@@ -148,13 +146,7 @@ class Gate:
     def _regression(self, paired: Sequence[CaseReport], *, is_final: bool = False) -> Decision | None:
         differences = _differences(paired)
         first = sign_flip(differences)
-        stopped_at, left = self._looks_back(differences)
-        fallen, charged = self._fallen_groups(paired)
-        left -= (
-            charged
-            + self.allowance * _unused_share(differences)
-            + (self.allowance * _FLIPS_SHARE if self._counts_flips() else 0)
-        )
+        stopped_at, fallen, left = self._spend(paired)
 
         def blocked(cause: str, p_value: float = first.p_value) -> Decision:
             return Decision(Verdict.REGRESSED, cause, p_value, frozenset(fallen))
@@ -176,18 +168,23 @@ class Gate:
         if fallen:
             name, moves = next(iter(fallen.items()))
             return blocked(f"In {name} the score fell by {_drop(moves)}, more than chance explains.")
-        # One whose fresh samples could not be drawn stands as it is.
-        awaits_samples = self.rules.resample and not is_final
-        for collapse in self._collapses(paired):
-            if not collapse.was_luck and not (awaits_samples and collapse.unconfirmed):
-                return Decision(Verdict.REGRESSED, f"{_fall(collapse)}.", first.p_value, frozenset({collapse.group}))
-        flips = self._flips(paired)
-        confirmed = [case for case in flips.breaks if flips.is_confirmed(case)]
-        if cause := self._blocking_breaks(len(paired), confirmed, len(flips.fixes)):
+        for group, flips in self._proven_flips(paired).items():
+            # Flips whose fresh samples could not be drawn stand as they are.
+            if is_final or not (self.rules.resample and (flips.unconfirmed or second_stage.short_of_samples(paired))):
+                return Decision(Verdict.REGRESSED, _flipped(group, flips), flips.p_value, frozenset({group}))
+        if cause := self._breaks.cause(paired):
             return blocked(cause)
         base, head = (fmean(scores) for scores in zip(*(case.pair for case in paired if case.pair), strict=True))
         cause = limits.under_floor(base, head, self.rules) or limits.over_growth(paired, self.rules, self.allowance)
         return blocked(cause) if cause and self._is_whole(paired) else None
+
+    def _spend(self, paired: Sequence[CaseReport]) -> tuple[int | None, dict[str, list[float]], float]:
+        """The look and the repositories that prove a regression, and the level that is left for the whole suite."""
+        differences = _differences(paired)
+        stopped_at, left = self._looks_back(differences)
+        fallen, charged = self._fallen_groups(paired)
+        kept_back = _unused_share(differences) + _BREAKS_SHARE * self._breaks.counts_breaks
+        return stopped_at, fallen, left - charged - self.allowance * kept_back
 
     def _looks_back(self, differences: Sequence[float]) -> tuple[int | None, float]:
         """The look that proved a regression, if one did, and the allowance that the looks leave."""
@@ -202,10 +199,8 @@ class Gate:
         return None, left
 
     def _fallen_groups(self, paired: Sequence[CaseReport]) -> tuple[dict[str, list[float]], float]:
-        groups = defaultdict(list)
-        for case in paired:
-            groups[case.group].extend(_differences([case]))
-        if len(groups) < 2:
+        groups = {name: _differences(cases) for name, cases in _groups(paired).items()}
+        if not groups:
             return {}, 0.0
         tests = {name: sign_flip(moves) for name, moves in groups.items()}
         # Tarone's rule: a group with too few moves ever to be significant takes no part of the share.
@@ -218,74 +213,34 @@ class Gate:
         fallen = [name for name, test in tests.items() if test.rejects(level) and self._exceeds_margin(groups[name])]
         return {name: groups[name] for name in sorted(fallen)}, sum(test.size(level) for test in tests.values())
 
-    def _collapses(self, paired: Sequence[CaseReport]) -> list[Collapse]:
+    def _proven_flips(self, paired: Sequence[CaseReport]) -> dict[str, Flips]:
+        """Those that chance does not explain: of the whole suite under an empty name, and of each repository."""
         # The first few cases of a run that was cut short are not the suite.
-        return (
-            find_collapses(paired, self.rules.margin) if self.rules.rule != "paired" and self._is_whole(paired) else []
-        )
+        if self.rules.rule == "paired" or not self._is_whole(paired):
+            return {}
+        groups = _groups(paired)
+        parts = [("", paired, self._spend(paired)[2] * _FLIPS_SHARE)]
+        parts += [(name, cases, self.allowance * _GROUPS_SHARE / len(groups)) for name, cases in groups.items()]
+        return {
+            name: flips
+            for name, cases, level in parts
+            if self._exceeds_margin(_differences(cases))
+            and (len(cases) > 1 or not name)
+            and (flips := Flips.among(cases)).rejects(level)
+        }
 
     def _is_whole(self, paired: Sequence[CaseReport]) -> bool:
         return len(paired) >= MIN_MEASURED * self.planned - TINY
 
-    def _counts_flips(self) -> bool:
-        return self.rules.rule == "breaks" and self.rules.resample and self.planned < SMALL_SUITE
+    @property
+    def _breaks(self) -> BreakRules:
+        counts_breaks = self.rules.rule == "breaks" and self.rules.resample and self.planned < SMALL_SUITE
+        return BreakRules(self.rules, self.allowance * _BREAKS_SHARE, counts_breaks)
 
-    def _flips(self, paired: Sequence[CaseReport]) -> Flips:
-        level = self.allowance * _FLIPS_SHARE if self.rules.resample else None
-        return find_flips(paired, level, is_strict=self.rules.rule == "strict")
-
-    def _blocking_breaks(self, count: int, breaks: Sequence[CaseReport], fixes: int) -> str | None:
-        confirmed = ", and fresh samples confirm it" if self.rules.resample else ""
-        if protected := [case.id for case in breaks if case.must_pass]:
-            return f"The case {protected[0]} must pass, but it broke{confirmed}."
-        is_outnumbered = self._counts_flips() and (len(breaks) - fixes) / count > self.rules.margin + TINY
-        if is_outnumbered or (breaks and self.rules.rule == "strict"):
-            return f"{len(breaks)} of {count} cases broke{confirmed}."
-        return None
-
-    def _in_doubt(self, paired: Sequence[CaseReport], flips: Flips) -> Sequence[CaseReport]:
-        """The flips whose confirmation would decide whether the suite blocks."""
-        confirmed_fixes = sum(map(flips.is_confirmed, flips.fixes))
-        if not self._blocking_breaks(len(paired), flips.breaks, confirmed_fixes):
-            return []
-        if self._counts_flips():
-            return [*flips.breaks, *flips.fixes]
-        return [case for case in flips.breaks if case.must_pass or self.rules.rule == "strict"]
-
-    def _why_unmeasured(self, cases: Sequence[CaseReport], paired: Sequence[CaseReport]) -> str | None:
-        if cause := too_few(cases, len(paired)) or too_many_starved(cases):
-            return cause
-        if not any(any(case.pair) for case in paired if case.pair):
-            reason = commonest_reason(paired, Outcome.FAILED)
-            return f"Both sides score 0, so no drop could show. The commonest failure: {reason}"
-        lost = [case for case in cases if case.base and case.base.measured and case.errored]
-        at_worst = [as_failed(case) for case in (*paired, *lost)]
-        unknown = [case for case in cases if case.errored and case.head and case.head.measured and case.head.score < 1]
-        at_best = [*at_worst, *(case.model_copy(update={"base": _EVERYTHING}) for case in unknown)]
-        if lost and (self.without_redraws()._regression(at_worst) or self._awaits_confirmation(at_worst)):
-            return (
-                f"{len(lost)} of the change's cases could not be measured, and as failures they would make it "
-                f"regress: {commonest_reason(lost, Outcome.ERRORED)}"
-            )
-        if unknown and (self.without_redraws()._regression(at_best) or self._awaits_confirmation(at_best)):
-            return (
-                f"{len(unknown)} cases that the change fails could not be measured on the base, and as passes there "
-                f"they would make it regress: {commonest_reason(unknown, Outcome.ERRORED)}"
-            )
-        if guarded := [case for case in cases if case.must_pass and case.errored]:
-            reason = commonest_reason(guarded, Outcome.ERRORED)
-            return f"The case {guarded[0].id} must pass, but could not be measured: {reason}"
-        if self._awaits_confirmation(paired):
-            return "Cases broke, and the fresh samples to confirm it could not be drawn; raise the budget or run again."
-        return None
-
-    def _awaits_confirmation(self, paired: Sequence[CaseReport]) -> bool:
-        flips = self._flips(paired)
-        return self._blocking_breaks(len(paired), flips.breaks, len(flips.fixes)) is not None
-
-    def without_redraws(self) -> Gate:
-        """The gate for results that cannot be sampled again."""
-        return replace(self, rules=self.rules.model_copy(update={"resample": False}))
+    def _would_block(self, paired: Sequence[CaseReport]) -> bool:
+        """If these results stood as they are."""
+        as_they_stand = replace(self, rules=self.rules.model_copy(update={"resample": False}))
+        return bool(as_they_stand._regression(paired)) or self._breaks.would_block(paired)
 
     def _exceeds_margin(self, differences: Sequence[float]) -> bool:
         return -fmean(differences) > self.rules.margin + TINY
@@ -299,9 +254,19 @@ def _unused_share(differences: Sequence[float]) -> float:
     return _GRADED_SHARE if any(TINY < abs(each) < 1 - TINY for each in differences) else 0.0
 
 
-def _fall(collapse: Collapse) -> str:
-    subject = f"In {collapse.group} the score" if collapse.group else "The score"
-    return f"{subject} fell from {collapse.base:.0%} to {collapse.head:.0%}"
+def _groups(paired: Sequence[CaseReport]) -> dict[str, list[CaseReport]]:
+    """By repository, if there are several."""
+    groups = defaultdict(list)
+    for case in paired:
+        groups[case.group].append(case)
+    return dict(sorted(groups.items())) if len(groups) > 1 else {}
+
+
+def _flipped(group: str, flips: Flips) -> str:
+    fixed = f" and {len(flips.fixes)} improved" if flips.fixes else ""
+    confirmed = "" if flips.unconfirmed else ", and fresh samples confirm it"
+    start = f"In {group} " if group else ""
+    return f"{start}{len(flips.breaks)} of {flips.count} cases broke{fixed}, more than chance explains{confirmed}."
 
 
 def _drop(differences: Sequence[float]) -> str:

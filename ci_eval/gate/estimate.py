@@ -1,4 +1,4 @@
-"""How large a change is, and how small a one the cases could have shown."""
+"""How large a change is."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from statistics import NormalDist, fmean, stdev
 
 from ci_eval.gate.signflip import TINY
 
-POWER = 0.8
 _quantile = NormalDist().inv_cdf
 
 
@@ -47,10 +46,11 @@ def _score_interval(differences: Sequence[float], z: float) -> tuple[float, floa
         return (fixes - breaks - count * delta) ** 2 <= z**2 * count * (2 * break_rate + delta * (1 - delta))
 
     seen = (fixes - breaks) / count
-    return _edge(fits, seen, -1.0), _edge(fits, seen, 1.0)
+    return edge(fits, seen, -1.0), edge(fits, seen, 1.0)
 
 
-def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+def edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+    """By bisection, the last value on the way from `inside` to `outside` that holds."""
     for _ in range(40):
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if holds(middle) else (inside, middle)
@@ -66,31 +66,3 @@ def _student(z: float, freedom: int) -> float:
         (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
     return z + sum(term / freedom**power for power, term in enumerate(terms, start=1))
-
-
-def chance_variance(differences: Sequence[float]) -> float:
-    """The variance that a harmless change would show: twice that of the side to which fewer cases moved.
-
-    Few moves say little, and the lesser of two counts is too low, so one standard error is added.
-    """
-    up = [each**2 for each in differences if each > TINY]
-    down = [each**2 for each in differences if each < -TINY]
-    lesser, typical = min(up, down, key=sum), fmean([*up, *down] or [0])
-    return 2 * (sum(lesser) + math.sqrt(sum(each**2 for each in lesser) + typical**2)) / len(differences)
-
-
-def detectable_drop(count: int, variance: float, fall: float, level: float, margin: float) -> float | None:
-    """The smallest drop that the paired test catches four times in five, by the normal approximation.
-
-    It takes the drop that is hardest to prove: a few cases that each lose all their score, which is `fall`.
-    """
-    if 0.5**count > level:
-        return None  # even if every case broke, that could be chance
-    alarm, power = _quantile(1 - level), _quantile(POWER)
-
-    def is_caught(drop: float) -> bool:
-        moved = variance + drop * max(fall, drop)
-        needed = max(alarm * math.sqrt(moved / count) + fall / count, margin)
-        return drop >= needed + power * math.sqrt(max(0.0, moved - drop**2) / count)
-
-    return _edge(is_caught, 1.0, 0.0)

@@ -3,16 +3,44 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ci_eval.gate.signflip import TINY
-from ci_eval.results import CaseReport, Outcome
+from ci_eval.results import CaseReport, CaseResult, Outcome
 
 MIN_MEASURED = 0.9
 NO_CASES = "There are no cases to measure; add some, or check why all were left out."
+_PASSED = CaseResult(outcome=Outcome.PASSED, score=1)
 
 
-def as_failed(case: CaseReport) -> CaseReport:
+def why_unmeasured(cases: Sequence[CaseReport], would_block: Callable[[Sequence[CaseReport]], bool]) -> str | None:
+    """For a comparison in which no regression was found."""
+    paired = [case for case in cases if case.pair]
+    if cause := too_few(cases, len(paired)) or too_many_starved(cases):
+        return cause
+    if not any(any(case.pair) for case in paired if case.pair):
+        reason = commonest_reason(paired, Outcome.FAILED)
+        return f"Both sides score 0, so no drop could show. The commonest failure: {reason}"
+    lost = [case for case in cases if case.base and case.base.measured and case.errored]
+    at_worst = [_as_failed(case) for case in (*paired, *lost)]
+    if lost and would_block(at_worst):
+        return (
+            f"{len(lost)} of the change's cases could not be measured, and as failures they would make it "
+            f"regress: {commonest_reason(lost, Outcome.ERRORED)}"
+        )
+    unknown = [case for case in cases if case.errored and case.head and case.head.measured and case.head.score < 1]
+    if unknown and would_block([*at_worst, *(case.model_copy(update={"base": _PASSED}) for case in unknown)]):
+        return (
+            f"{len(unknown)} cases that the change fails could not be measured on the base, and as passes there "
+            f"they would make it regress: {commonest_reason(unknown, Outcome.ERRORED)}"
+        )
+    if guarded := [case for case in cases if case.must_pass and case.errored]:
+        reason = commonest_reason(guarded, Outcome.ERRORED)
+        return f"The case {guarded[0].id} must pass, but could not be measured: {reason}"
+    return None
+
+
+def _as_failed(case: CaseReport) -> CaseReport:
     if case.head is None or case.head.measured:
         return case
     return case.model_copy(update={"head": case.head.model_copy(update={"outcome": Outcome.FAILED, "score": 0.0})})

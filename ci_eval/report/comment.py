@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 
 from ci_eval.report import escape, explaining, numbers, summary, tables
+from ci_eval.report.grids import grid_tables
 from ci_eval.results import CaseReport, Outcome, Report, SourceLine, SuiteReport, Verdict, Waiver
 from ci_eval.shipped_files import templates_folder
 
@@ -78,7 +79,7 @@ def _facts(report: Report) -> dict[str, Any]:
         "unaffected": [suite.name for suite in report.suites if suite not in ran] if ran else [],
         "scores": tables.score_table(report),
         "costs": tables.cost_tables(report),
-        "grids": tables.grid_tables(report),
+        "grids": grid_tables(report),
         "remarks": [
             (suite.name, list(map(explaining.first_line, found)))
             for suite in ran

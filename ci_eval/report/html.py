@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from ci_eval.report import curves, explaining, summary, tables
 from ci_eval.report.escape import printable
+from ci_eval.report.grids import grid_tables
 from ci_eval.report.numbers import dollars, duration, plural
 from ci_eval.results import CaseReport, CaseResult, Outcome, Report, Spend, SuiteReport, TrialStep
 from ci_eval.shipped_files import templates_folder
@@ -32,7 +33,7 @@ def render_html(report: Report) -> str:
         scores=scores,
         scale=_scale(scores.rows),
         costs=tables.cost_tables(report),
-        grids=tables.grid_tables(report),
+        grids=grid_tables(report),
         remarks=[
             (suite.name, list(map(explaining.first_line, found)))
             for suite in report.suites
@@ -85,7 +86,7 @@ def _case(report: Report, suite: SuiteReport, case: CaseReport, is_proposed: boo
 
 
 def _trials(case: CaseReport) -> dict[str, Any]:
-    if not (case.head and case.head.instruction):
+    if not (case.head and (case.head.instruction or any(each.steps for each in (case.base, case.head) if each))):
         return {}
     sides = (("Base", case.base), ("Change" if case.base else "Transcript", case.head))
     transcripts = [

@@ -16,6 +16,10 @@ def signed(delta: float | None) -> str:
     return f"{100 * delta:+.1f}".replace("-", "−") if round(100 * delta, 1) else "0.0"
 
 
+def with_interval(delta: float | None, interval: tuple[float, float] | None) -> str:
+    return signed(delta) + (f" ({signed(interval[0])} to {signed(interval[1])})" if interval else "")
+
+
 def points(drop: float) -> str:
     return plural(round(100 * drop, 1 if drop < 0.1 else 0), "point")
 

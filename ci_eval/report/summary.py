@@ -56,12 +56,16 @@ def _deciding(report: Report) -> list[SuiteReport]:
 
 def _inconclusive(report: Report, deciding: Sequence[SuiteReport]) -> str:
     worse = (Verdict.REGRESSED, Verdict.UNMEASURED)
-    if warned := [suite for suite in report.suites if suite.verdict in worse]:
+    candidates = [suite for suite in report.suites if suite.cell and suite.cell.is_candidate]
+    if warned := [suite for suite in report.suites if suite.verdict in worse and suite not in candidates]:
         state = "regressed" if warned[0].verdict is Verdict.REGRESSED else "is unmeasured"
         return f"Nothing blocks, but the advisory suite `{warned[0].name}` {state}."
     if blocking := [suite for suite in deciding if suite.blocks]:
         margin = points(blocking[0].gate.margin)
         return f"Blocked as inconclusive: in {_names(blocking)} a drop of over {margin} is not ruled out."
+    if candidates:
+        ruled_out = sum(suite.verdict is Verdict.REGRESSED for suite in candidates)
+        return f"Nothing blocks; {ruled_out or 'none'} of {plural(len(candidates), 'candidate')} ruled out."
     if blind := cannot_block(report):
         return f"No regression found, but in {_names(blind)} there are too few cases ever to block."
     drops = [suite.detectable_drop or 0 for suite in deciding]
@@ -104,7 +108,7 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
     if suite.cause and not is_plain and first_line(suite.cause)[1:].removesuffix(".") not in headline(report):
         found.append(suite.cause)
     if suite.culprit:
-        found.append(f"Undoing this part of the change mends the broken cases: {describe(suite.culprit)}.")
+        found.append(f"Undoing this part of the change fixes the broken cases: {describe(suite.culprit)}.")
     if suite.stopped_early:
         found.append(f"Stopped early after {plural(suite.measured, 'case')}, as the verdict was certain.")
         if suite.verdict is Verdict.REGRESSED and suite.interval and suite.interval[1] >= 0:
@@ -150,6 +154,17 @@ def trend(report: Report, suite: SuiteReport) -> str | None:
 def diffs(report: Report) -> dict[str, str]:
     """By the same words as `changes`."""
     return {describe(change): change.diff for suite in report.suites for change in suite.changes if change.diff}
+
+
+def request_diffs(report: Report) -> dict[str, str]:
+    """Each distinct one, under a title."""
+    firsts = {
+        suite.request_diff.diff: (suite, suite.request_diff) for suite in report.suites[::-1] if suite.request_diff
+    }
+    return {
+        f"The first request that differs, in `{found.case}` of `{suite.name}`": found.diff
+        for suite, found in reversed(firsts.values())
+    }
 
 
 def changes(report: Report) -> dict[str, list[str]]:

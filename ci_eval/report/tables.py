@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from ci_eval.report.numbers import ABSENT, dollars, duration, percent, signed
+from ci_eval.report.numbers import ABSENT, dollars, duration, percent, signed, with_interval
 from ci_eval.results import CaseReport, Comparison, CostChange, CostUnit, Report, Spend, SuiteReport, Verdict
 
 _COST_UNITS: dict[CostUnit, tuple[str, Callable[[float], str]]] = {
@@ -48,14 +48,15 @@ def score_table(report: Report) -> Table:
         rows.append(_row(name, suite, suite.cases, "suite", suite.verdict, is_advisory=suite.gate.advisory))
         if len(suite.groups) > 1:
             rows += _group_rows(suite)
-    if len(suites) > 1:
+    # Candidates are alternatives, so their sum means nothing.
+    if len(suites) > 1 and not any(suite.cell and suite.cell.is_candidate for suite in suites):
         cases = [case for suite in suites for case in suite.cases]
         rows.append(_row("Total", _total(suites), cases, "total", report.verdict))
     levels = {suite.gate.confidence for suite in suites}
     level = f"{100 * levels.pop():g}% " if len(levels) == 1 else ""
     head = "Change" if any(suite.base is not None for suite in suites) else "Score"
     headers = ("Suite", "Verdict", "Base", head, f"Δ points ({level}interval)", "Tests passed", "Cases", "Cost")
-    return _without_empty_columns(Table(headers, tuple(rows), labels=2))
+    return without_empty_columns(Table(headers, tuple(rows), labels=2))
 
 
 def _group_rows(suite: SuiteReport) -> list[Row]:
@@ -77,15 +78,12 @@ def _row(
     *,
     is_advisory: bool = False,
 ) -> Row:
-    delta = signed(scores.delta)
-    if scores.interval:
-        delta += f" ({signed(scores.interval[0])} to {signed(scores.interval[1])})"
     cells = (
         name,
         f"{verdict or ''}{' (advisory)' if is_advisory else ''}",
         percent(scores.base),
         percent(scores.head),
-        delta,
+        with_interval(scores.delta, scores.interval),
         _metric(scores, "tests_passed"),
         f"{scores.measured:,}" + (f"/{scores.total:,}" if scores.measured < scores.total else ""),
         dollars(scores.base_cost.usd + scores.head_cost.usd - _counted_again(cases)),
@@ -153,33 +151,6 @@ def _cost_row(cost: CostChange) -> Row:
     return Row((name, show(cost.base), show(cost.head), growth, with_sign(cost.delta) + interval))
 
 
-def grid_tables(report: Report) -> list[Table]:
-    """For each suite with several models or prompts: the score, cost and latency of each pairing."""
-    grids: dict[str, list[Row]] = defaultdict(list)
-    for suite in report.suites:
-        if suite.cell and suite.head is not None:
-            cost = suite.head_cost
-            cells = (
-                suite.cell.model,
-                suite.cell.prompt,
-                percent(suite.head),
-                signed(suite.delta),
-                dollars(100 * cost.usd / max(1, suite.measured)),
-                duration(cost.seconds / cost.calls) if cost.calls else ABSENT,
-            )
-            grids[suite.cell.suite].append(Row(cells, scores=suite))
-    headers = ("Model", "Prompt", "Score", "Δ points", "Cost of 100 cases", "Latency")
-    return [
-        _without_empty_columns(Table(headers, tuple(sorted(rows, key=_best_first)), name, labels=2))
-        for name, rows in grids.items()
-        if len(rows) > 1
-    ]
-
-
-def _best_first(row: Row) -> float:
-    return -(row.scores.head or 0) if row.scores else 0
-
-
 def detail_tables(suites: Sequence[SuiteReport]) -> list[Table]:
     return [table for suite in suites for table in (metric_table(suite), label_table(suite)) if table.rows]
 
@@ -205,7 +176,7 @@ def label_table(suite: SuiteReport) -> Table:
         for value, cases in sorted(values.items())
     ]
     headers = ("Cases with", "Base", "Change" if is_compared else "Score", "Δ points", "Cases")
-    return _without_empty_columns(Table(headers, tuple(rows), suite.name))
+    return without_empty_columns(Table(headers, tuple(rows), suite.name))
 
 
 def _means(cases: Sequence[CaseReport], is_compared: bool) -> tuple[str, str, str]:
@@ -216,7 +187,7 @@ def _means(cases: Sequence[CaseReport], is_compared: bool) -> tuple[str, str, st
     return percent(base), percent(head), signed(head - base)
 
 
-def _without_empty_columns(table: Table) -> Table:
+def without_empty_columns(table: Table) -> Table:
     kept = [index for index in range(len(table.headers)) if any(row.cells[index] != ABSENT for row in table.rows)]
     kept = sorted({*kept, *range(table.labels)})
     rows = tuple(Row(tuple(row.cells[i] for i in kept), row.role, row.verdict, row.scores) for row in table.rows)

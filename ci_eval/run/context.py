@@ -14,7 +14,7 @@ from ci_eval.budget import Budget
 from ci_eval.cache import DEFAULT_FOLDER, Cache
 from ci_eval.config.git import git, repository_root, split_paths
 from ci_eval.context import RunContext, RunOptions
-from ci_eval.errors import CiEvalError, ConfigError, SandboxError
+from ci_eval.errors import BudgetExhausted, CiEvalError, ConfigError, SandboxError
 from ci_eval.masking import Secrets
 from ci_eval.models.cache_migration import migrate
 from ci_eval.results import Cap
@@ -70,6 +70,14 @@ def open_context(cap: Cap, trust: Trust, request: RunRequest, progress: Progress
             alarm.cancel()
             budget.stop("the run has ended")  # for threads that an error left behind
             sandbox.close()
+
+
+def is_interrupted(budget: Budget) -> bool:
+    try:
+        budget.check()
+    except BudgetExhausted as stopped:
+        return str(stopped) == INTERRUPTED
+    return False
 
 
 def cache_folder(request: RunRequest) -> Path:

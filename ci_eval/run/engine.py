@@ -5,19 +5,24 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cache
 
 from ci_eval.config.schema import DEFAULT_NAME, Config
 from ci_eval.gate.scores import worst_verdict
 from ci_eval.results import Report, Spend, Verdict
-from ci_eval.run.context import NOT_ISOLATED, open_context
+from ci_eval.run.context import NOT_ISOLATED, is_interrupted, open_context
 from ci_eval.run.measure.measurements import Measurements
 from ci_eval.run.measure.resources import OpenResources
 from ci_eval.run.measure.schedule import measure
 from ci_eval.run.plan.configs import Configs, read_configs, read_side
 from ci_eval.run.plan.planned import Final
 from ci_eval.run.plan.planner import make_plan
-from ci_eval.run.request import Progress, RunRequest
-from ci_eval.run.verdict import report_of
+from ci_eval.run.recorded import history_at_hand
+from ci_eval.run.request import BY_HAND, Progress, RunRequest
+from ci_eval.run.verdict import Circumstances, reports_of
+
+_INTERRUPTED = "This run was interrupted, and shows only what it had measured. Run it again to resume from the cache."
+_FRESH = "The change was sampled anew for this run alone, so another run may score differently."
 
 
 def run(request: RunRequest, progress: Progress) -> Report:
@@ -35,16 +40,24 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
     sandbox = plan.trust.sandbox.kind
     notes = plan.notes
     found: Sequence[Measurements | Final] = [entry for entry in plan.entries if isinstance(entry, Final)]
-    spend = Spend()
+    spend, was_interrupted = Spend(), False
     if len(found) < len(plan.entries):
         with open_context(plan.cap, plan.trust, request, progress) as context, ExitStack() as stack:
             notes += () if context.sandbox.isolates else (NOT_ISOLATED.format(sandbox, "ran"),)
             found = measure(plan.entries, OpenResources(context, stack), request, progress)
-            spend = context.budget.spent
+            spend, was_interrupted = context.budget.spent, is_interrupted(context.budget)
+            notes += (_INTERRUPTED,) if was_interrupted else ()
             if request.shard and request.shard_cache:
                 context.cache.export_used(request.shard_cache)
             notes += (context.cache.warning,) if context.cache.warning else ()
-    suites = [report_of(each, configs.uncommitted, request.selection) for each in found]
+    notes += (_FRESH,) if request.draw.startswith(BY_HAND) else ()
+    circumstances = Circumstances(
+        selection=request.selection,
+        uncommitted=configs.uncommitted,
+        history=cache(lambda: history_at_hand(request, configs.config_path)),
+        was_interrupted=was_interrupted,
+    )
+    suites = reports_of(found, circumstances)
     report = Report(
         verdict=Verdict.UNMEASURED if configs.obstacle else worst_verdict(suites),
         cause=configs.obstacle,
@@ -58,7 +71,7 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
         mode=request.mode,
         notes=notes,
         shard=request.shard,
-        suites=tuple(suites),
+        suites=suites,
     )
     return plan.trust.secrets.mask_record(report)
 
@@ -73,6 +86,8 @@ def _command(configs: Configs, request: RunRequest) -> str:
         words += ["--sandbox", str(request.sandbox)]
     if request.exhaustive:
         words.append("--exhaustive")
+    if request.draw.startswith(BY_HAND):
+        words.append("--fresh")
     if request.use_reference:
         words.append("--reference")
     return shlex.join(words)

@@ -12,15 +12,17 @@ from pathlib import Path
 from ci_eval.config.git import repository_root, resolve_commit
 from ci_eval.errors import CiEvalError
 from ci_eval.gate.decision import Gate
-from ci_eval.gate.scores import allowance, worst_verdict
+from ci_eval.gate.scores import worst_verdict
 from ci_eval.results import Report, SuiteReport, Verdict
 from ci_eval.run.context import open_cache
 from ci_eval.run.engine import run_configs
 from ci_eval.run.outputs import SHARD_CACHE_FILE
 from ci_eval.run.plan.configs import Configs, read_configs
+from ci_eval.run.plan.planned import Heading
 from ci_eval.run.plan.planner import make_plan
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.run.shards import merge_reports
+from ci_eval.run.sharing import Sharing
 from ci_eval.run.verdict import overruled
 
 
@@ -66,10 +68,10 @@ def _unless_in_doubt(
     if whole.delta is None or whole.blocks:
         return whole
     rules = parts[0].gate
-    compared = [suite.gate for suite in merged.suites if suite.delta is not None]
+    sharing = Sharing({n: Heading.of(suite) for n, suite in enumerate(merged.suites) if suite.delta is not None})
     if len({part.revision for part in parts if part.cases}) > 1:
         doubt = "One shard found that results like the others' do not hold"
-    elif Gate(rules, allowance(rules, compared), whole.total).wants_redraw(whole.cases):
+    elif Gate(rules, sharing.allowance(Heading.of(whole)), whole.total).wants_redraw(whole.cases):
         doubt = "Only fresh samples can tell whether the drop is real"
     else:
         return whole

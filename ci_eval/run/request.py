@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ci_eval.models.sample_id import USUAL_SAMPLE
 from ci_eval.results import RunMode, Shard, Spend
 from ci_eval.run.selection import CaseSelection
+
+if TYPE_CHECKING:
+    from ci_eval.github.history import History
+
+# How the name of a draw starts that `--fresh` made.
+BY_HAND = "fresh-"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +42,8 @@ class RunRequest:
     # Where keys are withheld by design, the sentence that says how to go on. A suite that lacks its key is then
     # `unmeasured` and the others run; otherwise a missing key is a config error.
     keyless_advice: str | None = None
+    # Asked only if the base cannot run. None is what the clone has of the history.
+    history: Callable[[], History] | None = None
 
     @property
     def selection(self) -> CaseSelection:

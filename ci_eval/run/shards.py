@@ -73,7 +73,8 @@ def _join(parts: Sequence[SuiteReport]) -> SuiteReport:
     elif cases and not unstarted and not alone:
         verdict, cause = Verdict.INCONCLUSIVE, ""
     heading = replace(Heading.of(model), notes=_distinct(part.notes for part in parts))
-    return unjudged(heading, verdict, cause, cases, tuple(case for part in parts for case in part.proposed))
+    joined = unjudged(heading, verdict, cause, cases, tuple(case for part in parts for case in part.proposed))
+    return joined.model_copy(update={"request_diff": next(filter(None, (part.request_diff for part in parts)), None)})
 
 
 def _distinct(notes: Iterable[Sequence[str]]) -> tuple[str, ...]:

@@ -2,28 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ci_eval.gate.costs import cost_changes
 from ci_eval.gate.decision import Decision, Gate
 from ci_eval.gate.gaps import commonest_reason, too_few
-from ci_eval.gate.scores import allowance, has_base, score_cases, score_groups
+from ci_eval.gate.pooling import Pool
+from ci_eval.gate.scores import has_base, score_cases, score_groups
+from ci_eval.github.history import BaselineScores, History
 from ci_eval.results import CaseReport, Change, Outcome, PartKind, SuiteReport, Verdict
 from ci_eval.run.measure.measurements import Measurements
 from ci_eval.run.plan.planned import Absence, Alone, Compare, Final, Heading, MissingBase, Propose
+from ci_eval.run.recorded import pair_with_record, rules_for_record
 from ci_eval.run.selection import CaseSelection
+from ci_eval.run.sharing import Sharing
 
 ONLY_THE_YARDSTICK = "Only what measures this suite changed, and that counts once merged."
 _PART_OF_A_RUN = "This is one shard's part; `ci-eval merge` gives the verdict."
-_REMEASURED = "The cached base no longer answers as it did, so it was measured afresh."
+_NEW_CELL = MissingBase(Absence.NEW, "This cell of the grid is new.")
+_REMEASURED = "The provider may have changed since the base was cached, so the base was measured again."
 
 
-def report_of(
-    found: Measurements | Final, uncommitted: Callable[[], Sequence[str]], selection: CaseSelection
-) -> SuiteReport:
-    """`uncommitted` gives the files that the change used and did not commit."""
+@dataclass(frozen=True, kw_only=True)
+class Circumstances:
+    """What a verdict may depend on besides the suite's measurements. The functions are called only with no baseline."""
+
+    selection: CaseSelection
+    uncommitted: Callable[[], Sequence[str]]  # the files that the change used and did not commit
+    history: Callable[[], History]
+    was_interrupted: bool
+
+
+def reports_of(found: Sequence[Measurements | Final], run: Circumstances) -> tuple[SuiteReport, ...]:
+    suites = [_report_of(each, run) for each in found]
+    compared = {
+        n: each for n, each in enumerate(found) if isinstance(each, Measurements) and isinstance(each.planned, Compare)
+    }
+    if run.selection.shard:
+        return tuple(suites)
+    pools = Sharing({number: each.planned.heading for number, each in compared.items()}).pools
+    return _with_pools(suites, pools, {number: each.gate for number, each in compared.items()})
+
+
+def judge_stored(suites: Sequence[SuiteReport], *, had_base: bool = True) -> tuple[SuiteReport, ...]:
+    """Judge results that can be neither stopped early nor sampled again. A suite with no cases stays as it is."""
+    sharing = Sharing({number: Heading.of(suite) for number, suite in enumerate(suites) if has_base(suite.cases)})
+    absence = Absence.NEW if had_base else Absence.NOT_GIVEN
+
+    def gate_of(suite: SuiteReport) -> Gate:
+        rules = suite.gate.model_copy(update={"early_stop": False, "resample": False})
+        return Gate(rules, sharing.allowance(Heading.of(suite)), sum(not case.skipped for case in suite.cases))
+
+    def judge(suite: SuiteReport, gate: Gate) -> SuiteReport:
+        heading = Heading.of(suite)
+        missing = None if has_base(suite.cases) else MissingBase(absence, suite.cause)
+        gate, decision = _decide(heading, gate, suite.cases, missing, CaseSelection())
+        report = _judged(heading, gate, decision, suite.cases, suite.proposed, suite.stopped_early, suite.culprit)
+        return report.model_copy(update={"request_diff": suite.request_diff})
+
+    gates = dict(enumerate(map(gate_of, suites)))
+    judged = [judge(suite, gates[number]) if suite.cases else suite for number, suite in enumerate(suites)]
+    return _with_pools(judged, sharing.pools, gates)
+
+
+def _report_of(found: Measurements | Final, run: Circumstances) -> SuiteReport:
     if isinstance(found, Final):
         return unjudged(found.heading, found.verdict, found.cause)
     gating, heading = found.gating, found.planned.heading
@@ -31,39 +75,82 @@ def report_of(
     heading = replace(heading, notes=notes, changes=tuple(_named(each, found.models) for each in heading.changes))
     if isinstance(found.planned, Propose):
         return unjudged(heading, Verdict.SKIPPED, ONLY_THE_YARDSTICK, proposed=found.proposed)
-    missing, is_share = _missing_base(found), selection.shard is not None
-    cases = [head_only(case) for case in gating.cases] if missing else gating.cases
-    if missing and missing.absence is not Absence.NOT_GIVEN and (files := uncommitted()):
+    missing, is_share = _missing_base(found), run.selection.shard is not None
+    cases: Sequence[CaseReport] = [head_only(case) for case in gating.cases] if missing else gating.cases
+    lacking = missing or (_NEW_CELL if heading.is_candidate else None)
+    if lacking and lacking.absence is not Absence.NOT_GIVEN and (files := run.uncommitted()):
         cause = (
             f"There is no baseline, and the next change would have none either, as `{files[0]}` is not committed; "
-            f"commit it, and do not write it in a workflow. {missing.cause}"
+            f"commit it, and do not write it in a workflow. {lacking.cause}"
         )
         return unjudged(heading, Verdict.UNMEASURED, cause, () if is_share else cases)
-    decision = _without_base(found.gate, cases, missing, selection) if missing else found.gate.decide(cases)
+    gate, decision = _decide(heading, found.gate, cases, missing, run.selection)
+    is_broken = missing is not None and missing.absence is Absence.BROKEN and not heading.is_candidate
+    if is_broken and decision.verdict is Verdict.NO_BASELINE and (record := run.history().record_of(heading.base_name)):
+        heading, gate, cases, decision = _against_record(record, heading, gate, cases, decision.cause)
+    elif decision.verdict in (Verdict.PASSED, Verdict.INCONCLUSIVE) and (doubt := _doubt(found, run)):
+        decision = Decision(Verdict.UNMEASURED, doubt)
     has_failed = decision.verdict is Verdict.UNMEASURED and any(case.errored for case in cases)
     if is_share and not has_failed and decision.verdict is not Verdict.NO_BASELINE:
         decision = replace(decision, verdict=Verdict.INCONCLUSIVE, cause=_PART_OF_A_RUN)
     culprit = gating.culprit and _named(gating.culprit, found.models)
-    report = _judged(heading, found.gate, decision, cases, found.proposed, gating.stopped_early, culprit)
+    report = _judged(heading, gate, decision, cases, found.proposed, gating.stopped_early, culprit)
     # A share keeps the gate as it is configured, which is the one that the whole has to pass.
-    return report.model_copy(update={"revision": found.revision, "gate": heading.rules if is_share else report.gate})
+    rules = heading.rules if is_share else report.gate
+    return report.model_copy(update={"revision": found.revision, "gate": rules, "request_diff": gating.request_diff})
 
 
-def judge_stored(suites: Sequence[SuiteReport], *, had_base: bool = True) -> tuple[SuiteReport, ...]:
-    """Judge results that can be neither stopped early nor sampled again. A suite with no cases stays as it is."""
-    compared = [suite.gate for suite in suites if has_base(suite.cases)]
-    absence = Absence.NEW if had_base else Absence.NOT_GIVEN
+def _decide(
+    heading: Heading, gate: Gate, cases: Sequence[CaseReport], missing: MissingBase | None, selection: CaseSelection
+) -> tuple[Gate, Decision]:
+    """A candidate has to earn its green as any new cell does. Its comparison is then advice."""
+    if missing:
+        return gate, _without_base(gate, cases, missing, selection)
+    if heading.is_candidate:
+        alone = _without_base(gate, list(map(head_only, cases)), _NEW_CELL, selection)
+        if alone.verdict is not Verdict.NO_BASELINE:
+            return gate, alone
+        gate = replace(gate, rules=gate.rules.model_copy(update={"advisory": True}))
+    return gate, gate.decide(cases)
 
-    def judge(suite: SuiteReport) -> SuiteReport:
-        rules = suite.gate.model_copy(update={"early_stop": False, "resample": False})
-        gate = Gate(rules, allowance(rules, compared), sum(not case.skipped for case in suite.cases))
-        missing = None if has_base(suite.cases) else MissingBase(absence, suite.cause)
-        decision = _without_base(gate, suite.cases, missing, CaseSelection()) if missing else gate.decide(suite.cases)
-        return _judged(
-            Heading.of(suite), gate, decision, suite.cases, suite.proposed, suite.stopped_early, suite.culprit
-        )
 
-    return tuple(judge(suite) if suite.cases else suite for suite in suites)
+def _doubt(found: Measurements, run: Circumstances) -> str | None:
+    """Why a comparison that found no regression is still not green."""
+    if reason := found.gating.base_is_unchecked:
+        return f"The base's replies are from an earlier run, and could not be checked against today's: {reason}."
+    if run.was_interrupted and found.gate.wants_redraw(found.gating.cases):
+        return "The score fell, and the run was interrupted before fresh samples could tell why; run it again."
+    return None
+
+
+def _against_record(
+    record: BaselineScores, heading: Heading, gate: Gate, cases: Sequence[CaseReport], why: str
+) -> tuple[Heading, Gate, Sequence[CaseReport], Decision]:
+    scores = f"the scores that the history has of commit `{record.commit[:7]}`"
+    if not (paired := pair_with_record(cases, record)):
+        cause = f"{why} Most cases are not among {scores}; fix the base first, and edit the cases in a later change."
+        return heading, gate, cases, Decision(Verdict.UNMEASURED, cause)
+    note = f"{why} So {len(paired)} of {len(cases)} cases are compared with {scores}."
+    gate = Gate(rules_for_record(gate.rules), gate.allowance, len(paired))
+    return replace(heading, rules=gate.rules, notes=(*heading.notes, note)), gate, paired, gate.decide(paired)
+
+
+def _with_pools(
+    suites: Sequence[SuiteReport], pools: Sequence[Sequence[int]], gates: Mapping[int, Gate]
+) -> tuple[SuiteReport, ...]:
+    """Where a pool regresses and none of its members does, those whose score fell are to blame."""
+    judged = list(suites)
+    for numbers in pools:
+        if any(judged[number].verdict is Verdict.REGRESSED for number in numbers):
+            continue
+        # One that stopped early did so for how its cases fell, so they are no fair sample.
+        whole = {number: judged[number].cases for number in numbers if not judged[number].stopped_early}
+        decision = Pool.of(whole, [gates[number] for number in numbers]).decide()
+        if decision.verdict is Verdict.REGRESSED:
+            cause = f"{decision.cause} That is over the {len(whole)} suites that share this change, taken together."
+            for number in [number for number in whole if (judged[number].delta or 0) < 0] or whole:
+                judged[number] = overruled(judged[number], Verdict.REGRESSED, cause)
+    return tuple(judged)
 
 
 def unjudged(

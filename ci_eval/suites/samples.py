@@ -34,6 +34,7 @@ def combine_samples(samples: Sequence[JudgedSample]) -> CaseResult:
     names = [name for name in worst.metrics if all(name in sample.metrics for sample in samples)]
     shares = {name: math.fsum(sample.metrics[name] for sample in samples) / count for name in names}
     failures = f"{count - passed} of {count} samples fail" if 1 < count != passed else ""
+    steps = [request.step.model_dump() for request in worst.reply.requests]
     return CaseResult(
         outcome=Outcome.PASSED if passed == count else Outcome.FAILED,
         score=math.fsum(sample.score for sample in samples) / count,
@@ -43,8 +44,10 @@ def combine_samples(samples: Sequence[JudgedSample]) -> CaseResult:
         starved=sum(not sample.passed and is_starved(sample.reply) for sample in samples) / count,
         cost=sum((sample.reply.cost for sample in samples), Spend()),
         receipts=receipts_of(sample.reply for sample in samples),
+        served=tuple(sorted({name for sample in samples for name in sample.reply.served})),
+        requests=tuple(request.text for request in worst.reply.requests),
         tallies={name: (share, 1) for name, share in (shares | pass_at_k(count, passed)).items()},
-        details=dict(worst.details),
+        details=({"steps": steps} if steps else {}) | dict(worst.details),
     )
 
 

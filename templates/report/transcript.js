@@ -1,4 +1,4 @@
-// The transcripts of an agent's trials side by side, with a row for each call to its model.
+// The transcripts of an agent's trials or an app's runs side by side, with a row for each call to its model.
 
 function stepCell(step, index) {
   if (!step) return element("td", {});

@@ -65,6 +65,13 @@ def test_its_own_limit_ends_a_trial_and_what_it_left_is_judged(repo, server, lim
     assert bool(list(repo.root.glob(".ci-eval-cache/*/trial/*/*"))) == is_kept
 
 
+def test_a_trial_that_stalls_once_is_run_again_at_no_cost(repo, server, tmp_path):
+    server.script = once(f"mkdir {tmp_path}/stalled 2>/dev/null && sleep 600; {FIX}")
+    repo.commit(shop_config(server, agent={"limits": {"minutes": 0.05}}))
+    result = only_result(repo)
+    assert (result.outcome, result.reason, len(server.calls)) == ("passed", "", 2)
+
+
 @pytest.mark.parametrize(("script", "top"), [(Fail(503), {}), (FIX, {"budget": {"calls": 2}})])
 def test_an_outage_or_the_cap_is_errored_and_not_stored(repo, server, script, top):
     server.script = script

@@ -3,7 +3,7 @@ import pytest
 from benchmarks.gate import Scenario, blocked, caught, collapses_blocked, covered_after_stopping, stated_drop_caught
 from ci_eval.gate.decision import Gate
 from ci_eval.gate.scores import allowance, worst_verdict
-from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Redraw, Spend, SuiteReport, Verdict
+from ci_eval.results import CaseReport, CaseResult, Change, GateRules, Outcome, Redraw, Spend, SuiteReport, Verdict
 from ci_eval.run.verdict import judge_stored
 
 RESULTS = {
@@ -34,6 +34,11 @@ def decide(found, **rules):
 
 def resampled(found, again=lambda case: case.pair, **rules):
     gate = gate_for(found, resample=True, **rules)
+    found = with_redraws(gate, found, again)
+    return gate.decide(found), found
+
+
+def with_redraws(gate, found, again):
     while wanted := {case.id for case in gate.wants_redraw(found)}:
         found = [
             case.model_copy(update={"redraws": (*case.redraws, Redraw(base=again(case)[0], head=again(case)[1]))})
@@ -41,14 +46,15 @@ def resampled(found, again=lambda case: case.pair, **rules):
             else case
             for case in found
         ]
-    return gate.decide(found), found
+    return found
 
 
 @pytest.mark.parametrize(
     ("counts", "verdict"),
     [
         ({"_10": 5, "_11": 55}, "regressed"),
-        ({"_10": 4, "_11": 56}, "inconclusive"),
+        ({"_10": 4, "_11": 56}, "regressed"),
+        ({"_10": 3, "_11": 57}, "inconclusive"),
         ({"_10": 12, "_01": 10, "_11": 98}, "inconclusive"),
         ({"_10": 10, "_11": 990}, "passed"),  # proven, but within the margin
         ({"_11": 100}, "inconclusive"),
@@ -187,7 +193,7 @@ def test_a_run_takes_the_worst_verdict_of_its_gating_suites(gating, advisory, ve
 
 @pytest.mark.parametrize("size", [2, 10, 25, 49])
 def test_in_simulation_a_harmless_rewording_rarely_blocks_a_model_that_repeats_itself(size):
-    assert blocked(Scenario(cases=size, sampled=False), 200) <= 0.05
+    assert blocked(Scenario(cases=size, sampled=False), 200)[0] <= 0.05
 
 
 def test_in_simulation_a_real_drop_blocks_and_the_stated_figures_hold():
@@ -222,23 +228,70 @@ def test_a_case_that_must_pass_may_not_lose_its_samples_either():
 def test_a_graded_collapse_blocks_however_many_suites_share_the_allowance(count):
     found = [graded(0.96, 0.08)] * count
     decision = Gate(GateRules(), 0.0001, count).decide(found)
-    assert (decision.verdict, decision.cause) == ("regressed", "The score fell from 96% to 8%.")
+    assert (decision.verdict, decision.cause) == (
+        "regressed",
+        f"{count} of {count} cases broke, more than chance explains.",
+    )
     assert Gate(GateRules(rule="paired"), 0.0001, count).decide(found).verdict != "regressed"
 
 
 def test_a_collapse_of_few_cases_is_sampled_again_and_stands_unless_it_was_luck():
     assert resampled(cases(_10=2))[0].verdict == "regressed"
-    lucky, _ = resampled(cases(_10=2), again=lambda case: (1, 1))
-    assert (lucky.verdict, "fresh samples do not repeat" in lucky.cause) == ("inconclusive", True)
+    assert resampled(cases(_10=2), again=lambda case: (1, 1))[0].verdict == "inconclusive"
     assert resampled(cases(_10=1))[0].verdict == "inconclusive"
     assert decide(cases("small", _10=2) + cases("large", _01=30, _11=200)).fallen_groups == {"small"}
 
 
-@pytest.mark.parametrize(("scores", "drop"), [([0.7] * 2, None), ([1] * 2, 1), ([1] * 3 + [0] * 30, None), ([1], None)])
+@pytest.mark.parametrize(("scores", "drop"), [([0.4] * 2, None), ([1] * 2, 0.8**0.5), ([1] * 3 + [0] * 30, None), ([1], None)])
 def test_a_suite_claims_to_catch_a_drop_only_if_losing_every_point_would_block(scores, drop):
     found = [graded(score, score) for score in scores]
-    assert gate_for(found, resample=True).detectable_drop(found) == drop
+    assert gate_for(found, resample=True).detectable_drop(found) == pytest.approx(drop)
 
 
 def test_the_first_cases_of_a_run_that_was_cut_short_are_no_collapse():
     assert decide(cases(_10=2, _ee=98)).verdict == "unmeasured"
+
+
+@pytest.mark.parametrize("again", [None, lambda case: case.pair])
+@pytest.mark.parametrize(
+    ("counts", "suites"),
+    [
+        ({"_10": 4, "_00": 1}, 1),
+        ({"_10": 4, "_11": 4, "_00": 2}, 1),
+        ({"_10": 4, "_00": 6}, 1),
+        ({"_10": 5, "_11": 3, "_00": 2}, 3),
+        ({"_10": 6, "_00": 2}, 5),
+    ],
+)
+def test_a_large_drop_in_a_small_suite_blocks(counts, suites, again):
+    found = cases(**counts)
+    gate = Gate(GateRules(resample=bool(again)), 0.05 / suites, len(found))
+    assert gate.decide(with_redraws(gate, found, again)).verdict == "regressed"
+
+
+def test_flips_are_confirmed_by_four_fresh_samples_and_luck_is_let_go():
+    decision, found = resampled(cases(_10=3, _11=7))
+    assert decision.cause == "3 of 10 cases broke, more than chance explains, and fresh samples confirm it."
+    assert [len(case.redraws) for case in found[:3]] == [4, 4, 4]
+    assert resampled(cases(_10=3, _11=7), again=lambda case: (1, 1))[0].verdict == "inconclusive"
+    assert resampled(cases(_10=3, _11=7), rule="paired")[0].verdict == "inconclusive"
+
+
+def stored(name, found, edit="prompt.j2"):
+    changes = [Change(what="prompt", summary=edit)]
+    return SuiteReport(name=name, kind="codegen", verdict=Verdict.SKIPPED, cases=found, changes=changes)
+
+
+def verdicts(suites):
+    return [suite.verdict.value for suite in judge_stored(suites)]
+
+
+def test_suites_that_share_an_edit_are_judged_together_and_those_that_fell_are_blamed():
+    suites = [stored(name, cases(name, _10=2, _11=6)) for name in "abcd"] + [stored("e", cases("e", _11=8))]
+    assert verdicts(suites) == ["regressed"] * 4 + ["inconclusive"]
+    assert "the 5 suites that share this change" in judge_stored(suites)[0].cause
+    assert verdicts([stored(name, cases(name, _10=2, _11=6), edit=name) for name in "abcd"]) == ["inconclusive"] * 4
+
+
+def test_a_case_that_several_cells_run_counts_once():
+    assert verdicts([stored(name, cases(_10=2, _11=6)) for name in "abcd"]) == ["inconclusive"] * 4

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ci_eval.gate import estimate
+from ci_eval.gate import estimate, power
+from ci_eval.gate.flips import chance_of
 from ci_eval.gate.signflip import sign_flip
 
 
@@ -61,14 +62,24 @@ def test_the_interval_of_graded_scores_covers_the_true_delta_and_is_not_idly_wid
     assert fmean(high - low for low, high in intervals) < 16 * stats.tstd([fmean(each) for each in draws])
 
 
-@pytest.mark.parametrize(("count", "noise"), [(120, 0.1), (400, 0.2), (60, 0.0)])
+@pytest.mark.parametrize(("count", "noise"), [(120, 0.1), (180, 0.15), (60, 0.0)])
 def test_the_detectable_drop_is_caught_about_four_times_in_five(count, noise):
-    drop = estimate.detectable_drop(count, noise, 1, 0.05, 0.02)
+    drop = power.detectable_drop(count, noise, 1, 0.04, 0.02)
     rng = random.Random(count)
-    weights = (noise / 2 + drop, noise / 2, 1 - noise - drop)
-    caught = fmean(sign_flip(rng.choices((-1, 1, 0), weights, k=count)).rejects(0.05) for _ in range(800))
-    assert 0.74 <= caught <= 0.9
+    draws = (rng.choices((-1, 1, 0), (noise / 2 + drop, noise / 2, 1 - noise - drop), k=count) for _ in range(800))
+    assert 0.72 <= fmean(chance_of(each.count(-1), each.count(1), count) <= 0.04 for each in draws) <= 0.9
 
 
-def test_four_cases_can_never_prove_a_drop():
-    assert estimate.detectable_drop(4, 0, 1, 0.05, 0.02) is None
+def test_one_case_can_never_prove_a_drop():
+    assert power.detectable_drop(1, 0, 1, 0.04, 0.02) is None
+
+
+@pytest.mark.parametrize("count", [2, 5, 10, 25, 60])
+@pytest.mark.parametrize("rate", [0.02, 0.1, 0.2])
+def test_the_flip_test_keeps_to_its_level_and_blocks_all_that_the_sign_test_does(count, rate):
+    results = [(breaks, fixes) for breaks in range(count + 1) for fixes in range(min(breaks, count - breaks, 12) + 1)]
+    results = [each for each in results if each[0] <= 25]
+    blocking = [each for each in results if chance_of(*each, count) <= 0.04]
+    chances = stats.multinomial(count, [rate / 2, rate / 2, 1 - rate])
+    assert 0 < sum(chances.pmf([*each, count - sum(each)]) for each in blocking) <= 0.04
+    assert all(each in blocking for each in results if sign_flip([-1] * each[0] + [1] * each[1]).rejects(0.04))

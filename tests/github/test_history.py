@@ -29,7 +29,7 @@ def test_the_first_format_loads():
 def test_simultaneous_runs_lose_no_point(clone):
     points = history(0.1, 0.2, 0.3, 0.4)
     with ThreadPoolExecutor(len(points)) as pool:
-        list(pool.map(lambda point: append_history(clone, "ci-eval.yml", point, {}), reversed(points)))
+        list(pool.map(lambda point: append_history(clone, "ci-eval.yml", point, {}, {}), reversed(points)))
     assert list(read_history(clone, "ci-eval.yml").points) == points
 
 
@@ -54,13 +54,13 @@ def test_a_run_that_loses_the_race_builds_on_the_winner(clone):
 def test_a_newer_or_damaged_history_is_left_untouched(clone, data, said):
     data_branch.update_files(clone, PATH, lambda _: {PATH: data}, "Write")
     with pytest.raises(CiEvalError, match=said):
-        append_history(clone, "ci-eval.yml", history(0.5)[0], {})
+        append_history(clone, "ci-eval.yml", history(0.5)[0], {}, {})
     assert data_branch.read_file(clone, PATH) == data
 
 
 def test_the_oldest_points_make_room():
     points = [HistoryPoint(commit="c", time=f"{n:05}", scores={}) for n in range(MAX_POINTS + 1)]
-    assert list(History(points=points[:-1]).including(points[-1], {}).points) == points[1:]
+    assert list(History(points=points[:-1]).including(points[-1], {}, {}).points) == points[1:]
 
 
 def test_only_a_rerun_of_a_push_replaces_a_point():
@@ -69,5 +69,5 @@ def test_only_a_rerun_of_a_push_replaces_a_point():
 
     found = History()
     for each in (point(0.1, False), point(0.2, False), point(0.3, True), point(0.4, True), point(0.4, True)):
-        found = found.including(each, {})
+        found = found.including(each, {}, {})
     assert found.points == (point(0.2, False), point(0.3, True), point(0.4, True))

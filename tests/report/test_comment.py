@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from markdown_it import MarkdownIt
 
-from ci_eval.report import summary, tables
+from ci_eval.report import summary
 from ci_eval.report.comment import MAX_BYTES, render_comment
+from ci_eval.report.grids import grid_tables
 from ci_eval.results import CaseReport, Cell, Change, GateRules, Report, Shard, SuiteReport, Waiver
 from tests.support.reports import EVERY_FRAGMENT, history, hostile_text, report, report_full_of, result, suite
 
@@ -128,7 +129,7 @@ def test_a_grid_ranks_its_cells_with_cost_and_latency():
     cells = [
         suite(name, fixed=gain, cell=Cell(suite="s", model=name, prompt="p")) for name, gain in (("a", 0), ("b", 25))
     ]
-    [grid] = tables.grid_tables(report(*cells))
+    [grid] = grid_tables(report(*cells))
     assert [row.cells for row in grid.rows] == [
         ("b", "p", "85.0%", "+25.0", "$0.06", "400 ms"),
         ("a", "p", "80.0%", "0.0", "$0.06", "400 ms"),

@@ -83,7 +83,7 @@ def test_a_dependency_that_breaks_the_intact_code_is_named_and_blamed_on_no_side
     assert scenario.run().suites[0].head == 1
 
 
-def test_a_hole_that_stalls_once_is_judged_again_by_the_next_run(scenario, tmp_path):
+def test_a_hole_that_stalls_once_is_judged_again(scenario, tmp_path):
     armed = tmp_path / "armed"
     test = f"""
         import os, time
@@ -96,15 +96,15 @@ def test_a_hole_that_stalls_once_is_judged_again_by_the_next_run(scenario, tmp_p
     """
     start_holes(scenario, test, gate={"resample": False})
     armed.touch()
-    assert [scenario.run(jobs=1).suites[0].head for _ in range(2)] == [0.5, 1]
+    assert [scenario.run(jobs=1).suites[0].head for _ in range(2)] == [1, 1]
 
 
-@pytest.mark.parametrize(("deed", "rerun"), [("time.sleep(600)", 1), ("any(iter(int, 1))", 0)])
-def test_a_wait_that_times_out_is_not_stored_and_neither_kind_confirms_itself(scenario, tmp_path, deed, rerun):
+@pytest.mark.parametrize(("deed", "score"), [("time.sleep(600)", 1), ("any(iter(int, 1))", 0)])
+def test_a_wait_that_times_out_is_tried_again_and_no_time_out_confirms_itself(scenario, tmp_path, deed, score):
     scenario.server.script = lambda call: RIGHT if "good" in call.prompt else once(tmp_path / "ran", deed) + RIGHT
     scenario.start(1, gate={"rule": "strict"}, suites={"csv": {"timeout": 0.5}}).edit("other")
     found = [scenario.run() for _ in range(2)]
-    assert [(report.suites[0].head, report.exit_code) for report in found] == [(0, 0), (rerun, 0)]
+    assert [(report.suites[0].head, report.exit_code) for report in found] == [(score, 0)] * 2
 
 
 def test_drift_is_recognised_when_only_variables_change(scenario):

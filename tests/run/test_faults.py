@@ -64,8 +64,17 @@ def test_an_interrupted_run_writes_what_it_has_and_resumes(change, number):
     assert finish(process) == 3
     (suite,) = json.loads((change.repo.root / "ci-eval-out/report.json").read_text())["suites"]
     assert "interrupted" in suite["cause"]
+    assert "This run was interrupted" in (change.repo.root / "ci-eval-out/comment.md").read_text()
     assert len(suite["cases"]) == CASES
     assert (change.run().verdict, repeats(change)) == ("regressed", 1)
+
+
+def test_a_run_that_is_interrupted_while_a_drop_is_in_doubt_is_not_green(scenario):
+    reached = hang_at(scenario.start(4, **ONE_AT_A_TIME).edit("break 1"), 8)
+    process = start(scenario)
+    assert reached.wait(120)
+    process.send_signal(signal.SIGTERM)
+    assert (finish(process), scenario.run().exit_code) == (3, 0)
 
 
 @pytest.mark.parametrize("call", [0, 9, 2 * CASES - 1])

@@ -1,11 +1,14 @@
 from __future__ import annotations
 
 import os
+import uuid
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from ci_eval.cli import flags
+from ci_eval.errors import ConfigError
 
 
 def command(
@@ -13,7 +16,7 @@ def command(
     base: Annotated[str | None, typer.Option(metavar="REF", help="The commit to compare with.")] = None,
     suite: flags.SuiteFlag = None,
     case: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Only this case, with its full log; repeatable.")
+        list[str] | None, typer.Option(metavar="ID", help="Only this case, with its full log and requests; repeatable.")
     ] = None,
     sandbox: flags.SandboxFlag = None,
     out: flags.OutFlag = flags.DEFAULT_OUT,
@@ -23,6 +26,9 @@ def command(
     shard: flags.ShardFlag = None,
     reference: Annotated[
         bool, typer.Option("--reference", help="Judge each case's known good answer, to check the suite itself.")
+    ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Ask the model again for the working tree, in place of cached replies.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would run and why, its prompts and its worst-case cost.")
@@ -43,7 +49,7 @@ def command(
     from ci_eval.cli.progress import show_progress
     from ci_eval.run.engine import run
     from ci_eval.run.outputs import SHARD_CACHE_FILE
-    from ci_eval.run.request import RunRequest
+    from ci_eval.run.request import BY_HAND, RunRequest
 
     request = RunRequest(
         config=config,
@@ -59,6 +65,10 @@ def command(
         shard=flags.parse_shard(shard),
         shard_cache=out / SHARD_CACHE_FILE,
     )
+    if fresh and request.shard:
+        raise ConfigError("shards have to agree on their samples; give `--fresh` or `--shard`, not both")
+    if fresh:
+        request = replace(request, draw=BY_HAND + uuid.uuid4().hex)
     if dry_run:
         from ci_eval.cli.dry_run import show_dry_run
 

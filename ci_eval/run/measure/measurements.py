@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ci_eval.gate.decision import Gate
-from ci_eval.results import CaseReport, Change
+from ci_eval.results import CaseReport, Change, RequestDiff
 from ci_eval.run.plan.planned import Runnable
 
 
@@ -19,7 +19,10 @@ class GatingResults:
     # The sides whose model is gone for good, with the provider's words.
     retired: Mapping[str, str]
     base_was_remeasured: bool = False
+    # Why the base's old replies could not be checked, if they had to be.
+    base_is_unchecked: str = ""
     culprit: Change | None = None
+    request_diff: RequestDiff | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

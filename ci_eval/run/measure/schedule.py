@@ -5,20 +5,22 @@ from __future__ import annotations
 import heapq
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from ci_eval.errors import ProviderError
 from ci_eval.gate.decision import Gate
-from ci_eval.gate.scores import allowance
-from ci_eval.results import GateRules, PartKind, Verdict
-from ci_eval.run.measure import follow_up
+from ci_eval.gate.pooling import Pool
+from ci_eval.results import CaseReport, Verdict
+from ci_eval.run.measure import follow_up, old_base
 from ci_eval.run.measure.case_runner import CaseRunner
 from ci_eval.run.measure.measurements import GatingResults, Measurements
 from ci_eval.run.measure.prepare import ReadySuite, prepare
 from ci_eval.run.measure.resources import OpenResources
-from ci_eval.run.measure.suite_run import SideName, SuiteRun
+from ci_eval.run.measure.suite_run import CaseSet, SideName, SuiteRun
 from ci_eval.run.plan.planned import Compare, Final, PlannedSuite
 from ci_eval.run.request import Progress, RunRequest
+from ci_eval.run.sharing import Sharing
 
 
 def measure(
@@ -27,11 +29,17 @@ def measure(
     started, runner = time.time(), CaseRunner(resources)
     prepared = prepare(entries, resources, request)
     suites = [each for each in prepared if isinstance(each, ReadySuite)]
-    compared = [each.planned.heading.rules for each in suites if isinstance(each.planned, Compare)]
-    runs = [SuiteRun(each.planned.heading.name, each.gating, _gate(each, compared, request), runner) for each in suites]
-    have_old_base = [follow_up.has_old_base(run, runner, started) for run in runs]
+    compared = {number: each.planned.heading for number, each in enumerate(suites) if isinstance(each.planned, Compare)}
+    sharing = Sharing(compared)
+    runs = [SuiteRun(each.planned.heading.name, each.gating, _gate(each, sharing, request), runner) for each in suites]
+    have_old_base = [old_base.has_old_base(run, runner, started) for run in runs]
     runs = _execute_until_current(runs, runner, progress)
-    results = [_follow_up(*each, runner, progress) for each in zip(suites, runs, have_old_base, strict=True)]
+    followed = [_FollowUp(*each, runner, progress) for each in zip(suites, runs, have_old_base, strict=True)]
+    for each in followed:
+        each.settle()
+    for numbers in sharing.pools:
+        _settle_together({number: followed[number] for number in numbers}, runner)
+    results = [each.results() for each in followed]
     # Last, as what cannot block must not use up the budget of what can.
     proposals = [SuiteRun(run.name, each.proposed, run.gate, runner) for each, run in zip(suites, runs, strict=True)]
     _execute(proposals, runner, progress)
@@ -39,16 +47,17 @@ def measure(
     return [each if isinstance(each, Final) else next(measured) for each in prepared]
 
 
-def _gate(suite: ReadySuite, compared: Sequence[GateRules], request: RunRequest) -> Gate:
-    rules = suite.planned.heading.rules
+def _gate(suite: ReadySuite, sharing: Sharing, request: RunRequest) -> Gate:
+    heading = suite.planned.heading
+    rules = heading.rules
     # Fresh samples of a base that has drifted are no longer the base that is being compared with.
     is_partial = request.is_fresh or not request.selection.is_whole
     is_replayed = any(sample.is_replay_only for sample in suite.gating.samples.values())
     in_force = {
-        "early_stop": rules.early_stop and not (is_partial or request.exhaustive),
+        "early_stop": rules.early_stop and not (is_partial or request.exhaustive or heading.is_candidate),
         "resample": rules.resample and not (is_partial or is_replayed),
     }
-    return Gate(rules.model_copy(update=in_force), allowance(rules, compared), len(suite.gating.cases))
+    return Gate(rules.model_copy(update=in_force), sharing.allowance(heading), len(suite.gating.cases))
 
 
 def _execute(runs: Sequence[SuiteRun], runner: CaseRunner, progress: Progress) -> None:
@@ -86,33 +95,89 @@ def _execute_until_current(runs: Sequence[SuiteRun], runner: CaseRunner, progres
     return [again[stale.index(run)] if run in stale else run for run in runs]
 
 
-def _follow_up(
-    suite: ReadySuite, run: SuiteRun, has_old_base: bool, runner: CaseRunner, progress: Progress
-) -> GatingResults:
-    def is_blocked() -> bool:
-        return run.gate.rules.resample and run.gate.decide(cases).verdict is Verdict.REGRESSED
+@dataclass
+class _FollowUp:
+    """One suite, from its first samples to those that its verdict rests on."""
 
-    compared = suite.planned if isinstance(suite.planned, Compare) else None
-    if compared and run.retired.keys() == {"base"}:
-        # A server that is still loading refuses as one that has lost the model does. By now it has served the change.
-        runner.resources.reopen(compared.base.subject)
-        [run] = _execute_until_current([SuiteRun(run.name, run.case_set, run.gate, runner)], runner, progress)
-    cases = follow_up.redraw(run, runner)
-    today = follow_up.drifted_sample(run, cases, runner) if has_old_base and is_blocked() else None
-    if today and compared:
-        # Where only variables changed, the other cases of the change replayed the base's old replies too.
-        head = today if compared.edits_only(PartKind.VARIABLES) else run.case_set.samples["head"]
-        afresh = replace(run.case_set, samples={"base": today, "head": head})
-        run = SuiteRun(run.name, afresh, run.gate, runner)
-        [run] = _execute_until_current([run], runner, progress)
-        cases = follow_up.redraw(run, runner)
-    return GatingResults(
-        cases=run.with_questions(cases),
-        stopped_early=run.stopped_after is not None,
-        retired=dict(run.retired.items()),
-        base_was_remeasured=bool(today),
-        culprit=follow_up.find_culprit(run, compared, cases, runner) if compared and is_blocked() else None,
-    )
+    suite: ReadySuite
+    run: SuiteRun
+    has_old_base: bool
+    runner: CaseRunner
+    progress: Progress
+    cases: list[CaseReport] = field(default_factory=list)
+    was_remeasured: bool = False
+    unchecked: str = ""
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.run.gate.decide(self.cases).verdict
+
+    def settle(self) -> None:
+        planned, run = self.suite.planned, self.run
+        if isinstance(planned, Compare) and run.retired.keys() == {"base"}:
+            # A server that is still loading refuses as if the model were gone. By now it has served the change.
+            self.runner.resources.reopen(planned.base.subject)
+            self._run_anew(run.case_set)
+        else:
+            self.cases = follow_up.redraw(run, self.runner)
+        if self.has_old_base and run.gate.rules.resample and self._has_base_drifted():
+            self.remeasure_base()
+
+    def remeasure_base(self) -> None:
+        self._run_anew(old_base.as_of_today(self.run))
+        self.has_old_base, self.was_remeasured = False, True
+
+    def results(self) -> GatingResults:
+        planned, run, culprit = self.suite.planned, self.run, None
+        if isinstance(planned, Compare) and run.gate.rules.resample and self.verdict is Verdict.REGRESSED:
+            culprit = follow_up.find_culprit(run, planned, self.cases, self.runner)
+        return GatingResults(
+            cases=run.with_questions(self.cases),
+            stopped_early=run.stopped_after is not None,
+            retired=dict(run.retired.items()),
+            base_was_remeasured=self.was_remeasured,
+            base_is_unchecked=self.unchecked,
+            culprit=culprit,
+            request_diff=run.request_diff,
+        )
+
+    def _run_anew(self, case_set: CaseSet) -> None:
+        run = SuiteRun(self.run.name, case_set, self.run.gate, self.runner)
+        [self.run] = _execute_until_current([run], self.runner, self.progress)
+        self.cases = follow_up.redraw(self.run, self.runner)
+
+    def _has_base_drifted(self) -> bool:
+        if (verdict := self.verdict) is Verdict.REGRESSED:
+            return old_base.has_declined(self.run, self.cases, self.runner)
+        try:
+            return verdict is not Verdict.UNMEASURED and old_base.may_have_improved(self.run, self.cases, self.runner)
+        except ProviderError as error:
+            self.unchecked = str(error)
+            return False
+
+
+def _settle_together(members: Mapping[int, _FollowUp], runner: CaseRunner) -> None:
+    if any(each.verdict is Verdict.REGRESSED for each in members.values()):
+        return
+
+    def pool() -> Pool:
+        whole = {number: each.cases for number, each in members.items() if each.run.stopped_after is None}
+        return Pool.of(whole, [each.run.gate for each in members.values()])
+
+    while wanted := pool().wants_redraw():
+        places = {number: [place for owner, place in wanted if owner == number] for number in members}
+        drawn = [
+            follow_up.sample_again(each.run, each.cases, places[number], runner)
+            for number, each in members.items()
+            if places[number]
+        ]
+        if not all(drawn):
+            break
+    old = [each for each in members.values() if each.has_old_base and each.run.gate.rules.resample]
+    if old and pool().decide().verdict is Verdict.REGRESSED:
+        for each in old:
+            each.remeasure_base()
+        _settle_together(members, runner)
 
 
 def _gathered(suite: ReadySuite, gating: GatingResults, proposal: SuiteRun, resources: OpenResources) -> Measurements:

@@ -9,13 +9,15 @@ from typing import Literal
 
 from ci_eval.gate.decision import Gate
 from ci_eval.models.sample_id import SampleId
-from ci_eval.results import CaseReport, CaseResult, Outcome
+from ci_eval.results import CaseReport, CaseResult, Outcome, RequestDiff
 from ci_eval.run.measure.case_runner import CaseRequest, CaseRunner
+from ci_eval.run.measure.sent_requests import first_difference
 from ci_eval.suites.base import Case, Evaluator, Subject
 
 SideName = Literal["base", "head"]
 
 _CASES_WITH_QUESTION, _QUESTION_CHARACTERS = 200, 1100
+_FINGERPRINT_DIGITS = 12
 _STOPPED_EARLY = CaseResult(outcome=Outcome.SKIPPED, reason="the verdict was already certain")
 
 
@@ -43,7 +45,13 @@ class SuiteRun:
         self._looks = gate.looks if "base" in case_set.subjects else []
         self._results: dict[tuple[SideName, int], CaseResult] = {}
         self._reviewed = self._pairs = 0
+        self._request_diffs: dict[tuple[bool, int], RequestDiff] = {}
         self._lock = threading.Lock()
+
+    @property
+    def request_diff(self) -> RequestDiff | None:
+        """Of the first case that broke, if any did."""
+        return self._request_diffs[min(self._request_diffs)] if self._request_diffs else None
 
     def steps(self) -> Iterator[tuple[SideName, int]]:
         """Both sides advance together, so that a run which ends early still holds fair pairs."""
@@ -57,6 +65,7 @@ class SuiteRun:
             self._results[side, index] = result
             if is_lasting:
                 self.retired[side] = result.reason
+            self._compare_requests(index)
             self._review()
 
     def case_reports(self) -> list[CaseReport]:
@@ -74,6 +83,20 @@ class SuiteRun:
             asked = f"{text[:half]}\n[…]\n{text[-half:]}" if len(text) > _QUESTION_CHARACTERS else text
             filled[index] = filled[index].model_copy(update={"asked": asked})
         return tuple(filled)
+
+    def _compare_requests(self, index: int) -> None:
+        """Once all sides have run. The requests are then dropped, as those of all cases would not fit in memory."""
+        results = {side: found for side in self.case_set.subjects if (found := self._results.get((side, index)))}
+        if len(results) < len(self.case_set.subjects) or not any(each.requests for each in results.values()):
+            return
+        context, case = self._runner.context, _describe(self.case_set.cases[index], **results)
+        rank = (not case.broke, index)
+        is_first = all(rank < other for other in self._request_diffs)
+        if case.base and case.head and case.pair and is_first:
+            diff = first_difference(case.id, case.base, case.head, context.trust.secrets)
+            self._request_diffs |= {rank: diff} if diff else {}
+        if not context.options.full_logs:
+            self._results |= {(side, index): each.model_copy(update={"requests": ()}) for side, each in results.items()}
 
     def _review(self) -> None:
         """Looks are taken on unbroken runs of the order, so which thread finished first cannot alter a verdict."""
@@ -108,6 +131,7 @@ class SuiteRun:
 def _describe(case: Case, base: CaseResult | None = None, head: CaseResult | None = None) -> CaseReport:
     return CaseReport(
         id=case.id,
+        fingerprint=case.fingerprint[:_FINGERPRINT_DIGITS],
         group=case.group,
         labels=dict(case.labels),
         must_pass=case.must_pass,

@@ -22,6 +22,11 @@ class Heading:
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
     fingerprint: str = ""
+    base_name: str = ""  # under which the history has its scores
+
+    @property
+    def is_candidate(self) -> bool:
+        return bool(self.cell and self.cell.is_candidate)
 
     @classmethod
     def of(cls, suite: SuiteReport) -> Heading:

@@ -74,14 +74,18 @@ def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunR
         old = unclaimed.pop(base_name, None)
         entries: Iterator[PlannedSuite]
         if base and old and old.options.kind == suite.options.kind:
-            entries = _compared(name, old, suite, (base, head), checkout, request)
+            entries = _compared((base_name, name), old, suite, (base, head), checkout, request)
         else:
             if old:
                 yield _removed(base_name, old, options, "changes this suite's kind")
             missing, rules = _why_alone(configs, base_name), configs.gate_alone(base_name, suite.options.gate)
             sample = replace(Watched.read(suite.options.watch, checkout).sample, draw=request.draw)
             entries = (
-                Alone(_heading(name, suite, each, rules), SuiteSide(suite, each, sample), missing)
+                Alone(
+                    replace(_heading(name, suite, each, rules), base_name=_title(base_name, each)),
+                    SuiteSide(suite, each, sample),
+                    missing,
+                )
                 for each in suite.subjects
             )
         yield from (_fingerprinted(_checked(entry, configs, trust)) for entry in entries)
@@ -90,9 +94,14 @@ def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunR
 
 
 def _compared(
-    name: str, old: Suite, new: Suite, sides: tuple[SideConfig, SideConfig], checkout: Tree, request: RunRequest
+    names: tuple[str, str],
+    old: Suite,
+    new: Suite,
+    sides: tuple[SideConfig, SideConfig],
+    checkout: Tree,
+    request: RunRequest,
 ) -> Iterator[PlannedSuite]:
-    base, head = (side.config for side in sides)
+    (base_name, name), (base, head) = names, (side.config for side in sides)
     rules = base.options.gate.rules(old.options.gate)
     watched, samples = watch_sides(old.options.watch, new.options.watch, base.tree, head.tree, checkout)
     for before, after in _pair_cells(old.subjects, new.subjects):
@@ -102,11 +111,10 @@ def _compared(
             yield Final(_heading(name, old, before, rules), Verdict.UNMEASURED, cause)
             continue
         heading, sample = _heading(name, new, after, rules), replace(samples[1], draw=request.draw)
-        if before is None:
-            yield Alone(
-                heading, SuiteSide(new, after, sample), MissingBase(Absence.NEW, "This cell of the grid is new.")
-            )
-            continue
+        is_candidate, before = before is None, before or _nearest(old.subjects, after)
+        current = before.cell or (before.model.name if before.model else "", "")
+        cell = heading.cell and heading.cell.model_copy(update={"current": current, "is_candidate": is_candidate})
+        heading = replace(heading, cell=cell, base_name=_title(base_name, before))
         after = after.on_cases_of(before)
         edits = tuple(find_edits([*before.parts, watched[0]], [*after.parts, watched[1]]))
         sample = replace(
@@ -115,7 +123,7 @@ def _compared(
             takes_anonymous=not any(edit.may_only_alter_the_caller for edit in edits),
         )
         pair = SuiteSide(old, before, samples[0]), SuiteSide(new, after, sample)
-        if edits or request.is_fresh or request.cases:
+        if edits or is_candidate or request.is_fresh or request.cases:
             suite = head.suites[name]
             model = head.models.get(after.model.name, suite) if after.model else suite
             yield Compare(replace(heading, changes=tuple(describe(each, suite, model) for each in edits)), *pair, edits)
@@ -158,6 +166,11 @@ def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Su
     ]
 
 
+def _nearest(old: Sequence[Subject], candidate: Subject) -> Subject:
+    """The first of the base's cells among those that differ from it in the fewest parts."""
+    return min(old, key=lambda each: len({edit.part.kind for edit in find_edits(each.parts, candidate.parts)}))
+
+
 def _why_alone(configs: Configs, name: str) -> MissingBase:
     if configs.base is None:
         return configs.missing_base
@@ -176,9 +189,12 @@ def _removed(name: str, suite: Suite, options: RootOptions, deed: str) -> Final:
 
 def _heading(name: str, suite: Suite, subject: Subject | None, rules: GateRules) -> Heading:
     cell = Cell(suite=name, model=subject.cell[0], prompt=subject.cell[1]) if subject and subject.cell else None
-    title = f"{name} ({cell.model}, {cell.prompt})" if cell else name
     notes = tuple(part.warning for part in subject.parts if part.warning) if subject else ()
-    return Heading(name=title, kind=suite.options.kind, rules=rules, cell=cell, notes=notes)
+    return Heading(name=_title(name, subject), kind=suite.options.kind, rules=rules, cell=cell, notes=notes)
+
+
+def _title(name: str, subject: Subject | None) -> str:
+    return f"{name} ({', '.join(subject.cell)})" if subject and subject.cell else name
 
 
 def _checked(entry: PlannedSuite, configs: Configs, trust: Trust) -> PlannedSuite:
@@ -199,7 +215,7 @@ def _checked(entry: PlannedSuite, configs: Configs, trust: Trust) -> PlannedSuit
     if configs.base is None or subject.model is None:
         return entry
     model, note = subject.model.priced_by(tuple(configs.base.models.values()))
-    limits_cost = entry.heading.rules.max_cost_growth is not None
+    limits_cost = entry.heading.rules.max_cost_growth is not None and not entry.heading.is_candidate
     if (
         limits_cost
         and isinstance(entry, Compare)

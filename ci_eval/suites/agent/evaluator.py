@@ -137,7 +137,7 @@ def _as_sample(task: Task, trial: Trial, grade: Grade) -> JudgedSample:
     ]
     logs = (("The agent's output", trial.log), ("The tests' output", grade.log))
     return JudgedSample(
-        reply=Reply(text=grade.diff, cost=trial.cost, receipts=trial.receipts),
+        reply=Reply(text=grade.diff, cost=trial.cost, receipts=trial.receipts, served=trial.served),
         passed=grade.score >= 1,
         score=grade.score,
         output=grade.diff,

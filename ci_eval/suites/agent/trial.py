@@ -22,6 +22,7 @@ from ci_eval.models.metering import proxy
 from ci_eval.models.metering.apis import ApiRouter, client_env
 from ci_eval.models.metering.meter import CallMeter, LimitReached
 from ci_eval.models.metering.proxy import FOREVER, ProxyRequest, ProxyResponse, Relay
+from ci_eval.models.metering.transcript import read_steps
 from ci_eval.models.sample_id import SampleId
 from ci_eval.parts import fingerprint
 from ci_eval.results import Cap, Record, Spend, TrialStep
@@ -31,7 +32,6 @@ from ci_eval.sandbox.pool import JobPool
 from ci_eval.suites.agent import workspace
 from ci_eval.suites.agent.program import AgentSetup
 from ci_eval.suites.agent.task import Assignment
-from ci_eval.suites.agent.transcript import read_steps
 from ci_eval.suites.agent.workspace import Edits, Work, WorkspaceClient, encode_edits
 
 _OUTPUT_BYTES = 8000
@@ -52,6 +52,7 @@ class Trial(Record):
     log: str = ""
     cost: Spend = Spend()
     receipts: dict[str, float] = {}
+    served: tuple[str, ...] = ()
     seconds: float = 0  # its own work and its model's latency, without any wait for a turn
     steps: tuple[TrialStep, ...] = ()
     lasts: bool = True  # False if a busy machine could have caused its ending
@@ -128,6 +129,7 @@ class AgentRunner:
             log=(done.stdout + done.stderr).decode(errors="replace"),
             cost=meter.spent,
             receipts=receipts_of(exchange.reply for _, exchange in meter.answered),
+            served=meter.served,
             seconds=max(0, own_seconds) + meter.spent.seconds,
             steps=read_steps(meter.answered),
             lasts=lasts,
