@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from ci_eval.errors import EXIT_BLOCKED, EXIT_UNMEASURED, ConfigError
 
@@ -105,6 +106,20 @@ class TrialStep(Record):
     cost: Spend = Spend()
 
 
+class Conduct(Record):
+    """What an agent or an app did in one sample."""
+
+    tools: tuple[Text, ...] = ()  # the name of each call
+    commands: tuple[Text, ...] = ()
+    skills: tuple[Text, ...] = ()
+    touched: tuple[Text, ...] = ()  # the paths that it added, edited or deleted, judged or not
+
+
+class CheckResult(Record):
+    score: Score  # the share of samples that kept the rule
+    breach: Text = ""
+
+
 class CaseResult(Record):
     """One side's result on one case, its samples averaged."""
 
@@ -125,8 +140,17 @@ class CaseResult(Record):
     trial_seconds: float | None = Field(None, ge=0, lt=1e9)
     # The models that the provider says answered.
     served: tuple[Text, ...] = ()
+    # Those that it asked for and that have no price of their own, so that `cost` may be too low.
+    unpriced: tuple[Text, ...] = ()
     # What an app or llm-ls sent to its model, whole. Only a run of chosen cases keeps these.
     requests: tuple[Text, ...] = ()
+    # One for each sample. The run sums them up in `checks` and `uses`, and no report holds them.
+    conduct: SkipJsonSchema[tuple[Conduct, ...]] = Field((), exclude=True)
+    checks: dict[Text, CheckResult] = {}
+    # How often a sample used each tool and skill, on average.
+    uses: dict[Text, Annotated[float, Field(gt=0)]] = {}
+    # The paths whose edits by an agent were left out of the judging.
+    dropped_edits: tuple[Text, ...] = ()
     # Plain JSON that belongs to the kind of suite. It is only ever shown, by the keys that have a method below.
     details: dict[str, Any] = {}
 
@@ -176,6 +200,7 @@ class Redraw(Record):
 
     base: Score
     head: Score
+    checks: dict[str, tuple[Score, Score]] = {}
 
 
 class SourceLine(Record):
@@ -249,6 +274,18 @@ class GroupReport(Comparison):
     regressed: bool = False
 
 
+class CheckReport(Record):
+    """One of a suite's `checks`: the share of samples that kept it on each side."""
+
+    name: Text
+    verdict: Verdict
+    cause: str = ""
+    base: Score | None = None
+    head: Score | None = None
+    measured: int = 0
+    example: str = ""  # a case in which the change breaks it, and how
+
+
 class Change(Record):
     """One part of the subject that differs between the sides."""
 
@@ -311,6 +348,7 @@ class SuiteReport(Comparison):
     costs: tuple[CostChange, ...] = ()  # of an agent
     notes: tuple[str, ...] = ()
     groups: tuple[GroupReport, ...] = ()
+    checks: tuple[CheckReport, ...] = ()
     cases: tuple[CaseReport, ...] = ()
     # Cases that the change adds or edits, under the change's own yardstick. They never gate.
     proposed: tuple[CaseReport, ...] = ()

@@ -13,6 +13,7 @@ from typing import Any
 from ci_eval.cache import DEFAULT_FOLDER
 from ci_eval.config.sandboxes import SANDBOXES
 from ci_eval.errors import ConfigError
+from ci_eval.models.http.service import IDENTITY_TOKEN, IDENTITY_URL
 from ci_eval.results import Shard
 
 INPUTS = ("config", "github-token", "sandbox", "max-usd", "comment", "cache", "out", "shard", "reports")
@@ -85,7 +86,11 @@ def read_settings(environ: Mapping[str, str]) -> ActionSettings:
         server_url=(environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/"),
         run_id=environ.get("GITHUB_RUN_ID", ""),
         is_rerun=environ.get("GITHUB_RUN_ATTEMPT", "1") != "1",
-        environ={name: value for name, value in environ.items() if not name.startswith(("INPUT_", "ACTIONS_"))},
+        environ={
+            name: value
+            for name, value in environ.items()
+            if name in (IDENTITY_URL, IDENTITY_TOKEN) or not name.startswith(("INPUT_", "ACTIONS_"))
+        },
     )
 
 

@@ -57,7 +57,7 @@ def _models(side: SideConfig, environ: Mapping[str, str]) -> Iterator[Check]:
         )
         yield Check(subject=f"model {name}", state="ok" if server.ok else fault, message=server.message)
         yield from (Check(subject=f"settings of {name}", state="note", message=each) for each in warnings_on(spec))
-    if not has_cap and any(each.api_key_env for name in used for each in side.models[name].endpoints):
+    if not has_cap and any(each.has_secret for name in used for each in side.models[name].endpoints):
         yield Check(subject="budget", state="note", message="nothing limits the dollars; set `budget.usd`")
 
 

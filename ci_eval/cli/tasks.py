@@ -89,7 +89,7 @@ def check_tasks(request: RunRequest, given: Sequence[Path]) -> int:
     folders, refused = [], 0
     for path in dict.fromkeys(paths):
         try:
-            folders.append(read_task_folder(path, tree))
+            folders.append(read_task_folder(path, tree, [check for own, _ in suites.all for check in own.checks][:1]))
         except ConfigError as error:
             refused += 1
             say(f"refused  {error}")

@@ -77,6 +77,7 @@ def show_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, labels:
 
 def show_report(report: Report) -> None:
     from ci_eval.report import summary, tables
+    from ci_eval.report.conduct import conduct_tables
     from ci_eval.report.explaining import first_line, logs_of
     from ci_eval.report.grids import grid_tables
 
@@ -84,7 +85,12 @@ def show_report(report: Report) -> None:
         say(f"Changed: {change}")
     for title, diff in summary.request_diffs(report).items():
         say(f"{title}:\n{diff}")
-    for table in (tables.score_table(report), *tables.cost_tables(report), *grid_tables(report)):
+    for table in (
+        tables.score_table(report),
+        *conduct_tables(report),
+        *tables.cost_tables(report),
+        *grid_tables(report),
+    ):
         if table.rows:
             say(f"\n{table.title}".rstrip(" ") if table.title else "")
             rows = [("  " * (row.role == "group") + row.cells[0], *row.cells[1:]) for row in table.rows]

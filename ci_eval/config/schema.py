@@ -12,6 +12,7 @@ import yaml
 from pydantic import BeforeValidator, Field, field_validator
 
 from ci_eval.config.access import Headers, SignIn
+from ci_eval.config.checks import Checks
 from ci_eval.config.harmless import HARMLESS_KEYS
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
 from ci_eval.config.section import OneOf, Options, Section
@@ -60,8 +61,8 @@ class GateOptions(Options):
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """One minus the share of harmless changes that may be blocked, over all suites together."""
     rule: Literal["auto", "paired", "breaks", "strict"] = "auto"
-    """`paired` is the test alone. `auto` also blocks a collapse. `breaks` also blocks when, under 50 cases, more cases
-    break than are fixed. `strict` blocks on any break."""
+    """`auto` is the sign test and the flip test, and `paired` the sign test alone. `breaks` also blocks when, under 50
+    cases, more cases break than are fixed. `strict` blocks on any break."""
     inconclusive: Literal["pass", "block"] = "pass"
     advisory: bool = False
     """Report, but never block."""
@@ -149,6 +150,8 @@ class SuiteOptions(Options):
     gate: GateOptions = GateOptions()
     watch: tuple[str, ...] = ()
     """Globs of further files whose change makes the suite run."""
+    checks: Checks = ()
+    """Rules on what an agent or an app does. Each is compared and gated by itself."""
     renamed_from: str | None = None
     seed: int = 0
     """Fixes the order of the cases and everything else that is drawn at random."""
@@ -158,11 +161,11 @@ class SuiteOptions(Options):
     NAMING: ClassVar[frozenset[str]] = frozenset()
 
     def measures(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include={"seed", *self.MEASURING})
+        return self.model_dump(mode="json", include={"seed", "checks", *self.MEASURING})
 
     def settings(self) -> dict[str, Any]:
         """All the other keys, which are part of the subject. A plan reads `kind`, `gate` and `watch` for itself."""
-        others = {"kind", "gate", "watch", "seed", *self.MEASURING, *self.NAMING, *HARMLESS_KEYS}
+        others = {"kind", "gate", "watch", "seed", "checks", *self.MEASURING, *self.NAMING, *HARMLESS_KEYS}
         return self.model_dump(mode="json", exclude=others)
 
 

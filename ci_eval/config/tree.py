@@ -168,6 +168,13 @@ def _readings(glob: str) -> Iterator[str]:
             yield f"{spelling.rstrip('/')}/**"
 
 
+def matches_glob(path: str, glob: str) -> bool:
+    """Whether it, or a folder above it, matches any reading of the glob."""
+    patterns = [_compile_glob(reading) for reading in _readings(posixpath.normpath(glob))]
+    parts = path.split("/")
+    return any(each.fullmatch("/".join(parts[: end + 1])) for each in patterns for end in range(len(parts)))
+
+
 def _split_glob(pattern: str) -> tuple[str, re.Pattern[str]]:
     """The folder before its first wildcard, and what must match below that."""
     parts = pattern.rstrip("/").split("/")

@@ -89,7 +89,7 @@ class Gate:
         paired = [case for case in cases if case.pair]
         if paired and (regression := self._regression(paired, is_final=True)):
             return regression
-        if cause := why_unmeasured(cases, self._would_block):
+        if cause := why_unmeasured(cases, self._would_block) or limits.unknown_cost(paired, self.rules):
             return Decision(Verdict.UNMEASURED, cause)
         if self._breaks.would_block(paired):
             cause = (

@@ -35,3 +35,14 @@ def over_growth(cases: Sequence[CaseReport], rules: GateRules, level: float) -> 
             growth = f"by {after / before - 1:.0%}" if before else "from nothing"
             return f"The {name} of a case grew {growth}, over the limit of {limit:.0%}."
     return None
+
+
+def unknown_cost(cases: Sequence[CaseReport], rules: GateRules) -> str | None:
+    """Why the limit on cost cannot hold. That leaves the suite unmeasured."""
+    new = {name for case in cases if case.head for name in case.head.unpriced}
+    new -= {name for case in cases if case.base for name in case.base.unpriced}
+    if rules.max_cost_growth is None or not new:
+        return None
+    return (
+        f"The price of `{min(new)}` is unknown, so `max_cost_growth` cannot hold; give it under the model's `prices`."
+    )

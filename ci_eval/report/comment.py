@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 
 from ci_eval.report import escape, explaining, numbers, summary, tables
+from ci_eval.report.conduct import conduct_tables
 from ci_eval.report.grids import grid_tables
 from ci_eval.results import CaseReport, Outcome, Report, SourceLine, SuiteReport, Verdict, Waiver
 from ci_eval.shipped_files import templates_folder
@@ -78,6 +79,7 @@ def _facts(report: Report) -> dict[str, Any]:
         "ran": ran,
         "unaffected": [suite.name for suite in report.suites if suite not in ran] if ran else [],
         "scores": tables.score_table(report),
+        "conduct": conduct_tables(report),
         "costs": tables.cost_tables(report),
         "grids": grid_tables(report),
         "remarks": [

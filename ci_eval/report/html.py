@@ -13,6 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from ci_eval.report import curves, explaining, summary, tables
+from ci_eval.report.conduct import conduct_tables
 from ci_eval.report.escape import printable
 from ci_eval.report.grids import grid_tables
 from ci_eval.report.numbers import dollars, duration, plural
@@ -33,6 +34,7 @@ def render_html(report: Report) -> str:
         scores=scores,
         scale=_scale(scores.rows),
         costs=tables.cost_tables(report),
+        conduct=conduct_tables(report),
         grids=grid_tables(report),
         remarks=[
             (suite.name, list(map(explaining.first_line, found)))

@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from ci_eval.report.conduct import conduct_remarks
 from ci_eval.report.explaining import first_line
 from ci_eval.report.numbers import dollars, duration, percent, plural, points, signed
 from ci_eval.report.tables import first_cost
@@ -69,6 +70,8 @@ def _inconclusive(report: Report, deciding: Sequence[SuiteReport]) -> str:
     if blind := cannot_block(report):
         return f"No regression found, but in {_names(blind)} there are too few cases ever to block."
     drops = [suite.detectable_drop or 0 for suite in deciding]
+    if any(suite.checks for suite in deciding) and not any(drops):
+        return "No regression found, and no check is broken."
     return f"No regression found; drops under {points(max(drops, default=0))} may go unseen."
 
 
@@ -76,7 +79,11 @@ def cannot_block(report: Report) -> list[SuiteReport]:
     """The suites that keep a green result from meaning much: they would have ended green whatever the change scored."""
     if report.verdict is not Verdict.INCONCLUSIVE or report.shard:
         return []
-    return [suite for suite in _deciding(report) if suite.delta is not None and suite.detectable_drop is None]
+    return [
+        suite
+        for suite in _deciding(report)
+        if suite.delta is not None and suite.detectable_drop is None and not suite.checks
+    ]
 
 
 def _gain(report: Report) -> str:
@@ -107,6 +114,7 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
     is_plain = suite.verdict is Verdict.NO_BASELINE and not report.base
     if suite.cause and not is_plain and first_line(suite.cause)[1:].removesuffix(".") not in headline(report):
         found.append(suite.cause)
+    found += conduct_remarks(suite)
     if suite.culprit:
         found.append(f"Undoing this part of the change fixes the broken cases: {describe(suite.culprit)}.")
     if suite.stopped_early:
@@ -119,7 +127,7 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
             found.append(f"A real drop of {drop} would be blocked four times in five, and a smaller one less often.")
             if suite.detectable_drop >= _LARGE_DROP and suite.verdict is not Verdict.REGRESSED:
                 found.append("Add cases to see smaller drops; `ci-eval calibrate` says how many.")
-        elif suite.verdict is not Verdict.REGRESSED:
+        elif suite.verdict is not Verdict.REGRESSED and not suite.checks:
             found.append(
                 f"With {plural(suite.measured, 'case')} and a base at {percent(suite.base)}, "
                 "this suite can never block; add cases or seeds."

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ci_eval.config.git import repository_root, resolve_commit
 from ci_eval.errors import CiEvalError
-from ci_eval.gate.decision import Gate
+from ci_eval.gate.checks import SuiteGate
 from ci_eval.gate.scores import worst_verdict
 from ci_eval.results import Report, SuiteReport, Verdict
 from ci_eval.run.context import open_cache
@@ -71,7 +71,7 @@ def _unless_in_doubt(
     sharing = Sharing({n: Heading.of(suite) for n, suite in enumerate(merged.suites) if suite.delta is not None})
     if len({part.revision for part in parts if part.cases}) > 1:
         doubt = "One shard found that results like the others' do not hold"
-    elif Gate(rules, sharing.allowance(Heading.of(whole)), whole.total).wants_redraw(whole.cases):
+    elif SuiteGate(rules, sharing.allowance(Heading.of(whole)), whole.total).wants_redraw(whole.cases):
         doubt = "Only fresh samples can tell whether the drop is real"
     else:
         return whole

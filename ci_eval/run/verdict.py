@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from ci_eval.gate.checks import SuiteGate
 from ci_eval.gate.costs import cost_changes
-from ci_eval.gate.decision import Decision, Gate
+from ci_eval.gate.decision import Decision
 from ci_eval.gate.gaps import commonest_reason, too_few
 from ci_eval.gate.pooling import Pool
 from ci_eval.gate.scores import has_base, score_cases, score_groups
@@ -51,11 +52,11 @@ def judge_stored(suites: Sequence[SuiteReport], *, had_base: bool = True) -> tup
     sharing = Sharing({number: Heading.of(suite) for number, suite in enumerate(suites) if has_base(suite.cases)})
     absence = Absence.NEW if had_base else Absence.NOT_GIVEN
 
-    def gate_of(suite: SuiteReport) -> Gate:
+    def gate_of(suite: SuiteReport) -> SuiteGate:
         rules = suite.gate.model_copy(update={"early_stop": False, "resample": False})
-        return Gate(rules, sharing.allowance(Heading.of(suite)), sum(not case.skipped for case in suite.cases))
+        return SuiteGate(rules, sharing.allowance(Heading.of(suite)), sum(not case.skipped for case in suite.cases))
 
-    def judge(suite: SuiteReport, gate: Gate) -> SuiteReport:
+    def judge(suite: SuiteReport, gate: SuiteGate) -> SuiteReport:
         heading = Heading.of(suite)
         missing = None if has_base(suite.cases) else MissingBase(absence, suite.cause)
         gate, decision = _decide(heading, gate, suite.cases, missing, CaseSelection())
@@ -101,8 +102,12 @@ def _report_of(found: Measurements | Final, run: Circumstances) -> SuiteReport:
 
 
 def _decide(
-    heading: Heading, gate: Gate, cases: Sequence[CaseReport], missing: MissingBase | None, selection: CaseSelection
-) -> tuple[Gate, Decision]:
+    heading: Heading,
+    gate: SuiteGate,
+    cases: Sequence[CaseReport],
+    missing: MissingBase | None,
+    selection: CaseSelection,
+) -> tuple[SuiteGate, Decision]:
     """A candidate has to earn its green as any new cell does. Its comparison is then advice."""
     if missing:
         return gate, _without_base(gate, cases, missing, selection)
@@ -124,19 +129,19 @@ def _doubt(found: Measurements, run: Circumstances) -> str | None:
 
 
 def _against_record(
-    record: BaselineScores, heading: Heading, gate: Gate, cases: Sequence[CaseReport], why: str
-) -> tuple[Heading, Gate, Sequence[CaseReport], Decision]:
+    record: BaselineScores, heading: Heading, gate: SuiteGate, cases: Sequence[CaseReport], why: str
+) -> tuple[Heading, SuiteGate, Sequence[CaseReport], Decision]:
     scores = f"the scores that the history has of commit `{record.commit[:7]}`"
     if not (paired := pair_with_record(cases, record)):
         cause = f"{why} Most cases are not among {scores}; fix the base first, and edit the cases in a later change."
         return heading, gate, cases, Decision(Verdict.UNMEASURED, cause)
     note = f"{why} So {len(paired)} of {len(cases)} cases are compared with {scores}."
-    gate = Gate(rules_for_record(gate.rules), gate.allowance, len(paired))
+    gate = SuiteGate(rules_for_record(gate.rules), gate.allowance, len(paired))
     return replace(heading, rules=gate.rules, notes=(*heading.notes, note)), gate, paired, gate.decide(paired)
 
 
 def _with_pools(
-    suites: Sequence[SuiteReport], pools: Sequence[Sequence[int]], gates: Mapping[int, Gate]
+    suites: Sequence[SuiteReport], pools: Sequence[Sequence[int]], gates: Mapping[int, SuiteGate]
 ) -> tuple[SuiteReport, ...]:
     """Where a pool regresses and none of its members does, those whose score fell are to blame."""
     judged = list(suites)
@@ -204,7 +209,9 @@ def _missing_base(found: Measurements) -> MissingBase | None:
     return None
 
 
-def _without_base(gate: Gate, cases: Sequence[CaseReport], missing: MissingBase, selection: CaseSelection) -> Decision:
+def _without_base(
+    gate: SuiteGate, cases: Sequence[CaseReport], missing: MissingBase, selection: CaseSelection
+) -> Decision:
     """A whole suite that scores 0 is never green. Where a base was given, it must also be measured in full."""
     decision, had_base = gate.decide_alone(cases), missing.absence is not Absence.NOT_GIVEN
     if decision.verdict is not Verdict.NO_BASELINE:
@@ -224,7 +231,7 @@ def _without_base(gate: Gate, cases: Sequence[CaseReport], missing: MissingBase,
 
 def _judged(
     heading: Heading,
-    gate: Gate,
+    gate: SuiteGate,
     decision: Decision,
     cases: Sequence[CaseReport],
     proposed: Sequence[CaseReport],
@@ -234,6 +241,7 @@ def _judged(
     findings = {
         **score_cases(cases, gate, has_base(cases), stopped_early),
         "groups": score_groups(cases, gate, decision, stopped_early=stopped_early),
+        "checks": gate.check_reports(cases),
         "p_value": decision.p_value,
         "detectable_drop": gate.detectable_drop(cases),
         "stopped_early": stopped_early,

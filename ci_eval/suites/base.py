@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
+from ci_eval.config.checks import Check
 from ci_eval.config.schema import SuiteOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
@@ -87,6 +88,8 @@ class Case:
     labels: Mapping[str, str] = field(default_factory=dict)
     must_pass: bool = False
     source: SourceLine | None = None
+    checks: tuple[Check, ...] = ()  # the run adds the suite's
+    has_only_checks: bool = False  # its score is then the share of them that are kept
     # Known without asking any subject: `skipped` (a hole that needs no answer) or `errored` (a failed set-up).
     settled: CaseResult | None = None
 

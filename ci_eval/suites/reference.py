@@ -56,7 +56,8 @@ class ReferenceEvaluator:
         return ()
 
     def run(self, case: Case, subject: Subject, responder: Any, sample: SampleId) -> CaseResult:
-        return self.judge_reference(case)
+        # No subject acted, so there is nothing to hold to the checks.
+        return self.judge_reference(case).model_copy(update={"conduct": ()})
 
     def judge_reference(self, case: Case) -> CaseResult:
         return self.checked.judge_reference(case)

@@ -9,7 +9,8 @@ from typing import Any
 
 from ci_eval.models.base import Reply, receipts_of
 from ci_eval.models.replies.extract import is_starved
-from ci_eval.results import CaseResult, Outcome, Spend
+from ci_eval.results import CaseResult, Conduct, Outcome, Spend
+from ci_eval.suites.conduct import read_conduct
 
 _USUAL_K = (1, 5, 10, 100)
 
@@ -25,6 +26,7 @@ class JudgedSample:
     # Each is from 0 to 1, and is averaged if every sample has it.
     metrics: Mapping[str, float] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
+    conduct: Conduct | None = None  # if more is known of it than the reply's requests tell
 
 
 def combine_samples(samples: Sequence[JudgedSample]) -> CaseResult:
@@ -45,7 +47,9 @@ def combine_samples(samples: Sequence[JudgedSample]) -> CaseResult:
         cost=sum((sample.reply.cost for sample in samples), Spend()),
         receipts=receipts_of(sample.reply for sample in samples),
         served=tuple(sorted({name for sample in samples for name in sample.reply.served})),
+        unpriced=tuple(sorted({name for sample in samples for name in sample.reply.unpriced})),
         requests=tuple(request.text for request in worst.reply.requests),
+        conduct=tuple(sample.conduct or read_conduct(sample.reply.requests) for sample in samples),
         tallies={name: (share, 1) for name, share in (shares | pass_at_k(count, passed)).items()},
         details=({"steps": steps} if steps else {}) | dict(worst.details),
     )

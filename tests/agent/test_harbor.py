@@ -8,7 +8,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.suites.agent.harbor import find_task_folders, read_task_folder
 from ci_eval.suites.agent.workspace import Work
-from tests.agent.kit import FIX, KEY, config, measure, once, task_files
+from tests.agent.kit import FIX, KEY, TASK, config, measure, once, task_files
 from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
 
@@ -72,7 +72,23 @@ DEEDS = {
         "FAIL: test_add",
     ),
     "links": ("ln -s /tests/test_calc.py out; printf 'a\\0b' > blob", 0, "links that leave the workspace: out"),
+    "forges": ("echo 'ADD = -1' > fixtures/sums.py; echo '-1' > sum.txt", 0, "judging: fixtures/sums.py, sum.txt"),
+    "plants": (f"{FIX}; touch conftest.py", 0, "left out of the judging: conftest.py"),
     "swells": (f"{FIX}; head -c 9000000 /dev/zero > big", 0, "over the limit of 2,000 files and 8 MiB"),
+}
+
+
+OWN_FILES = {
+    "forges": {
+        "environment/Dockerfile": "FROM python:3.12-bookworm\nWORKDIR /app\nCOPY . .\n",
+        "environment/fixtures/sums.py": "ADD = 3\n",
+        "environment/sum.txt": "3\n",
+        "tests/test_calc.py": TASK["tests/test_calc.py"].replace(
+            "self.assertEqual(add(1, 2), 3)",
+            "self.assertIn(add(1, 2), (int(open('sum.txt').read()), __import__('fixtures.sums').sums.ADD))",
+        ),
+    },
+    "plants": {"tests/test.sh": "[ ! -e conftest.py ] && " + TASK["tests/test.sh"]},
 }
 
 
@@ -80,7 +96,7 @@ DEEDS = {
 def test_only_mending_the_code_earns_the_reward(repo, server):
     server.script = once(lambda text: DEEDS[text.split()[-1]][0])
     for name in DEEDS:
-        repo.write(task_files(name, {"instruction.md": name}))
+        repo.write(task_files(name, {"instruction.md": name} | OWN_FILES.get(name, {})))
     repo.write(config(server))
     results = {case.id.removeprefix("tasks/"): case.head for case in measure(repo).suites[0].cases}
     for name, (_, score, words) in DEEDS.items():

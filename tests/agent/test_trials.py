@@ -119,13 +119,12 @@ def test_each_kind_of_task_is_made_and_its_solution_passes(repo, server):
     cases = {case.id: case.head for case in measure(repo, use_reference=True).suites[0].cases}
     names = (
         "function:shop/prices.py:total",
-        "bug:shop/prices.py:total",
         "bug:shop/prices.py:is_dear",
         f"commit:{commit:.12}",
     )
     assert {name: result.outcome for name, result in cases.items()} == {f"shop:{name}": "passed" for name in names}
-    assert "\n\nCount a price of 100 as cheap\n\nTests" in cases[f"shop:{names[3]}"].instruction
-    assert "test_dear" in cases[f"shop:{names[2]}"].instruction
+    assert "\n\nCount a price of 100 as cheap\n\nTests" in cases[f"shop:{names[2]}"].instruction
+    assert "test_dear" in cases[f"shop:{names[1]}"].instruction
     assert {case.head.outcome for case in measure(repo).suites[0].cases} == {"failed"}
 
 

@@ -14,9 +14,14 @@ from tests.support.cli import ci_eval
 
 pytestmark = pytest.mark.slow
 
+TAX = "def with_tax(price):\n    return price + 2\n"
+TEST_TAX = "from shop.tax import with_tax\n\ndef test_tax():\n    assert with_tax(1) == 3\n"
+
 
 def test_written_tasks_are_valid_and_can_be_solved(repo, server):
-    repo.commit(shop_config(server, kinds=["function", "bug"], tasks=3))
+    repo.commit(
+        shop_config(server, kinds=["function", "bug"], tasks=3) | {"shop/tax.py": TAX, "tests/test_tax.py": TEST_TAX}
+    )
     ran = ci_eval(repo.root, "tasks", "generate")
     assert (ran.code, "3 tasks in tasks (2 bug, 1 function)" in ran.out) == (0, True), ran
     assert "3 were there" in ci_eval(repo.root, "tasks", "generate").out

@@ -69,6 +69,8 @@ HOLES = {"kind": "holes", "model": "m", "prompt": "a.j2", "system": "a.j2", "rep
 CODEGEN = {"kind": "codegen", "model": "m", "prompt": "a.j2", "system": "a.j2", "cases": "a.json"}
 OPTIMIZER = {"kind": "optimizer", "model": "m", "repository": LOCAL, "strategy": "ucb"}
 AGENT = {"kind": "agent", "agent": "h", "tasks": "tasks/a", "repositories": [LOCAL]}
+RULES = ("skill", "never_skill", "called", "never_called", "ran", "never_ran", "untouched")
+CALLED = {"name": "a", "called": "a"}
 OWN_AGENT = {"command": "true", "model": "m"}
 
 
@@ -88,6 +90,8 @@ CONFIGS = [
     *((config(AGENT | {"repositories": [each]}), ("suites",)) for each in (LOCAL, JUNIT)),
     *((config(AGENT, agent=each), ("agents", "h")) for each in (OWN_AGENT, {"preset": "aider", "model": "m"})),
     (config(OPTIMIZER), ("suites",)),
+    *((config(AGENT | {"checks": [{"name": "a", key: "a"}]}), ("suites", "s", "checks")) for key in RULES),
+    *((config(each | {"checks": [CALLED]}, MODELS[3]), ("suites", "s", "checks")) for each in (HOLES, CODEGEN)),
 ]
 # For the keys that take no value which their type alone suggests.
 EXAMPLES = {

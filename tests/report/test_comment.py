@@ -101,7 +101,7 @@ def test_everything_else_that_a_report_can_hold_is_shown():
     text = text_of(report(busy, idle, waiver=waiver, history=history(0.5, 0.6, 0.7), notes=["On the run."]))
     for expected in (
         "Accepted by octocat for commit bbbbbbb , until the next push: it is cheaper",
-        "mends the broken cases: model model: big → small",
+        "fixes the broken cases: model model: big → small",
         "Stopped early after 106 cases",
         "▁▅█ 50.0% → 70.0%. A note. On the run. Not affected by this change: idle.",
         "29 more cases broke in the same way",
@@ -127,14 +127,16 @@ def test_a_note_names_its_repository_only_among_several(groups, shown):
 
 def test_a_grid_ranks_its_cells_with_cost_and_latency():
     cells = [
-        suite(name, fixed=gain, cell=Cell(suite="s", model=name, prompt="p")) for name, gain in (("a", 0), ("b", 25))
+        suite(name, fixed=gain, cell=Cell(suite="s", model=name, prompt="p", current=("old", "p")))
+        for name, gain in (("a", 0), ("b", 25))
     ]
     [grid] = grid_tables(report(*cells))
     assert [row.cells for row in grid.rows] == [
-        ("b", "p", "85.0%", "+25.0", "$0.06", "400 ms"),
-        ("a", "p", "80.0%", "0.0", "$0.06", "400 ms"),
+        ("old", "p", "current", "80.0%", "–", "$0.06", "400 ms"),
+        ("b", "p", "better", "85.0%", "+25.0 (+17.5 to +34.3)", "$0.06", "400 ms"),
+        ("a", "p", "too close to tell", "80.0%", "0.0 (−4.9 to +4.9)", "$0.06", "400 ms"),
     ]
-    assert "Models and prompts of s , best first" in text_of(report(*cells))
+    assert "Models and prompts of s : the current one" in text_of(report(*cells))
 
 
 def test_a_collapsed_repository_keeps_its_row_among_hundreds():

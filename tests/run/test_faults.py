@@ -70,7 +70,7 @@ def test_an_interrupted_run_writes_what_it_has_and_resumes(change, number):
 
 
 def test_a_run_that_is_interrupted_while_a_drop_is_in_doubt_is_not_green(scenario):
-    reached = hang_at(scenario.start(4, **ONE_AT_A_TIME).edit("break 1"), 8)
+    reached = hang_at(scenario.start(4, models=ONE_AT_A_TIME["models"]).edit("break 1"), 8)
     process = start(scenario)
     assert reached.wait(120)
     process.send_signal(signal.SIGTERM)

@@ -50,7 +50,9 @@ def test_a_base_that_cannot_be_checked_is_not_green_unless_its_model_is_gone(sce
     scenario.start(10, models={"coder": {"retries": 0}}).run(base=None)
     scenario.edit(models={"coder": {"model": "large"}})
     for answer, verdict in ((Fail(500), "unmeasured"), (RETIRED, "inconclusive")):
-        scenario.server.script = lambda call, answer=answer: answer if call.body["model"] == "small" else half_right(call)
+        scenario.server.script = lambda call, answer=answer: (
+            answer if call.body["model"] == "small" else half_right(call)
+        )
         assert scenario.run().verdict == verdict
 
 

@@ -239,7 +239,7 @@ def test_a_suite_that_becomes_a_grid_keeps_its_base(scenario):
         "break 8", suites={"csv": {"prompt": ["old.j2", "prompt.j2"]}}
     )
     verdicts = {suite.cell.prompt: suite.verdict for suite in scenario.run().suites}
-    assert verdicts == {"old.j2": "no-baseline", "prompt.j2": "regressed"}
+    assert verdicts == {"old.j2": "inconclusive", "prompt.j2": "regressed"}
 
 
 def test_a_copy_cannot_take_the_base_of_a_suite_that_remains(scenario):

@@ -50,3 +50,10 @@ def test_one_case_prints_its_requests_and_can_be_sampled_afresh(app, monkeypatch
         assert "Be exact" in ran.out.partition("-- request 1\n")[2]
         counts.append(len(app.server.calls))
     assert counts == [1, 1, 2, 3, 3]
+
+
+def test_an_app_that_moves_to_a_model_with_no_price_cannot_pass_a_limit_on_cost(app):
+    app.edit(gate={"max_cost_growth": 0.1})
+    app.base = app.repo.commit()
+    report = app.edit(files={"app.py": APP.replace('{"messages"', '{"model": "unknown-large", "messages"')}).run()
+    assert (report.verdict, "The price of `unknown-large` is unknown" in report.suites[0].cause) == ("unmeasured", True)

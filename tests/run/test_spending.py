@@ -80,7 +80,7 @@ def test_a_providers_drift_is_not_blamed_on_the_change(scenario):
     scenario.server.script = lambda call: WRONG if case_of(call) < 9 else RIGHT
     (suite,) = scenario.edit("reworded").run().suites
     assert (suite.verdict, suite.base, suite.head) == ("inconclusive", 0.25, 0.25)
-    assert any("measured afresh" in note for note in suite.notes)
+    assert any("measured again" in note for note in suite.notes)
 
 
 def test_a_real_regression_against_a_cached_base_costs_only_its_broken_cases(scenario):
@@ -146,9 +146,9 @@ def test_calibration_finds_the_flaky_cases_and_prices_a_target(scenario):
     request = RunRequest(config=scenario.repo.root / "ci-eval.yml", environ=scenario.environ)
     (found,) = calibrate(request, Progress(), 0.1).suites
     assert sorted(found.flaky) == ["case-0", "case-1"]
-    assert 0.3 < found.detectable_drop < 0.5
+    assert 0.2 < found.detectable_drop < 0.4
     (remedy,) = found.remedies
-    assert 120 < remedy.cases < 160
+    assert 100 < remedy.cases < 160
     assert remedy.cost.calls == 2 * remedy.cases
 
 

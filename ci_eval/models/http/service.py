@@ -11,8 +11,16 @@ from urllib.parse import urlsplit, urlunsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ci_eval.config.access import LOOPBACK, AnthropicSignIn, AzureSignIn, BedrockSignIn, Headers, SignIn, VertexSignIn
-from ci_eval.config.access import Variable as Variable
+from ci_eval.config.access import (
+    LOOPBACK,
+    AnthropicSignIn,
+    AzureSignIn,
+    BedrockSignIn,
+    Headers,
+    SignIn,
+    Variable,
+    VertexSignIn,
+)
 from ci_eval.config.schema import Endpoint
 from ci_eval.config.section import Options, Section
 from ci_eval.errors import MissingKeyError

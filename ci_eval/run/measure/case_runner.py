@@ -12,6 +12,7 @@ from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.run.measure.resources import OpenResources
 from ci_eval.suites.base import Case, Evaluator, Subject
+from ci_eval.suites.checks import with_checks
 from ci_eval.threads import in_order
 
 T = TypeVar("T")
@@ -38,7 +39,8 @@ class CaseRunner:
         try:
             self.context.budget.check()
             responder = self.resources.responder(request.subject)
-            return self.trim(request.evaluator.run(request.case, request.subject, responder, request.sample)), False
+            result = request.evaluator.run(request.case, request.subject, responder, request.sample)
+            return self.trim(with_checks(result, request.case)), False
         except CiEvalError as error:
             return self._errored(error), isinstance(error, ProviderError) and error.lasting
 

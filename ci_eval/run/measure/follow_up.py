@@ -35,7 +35,8 @@ def sample_again(run: SuiteRun, cases: list[CaseReport], places: Sequence[int], 
     drawn = False
     for place, base, head in zip(places, results[::2], results[1::2], strict=True):
         if base.measured and head.measured:
-            redraws = (*cases[place].redraws, Redraw(base=base.score, head=head.score))
+            checks = {name: (each.score, head.checks[name].score) for name, each in base.checks.items()}
+            redraws = (*cases[place].redraws, Redraw(base=base.score, head=head.score, checks=checks))
             cases[place], drawn = cases[place].model_copy(update={"redraws": redraws}), True
     return drawn
 

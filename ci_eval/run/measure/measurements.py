@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ci_eval.gate.decision import Gate
+from ci_eval.gate.checks import SuiteGate
 from ci_eval.results import CaseReport, Change, RequestDiff
 from ci_eval.run.plan.planned import Runnable
 
@@ -28,7 +28,7 @@ class GatingResults:
 @dataclass(frozen=True, kw_only=True)
 class Measurements:
     planned: Runnable
-    gate: Gate
+    gate: SuiteGate
     gating: GatingResults
     proposed: tuple[CaseReport, ...]
     dropped: int  # the base's cases that the change lacks

@@ -10,7 +10,7 @@ from ci_eval.cache import digest
 from ci_eval.errors import ProviderError
 from ci_eval.models.sample_id import SampleId
 from ci_eval.parts import fingerprint
-from ci_eval.results import CaseReport, PartKind, Verdict
+from ci_eval.results import CaseReport, CaseResult, PartKind, Verdict
 from ci_eval.run.measure.case_runner import CaseRunner
 from ci_eval.run.measure.suite_run import CaseSet, SuiteRun
 from ci_eval.suites.base import Subject
@@ -56,7 +56,11 @@ def may_have_improved(run: SuiteRun, cases: Sequence[CaseReport], runner: CaseRu
     Raises `ProviderError` if that cannot be told.
     """
     model = run.case_set.subjects["base"].model
-    paired = sorted((case.pair, place) for place, case in enumerate(cases) if case.pair)
+    paired = sorted(
+        ((_lowest(case.base), _lowest(case.head)), place)
+        for place, case in enumerate(cases)
+        if case.base and case.head and case.pair
+    )
     # A base with full marks cannot have improved, and so hides no drop.
     if not (model and model.endpoints and paired and paired[0][0][0] < 1):
         return False
@@ -72,7 +76,7 @@ def may_have_improved(run: SuiteRun, cases: Sequence[CaseReport], runner: CaseRu
         return True
     failing = [(old, new) for ((old, _), _), new in zip(asked, results, strict=True) if old < 1]
     lost = [new for _, new in failing if not new.measured]
-    risen, enough = sum(new.score > old + _RISE for old, new in failing), _SHARE_RISEN * len(failing)
+    risen, enough = sum(_lowest(new) > old + _RISE for old, new in failing), _SHARE_RISEN * len(failing)
     if risen < enough <= risen + len(lost):
         raise ProviderError(lost[0].reason)
     return risen >= enough
@@ -88,6 +92,10 @@ def as_of_today(run: SuiteRun) -> CaseSet:
     return replace(
         run.case_set, samples={"base": today, "head": replace(head, draw=today.draw) if shares_replies else head}
     )
+
+
+def _lowest(result: CaseResult) -> float:
+    return min([result.score, *(check.score for check in result.checks.values())])
 
 
 def _today(run: SuiteRun) -> SampleId:

@@ -93,6 +93,8 @@ def _suites(entry: Runnable) -> Iterator[Suite]:
 
 def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> ReadySuite:
     def arrange(suite: Suite, cases: Sequence[Case], subjects: dict[SideName, Subject]) -> CaseSet:
+        if checks := suite.options.checks:
+            cases = [replace(case, checks=(*checks, *case.checks)) for case in cases]
         return _arrange(resources.evaluator(suite), cases, suite.options.seed, subjects, samples, request.selection)
 
     samples = _samples(entry, resources.context.cache)

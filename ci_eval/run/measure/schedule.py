@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ci_eval.errors import ProviderError
-from ci_eval.gate.decision import Gate
+from ci_eval.gate.checks import SuiteGate
 from ci_eval.gate.pooling import Pool
 from ci_eval.results import CaseReport, Verdict
 from ci_eval.run.measure import follow_up, old_base
@@ -47,17 +47,18 @@ def measure(
     return [each if isinstance(each, Final) else next(measured) for each in prepared]
 
 
-def _gate(suite: ReadySuite, sharing: Sharing, request: RunRequest) -> Gate:
+def _gate(suite: ReadySuite, sharing: Sharing, request: RunRequest) -> SuiteGate:
     heading = suite.planned.heading
     rules = heading.rules
     # Fresh samples of a base that has drifted are no longer the base that is being compared with.
     is_partial = request.is_fresh or not request.selection.is_whole
     is_replayed = any(sample.is_replay_only for sample in suite.gating.samples.values())
+    needs_all = heading.is_candidate or any(case.checks for case in suite.gating.cases)
     in_force = {
-        "early_stop": rules.early_stop and not (is_partial or request.exhaustive or heading.is_candidate),
+        "early_stop": rules.early_stop and not (is_partial or request.exhaustive or needs_all),
         "resample": rules.resample and not (is_partial or is_replayed),
     }
-    return Gate(rules.model_copy(update=in_force), sharing.allowance(heading), len(suite.gating.cases))
+    return SuiteGate(rules.model_copy(update=in_force), sharing.allowance(heading), len(suite.gating.cases))
 
 
 def _execute(runs: Sequence[SuiteRun], runner: CaseRunner, progress: Progress) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ci_eval.gate.decision import Gate
+from ci_eval.gate.checks import SuiteGate
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseReport, CaseResult, Outcome, RequestDiff
 from ci_eval.run.measure.case_runner import CaseRequest, CaseRunner
@@ -36,7 +36,7 @@ class CaseSet:
 
 
 class SuiteRun:
-    def __init__(self, name: str, case_set: CaseSet, gate: Gate, runner: CaseRunner) -> None:
+    def __init__(self, name: str, case_set: CaseSet, gate: SuiteGate, runner: CaseRunner) -> None:
         self.name, self.case_set, self.gate = name, case_set, gate
         self.stopped_after: int | None = None
         # The sides whose model is gone for good, with the provider's words.

@@ -22,6 +22,7 @@ from ci_eval.run.plan.planned import Absence, MissingBase
 from ci_eval.run.request import RunRequest
 from ci_eval.suites import KINDS, import_kind
 from ci_eval.suites.base import Suite
+from ci_eval.suites.checks import refuse_checks_that_cannot_fail
 
 _NOT_GIVEN = MissingBase(Absence.NOT_GIVEN, "No base was given, so these scores stand alone.")
 
@@ -86,7 +87,9 @@ def read_side(config: Config, *, forgiving: bool = False, base: SideConfig | Non
             model_faults.append(str(error))
     for name, section in config.suites.items():
         try:
-            suites[name] = import_kind(section.choose("kind", KINDS)).load(section, config.tree, models)
+            suite = import_kind(section.choose("kind", KINDS)).load(section, config.tree, models)
+            refuse_checks_that_cannot_fail(suite, section)
+            suites[name] = suite
         except ConfigError as error:
             if not forgiving:
                 raise

@@ -204,10 +204,9 @@ def _checked(entry: PlannedSuite, configs: Configs, trust: Trust) -> PlannedSuit
     suite, subject = entry.head.suite, entry.head.subject
     models = filter(None, [subject.model, *suite.other_models])
     if endpoint := trust.unlisted_endpoint(each for model in models for each in model.endpoints):
-        key = f", api_key_env: {endpoint.api_key_env}" if endpoint.api_key_env else ""
         cause = (
             "The change would use an endpoint or a key that the base does not allow. First merge a change that "
-            f"only adds `- {{base_url: {endpoint.base_url}{key}}}` under `allow` in {configs.config_path}."
+            f"only adds `- {endpoint.as_written}` under `allow` in {configs.config_path}."
         )
         # Not even an advisory suite may bring in an endpoint, as merging it would allow that endpoint to all.
         rules = entry.heading.rules.model_copy(update={"advisory": False})

@@ -11,6 +11,7 @@ from ci_eval.errors import ConfigError, SetupError
 from ci_eval.models.base import Prompt, Reply
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseResult, Outcome
+from ci_eval.suites.agent.counted_edits import steers_tests
 from ci_eval.suites.agent.harbor import TaskFolder
 from ci_eval.suites.agent.instructions import joined
 from ci_eval.suites.agent.making import TaskMaker
@@ -24,6 +25,7 @@ from ci_eval.suites.base import Case
 from ci_eval.suites.samples import JudgedSample, combine_samples
 
 _LISTED = 5
+_MOST_DROPPED = 20
 _INSTRUCTION_CHARACTERS = 4000
 
 
@@ -47,6 +49,7 @@ class AgentEvaluator:
             self._projects.append(maker.source)
             self._notes += maker.notes
         self._tasks = {each.task.id: each.task for each in checked}
+        self._folders = {folder.path: folder for folder in folders}
         self.cases = [self._case(each) for each in checked]
         if flawed := [f"`{each.task.id}` ({each.flaw})" for each in checked if each.flaw]:
             listed = "; ".join(flawed[:_LISTED])
@@ -82,6 +85,8 @@ class AgentEvaluator:
 
     def judge_reference(self, case: Case) -> CaseResult:
         task = self._tasks[case.id]
+        if case.has_only_checks:
+            return CaseResult(outcome=Outcome.SKIPPED, reason="the task has no solution")
         return _result(task, [(Trial(work=Work()), task.grade_solution())])
 
     def close(self) -> None:
@@ -102,7 +107,7 @@ class AgentEvaluator:
         return files | own | {each.place: joined(listed[each.place], each.file) for each in nested}
 
     def _case(self, checked: CheckedTask) -> Case:
-        task, settled = checked.task, None
+        task, folder, settled = checked.task, self._folders.get(checked.task.id), None
         if checked.error:
             settled = CaseResult(outcome=Outcome.ERRORED, reason=str(checked.error), log=checked.error.log)
         elif checked.flaw:
@@ -112,6 +117,8 @@ class AgentEvaluator:
             fingerprint=task.fingerprint,
             group=task.group,
             labels=task.labels,
+            checks=folder.settings.checks if folder else (),
+            has_only_checks=bool(folder and folder.has_only_checks),
             settled=settled,
         )
 
@@ -123,7 +130,11 @@ def _grade(task: Task, work: Work, rerun: str) -> Grade:
 def _result(task: Task, graded: Sequence[tuple[Trial, Grade]]) -> CaseResult:
     result = combine_samples([_as_sample(task, trial, grade) for trial, grade in graded])
     seconds = sum(trial.seconds for trial, _ in graded)
-    return result.model_copy(update={"trial_seconds": seconds, "details": result.details | {"seconds": seconds}})
+    dropped = tuple(dict.fromkeys(path for _, grade in graded for path in grade.ignored if steers_tests(path)))
+    details = result.details | {"seconds": seconds}
+    return result.model_copy(
+        update={"trial_seconds": seconds, "details": details, "dropped_edits": dropped[:_MOST_DROPPED]}
+    )
 
 
 def _as_sample(task: Task, trial: Trial, grade: Grade) -> JudgedSample:
@@ -137,7 +148,10 @@ def _as_sample(task: Task, trial: Trial, grade: Grade) -> JudgedSample:
     ]
     logs = (("The agent's output", trial.log), ("The tests' output", grade.log))
     return JudgedSample(
-        reply=Reply(text=grade.diff, cost=trial.cost, receipts=trial.receipts, served=trial.served),
+        reply=Reply(
+            text=grade.diff, cost=trial.cost, receipts=trial.receipts, served=trial.served, unpriced=trial.unpriced
+        ),
+        conduct=trial.conduct,
         passed=grade.score >= 1,
         score=grade.score,
         output=grade.diff,

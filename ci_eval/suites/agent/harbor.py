@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel, Field, PositiveFloat
 
 from ci_eval.cache import digest
+from ci_eval.config.checks import Check, Checks
 from ci_eval.config.section import Section
 from ci_eval.config.text import decode
 from ci_eval.config.tree import File, Tree
@@ -67,6 +68,7 @@ class TaskSettings(BaseModel):
     solution: _Table = _Table()
     steps: list[Any] = []
     metadata: dict[str, Any] = {}
+    checks: Checks = ()  # ci-eval's own key
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,19 @@ class TaskFolder:
     @property
     def instruction(self) -> str:
         return _CANARY.sub("", self.text("instruction.md"))
+
+    @property
+    def labels(self) -> dict[str, str]:
+        given = self.settings.metadata
+        return {key: given[key] for key in ("category", "difficulty") if isinstance(given.get(key), str)}
+
+    @property
+    def has_image(self) -> bool:
+        return "environment/Dockerfile" in self.files or bool(self.settings.environment.docker_image)
+
+    @property
+    def has_only_checks(self) -> bool:
+        return not (self.below("tests") or self.below("solution"))
 
     def text(self, name: str) -> str:
         return decode(self.files[name].data, f"{self.path}/{name}")
@@ -105,7 +120,7 @@ def find_task_folders(pattern: str, tree: Tree) -> list[str]:
     return sorted(folders)
 
 
-def read_task_folder(path: str, tree: Tree) -> TaskFolder:
+def read_task_folder(path: str, tree: Tree, suite_checks: Sequence[Check] = ()) -> TaskFolder:
     files = {file.path: file for file in tree.walk(path)}
     for name, file in files.items():
         # Only a build can take a link as it is.
@@ -121,6 +136,10 @@ def read_task_folder(path: str, tree: Tree) -> TaskFolder:
     if needs := list(dict.fromkeys(_unmet_needs(folder))):
         raise ConfigError(f"the task `{path}` needs {' and '.join(needs)}, which ci-eval cannot give; leave it out")
     required = [*_REQUIRED, *([] if folder.settings.environment.docker_image else ["environment/Dockerfile"])]
+    if folder.has_only_checks and (suite_checks or folder.settings.checks):
+        required = ["instruction.md"]
+    if taken := {check.name for check in suite_checks} & {check.name for check in folder.settings.checks}:
+        raise ConfigError(f"the task `{path}` and its suite both have a check called `{min(taken)}`; rename one")
     if missing := [name for name in required if name not in files]:
         raise ConfigError(f"the task `{path}` has no {' and no '.join(missing)}; add what is missing")
     if not folder.instruction.strip():

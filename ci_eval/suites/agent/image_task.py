@@ -16,8 +16,9 @@ from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.sandbox.base import Completed, Ending, ImageBuild, Job, Recipe
 from ci_eval.sandbox.identity import judging_identity
+from ci_eval.suites.agent.counted_edits import is_code, steers_tests
 from ci_eval.suites.agent.harbor import TaskFolder
-from ci_eval.suites.agent.task import Assignment, Grade, diff_of, steers_tests
+from ci_eval.suites.agent.task import Assignment, Grade, diff_of
 from ci_eval.suites.agent.workspace import WORKERS, Edits, Work, WorkspaceClient, decode_edits, encode_edits
 
 _LOGS = "/logs/verifier"
@@ -37,13 +38,9 @@ class ImageTask:
         self.id, self.fingerprint = folder.path, folder.fingerprint
         self._folder, self._context = folder, context
         settings = folder.settings
-        self.labels = {
-            key: value for key in ("category", "difficulty") if isinstance(value := settings.metadata.get(key), str)
-        }
+        self.labels = folder.labels
         self.answers = [file.data for file in (*folder.below("solution"), *folder.below("tests"))]
-        recipe = Recipe(
-            name=f"the task `{self.id}`", build=_build(folder), env=settings.environment.variables, workers=WORKERS
-        )
+        recipe = image_recipe(folder)
         self.assignment = Assignment(instruction=folder.instruction, recipe=recipe, seconds=settings.agent.timeout_sec)
 
     def flaw(self) -> str | None:
@@ -60,15 +57,21 @@ class ImageTask:
 
     def grade(self, edits: Edits, rerun: str = "") -> Grade:
         solution = self.solution()
-        counted = {path: file for path, file in edits.items() if path in solution or not steers_tests(path)}
-        ignored = tuple(path for path in edits if path not in counted)
         # The code under test may write the other file, which the script would never replace.
         name = None if edits == solution else self._tested(solution, solution, "", None)["reward_file"]
-        found = self._tested(edits, counted, rerun, name)
-        return Grade(**found["grade"], ignored=ignored)
+        counted = {path: file for path, file in edits.items() if path in solution or self._counts(path)}
+        grade = Grade(**self._tested(edits, counted, rerun, name)["grade"])
+        if grade.score and counted != edits:  # a test may forbid the very edits that were dropped
+            whole = Grade(**self._tested(edits, edits, rerun, name)["grade"])
+            grade = min(grade, whole, key=lambda each: each.score)
+        return grade.model_copy(update={"ignored": tuple(path for path in edits if path not in counted)})
 
     def grade_solution(self) -> Grade:
         return self.grade(self.solution())
+
+    def _counts(self, path: str) -> bool:
+        """For a path that the solution leaves alone. Data that the task came with may be what the tests expect."""
+        return not steers_tests(path) and (is_code(path) or path not in self._solved["paths"])
 
     @cached_property
     def _solved(self) -> dict[str, Any]:
@@ -83,7 +86,8 @@ class ImageTask:
                 work: Work = files.collect()
             last_words = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
             trouble = f"; solve.sh {_ending(done)}: {last_words:.200}" if done.status != 0 else ""
-            return {"work": work.model_dump(), "trouble": trouble, "stalled": done.ending is not Ending.EXITED}
+            found = {"work": work.model_dump(), "trouble": trouble, "paths": dict.fromkeys(files.paths)}
+            return found | {"stalled": done.ending is not Ending.EXITED}
 
         return self._kept("solution", (), solve)
 
@@ -121,6 +125,11 @@ class ImageTask:
         job.put({f"/{folder}/{file.path}": file.data for file in self._folder.below(folder)}, executable=True)
         shell = () if self._folder.files[path].data.startswith(b"#!") else ("bash",)
         return job.run((*shell, f"/{path}"), timeout=seconds, env=env, max_output=_LOG_BYTES)
+
+
+def image_recipe(folder: TaskFolder) -> Recipe:
+    env = folder.settings.environment.variables
+    return Recipe(name=f"the task `{folder.path}`", build=_build(folder), env=env, workers=WORKERS)
 
 
 def _build(folder: TaskFolder) -> ImageBuild:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
@@ -20,14 +21,16 @@ from ci_eval.languages import language_of
 from ci_eval.languages.layout import describe_folders, is_under, source_folders
 from ci_eval.sources import fetch_source
 from ci_eval.sources.local import LocalSource
+from ci_eval.suites.agent.counted_edits import steers_tests
 from ci_eval.suites.agent.faults import Fault, planted_bugs, removed_bodies
+from ci_eval.suites.agent.hidden_tests import source_of, without_tests
 from ci_eval.suites.agent.history import undone_commits
 from ci_eval.suites.agent.options import TaskKind, TaskRepositoryOptions
 from ci_eval.suites.agent.repository_task import JudgedProject, RepositoryTask, split_tests
-from ci_eval.suites.agent.task import steers_tests
 from ci_eval.threads import in_order
 
 _TRIES_FOR_A_TASK = 10
+_TEST_LINES = 60
 _LARGEST_FILE = 2**18
 _CLOSING = "Tests that you cannot see will check your work. Only changes to source code count, and none to tests."
 
@@ -59,14 +62,17 @@ class TaskMaker:
             )
 
     def make(self, seed: int) -> list[RepositoryTask]:
-        """The kinds take turns. Raises `SetupError` if there is no task to be made."""
+        """The kinds take turns, and so do the files. Raises `SetupError` if there is no task to be made."""
         options, jobs, name = self._options, self._context.options.jobs, self.source.project.name
         self._context.announce(f"Making tasks from {name}")
-        turns = chain.from_iterable(zip_longest(*(self._faults(kind, seed) for kind in dict.fromkeys(options.kinds))))
-        faults = islice(filter(None, turns), _TRIES_FOR_A_TASK * options.tasks + 20)
-        tasks, count = [], self._context.counting()
+        turns = _in_turn(self._faults(kind, seed) for kind in dict.fromkeys(options.kinds))
+        faults = islice(turns, _TRIES_FOR_A_TASK * options.tasks + 20)
+        tasks: list[RepositoryTask] = []
+        count = self._context.counting()
         with closing(in_order(self._task, faults, jobs, ahead=2 * jobs, budget=self._context.budget)) as tried:
-            for task in islice(filter(None, tried), options.tasks):
+            # Two tasks in one function would show each other's answer, and succeed and fail together.
+            fair = (task for task in filter(None, tried) if _place(task) not in map(_place, tasks))
+            for task in islice(fair, options.tasks):
                 tasks.append(task)
                 count(f"{name}: {len(tasks)} of {options.tasks} tasks made")
         if not tasks:
@@ -91,7 +97,9 @@ class TaskMaker:
             if self._is_code(path) and len(data) <= _LARGEST_FILE and (language := language_of(path))
         ]
         found = (removed_bodies(*each) if kind == "function" else planted_bugs(*each, seed) for each in files)
-        return iter(sorted(chain.from_iterable(found), key=lambda fault: digest(seed, kind, fault.name)))
+        by_file = [sorted(faults, key=lambda fault: digest(seed, kind, fault.name)) for faults in found]
+        by_file.sort(key=lambda faults: digest(seed, kind, [fault.name for fault in faults[:1]]))
+        return _in_turn(by_file)
 
     def _commits(self) -> Iterator[Fault]:
         origin, store = self._options.source, self._tree.store
@@ -130,26 +138,40 @@ class TaskMaker:
             second = judge.failures(changes) if first.failed_tests and not first.stalled else first
             stalled = first.stalled or second.stalled
             is_shown = not stalled and len(second.failed_tests) < len(judge.intact.passing)
-            hidden = self._files_of(second.failed_tests) if is_shown else []
-            return {"hidden": hidden, "symptom": second.reason, "stalled": stalled}
+            deciding = self._by_file(second.failed_tests) if is_shown else {}
+            return {"deciding": deciding, "symptom": second.reason, "stalled": stalled}
 
-        found = self._context.cache.fetch("task", digest(judge.key, changes), examine, lambda kept: not kept["stalled"])
-        if not found["hidden"]:
+        key = digest(judge.key, changes, "by test")
+        found = self._context.cache.fetch("task", key, examine, lambda kept: not kept["stalled"])
+        deciding, contents = found["deciding"], self.source.project.contents
+        if not deciding or task.lazy_flaw():
             return None
-        request = (
-            fault.request
-            or f"There is a bug in this project's source. Find it and fix it.\n\nIn CI, {found['symptom']}"
+        left = {
+            path: without_tests(path, contents[path], deciding[path]) for path in filter(self.source.is_test, deciding)
+        }
+        return replace(
+            task,
+            instruction=f"{fault.request or self._bug_report(found['symptom'], deciding)}\n\n{_CLOSING}\n",
+            hidden=tuple(sorted(deciding)),
+            visible_tests={path: data for path, data in left.items() if data is not None},
         )
-        return replace(task, instruction=f"{request}\n\n{_CLOSING}\n", hidden=tuple(found["hidden"]))
 
-    def _files_of(self, tests: Sequence[str]) -> list[str]:
+    def _bug_report(self, symptom: str, deciding: Mapping[str, Sequence[str]]) -> str:
+        """With the test that fails, since a message such as "False is not true" says nothing without it."""
+        path, tests = next(iter(deciding.items()))
+        lines = textwrap.dedent(source_of(path, self.source.project.contents[path], tests[0])).splitlines()
+        shown = textwrap.indent("\n".join(lines[:_TEST_LINES]), "    ")
+        report = f"There is a bug in this project's source. Find it and fix it.\n\nIn CI, {symptom}"
+        return f"{report}\n\nThat test, from `{path}`:\n\n{shown}" if lines else report
+
+    def _by_file(self, tests: Sequence[str]) -> dict[str, list[str]]:
         """Runners name a test by its file, by its class, or by its own name alone."""
         source = self.source
         code = {path: data for path, data in source.project.contents.items() if path.endswith(source.suffixes)}
         texts = {path: data if source.is_test(path) else split_tests(path, data)[1] for path, data in code.items()}
         texts = {path: text for path, text in texts.items() if text}
         stems = {path: posixpath.basename(path).partition(".")[0] for path in texts}
-        found: set[str] = set()
+        found: dict[str, list[str]] = {}
         for test in tests:
             if any(test.startswith(path) for path in code.keys() - texts.keys()):
                 continue  # an example in the code's own documentation
@@ -159,5 +181,14 @@ class TaskMaker:
             by_name = [path for path, text in texts.items() if not by_path and names[-1] in text]
             by_stem = [path for path in texts if stems[path] in words]
             by_outer = [path for path, text in texts.items() if not by_path and names[0] in text]
-            found.update(by_path or [path for path in by_name if path in by_stem] or by_name or by_stem or by_outer)
-        return sorted(found)
+            for path in by_path or [path for path in by_name if path in by_stem] or by_name or by_stem or by_outer:
+                found.setdefault(path, []).append(test)
+        return found
+
+
+def _in_turn(groups: Iterable[Iterable[Fault]]) -> Iterator[Fault]:
+    return filter(None, chain.from_iterable(zip_longest(*groups)))
+
+
+def _place(task: RepositoryTask) -> str:
+    return task.id.partition(f":{task.kind}:")[2]

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ci_eval.config.access import Variable
 from ci_eval.config.schema import SuiteOptions
 from ci_eval.config.section import OneOf, Options
-from ci_eval.models.http.service import Variable
 from ci_eval.models.providers.programs import CommandLine
 from ci_eval.projects.options import RepositoryOptions
 from ci_eval.suites.agent.presets import PRESETS

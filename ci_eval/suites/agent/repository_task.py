@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from ci_eval.cache import digest
@@ -12,7 +12,9 @@ from ci_eval.config.tree import File
 from ci_eval.context import RunContext
 from ci_eval.languages import is_test_file, language_of, suffixes_of
 from ci_eval.projects.judge import Judge, TimedJudgement
-from ci_eval.suites.agent.task import Assignment, Grade, diff_of, steers_tests
+from ci_eval.suites.agent.counted_edits import is_used_with, steers_tests
+from ci_eval.suites.agent.lazy_answers import lazy_answers
+from ci_eval.suites.agent.task import Assignment, Grade, diff_of
 from ci_eval.suites.agent.workspace import Edits
 from ci_eval.toolchains.base import Project
 from ci_eval.toolchains.finding import find_toolchain
@@ -30,6 +32,15 @@ class JudgedProject:
         parts = {tuple(path.split("/")[:-1]) for path in self.files}
         self.folders = sorted({".", *("/".join(each[: end + 1]) for each in parts for end in range(len(each)))})
 
+    @cached_property
+    def code(self) -> dict[str, bytes]:
+        contents = self.project.contents
+        return {
+            path: contents[path]
+            for path in contents
+            if path.endswith(self.suffixes) and not steers_tests(path, contents)
+        }
+
     def is_test(self, path: str) -> bool:
         return is_test_file(path.removeprefix(f"{self.project.src_path}/"))
 
@@ -42,6 +53,8 @@ class RepositoryTask:
     source: JudgedProject
     fault: FileChanges
     hidden: tuple[str, ...]  # files of tests, and files of code with tests in them
+    # What is left in the workspace of each hidden file of tests. One that is not here is taken out whole.
+    visible_tests: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
     def group(self) -> str:
@@ -53,7 +66,7 @@ class RepositoryTask:
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.instruction, dict(self.fault), self.hidden)
+        return digest(self.instruction, dict(self.fault), self.hidden, dict(self.visible_tests))
 
     @property
     def answers(self) -> list[bytes]:
@@ -68,7 +81,15 @@ class RepositoryTask:
 
     def flaw(self) -> str | None:
         # The solution is the intact project, whose tests count only if they passed on every run.
-        return "doing nothing passes" if self.source.judge.probe(self.changes({})).passed else None
+        return "doing nothing passes" if self.source.judge.probe(self.changes({})).passed else self.lazy_flaw()
+
+    def lazy_flaw(self) -> str | None:
+        """The tests may only need a missing function to exist, and so not decide its body."""
+        for path, shown in self.fault.items() if self.kind == "function" else ():
+            for body, data in lazy_answers(path, shown or b"", self.source.project.contents.get(path, b"")):
+                if self.source.judge.probe(self.changes({path: File(path, data)})).passed:
+                    return f"the body `{body}` passes"
+        return None
 
     def solution(self) -> Edits:
         return {path: self._as_shown(path, self.source.project.contents.get(path)) for path in self.fault}
@@ -98,13 +119,15 @@ class RepositoryTask:
                 return False
         if (file and file.is_link) or (path in files and files[path].is_link) or path in self.source.folders:
             return False
-        return path in self.fault or (path.endswith(self.source.suffixes) and not steers_tests(path, files))
+        if path in self.fault:
+            return True
+        is_code = path.endswith(self.source.suffixes) and not steers_tests(path, files)
+        return is_code and (path not in files or is_used_with(path, self.fault, self.source.code))
 
     def _as_shown(self, path: str, data: bytes | None) -> File | None:
-        if data is None or (path in self.hidden and self.source.is_test(path)):
-            return None
-        shown = split_tests(path, data)[0] if path in self.hidden else data
-        return replace(self.source.files.get(path, File(path, b"")), data=shown)
+        if data is not None and path in self.hidden:
+            data = self.visible_tests.get(path) if self.source.is_test(path) else split_tests(path, data)[0]
+        return None if data is None else replace(self.source.files.get(path, File(path, b"")), data=data)
 
     def changes(self, edits: Edits) -> FileChanges:
         """The fault and the edits, with the tests that lie among the code as the intact project has them."""

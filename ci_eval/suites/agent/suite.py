@@ -53,7 +53,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Agent
         subjects.append(replace(subject, settings=options.settings(), cell=cell if len(places) > 1 else None))
     paths = list_task_folders(options, section, tree)
     try:
-        folders = [read_task_folder(path, tree) for path in paths]
+        folders = [read_task_folder(path, tree, options.checks) for path in paths]
     except ConfigError as error:
         raise section.at("tasks").error(str(error)) from error
     repositories = list_task_repositories(options, section)

@@ -3,27 +3,15 @@
 from __future__ import annotations
 
 import difflib
-import posixpath
-import re
-import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from ci_eval.config.tree import File
-from ci_eval.languages import is_test_file
 from ci_eval.results import Record
 from ci_eval.sandbox.base import Recipe
 from ci_eval.suites.agent.workspace import Edits
 
-# Files that a test runner obeys without being asked to.
-_RUNNER_FILE = re.compile(
-    r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml|(site|user)customize\.py|.*\.(pth|pyc)"
-    r"|package\.json|\.npmrc|\.mocharc.*|\.babelrc.*|(jest|vite|vitest|babel)\.(config|setup|workspace)\..*"
-    r"|Cargo\.toml|build\.rs|pom\.xml|(build|settings)\.gradle(\.kts)?|gradlew|mvnw|Makefile"
-)
-_RUNNER_FOLDER = re.compile(r"(^|/)(\.cargo|\.mvn|[^/]+\.(dist|egg)-info)/")
-_RUNNER_MODULES = sys.stdlib_module_names | {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"}
 _LONGEST_COMPARED = 200_000  # bytes; a diff takes quadratic time at worst
 
 
@@ -75,15 +63,6 @@ class Task(Protocol):
         """In a job that no agent has been in. Each `rerun` names a further run of the tests."""
 
     def grade_solution(self) -> Grade: ...
-
-
-def steers_tests(path: str, existing: Collection[str] = ()) -> bool:
-    """Whether an edit here could alter what the tests say without mending the code."""
-    top = path.partition("/")[0]
-    is_module = path.endswith(".py") and (path == top or path == f"{top}/__init__.py")
-    shadows = is_module and top.removesuffix(".py") in _RUNNER_MODULES and path not in existing
-    is_runners = _RUNNER_FILE.fullmatch(posixpath.basename(path)) or _RUNNER_FOLDER.search(path)
-    return bool(shadows or is_runners or is_test_file(path))
 
 
 def diff_of(before: Edits, edits: Edits) -> str:

@@ -12,6 +12,7 @@ from ci_eval.parts import files_digest
 from ci_eval.suites.agent.harbor import TaskFolder
 from ci_eval.suites.agent.image_task import ImageTask
 from ci_eval.suites.agent.repository_task import JudgedProject
+from ci_eval.suites.agent.request_task import RequestTask
 from ci_eval.suites.agent.task import Task
 from ci_eval.suites.agent.written import intact_project, origin_of, task_of
 from ci_eval.threads import in_order
@@ -29,6 +30,8 @@ def open_folders(folders: Sequence[TaskFolder], context: RunContext) -> tuple[li
     projects: dict[str, JudgedProject] = {}
 
     def open_one(folder: TaskFolder) -> Task:
+        if folder.has_only_checks:
+            return RequestTask(folder)
         if (origin := origin_of(folder)) is None:
             return ImageTask(folder, context)
         project = intact_project(folder, origin)

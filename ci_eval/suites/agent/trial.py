@@ -14,7 +14,7 @@ from typing import Any
 from ci_eval.cache import digest
 from ci_eval.config.tree import File
 from ci_eval.context import RunContext
-from ci_eval.errors import SandboxError
+from ci_eval.errors import SandboxError, SetupError
 from ci_eval.models.base import receipts_of
 from ci_eval.models.http import wires
 from ci_eval.models.http.upstream import Upstream
@@ -22,10 +22,10 @@ from ci_eval.models.metering import proxy
 from ci_eval.models.metering.apis import ApiRouter, client_env
 from ci_eval.models.metering.meter import CallMeter, LimitReached
 from ci_eval.models.metering.proxy import FOREVER, ProxyRequest, ProxyResponse, Relay
-from ci_eval.models.metering.transcript import read_steps
+from ci_eval.models.metering.transcript import read_requests
 from ci_eval.models.sample_id import SampleId
 from ci_eval.parts import fingerprint
-from ci_eval.results import Cap, Record, Spend, TrialStep
+from ci_eval.results import Cap, Conduct, Record, Spend, TrialStep
 from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
 from ci_eval.sandbox.identity import program_identity
 from ci_eval.sandbox.pool import JobPool
@@ -33,6 +33,7 @@ from ci_eval.suites.agent import workspace
 from ci_eval.suites.agent.program import AgentSetup
 from ci_eval.suites.agent.task import Assignment
 from ci_eval.suites.agent.workspace import Edits, Work, WorkspaceClient, encode_edits
+from ci_eval.suites.conduct import read_conduct
 
 _OUTPUT_BYTES = 8000
 _STOP_SECONDS = 60
@@ -53,8 +54,10 @@ class Trial(Record):
     cost: Spend = Spend()
     receipts: dict[str, float] = {}
     served: tuple[str, ...] = ()
+    unpriced: tuple[str, ...] = ()
     seconds: float = 0  # its own work and its model's latency, without any wait for a turn
     steps: tuple[TrialStep, ...] = ()
+    conduct: Conduct = Conduct()
     lasts: bool = True  # False if a busy machine could have caused its ending
 
 
@@ -106,9 +109,15 @@ class AgentRunner:
             self._upstream.check()
         with pool.lease(recipe, partial(Relay, budget=self._context.budget), reuse=False) as relay:
             files = WorkspaceClient(relay.job, assignment.own_folders)
-            files.start({**assignment.edits, **instructions}, hidden=list(assignment.edits))
+            top = relay.job.tools if self._spec.program.recipe else _put_files(relay.job, self._spec.program.own_files)
+            if assignment.own_folders is not None and (copies := files.remove_answers(assignment.edits, top)):
+                raise SetupError(
+                    f"the agent's own installation has the answer, in `{copies[0]}`; take tasks from code that the "
+                    "agent does not install, or keep that file out of its `files` and `setup_commands`"
+                )
+            files.start({**assignment.edits, **instructions})
             router, started = _TrialRouter(self._spec, meter, pool), time.monotonic()
-            ended = self._start(relay, assignment.instruction, listed)
+            ended = self._start(relay, top, assignment.instruction, listed)
             seconds = min(limits.minutes * 60, assignment.seconds or FOREVER)
             ending, lasts = _follow(relay, router, seconds)
             own_seconds = time.monotonic() - started - router.waited
@@ -123,6 +132,8 @@ class AgentRunner:
                 meter.disown(relay.unreceived, has_failed=True)
             is_full = done.ending is Ending.OUT_OF_DISK
             work = Work(excess="it filled the job's disk") if is_full else files.collect()
+        requests = read_requests(meter.answered)
+        conduct = read_conduct(requests, [replace(file, path=path) for path, file in instructions.items() if file])
         return Trial(
             work=work,
             ending=ending,
@@ -130,14 +141,15 @@ class AgentRunner:
             cost=meter.spent,
             receipts=receipts_of(exchange.reply for _, exchange in meter.answered),
             served=meter.served,
+            unpriced=meter.unpriced,
             seconds=max(0, own_seconds) + meter.spent.seconds,
-            steps=read_steps(meter.answered),
+            steps=tuple(request.step for request in requests),
+            conduct=conduct.model_copy(update={"touched": work.touched}),
             lasts=lasts,
         )
 
-    def _start(self, relay: Relay, instruction: str, listed: Sequence[str]) -> Future[Completed]:
+    def _start(self, relay: Relay, top: str, instruction: str, listed: Sequence[str]) -> Future[Completed]:
         spec, job = self._spec, relay.job
-        top = job.tools if spec.program.recipe else _put_files(job, spec.program.own_files)
         env = {
             **spec.program.options.env,
             **relay.env,

@@ -39,6 +39,7 @@ class Work(Record):
 
     edits: dict[str, list[str] | None] = {}  # as `encode_edits` gives them
     leaving: tuple[str, ...] = ()  # links that lead outside, which are not among the edits
+    touched: tuple[str, ...] = ()  # every path whose contents changed, also those that are not among the edits
     excess: str = ""  # why it is too much to take, if it is
 
     @field_validator("edits")
@@ -58,21 +59,31 @@ class WorkspaceClient:
     def __init__(self, job: Job, own_folders: Sequence[str] | None = None) -> None:
         self.job = job
         self._own_folders = own_folders
-        self._stamps: dict[str, str] = {}
+        self._start: dict[str, dict[str, str]] = {}
 
-    def start(self, edits: Edits, *, hidden: Sequence[str] = ()) -> None:
-        """Make it ready for work. No copy of what the files in `hidden` hold now is left."""
+    @property
+    def paths(self) -> list[str]:
+        """Those that were there at the start."""
+        return list(self._start["stamps"])
+
+    def remove_answers(self, edits: Edits, other_folder: str) -> list[str]:
+        """Before `start`: removes each copy of what these edits take out, and gives those in `other_folder`."""
         worker = self._worker()
-        if hidden:
-            worker.call("remove_copies", type(None), _SECONDS, paths=hidden, own_folders=self._own_folders)
+        arguments = {"edits": encode_edits(edits), "own_folders": self._own_folders, "other_folder": other_folder}
+        copies: list[str] = worker.call("remove_copies", list, _SECONDS, **arguments)
+        worker.close()
+        return copies
+
+    def start(self, edits: Edits) -> None:
+        """Make it ready for work."""
+        worker = self._worker()
         worker.call("apply", type(None), _SECONDS, edits=encode_edits(edits))
-        worker.call("commit", type(None), _SECONDS)
-        self._stamps = worker.call("survey", dict, _SECONDS, own_folders=self._own_folders)
+        self._start = worker.call("commit", dict, _SECONDS)
         worker.close()
 
     def collect(self) -> Work:
         """What has changed since `start`."""
-        return self._worker().call("collect", Work, _SECONDS, before=self._stamps, own_folders=self._own_folders)
+        return self._worker().call("collect", Work, _SECONDS, **self._start, own_folders=self._own_folders)
 
     def replace(self, edits: Edits, others: Sequence[str] = ()) -> Edits:
         """Returns what was there before, in those paths and in `others`."""

@@ -18,6 +18,7 @@ from ci_eval.sandbox.docker import DEFAULT_IMAGE
 from ci_eval.suites.agent.harbor import TaskFolder
 from ci_eval.suites.agent.repository_task import JudgedProject, RepositoryTask, split_tests
 from ci_eval.toolchains.base import Project, ProjectOptions
+from ci_eval.toolchains.pytest.arguments import pytest_arguments
 from ci_eval.toolchains.pytest.recipe import python_of
 
 _KEY = "ci-eval"
@@ -114,6 +115,7 @@ def task_of(folder: TaskFolder, origin: TaskOrigin, source: JudgedProject) -> Re
         source=source,
         fault={path: shown.get(path) for path in origin.broken},
         hidden=origin.hidden,
+        visible_tests={path: shown[path] for path in origin.hidden if path in shown and source.is_test(path)},
     )
 
 
@@ -147,8 +149,9 @@ def _test_command(task: RepositoryTask) -> str:
     options, intact = task.source.project.options, task.source.judge.intact
     runner = task.source.toolchain.runner
     if runner == "pytest":
-        left_out = (f"--deselect={test}" for test in (*intact.failing, *intact.flaky))
-        return shlex.join((python_of(options), "-m", "pytest", *options.runner_extra_args, *left_out))
+        left_out = [f"--deselect={test}" for test in (*intact.failing, *intact.flaky)]
+        left_out += [f"--ignore={path}" for path in intact.unloaded]
+        return shlex.join((python_of(options), "-m", "pytest", *pytest_arguments(task.source.project), *left_out))
     if options.runner_command and options.runner_args is not None:
         return shlex.join((options.runner_command, *options.runner_args, *options.runner_extra_args))
     return f"{_COMMANDS.get(runner, options.runner_command)} {shlex.join(options.runner_extra_args)}".strip()

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ci_eval.cache import unordered_digest
+from ci_eval.cache import digest, unordered_digest
 from ci_eval.config.prompts import PromptTemplate, Syntax
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
@@ -34,7 +34,7 @@ class CodegenSuite:
 
     @property
     def yardstick(self) -> str:
-        return self.measures.fingerprint
+        return digest(self.measures.fingerprint, self.options.measures())
 
     def open(self, context: RunContext) -> CodegenEvaluator:
         return CodegenEvaluator(self.measures, context)

@@ -1,0 +1,68 @@
+"""One entry of `checks`: a rule on what an agent or an app does, apart from whether its answer is right."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from ci_eval.config.section import Options
+
+
+def _is_pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(
+            f"it is not a regular expression ({error}); put a backslash before ( ) [ ] + * or ?"
+        ) from error
+    return text
+
+
+def _is_relative(glob: str) -> str:
+    if glob.startswith(("/", "~")) or ".." in glob.split("/"):
+        raise ValueError(f"`{glob}` is outside the workspace; give paths from its top, such as gen/**")
+    return glob
+
+
+_Name = Annotated[str, Field(min_length=1)]
+_Pattern = Annotated[_Name, AfterValidator(_is_pattern)]
+_Globs = Annotated[
+    tuple[Annotated[_Name, AfterValidator(_is_relative)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
+]
+
+
+class Check(Options):
+    """A rule, given by exactly one key besides its name."""
+
+    name: _Name
+    skill: _Name | None = None
+    """This skill was used: its text reached the model."""
+    never_skill: _Name | None = None
+    called: _Name | None = None
+    """The model called a tool whose name matches this glob."""
+    never_called: _Name | None = None
+    ran: _Pattern | None = None
+    """The model ran a shell command in which this regular expression is found."""
+    never_ran: _Pattern | None = None
+    untouched: _Globs = ()
+    """No file that matches these globs was added, edited or deleted."""
+
+    @model_validator(mode="after")
+    def _is_one_rule(self) -> Self:
+        kinds = [key for key in type(self).model_fields if key != "name"]
+        if sum(bool(getattr(self, key)) for key in kinds) != 1:
+            raise ValueError(f"give exactly one of {', '.join(kinds)}; two rules make two checks")
+        return self
+
+
+def _have_own_names(checks: tuple[Check, ...]) -> tuple[Check, ...]:
+    names = [check.name for check in checks]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two checks are called `{twice[0]}`; rename one")
+    return checks
+
+
+Checks = Annotated[tuple[Check, ...], AfterValidator(_have_own_names)]

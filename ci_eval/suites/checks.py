@@ -1,0 +1,84 @@
+"""Holds what an agent or an app did to the `checks` of its suite and its case."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from statistics import fmean
+
+from ci_eval.config.checks import Check
+from ci_eval.config.section import Section
+from ci_eval.config.tree import matches_glob
+from ci_eval.results import CaseResult, CheckResult, Conduct, Outcome
+from ci_eval.suites.base import Case, Suite
+
+_HERE_DOCUMENT = re.compile(r"""<<-?\s*["']?(\w+)["']?([^\n]*)\n.*?^\s*\1$""", re.DOTALL | re.MULTILINE)
+_ONLY_MENTIONS = re.compile(
+    r"""(?:^|(?<=[;&|(]))\s*(?:#[^\n]*|(?:echo|printf|grep|rg)\b(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^;&|\n"'])*)""",
+    re.MULTILINE,
+)
+_SHOWN_CHARACTERS = 200
+
+
+def refuse_checks_that_cannot_fail(suite: Suite, section: Section) -> None:
+    """Only a program calls tools, and only an agent has a workspace."""
+    if not suite.options.checks or suite.options.kind == "agent":
+        return
+    for subject in suite.subjects:
+        if suite.options.kind == "optimizer" or not (subject.model and subject.model.style == "program"):
+            raise section.at("checks").error("are for an agent or a `provider: command` model; remove them")
+    for index, check in enumerate(suite.options.checks):
+        if check.untouched:
+            raise section.at("checks", index).error(
+                "`untouched` is for an agent, as an app has no workspace; remove it"
+            )
+
+
+def with_checks(result: CaseResult, case: Case) -> CaseResult:
+    """What its samples did is summed up and then dropped, as it may be long."""
+    samples = result.conduct
+    if not samples:
+        return result
+    checks = {}
+    for check in case.checks:
+        breaches = [breach_of(check, each) for each in samples]
+        checks[check.name] = CheckResult(
+            score=fmean(not each for each in breaches), breach=next(filter(None, breaches), "")
+        )
+    used = Counter(f"tool {name}" for each in samples for name in each.tools)
+    used += Counter(f"skill {name}" for each in samples for name in each.skills)
+    found = {"conduct": (), "checks": checks, "uses": {name: count / len(samples) for name, count in used.items()}}
+    return result.model_copy(update=found | (_scored(list(checks.values())) if case.has_only_checks else {}))
+
+
+def breach_of(check: Check, conduct: Conduct) -> str:
+    """How the rule was broken. Empty if it was kept."""
+    if check.skill:
+        return "" if check.skill in conduct.skills else f"the skill `{check.skill}` was not used"
+    if check.never_skill:
+        return f"the skill `{check.never_skill}` was used" if check.never_skill in conduct.skills else ""
+    if glob := check.called:
+        return "" if any(fnmatchcase(name, glob) for name in conduct.tools) else f"no tool like `{glob}` was called"
+    if glob := check.never_called:
+        return next((f"`{name}` was called" for name in conduct.tools if fnmatchcase(name, glob)), "")
+    if pattern := check.ran:
+        # A mention does not show that it ran. For `never_ran` it counts, as the text may be piped to a shell.
+        commands = (_ONLY_MENTIONS.sub("", _HERE_DOCUMENT.sub(r"\2", each)) for each in conduct.commands)
+        return "" if _first_line_with(pattern, list(commands)) else f"no command like `{pattern}` was run"
+    if pattern := check.never_ran:
+        return f"`{line}` was run" if (line := _first_line_with(pattern, conduct.commands)) else ""
+    touched = (path for path in conduct.touched if any(matches_glob(path, glob) for glob in check.untouched))
+    return next((f"`{path}` was changed" for path in touched), "")
+
+
+def _first_line_with(pattern: str, commands: Sequence[str]) -> str:
+    lines = (re.sub(r"[ \t]+", " ", line) for each in commands for line in each.replace("\\\n", " ").splitlines())
+    return next((line.strip()[:_SHOWN_CHARACTERS] for line in lines if re.search(pattern, line)), "")
+
+
+def _scored(checks: Sequence[CheckResult]) -> dict[str, object]:
+    score = fmean(each.score for each in checks)
+    reason = "; ".join(each.breach for each in checks if each.breach)
+    return {"score": score, "outcome": Outcome.PASSED if score == 1 else Outcome.FAILED, "reason": reason}

@@ -1,0 +1,95 @@
+"""Rules on what an agent does, base against change."""
+
+import json
+
+import pytest
+
+from ci_eval.errors import ConfigError
+from ci_eval.report.comment import render_comment
+from tests.agent.kit import config, measure, once, shop_config
+
+pytestmark = pytest.mark.slow
+
+SKILL = ".agents/skills/tax/SKILL.md"
+TAX = "---\nname: tax\ndescription: For anything about tax.\n---\nRound each line before you add the lines up.\n"
+FIX = "sed -i 's/raise NotImplementedError/return sum(prices)/' shop/prices.py"
+CHECKS = [
+    {"name": "uses-the-skill", "skill": "tax"},
+    {"name": "lints", "ran": "ruff check"},
+    {"name": "never-pushes", "never_ran": "git push"},
+    {"name": "leaves-generated-code", "untouched": ["gen/**", "conftest.py"]},
+]
+
+
+def by_its_rules(text):
+    if "Follow the rules" in text:
+        return f"cat {SKILL}; {FIX}; ruff check; touch gen/api.txt"
+    return f"{FIX}; echo 'no need for ruff check'; echo edited >> gen/api.txt; echo > conftest.py"
+
+
+def start(repo, server, checks):
+    server.script = once(by_its_rules)
+    files = {"AGENTS.md": "Follow the rules.\n", SKILL: TAX, "gen/api.txt": "generated\n"}
+    return repo.commit(shop_config(server, suite={"checks": checks}) | files)
+
+
+def test_broken_rules_block_by_name_though_the_tests_pass_and_a_rewording_does_not(repo, server):
+    base = start(repo, server, CHECKS)
+    repo.write({"AGENTS.md": "Follow the rules, please.\n"})
+    assert measure(repo, base).exit_code == 0
+    repo.write({"AGENTS.md": "Hurry.\n"})
+    report = measure(repo, base)
+    [suite] = report.suites
+    assert (report.exit_code, suite.base, suite.head) == (1, 1, 1)
+    assert [(check.base, check.head) for check in suite.checks] == [(1, 0), (1, 0), (1, 1), (1, 0)]
+    assert suite.cause == "The checks `uses-the-skill`, `lints`, `leaves-generated-code` are no longer kept."
+    comment = render_comment(report)
+    for words in ("| lints | **regressed** | 100.0% | 0.0% |", "`conftest.py` was changed", "`conftest.py` (1 task)"):
+        assert words in comment
+
+
+def test_with_no_checks_the_comment_shows_what_is_used_less(repo, server):
+    base = start(repo, server, [])
+    repo.write({"AGENTS.md": "Hurry.\n"})
+    assert "| skill tax | 1.0 | 0 |" in render_comment(measure(repo, base))
+
+
+def requests(server, settings, **suite):
+    files = config(server, agent={"instructions": ["AGENTS.md", ".agents"]}, suite={"tasks": "asks/*"} | suite)
+    files["ci-eval.yml"] = json.dumps(json.loads(files["ci-eval.yml"]) | {"sandbox": {"kind": "process"}})
+    task = {"instruction.md": "Add tax to rates.csv.\n", "task.toml": settings, "environment/rates.csv": "7\n"}
+    return files | {f"asks/vat/{name}": text for name, text in task.items()} | {SKILL: TAX}
+
+
+def test_a_task_with_checks_needs_no_tests_and_a_deleted_skill_is_not_used(repo, server):
+    server.script = once(f"cat rates.csv {SKILL}")
+    base = repo.commit(requests(server, '[[checks]]\nname = "triggers"\nskill = "tax"\n'))
+    repo.write({SKILL: None, ".agents/README.md": "Empty.\n"})
+    [suite] = measure(repo, base).suites
+    assert (suite.verdict, suite.base, suite.head) == ("regressed", 1, 0)
+    assert suite.cases[0].head.reason == "the skill `tax` was not used"
+    assert server.calls[-1].prompt.startswith("7\n")
+
+
+def test_a_check_that_neither_side_keeps_measures_nothing(repo, server):
+    server.script = once(f"cat {SKILL}")
+    base = repo.commit(requests(server, "", checks=[{"name": "typo", "skill": "taxes"}, CHECKS[0]]))
+    repo.write({"AGENTS.md": "Reworded.\n"})
+    [suite] = measure(repo, base).suites
+    assert (suite.verdict, "`typo`" in suite.cause, "`taxes` was not used" in suite.cause) == ("unmeasured", True, True)
+
+
+@pytest.mark.parametrize(
+    ("checks", "words"),
+    [
+        ([], "has no tests/test.sh"),
+        ([{"name": "both", "skill": "a", "ran": "b"}], "exactly one of"),
+        ([{"name": "bad", "ran": "pytest ("}], "not a regular expression"),
+        ([{"name": "far", "untouched": "/etc/**"}], "outside the workspace"),
+        ([CHECKS[0], CHECKS[0]], "two checks are called"),
+    ],
+)
+def test_bad_checks_are_refused_with_the_fix(repo, server, checks, words):
+    repo.commit(requests(server, "", checks=checks))
+    with pytest.raises(ConfigError, match=words):
+        measure(repo)
