@@ -155,6 +155,7 @@ class AgentRunner:
             **relay.env,
             **client_env(relay.origin, spec.service.model if spec.service else None),
         }
+        env["CI_EVAL_MAX_TOKENS"] = str(spec.step_tokens)
         env |= {"CI_EVAL_AGENT": top, "CI_EVAL_API": spec.api or "", "CI_EVAL_INSTRUCTIONS": "\n".join(listed)}
         command, stdin = ("sh", "-c", _START, "sh", *spec.program.command(top)), instruction.encode(errors="replace")
         ended: Future[Completed] = Future()
