@@ -22,7 +22,7 @@ from ci_eval.toolchains import TOOLCHAINS
 from ci_eval.worker.core.changes import FileChanges
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
-JUDGE_VERSION = 5
+JUDGE_VERSION = 6
 
 
 def _language_names() -> list[str]:

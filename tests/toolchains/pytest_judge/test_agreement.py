@@ -12,7 +12,7 @@ import pytest
 from tests.toolchains.pytest_judge.awkward import PIECES
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
-pytestmark = pytest.mark.slow(minutes=2)
+pytestmark = pytest.mark.slow(minutes=1)
 
 # So many projects together hold every piece once.
 ROUND = 4
@@ -35,7 +35,7 @@ def counted():
 
 
 def draw_project(seed, is_crowded):
-    """In a crowded one, too many tests share state for all to run that could see it."""
+    """In a crowded one, every test changes shared state."""
     names = random.Random(seed // ROUND).sample(sorted(PIECES), len(PIECES))[seed % ROUND :: ROUND]
     draw = random.Random(seed)
     files = {"lib/__init__.py": "", "tests/test_plain.py": "def test_nothing(): pass\n"}
@@ -72,8 +72,13 @@ def slip(text, draw):
     return (text[: match.start()] + new + text[match.end() :]).encode()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CI_EVAL_TEST_PROJECTS", ROUND))))
-@pytest.mark.parametrize("is_crowded", [False, True])
+SEEDS = range(int(os.environ.get("CI_EVAL_TEST_PROJECTS", ROUND)))
+
+
+# A crowd makes all later tests run, whatever the pieces are, so one project of each round has one.
+@pytest.mark.parametrize(
+    ("seed", "is_crowded"), [*((seed, False) for seed in SEEDS), *((seed, True) for seed in SEEDS[ROUND - 1 :: ROUND])]
+)
 def test_both_paths_agree(seed, is_crowded, tmp_path):
     names, project, draw = draw_project(seed, is_crowded)
     with opened(tmp_path, project) as evaluator:

@@ -1,4 +1,4 @@
-"""State that most tests share, and tests that need others, cost neither soundness nor the whole suite."""
+"""State that most tests share, and tests that need others, do not cost soundness."""
 
 import pytest
 
@@ -7,13 +7,11 @@ from tests.toolchains.pytest_judge.kit import make_project, opened
 
 PATH = "lib/app.py"
 FILLERS = """
-    import os, time, pytest
+    import time, pytest
     from lib import app
 
     @pytest.mark.parametrize("number", range(100))
     def test_filler(number):
-        with open(os.environ["CI_EVAL_SCRATCH"] + "/ran", "a") as ran:
-            ran.write("x")
         time.sleep(0.002)
         assert app.handle(number) == number
 """
@@ -68,13 +66,6 @@ FILES = {
 def evaluator(tmp_path_factory):
     with opened(tmp_path_factory.mktemp("order"), make_project(FILES)) as evaluator:
         yield evaluator
-
-
-def test_only_a_sample_runs_of_the_many_tests_that_share_state(evaluator):
-    count = ["wc", "-c", f"{evaluator.job.scratch}/ran"]
-    before = int(evaluator.job.run(count, timeout=60).stdout.split()[0])
-    assert evaluator.quick(PATH, evaluator.edited(PATH, "2 * value", "value + value")).passed
-    assert 0 < int(evaluator.job.run(count, timeout=60).stdout.split()[0]) - before < 30
 
 
 @pytest.mark.parametrize(

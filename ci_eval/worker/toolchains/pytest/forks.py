@@ -14,7 +14,7 @@ from .preload import import_all
 from .runner import PytestPlugin
 from .selection import Selection
 from .state import StateWatcher
-from .subset import FREE_LOOKS, MappedSuite, run_subset
+from .subset import MappedSuite, run_subset
 from .warm import Warm
 from .workspace import Workspace
 
@@ -52,7 +52,7 @@ class Forks:
 
         def drive(runner: PytestPlugin, items: list[Any]) -> None:
             if list(map(runner.name, items)) == test_map.tests and selection.chosen | test_map.apart != test_map.every:
-                state = StateWatcher(Heap(suite.sources, roots_of(items)), FREE_LOOKS) if selection.affected else None
+                state = StateWatcher(Heap(suite.sources, roots_of(items))) if selection.affected else None
                 gc.freeze()
                 run_subset(runner, items, suite, state, selection, fail_fast)
                 return

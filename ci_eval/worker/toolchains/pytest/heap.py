@@ -55,6 +55,7 @@ class Heap:
     def __init__(self, sources: Sources, roots: Mapping[State, Iterable[object]]) -> None:
         self._sources = sources
         self.modules: dict[str, dict[str, Any]] = {}
+        self.packages: set[str] = set()  # the first parts of those names
         self.objects: dict[int, Any] = {}
         self.children: dict[int, list[Any]] = {}
         self.parents: dict[int, list[int | State]] = {}
@@ -78,6 +79,7 @@ class Heap:
         ours = {name: space for name, space in loaded.items() if self._sources.find(space.get("__file__"))}
         fresh = {name: space for name, space in ours.items() if self.modules.get(name) is not space}
         self.modules.update(fresh)
+        self.packages.update(name.partition(".")[0] for name in fresh)
         for space in fresh.values():
             for name, value in entries(space):
                 self.add(name, [value])

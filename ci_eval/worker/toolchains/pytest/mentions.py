@@ -11,12 +11,17 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .heap import Heap, Sources
+from .libraries import is_library
 from .probes import probes_in
 from .selection import REFLECTION
 from .tables import EVERYTHING, Owner, State, Unnamed
 
+# Mentioned by code that imports such a library inside a function.
+LIBRARY = Unnamed(Owner.PROCESS, "library")
 _WORD = re.compile(r"[^\W\d]\w*")
 _REFLECTION_ON_MODULES = frozenset(("vars", "dir", "getattr", "hasattr", "__dict__", "__all__", "testmod"))
+_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
+_IMPORT_NAME = dis.opmap["IMPORT_NAME"]
 # pytest calls these for a test unasked.
 _IMPLIED = ("setup_function", "teardown_function", "setup_module", "teardown_module", "setUpModule", "tearDownModule")
 
@@ -42,14 +47,14 @@ class Mentions:
 
     def __init__(self, heap: Heap, sources: Sources, items: Sequence[Any]) -> None:
         self._heap, self._sources = heap, sources
-        self._users: dict[State, list[int]] = defaultdict(list)
+        self.source_imports_library = False
         spaces = heap.modules.values()
         self._module_names = {
             name
             for space in spaces
             for name, value in space.items()
             if issubclass(type(value), ModuleType) and id(value) not in heap.foreign
-        } | {name.partition(".")[0] for name in heap.modules}
+        } | heap.packages
         self._by_probe: dict[str, frozenset[State]] = {}
         self._by_name: dict[State, set[State]] = defaultdict(set)
         self._by_test: list[set[State]] = []
@@ -70,11 +75,17 @@ class Mentions:
                 names = self.of_code(function.__code__)
                 for holder in [function.__name__] if id(function) in tests else heap.holders([id(function)]):
                     self._by_name[holder] |= names
+        # Whoever takes a module out of a list, an object or a test's parameters can read any of its globals.
+        own = (key for key, thing in heap.objects.items() if type(thing) is ModuleType and key not in heap.foreign)
+        for parent in {parent for key in own for parent in heap.parents[key] if not isinstance(parent, str)}:
+            for holder in heap.holders([parent]) if isinstance(parent, int) else [parent]:
+                self._by_name[holder].add(EVERYTHING)
 
     def add_probed(self, module: CodeType) -> None:
         for code in _nested(module):
             if probes := probes_in(code):
-                self._by_probe[probes[0]] = frozenset(self.of_code(code))
+                self._by_probe[probes[0]] = names = frozenset(self.of_code(code))
+                self.source_imports_library |= LIBRARY in names
 
     def of_code(self, code: CodeType) -> set[State]:
         names: set[State] = set()
@@ -82,9 +93,10 @@ class Mentions:
             # `from . import x` has an empty name.
             names.update(word for name in each.co_names if name and name[0] != "@" for word in name.split("."))
             names |= _words(each.co_consts)
-        is_suspect = names & _REFLECTION_ON_MODULES and names & self._module_names
-        if names & REFLECTION or (is_suspect and any(map(self._hands_on_module, _nested(code)))):
+        if names & REFLECTION or (names & self._module_names and any(map(self._hands_on_module, _nested(code)))):
             names.add(EVERYTHING)
+        if any(is_library(name, self._heap) for each in _nested(code, unprobed_only=True) for name in _imports(each)):
+            names.add(LIBRARY)
         return names
 
     def of_test(self, index: int, probes: Iterable[str]) -> set[State]:
@@ -96,30 +108,33 @@ class Mentions:
             waiting += fresh
         return names
 
-    def leading_to(self, names: set[State]) -> frozenset[str]:
-        """These names, and those of all code that could come to use one of them, whichever branches it takes."""
-        if not self._users:
-            for function in self._heap.functions:
-                if self._sources.find(function.__globals__.get("__file__")):
-                    for name in set().union(*map(self.of_code, _nested(function.__code__))):
-                        self._users[name].append(id(function))
-        found, waiting = set(names), [*names]
-        while waiting:
-            fresh = self._heap.holders(key for name in waiting for key in self._users.get(name, ())) - found
-            found |= fresh
-            waiting = [*fresh]
-        return frozenset(name for name in found if isinstance(name, str))
-
     def _hands_on_module(self, code: CodeType) -> bool:
         """Whether the code does more with one of the project's modules than take an attribute that it names."""
-        steps = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+        steps = [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
+        # A variable or an attribute may have a module's name by chance.
+        is_suspect = not _REFLECTION_ON_MODULES.isdisjoint(code.co_names)
+        may_be_local = is_suspect or any(each.opname == "IMPORT_NAME" for each in steps)
+        is_module = False
         for step, following in pairwise(steps):
             name = step.argval[-1] if type(step.argval) is tuple and step.argval else step.argval
-            if "LOAD" in step.opname and type(name) is str and name in self._module_names:
-                is_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
-                if not is_attribute or following.argval in _REFLECTION_ON_MODULES:
-                    return True
+            if step.opname in _ATTRIBUTE:
+                may_be_module = is_module or is_suspect
+            else:
+                is_variable = "LOAD" in step.opname and step.opname != "LOAD_CONST"
+                may_be_module = step.opname in ("LOAD_GLOBAL", "LOAD_NAME") or (is_variable and may_be_local)
+            is_module = may_be_module and type(name) is str and name in self._module_names
+            if is_module and (following.opname not in _ATTRIBUTE or following.argval in _REFLECTION_ON_MODULES):
+                return True
         return False
+
+
+def _imports(code: CodeType) -> Iterator[str]:
+    """The modules that it imports by their full names."""
+    if _IMPORT_NAME in code.co_code[::2]:
+        steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+        for level, step in zip(steps, steps[2:], strict=False):
+            if step.opcode == _IMPORT_NAME and not level.argval:
+                yield step.argval
 
 
 def _words(constants: Iterable[object]) -> set[str]:

@@ -34,7 +34,8 @@ _NATURES = {
         Nature.FIXED: "tuple frozenset slice method builtin_function_or_method builtin_method method-wrapper "
         "mappingproxy method_descriptor wrapper_descriptor classmethod_descriptor getset_descriptor "
         "member_descriptor _tuplegetter itemgetter attrgetter methodcaller GenericAlias UnionType dict_keys "
-        "dict_values dict_items ReferenceType TypeVar ParamSpec TypeVarTuple TypeAliasType tzinfo",
+        "dict_values dict_items ReferenceType TypeVar ParamSpec TypeVarTuple TypeAliasType tzinfo "
+        "_lru_list_elem _localdummy",
         Nature.HOLDER: "object dict list set deque OrderedDict defaultdict cell property classmethod staticmethod "
         "partial SimpleNamespace _local BaseException",
         Nature.OUTSIDE: "module frame traceback _abc_data code ufunc",

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from statistics import median
 from types import CodeType
 from typing import Any
 
 from .heap import Heap, Sources, entries
-from .mentions import Mentions
-from .selection import FEW_TESTS
+from .libraries import library_objects
+from .mentions import LIBRARY, Mentions
 from .state import StateWatcher
-from .tables import EVERYTHING, Sharing, State, is_of_process, of_process
+from .tables import EVERYTHING, Sharing, State, of_process
 
-# A small suite has its objects looked at after every test, however quick its tests are.
-_FREE_LOOKS = 40
+# Looks at the objects may take these seconds, and so many times the tests' own. Later tests then run for every answer.
+_LOOKING_SECONDS = 30
+_LOOKING_SUITES = 3
 
 
 class SharedState:
@@ -23,10 +26,12 @@ class SharedState:
         self._mentions = Mentions(heap, sources, items)
         for module in modules:
             self._mentions.add_probed(module)
-        self._watcher = StateWatcher(heap, _FREE_LOOKS if len(items) <= _FREE_LOOKS else 0)
+        self._watcher = StateWatcher(heap)
         self._readers: dict[State, int] = defaultdict(int)
         self._writers: dict[State, int] = defaultdict(int)
-        self._unwatched = 0  # the tests since the objects were last looked at
+        self._unwatched = 0
+        self._began = time.perf_counter()
+        self._looks: list[float] = []  # their seconds
 
     def add_test(
         self, index: int, fired: set[str], imported: Sequence[CodeType], fixtures: set[State], left: set[State]
@@ -42,29 +47,36 @@ class SharedState:
             self._readers[name] |= bit
         for name in left | self._watcher.changed_in_process() | ({of_process("import")} if imported else set()):
             self._writers[name] |= bit
-        self._unwatched |= bit
-        if self._watcher.is_due() or index == len(self._items) - 1:
-            # Any of these tests may have done it, if it could get at it.
-            for name in self._watcher.changed_in_objects():
-                self._writers[name] |= self._readers.get(name, 0) & self._unwatched or self._unwatched
-            self._unwatched = 0
+        began, looking = time.perf_counter(), sum(self._looks)
+        if self._unwatched or looking > _LOOKING_SECONDS + _LOOKING_SUITES * (began - self._began - looking):
+            self._unwatched |= bit
+            return
+        for name in self._watcher.changed_in_objects():
+            self._writers[name] |= bit
+        self._looks.append(time.perf_counter() - began)
 
     def tables(self, stateful_fixtures: Collection[State], probed: Collection[str]) -> Sharing:
-        rare: dict[int, set[State]] = defaultdict(set)
-        for name, tests in self._writers.items():
-            if tests.bit_count() <= FEW_TESTS and not is_of_process(name):
-                rare[tests].add(name)
+        heap, readers, unwatched = self._heap, self._readers, self._unwatched
+        test_names = self._test_names(probed)
         # State that cannot be watched is taken to be changed by every test that can get at it.
-        for name in self._heap.holders(map(id, self._heap.opaque)).union(stateful_fixtures) & self._readers.keys():
-            self._writers[name] |= self._readers[name]
-        leads = {tests: self._mentions.leading_to(names) for tests, names in rare.items()}
-        test_names = frozenset(name for name in self._test_names(probed) if name in self._writers)
-        return Sharing(self._readers, self._writers, leads, test_names)
+        for name in heap.holders(map(id, heap.opaque)).union(stateful_fixtures) & readers.keys():
+            self._writers[name] |= readers[name]
+        # If the source can get at it, an answer can also change it from any other test.
+        hidden: set[State] = {
+            name for name in heap.holders(map(id, heap.opaque)) if isinstance(name, str) and name not in test_names
+        }
+        libraries = library_objects(heap)
+        if self._mentions.source_imports_library or heap.holders(libraries) & self._names_in(probed.__contains__):
+            hidden |= {LIBRARY, *heap.holders(libraries)}
+        for name in (*hidden, EVERYTHING) if hidden else ():
+            unwatched |= readers.get(name, 0)
+        return Sharing(readers, self._writers, frozenset(test_names & readers.keys()), unwatched, median(self._looks))
 
     def _test_names(self, probed: Collection[str]) -> set[str]:
         """The names that only test modules have. A test that looks through modules finds only those of its own."""
-        names: dict[bool, set[str]] = {True: set(), False: set()}
-        for space in self._heap.modules.values():
-            path = self._sources.find(space["__file__"]) or ""
-            names[path in probed or path.endswith("conftest.py")].update(name for name, _ in entries(space))
-        return names[False] - names[True]
+        every = self._names_in(lambda path: True)
+        return every - self._names_in(lambda path: path in probed or path.endswith("conftest.py"))
+
+    def _names_in(self, is_wanted: Callable[[str], bool]) -> set[str]:
+        spaces = (each for each in self._heap.modules.values() if is_wanted(self._sources.find(each["__file__"]) or ""))
+        return {name for space in spaces for name, _ in entries(space)}

@@ -9,12 +9,15 @@ from ...core.changes import apply_changes
 from .change import CodeChange
 from .events import Run
 from .forks import Forks
-from .selection import Selection, TestMap, after, members
+from .selection import REFLECTION, Selection, TestMap, after, members
 from .tables import read_tests
 from .workspace import Workspace
 
 # An answer that keeps leaving new state behind is cheaper to run against every test.
 _ATTEMPTS = 3
+_TRAP = "SystemError"
+# With these words, an answer can change a library that the project does not use, and that nothing watches.
+_REACH_ANY_LIBRARY = REFLECTION | {"import", "exec", "eval"}
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,16 @@ class Shortcut:
         # An import or a cache can keep a result where nothing sees it, as in a library's registry.
         if test_map.reach.needs_import(self.path, self.change) or test_map.reach.depends_on_order(self.change):
             affected = test_map.every
+        if reaching and self.change.words & _REACH_ANY_LIBRARY:
+            affected = test_map.every
         likely = (self._is_warm() and test_map.first_try(reaching)) or reaching
-        if self.fail_fast and likely not in (0, affected) and (run := self._find_failure(likely)):
-            return run
+        if self.fail_fast and likely not in (0, affected):
+            # The trap by which holes are chosen fails whatever the state.
+            prepared = test_map.with_needs if _TRAP in self.change.words else test_map.with_predecessors
+            if run := self._find_failure(prepared(likely)):
+                return run
         for number in range(_ATTEMPTS):
-            selection = test_map.select(test_map.every if number == _ATTEMPTS - 1 else affected, self.change.words)
+            selection = test_map.select(test_map.every if number == _ATTEMPTS - 1 else affected)
             run = self._run(selection)
             if "more" not in run:
                 break
@@ -58,7 +66,7 @@ class Shortcut:
 
     def _find_failure(self, tests: int) -> Run | None:
         """Only a failure counts here, so no test need be watched."""
-        selection = Selection(0, self._map.with_predecessors(tests, self.change.words))
+        selection = Selection(0, tests)
         run = self._run(selection)
         return {**run, "confirmed": True} if self._confirm(run, selection) else None
 
@@ -97,9 +105,11 @@ class Shortcut:
             return True
         test, before = 1 << index, selection.chosen & ~after(index)
         if run["expected"] is None or before == test_map.every & ~after(index):
-            return self.forks.passes_intact(test_map.with_predecessors(test), test)
+            return self.forks.passes_intact(test_map.with_needs(test), test)
         is_cheaper_alone = selection.affected and run["route"] == "warm fork" and test_map.take_long(before)
-        is_confirmed = (is_cheaper_alone and self._find_failure(test)) or self.forks.passes_intact(before, test)
+        is_confirmed = (is_cheaper_alone and self._find_failure(test_map.with_needs(test))) or self.forks.passes_intact(
+            before, test
+        )
         return True if is_confirmed else None
 
     def _add_apart(self, run: Run) -> Run:
@@ -112,5 +122,5 @@ class Shortcut:
 
 def _is_own_error(detail: str, words: frozenset[str]) -> bool:
     """No machine or order of tests makes an answer use an unknown name, or raise what the holes' trap raises."""
-    found = re.fullmatch(r"NameError: name '(\w+)' is not defined|(SystemError)", detail)
+    found = re.fullmatch(rf"NameError: name '(\w+)' is not defined|({_TRAP})", detail)
     return found is not None and (found[1] or found[2]) in words

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import builtins
 import gc
+import locale
 import logging
 import os
 import sys
 import threading
-import time
 from itertools import chain
 from operator import is_
 from types import FunctionType, ModuleType
@@ -22,19 +22,14 @@ _MISSING = object()
 # Keeps apart the contents of neighbours when all are listed as one.
 _FENCE = (_MISSING,)
 _GROUP = 128
-# The tests between two looks at the objects take so many times as long as a look.
-_SPACING = 4
 _PYTEST_SETS = frozenset(
     ("stdin", "stdout", "stderr", "last_type", "last_value", "last_traceback", "last_exc", "filters", "showwarning")
 )
 
 
 class StateWatcher:
-    def __init__(self, heap: Heap, free_looks: int) -> None:
-        """The first `free_looks` at the objects are due at once, whatever they cost."""
+    def __init__(self, heap: Heap) -> None:
         self._heap = heap
-        self._free_looks = free_looks
-        self._due = 0.0
         self._held: dict[int, list[Any]] = {}
         self._groups: list[_Group] = []
         self._known = 0
@@ -44,9 +39,6 @@ class StateWatcher:
         self._loaded = len(sys.modules)
         self._process = process_state()
         self._remember()
-
-    def is_due(self) -> bool:
-        return self._free_looks > 0 or time.process_time() >= self._due
 
     def changed_in_process(self) -> set[State]:
         """A name for each setting that has changed since the last call."""
@@ -59,7 +51,7 @@ class StateWatcher:
 
     def changed_in_objects(self) -> set[State]:
         """The names that lead to something that changed since the last call."""
-        heap, began = self._heap, time.process_time()
+        heap = self._heap
         names: set[State] = set()
         keys = [key for key, state in self._hidden.items() if heap.hidden[key](heap.objects[key]) != state]
         loaded, self._loaded = self._loaded, len(sys.modules)
@@ -78,10 +70,7 @@ class StateWatcher:
                 self._spaces[key] = space, dict(space)
         if keys or has_grown or len(heap.objects) > self._known:
             self._remember()
-        names |= heap.holders(keys)
-        self._free_looks -= 1
-        self._due = began + (1 + _SPACING) * (time.process_time() - began)
-        return names
+        return names | heap.holders(keys)
 
     def accept(self, functions: list[FunctionType]) -> None:
         """Take these functions' new code as how things were."""
@@ -100,9 +89,10 @@ class StateWatcher:
             keys += [key] if changed else []
             self._heap.add(key, [now[name] for name in changed & now.keys()])
             return set()
-        # Other libraries fill private names and placeholders on first use, and gain submodules.
-        changed = {name for name in changed - _PYTEST_SETS if name[0] != "_" and before.get(name, _MISSING) is not None}
-        return {of_process(name) for name in changed if not isinstance(now.get(name), ModuleType)}
+        changed = {name for name in changed - _PYTEST_SETS if not isinstance(now.get(name), ModuleType)}
+        # Other libraries fill private names and placeholders on first use, which only code that names them can tell.
+        is_cache = {name: name[0] == "_" or before.get(name, _MISSING) is None for name in changed}
+        return {name if is_cache[name] else of_process(name) for name in changed}
 
     def _remember(self) -> None:
         heap = self._heap
@@ -150,8 +140,9 @@ def foreign_spaces(heap: Heap) -> dict[int, dict[str, Any]]:
 
 
 def process_state() -> dict[object, object]:
-    decimal = sys.modules.get("decimal")
+    decimal: Any = sys.modules.get("decimal")
     context = decimal.getcontext() if decimal else None
+    os.umask(mask := os.umask(0o22))
     try:
         folder = os.getcwd()
     except OSError:
@@ -162,10 +153,18 @@ def process_state() -> dict[object, object]:
         "folder": folder,
         "imports": (list(sys.path), len(sys.meta_path)),
         "recursion": sys.getrecursionlimit(),
+        "locale": locale.setlocale(locale.LC_ALL),
+        "umask": mask,
         "garbage": gc.isenabled(),
         "logging": (logging.root.level, logging.root.manager.disable),
-        "decimal": (context.prec, context.rounding) if context else (28, "ROUND_HALF_EVEN"),
+        "decimal": _settings_of(context)
+        if context and _settings_of(context) != _settings_of(decimal.DefaultContext)
+        else None,
     }
+
+
+def _settings_of(context: Any) -> object:
+    return context.prec, context.rounding, context.Emin, context.Emax, dict(context.traps)
 
 
 def _is_filled_dictionary(thing: Any) -> bool:

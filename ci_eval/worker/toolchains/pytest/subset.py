@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+import sys
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +16,6 @@ from .runner import PytestPlugin
 from .selection import Selection, TestMap, after, members
 from .state import StateWatcher
 from .tables import of_process, write_tests
-
-FREE_LOOKS = 2
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,8 @@ def run_subset(
     left_out = test_map.every & ~chosen & ~test_map.apart
     effects = EffectWatcher(suite.sources) if affected and left_out else None
     positions = members(chosen)
-    since: int | None = None  # the first affected test after the last look at the state
-
-    doubtful = 0
 
     def go_on(item: Any, passed: bool) -> bool:
-        nonlocal since, doubtful
         index = next(positions)
         is_affected, coming = affected >> index & 1, chosen & after(index)
         if not passed and runner.name(item) in suite.passing:
@@ -59,29 +56,33 @@ def run_subset(
             if effects and not is_affected:
                 runner.emit(more=write_tests(test_map.every))  # the answer has effects that the map does not explain
                 return False
-        since = index if since is None and is_affected else since
-        if not effects or not state or (since is not None and not left_out & after(since)):
+        if not effects or not state or not left_out & after(index):
             return True
-        # State is looked at where an unaffected test comes next, or to tell its doing from an affected one's.
-        is_turn = not affected >> index + 1 & 1 if is_affected else coming & -coming & affected
-        if not (is_turn and state.is_due()) and (since is None or coming & affected):
+        # State is looked at where an unaffected test comes next, and again to tell its doing from an affected one's.
+        if not (not affected >> index + 1 & 1 if is_affected else coming & -coming & affected):
             return True
         try:
             changed = state.changed_in_process() | state.changed_in_objects() | effects.take().left
         except TooLarge:
             changed = {of_process("too many objects")}
-        more, few = (0, 0) if since is None else test_map.surprised(changed, selection, since)
-        since, doubtful = None, doubtful | few & left_out
-        if more & left_out:
+        if is_affected and _garbage_complains():
+            changed.add(of_process("garbage"))
+        more = test_map.seeing(changed) & after(index) & ~affected if is_affected else 0
+        if more:
             runner.emit(more=write_tests(more))
-        return not more & left_out
+        return not more
 
-    # These go last, out of their order, which is cheaper than to start again. So only a pass counts.
-    def still_passes(item: Any, passed: bool) -> bool:
-        if not passed and runner.name(item) in suite.passing:
-            runner.emit(more=write_tests(doubtful))
-            return False
-        return True
+    runner.run_all([items[index] for index in members(chosen)], go_on)
 
-    if runner.run_all([items[index] for index in members(chosen)], go_on):
-        runner.run_all([items[index] for index in members(doubtful)], still_passes)
+
+def _garbage_complains() -> bool:
+    """As an open file does, which can fail whichever test is running when it is collected."""
+    errors: list[object] = []
+    hook, sys.unraisablehook = sys.unraisablehook, errors.append
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            gc.collect()
+    finally:
+        sys.unraisablehook = hook
+    return bool(errors or caught)

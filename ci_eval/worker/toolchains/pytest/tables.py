@@ -107,15 +107,16 @@ class Sharing:
 
     readers: Mapping[State, int] = field(default_factory=dict)
     writers: Mapping[State, int] = field(default_factory=dict)
-    # For each few tests that were seen to change something, every name that could lead an answer to it.
-    leads: Mapping[int, frozenset[str]] = field(default_factory=dict)
     test_names: frozenset[str] = frozenset()  # those that only test modules have
+    unwatched: int = 0  # the tests that can get at state whose changes cannot be seen
+    look_seconds: float = 0.0  # of one look at the state
 
     def to_json(self) -> dict[str, Any]:
         return {
             "readers": [(state, write_tests(tests)) for state, tests in self.readers.items()],
             "writers": [(state, write_tests(tests)) for state, tests in self.writers.items()],
-            "leads": {write_tests(tests): sorted(names) for tests, names in self.leads.items()},
+            "unwatched": write_tests(self.unwatched),
+            "look_seconds": self.look_seconds,
             "test_names": sorted(self.test_names),
         }
 
@@ -124,8 +125,9 @@ class Sharing:
         return cls(
             {_read_state(state): read_tests(tests) for state, tests in data["readers"]},
             {_read_state(state): read_tests(tests) for state, tests in data["writers"]},
-            {read_tests(tests): frozenset(names) for tests, names in data["leads"].items()},
             frozenset(data["test_names"]),
+            read_tests(data["unwatched"]),
+            data["look_seconds"],
         )
 
 

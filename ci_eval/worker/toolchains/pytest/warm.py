@@ -20,7 +20,7 @@ from .preload import preload
 from .runner import PytestPlugin
 from .selection import Selection
 from .state import StateWatcher
-from .subset import FREE_LOOKS, MappedSuite, run_subset
+from .subset import MappedSuite, run_subset
 
 
 class Warm:
@@ -73,7 +73,7 @@ class _Template:
         adopt_orphans()
         heap = Heap(suite.sources, roots_of(items))
         preload(suite.test_map.late_modules, suite.test_map.late_patterns)
-        state = StateWatcher(heap, FREE_LOOKS)
+        state = StateWatcher(heap)
         gc.unfreeze()
         for thing in gc.get_objects():
             if type(thing) is FunctionType and (path := suite.sources.find(thing.__code__.co_filename)):
