@@ -15,7 +15,7 @@ DEFAULT_IMAGE = "golang:1-bookworm"
 # The official image keeps these outside HOME, where nothing is put back after an answer.
 _ENV = {"GOPATH": "${HOME}/go", "GOCACHE": "${HOME}/.cache/go-build", "GOFLAGS": "-modcacherw -buildvcs=false"}
 # Builds the tests and starts none. A package that does not build is the reference run's to report.
-_PREPARE = 'cd "$0" && go=$1 && shift && "$go" mod download && { "$go" test -vet=off -exec=true "$@" ./... || true; }'
+_PREPARE = 'cd "$0" && go=$1 && shift && "$go" mod download && { "$go" test -exec=true "$@" ./... || true; }'
 
 
 class Go(ExternalToolchain):

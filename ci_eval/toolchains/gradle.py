@@ -29,6 +29,7 @@ echo "exec $program \\"\\$@\\"" > {_LAUNCHER}"""
 class Gradle(ExternalToolchain):
     runner = "gradle"
     language = "java"
+    has_shortcuts_for_any_change = True
 
     def detect(self, project: Project) -> bool:
         return any(name in project.contents for name in _BUILD_FILES)

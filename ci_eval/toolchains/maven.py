@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,8 @@ from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
 DEFAULT_IMAGE = "maven:3-eclipse-temurin-21"
 # With failures ignored, every module is tested, and a failing status means that the build itself failed.
 _TEST = ("test", "-Dmaven.test.failure.ignore=true")
+_FAILSAFE = "failsafe:integration-test"
+_INTEGRATION_TEST = re.compile(r"src/test/.*/(IT\w*|\w*IT|\w*ITCase)\.java$")
 # A check of style, licences or coverage must not decide a hole.
 _CHECKS = (
     "checkstyle",
@@ -61,13 +64,15 @@ class Maven(ExternalToolchain):
         # Surefire fetches its JUnit provider only when it is about to run tests, so the second lets it try,
         # with a JVM that ends at once: no test runs while there is a network.
         build = maven_command(options, "--no-transfer-progress", "test", "-DskipTests")
-        fetch = maven_command(
-            options, "--no-transfer-progress", "--fail-never", "test", "-Dmaven.surefire.debug=-version"
-        )
-        return maven_recipe(project, (build, fetch), ("toolchains.external", "toolchains.maven"))
+        fetches: list[Command] = [("test", "-Dmaven.surefire.debug=-version")]
+        if _has_integration_tests(project):
+            fetches.append(("test-compile", _FAILSAFE, "-Dmaven.failsafe.debug=-version"))
+        fetch = [maven_command(options, "--no-transfer-progress", "--fail-never", *each) for each in fetches]
+        return maven_recipe(project, (build, *fetch), ("toolchains.external", "toolchains.maven"))
 
     def settings(self, project: Project) -> dict[str, Any]:
-        return {"module": "maven", "command": maven_command(project.options, "--offline", *_TEST), "env": {}}
+        goals = (*_TEST, _FAILSAFE) if _has_integration_tests(project) else _TEST
+        return {"module": "maven", "command": maven_command(project.options, "--offline", *goals), "env": {}}
 
     def sources(self, project: Project) -> Sequence[str]:
         """Main classes first, as the first one is what the shortcuts are tried on."""
@@ -79,6 +84,13 @@ class Maven(ExternalToolchain):
     def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit) -> Shortcuts:
         bodies_only = differs_only_in_bodies(edit.path, edit.before, edit.after)
         return Shortcuts({"learned": intact.data["learned"], "bodies_only": bodies_only})
+
+
+def _has_integration_tests(project: Project) -> bool:
+    poms = (data for path, data in project.contents.items() if path.endswith("pom.xml"))
+    return any(b"maven-failsafe-plugin" in each for each in poms) and any(
+        map(_INTEGRATION_TEST.search, project.contents)
+    )
 
 
 TOOLCHAIN = Maven()

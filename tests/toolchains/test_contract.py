@@ -7,7 +7,7 @@ import pytest
 from ci_eval.toolchains import TOOLCHAINS
 from tests.toolchains.tally import open_tally
 
-pytestmark = pytest.mark.slow(minutes=13)
+pytestmark = pytest.mark.slow(minutes=7)
 
 PASSING = 6
 
@@ -50,35 +50,25 @@ def test_the_original_code_needs_no_job_however_it_is_spaced(tally):
     assert tally.decide("a - b") is None
 
 
-def test_a_wrong_answer_fails_just_the_test_that_it_breaks_with_or_without_shortcuts(tally):
-    quick, thorough = tally.judge("a - b"), tally.judge("a - b", exhaustive=True)
-    assert verdict(quick) == verdict(thorough)
-    assert (quick.passed, quick.tests_passed, names(quick.failed_tests)) == (False, PASSING - 1, {"adds"})
-    assert quick.failed_tests[0] in quick.reason
-    assert "-1" in quick.reason
-    assert quick.route != thorough.route or tally.runner in ("cargo", "mocha", "node:test", "junit")
+# The tests that take no shortcut come last, as those end what a toolchain keeps warm.
+@pytest.fixture(scope="module")
+def quick(tally):
+    return {answer: tally.judge(answer) for answer in ("a - b", "a + )")}
 
 
-def test_stopping_at_the_first_failure_gives_no_count(tally):
-    judgement = tally.judge("a - b", fail_fast=True)
-    assert (judgement.passed, judgement.tests_passed, names(judgement.failed_tests)) == (False, None, {"adds"})
+def test_a_wrong_answer_fails_just_the_test_that_it_breaks(quick):
+    wrong = quick["a - b"]
+    assert (wrong.passed, wrong.tests_passed, names(wrong.failed_tests)) == (False, PASSING - 1, {"adds"})
+    assert wrong.failed_tests[0] in wrong.reason
+    assert "-1" in wrong.reason
 
 
-def test_a_test_that_does_not_count_stops_no_answer_early(tally):
+def test_stopping_at_the_first_failure_gives_no_count_and_a_test_that_does_not_count_stops_nothing(tally):
     intact = tally.reference.model_copy(update={"failing": ()})  # as a test of style is left out
     right, wrong = (
         tally.session.judge(intact, dict([tally.filled(each)]), fail_fast=True) for each in ("b + a", "a - b")
     )
-    assert (right.passed, wrong.passed, names(wrong.failed_tests)) == (True, False, {"adds"})
-
-
-def test_tests_that_do_not_load_count_as_failed(tally):
-    quick, thorough = tally.judge("a + )"), tally.judge("a + )", exhaustive=True)
-    assert not quick.passed
-    assert quick.tests_passed == thorough.tests_passed <= PASSING - 3
-    if tally.dialect.path.endswith(".ts"):
-        assert (quick.route, quick.test_seconds, thorough.route) == ("build", 0, "build")
-        assert "src/sums.ts:" in quick.reason
+    assert (right.passed, wrong.passed, wrong.tests_passed, names(wrong.failed_tests)) == (True, False, None, {"adds"})
 
 
 def test_an_exit_with_status_0_is_no_pass(tally):
@@ -88,16 +78,32 @@ def test_an_exit_with_status_0_is_no_pass(tally):
 
 
 def test_an_answer_that_never_ends_fails_and_the_next_starts_clean(tally):
-    judgement = tally.judge(tally.dialect.hangs)
+    # A quarter of the usual limits is what the intact run took, and 2.5 s.
+    data = tally.reference.data
+    limits = {stage: limit / 4 for stage, limit in data.get("limits", {}).items()}
+    impatient = tally.reference.model_copy(update={"data": data | {"limits": limits}})
+    judgement = tally.session.judge(impatient, dict([tally.filled(tally.dialect.hangs)]))
     assert not judgement.passed
     assert "time" in judgement.reason
     assert verdict(tally.judge("b + a")) == (True, PASSING, [])
 
 
 def test_changed_new_and_deleted_files_are_judged_together_and_then_put_back(tally):
-    path, wrong = tally.filled("a - b")
-    judgement = tally.judge_files({path: wrong, "notes/new.txt": b"new"})
-    assert (judgement.passed, names(judgement.failed_tests)) == (False, {"adds"})
-    assert not tally.judge_files({path: None, "notes/new.txt": b"new"}).passed
+    assert not tally.judge_files({tally.dialect.path: None, "notes/new.txt": b"new"}).passed
     assert verdict(tally.judge_files({"notes/other.txt": b"new"})) == (True, PASSING, [])
     assert tally.job.get("notes/new.txt") is None
+
+
+def test_the_whole_suite_gives_what_the_shortcuts_do(tally, quick):
+    thorough = tally.judge_files(dict([tally.filled("a - b"), ("notes/new.txt", b"new")]), exhaustive=True)
+    assert verdict(quick["a - b"]) == verdict(thorough)
+    assert quick["a - b"].route != thorough.route or tally.runner in ("cargo", "mocha", "node:test", "junit")
+
+
+def test_tests_that_do_not_load_count_as_failed(tally, quick):
+    broken, thorough = quick["a + )"], tally.judge("a + )", exhaustive=True)
+    assert not broken.passed
+    assert broken.tests_passed == thorough.tests_passed <= PASSING - 3
+    if tally.dialect.path.endswith(".ts"):
+        assert (broken.route, broken.test_seconds, thorough.route) == ("build", 0, "build")
+        assert "src/sums.ts:" in broken.reason

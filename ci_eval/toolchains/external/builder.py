@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -27,6 +27,7 @@ class BuildResult(BaseModel):
     route: str = ""
     notes: tuple[str, ...] = ()
     learned: Any = None
+    checks: tuple[str, ...] = ()  # those that passed
     log: str = ""
 
 
@@ -43,7 +44,19 @@ class Builder:
         shortcuts: Mapping[str, Any] | None = None,
         learn: bool = False,
         is_edit: bool = False,
+        checks: Sequence[str] | None = (),
+        decisive: Sequence[str] = (),
     ) -> BuildResult:
-        """Build and test with these changes. `is_edit` is for an answer that rewrites one file."""
-        request = {"limits": limits or {}, "shortcuts": shortcuts or {}, "learn": learn, "is_edit": is_edit}
+        """Build and test with these changes. `is_edit` is for an answer that rewrites one file.
+
+        `checks` names those of the project that must pass; None tries them all. None is needed after a `decisive` test
+        has failed.
+        """
+        request: dict[str, Any] = {
+            "limits": limits or {},
+            "shortcuts": shortcuts or {},
+            "learn": learn,
+            "is_edit": is_edit,
+        }
+        request |= {"checks": checks, "decisive": decisive}
         return self._worker.call("test", BuildResult, _BACKSTOP_SECONDS, changes=encode_changes(changes), **request)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 
 from ci_eval.sandbox.base import Command
-from ci_eval.toolchains.external.scripts import Package, tested_packages
+from ci_eval.toolchains.external.scripts import Package, in_folder, tested_packages
+from ci_eval.toolchains.external.workspace import Workspace
 
 # The manager stays on the path, as scripts call it.
 ENV = {
@@ -46,12 +46,18 @@ def install_commands(files: Mapping[str, bytes]) -> list[Command]:
         fetch = f'npm install {_QUIET} --prefix "$HOME/.ci-eval" {manager}@'
         commands.append(("sh", "-c", f"{fetch}{version} || {fetch}{version.split('.')[0]}"))
     commands.append(("sh", "-c", _SETTINGS + " || ".join(ways)))
-    if root.members():
+    if (workspace := Workspace(files)).members:
         # Members import one another's output. Whether a failure matters shows when the tests run.
-        builders = [root] if "build" in root.scripts else tested_packages(files)
-        folders = [shlex.quote(f"./{each.folder}") for each in builders if "build" in each.scripts]
-        commands += [("sh", "-c", f"{_SETTINGS}cd {each} && {_manager(root)[0]} run build || true") for each in folders]
+        builds = [(each, "build") for each in tested_packages(files) if "build" in each.scripts]
+        builds = [(root, "build")] if "build" in root.scripts else [*workspace.builds(), *builds]
+        scripts = dict.fromkeys(run_script(*each) for each in builds)
+        commands += [("sh", "-c", f"{_SETTINGS}{script} || true") for script in scripts]
     return commands
+
+
+def run_script(package: Package, name: str) -> str:
+    """For a shell in the root."""
+    return in_folder(package, f"{_manager(Package(package.files))[0]} run {name}")
 
 
 def add_commands(packages: Sequence[str]) -> list[Command]:

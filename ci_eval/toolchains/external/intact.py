@@ -42,9 +42,9 @@ def measure(
         return outcome
 
     intact = {path: project.contents[path] for path in sources}
-    first = run(intact, learn=True)
+    first = run(intact, learn=True, checks=None)
     if not first.passed:
-        first = run(intact)
+        first = run(intact, checks=None)
     if not first.passed:
         cause = first.broken or _first_error(first) or "none was found"
         advice = likely_fix(f"{cause}\n{first.log}")
@@ -111,6 +111,7 @@ def measure(
         notes=tuple(notes),
         data={
             "ignores_layout": ignores_layout and bool(sources),
+            "checks": first.checks,
             "learned": first.learned,
             "limits": _limits([outcome for each in runs for outcome in each]),
         },

@@ -9,9 +9,11 @@ from typing import Any
 from ci_eval.sandbox.base import Command, Recipe
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project
 from ci_eval.toolchains.external import installers
+from ci_eval.toolchains.external.checks import checks_of
 from ci_eval.toolchains.external.imports import ImportGraph
-from ci_eval.toolchains.external.scripts import Package, test_command, tested_packages
+from ci_eval.toolchains.external.scripts import Package, in_folder, test_command, tested_packages
 from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
+from ci_eval.toolchains.external.workspace import Workspace
 
 DEFAULT_IMAGE = "node:22-bookworm"
 _JOB_ENV = {
@@ -50,7 +52,17 @@ class NodeToolchain(ExternalToolchain):
         )
 
     def settings(self, project: Project) -> dict[str, Any]:
+        workspace = Workspace(project.contents)
+
+        def step(package: Package, name: str, script: str) -> dict[str, Any]:
+            title = f"`{name}` in {package.folder}" if package.folder else f"`{name}`"
+            return {"name": title, "script": script, "unrelated": workspace.unrelated_to(package)}
+
+        # A `build_command` is the user's own choice of checks.
+        checks = [] if project.options.build else checks_of(workspace, self.runner)
         return {
+            "builds": [step(each, name, installers.run_script(each, name)) for each, name in workspace.builds()],
+            "checks": [step(each, command, in_folder(each, command)) for each, command in checks],
             "module": "node",
             "runner": self.runner,
             "command": self._command(project),

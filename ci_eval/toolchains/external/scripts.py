@@ -1,6 +1,6 @@
 """Reads a Node.js project's `test` script, and keeps of it what leads to test results.
 
-A linter, a check of types or a coverage threshold would otherwise fail an answer that the tests accept.
+A linter or a coverage threshold would otherwise fail an answer that works. checks.py takes up the checks of types.
 """
 
 from __future__ import annotations
@@ -39,6 +39,7 @@ _STEP = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\([^)]*\)|>&|\|(?!\|)|[^
 _RELATIVE = re.compile(rb"""(?:from|require\()\s*["'](\.[^"']*)["']""")
 _OUTPUT = re.compile(r"(^|/)(dist|build|lib|out|distribution|cjs|esm)(/|$)")
 _NODE_REPORTING = re.compile(r" --test-reporter(-destination)?[= ]\S+| --experimental-test-coverage| --watch\b")
+_REPORTING = re.compile(r"\b(c8|nyc|istanbul|echo)\b|cover|bench|docs?\b|size")
 _MAX_DEPTH = 8
 
 
@@ -95,20 +96,37 @@ class Package:
         wrapped = ["vitest"] if any(each.startswith("@vitest/") for each in packages) else []
         return [name for name in _RUNNERS if name in packages] or wrapped
 
-    def test_script(self, runner: str, extra: Sequence[str]) -> str:
-        """For a shell in its folder."""
+    def kept_steps(self, runner: str) -> list[str]:
         steps = list(self.steps("test"))
-        last = max((index for index, (_, step) in enumerate(steps) if _runner_of(step)), default=len(steps))
-        kept = [step for name, step in steps[: last + 1] if _runner_of(step) or not _is_check(name, step)]
+        kept = [step for name, step in steps[: _end_of_runners(steps)] if _runner_of(step) or not _is_check(name, step)]
         if not kept or "no test specified" in kept[0]:
             kept = ["node --test" if runner == "node:test" else runner]
+        if self._tests_need_build() and not any(re.search("build|compile|pretest", name) for name, _ in steps):
+            kept[:0] = [step for name, step in self.steps("build") if not _is_check(name, step)]
+        return kept
+
+    def steps_after_runner(self) -> list[str]:
+        """Those that may be tests of another kind."""
+        steps = list(self.steps("test"))
+        later = (step for name, step in steps[_end_of_runners(steps) :] if not _is_check(name, step))
+        return [step for step in later if not _REPORTING.search(step)]
+
+    def test_script(self, runner: str, extra: Sequence[str]) -> str:
+        """For a shell in its folder."""
+        kept = self.kept_steps(runner)
         if runner == "node:test":  # Node.js has read its own arguments before any hook could rewrite them
             kept = [_NODE_REPORTING.sub("", step) for step in kept]
             kept = [re.sub(r" --test(?= |$)", lambda _: f" --test {shlex.join(extra)}", step) for step in kept]
-        if self._tests_need_build() and not any(re.search("build|compile|pretest", name) for name, _ in steps):
-            kept[:0] = [step for name, step in self.steps("build") if not _is_check(name, step)]
         # A runner's status says only that some test failed, which must not keep the next one from running.
         return " && ".join(f"{{ {step}; true; }}" if _runner_of(step) and kept[1:] else step for step in kept)
+
+    def is_output(self, path: str) -> bool:
+        """Whether it lies in a folder that a build fills. Output may be committed, and `lib` may be the source."""
+        if not (output := _OUTPUT.search(path, len(self.folder))):
+            return False
+        folders = (path[: output.end(2)], posixpath.join(self.folder, "src"))
+        is_there, has_source = (any(each.startswith(f"{folder}/") for each in self.files) for folder in folders)
+        return not is_there or (has_source and not path.startswith(f"{folders[1]}/"))
 
     def _coverage_loads_code(self, step: str) -> bool:
         """nyc may be what registers a compiler."""
@@ -123,13 +141,16 @@ class Package:
 
     def _tests_need_build(self) -> bool:
         main = posixpath.normpath(posixpath.join(self.folder, str(self.manifest.get("main", "."))))
+        # A package can import itself by its name, through `exports`. A workspace's members are built before that.
+        exported = re.findall(r'"\./([^"]*)"(?!:)', json.dumps(self.manifest.get("exports")))
+        is_exported_built = not self.folder and any(map(self.is_output, exported))
+        own_name = re.compile(rf"""["']{re.escape(str(self.manifest.get("name")))}["'/]""".encode(errors="replace"))
         for path, data in self._tests():
+            if is_exported_built and own_name.search(data):
+                return True
             for specifier in _RELATIVE.findall(data):
                 target = posixpath.normpath(posixpath.join(posixpath.dirname(path), specifier.decode(errors="replace")))
-                target = main if target == (self.folder or ".") else target
-                if (output := _OUTPUT.search(target)) and not any(
-                    each.startswith(target[: output.end(2)] + "/") for each in self.files
-                ):
+                if self.is_output(main if target == (self.folder or ".") else target):
                     return True
         return False
 
@@ -145,13 +166,16 @@ def tested_packages(files: Mapping[str, bytes]) -> list[Package]:
 
 def test_command(files: Mapping[str, bytes], runner: str, extra: Sequence[str]) -> str:
     """For a shell in the root."""
-    scripts = []
-    for package in tested_packages(files):
-        path = 'PATH="$PWD/node_modules/.bin:$CI_EVAL_ROOT/node_modules/.bin:$PATH"'
-        scripts.append(
-            f"(cd {shlex.quote(f'./{package.folder}')} && export {path} && {package.test_script(runner, extra)})"
-        )
-    return "; ".join(scripts)
+    return "; ".join(in_folder(each, each.test_script(runner, extra)) for each in tested_packages(files))
+
+
+def in_folder(package: Package, script: str) -> str:
+    path = 'PATH="$PWD/node_modules/.bin:$CI_EVAL_ROOT/node_modules/.bin:$PATH"'
+    return f"(cd {shlex.quote(f'./{package.folder}')} && export {path} && {script})"
+
+
+def _end_of_runners(steps: Sequence[tuple[str, str]]) -> int:
+    return max((index + 1 for index, (_, step) in enumerate(steps) if _runner_of(step)), default=len(steps))
 
 
 def _called_by_pattern(step: str, names: Collection[str]) -> list[str]:

@@ -31,6 +31,8 @@ class ExternalToolchain(ABC):
     runner: str
     language: str
     has_shortcuts = True
+    # Whether `shortcuts_to_verify` also hold when files are added or removed, or several change.
+    has_shortcuts_for_any_change = False
 
     def make_recipe(
         self, project: Project, commands: Sequence[Command], env: Mapping[str, str], image: str | None
@@ -106,10 +108,20 @@ class ExternalSession:
             shortcuts = self.toolchain.shortcuts(self.project, intact, edit)
             # A test that failed already would stop the runner before it came to those that count.
             stops_early = fail_fast and not (intact.failing or intact.flaky or intact.unloaded)
-        run = partial(self.builder.run, changes, limits=intact.data["limits"], is_edit=edit is not None)
+        elif not exhaustive and intact.has_shortcuts and self.toolchain.has_shortcuts_for_any_change:
+            shortcuts = Shortcuts(self.toolchain.shortcuts_to_verify(self.project, intact.data["learned"]))
+        run = partial(
+            self.builder.run,
+            changes,
+            limits=intact.data["limits"],
+            is_edit=edit is not None,
+            checks=intact.data["checks"],
+            decisive=intact.passing if fail_fast and intact.data["checks"] else (),
+        )
         outcome = run(shortcuts={**shortcuts.for_worker, "stop_early": True} if stops_early else shortcuts.for_worker)
         counted = (name for test in intact.passing for name in (test, test.partition(" > ")[0]))
-        if stops_early and outcome.failed and outcome.failed.keys().isdisjoint(counted):
+        is_cut_short = stops_early and outcome.failed and not outcome.passed.issuperset(intact.passing)
+        if is_cut_short and outcome.failed.keys().isdisjoint(counted):
             outcome = run(shortcuts=shortcuts.for_worker)  # what stopped it does not count, as a test of style does not
         seconds = sum(cost for stage, cost in outcome.costs.items() if stage.endswith("tests"))
         facts: dict[str, Any] = {"fail_fast": fail_fast, "route": outcome.route, "test_seconds": seconds}

@@ -19,6 +19,7 @@ fn flickers() {
     std::fs::write(path, "").unwrap();
 }
 """
+MANIFEST = '[package]\nname = "tally"\nversion = "0.1.0"\nedition = "2021"\n[workspace]\n'
 KILL_WORKER = 'std::process::Command::new("sh").args(["-c", "kill -9 $(cat $CI_EVAL_SCRATCH/worker)"]).status().ok();'
 
 
@@ -28,6 +29,8 @@ def tally(tmp_path_factory):
         "src/lib.rs": LIB + FLAKY + "#[test]\nfn filtered() {}",
         "build.sh": '#!/bin/sh\n! grep -E "[ ]$|$BANNED" src/*.rs',
         "wrapper.sh": '#!/bin/sh\nWRAPPED=1 exec cargo "$@"',
+        "Cargo.toml": MANIFEST + '[[test]]\nname = "own"\nharness = false',
+        "tests/own.rs": "fn main() { assert_eq!((std::env::args().count(), tally::sums::add(7, 7)), (1, 14)); }",
         "tests/wrapped.rs": '#[test]\nfn wrapped() { std::env::var("WRAPPED").unwrap(); }',
     }
     options = {"build_command": "./build.sh", "env": ["BANNED=wrapping_add"], "runner_command": "./wrapper.sh"}
@@ -40,6 +43,7 @@ def test_honours_the_runners_settings_and_leaves_out_a_flaky_test(tally):
     assert tally.reference.passing == (
         "doc::src/sums.rs - sums::double",
         "src/lib.rs::adds",
+        "tests/own.rs::main",
         "tests/wrapped.rs::wrapped",
     )
     assert tally.reference.flaky == ("src/lib.rs::flickers",)
@@ -59,7 +63,11 @@ def test_the_compiler_stays_stable(tally):
 
 
 def test_one_failing_program_hides_no_other_and_a_doctest_may_move(tally):
-    assert tally.judge("a\n\n - b").failed_tests == ("src/lib.rs::adds",)
+    assert tally.judge("if a == 2 { 0 }\n\n else { a + b }").failed_tests == ("src/lib.rs::adds",)
+
+
+def test_a_test_with_a_harness_of_its_own_counts(tally):
+    assert tally.judge("if a == 7 { 0 } else { a + b }").failed_tests == ("tests/own.rs::main",)
 
 
 def test_a_test_that_is_skipped_or_gone_fails(tally):

@@ -83,3 +83,12 @@ def test_each_member_of_a_workspace_runs_its_own_tests(tmp_path, root):
 )
 def test_the_projects_own_package_manager_is_used(files, wanted):
     assert wanted in install_commands(encoded(files))[0][2]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"test/a.js": "require('me/sums')"}, {"test/a.js": "require('../lib/a')", "lib/a.js": "", "src/a.ts": ""}],
+)
+def test_output_that_is_committed_or_imported_by_name_is_built_too(tmp_path, files):
+    manifest = {"name": "me", "exports": {"./sums": "./dist/a.js"}, "scripts": {"build": "tsc", "test": "mocha"}}
+    assert commands_run(tmp_path, {"package.json": manifest} | files) == ["tsc", "mocha"]

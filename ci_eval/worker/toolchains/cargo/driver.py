@@ -9,7 +9,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,9 +19,12 @@ from ...core.trees import remove
 from ..external.build import Build, BuildBroken, write_script
 
 # Each announces what it runs, since the events do not say which program they come from.
+# One with a harness of its own knows none of libtest's arguments, and is one test that its exit status decides.
 _SHIM = """[ -n "$CI_EVAL_IN_RUSTDOC" ] && exec "$@"
 printf '\\n{ "type": "program", "path": "%s" }\\n' "$1"
-RUSTC_BOOTSTRAP=1 exec "$@\""""
+grep -qxF "$1" "$0.own" || RUSTC_BOOTSTRAP=1 exec "$@"
+"$1" && event=ok || event=failed
+printf '\\n{ "type": "test", "name": "main", "event": "%s" }\\n' "$event\""""
 _RUSTDOC = """case " $* " in *" --test "*) printf '\\n{ "type": "program", "path": "" }\\n';; esac
 CI_EVAL_IN_RUSTDOC=1 RUSTC_BOOTSTRAP=1 exec """
 _EVENT_START = b'{ "type": "'
@@ -41,6 +44,8 @@ class CargoDriver:
         self._program = settings["program"]
         extra = [*settings["extra"], "--"]
         self._cargo_args, self._test_args = extra[: extra.index("--")], extra[extra.index("--") + 1 : -1]
+        self._cargo_args += ["--workspace"] if Path.home().joinpath(".cargo-workspace").exists() else []
+        self._own_harnesses = {(manifest, name) for manifest, name in settings["own_harnesses"]}
         # cargo builds every dependency again if its source has moved, as it has in a job of the `process` sandbox.
         with suppress(OSError, ValueError):
             if os.path.isdir(home := bytes.fromhex(Path.home().joinpath(".cargo-home").read_text())):
@@ -55,7 +60,7 @@ class CargoDriver:
 
     def test(self, build: Build) -> None:
         build.run_build_command()
-        events = _Events()
+        events = _Events(self._own_harnesses)
         shim = write_script(f"{build.folder}/shim", _SHIM)
         rustdoc = write_script(f"{build.folder}/rustdoc", f'{_RUSTDOC}{shlex.quote(_rustdoc())} "$@"')
         command = [self._program, "test", *(each for each in self._cargo_args if each != "--no-fail-fast")]
@@ -64,6 +69,7 @@ class CargoDriver:
             "test build", [*command, "--no-run", "--message-format=json-render-diagnostics"], on_line=events.read_build
         ):
             raise build.unbuilt()
+        Path(f"{shim}.own").write_text("".join(f"{path}\n" for path in events.with_own_harness))
         if not build.shortcuts.get("stop_early"):
             command.append("--no-fail-fast")
         command += ["--config", f"target.'cfg(all())'.runner=[{json.dumps(shim)}]", "--"]
@@ -88,7 +94,9 @@ class CargoDriver:
 
 
 class _Events:
-    def __init__(self) -> None:
+    def __init__(self, own_harnesses: Collection[tuple[str, str]]) -> None:
+        self.with_own_harness: list[str] = []
+        self._own_harnesses = own_harnesses
         self._names = {"": "doc"}
         self._programs: list[_Program] = []
 
@@ -98,6 +106,8 @@ class _Events:
         with suppress(ValueError, KeyError):
             if (message := json.loads(line))["executable"]:
                 self._names[message["executable"]] = os.path.relpath(message["target"]["src_path"])
+                if (os.path.relpath(message["manifest_path"]), message["target"]["name"]) in self._own_harnesses:
+                    self.with_own_harness.append(message["executable"])
         return True
 
     def read_tests(self, line: bytes) -> bool:
@@ -119,7 +129,7 @@ class _Events:
     def record(self, build: Build) -> None:
         for program in self._programs:
             if not program.has_events and program.name != "doc":
-                build.notes.append(f"{program.name} has a test harness of its own, and is left out.")
+                build.notes.append(f"{program.name} reports no tests, and is left out.")
             # In line order, so that a doctest keeps its name when an answer moves it.
             for event in sorted(program.events, key=lambda each: _doc_line(str(each.get("name")))):
                 name = f"{program.name}::{_DOC_LINE.sub('', str(event.get('name')))}"

@@ -32,6 +32,9 @@ class Build:
     changed: Sequence[str]
     shortcuts: Mapping[str, Any]  # empty for an exhaustive build
     learn: bool  # whether to fill in `learned`, which later builds get as the shortcut "learned"
+    checks: Collection[str] | None  # the project's own that must pass; None on the intact code, to find those out
+    decisive: Collection[str]  # once one of these tests has failed, no check need run
+    passed_checks: list[str] = field(default_factory=list)
     learned: Any = None
     originals: dict[str, bytes] = field(default_factory=dict)  # of the files that an answer has changed
     route: str = "whole suite"
@@ -85,6 +88,18 @@ class Build:
     def run_build_command(self, spare: Collection[int] = ()) -> None:
         if self.build_command and self.run("build", self.build_command, spare=spare):
             raise self.unbuilt()
+
+    def wants(self, check: str) -> bool:
+        return self.checks is None or check in self.checks
+
+    def record_check(self, name: str, passed: bool) -> None:
+        if passed:
+            self.passed_checks.append(name)
+        elif self.checks is None:
+            self.notes.append(f"{name} fails on the intact code, so it judges no answer ({self.first_error()}).")
+        elif name in self.checks:
+            self.route = "build"
+            raise BuildBroken(f"{name} fails: {self.first_error()}")
 
     def unbuilt(self) -> BuildBroken:
         self.route = "build"

@@ -44,8 +44,10 @@ class BuildServer:
         limits: dict[str, float],
         learn: bool,
         is_edit: bool,
+        checks: list[str] | None,
+        decisive: list[str],
     ) -> dict[str, Any]:
-        build = Build(self._folder, self._build_command, limits, list(changes), shortcuts, learn)
+        build = Build(self._folder, self._build_command, limits, list(changes), shortcuts, learn, checks, decisive)
         remove(self._folder)
         os.mkdir(self._folder)
         # Kept output may come from an earlier answer, and a build tool notices that only by the file's time.
@@ -73,6 +75,7 @@ class BuildServer:
             "route": build.route,
             "notes": build.notes,
             "learned": build.learned,
+            "checks": build.passed_checks,
             "log": build.log[-_LOG_CHARACTERS:] if broken or build.failed or not build.passed else "",
         }
 

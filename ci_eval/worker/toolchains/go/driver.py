@@ -18,6 +18,7 @@ _FRAMING = re.compile(r"\s*(=== |--- |(FAIL|PASS|ok)\b)")
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 _OUTCOMES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _OUTPUT_CHARACTERS = 2000
+_VET = "`go vet`"  # the part of it that `go test` runs
 
 
 class GoDriver:
@@ -32,20 +33,32 @@ class GoDriver:
 
     def test(self, build: Build) -> None:
         build.run_build_command()
-        # Go's own cache of results knows each test program, and the files and variables that it read.
-        fresh = [] if build.shortcuts.get("cached") else ["-count=1"]
-        flags = [*fresh, *(["-failfast"] if build.shortcuts.get("stop_early") else []), *self._settings["extra"]]
-        command = [self._settings["program"], "test", "-json", "-vet=off", *flags, "./..."]
-        events = _Events(build)
-        for folder in self._settings["modules"]:
-            build.run("tests", command, cwd=folder, on_line=events.read)
-            events.log += build.log
+        events = self._run(build, vets=build.wants(_VET))
+        if build.checks is None:
+            vetted = events
+            if vetted.unbuilt:
+                build.forget()
+                events = self._run(build, vets=False)
+            build.log = vetted.log
+            build.record_check(_VET, vetted.unbuilt == events.unbuilt)
         build.log = events.log
         if events.unbuilt & set(map(self._package_of, build.originals)) or (events.unbuilt and not build.passed):
             raise build.unbuilt()
         if not build.passed and not build.failed:
             raise BuildBroken(f"no test ran: {build.first_error()}")
-        build.route = build.route if fresh else "changed packages"
+        build.route = "changed packages" if build.shortcuts.get("cached") else build.route
+
+    def _run(self, build: Build, *, vets: bool) -> _Events:
+        # Go's own cache of results knows each test program, and the files and variables that it read.
+        flags = [] if build.shortcuts.get("cached") else ["-count=1"]
+        flags += ["-failfast"] if build.shortcuts.get("stop_early") else []
+        flags += [] if vets else ["-vet=off"]
+        command = [self._settings["program"], "test", "-json", *flags, *self._settings["extra"], "./..."]
+        events = _Events(build)
+        for folder in self._settings["modules"]:
+            build.run("tests", command, cwd=folder, on_line=events.read)
+            events.log += build.log
+        return events
 
     def _package_of(self, path: str) -> str:
         modules = self._settings["modules"]

@@ -45,7 +45,7 @@ class GradleDriver:
             self._start_daemon()
         command = [*self._command, "--daemon" if is_warm else "--no-daemon", "--continue", *self._tasks]
         daemons, self._daemons = self._daemons, []  # one that a test has hung or ended is not used again
-        if build.run("tests", command, spare=daemons):
+        if build.run("warm tests" if daemons else "tests", command, spare=daemons):
             self._daemons = daemons
             has_begun = _reports() or b"Test Executor" in build.log.encode()
             raise BuildBroken(f"the tests end early: {build.first_error()}") if has_begun else build.unbuilt()

@@ -63,7 +63,9 @@ class MavenDriver:
 
 
 def _report_folders() -> list[Path]:
-    return [Path(parent) for parent, _, _ in os.walk(".") if parent.endswith("/surefire-reports")]
+    return [
+        Path(parent) for parent, _, _ in os.walk(".") if parent.endswith(("/surefire-reports", "/failsafe-reports"))
+    ]
 
 
 DRIVER = MavenDriver

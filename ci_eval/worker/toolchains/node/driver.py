@@ -6,16 +6,19 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..external.build import Build, BuildBroken, ShortcutFailed
+from ..external.build import Build, BuildBroken, ShortcutFailed, plain
 
 _HOOK = Path(__file__).with_name("node_hook.cjs")
 _NODE_TEST_REPORTER = _HOOK.with_name("node_test_reporter.cjs")
 _SYNTAX, _DOES_NOT_PARSE = _HOOK.with_name("node_syntax.cjs"), 3
+_TYPE_ERROR = re.compile(r"error TS(\d+)")
+# That something is declared and never used is a matter of style.
+_UNUSED = frozenset(("6133", "6138", "6192", "6196", "6198", "6199", "6205", "7028"))
 
 
 class NodeDriver:
@@ -31,6 +34,8 @@ class NodeDriver:
 
     def test(self, build: Build) -> None:
         _check_syntax(build)
+        for step in _reached(self._settings["builds"], build):
+            build.record_check(step["name"], not build.run("workspace build", ["sh", "-c", step["script"]]))
         build.run_build_command()
         selected = build.shortcuts.get("files", [])
         is_jest = self._settings["runner"] == "jest"
@@ -58,6 +63,31 @@ class NodeDriver:
             raise BuildBroken(f"{self._settings['runner']} gave no results: {build.first_error()}")
         if selected:
             build.route = "related tests"
+        # These come last, as the tests may generate what they need, and must not find what they write.
+        log = build.log
+        for step in _reached(self._settings["checks"], build):
+            if build.wants(step["name"]) and build.failed.keys().isdisjoint(build.decisive):
+                build.record_check(step["name"], _passes_check(build, step["script"]))
+        build.log = log
+
+
+def _reached(steps: list[dict[str, Any]], build: Build) -> Iterator[dict[str, Any]]:
+    for step in steps:
+        unrelated = tuple(f"{folder}/" for folder in step["unrelated"])
+        if build.checks is None or not all(path.startswith(unrelated) for path in build.changed):
+            yield step
+
+
+def _passes_check(build: Build, script: str) -> bool:
+    errors: set[str] = set()
+
+    def is_of_style(line: bytes) -> bool:
+        found = _TYPE_ERROR.findall(plain(line.decode(errors="replace")))
+        errors.update(found)
+        return bool(found) and _UNUSED.issuperset(found)
+
+    status = build.run("checked build", ["sh", "-c", script], on_line=is_of_style)
+    return not status or (bool(errors) and errors <= _UNUSED)
 
 
 def _check_syntax(build: Build) -> None:
