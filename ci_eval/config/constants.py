@@ -12,12 +12,12 @@ from ci_eval.config.python_constants import Computed, read_constants
 from ci_eval.config.section import Section, suggest
 from ci_eval.errors import ConfigError
 
-NAMED_TEXT = re.compile(r"(?P<file>[^\n{}]+\.(?:py|ya?ml|json|toml)):(?P<name>[\w.-]+)")
+NAMED_TEXT = re.compile(r"(?P<file>[^\n{}]+\.(?:py|[cm]?[jt]s|[jt]sx|ya?ml|json|toml)):(?P<name>[\w$.-]+)")
 
 
 def read_constant(text: str, file: str, name: str) -> tuple[str, int]:
     """And the line where it is. Dots in the name lead into classes, mappings and lists."""
-    if file.endswith(".py"):
+    if not file.endswith((".yml", ".yaml", ".json", ".toml")):
         place = Section.from_value(_constants(text, file), file)
     elif file.endswith(".toml"):
         try:
@@ -50,12 +50,17 @@ def read_constant(text: str, file: str, name: str) -> tuple[str, int]:
         )
     if not isinstance(place.value, str):
         raise ConfigError(f"{file}: `{name}` is not text; name the part of it that is, as in `{name}.key`")
-    written = re.search(rf"(?m)^\W*{re.escape(keys[-1])}\W*[=:]", text)
+    written = re.search(rf"(?m)^(?:\W|export |const |let |var |static )*{re.escape(keys[-1])}\W*[=:]", text)
     return place.value, place.node.line or (text.count("\n", 0, written.end()) + 1 if written else 1)
 
 
 def _constants(source: str, file: str) -> dict[str, Any]:
     try:
-        return read_constants(source)
+        if file.endswith(".py"):
+            return read_constants(source)
+        from ci_eval.config import script_constants
+
+        return script_constants.read_constants(source, file)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ConfigError(f"{file}:{getattr(error, 'lineno', 1)}: not valid Python ({error}); mend it") from error
+        language = "Python" if file.endswith(".py") else "JavaScript or TypeScript"
+        raise ConfigError(f"{file}:{getattr(error, 'lineno', 1)}: not valid {language} ({error}); mend it") from error

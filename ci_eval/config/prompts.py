@@ -20,7 +20,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.shipped_files import templates_folder
 
 MAX_TEMPLATE_CHARACTERS = 1_000_000
-_RENDERER = Renderer()
+RENDERER = Renderer()
 # As in `str.format`, but any other brace stays as it is.
 _PLACEHOLDER = re.compile(r"(\{\{|\}\})|\{([^\W\d]\w*)\}")
 
@@ -84,11 +84,11 @@ class PromptTemplate:
         """The names that it may read, so that costly ones need be worked out only if used."""
         if self.syntax != "jinja":
             return placeholders(self.sources[self.path]) if self.syntax == "placeholders" else frozenset()
-        return frozenset(_RENDERER.run(self.sources, self.links, None))
+        return frozenset(RENDERER.run(self.sources, self.links, None))
 
     def render(self, variables: Mapping[str, Any]) -> str:
         if self.syntax == "jinja":
-            return str(_RENDERER.run(self.sources, self.links, dict(variables)))
+            return str(RENDERER.run(self.sources, self.links, dict(variables)))
         if unknown := sorted(self.variables - variables.keys()):
             raise ConfigError(
                 f"{self.path}: `{{{unknown[0]}}}` is not a variable; double the braces if they are text. "

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-_MAX_CHARACTERS = 1_000_000
+MAX_CHARACTERS = 1_000_000
 _FUNCTIONS: dict[str, Callable[[str], str]] = {"dedent": textwrap.dedent, "cleandoc": inspect.cleandoc}
 _TEXT_METHODS = frozenset({"join", "strip", "lstrip", "rstrip"})
 # These only read what they are given, and give back at most its members.
@@ -32,8 +32,8 @@ _FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 class Computed(Exception):
     """Stands for a value that only running the file would give."""
 
-    def __init__(self, node: ast.AST) -> None:
-        self.line = getattr(node, "lineno", 1)
+    def __init__(self, place: ast.AST | int) -> None:
+        self.line = place if isinstance(place, int) else getattr(place, "lineno", 1)
 
 
 class _Class(dict[str, Any]):
@@ -202,7 +202,7 @@ class _Module:
                 raise parts
             if not isinstance(parts, list) or not all(isinstance(each, str) for each in parts):
                 raise Computed(node)
-            if sum(len(each) + len(separator) for each in parts) > _MAX_CHARACTERS:
+            if sum(len(each) + len(separator) for each in parts) > MAX_CHARACTERS:
                 raise Computed(node)
             return separator.join(parts)
 

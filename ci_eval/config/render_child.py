@@ -11,30 +11,42 @@ import sys
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import jinja2
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import missing
 
 MAX_PROMPT_CHARACTERS = 16_000_000
 MAX_CPU_SECONDS = 2.0
 MAX_MEMORY = 512 * 2**20
+# Stands on both sides of a role's name in what Handlebars gives.
+ROLE_MARK = "\0role\0"
 
+Dialect = Literal["jinja", "prompty", "handlebars", "strict handlebars"]
 Sources = tuple[tuple[str, str], ...]  # (path, text), the main one first
 Links = tuple[tuple[tuple[str, str], str], ...]
 
 
+class _Optional(jinja2.Undefined):
+    """Prompty takes what is undefined as empty. It would print a variable's sample in its place, which we must not."""
+
+    def __str__(self) -> str:
+        return self._fail_with_undefined_error() if self._undefined_obj is missing and not self._undefined_hint else ""
+
+
 class _Environment(ImmutableSandboxedEnvironment):
-    def __init__(self, sources: Sources, links: Links) -> None:
+    def __init__(self, sources: Sources, links: Links, dialect: Dialect) -> None:
         texts = dict(sources)
         loader = jinja2.FunctionLoader(lambda path: (texts[path], path, None) if path in texts else None)
-        super().__init__(loader=loader, undefined=jinja2.StrictUndefined)
+        super().__init__(loader=loader, undefined=_Optional if dialect == "prompty" else jinja2.StrictUndefined)
         self._links = dict(links)
         # A prompt that varies could never be replayed from the cache.
         del self.globals["lipsum"], self.filters["random"]
         # Jinja's own is for HTML: it escapes `<`, `'` and other scripts, and sorts keys.
-        self.filters["tojson"] = lambda value, indent=None: json.dumps(value, indent=indent, ensure_ascii=False)
+        if dialect == "jinja":
+            self.filters["tojson"] = lambda value, indent=None: json.dumps(value, indent=indent, ensure_ascii=False)
 
     def join_path(self, template: str, parent: str) -> str:
         return self._links.get((parent, template), template)
@@ -43,15 +55,46 @@ class _Environment(ImmutableSandboxedEnvironment):
 _environment = functools.lru_cache(maxsize=64)(_Environment)
 
 
-def _work(sources: Sources, links: Links, variables: Mapping[str, Any] | None) -> Any:
+def _work(sources: Sources, links: Links, variables: Mapping[str, Any] | None, dialect: Dialect) -> Any:
     """The rendered text, or with no variables the names that it may read."""
-    environment = _environment(sources, links)
+    environment = _environment(sources, links, dialect)
     if variables is None:
         return [name for _, text in sources for name in meta.find_undeclared_variables(environment.parse(text))]
-    text = environment.get_template(sources[0][0]).render(variables)
+    if dialect.endswith("handlebars"):
+        text = _render_handlebars(sources, links, variables, is_strict=dialect != "handlebars")
+    else:
+        text = environment.get_template(sources[0][0]).render(variables)
     if len(text) > MAX_PROMPT_CHARACTERS:
         raise ValueError(f"it makes more than {MAX_PROMPT_CHARACTERS:,} characters")
     return text
+
+
+def _render_handlebars(sources: Sources, links: Links, variables: Mapping[str, Any], *, is_strict: bool) -> str:
+    """With Dotprompt's helpers."""
+    from dotpromptz_handlebars import Handlebars, HelperFn, HelperOptions
+
+    def as_json(given: list[Any], options: HelperOptions) -> str:
+        indent = options.hash.get("indent") or None
+        return json.dumps(given[0], indent=indent, separators=None if indent else (",", ":"), ensure_ascii=False)
+
+    def media(given: list[Any], options: HelperOptions) -> str:
+        raise ValueError("`media` cannot be sent, as a request here holds text alone")
+
+    helpers: dict[str, HelperFn] = {
+        "role": lambda given, _: f"{ROLE_MARK}{given[0]}{ROLE_MARK}",
+        "history": lambda *_: f"{ROLE_MARK}model{ROLE_MARK}",  # a case has none, and the model speaks after it
+        "section": lambda *_: "",
+        "json": as_json,
+        "media": media,
+        "ifEquals": lambda given, options: options.fn() if given[0] == given[1] else options.inverse(),
+        "unlessEquals": lambda given, options: options.inverse() if given[0] == given[1] else options.fn(),
+    }
+    engine = Handlebars(escape_html=False, strict=is_strict)
+    for name, helper in helpers.items():
+        engine.register_helper(name, helper)
+    for (_, name), path in links:
+        engine.register_partial(name, dict(sources)[path])
+    return engine.compile(sources[0][1])(variables)
 
 
 def _explain(error: Exception, sources: Sources, variables: Mapping[str, Any] | None) -> str:
@@ -72,10 +115,10 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
     with suppress(EOFError):
         while True:
-            sources, links, variables = pickle.load(sys.stdin.buffer)
+            sources, links, variables, dialect = pickle.load(sys.stdin.buffer)
             signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # unhandled, so it ends even a loop in C
             try:
-                answer = {"value": _work(sources, links, variables)}
+                answer = {"value": _work(sources, links, variables, dialect)}
             except Exception as error:  # a template is a small program, and can raise anything
                 answer = {"error": _explain(error, sources, variables)}
             signal.setitimer(signal.ITIMER_PROF, 0)

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ci_eval.config.render_child import Dialect
 from ci_eval.errors import ConfigError
 
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
@@ -30,9 +31,13 @@ class Renderer:
         atexit.register(self._stop)
 
     def run(
-        self, sources: Mapping[str, str], links: Mapping[tuple[str, str], str], variables: Mapping[str, Any] | None
+        self,
+        sources: Mapping[str, str],
+        links: Mapping[tuple[str, str], str],
+        variables: Mapping[str, Any] | None,
+        dialect: Dialect = "jinja",
     ) -> Any:
-        request = pickle.dumps((tuple(sources.items()), tuple(links.items()), variables))
+        request = pickle.dumps((tuple(sources.items()), tuple(links.items()), variables, dialect))
         with self._lock:
             line = b""
             try:

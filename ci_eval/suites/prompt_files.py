@@ -7,6 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
+from ci_eval.config.chat_files import read_chat_file
 from ci_eval.config.constants import NAMED_TEXT, read_constant
 from ci_eval.config.prompts import PromptTemplate, Syntax, placeholders
 from ci_eval.config.section import Section
@@ -14,7 +15,8 @@ from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 
 _JINJA_SUFFIXES = (".j2", ".jinja", ".jinja2")
-_SUFFIXES = (*_JINJA_SUFFIXES, ".txt", ".md", ".tmpl", ".prompt")
+_SUFFIXES = (*_JINJA_SUFFIXES, ".txt", ".md", ".tmpl", ".prompt", ".prompty")
+_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 _JINJA_TAG = re.compile(r"\{%|\{\{-?\s*[^\W\d][\w.]*\s*(?:-?\}\}|[|\[(~]| (?:if|or)\b)")
 
 
@@ -43,6 +45,8 @@ def load_prompt(
             path, text = tree.locate(file), tree.text(file)
         if named:
             text, line = read_constant(text, path, named["name"])
+        elif not (is_inline or syntax) and (chat := read_chat_file(tree, path, text, variables)):
+            return chat
     except ConfigError as error:
         raise place.error(str(error)) from error
     unfilled = sorted(placeholders(text).intersection(variables))
@@ -52,7 +56,7 @@ def load_prompt(
         template = PromptTemplate.with_includes(tree, path, text, line)
     else:
         template = PromptTemplate.of_text(path, text, chosen, line)
-    if is_whole_file and path.endswith(".py") and not syntax:
+    if is_whole_file and path.endswith(_SOURCE_SUFFIXES) and not syntax:
         warning = f"The whole source of {path} is sent as the {role}; to send one constant, write `{value}:NAME`."
     elif unfilled and chosen != "placeholders" and not syntax:
         warning = (

@@ -7,15 +7,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
+from ci_eval.cache import digest
+from ci_eval.config.chat_templates import ChatTemplate
 from ci_eval.config.prompts import PromptTemplate, Syntax
 from ci_eval.config.schema import SuiteOptions
 from ci_eval.config.section import Section, suggest
+from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec, Prompt
 from ci_eval.parts import Part
 from ci_eval.results import PartKind
 from ci_eval.suites.base import Subject
+from ci_eval.suites.file_settings import with_file_settings
 from ci_eval.suites.variables import CaseVariables, on_base_cases
 
 
@@ -37,6 +41,10 @@ class PromptedSubject:
     variables: CaseVariables = field(default_factory=CaseVariables)
     cell: tuple[str, str] | None = None
     is_numbered: bool = False  # its cell's prompt stands in the config, and has no name
+    # What its prompt files set besides their messages, by role and key; and the keys of that which its requests lack.
+    file_settings: Mapping[tuple[str, str], Any] = field(default_factory=dict)
+    unsent: frozenset[tuple[str, str]] = frozenset()
+    unmeasurable: str = ""  # why a comparison with the base would miss an edit
 
     @property
     def responder(self) -> ModelSpec | None:
@@ -79,11 +87,54 @@ class PromptedSubject:
 
     def on_cases_of(self, base: Subject | None) -> Self:
         theirs = base.variables if isinstance(base, PromptedSubject) else CaseVariables()
-        return replace(self, variables=on_base_cases(self.variables, theirs))
+        subject = replace(self, variables=on_base_cases(self.variables, theirs))
+        return replace(subject, unmeasurable=self._unsent_edit(base)) if isinstance(base, PromptedSubject) else subject
+
+    def with_settings_of_files(self) -> Self:
+        model, prompts, unsent = self.model, dict(self.prompts), set[tuple[str, str]]()
+        settings: dict[tuple[str, str], Any] = {}
+        for role, template in reversed([*self.prompts.items()]):  # the prompt's own come last
+            if isinstance(template, ChatTemplate) and model:
+                model, applied = with_file_settings(model, template)
+                settings |= {(role, key): value for key, value in template.settings.items()}
+                if left := [key for key in template.settings if key not in applied]:
+                    unsent |= {(role, key) for key in left}
+                    keys = ", ".join(f"`{key}`" for key in left)
+                    warning = f"What {template.path} sets as {keys} is not sent to `{model.name}`. {template.warning}"
+                    prompts[role] = replace(template, warning=warning.strip())
+        return replace(self, model=model, prompts=prompts, file_settings=settings, unsent=frozenset(unsent))
 
     def render(self, variables: Mapping[str, Any]) -> Prompt:
-        system = self.prompts["system"].render(variables) if "system" in self.prompts else None
-        return Prompt(text=self.prompts["prompt"].render(variables), system=system)
+        if self.unmeasurable:
+            raise ConfigError(self.unmeasurable)
+        system = [self.prompts["system"].render(variables)] if "system" in self.prompts else []
+        template = self.prompts.get("prompt")
+        if not isinstance(template, ChatTemplate):
+            return Prompt(text=template.render(variables) if template else "", system=next(iter(system), None))
+        *earlier, (role, text) = template.messages(variables)
+        while earlier and earlier[0][0] == "system":
+            system.append(earlier.pop(0)[1])
+        history = [(each, said) for each, said in earlier if each in ("user", "assistant")]
+        # A request needs a question, so a file of system messages alone asks its last.
+        if role == "assistant" or history != earlier or (role == "system" and history):
+            raise ConfigError(
+                f"{template.path} must have its system messages first and end with the user's; "
+                "or measure your app itself with `provider: command`"
+            )
+        return Prompt(text=text, system="\n\n".join(system) or None, history=cast(Any, tuple(history)))
+
+    def _unsent_edit(self, base: PromptedSubject) -> str:
+        removed = base.unsent - self.file_settings.keys()
+        for role, key in sorted(self.unsent | removed):
+            is_edited = digest(base.file_settings.get((role, key))) != digest(self.file_settings.get((role, key)))
+            if is_edited and all(isinstance(each.prompts.get(role), ChatTemplate) for each in (base, self)):
+                fix = (
+                    "name the same one under `models`"
+                    if key == "model"
+                    else "measure your app with `provider: command`"
+                )
+                return f"the change edits `{key}` in {self.prompts[role].path}, which this suite does not send; {fix}"
+        return ""
 
     def question(self, prompt: Prompt) -> str:
         """A program whose suite gives no prompt builds its own, from the case's variables."""
@@ -106,7 +157,7 @@ def make_grid(
         text = "default" if prompt.value is None else str(prompt.value)
         name = name_prompt(text, number) if name_prompt and prompt.value is not None else text
         cell = (_name(model), name) if len(cells) > 1 else None
-        subjects.append(replace(make(model, prompt), cell=cell, is_numbered=name != text))
+        subjects.append(replace(make(model, prompt).with_settings_of_files(), cell=cell, is_numbered=name != text))
     return tuple(subjects)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ci_eval.languages import language_of
 from ci_eval.models.base import InfillContext, Prompt
 from ci_eval.suites.holes.answers import Manner
@@ -31,8 +33,7 @@ def build_prompt(repository: Repository, cut: HoleSpan, kind: Kind, subject: Pro
         "kind": kind,
         "related": "".join(f"{comment} {name}\n{snippet}\n\n" for name, snippet in related),
     }
-    rendered = {role: template.render(variables) for role, template in subject.prompts.items()}
-    return Prompt(text=rendered.get("prompt", ""), system=rendered.get("system"), gap=gap, variables=variables)
+    return replace(subject.render(variables), gap=gap, variables=variables)
 
 
 def manner_of(subject: PromptedSubject) -> Manner:
