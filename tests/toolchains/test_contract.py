@@ -107,3 +107,9 @@ def test_tests_that_do_not_load_count_as_failed(tally, quick):
     if tally.dialect.path.endswith(".ts"):
         assert (broken.route, broken.test_seconds, thorough.route) == ("build", 0, "build")
         assert "src/sums.ts:" in broken.reason
+    if tally.runner == "go":  # `go test` vets what it builds, unless the intact code does not pass that
+        unvetted = "a + b + 0*len(string(a))"
+        assert "conversion from int to string" in tally.judge(unvetted).reason
+        as_intact = tally.session.builder.run(dict([tally.filled(unvetted)]), checks=None)
+        assert (len(as_intact.passed), as_intact.checks) == (PASSING, ())
+        assert "`go vet` fails on the intact code" in as_intact.notes[0]

@@ -1,5 +1,6 @@
 """Wrong answers that a project's own commands reject, though its runner's usual tests do not."""
 
+import os
 from contextlib import closing, contextmanager
 
 import pytest
@@ -10,7 +11,7 @@ from ci_eval.toolchains.external.checks import checks_of
 from ci_eval.toolchains.external.workspace import Workspace
 from ci_eval.toolchains.finding import find_toolchain
 from tests.support.context import make_context
-from tests.support.needs import need_program
+from tests.support.needs import PROJECT, lacking, need_program
 from tests.toolchains.external.test_scripts import encoded
 
 pytestmark = pytest.mark.slow
@@ -65,19 +66,17 @@ def test_a_member_that_another_imports_as_built_output_is_built_and_its_types_ar
         assert judge(source, "return a * 2", "const unused = 1; return a + a").passed
 
 
-def test_go_vets_an_answer_as_go_test_does(tmp_path):
+@pytest.mark.docker
+def test_maven_runs_failsafes_tests(tmp_path):
+    if "CI_EVAL_TEST_JVM_IMAGE" not in os.environ:
+        lacking("CI_EVAL_TEST_JVM_IMAGE names no image")
+    plugin = "<plugin><artifactId>maven-failsafe-plugin</artifactId><version>3.5.2</version></plugin></plugins>"
     files = {
-        "go.mod": "module sample\ngo 1.19",
-        "a.go": "package a\nfunc Size(n int) int { return n }",
-        "a_test.go": 'package a\nimport "testing"\nfunc TestSize(t *testing.T) { if Size(1) != 1 { t.Fail() } }',
+        "pom.xml": (PROJECT / "tests/projects/tally-maven/pom.xml").read_text().replace("</plugins>", plugin),
+        "src/test/java/a/AIT.java": "package a; class AIT { @org.junit.jupiter.api.Test void runs() {} }",
     }
-    with opened(tmp_path, files, "go") as (_, session):
-        checks = session.builder.run({}, checks=None).checks
-        wrong = {"a.go": files["a.go"].replace("return n", "return len(string(n))").encode()}
-        assert "conversion from int to string" in session.builder.run(wrong, checks=checks).broken
-        unvetted = session.builder.run(wrong, checks=None)  # as if the project were so
-        assert (len(unvetted.passed), unvetted.checks) == (1, ())
-        assert "`go vet` fails on the intact code" in unvetted.notes[0]
+    with opened(tmp_path, files, "mvn", image=os.environ["CI_EVAL_TEST_JVM_IMAGE"]) as (_, session):
+        assert session.builder.run({}).passed == {"a.AIT#runs"}
 
 
 def test_cargo_tests_the_members_beside_a_root_package(tmp_path):
