@@ -33,14 +33,14 @@ class GoDriver:
 
     def test(self, build: Build) -> None:
         build.run_build_command()
-        events = self._run(build, vets=build.wants(_VET))
         if build.checks is None:
-            vetted = events
-            if vetted.unbuilt:
-                build.forget()
-                events = self._run(build, vets=False)
+            unbuilt = self._run(build, "-exec=true", "-vet=off").unbuilt
+            vetted = self._run(build, "-exec=true")
             build.log = vetted.log
-            build.record_check(_VET, vetted.unbuilt == events.unbuilt)
+            build.record_check(_VET, vetted.unbuilt == unbuilt)
+            build.forget()
+        vets = _VET in (build.passed_checks if build.checks is None else build.checks)
+        events = self._run(build) if vets else self._run(build, "-vet=off")
         build.log = events.log
         if events.unbuilt & set(map(self._package_of, build.originals)) or (events.unbuilt and not build.passed):
             raise build.unbuilt()
@@ -48,12 +48,11 @@ class GoDriver:
             raise BuildBroken(f"no test ran: {build.first_error()}")
         build.route = "changed packages" if build.shortcuts.get("cached") else build.route
 
-    def _run(self, build: Build, *, vets: bool) -> _Events:
+    def _run(self, build: Build, *given: str) -> _Events:
         # Go's own cache of results knows each test program, and the files and variables that it read.
         flags = [] if build.shortcuts.get("cached") else ["-count=1"]
         flags += ["-failfast"] if build.shortcuts.get("stop_early") else []
-        flags += [] if vets else ["-vet=off"]
-        command = [self._settings["program"], "test", "-json", *flags, *self._settings["extra"], "./..."]
+        command = [self._settings["program"], "test", "-json", *given, *flags, *self._settings["extra"], "./..."]
         events = _Events(build)
         for folder in self._settings["modules"]:
             build.run("tests", command, cwd=folder, on_line=events.read)
