@@ -9,6 +9,7 @@ import re
 
 import pytest
 
+from ci_eval.report.comment import render_comment
 from tests.agent.kit import measure
 from tests.support.needs import PROJECT
 from tests.support.provider import Provider, Say
@@ -60,4 +61,6 @@ def test_a_harmful_edit_is_blocked_with_the_request_that_it_changed_and_a_harmle
     [harmless], [harmful] = (report.suites for report in reports.values())
     assert (harmless.base, harmless.head) == (1, 1), harmless.cases[0].base.reason
     assert (harmless.verdict, harmful.verdict, harmful.head) == ("inconclusive", "regressed", 0)
+    comment = render_comment(reports["harmful"])
+    assert re.search(rf"^-.*: {RULES['base']}\n\+.*: {RULES['harmful']}$", comment, re.MULTILINE), comment
     assert sum(report.spend.usd for report in reports.values()) == pytest.approx(server.bill.usd)
