@@ -113,6 +113,7 @@ class Conduct(Record):
     commands: tuple[Text, ...] = ()
     skills: tuple[Text, ...] = ()
     touched: tuple[Text, ...] = ()  # the paths that it added, edited or deleted, judged or not
+    failed_servers: dict[Text, Text] = {}
 
 
 class CheckResult(Record):
@@ -149,6 +150,8 @@ class CaseResult(Record):
     checks: dict[Text, CheckResult] = {}
     # How often a sample used each tool and skill, on average.
     uses: dict[Text, Annotated[float, Field(gt=0)]] = {}
+    # The MCP servers that did not start, with the reason.
+    failed_servers: dict[Text, Text] = {}
     # The paths whose edits by an agent were left out of the judging.
     dropped_edits: tuple[Text, ...] = ()
     # Plain JSON that belongs to the kind of suite. It is only ever shown, by the keys that have a method below.

@@ -16,7 +16,7 @@ _PASSED = CaseResult(outcome=Outcome.PASSED, score=1)
 def why_unmeasured(cases: Sequence[CaseReport], would_block: Callable[[Sequence[CaseReport]], bool]) -> str | None:
     """For a comparison in which no regression was found."""
     paired = [case for case in cases if case.pair]
-    if cause := too_few(cases, len(paired)) or too_many_starved(cases):
+    if cause := too_few(cases, len(paired)) or too_many_starved(cases) or _lost_server(paired):
         return cause
     if not any(any(case.pair) for case in paired if case.pair):
         reason = commonest_reason(paired, Outcome.FAILED)
@@ -38,6 +38,15 @@ def why_unmeasured(cases: Sequence[CaseReport], would_block: Callable[[Sequence[
         reason = commonest_reason(guarded, Outcome.ERRORED)
         return f"The case {guarded[0].id} must pass, but could not be measured: {reason}"
     return None
+
+
+def _lost_server(paired: Sequence[CaseReport]) -> str | None:
+    """An agent that works without one of its MCP servers is not the one that the change describes."""
+    known = {name for case in paired if case.base for name in case.base.failed_servers}
+    failed = (each for case in paired if case.head for each in case.head.failed_servers.items())
+    name, why = next(((name, why) for name, why in failed if name not in known), ("", ""))
+    fix = "fix it, or have the project's set-up install what it needs"
+    return f"The MCP server `{name}` does not start on the change ({why}); {fix}." if name else None
 
 
 def _as_failed(case: CaseReport) -> CaseReport:

@@ -23,6 +23,10 @@ def conduct_remarks(suite: SuiteReport) -> Iterator[str]:
     for check in suite.checks:
         if check.example and (check.base is None or (check.head or 0) < check.base):
             yield f"`{check.name}` is broken in {check.example}."
+    failed = {name: why for case in suite.cases if case.head for name, why in case.head.failed_servers.items()}
+    for name, why in failed.items():
+        if f"MCP server `{name}`" not in suite.cause:
+            yield f"The MCP server `{name}` did not start, so the agent worked without it: {why}."
     dropped = Counter(
         path
         for case in suite.cases

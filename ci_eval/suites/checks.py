@@ -49,7 +49,12 @@ def with_checks(result: CaseResult, case: Case) -> CaseResult:
         )
     used = Counter(f"tool {name}" for each in samples for name in each.tools)
     used += Counter(f"skill {name}" for each in samples for name in each.skills)
-    found = {"conduct": (), "checks": checks, "uses": {name: count / len(samples) for name, count in used.items()}}
+    found: dict[str, object] = {
+        "conduct": (),
+        "checks": checks,
+        "uses": {name: count / len(samples) for name, count in used.items()},
+    }
+    found["failed_servers"] = {name: why for each in samples for name, why in each.failed_servers.items()}
     return result.model_copy(update=found | (_scored(list(checks.values())) if case.has_only_checks else {}))
 
 

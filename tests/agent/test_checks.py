@@ -93,3 +93,40 @@ def test_bad_checks_are_refused_with_the_fix(repo, server, checks, words):
     repo.commit(requests(server, "", checks=checks))
     with pytest.raises(ConfigError, match=words):
         measure(repo)
+
+
+SERVER = """
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    tools = [{"name": "search", "description": "Searches.", "inputSchema": {"type": "object", "properties": {}}}]
+    results = {
+        "initialize": {
+            "protocolVersion": asked.get("params", {}).get("protocolVersion"),
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "docs", "version": "1"},
+        },
+        "tools/list": {"tools": tools},
+        "tools/call": {"content": [{"type": "text", "text": "Tax is a fifth."}]},
+    }
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": results.get(asked["method"], {})}), flush=True)
+"""
+MCP = {"mcpServers": {"docs": {"command": "python3", "args": ["tools/docs.py"]}, "far": {"url": "http://127.0.0.1:1"}}}
+
+
+@pytest.mark.parametrize(
+    ("edit", "verdict", "words"),
+    [
+        ({"tools/docs.py": f"# Reworded.\n{SERVER}"}, "inconclusive", "`far` did not start"),
+        ({"tools/docs.py": "import missing"}, "unmeasured", "`docs` does not start on the change (ModuleNotFoundError"),
+        ({".mcp.json": "{"}, "unmeasured", "the file is not valid"),
+    ],
+)
+def test_an_mcp_server_is_part_of_the_subject_and_is_named_if_it_does_not_start(repo, server, edit, verdict, words):
+    server.script = once(f"cat {SKILL}")
+    files = requests(server, "", checks=CHECKS[:1]) | {".mcp.json": json.dumps(MCP), "tools/docs.py": SERVER}
+    base = repo.commit(files | {"ci-eval.yml": files["ci-eval.yml"].replace('".agents"', '".agents", ".mcp.json"')})
+    repo.write(edit)
+    report = measure(repo, base)
+    assert (report.verdict, words in render_comment(report).replace("\\", "")) == (verdict, True)

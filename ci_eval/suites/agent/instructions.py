@@ -74,13 +74,13 @@ def project_instructions(folder: str, tree: Tree, listed: Collection[str], watch
     wanted = {posixpath.relpath(f"/{path}", f"/{folder}") for path in watched}
     chosen = (name for name in names if (_READ_UNASKED.fullmatch(name) or name in wanted))
     found = read_named((name for name in chosen if not name.startswith(copies)), project)
-    started = _started_by([file for file in found if not file.path.endswith(".md")], project)
+    started = started_by([file for file in found if not file.path.endswith(".md")], project)
     own = [file for place, file in in_workspace([*found, *started], folder).items() if place not in listed]
     files = in_workspace([*own, *imported_by(own, tree)], folder)
     return {place: file for place, file in files.items() if place not in listed}
 
 
-def _started_by(files: Sequence[File], project: Tree) -> list[File]:
+def started_by(files: Sequence[File], project: Tree) -> list[File]:
     """The hooks and servers that an agent's settings name, with all that those use."""
     commands = []
     for file in (file for file in files if file.path.endswith(_SETTINGS)):

@@ -30,6 +30,7 @@ from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
 from ci_eval.sandbox.identity import program_identity
 from ci_eval.sandbox.pool import JobPool
 from ci_eval.suites.agent import workspace
+from ci_eval.suites.agent.mcp_servers import failed_servers, settings_among
 from ci_eval.suites.agent.program import AgentSetup
 from ci_eval.suites.agent.task import Assignment
 from ci_eval.suites.agent.workspace import Edits, Work, WorkspaceClient, encode_edits
@@ -115,6 +116,11 @@ class AgentRunner:
                     f"the agent's own installation has the answer, in `{copies[0]}`; take tasks from code that the "
                     "agent does not install, or keep that file out of its `files` and `setup_commands`"
                 )
+            failed = {}
+            if settings := settings_among(instructions, self._spec.program.options.preset):
+                # Before the start, so that what a server writes is not taken for the agent's work.
+                files.replace({**assignment.edits, **instructions})
+                failed = failed_servers(relay.job, settings)
             files.start({**assignment.edits, **instructions})
             router, started = _TrialRouter(self._spec, meter, pool), time.monotonic()
             ended = self._start(relay, top, assignment.instruction, listed)
@@ -144,7 +150,7 @@ class AgentRunner:
             unpriced=meter.unpriced,
             seconds=max(0, own_seconds) + meter.spent.seconds,
             steps=tuple(request.step for request in requests),
-            conduct=conduct.model_copy(update={"touched": work.touched}),
+            conduct=conduct.model_copy(update={"touched": work.touched, "failed_servers": failed}),
             lasts=lasts,
         )
 
