@@ -32,6 +32,14 @@ class ImageBuild:
     timeout: float = 600
 
 
+@dataclass(frozen=True)
+class SystemPackage:
+    """Added to an image by its own package manager. The `process` sandbox adds nothing to the machine."""
+
+    name: str
+    is_installed: str = "false"  # for `sh`; an image in which it succeeds is left as it is
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Recipe:
     name: str  # for messages
@@ -41,6 +49,7 @@ class Recipe:
     env: Mapping[str, str] = field(default_factory=dict)  # for set-up and for every job
     image: str | None = None  # asked for by the user, so it beats the sandbox's own setting
     default_image: str | None = None  # used if nobody asks for one; None is the Python image
+    system_packages: tuple[SystemPackage, ...] = ()
     timeout: float = 1800
     # The packages of ci_eval/worker that its jobs need besides `core`. Only those are shipped, and count in a hash.
     workers: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import astuple
 from typing import Any
 
 from ci_eval.cache import digest
@@ -30,7 +31,8 @@ _TIDY = f"import sys; sys.path.append(sys.argv.pop(1)); from {WORKER_PACKAGE}.co
 def recipe_digest(recipe: Recipe, *base: Any) -> str:
     """What set-up depends on."""
     files = [(file.path, file.data, file.executable, file.is_link) for file in recipe.files]
-    return digest(ENVIRONMENT_FORMAT, base, files, recipe.commands, dict(recipe.env))
+    packages = map(astuple, recipe.system_packages)
+    return digest(ENVIRONMENT_FORMAT, base, files, recipe.commands, dict(recipe.env), *packages)
 
 
 def job_facts(set_up: str, options: SandboxOptions) -> tuple[object, ...]:

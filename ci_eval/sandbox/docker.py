@@ -38,25 +38,30 @@ _COMMON_MODULES = (
     "logging.handlers, multiprocessing.connection, platform, tarfile, unittest.mock, urllib.request, uuid, venv, "
     "xml.etree.ElementTree"
 )
-# Runs as root, with nothing of the project in the container.
-_ADAPT = f"""
-adapt() {{
-  if ! command -v python3; then
-    export SSL_CERT_FILE={_CA} DEBIAN_FRONTEND=noninteractive
-    if command -v apt-get; then
-      apt="timeout 900 apt-get -qq -o Acquire::https::CAInfo={_CA}"
-      $apt update && $apt install -y --no-install-recommends python3 python3-venv && rm -rf /var/lib/apt/lists/*
-    elif command -v apk; then apk add --no-cache python3
-    else dnf install -y python3 || microdnf install -y python3 || yum install -y python3
-    fi
+# These scripts run as root, with nothing of the project in the container. policy-rc.d keeps a package from starting
+# its server. Names after the first are of the parts that only Debian splits off.
+_AS_ROOT = f"""
+add_package() {{
+  export SSL_CERT_FILE={_CA} DEBIAN_FRONTEND=noninteractive
+  if command -v apt-get; then
+    printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d
+    apt="timeout 900 apt-get -qq -o Acquire::https::CAInfo={_CA} -o Dpkg::Options::=--force-unsafe-io"
+    $apt update && $apt install -y --no-install-recommends "$@" && apt-get clean && rm -rf /var/lib/apt/lists/*
+  elif command -v apk; then apk add --no-cache "$1"
+  else dnf install -y "$1" || microdnf install -y "$1" || yum install -y "$1"
   fi
+}}
+steps() {{
+  STEPS
+}}
+steps </dev/null 2>&1 && rm {_CA} && echo {_READY.decode()} || exit
+"""
+_ADAPT = f"""
+  command -v python3 || add_package python3 python3-venv
   python3 -I -c 'import {_COMMON_MODULES}' 2>/dev/null
   python3 -c 'import ctypes, sys; sys.exit("Python is older than 3.10" if sys.version_info < (3, 10) else 0)' &&
   echo 'ci-eval:x:{USER}::{LAYOUT.home}:/bin/sh' >> /etc/passwd && echo 'ci-eval:x:10001:' >> /etc/group &&
-  mkdir -p {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} && chown {USER} {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} &&
-  rm {_CA}
-}}
-adapt </dev/null 2>&1 && echo {_READY.decode()} || exit
+  mkdir -p {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} && chown {USER} {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch}
 """
 
 
@@ -103,6 +108,10 @@ class DockerSandbox:
 
     def prepare(self, recipe: Recipe) -> Environment:
         image = self._adapted(self._built(recipe, recipe.build) if recipe.build else self._base_name(recipe))
+        for package in recipe.system_packages:
+            steps = f"({package.is_installed}) || add_package {shlex.quote(package.name)}"
+            fault = f"the package {package.name} cannot be installed; give an `image` that has it"
+            image = self._extended(image, steps, fault)
         if recipe.files or recipe.commands:
             # A set-up that had credentials may have kept them, so a run that grants none does not share it.
             base, image = image, f"ci-eval-env:{recipe_digest(recipe, image, sorted(self._options.credentials))[:32]}"
@@ -171,13 +180,18 @@ class DockerSandbox:
     def _adapted(self, name: str) -> str:
         base = engine.find_image(self._api, name) or self._pull(name)
         self._cache.put("image", digest(name), base)
-        image = f"ci-eval-base:{digest(base, _ADAPT)[:32]}"
+        advice = "use an image that has Python 3.10 or later, or apt, apk or dnf to install it"
+        return self._extended(base, _ADAPT, f"the image {name} cannot run jobs; {advice}")
+
+    def _extended(self, base: str, steps: str, fault: str) -> str:
+        script = _AS_ROOT.replace("STEPS", steps)
+        image = f"ci-eval-base:{digest(base, script)[:32]}"
         with self._jobs.building(image):
             if not engine.find_image(self._api, image):
-                self._adapt(name, base, image)
+                self._extend(base, script, image, fault)
         return image
 
-    def _adapt(self, name: str, base: str, image: str) -> None:
+    def _extend(self, base: str, script: str, image: str, fault: str) -> None:
         archive = _archive({_CA: certificates(self._environ)})
         host = {"network_mode": self._setup_network}
         config: dict[str, Any] = {"image": base, "entrypoint": ["sh"], "command": ["-s"], "user": "0"}
@@ -188,7 +202,7 @@ class DockerSandbox:
         log = b""
         with closing(container):
             with suppress(OSError):
-                container.write((exports + _ADAPT).encode())
+                container.write((exports + script).encode())
                 for chunk in container.read():
                     if _READY in (log := log[-(2**16) :] + chunk):
                         break
@@ -198,8 +212,7 @@ class DockerSandbox:
         self._jobs.forget(container)
         if _READY not in log:
             text = settings.mask(log.decode(errors="replace"))
-            advice = "use an image that has Python 3.10 or later, or apt, apk or dnf to install it"
-            raise SetupError(f"the image {name} cannot run jobs; {advice}{settings.how_to_grant}\n{text[-800:]}", text)
+            raise SetupError(f"{fault}{settings.how_to_grant}\n{text[-800:]}", text)
 
     def _build(self, recipe: Recipe, base: str, image: str) -> None:
         made: list[Container] = []

@@ -6,9 +6,20 @@ import pytest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.models import read_model
+from ci_eval.models.base import Reply
 from ci_eval.suites.codegen.suite import load
 from tests.support.context import make_context
 from tests.support.repos import write_files
+
+
+def judged(evaluator, case, reply):
+    return evaluator.judge(case, [Reply(text=reply)])
+
+
+def flaws_of(evaluator):
+    """By case, as the report's note lists them."""
+    lines = [line.split("`", 2) for note in evaluator.notes for line in note.split("\n")[1:]]
+    return {case: reason.removeprefix(": ") for _, case, reason in lines}
 
 
 def load_suite(folder, files, **settings):

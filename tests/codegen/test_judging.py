@@ -229,7 +229,7 @@ ANSWER = "({result: JSON.stringify([{a: Number(input.data.at(-1))}])})"
         ("const other = 1", "defines no function"),
         ("function execute() { return {result: NaN} }", "not serialisable"),
         ("function execute() { process.exit(0) }", "exited with status 0"),
-        ("function execute() {}", "step 2 of 4"),
+        ("function execute() { return null }", "step 2 of 4"),
     ],
 )
 def test_javascript(javascript, code, reason):

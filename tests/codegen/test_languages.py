@@ -1,114 +1,11 @@
-"""SQL, shell, TypeScript, JavaScript's warm worker, and the values that programs return."""
+"""TypeScript, JavaScript's warm worker, and the values that programs return."""
 
 import pytest
 
-from ci_eval.errors import ConfigError
-from ci_eval.models.base import Reply
+from tests.codegen.conftest import judged
 from tests.support.needs import need_program
 
 pytestmark = pytest.mark.slow(minutes=1)
-
-SHOP = """
-CREATE TABLE orders (town TEXT, total REAL);
-INSERT INTO orders VALUES ('Vale', 0.1), ('Hill', 5), ('Vale', 0.2);
-"""
-TOTALS = "SELECT town, SUM(total) FROM orders GROUP BY town"
-
-
-def judged(evaluator, case, reply):
-    return evaluator.judge(case, [Reply(text=reply)])
-
-
-@pytest.fixture(scope="module")
-def sql(evaluator_of):
-    rows = {"id": "rows", "input": SHOP, "expected": [["Vale", 0.3], ["Hill", 5]]}
-    ranked = {"id": "ranked", "input": SHOP, "reference": f"{TOTALS} ORDER BY 2"}
-    inner = {"id": "inner", "input": SHOP, "reference": f"SELECT * FROM ({TOTALS} ORDER BY 2)"}
-    return evaluator_of([rows, ranked, inner, rows | {"id": "told", "ordered": True}], language="sql")
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        TOTALS,
-        f"Select the towns like this:\n```sql\n{TOTALS};\n```\nIt gives:\n```\nHill|5\n```",
-        f"Sure. {TOTALS};\nThis query adds up each town.",
-        f"Use `{TOTALS}` for that.",
-        f"{TOTALS}\n\nThis sums the totals.",
-        f"<think>SELECT 1;</think>```\nwith t as ({TOTALS}) select * from t -- it's; done\n```",
-        f"```sql\nSELECT town FROM orders\n```\nNo, better:\n```sql\n{TOTALS}\n```",
-        f'{{"sql": "{TOTALS}"}}',
-    ],
-)
-def test_a_right_query_is_found_and_passes_in_any_order_of_rows(sql, reply):
-    assert judged(sql, "rows", reply).reason == ""
-
-
-@pytest.mark.parametrize(
-    ("case", "reply", "reason"),
-    [
-        ("rows", "SELECT SUM(total), town FROM orders GROUP BY town", "expected"),
-        ("rows", f"{TOTALS} UNION ALL {TOTALS}", "unexpected"),
-        ("rows", "SELECT city FROM orders", "no such column: city"),
-        ("rows", "DELETE FROM orders RETURNING *", "readonly"),
-        ("rows", f"DROP TABLE orders; {TOTALS}", "one statement"),
-        ("rows", "That is not in the database.", "no code to run"),
-        ("ranked", f"{TOTALS} ORDER BY 2 DESC", 'row 1, column 1: expected "Vale"'),
-        ("ranked", f"{TOTALS} ORDER BY SUM(total)", ""),
-        ("inner", f"{TOTALS} ORDER BY 2 DESC", ""),
-        ("told", f"{TOTALS} ORDER BY town", 'row 1, column 1: expected "Vale"'),
-    ],
-)
-def test_a_query_is_judged_by_its_rows(sql, case, reply, reason):
-    result = judged(sql, case, reply)
-    assert (reason in result.reason, result.score) == (True, not reason)
-
-
-@pytest.mark.parametrize(
-    ("language", "case", "message"),
-    [
-        ("sql", {"input": "CREATE TABEL t (a)", "expected": []}, "the input of `a` cannot be used.*TABEL"),
-        ("sql", {"input": SHOP, "reference": "SELECT nope"}, "reference: gives no expected value.*nope"),
-        ("sql", {"input": SHOP, "expected": [42]}, r"each as a list"),
-        ("sql", {"input": SHOP}, "or a `reference`"),
-        ("bash", {"input": {"files": {"../a": ""}}, "expected": ""}, "no plain relative path"),
-        ("bash", {"input": "", "expected": {"stdot": ""}}, "did you mean `stdout`"),
-        ("bash", {"input": "", "expected": {}}, "says nothing"),
-    ],
-)
-def test_a_flawed_case_is_refused_before_any_call(evaluator_of, language, case, message):
-    with pytest.raises(ConfigError, match=message):
-        evaluator_of([{"id": "a", **case}], language=language)
-
-
-@pytest.fixture(scope="module")
-def bash(evaluator_of):
-    files = {"files": {"a.log": "1\n", "keep/b.txt": "2\n"}}
-    cases = [
-        {"id": "count", "input": "b\na\nb\n", "expected": "2"},
-        {"id": "args", "args": ["a b", 7], "expected": {"stdout": "7", "status": 3}},
-        {"id": "move", "input": files, "expected": {"files": {"a.log": None, "old/a.log": "1"}}},
-        {"id": "like", "input": files, "reference": "mkdir old && mv *.log old"},
-    ]
-    return evaluator_of(cases, language="bash")
-
-
-@pytest.mark.parametrize(
-    ("case", "reply", "score"),
-    [
-        ("count", "sort -u | wc -l", 1),
-        ("count", "Run `sort -u | wc -l` on it.", 1),
-        ("count", "```bash\nsleep 600 &\nsort -u | wc -l\n```\nCall it so:\n```bash\n./count.sh < file\n```", 1),
-        ("count", "wc -l", 0),
-        ("args", 'echo "$2"; exit 3', 1),
-        ("args", 'echo "$2"', 0),
-        *[(case, "mkdir -p old; mv a.log old/", 1) for case in ("move", "like")],
-        *[(case, "mkdir -p old; cp a.log old/", 0) for case in ("move", "like")],
-        *[(case, "mkdir -p old; mv a.log old/; rm -r keep", 0) for case in ("move", "like")],
-    ],
-)
-def test_a_script_is_judged_by_its_output_and_the_files_that_it_leaves(bash, case, reply, score):
-    assert judged(bash, case, reply).score == score
 
 
 def test_typescript_is_checked_unless_told_not_to(evaluator_of):
@@ -145,6 +42,34 @@ def test_javascript_shares_no_state_and_means_the_same_with_or_without_its_short
     evaluator = evaluator_of(cases, language="javascript", returns="value", context={"exhaustive": exhaustive})
     assert [judged(evaluator, "a", script).reason for script in SCRIPTS] == [""] * len(SCRIPTS)
     assert "RangeError" in judged(evaluator, "a", "function execute(x) { return execute(x); }").reason
+
+
+LOST_IN_JSON = [
+    *((None, each) for each in ("undefined", "Promise.resolve()", "new Date('never')")),
+    *(([None], each) for each in ("[undefined]", "new Array(1)")),
+    *(({}, each) for each in ("new Error('no')", "/a/", "new WeakMap()", "[].values()", "new (class { #x = 1 })()")),
+    ([{}], "[1].map(async (x) => x)"),
+    ({"a": {}}, "({a: new TypeError()})"),
+    ({"1": 2}, "new Map([[1, 1], ['1', 2]])"),
+]
+KEPT_IN_JSON = [
+    (None, "null"),
+    ({}, "({optional: undefined})"),
+    ({}, "Object.create(null)"),
+    ({"x": 1}, "new (class { x = 1 })()"),
+    ([1, 2], "Int32Array.of(1, 2)"),
+    ({"a": ["1970-01-01T00:00:00.000Z"]}, "new Map([['a', new Set([new Date(0)])]])"),
+]
+
+
+def test_javascript_values_that_json_would_lose_are_no_answer(evaluator_of):
+    need_program("node")
+    rows = [*LOST_IN_JSON, *KEPT_IN_JSON]
+    cases = [{"id": str(n), "input": 0, "expected": expected} for n, (expected, _) in enumerate(rows)]
+    evaluator = evaluator_of(cases, language="javascript", returns="value")
+    reasons = [judged(evaluator, str(n), f"const execute = () => {code};").reason for n, (_, code) in enumerate(rows)]
+    assert all("not serialisable" in reason for reason in reasons[: len(LOST_IN_JSON)]), reasons
+    assert reasons[len(LOST_IN_JSON) :] == [""] * len(KEPT_IN_JSON)
 
 
 VALUES = {

@@ -28,6 +28,7 @@ FILES = {
     **{f"{name}.j2": f"{name} {{path}} {{{{ language }}}}" for name in "ab"},
     **{f"{name}.jsonl": json.dumps({"reply": name}) for name in "ab"},
     **{f"{name}.json": json.dumps([{"id": name, "input": 1, "expected": 1}]) for name in "ab"},
+    "sql.json": json.dumps([{"id": "a", "input": "", "expected": [[1]]}]),
     **{f"{name}/code.py": name for name in "ab"},
     **task_files("a"),
     **task_files("b"),
@@ -84,6 +85,7 @@ def config(suite, model=MODELS[0], agent=OWN_AGENT, **top):
 CONFIGS = [
     (config(CODEGEN, allow=[{"base_url": "http://127.0.0.1:2"}, {"source": "a"}, {"field": "a"}]), ()),
     (config(CODEGEN | {"language": "typescript"}), ("suites",)),
+    (config(CODEGEN | {"language": "sql", "cases": "sql.json"}), ("suites",)),
     *((config(HOLES, model), ("models", "m")) for model in MODELS),
     *((config(HOLES | {"repositories": [each]}), ("suites",)) for each in (LOCAL, JUNIT)),
     *((config(HOLES | {"repositories": [{"source": each}]}), ("suites", "s", "repositories")) for each in SOURCES[1:]),

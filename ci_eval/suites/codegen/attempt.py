@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
 from ci_eval.config import strict_json
 from ci_eval.suites.codegen.cases import CodegenCase, Pair
-from ci_eval.suites.codegen.runner import CodeResult, CodeRunner
+from ci_eval.suites.codegen.code_worker import CodeResult
+from ci_eval.suites.codegen.runner import CodeRunner
 
 
 class ValidationStep(StrEnum):
@@ -52,12 +53,16 @@ class Attempt:
     runner: CodeRunner
     unwraps: bool  # whether the answer comes as {"result": "<JSON text>"}
     rerun: str
-    logs: list[str] = field(default_factory=list)
+    is_reference: bool = False
+    known_outputs: tuple[Any, ...] = ()  # one for each pair, if they need no run
+    runs: list[CodeResult] = field(default_factory=list)
 
     def mark_outputs(self, judge: Callable[[Any, Pair], Mark], *, partial: bool) -> Mark:
         """Over the case's pairs: their mean if `partial`, else their worst."""
-        pairs = zip(self.task.pairs, self._outputs, strict=True)
-        marks = [output if isinstance(output, Mark) else judge(output, pair) for pair, output in pairs]
+        marks = [
+            output if isinstance(output, Mark) else max((judge(output, each) for each in pairs), key=_score)
+            for output, pairs in self._outputs
+        ]
         scores = [mark.score for mark in marks]
         score = sum(scores) / len(scores) if partial else min(scores)
         for number, mark in enumerate(marks, 1):
@@ -66,19 +71,27 @@ class Attempt:
         return FULL_MARKS
 
     def keep_log(self, ran: CodeResult) -> CodeResult:
-        self.logs.append(ran.log)
+        self.runs.append(ran)
         return ran
 
     @cached_property
-    def _outputs(self) -> list[Any]:
-        """For each pair, the answer or the mark of the step that failed."""
-        outputs: list[Any] = []
+    def _outputs(self) -> list[tuple[Any, list[Pair]]]:
+        """For each pair, the answer or the mark of the step that failed; and the pair with what is expected now."""
+        if self.known_outputs:
+            return [(output, [pair]) for output, pair in zip(self.known_outputs, self.task.pairs, strict=True)]
+        outputs: list[tuple[Any, list[Pair]]] = []
         for pair in self.task.pairs:
-            ran = self.keep_log(self.runner.call(self.code, self.task, pair, self.rerun))
-            outputs.append(read_answer(ran, self.unwraps))
-            if ran.timed_out:  # the other pairs fail with it, and are spared the wait
+            seen = self.runner.call(self.code, self.task, pair, self.rerun, is_reference=self.is_reference)
+            values = (read_answer(each, self.unwraps) for each in seen.references)
+            moved = [replace(pair, expected=value) for value in values if not isinstance(value, Mark)]
+            outputs.append((read_answer(self.keep_log(seen.answer), self.unwraps), moved or [pair]))
+            if seen.answer.timed_out:  # the other pairs fail with it, and are spared the wait
                 return outputs + outputs[-1:] * (len(self.task.pairs) - len(outputs))
         return outputs
+
+
+def _score(mark: Mark) -> float:
+    return mark.score
 
 
 def read_answer(ran: CodeResult, unwraps: bool) -> Any:

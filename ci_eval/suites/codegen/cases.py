@@ -10,13 +10,25 @@ from typing import Any
 from ci_eval.config import strict_json
 from ci_eval.config.document import Node, read_yaml
 from ci_eval.config.section import Section
+from ci_eval.config.text import decode
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.suites.codegen.entry import FILE_KEY, CaseEntry, PairEntry
+from ci_eval.suites.codegen.options import CodegenOptions
+from ci_eval.suites.codegen.stored_input import StoredInput, dialect_of_file
 
 _VISIBLE = ("id", "name", "description", "tags", "csv_sample", "desired_schema", "starter", "suffix")
 _TEXT = ("name", "description", "csv_sample", "csv_full", "starter", "suffix", "test", "reference")
 _HIDDEN = ("input", "args", "expected", "pairs", "csv_full", "expected_json_out", "test", "reference")
+
+
+@dataclass(frozen=True)
+class Tie:
+    """Expected rows that a reference's ORDER BY leaves in any order."""
+
+    start: int
+    stop: int
+    choices: tuple[list[Any], ...] = ()  # if a LIMIT keeps only some of the rows that tie, all of those
 
 
 @dataclass(frozen=True)
@@ -25,7 +37,10 @@ class Pair:
     has_expected: bool
     expected: Any
     is_list: bool = False  # the arguments were given as `args`
+    # The audit fills these in.
     is_from_reference: bool = False
+    reference_value: Any = None  # as the reference returned it
+    ties: tuple[Tie, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,16 +54,19 @@ class CodegenCase:
     starter: str
     suffix: str | None
     ordered: bool | None
+    columns: str
+    compare_as: str | None
     pairs: tuple[Pair, ...]
     test: str
     reference: str
+    reference_code: str = ""  # the audit finds it, as in a reply
     place: Section = field(repr=False)
 
 
 class CaseReader:
-    def __init__(self, tree: Tree, function: str) -> None:
+    def __init__(self, tree: Tree, options: CodegenOptions) -> None:
         self._tree = tree
-        self._function = function
+        self._options = options
         # From the repository's root, the files that hold inputs or answers.
         self.hidden_files: set[str] = set()
         self._texts: dict[str, str] = {}
@@ -77,11 +95,13 @@ class CaseReader:
             tags=entry.tags,
             must_pass=entry.must_pass,
             variables=own | {"tags": list(entry.tags)} | entry.vars,
-            function=entry.function or self._function,
+            function=entry.function or self._options.function,
             starter=entry.starter,
             suffix=entry.suffix,
             ordered=entry.ordered,
-            pairs=_pairs(entry, section),
+            columns=self._options.columns,
+            compare_as=entry.compare_as,
+            pairs=_pairs(entry, section, needs_input=self._options.language != "none"),
             test=entry.test,
             reference=entry.reference,
             place=section,
@@ -121,28 +141,43 @@ class CaseReader:
         tree = beside if beside.exists(name) else self._tree
         path = tree.locate(name)
         if path not in self._texts:
-            self._texts[path] = tree.text(name)
+            data = tree.read(name)
+            self._texts[path] = self._database(tree, name, data) if dialect_of_file(data) else decode(data, path)
         text = self._texts[path]
         if key in _HIDDEN:
             self.hidden_files.add(path)
+        if isinstance(text, StoredInput):
+            if self._options.language != "sql" or key not in ("input", "args", "pairs"):
+                raise ConfigError(f"`{name}` is a database, which can only be the `input` of a case in SQL; move it")
+            return text
         suffix = "" if key in _TEXT else posixpath.splitext(name)[1].lower()
         if suffix in (".yml", ".yaml"):
             return read_yaml(text.encode(), path).value
         return strict_json.parse(text) if suffix == ".json" else text
 
+    def _database(self, tree: Tree, name: str, data: bytes) -> StoredInput:
+        for log in (f"{name}-wal", f"{name}.wal"):
+            if tree.exists(log) and tree.read(log):
+                raise ConfigError(
+                    f"some of the data of `{name}` is in `{log}`; open and close the database to join them"
+                )
+        return StoredInput(data)
 
-def _pairs(entry: CaseEntry, section: Section) -> tuple[Pair, ...]:
+
+def _pairs(entry: CaseEntry, section: Section, *, needs_input: bool) -> tuple[Pair, ...]:
     given = entry.model_fields_set
     forms = [{"csv_full", "expected_json_out"}, {"input", "args", "expected"}, {"pairs"}]
     if len(used := [min(form & given) for form in forms if form & given]) > 1:
         raise section.at(used[1]).error(f"cannot go with `{used[0]}`; keep one way of giving the input")
     if entry.pairs:
         return tuple(_pair(pair, section.at("pairs", index)) for index, pair in enumerate(entry.pairs))
+    if not needs_input and not given & {"input", "args", *forms[0]}:
+        return (Pair((), "expected" in given, entry.expected),)
     if given & forms[1]:
         return (_pair(entry, section),)
     if not given & forms[0]:
         return ()
-    if entry.csv_full is None:
+    if entry.csv_full is None and needs_input:
         raise section.error("`csv_full` is missing; add it")
     expected = entry.expected_json_out
     if isinstance(expected, str):

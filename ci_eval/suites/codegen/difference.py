@@ -70,7 +70,7 @@ class JsonComparer:
 
     def _lists(self, expected: list[Any], actual: list[Any], path: str) -> Difference:
         is_unordered = self.unordered or (self.unordered_rows and path == "$")
-        partners = self._equal_items(expected, actual) if is_unordered else {}
+        partners = self.equal_items(expected, actual) if is_unordered else {}
         taken = set(partners.values())
         spare = dict.fromkeys(index for index in range(len(actual)) if index not in taken)
         by_likeness = is_unordered and (len(expected) - len(partners)) * len(spare) <= _MAX_CANDIDATES
@@ -91,12 +91,12 @@ class JsonComparer:
             total.add(_unexpected(actual[index], f"{path}[{index}]"))
         return total
 
-    def _equal_items(self, expected: list[Any], actual: list[Any]) -> dict[int, int]:
+    def equal_items(self, expected: list[Any], actual: list[Any]) -> dict[int, int]:
         """As many pairs of equal items as there can be, as indexes of `expected` to those of `actual`."""
         waiting = defaultdict(list)
         for index in reversed(range(len(actual))):
-            waiting[self._key(actual[index])].append(index)
-        partners = {index: same.pop() for index, item in enumerate(expected) if (same := waiting[self._key(item)])}
+            waiting[self.key(actual[index])].append(index)
+        partners = {index: same.pop() for index, item in enumerate(expected) if (same := waiting[self.key(item)])}
         if self.tolerance or self.relative_tolerance:
             owners = {other: index for index, other in partners.items()}
             for index in range(len(expected)):
@@ -142,15 +142,15 @@ class JsonComparer:
         if len(expected) != len(actual):
             return False
         if self.unordered:
-            return len(self._equal_items(expected, actual)) == len(expected)
+            return len(self.equal_items(expected, actual)) == len(expected)
         return all(map(self._same, expected, actual))
 
-    def _key(self, value: Any) -> Hashable:
+    def key(self, value: Any) -> Hashable:
         """Equal for values that are the same with no tolerance."""
         if isinstance(value, dict):
-            return frozenset((key, self._key(each)) for key, each in value.items())
+            return frozenset((key, self.key(each)) for key, each in value.items())
         if isinstance(value, list):
-            items = tuple(map(self._key, value))
+            items = tuple(map(self.key, value))
             return "list", frozenset(Counter(items).items()) if self.unordered else items
         return value if _is_number(value) else json.dumps(value)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -51,5 +51,7 @@ class CaseEntry(PairEntry):
     """In Python, a pytest file that imports the code as `solution`. Otherwise code that follows the reply's."""
     ordered: bool | None = None
     """Whether the order of a query's rows counts. By default it does if `reference` has an ORDER BY."""
+    compare_as: Literal["spider", "bird"] | None = None
+    """Compare a query's rows as that benchmark's own judge does."""
     reference: str = ""
-    """A known good answer, for `ci-eval run --reference`. Where nothing is `expected`, its output is."""
+    """A known good answer, which must pass. Where nothing is `expected`, its output is."""

@@ -11,7 +11,8 @@ from ci_eval.suites.subjects import PromptedOptions
 
 # Each module has a `LANGUAGE`.
 CODE_LANGUAGES = {
-    name: f"ci_eval.suites.codegen.languages.{name}" for name in ("python", "javascript", "typescript", "sql", "bash")
+    name: f"ci_eval.suites.codegen.languages.{name}"
+    for name in ("python", "javascript", "typescript", "sql", "bash", "none")
 }
 
 
@@ -50,6 +51,11 @@ class CodegenOptions(PromptedOptions):
     samples: int = Field(1, ge=1, le=1000, strict=True)
     """Replies for each case. More than one also gives pass@k."""
     language: Annotated[str, OneOf(CODE_LANGUAGES.keys)] = "python"
+    """`none` is for a product that runs its own code: the reply is then the answer."""
+    dialect: Literal["sqlite", "postgresql", "duckdb"] = "sqlite"
+    """For SQL, the engine that runs the queries."""
+    columns: Literal["position", "any"] = "position"
+    """For SQL: `any` lets a query's columns come in any order."""
     function: Identifier = "execute"
     returns: Literal["result", "value"] = "result"
     """`result`: the function returns {"result": "<JSON text>"}. `value`: it returns the answer itself."""
@@ -67,5 +73,6 @@ class CodegenOptions(PromptedOptions):
 
     MEASURING = frozenset(
         {"samples", "language", "returns", "packages", "image", "timeout", "pass_score", "compiler_options"}
+        | {"dialect", "columns"}
     )
     NAMING = PromptedOptions.NAMING | {"cases", "scorers", "function"}

@@ -16,6 +16,11 @@ from ci_eval.suites.codegen.cases import CodegenCase
 # Python allows these only at the top.
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+\n", re.MULTILINE)
 _USAGE = re.compile(r"\s*(?:\$ )?(?:chmod \+x|\./\S+|(?:ba)?sh \S+\.sh)")
+_ASIDE = re.compile(
+    r"(?i)\b(?:(?:to|can) (?:verify|check|confirm|test|undo|see)|verification|usage|example output"
+    r"|output (?:is|will|would)|index(?:es)?|query plan|dry run)\b"
+)
+_CORRECTION = re.compile(r"(?i)\b(?:correct|fix|better|final|instead|revis|rewrit|updated|complete)")
 _INDENTED = re.compile(r"(?:[ \t]*\n)*(?:\t|  )[ \t]*[^\s`]")
 
 
@@ -48,21 +53,27 @@ def find_program(reply: str, task: CodegenCase, language: str, *, truncated: boo
 
 
 def find_script(reply: str, tags: Collection[str], bare: Callable[[str], str], fits: Callable[[str], bool]) -> str:
-    """For a reply that defines no function: the last block that fits, or with no fence what `bare` makes of it.
+    """For a reply that defines no function: the last block that fits, or with none what `bare` makes of the prose.
 
-    Later blocks that only show how to call an earlier one are passed over.
+    Later blocks that only show how to call, check or speed up an earlier one are skipped.
     """
     text = answer_text(reply, Setting("", ""))
     if looks_like_refusal(text):
         return ""
     text = given_as_json(text, lambda code: bool(code.strip()) and fits(code))
     blocks = [block for block in code_blocks(text) if block.code.strip() and fits(block.code)]
-    chosen = [block.code for block in blocks if block.tag in tags] or [block.code for block in blocks if not block.tag][
-        :1
-    ]
+    tagged = [block.code for block in blocks if block.tag in tags]
+    chosen = tagged or [block.code for block in blocks if not block.tag][:1]
+    chosen = chosen[:1] + [code for code in chosen[1:] if not _is_aside(code, text)]
     whole = [code for code in chosen if code.startswith("#!")] or [code for code in chosen if not _USAGE.match(code)]
     code = (whole or chosen)[-1] if chosen else bare(before_first_fence(text))
     return code.strip("\n").rstrip() + "\n" if code.strip() else ""
+
+
+def _is_aside(code: str, text: str) -> bool:
+    """By the line that leads in to its block."""
+    lead = re.split(r"`{3,}|~{3,}", "```" + text.rpartition(code)[0])[-2].strip().rpartition("\n")[2]
+    return bool(_ASIDE.search(lead)) and not _CORRECTION.search(lead)
 
 
 def _filled_in(reply: str, task: CodegenCase, language: str) -> str:

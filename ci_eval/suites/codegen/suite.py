@@ -44,7 +44,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
     options = section.parse(OPTIONS)
     measures = Yardstick.read(section, tree, _entries(section.at("cases"), options.cases, tree))
     variables = {task.id: task.variables for task in measures.tasks}
-    names = {"language", "function", "returns", *(name for each in variables.values() for name in each)}
+    names = {"language", "dialect", "function", "returns", *(name for each in variables.values() for name in each)}
     hidden = {
         task.id: unordered_digest([(pair.arguments, pair.expected) for pair in task.pairs], task.test)
         for task in measures.tasks

@@ -22,11 +22,13 @@ def summarise(generator_id: str, results: Mapping[str, CaseResult]) -> dict[str,
     counts = Counter(result.outcome for result in kept.values())
     scores = [result.score for result in kept.values() if result.measured]
     summary = {"total": len(kept), "passed": counts[Outcome.PASSED], "failed": counts[Outcome.FAILED]}
+    flawed = {name: result.details["flaw"] for name, result in results.items() if "flaw" in result.details}
     return {
         "generator_id": generator_id,
         "summary": summary | ({"errored": counts[Outcome.ERRORED]} if counts[Outcome.ERRORED] else {}),
         "test_case_details": [_details(name, result) for name, result in kept.items()],
         "overall_score": sum(scores) / len(scores) if scores else None,
+        **({"flawed": flawed} if flawed else {}),
     }
 
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from . import scripts
+from . import shell
 from .values import plain
 
 Request = dict[str, Any]
@@ -96,7 +96,6 @@ ACTIONS: dict[str, Callable[[Request, int], Report]] = {
     "python": call_python,
     "javascript": call_javascript,
     "pytest": run_pytest,
-    "sql": scripts.run_query,
-    "bash": scripts.run_script,
-    "bash_test": scripts.run_script_with_test,
+    "bash": shell.run_script,
+    "bash_test": shell.run_script_with_test,
 }

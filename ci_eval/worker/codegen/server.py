@@ -6,8 +6,6 @@ import gc
 import importlib
 import json
 import os
-import shutil
-import signal
 import sys
 from contextlib import suppress
 from functools import partial
@@ -17,11 +15,11 @@ from ..core.channel import connect
 from ..core.processes import allow_inspection
 from ..core.restore import RestorePoint, job_folders
 from ..core.rpc import serve
-from ..core.supervise import Child, run_child, write_all
+from ..core.supervise import run_child, write_all
 from . import actions
+from .endings import MAX_RESULT_BYTES, describe_ending
 from .warm_node import WarmNode
 
-MAX_RESULT_BYTES = 16 * 2**20
 _CONTEXT_SECONDS, _COMPILER_SECONDS = 1, 60
 # What generated programs most often import, so that each fork need not.
 _PRELOADED = ("collections", "csv", "datetime", "decimal", "io", "itertools", "math", "random", "re", "typing")
@@ -34,9 +32,6 @@ class CodeServer:
             importlib.import_module(name)
         self._contexts, self._compiler = WarmNode("contexts.cjs"), WarmNode("compiler.cjs")
         self._restore_point = RestorePoint([*job_folders(), os.environ["CI_EVAL_SCRATCH"]])
-
-    def has_program(self, name: str) -> bool:
-        return bool(shutil.which(name))
 
     def compile(self, source: str, options: dict[str, Any], **limits: Any) -> dict[str, Any]:
         report = self._compiler.ask({"source": source, "options": options}, _COMPILER_SECONDS)
@@ -61,13 +56,7 @@ class CodeServer:
         with run_child(partial(self._act, request), timeout) as child:
             report = next(child.lines(), b"")
         gc.unfreeze()
-        ended: dict[str, Any] = {"log": child.log}
-        if child.flooded or len(report) > MAX_RESULT_BYTES:
-            ended["problem"] = f"its result is over {MAX_RESULT_BYTES // 2**20} MiB"
-        elif report:
-            ended["report"] = report.decode(errors="replace")
-        else:
-            ended |= {"problem": _explain(child, timeout), "timed_out": child.status is None, "stalled": child.stalled}
+        ended = describe_ending(child, report, timeout)
         try:
             self._restore_point.restore()
         except OSError:
@@ -86,18 +75,6 @@ class CodeServer:
                 stream.flush()
         if own_pid() == pid:
             write_all(results, encode(report).encode() + b"\n")
-
-
-def _explain(child: Child, timeout: float) -> str:
-    if child.status is None:
-        return f"it timed out after {timeout:g} s"
-    if child.ran_out_of_memory:
-        return "it ran out of memory"
-    if child.status == -signal.SIGKILL:
-        return "it was killed, as happens when it runs out of memory"
-    if child.status < 0:
-        return f"it crashed ({signal.strsignal(-child.status)})"
-    return f"it exited with status {child.status} before it returned"
 
 
 def main() -> None:

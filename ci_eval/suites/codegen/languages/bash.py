@@ -11,7 +11,9 @@ from ci_eval.config.section import Options, Section
 from ci_eval.models.replies.syntax import PROSE
 from ci_eval.suites.codegen.cases import CodegenCase, Pair
 from ci_eval.suites.codegen.difference import Difference, JsonComparer
-from ci_eval.suites.codegen.languages.base import CodeLanguage, Request
+from ci_eval.suites.codegen.languages.base import CodeLanguage, LazyAnswer, Request
+from ci_eval.suites.codegen.languages.script_effects import ScriptEffects, beside_expected, beside_reference
+from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.program import find_script
 
 _TAGS = frozenset({"bash", "sh", "shell", "zsh", "console"})
@@ -21,20 +23,14 @@ class ScriptInput(Options):
     stdin: str = ""
     files: dict[str, str] = {}
     args: tuple[str, ...] = ()
-
-
-class ScriptEffects(Options):
-    """Only what is given is compared."""
-
-    stdout: str | None = None
-    files: dict[str, str | None] | None = None  # those that it makes or changes; None for one that it removes
-    status: int | None = None
+    setup: str = ""  # a script that runs first, for what `files` cannot say
 
 
 class BashCode(CodeLanguage):
     name = program = "bash"
     default_prompt = "codegen-script.j2"
     is_function = False
+    shares_jobs = True
     suite_keys = frozenset()
 
     def find_program(self, reply: str, task: CodegenCase, *, truncated: bool) -> str:
@@ -51,7 +47,12 @@ class BashCode(CodeLanguage):
         # The reply is the function's body, which a base model writes on after.
         return task.starter + re.split(r"(?m)^\}", code, maxsplit=1)[0].rstrip() + "\n}\n"
 
-    def check_case(self, task: CodegenCase) -> None:
+    def find_reference(self, task: CodegenCase) -> str:
+        """A script as it stands is not searched, as some of its lines may look like prose."""
+        is_whole = not task.starter and "```" not in task.reference
+        return task.reference.rstrip() + "\n" if is_whole else super().find_reference(task)
+
+    def check_case(self, task: CodegenCase, options: CodegenOptions) -> None:
         for pair in task.pairs:
             for path in _input(task, pair).files:
                 if path != posixpath.normpath(path) or path.split("/")[0] in ("", ".", "..") or "\0" in path:
@@ -59,19 +60,39 @@ class BashCode(CodeLanguage):
             if pair.has_expected and not _expected(task, pair).model_dump(exclude_none=True):
                 raise task.place.error("`expected` says nothing; give `stdout`, `files` or `status`")
 
+    def check_input(self, task: CodegenCase, pair: Pair) -> Request | None:
+        return self.call("", task, pair) if _input(task, pair).setup else None
+
     def call(self, code: str, task: CodegenCase, pair: Pair) -> Request:
         return {"action": "bash", "files": {"solution.sh": code}, "input": _input(task, pair).model_dump()}
 
-    def test(self, code: str, test: str, case: Mapping[str, Any]) -> Request:
-        return {"action": "bash_test", "files": {"solution.sh": code}}
+    def with_test(self, code: str, test: str) -> str:
+        return code
+
+    def tests(self, code: str, test: str, case: Mapping[str, Any], task: CodegenCase) -> list[Request]:
+        pairs = task.pairs or [Pair(({},), False, None)]
+        return [self.call(code, task, pair) | {"action": "bash_test", "test": test} for pair in pairs]
+
+    def fault_in_reference(self, output: Any) -> str:
+        names = ", ".join(f"`{name}`" for name in output["missing"])
+        return names and f"calls {names}, which the sandbox lacks; give the suite an `image` that has it"
+
+    def expects_nothing(self, pair: Pair) -> bool:
+        """A status of 0 alone does not say so."""
+        said = pair.expected if isinstance(pair.expected, dict) else {"stdout": pair.expected}
+        return any(said.get(key) is not None for key in ("stdout", "files")) and not any(said.values())
+
+    def lazy_answers(self, task: CodegenCase) -> list[LazyAnswer]:
+        failing = [
+            pair.expected["status"] for pair in task.pairs[:1] if pair.is_from_reference and pair.expected["status"]
+        ]
+        deeds = {"true": "does nothing"} | {f"exit {status}": f"only fails with status {status}" for status in failing}
+        return [LazyAnswer(self.find_program(code, task, truncated=False), deed) for code, deed in deeds.items()]
 
     def compare(self, comparer: JsonComparer, output: Any, task: CodegenCase, pair: Pair) -> Difference:
-        expected, given = _expected(task, pair), _input(task, pair).files
-        wanted = {key: value for key, value in expected.model_dump().items() if value is not None}
-        if expected.files is not None:
-            wanted["files"] = {path: text for path, text in (given | expected.files).items() if text is not None}
-        found = {key: output.get(key) for key in wanted} if isinstance(output, dict) else output
-        return comparer.compare(_trimmed(wanted), _trimmed(found))
+        if pair.is_from_reference:
+            return comparer.compare(*beside_reference(pair.expected, output))
+        return comparer.compare(*beside_expected(_expected(task, pair), output))
 
 
 def _input(task: CodegenCase, pair: Pair) -> ScriptInput:
@@ -81,20 +102,15 @@ def _input(task: CodegenCase, pair: Pair) -> ScriptInput:
 
 def _expected(task: CodegenCase, pair: Pair) -> ScriptEffects:
     value = pair.expected if isinstance(pair.expected, dict) else {"stdout": pair.expected}
-    if pair.is_from_reference:  # a file that the reference did not leave is one that it removed
-        value = {"stdout": value["stdout"], "files": dict.fromkeys(_input(task, pair).files) | value["files"]}
+    if isinstance(files := value.get("files"), dict):
+        value = value | {
+            "files": {path: each if isinstance(each, dict | None) else {"text": each} for path, each in files.items()}
+        }
     return _place(task, "expected", value).parse(ScriptEffects)
 
 
 def _place(task: CodegenCase, key: str, value: Any) -> Section:
     return Section.from_value({key: value}, task.place.file, task.place.node.line).at(key)
-
-
-def _trimmed(value: Any) -> Any:
-    """Line ends at the end do not count, as with the shell's own `$(...)`."""
-    if isinstance(value, dict):
-        return {key: _trimmed(each) for key, each in value.items()}
-    return value.rstrip("\n") if isinstance(value, str) else value
 
 
 def _without_prose(text: str) -> str:

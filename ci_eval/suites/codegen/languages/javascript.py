@@ -14,6 +14,7 @@ NODE_IMAGE = "node:22-bookworm"
 
 class JavaScriptCode(CodeLanguage):
     name, program = "javascript", "node"
+    empty_function = "function NAME() {}\n"
     tools: tuple[str, ...] = ()  # installed before the suite's packages, which may name other versions
 
     def install(self, options: CodegenOptions, *, has_tests: bool) -> Installation:
@@ -29,8 +30,8 @@ class JavaScriptCode(CodeLanguage):
             "arguments": pair.arguments,
         }
 
-    def test(self, code: str, test: str, case: Mapping[str, Any]) -> Request:
-        return {"action": "javascript", "files": {"solution.js": code}}
+    def tests(self, code: str, test: str, case: Mapping[str, Any], task: CodegenCase) -> list[Request]:
+        return [{"action": "javascript", "files": {"solution.js": code}}]
 
 
 LANGUAGE = JavaScriptCode()

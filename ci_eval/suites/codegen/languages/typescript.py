@@ -13,6 +13,7 @@ _NEEDED = {"module": "commonjs", "moduleResolution": "node10", "moduleDetection"
 
 class TypeScriptCode(JavaScriptCode):
     name = "typescript"
+    empty_function = "function NAME(...given: any[]): any {}\n"
     tools = ("typescript@5.9.3", "@types/node@22.18.0")
     suite_keys = frozenset({"packages", "compiler_options"})
 

@@ -9,6 +9,7 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.suites.codegen.attempt import FULL_MARKS, Attempt, Mark, ValidationStep
 from ci_eval.suites.codegen.cases import CodegenCase
+from ci_eval.suites.codegen.code_worker import CodeResult
 from ci_eval.suites.codegen.scorers.base import Scorer, ScorerOptions, read_file
 
 _SHOWN = 3
@@ -34,7 +35,12 @@ class PytestFile(Scorer):
 
     def mark(self, attempt: Attempt) -> Mark:
         tests, case = self.basis(attempt.task)
-        ran = attempt.keep_log(attempt.runner.test(attempt.code, tests, case, attempt.rerun))
+        runs = attempt.runner.test(
+            attempt.code, tests, case, attempt.rerun, attempt.task, is_reference=attempt.is_reference
+        )
+        return min((self._mark_run(attempt.keep_log(ran)) for ran in runs), key=lambda mark: mark.score)
+
+    def _mark_run(self, ran: CodeResult) -> Mark:
         if ran.error:
             return Mark.failing(ValidationStep.RUN, ran.error)
         if not ran.value or not isinstance(ran.value, dict):
