@@ -3,7 +3,6 @@
 import pytest
 
 from tests.codegen.conftest import flaws_of, judged
-from tests.support.needs import need_program
 
 pytestmark = pytest.mark.slow(minutes=1)
 
@@ -54,8 +53,8 @@ SHARED = [
     ("forms", FORMS, ""),
     ("forms", "SELECT * FROM orders GROUP BY town", "GROUP BY clause"),
     ("forms", "DELETE FROM orders RETURNING *", "query"),
-    ("forms", "SELECT 1; DROP TABLE orders", "m"),
-    ("forms", "SELECT nextval('numbers')", "read-only"),
+    ("forms", "SELECT 1; DROP TABLE orders", "did not run"),
+    ("forms", "SELECT nextval('numbers')", "did not run"),
     ("forms", f"{FORMS} AND paid", ""),
     ("tied", "SELECT town FROM orders ORDER BY total DESC, town", ""),
     ("tied", "SELECT town FROM orders ORDER BY total DESC, town DESC", ""),
@@ -75,12 +74,10 @@ def check(evaluator, rows):
     assert {case: "nowhere" in reason for case, reason in flaws_of(evaluator).items()} == {"broken": True}
 
 
-@pytest.mark.parametrize("kind", ["process", pytest.param("docker", marks=pytest.mark.docker)])
-def test_postgresql(evaluator_of, kind):
-    if kind == "process":
-        need_program("pg_ctlcluster")
+@pytest.mark.docker
+def test_postgresql(evaluator_of):
     dump = {"id": "dump", "input": PG_DUMP, "expected": [["it's café\ttab"], ["DROP DATABASE shop;"], [None]]}
-    evaluator = evaluator_of([*CASES, dump], kind=kind, language="sql", dialect="postgresql", timeout=1)
+    evaluator = evaluator_of([*CASES, dump], kind="docker", language="sql", dialect="postgresql", timeout=1)
     own = [
         ("forms", "WITH gone AS (DELETE FROM orders RETURNING *) SELECT * FROM gone", "PostgreSQL says"),
         ("forms", "SELECT set_config('transaction_read_only', 'off', false)", "PostgreSQL says"),

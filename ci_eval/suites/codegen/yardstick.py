@@ -44,7 +44,7 @@ class Yardstick:
         yardstick = cls(options, tasks, scorers, frozenset(filter(None, hidden)))
         language = load_language(options.language)
         for key in sorted({"packages", "compiler_options", "dialect", "columns"} - language.suite_keys):
-            if getattr(options, key) != CodegenOptions.model_fields[key].default:
+            if key in options.model_fields_set and getattr(options, key):
                 raise section.at(key).error(f"has no effect with `language: {language.name}`; remove it")
         if language.name != "python" and (odd := [n for n, each in enumerate(scorers) if isinstance(each, PytestFile)]):
             raise section.at("scorers", odd[0]).error(
