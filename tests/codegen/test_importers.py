@@ -158,7 +158,7 @@ def promptfoo_project(folder, table="task,lang\nmerge,Go\n"):
         {"vars": "shared.yaml"},
         {"vars": {"task": "file://tasks/*.txt", "lang": "file://lang.yaml"}},
         {"vars": {"task": "{{ verb }} it", "verb": "{{ word | upper }}", "word": "cut\n", "id": 7}},
-        {"vars": {"task": "keep {{ unknown }} and {{ lang }}"}},
+        {"vars": {"task": "{{ lang }}, {{ unknown }} and {{ lang }}"}},
         {"vars": {"$ref": "more.yaml#/long"}},
     ]
     config = {
@@ -173,7 +173,7 @@ def promptfoo_project(folder, table="task,lang\nmerge,Go\n"):
         "tests/one.yaml": yaml.safe_dump(tests, sort_keys=False),
         "tests/shared.yaml": "task: beside the test",
         "shared.yaml": "task: beside the config",
-        "tests/more.yaml": "long: {task: '1e3'}",
+        "more.yaml": "long: {task: '1e3'}",
         "tasks/a.txt": " a\n",
         "tasks/b.txt": "b",
         "lang.yaml": "name: Go",
@@ -192,7 +192,7 @@ def test_promptfoos_paths_and_nested_variables_give_what_promptfoo_sends(tmp_pat
         ': a in {"name":"Go"}',
         ': b in {"name":"Go"}',
         "7: CUT it in C",
-        ": keep {{ unknown }} and C in C",
+        ": C, {{ unknown }} and {{ lang }} in C",
         ": 1e3 in C",
         ": merge in Go",
     ]

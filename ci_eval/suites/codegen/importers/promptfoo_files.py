@@ -38,10 +38,10 @@ def read_text(path: Path) -> str:
     return decode(path.read_bytes(), str(path))
 
 
-def read_data(path: Path) -> Any:
-    """With each `$ref` replaced by what it names."""
+def read_data(path: Path, folder: Path | None = None) -> Any:
+    """With each `$ref` replaced by what it names, in `folder` or else beside the file."""
     whole = _parse(path)
-    return _resolved(whole, whole, path, 0)
+    return _resolved(whole, whole, (folder or path.parent) / path.name, 0)
 
 
 def read_records(path: Path, likely_columns: Collection[str]) -> list[dict[str, str]]:

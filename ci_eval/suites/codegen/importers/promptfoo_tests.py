@@ -28,6 +28,7 @@ from ci_eval.suites.codegen.importers.suite_files import unused_name
 
 _MAX_COMBINATIONS = 1000
 _MAX_ROUNDS = 5  # of variables inside variables, as in promptfoo
+_TAG = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _MEDIA = ("image/", "audio/", "video/", "application/pdf")
 
 
@@ -73,7 +74,9 @@ class CaseConverter:
                     if path.suffix == ".csv":
                         yield from map(_test_of, read_records(path, self._used))
                     else:
-                        yield from (self._with_variables(test, path.parent) for test in listed(read_data(path)))
+                        yield from (
+                            self._with_variables(test, path.parent) for test in listed(read_data(path, self._folder))
+                        )
 
     def _with_variables(self, test: Any, folder: Path) -> dict[str, Any]:
         """A file of variables lies beside the test that names it."""
@@ -104,7 +107,7 @@ class CaseConverter:
         return read_text(path).strip()
 
     def _filled(self, variables: dict[str, Any], test: str) -> dict[str, Any]:
-        """A text is itself a template over the other variables. One that names an unknown variable stays as it is."""
+        """A text is itself a template over the other variables."""
         pending = [key for key, value in variables.items() if isinstance(value, str) and re.search(r"\{[{%]", value)]
         for _ in range(_MAX_ROUNDS):
             for key in pending[:]:
@@ -117,9 +120,7 @@ class CaseConverter:
                     elif template.variables <= variables.keys():
                         variables[key] = template.render(variables)
                     else:
-                        variables[key] = re.sub(
-                            r"\{\{\s*(\w+)\s*\}\}", lambda tag: str(variables.get(tag[1], tag[0])), variables[key]
-                        )
+                        variables[key] = _filled_up_to_unknown(variables[key], variables)
                 except ConfigError:
                     self._left_out.append(f"in {test}, the template in `{key}`, which is kept as text")
                 pending.remove(key)
@@ -132,6 +133,11 @@ class CaseConverter:
             )
             self._left_out.append(f"in {name}, the assertion `{each.get('type', '$ref')}` {value:.200}")
         self._left_out += [f"in {name}, `{key}`" for key in test if key not in ("vars", "assert", "description")]
+
+
+def _filled_up_to_unknown(text: str, variables: dict[str, Any]) -> str:
+    stop = next((tag.start() for tag in _TAG.finditer(text) if tag[1] not in variables), len(text))
+    return _TAG.sub(lambda tag: str(variables[tag[1]]), text[:stop]) + text[stop:]
 
 
 def _test_of(row: dict[str, str]) -> dict[str, Any]:
