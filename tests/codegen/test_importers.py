@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 import yaml
@@ -209,3 +211,34 @@ def test_promptfoos_paths_and_nested_variables_give_what_promptfoo_sends(tmp_pat
 def test_a_promptfoo_table_is_read_however_it_was_saved(tmp_path, table):
     cell = "a, b; c\n" * 20_000 + "end"
     assert promptfoo_project(tmp_path, table.format(cell=cell).encode())[6:] == [f": {cell} in Go"]
+
+
+@pytest.mark.parametrize(
+    ("format_name", "folder", "fields", "scores"),
+    [
+        ("spider", "database", {"query": "SELECT a, b FROM t", "sql": {"from": 1}}, [1, 1, 0, 0]),
+        (
+            "bird",
+            "dev_databases",
+            {"SQL": "SELECT a, b FROM t", "question_id": 0, "difficulty": "simple"},
+            [1, 0, 1, 0],
+        ),
+    ],
+)
+def test_sql_benchmarks_bring_their_databases_and_their_own_rules(
+    tmp_path, evaluator_of, format_name, folder, fields, scores
+):
+    source, out = tmp_path / "download/dev.json", tmp_path / "cases/dev.jsonl"
+    write_files(source.parent, {"dev.json": json.dumps([{"db_id": "shop", "question": "Which?", **fields}] * 2)})
+    with pytest.raises(ConfigError, match=r"there is no shop/shop.sqlite"):
+        import_file(format_name, source, out)
+    (source.parent / folder / "shop").mkdir(parents=True)
+    with closing(sqlite3.connect(source.parent / folder / "shop/shop.sqlite")) as database:
+        database.executescript("CREATE TABLE t (a, b); INSERT INTO t VALUES (1, 2), (1, 2), (3, 4);")
+    assert len(import_file(format_name, source, out)) == len(import_file(format_name, source, out.with_stem("again")))
+    files = {str(path.relative_to(out.parent)): path.read_bytes() for path in out.parent.rglob("*.s*l*")}
+    cases = list(map(json.loads, out.read_text().splitlines()))
+    evaluator = evaluator_of(cases, files=files, language="sql")
+    queries = ("SELECT * FROM t", "SELECT b, a FROM t", "SELECT a, b FROM t GROUP BY a", "SELECT a FROM t")
+    assert [evaluator.judge("0", [Reply(text=query)]).score for query in queries] == scores
+    assert (len(evaluator.cases), files["databases/shop/schema.sql"]) == (2, b"CREATE TABLE t (a, b);\n")

@@ -9,7 +9,9 @@ import typer
 def command(
     format_name: Annotated[
         str,
-        typer.Argument(metavar="FORMAT", help="logs, promptfoo, humaneval, humaneval-infilling, mbpp or multipl-e."),
+        typer.Argument(
+            metavar="FORMAT", help="logs, promptfoo, humaneval, humaneval-infilling, mbpp, multipl-e, spider or bird."
+        ),
     ],
     source: Annotated[Path, typer.Argument(metavar="FILE", help="As it is shipped, gzipped or not.")],
     out: Annotated[

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -11,18 +12,20 @@ from ci_eval.errors import ConfigError
 
 # Each module has `convert(source, out)`, which gives an `Imported`.
 IMPORTERS = {
+    "bird": f"{__name__}.bird",
     "humaneval": f"{__name__}.humaneval",
     "humaneval-infilling": f"{__name__}.humaneval",
     "logs": f"{__name__}.logs",
     "mbpp": f"{__name__}.mbpp",
     "multipl-e": f"{__name__}.multipl_e",
     "promptfoo": f"{__name__}.promptfoo",
+    "spider": f"{__name__}.spider",
 }
 
 
 @dataclass(frozen=True)
 class Imported:
-    files: dict[Path, str]
+    files: Mapping[Path, str | bytes]
     messages: list[str]  # what was written, what was left out, and what to do next
 
 
@@ -38,6 +41,6 @@ def import_file(format_name: str, source: Path, out: Path) -> list[str]:
         raise ConfigError(f"cannot read {error.filename or source}: {error.strerror}; check the path") from error
     if taken := [path for path in imported.files if path.exists()]:
         raise ConfigError(f"{taken[0]} exists; remove it, or give another name with --out")
-    for path, text in imported.files.items():
-        write_atomically(path, text.encode(errors="replace"))
+    for path, data in imported.files.items():
+        write_atomically(path, data if isinstance(data, bytes) else data.encode(errors="replace"))
     return imported.messages
