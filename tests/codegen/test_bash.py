@@ -23,6 +23,7 @@ EFFECTS = [
     ("gzip a.log", ["gzip -9 -n < a.log > a.log.gz; rm a.log"], ["mv a.log a.log.gz", "echo 2 > a.log; gzip a.log"]),
     ("tar czf t.tgz keep", ["touch keep; tar c ./keep | gzip > t.tgz"], ["tar czf t.tgz a.log", "tar cf t.tgz keep"]),
     ("gzip -c a.log", ["gzip -cn a.log"], ["cat a.log"]),
+    ("env | sort", [], ["env | sort -r"]),
     ("date +%s; pwd", ["sleep 1.1; date +%s; echo $PWD"], ["echo 1; pwd"]),
 ]
 CASES = [

@@ -38,6 +38,9 @@ it's café\ttab
 DROP DATABASE shop;
 \N
 \.
+CREATE FUNCTION sales.f() RETURNS int LANGUAGE sql AS $$ SELECT 1 /* it's */ $$;
+INSERT INTO sales.notes VALUES ('
+DROP DATABASE shop;');
 GRANT SELECT ON TABLE sales.notes TO analyst;
 COMMIT;
 \unrestrict abc
@@ -76,7 +79,11 @@ def check(evaluator, rows):
 
 @pytest.mark.docker
 def test_postgresql(evaluator_of):
-    dump = {"id": "dump", "input": PG_DUMP, "expected": [["it's café\ttab"], ["DROP DATABASE shop;"], [None]]}
+    dump = {
+        "id": "dump",
+        "input": PG_DUMP,
+        "expected": [["it's café\ttab"], ["DROP DATABASE shop;"], [None], ["\nDROP DATABASE shop;"]],
+    }
     evaluator = evaluator_of([*CASES, dump], kind="docker", language="sql", dialect="postgresql", timeout=1)
     own = [
         ("forms", "WITH gone AS (DELETE FROM orders RETURNING *) SELECT * FROM gone", "PostgreSQL says"),

@@ -164,7 +164,9 @@ def test_numbers_may_differ_by_rounding_and_by_nothing_else(evaluator_of):
 
 
 def test_columns_may_come_in_any_order_but_the_same_in_each_row(evaluator_of):
+    flags = [[int(column <= row) for column in range(12)] for row in range(-1, 12)]
     cases = [
+        {"id": "flags", "input": "", "expected": flags},
         {"id": "a", "input": "", "expected": [[1, 2, "x"], [2, 3, "y"], [3, 1, "z"]]},
         {"id": "top", "input": SHOP, "reference": "SELECT name, age FROM people ORDER BY age DESC LIMIT 1"},
     ]
@@ -172,6 +174,7 @@ def test_columns_may_come_in_any_order_but_the_same_in_each_row(evaluator_of):
     rows = ["('z', 1, 3), ('x', 2, 1), ('y', 3, 2)", "(2, 1, 'x'), (2, 3, 'y'), (3, 1, 'z')", "(1, 2), (2, 3), (3, 1)"]
     assert [judged(evaluator, "a", f"VALUES {each}").score for each in rows] == [1, 0, 0]
     assert judged(evaluator, "top", "SELECT 30, 'b'").score == 1
+    assert judged(evaluator, "flags", "VALUES " + ", ".join(str(tuple(row[::-1])) for row in flags)).score == 1
 
 
 DUMP = r"""

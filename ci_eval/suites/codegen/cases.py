@@ -141,7 +141,8 @@ class CaseReader:
         tree = beside if beside.exists(name) else self._tree
         path = tree.locate(name)
         if path not in self._texts:
-            data = tree.read(name)
+            if (data := tree.read(name)).startswith(b"PGDMP"):
+                raise ConfigError(f"`{name}` is an archive of pg_dump; make a script of it with `pg_restore -f FILE`")
             self._texts[path] = self._database(tree, name, data) if dialect_of_file(data) else decode(data, path)
         text = self._texts[path]
         if key in _HIDDEN:

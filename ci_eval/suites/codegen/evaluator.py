@@ -33,7 +33,7 @@ class CodegenEvaluator:
         self._runner.check()
         for scorer in measures.scorers:
             scorer.check(measures.tasks, self._runner)
-        audited = CaseAuditor(measures, self._runner, context).audit()
+        audited = CaseAuditor(measures, self._runner.always_cached(), context).audit()
         self._tasks = {each.task.id: each.task for each in audited}
         self._flaws = {each.task.id: each.flaw for each in audited if each.flaw}
         self.notes: Sequence[str] = list_flaws(audited)

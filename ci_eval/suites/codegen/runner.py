@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ class CodeRunner:
         self.today = time.strftime("%Y-%m-%d", time.gmtime())
         self._options = options
         self._context = context
+        self._skips_cache = context.options.full_logs
         installation = self.language.install(options, has_tests=has_tests)
         recipe = Recipe(
             name="the suite's packages",
@@ -71,6 +73,12 @@ class CodeRunner:
 
         if self.language.program:
             self._context.cache.fetch("codegen", digest(self._identity, self._options.language), start_one)
+
+    def always_cached(self) -> CodeRunner:
+        """With the same jobs, for runs whose logs nobody reads."""
+        runner = copy.copy(self)
+        runner._skips_cache = False
+        return runner
 
     def check_input(self, task: CodegenCase, pair: Pair) -> CodeResult:
         request = self.language.check_input(task, pair)
@@ -150,7 +158,7 @@ class CodeRunner:
         return self._fetch((request, rerun), lambda: [self._alone(start, request)])[0]
 
     def _fetch(self, key: object, compute: Callable[[], list[CodeResult]]) -> list[CodeResult]:
-        if self._context.options.full_logs:
+        if self._skips_cache:
             return compute()
         kept = self._context.cache.fetch(
             "codegen",

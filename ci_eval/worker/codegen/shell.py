@@ -90,7 +90,8 @@ def _run(given: dict[str, Any], **streams: Any) -> int:
 
 
 def _notes() -> IO[bytes]:
-    return tempfile.NamedTemporaryFile(dir=os.environ["CI_EVAL_SCRATCH"])
+    """Its name is always the same, as a script can print its own environment."""
+    return Path(os.environ["CI_EVAL_SCRATCH"], "notes").open("w+b")
 
 
 def _tail(file: IO[bytes], size: int = 2**14) -> str:

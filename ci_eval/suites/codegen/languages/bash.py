@@ -47,11 +47,6 @@ class BashCode(CodeLanguage):
         # The reply is the function's body, which a base model writes on after.
         return task.starter + re.split(r"(?m)^\}", code, maxsplit=1)[0].rstrip() + "\n}\n"
 
-    def find_reference(self, task: CodegenCase) -> str:
-        """A script as it stands is not searched, as some of its lines may look like prose."""
-        is_whole = not task.starter and "```" not in task.reference
-        return task.reference.rstrip() + "\n" if is_whole else super().find_reference(task)
-
     def check_case(self, task: CodegenCase, options: CodegenOptions) -> None:
         for pair in task.pairs:
             for path in _input(task, pair).files:

@@ -5,10 +5,14 @@ from __future__ import annotations
 import re
 
 _NAME = r'(?:"[^"]+"|\w+)'
+# Text in which a line may look like a statement and be none.
+_DATA = (
+    r"^COPY\b[^;]*\bFROM stdin\b.*?^\\\.$|--[^\n]*|/\*.*?\*/|^\\[^\n]*"
+    r"""|\bE'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(?<!\w)(?P<tag>\$\w*\$).*?(?P=tag)"""
+)
 _PARTS = re.compile(
-    r"(?ims)(?P<data>^COPY\b[^;]*\bFROM stdin\b.*?^\\\.$|--[^\n]*|'[^']*')"
-    r"|^(?:(?:CREATE|DROP) DATABASE\b[^;]*;|\\(?:c|connect|restrict|unrestrict)\b[^\n]*)"
-    rf"|(?P<alters>^ALTER DATABASE ){_NAME}"
+    r"(?ims)^(?:(?:CREATE|DROP) DATABASE\b[^;]*;|\\(?:c|connect|restrict|unrestrict)\b[^\n]*)"
+    rf"|(?P<alters>^ALTER DATABASE ){_NAME}|(?P<data>{_DATA})"
 )
 _ERROR = re.compile(
     r"(?ms)^psql:<stdin>:(?P<line>\d+): (?:ERROR|FATAL|error): +(?P<message>[^\n]*)"

@@ -14,7 +14,7 @@ from ci_eval.suites.codegen.difference import Difference, JsonComparer
 from ci_eval.suites.codegen.languages.base import CodeLanguage, Installation, LazyAnswer, Request, python_installation
 from ci_eval.suites.codegen.languages.sql import rows
 from ci_eval.suites.codegen.languages.sql.ordering import find_ties, sorts
-from ci_eval.suites.codegen.languages.sql.replies import find_query
+from ci_eval.suites.codegen.languages.sql.replies import OPENS_A_QUERY, find_query
 from ci_eval.suites.codegen.languages.sql.text import masked
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.stored_input import StoredInput, dialect_of_file, stored_text
@@ -41,7 +41,11 @@ class SqlCode(CodeLanguage):
         return find_query(reply)
 
     def find_reference(self, task: CodegenCase) -> str:
-        return find_query(task.reference) if "```" in task.reference else task.reference.strip() + "\n"
+        """One that was written as a query is not searched, as some of its lines may look like prose."""
+        is_reply = (
+            "```" in task.reference or task.reference.rstrip().endswith(".") or not OPENS_A_QUERY.match(task.reference)
+        )
+        return (is_reply and find_query(task.reference)) or task.reference.strip() + "\n"
 
     def check_case(self, task: CodegenCase, options: CodegenOptions) -> None:
         if task.test or task.starter:

@@ -16,14 +16,16 @@ _TAGS = frozenset(
 _MAX_CANDIDATES = 200
 _LABEL = re.compile(r"(?im)\A\s*(?:Question:.*\n\s*)?SQL ?(?:Query)?:")
 _WITH = r"(?i:WITH\s+(?:RECURSIVE\s+)?\S+(?:\s*\([^()]*\))?\s+AS\s*(?:(?:NOT\s+)?MATERIALIZED\s*)?\()"
-_OPENS_A_QUERY = re.compile(rf"(?is)(?:\s|\(|{COMMENT})*+(?:SELECT|WITH|VALUES|FROM|TABLE|(?:UN)?PIVOT)\b")
+OPENS_A_QUERY = re.compile(rf"(?is)(?:\s|\(|{COMMENT})*+(?:SELECT|WITH|VALUES|FROM|TABLE|(?:UN)?PIVOT)\b")
 _START = re.compile(
     r"(?m)(?P<other>^[ \t]*(?:INSERT|UPDATE|DELETE|DROP|CREATE|ALTER|PRAGMA|ATTACH|REPLACE|EXPLAIN)\b)"
     r"|(?:^[ \t]*|(?<=[:`\"])[ \t]*|(?<=\*\*)[ \t]*)\(*(?:SELECT|select|VALUES|values)\b"
     r"|\bSELECT\b|(?:^|(?<=: ))Select\b(?=.*\b(?i:from)\b)|\A\s*(?:FROM|(?:UN)?PIVOT)\b"
     rf"|(?P<with>\b{_WITH})"
 )
-_CLAUSES = "From|Where|Group|Order|Having|Limit|Join|Left|Inner|And|Or|On|Select|Union"
+_CLAUSES = (
+    "From|Where|Group|Order|Having|Limit|Join|Left|Inner|And|Or|On|Select|Union|Except|Intersect|Case|Cross|Offset"
+)
 # A line that begins as a sentence or a label does.
 _PROSE = (
     rf"\n\s*(?:```|(?:The|This|That|It|Here|Note|However|You)\b[ ,']"
@@ -55,7 +57,7 @@ def find_query(reply: str) -> str:
 
 
 def _is_query(code: str) -> bool:
-    return bool(_OPENS_A_QUERY.match(code) or _LABEL.match(code))
+    return bool(OPENS_A_QUERY.match(code) or _LABEL.match(code))
 
 
 def _is_statement(code: str) -> bool:

@@ -18,7 +18,8 @@ Rows = list[list[Any]]
 # Rounding shows as a long tail of digits. A number with no more than these is what its author meant.
 _MEANT_DIGITS = 13
 _RELATIVE_ROUNDING, _MAX_ROUNDING, _ROUNDING_NEAR_ZERO = 1e-9, 1e-4, 1e-10
-_MAX_COLUMN_ORDERS = 720
+# For an answer with many columns that are much alike.
+_MAX_COLUMN_ORDERS, _MAX_STEPS = 120, 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,21 +122,24 @@ def _column_orders(comparer: JsonComparer, allowed: Rows, actual: Rows) -> Itera
     """The answer's rows, with their columns in each order that could be the expected one."""
     if not allowed or not actual or any(len(row) != len(actual[0]) for row in allowed):
         return
-    wanted = [set(map(comparer.key, column)) for column in zip(*allowed, strict=True)]
-    columns = [tuple(map(comparer.key, column)) for column in zip(*actual, strict=True)]
-    every = range(len(columns))
-    fitting = [[at for at in every if values.issuperset(columns[at])] for values in wanted]
-    # With a tolerance, or in a wrong answer, some columns fit nowhere.
-    unplaced = [at for at in every if not any(at in each for each in fitting)]
+    wanted, given = ([tuple(map(comparer.key, each)) for each in zip(*rows, strict=True)] for rows in (allowed, actual))
+    # With a tolerance, or in a wrong answer, some columns equal none that is expected. Those may stand anywhere.
+    unplaced = {at for at, column in enumerate(given) if not any(set(column) <= set(each) for each in wanted)}
+    steps = iter(range(_MAX_STEPS))
+
+    def fits(order: tuple[int, ...]) -> bool:
+        placed = [(wanted[place], given[at]) for place, at in enumerate(order) if at not in unplaced]
+        may_have, has = (set(zip(*(each[side] for each in placed), strict=True)) for side in (0, 1))
+        return has <= may_have
 
     def orders(chosen: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-        if len(chosen) == len(columns):
+        if len(chosen) == len(given):
             yield chosen
-            return
-        free = [at for at in (*fitting[len(chosen)], *unplaced) if at not in chosen]
         # Of columns that are alike, one will do.
-        for at in sorted({columns[at]: at for at in reversed(free)}.values(), key=free.index):
-            yield from orders((*chosen, at))
+        free = {given[at]: at for at in reversed(range(len(given))) if at not in chosen}.values()
+        for at, _ in zip(sorted(free, key=lambda at: (at in unplaced, at)), steps, strict=False):
+            if fits((*chosen, at)):
+                yield from orders((*chosen, at))
 
     for order in islice(orders(()), _MAX_COLUMN_ORDERS):
         yield [[row[at] for at in order] for row in actual]
