@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -129,7 +130,7 @@ def _column_orders(comparer: JsonComparer, allowed: Rows, actual: Rows) -> Itera
 
     def fits(order: tuple[int, ...]) -> bool:
         placed = [(wanted[place], given[at]) for place, at in enumerate(order) if at not in unplaced]
-        may_have, has = (set(zip(*(each[side] for each in placed), strict=True)) for side in (0, 1))
+        may_have, has = (Counter(zip(*(each[side] for each in placed), strict=True)) for side in (0, 1))
         return has <= may_have
 
     def orders(chosen: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
