@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import ExitStack, closing
 
 import pytest
@@ -17,9 +18,10 @@ def judged(evaluator, case, reply):
 
 
 def flaws_of(evaluator):
-    """By case, as the report's note lists them."""
-    lines = [line.split("`", 2) for note in evaluator.notes for line in note.split("\n")[1:]]
-    return {case: reason.removeprefix(": ") for _, case, reason in lines}
+    """By case, as the report's notes list them."""
+    notes = (note.removeprefix("Flaw: ").rpartition(". Cases: ") for note in evaluator.notes[1:])
+    flaws = {case: cause for cause, _, names in notes for case in re.findall("`(.*?)`", names)}
+    return {case.id: flaws[case.id] for case in evaluator.cases if case.id in flaws}
 
 
 def load_suite(folder, files, **settings):

@@ -36,7 +36,7 @@ def test_every_flawed_query_is_listed_at_once(evaluator_of):
     del entries[-1]["input"]
     evaluator = evaluator_of(entries, language="sql")
     assert [words in reason for words, reason in zip(flawed, flaws_of(evaluator).values(), strict=True)] == [True] * 6
-    assert evaluator.notes[0].startswith("Left out as flawed, 6 of 9 cases: `0`, `1`")
+    assert evaluator.notes[0] == "Left out as flawed: 6 of 9 cases."
     results = {case: judged(evaluator, case, "SELECT 1, 2, 3 WHERE 0") for case in "26"}
     assert [each.outcome for each in results.values()] == [Outcome.SKIPPED, Outcome.PASSED]
     assert list(summarise("g", results)["flawed"]) == ["2"]
@@ -88,7 +88,7 @@ def test_a_flawed_case_costs_no_call_and_hides_no_regression(scenario):
     report, calls = scenario.edit("break 99").calls_during()
     [suite] = report.suites
     assert (suite.verdict, suite.measured, max(map(case_of, calls))) == (Verdict.REGRESSED, 8, 7)
-    assert "2 of 10 cases: `case-8`, `case-9`" in suite.notes[0]
+    assert suite.notes[1].endswith("got 2. Cases: `case-8` (cases.json:1), `case-9` (cases.json:1).")
     checked = scenario.run(use_reference=True, base=None)
     assert (checked.exit_code, checked.suites[0].head) == (1, 0.8)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,8 +18,6 @@ from ci_eval.suites.codegen.runner import CodeRunner
 from ci_eval.suites.codegen.yardstick import Yardstick
 from ci_eval.threads import in_order
 
-_NAMED_IN_THE_NOTE = 10
-
 
 @dataclass
 class Flaw(Exception):
@@ -31,11 +30,6 @@ class Flaw(Exception):
 class AuditedCase:
     task: CodegenCase  # with what its reference gives, where that stands for the expected value
     flaw: Flaw | None = None
-
-    def __str__(self) -> str:
-        place = self.task.place
-        where = f"{place.file}:{place.node.line}" if place.node.line else place.file
-        return f"{where}: `{self.task.id}`: {self.flaw and ' '.join(self.flaw.reason.split())}"
 
 
 class CaseAuditor:
@@ -117,13 +111,19 @@ class CaseAuditor:
 
 
 def list_flaws(cases: Sequence[AuditedCase]) -> list[str]:
-    """A note for the report. Like a log, the whole list follows its first line."""
-    if not (flawed := [case for case in cases if case.flaw and not case.flaw.is_uncertain]):
-        return []
-    names = ", ".join(f"`{case.task.id}`" for case in flawed[:_NAMED_IN_THE_NOTE])
-    more = f" and {len(flawed) - _NAMED_IN_THE_NOTE} more" if flawed[_NAMED_IN_THE_NOTE:] else ""
-    heading = f"Left out as flawed, {len(flawed)} of {plural(len(cases), 'case')}: {names}{more}."
-    return ["\n".join([heading, *map(str, flawed)])]
+    """Notes for the report."""
+    flawed = [case for case in cases if case.flaw and not case.flaw.is_uncertain]
+    return [f"Left out as flawed: {len(flawed)} of {plural(len(cases), 'case')}.", *_by_cause(flawed)] if flawed else []
+
+
+def _by_cause(cases: Sequence[AuditedCase]) -> list[str]:
+    named = defaultdict(list)
+    for case in cases:
+        place = case.task.place
+        where = f"{place.file}:{place.node.line}" if place.node.line else place.file
+        named[" ".join(case.flaw.reason.split()) if case.flaw else ""].append(f"`{case.task.id}` ({where})")
+    # The cause comes first, as a comment cuts a long sentence short.
+    return [f"Flaw: {cause}. Cases: {', '.join(names)}." for cause, names in named.items()]
 
 
 def _flaw(what: str, why: str, runs: Sequence[CodeResult]) -> Flaw:
@@ -133,7 +133,7 @@ def _flaw(what: str, why: str, runs: Sequence[CodeResult]) -> Flaw:
 
 
 def _refuse(cases: Sequence[AuditedCase]) -> NoReturn:
-    listed = "\n".join(map(str, cases))
+    listed = "\n".join(_by_cause(cases))
     if any(case.flaw and case.flaw.is_uncertain for case in cases):
         raise SandboxError(f"no case could be checked\n{listed}")
     raise ConfigError(f"every case is flawed, so nothing can be measured; fix them\n{listed}")
