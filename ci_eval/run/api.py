@@ -33,6 +33,8 @@ from ci_eval.worker.codegen.values import plain
 
 _SUITE_KEYS = (
     "language",
+    "dialect",
+    "columns",
     "function",
     "returns",
     "packages",
