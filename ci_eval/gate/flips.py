@@ -33,7 +33,8 @@ class Flips:
 
     @classmethod
     def among(cls, paired: Sequence[CaseReport]) -> Flips:
-        breaks, fixes = ([case for case in paired if _has_flipped(case, way)] for way in (-1, 1))
+        moved = [case for case in paired if case.redraws or case.broke or case.fixed]
+        breaks, fixes = ([case for case in moved if _has_flipped(case, way)] for way in (-1, 1))
         return cls(breaks, fixes, len(paired))
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import fmean
 
 from ci_eval.gate.decision import Decision, Gate
@@ -68,6 +69,8 @@ class Pool:
 
 
 def _mean_case(cases: Sequence[CaseReport]) -> CaseReport:
+    if len(cases) == 1:
+        return cases[0].model_copy(update={"group": "", "must_pass": False})
     base, head = (fmean(side) for side in zip(*filter(None, (case.pair for case in cases)), strict=True))
     redraws = tuple(
         Redraw(base=fmean(each.base for each in round_), head=fmean(each.head for each in round_))
@@ -76,6 +79,7 @@ def _mean_case(cases: Sequence[CaseReport]) -> CaseReport:
     return CaseReport(id=cases[0].id, base=result_of(base), head=result_of(head), redraws=redraws)
 
 
+@lru_cache(maxsize=1024)
 def result_of(score: float) -> CaseResult:
     """For a score whose answer is not at hand."""
     return CaseResult(outcome=Outcome.PASSED if score else Outcome.FAILED, score=score, output="(not kept)")
