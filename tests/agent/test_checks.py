@@ -1,12 +1,18 @@
 """Rules on what an agent does, base against change."""
 
 import json
+import os
+import uuid
+from contextlib import closing
 
 import pytest
 
 from ci_eval.errors import ConfigError
 from ci_eval.report.comment import render_comment
+from ci_eval.sandbox import engine
+from ci_eval.sandbox.docker import DEFAULT_IMAGE
 from tests.agent.kit import config, measure, once, shop_config
+from tests.support.cli import ci_eval
 
 pytestmark = pytest.mark.slow
 
@@ -130,3 +136,36 @@ def test_an_mcp_server_is_part_of_the_subject_and_is_named_if_it_does_not_start(
     repo.write(edit)
     report = measure(repo, base)
     assert (report.verdict, words in render_comment(report).replace("\\", "")) == (verdict, True)
+
+
+def test_a_skills_evals_become_tasks_that_ask_whether_it_is_used(repo, server):
+    asks = [
+        {"id": 1, "prompt": 'Add "VAT".', "files": ["evals/files/rates.csv"], "expectations": ["It rounds"]},
+        {"id": 2, "prompt": "Tell a joke.", "should_trigger": False},
+    ]
+    evals = {"evals.json": "\ufeff" + json.dumps({"skill_name": "tax", "evals": asks}), "files/rates.csv": "7\n"}
+    files = {path: text for path, text in requests(server, "").items() if not path.startswith("asks/")}
+    repo.write(files | {f".agents/skills/tax/evals/{name}": text for name, text in evals.items()})
+    assert "Wrote 2 tasks" in ci_eval(repo.root, "import", "skill-evals", ".agents/skills/tax", "--out", "asks").out
+    assert (repo.root / "asks/tax-1/environment/evals/files/rates.csv").read_text() == "7\n"
+    server.script = once(f"cat {SKILL}")
+    scores = {case.id: case.head.score for case in measure(repo).suites[0].cases}
+    assert scores == {"asks/tax-1": 1, "asks/tax-2": 0}
+
+
+@pytest.mark.docker
+def test_a_trial_is_not_run_again_when_its_images_tag_is_published_anew(repo, server):
+    server.script = once(f"cat {SKILL} /proc/sys/kernel/random/uuid")
+    files, name = requests(server, "", checks=CHECKS[:1]), f"ci-eval-tests/moving:{uuid.uuid4().hex}"
+    repo.commit(files | {"ci-eval.yml": files["ci-eval.yml"].replace('"kind": "process"', f'"image": "{name}"')})
+    with closing(engine.connect(os.environ)) as docker:
+        container = docker.create_container(os.environ.get("CI_EVAL_IMAGE", DEFAULT_IMAGE), "true")
+        published = []
+        try:
+            for version in "12":
+                published.append(docker.commit(container, *name.split(":"), changes=f"LABEL version={version}")["Id"])
+                assert (measure(repo).suites[0].head, len(server.calls)) == (1, 2)
+        finally:
+            docker.remove_container(container)
+            docker.remove_image(name)
+    assert len(set(published)) == 2

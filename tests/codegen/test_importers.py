@@ -14,7 +14,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.models.base import Reply
 from ci_eval.results import read_report
 from ci_eval.suites.codegen.case_files import read_entries
-from ci_eval.suites.codegen.importers import import_file
+from ci_eval.suites.importing import import_file
 from tests.support.cli import ci_eval
 from tests.support.needs import need_program
 from tests.support.repos import write_files

@@ -10,18 +10,20 @@ def command(
     format_name: Annotated[
         str,
         typer.Argument(
-            metavar="FORMAT", help="logs, promptfoo, humaneval, humaneval-infilling, mbpp, multipl-e, spider or bird."
+            metavar="FORMAT",
+            help="logs, promptfoo, skill-evals, humaneval, humaneval-infilling, mbpp, multipl-e, spider or bird.",
         ),
     ],
     source: Annotated[Path, typer.Argument(metavar="FILE", help="As it is shipped, gzipped or not.")],
     out: Annotated[
         Path,
         typer.Option(
-            metavar="PATH", help="A new .jsonl file. For logs also a folder; for promptfoo a config or a folder."
+            metavar="PATH",
+            help="A new .jsonl file, or for promptfoo a config. Logs, promptfoo and skill-evals take a folder.",
         ),
     ],
 ) -> None:
-    """Turn a log of requests, a promptfoo config or a benchmark into a codegen suite's files.
+    """Turn a log of requests, a promptfoo config, a skill's evals or a benchmark into a suite's files.
 
     \b
     Examples:
@@ -30,7 +32,7 @@ def command(
       ci-eval import promptfoo promptfooconfig.yaml --out evals
     """
     from ci_eval.cli.terminal import say
-    from ci_eval.suites.codegen.importers import import_file
+    from ci_eval.suites.importing import import_file
 
     for message in import_file(format_name, source, out):
         say(message)

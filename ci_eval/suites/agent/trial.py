@@ -27,7 +27,8 @@ from ci_eval.models.sample_id import SampleId
 from ci_eval.parts import fingerprint
 from ci_eval.results import Cap, Conduct, Record, Spend, TrialStep
 from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
-from ci_eval.sandbox.identity import program_identity
+from ci_eval.sandbox.common import job_facts, recipe_digest
+from ci_eval.sandbox.dockerfile import context_digest
 from ci_eval.sandbox.pool import JobPool
 from ci_eval.suites.agent import workspace
 from ci_eval.suites.agent.mcp_servers import failed_servers, settings_among
@@ -72,7 +73,7 @@ class AgentRunner:
         self._places = threading.Semaphore(spec.concurrency)
         self._recipes: dict[Recipe, tuple[Recipe, str]] = {}
         tools = spec.program.recipe
-        installed = program_identity(context.sandbox, tools) if tools and not spec.program.options.preset else ""
+        installed = _as_written(tools, context) if tools and not spec.program.options.preset else ""
         self._identity = digest(
             installed, fingerprint(spec.parts), spec.program.folder, spec.model and spec.model.prices
         )
@@ -86,7 +87,7 @@ class AgentRunner:
         if assignment.recipe not in self._recipes:
             workers = (*proxy.WORKERS, *workspace.WORKERS)
             own = replace(assignment.recipe, workers=workers, tools=self._spec.program.recipe)
-            self._recipes.setdefault(assignment.recipe, (own, program_identity(self._context.sandbox, own)))
+            self._recipes.setdefault(assignment.recipe, (own, _as_written(own, self._context)))
         recipe, place = self._recipes[assignment.recipe]
         edits = encode_edits({**assignment.edits, **instructions})
         key = digest(self._identity, place, assignment.instruction, assignment.seconds, edits, listed, sample.name)
@@ -175,6 +176,14 @@ class AgentRunner:
 
         relay.in_background(run)
         return ended
+
+
+def _as_written(recipe: Recipe, context: RunContext) -> str:
+    """An image counts by its name. Tags are published anew every few weeks, and a trial costs too much to redo then."""
+    options = context.trust.sandbox
+    image = recipe.image or options.image or context.environ.get("CI_EVAL_IMAGE") or recipe.default_image
+    build = recipe.build and context_digest(recipe.build)
+    return digest(job_facts(recipe_digest(recipe, options.kind, image, build), options))
 
 
 def _put_files(job: Job, files: tuple[File, ...]) -> str:

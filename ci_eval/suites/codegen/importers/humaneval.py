@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ci_eval.config.section import Section
-from ci_eval.suites.codegen.importers import Imported
 from ci_eval.suites.codegen.importers.tasks import as_cases, read_tasks, text_of
+from ci_eval.suites.importing import Imported
 
 _KNOWN = ("task_id", "prompt", "entry_point", "test", "canonical_solution", "suffix")
 # `check` may call the prompt's helpers as well as the function. Importing `*` could bring in the code's own tests.

@@ -14,12 +14,12 @@ from ci_eval.errors import ConfigError
 from ci_eval.models.replies.fences import code_blocks
 from ci_eval.report.numbers import plural
 from ci_eval.suites.codegen.entry import CaseEntry
-from ci_eval.suites.codegen.importers import Imported
 from ci_eval.suites.codegen.importers.common_text import common_pieces, values_between
 from ci_eval.suites.codegen.importers.logged_calls import LoggedCall, read_calls
 from ci_eval.suites.codegen.importers.promptfoo_models import convert_provider
 from ci_eval.suites.codegen.importers.suite_files import as_yaml, unused_name
 from ci_eval.suites.codegen.importers.tasks import unpacked_text
+from ci_eval.suites.importing import Imported
 
 _LANGUAGES = {
     "python": ("python", "py"),

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ci_eval.config.section import Section
-from ci_eval.suites.codegen.importers import Imported
 from ci_eval.suites.codegen.importers.tasks import as_cases, python_test, read_tasks, text_of
+from ci_eval.suites.importing import Imported
 
 _KNOWN = ("task_id", "text", "prompt", "code", "test_list", "test_setup_code", "test_imports", "source_file")
 

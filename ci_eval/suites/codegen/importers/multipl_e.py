@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ci_eval.config.section import Section
-from ci_eval.suites.codegen.importers import Imported
 from ci_eval.suites.codegen.importers.tasks import as_cases, python_test, read_tasks, text_of
+from ci_eval.suites.importing import Imported
 
 _LANGUAGES = {"py": "python", "js": "javascript", "ts": "typescript", "sh": "bash"}
 # A reply is cut where its function ends, which is what `stop_tokens` are for.

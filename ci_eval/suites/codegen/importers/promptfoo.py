@@ -12,7 +12,6 @@ from ci_eval.config.document import read_yaml
 from ci_eval.config.prompts import PromptTemplate
 from ci_eval.errors import ConfigError
 from ci_eval.report.numbers import plural
-from ci_eval.suites.codegen.importers import Imported
 from ci_eval.suites.codegen.importers.promptfoo_files import (
     DATA,
     FILE,
@@ -28,6 +27,7 @@ from ci_eval.suites.codegen.importers.promptfoo_files import (
 from ci_eval.suites.codegen.importers.promptfoo_models import convert_provider
 from ci_eval.suites.codegen.importers.promptfoo_tests import CaseConverter
 from ci_eval.suites.codegen.importers.suite_files import as_yaml, unused_name
+from ci_eval.suites.importing import Imported
 
 _PROMPT_FILES = (".txt", ".md", ".j2", ".jinja", ".njk", ".prompt", ".csv", *DATA)
 _READ = ("description", "prompts", "providers", "targets", "tests", "defaultTest")

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ci_eval.config.section import Section
-from ci_eval.suites.codegen.importers import Imported
 from ci_eval.suites.codegen.importers.sql_questions import import_questions
 from ci_eval.suites.codegen.importers.tasks import text_of
+from ci_eval.suites.importing import Imported
 
 _KNOWN = ("db_id", "question", "query", "question_toks", "query_toks", "query_toks_no_value", "sql")
 

@@ -14,9 +14,9 @@ from ci_eval.config.tree import MAX_FILE_BYTES
 from ci_eval.errors import ConfigError
 from ci_eval.report.numbers import plural
 from ci_eval.suites.codegen.entry import FILE_KEY
-from ci_eval.suites.codegen.importers import Imported
 from ci_eval.suites.codegen.importers.suite_files import unused_name
 from ci_eval.suites.codegen.importers.tasks import as_cases, read_tasks, text_of
+from ci_eval.suites.importing import Imported
 
 _FOLDER = "databases"
 _SCHEMA = "SELECT sql FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite^_%' ESCAPE '^'"

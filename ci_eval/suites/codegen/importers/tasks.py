@@ -16,7 +16,7 @@ from ci_eval.config.section import Section
 from ci_eval.config.text import decode
 from ci_eval.errors import ConfigError
 from ci_eval.report.numbers import plural
-from ci_eval.suites.codegen.importers import Imported
+from ci_eval.suites.importing import Imported
 
 _GZIP_MARK = b"\x1f\x8b"
 # The tests see every name of the program, and pytest sees none: some functions to write are called `test_...`.
