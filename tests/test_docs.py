@@ -126,6 +126,11 @@ def for_agents(scenario):
     return scenario.repo.root
 
 
+def for_checks(scenario):
+    scenario.repo.write({".claude/skills/tax/evals/evals.json": json.dumps({"evals": [{"prompt": "Add VAT."}]})})
+    return scenario.repo.root
+
+
 def for_the_study(scenario):
     scenario.repo.write({"my-study.yml": blocks(PROJECT / "docs/study.md", "yaml")[0]})
     return scenario.repo.root
@@ -140,6 +145,7 @@ STAGES = {
     "holes.md": (for_holes, ["--sandbox", "process"]),
     "testbed.md": (for_testbed, ["--sandbox", "process"]),
     "agents.md": (for_agents, []),
+    "checks.md": (for_checks, []),
     "study.md": (for_the_study, []),
 }
 NOT_RUN = {
