@@ -155,3 +155,10 @@ def test_what_cannot_be_sent_as_its_tool_would_is_an_error(tmp_path, name, text,
 
 def test_a_prompt_file_in_jinja_is_still_jinja(tmp_path):
     assert subject_of(tmp_path, "p.prompt", "{{ name | upper }}\n").render({"name": "a"}).text == "A"
+
+
+def test_a_run_sends_each_sides_roles_and_parameters(scenario):
+    text = FILES["p.prompt.yml"]
+    scenario.start(2, files={"p.prompt.yml": text}, suites={"csv": {"prompt": "p.prompt.yml"}})
+    _, calls = scenario.edit(files={"p.prompt.yml": text.replace("0.5", "0.7")}).calls_during()
+    assert {(len(call.body["messages"]), call.body["temperature"]) for call in calls} == {(4, 0.5), (4, 0.7)}
