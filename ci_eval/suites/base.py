@@ -67,6 +67,10 @@ class Subject(Protocol):
     def likenesses(self) -> tuple[object, object, object]:
         """What tells it in the other side's grid, the surest first."""
 
+    @property
+    def unmeasurable(self) -> str:
+        """After `on_cases_of`: why a comparison with that base would miss an edit. Empty if it would not."""
+
     def with_part_of(self, other: Subject, part: Part) -> Self | None:
         """With that one part as the other has it, to find the one at fault. None if it cannot be undone alone."""
 

@@ -105,8 +105,6 @@ class PromptedSubject:
         return replace(self, model=model, prompts=prompts, file_settings=settings, unsent=frozenset(unsent))
 
     def render(self, variables: Mapping[str, Any]) -> Prompt:
-        if self.unmeasurable:
-            raise ConfigError(self.unmeasurable)
         system = [self.prompts["system"].render(variables)] if "system" in self.prompts else []
         template = self.prompts.get("prompt")
         if not isinstance(template, ChatTemplate):

@@ -1,5 +1,7 @@
 """Files of Prompty, GitHub Models and Dotprompt: what is sent, and that no edit to a request goes unmeasured."""
 
+import re
+
 import pytest
 
 from ci_eval.config.section import Section
@@ -104,17 +106,22 @@ def test_an_edit_is_measured_refused_or_known_to_be_harmless(tmp_path, name, old
         assert (request_of(head.on_cases_of(base)) == request_of(base)) == is_same
         return
     assert "is not sent" in head.prompts["prompt"].warning
-    with pytest.raises(ConfigError, match=outcome):
-        request_of(head.on_cases_of(base))
+    assert re.search(outcome, head.on_cases_of(base).unmeasurable)
 
 
 def test_a_setting_that_is_not_sent_cannot_be_removed_unmeasured_but_the_model_can_follow(tmp_path):
     name, text = "p.prompt.yml", FILES["p.prompt.yml"]
     base = subject_of(tmp_path, name, text + "tools: [a]")
-    with pytest.raises(ConfigError, match="`tools`"):
-        request_of(subject_of(tmp_path, name, text).on_cases_of(base))
+    assert "`tools`" in subject_of(tmp_path, name, text).on_cases_of(base).unmeasurable
     head = subject_of(tmp_path, name, text.replace("small", "large") + "tools: [a]", model="large")
-    assert request_of(head.on_cases_of(base))["model"] == "large"
+    assert (request_of(head)["model"], head.on_cases_of(base).unmeasurable) == ("large", "")
+
+
+def test_an_edit_that_cannot_be_sent_leaves_its_suite_unmeasured(scenario):
+    text = "messages:\n  - {role: user, content: '{{name}}'}\n"
+    scenario.start(files={"p.prompt.yml": text}, suites={"csv": {"prompt": "p.prompt.yml"}})
+    report, calls = scenario.edit(files={"p.prompt.yml": text + "tools: [a]"}).calls_during()
+    assert (report.verdict, "`tools`" in report.suites[0].cause, calls) == ("unmeasured", True, [])
 
 
 def test_a_partial_a_named_file_and_a_schema_count(tmp_path):

@@ -116,6 +116,9 @@ def _compared(
         cell = heading.cell and heading.cell.model_copy(update={"current": current, "is_candidate": is_candidate})
         heading = replace(heading, cell=cell, base_name=_title(base_name, before))
         after = after.on_cases_of(before)
+        if cause := after.unmeasurable:
+            yield Final(heading, Verdict.UNMEASURED, f"{cause[0].upper()}{cause[1:]}.")
+            continue
         edits = tuple(find_edits([*before.parts, watched[0]], [*after.parts, watched[1]]))
         sample = replace(
             sample,

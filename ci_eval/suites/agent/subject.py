@@ -88,6 +88,7 @@ class AgentSubject:
     settings: Mapping[str, Any] = field(default_factory=dict)  # the suite's, as JSON
     tree: Tree = field(repr=False, compare=False)
     cell: tuple[str, str] | None = None
+    unmeasurable: str = ""
 
     @property
     def likenesses(self) -> tuple[object, object, object]:
