@@ -68,6 +68,11 @@ class ServiceOptions(Options):
     retries: int = Field(3, ge=0, le=10)
     """Further attempts after a failure of one call. With 0, no rate limit or outage is waited for either."""
 
+    @property
+    def has_limit(self) -> bool:
+        """Whether the limit on output is the entry's to answer for, and so is never raised."""
+        return True
+
     @model_validator(mode="after")
     def _has_one_price(self) -> Self:
         if self.price and (model := getattr(self, "model", None)) in self.prices:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlencode
 
+from ci_eval.errors import ProviderError
+from ci_eval.models.base import Finish
 from ci_eval.models.http import wires
 from ci_eval.models.http.calls import ModelCall
+from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.http.service import LimitField, Service, chat_limit_field, limit_fallbacks
 from ci_eval.models.metering import streams
 from ci_eval.models.metering.meter import CallMeter
@@ -18,6 +21,7 @@ from ci_eval.models.metering.stored_responses import StoredResponses
 
 _DUMMY_KEY = "metered-by-ci-eval"
 _BYTES_IN_A_TOKEN = 4
+_MORE_ROOM = 4
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,9 @@ class ApiRouter:
             raise wires.Unmeterable(f"{path!r:.80} cannot be metered; use one of {', '.join(_APIS)}")
         call = self._call(service, path, request.body, request)
         exchange = self._meter.ask(call)
+        is_our_limit = not service.options.has_limit and not any(request.body.get(key) for key in wires.LIMITS)
+        if is_our_limit and exchange.reply.finish is Finish.TRUNCATED:
+            exchange = self._with_more_room(call)
         if exchange.status != 200:
             return ProxyResponse(exchange.status, json.dumps(exchange.body), key=exchange.key)
         if api.wire is wires.RESPONSES:
@@ -77,6 +84,18 @@ class ApiRouter:
         if request.streams and api.stream:
             return ProxyResponse(200, api.stream(exchange.body), "text/event-stream", exchange.key)
         return ProxyResponse(200, json.dumps(exchange.body), key=exchange.key)
+
+    def _with_more_room(self, call: ModelCall) -> Exchange:
+        """An agent that set no limit may give up on a reply that is cut off, through no fault of its own."""
+        limit = _MORE_ROOM * self._limit
+        cause = f"a reply was cut off at the limit of {self._limit:,} tokens that ci-eval added"
+        try:
+            exchange = self._meter.ask(replace(call, body=wires.with_limit(call.body, limit)))
+        except ProviderError as error:
+            raise ProviderError(f"{cause}, and with {limit:,} {error}") from error
+        if exchange.reply.finish in (Finish.TRUNCATED, Finish.PROMPT_TOO_LONG):
+            raise ProviderError(f"{cause}, and {limit:,} did not help; give the model a `max_tokens`")
+        return exchange
 
     def _call(self, service: Service, path: str, given: dict[str, Any], request: ProxyRequest) -> ModelCall:
         api = _APIS[path]

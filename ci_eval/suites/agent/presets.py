@@ -64,8 +64,14 @@ exec "$python" -I -m minisweagent.run.mini --yolo --exit-immediately --cost-limi
   --task "$task" --output "$CI_EVAL_SCRATCH/trajectory.json" "$@"
 """
 
-# Nor does this one, unless it is told to. Its own settings are no text for the model.
-_AIDER = """
+# Nor does this one, unless it is told to. Its own settings are no text for the model. It sends a temperature to a model
+# that it does not know, and the vendors' newer ones refuse that.
+_AIDER = f"""
+known="$CI_EVAL_AGENT/{PYTHON_FOLDER}/packages/aider/resources/model-settings.yml"
+case $OPENAI_MODEL in *claude* | gpt-* | o[0-9]*)
+  grep -qxF -e "- name: $model" -e "- name: $OPENAI_MODEL" "$known" ||
+    echo '[{{name: aider/extra_params, extra_params: {{temperature: null}}}}]' > "$HOME/.aider.model.settings.yml" ;;
+esac
 cat > "$CI_EVAL_SCRATCH/task.md"
 while read -r path; do
   case $path in .aider* | '') ;; *) set -- --read "$path" "$@" ;; esac
@@ -77,30 +83,36 @@ exec "$python" -I -m aider --yes-always --model "$model" --message-file "$CI_EVA
   --no-analytics --no-detect-urls --no-pretty --no-stream --no-fancy-input "$@" </dev/null
 """
 
-# The job is its sandbox. Its web search is run by the provider, at a cost that cannot be capped.
+# The job is its sandbox. Its web search is run by the provider, at a cost that cannot be capped. It does not count the
+# proxy's keep-alives, and would send a slow call again. What is given with `-c` outranks the workspace's own config.
 _CODEX = """
 export CODEX_HOME="$HOME/.codex"
 mkdir -p "$CODEX_HOME"
 cat > "$CODEX_HOME/config.toml" <<END
-model_provider = "metered"
-web_search = "disabled"
-[features]
-view_image = false
+[projects."$(pwd -P)"]
+trust_level = "trusted"
 [model_providers.metered]
 name = "metered"
 base_url = "$OPENAI_BASE_URL"
 env_key = "OPENAI_API_KEY"
 wire_api = "responses"
+stream_idle_timeout_ms = 86400000
 END
 codex=$(find "$CI_EVAL_AGENT/node_modules/@openai" -type f -name codex | head -n 1)
-exec "$codex" exec --dangerously-bypass-approvals-and-sandbox --model "$OPENAI_MODEL" "$@" -
+exec "$codex" exec --dangerously-bypass-approvals-and-sandbox --model "$OPENAI_MODEL" \\
+  -c model_provider=metered -c web_search=disabled -c features.view_image=false "$@" -
 """
 
-# Its side models are pinned, as only the configured one has a price.
+# Its side models are pinned, as only the configured one has a price. Its own limit on output reserves dollars for one
+# call. A picture or a PDF that it read would be sent as one, and refused.
 _CLAUDE = """
 export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 IS_SANDBOX=1 CLAUDE_CODE_SUBAGENT_MODEL="$ANTHROPIC_MODEL"
-for size in HAIKU SONNET OPUS; do export "ANTHROPIC_DEFAULT_${size}_MODEL=$ANTHROPIC_MODEL"; done
-exec "$CI_EVAL_AGENT/node_modules/.bin/claude" --disallowedTools WebSearch,WebFetch --print \\
+export CLAUDE_CODE_SUBAGENT_MODEL_FORCE=1
+export CLAUDE_CODE_MAX_OUTPUT_TOKENS="${CLAUDE_CODE_MAX_OUTPUT_TOKENS:-$CI_EVAL_MAX_TOKENS}"
+denied=WebSearch,WebFetch
+for kind in png jpg jpeg gif webp pdf; do denied="$denied,Read(//**/*.$kind)"; done
+for size in HAIKU SONNET OPUS FABLE; do export "ANTHROPIC_DEFAULT_${size}_MODEL=$ANTHROPIC_MODEL"; done
+exec "$CI_EVAL_AGENT/node_modules/.bin/claude" --disallowedTools "$denied" --print \\
   --dangerously-skip-permissions "$@"
 """
 
