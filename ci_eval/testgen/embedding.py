@@ -159,7 +159,8 @@ def _download(repository: str, file: str) -> str:
 def _open_endpoint(spec: ModelSpec, context: RunContext) -> Embedder:
     import numpy as np
 
-    from ci_eval.models.http.upstream import ModelCall, Upstream
+    from ci_eval.models.http.calls import ModelCall
+    from ci_eval.models.http.upstream import Upstream
     from ci_eval.models.http.wires import EMBEDDINGS
     from ci_eval.models.providers.hosted import HostedSpec
 

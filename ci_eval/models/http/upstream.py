@@ -16,7 +16,7 @@ from ci_eval.cache import digest, unordered_digest
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import Reply
-from ci_eval.models.http.calls import ModelCall as ModelCall
+from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.connection import Connection
 from ci_eval.models.http.exchanges import Exchange, read_exchange, replay_exchange, store_exchange
 from ci_eval.models.http.failures import Failure, Retry, SignInFailed
