@@ -1,7 +1,7 @@
 """Turns one suite's results into a verdict, and says when to stop early and what to sample again.
 
 A suite has an allowance: the chance with which it may block a harmless change. Every sign test that could block is
-charged its exact chance of a false alarm, and the last gets what is left. The flip test has that same level, as on
+charged its exact chance of a false alarm, and the last gets what is left. The flip test is not charged, as on
 flips it is the sign test made wider. Only the rules that a team turns on block outside the allowance.
 """
 
