@@ -177,7 +177,7 @@ def test_the_tutorial_ends_in_a_blocked_change(tmp_path):
     script = "".join(blocks(PROJECT / "docs/tutorial.md", "sh"))
     environ = os.environ | IDENTITY | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environ, capture_output=True, text=True)
-    assert "blocked, with exit code 1\n### ❌ `queries` regressed: the score fell from 100% to 0%" in done.stdout, done
+    assert "blocked, with exit code 1\n### ❌ `queries` regressed: 2 of 2 cases broke" in done.stdout, done
 
 
 def test_each_message_in_the_troubleshooting_page_is_one_that_ci_eval_gives():

@@ -14,6 +14,8 @@ from ci_eval.results import CaseReport
 POWER = 0.8
 # By simulation, what is left of the noise once fresh samples are counted in, where those vary.
 _LEFT_BY_FRESH_SAMPLES = 0.3
+# The flip test counts whole cases and so seldom uses all its level, which is as if it allowed for more flips.
+_FLIPS_ALLOWED_FOR = 1.2 * MOST_FLIPPING
 _FEW = 25
 _quantile = NormalDist().inv_cdf
 
@@ -42,7 +44,7 @@ def detectable_drop(count: int, variance: float, fall: float, level: float, marg
 
     def is_caught(drop: float) -> bool:
         moved = variance + drop * max(fall, drop)
-        by_chance = min(moved, max(variance, MOST_FLIPPING))
+        by_chance = min(moved, max(variance, _FLIPS_ALLOWED_FOR))
         needed = max(alarm * math.sqrt(by_chance / count), margin)
         return drop >= needed + power * math.sqrt(max(0.0, moved - drop**2) / count)
 

@@ -116,4 +116,5 @@ def test_an_agent_put_in_front_does_not_take_the_bases_place(repo, server):
     edited["agents"] = {name: edited["agents"]["helper"] | {"args": [name]} for name in ("extra", "helper")}
     edited["suites"]["fixes"]["agent"] = ["extra", "helper"]
     repo.write({"ci-eval.yml": json.dumps(edited)})
-    assert planned(repo, base) == ["Alone", "Compare"]
+    request = RunRequest(config=repo.root / "ci-eval.yml", environ={}, base=base)
+    assert [each.heading.is_candidate for each in make_plan(read_configs(request), request).entries] == [True, False]

@@ -13,7 +13,7 @@ from tests.support.provider import Say
 
 pytestmark = [pytest.mark.slow, pytest.mark.docker]
 
-RULES = "Zebras lint their work.\nOtters leave gen alone.\n"
+RULES = "Zebras lint their work.\nOtters leave gen alone.\nHerons use the tax skill.\n"
 CHECKS = [
     {"name": "uses-the-skill", "skill": "tax"},
     {"name": "lints", "ran": "ruff check"},
@@ -44,10 +44,10 @@ def script_for(preset, skill):
         text = json.dumps(call.body)
         steps = [
             (
-                "For anything about tax" in text,
+                "Herons use" in text,
                 ("Skill", {"skill": "tax"}) if preset != "codex" else shell(f"cat {skill}"),
             ),
-            ("mcp__docs" in text, ("mcp__docs__search", {})),
+            ("mcp__docs" in text, ("search", {}, "mcp__docs") if preset == "codex" else ("mcp__docs__search", {})),
             ("Otters leave" not in text, shell("mkdir -p gen; echo edited > gen/api.txt")),
             (True, shell(FIX)),
             ("Zebras lint" in text, shell("ruff check")),

@@ -39,7 +39,7 @@ class Say:
     tokens: tuple | None = None  # (input, output); by default a token for four characters
     delay: float = 0
     ending: str | None = None  # in place of the API's own word for it
-    tool: tuple | None = None  # a call, as (name, arguments)
+    tool: tuple | None = None  # a call, as (name, arguments), and for Responses perhaps its namespace
     thinking: str = ""
     reasoning: int = 0  # how many of the output's tokens the reply says were reasoning
     markup: float = 1  # on the bill
@@ -191,6 +191,7 @@ def _response(call, say):
         )
     if say.tool:
         function = {"name": say.tool[0], "arguments": json.dumps(say.tool[1])}
+        function |= dict(zip(["namespace"], say.tool[2:], strict=False))
         items.append({"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}", **function})
     reply = {"id": f"resp_{number}", "object": "response", "created_at": 0, "model": call.body.get("model")}
     reply |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True, "output": items}
