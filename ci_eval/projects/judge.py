@@ -223,4 +223,6 @@ class Judge:
             self._context.announce(step)
             intact = session.run_intact(lambda done: count(f"{step}: {done}"))
         self._is_checked_here = True
-        return intact.model_dump(mode="json")
+        remarks = self._context.pool.remarks(self._recipe)
+        notes = (*remarks.warnings, *remarks.notes, *intact.notes)
+        return intact.model_copy(update={"notes": notes}).model_dump(mode="json")

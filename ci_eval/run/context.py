@@ -20,6 +20,7 @@ from ci_eval.models.cache_migration import migrate
 from ci_eval.results import Cap
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox import make_sandbox
+from ci_eval.sandbox.setup_log import SetupLogs
 from ci_eval.trust import Trust
 
 NOT_ISOLATED = "The {} sandbox does not isolate: generated code {} with this user's rights and network."
@@ -33,7 +34,7 @@ def open_context(cap: Cap, trust: Trust, request: RunRequest, progress: Progress
 
     budget = Budget(cap)
     cache = open_cache(request, announce, trust.secrets)
-    sandbox = make_sandbox(trust.sandbox, cache, request.environ)
+    sandbox = make_sandbox(trust.sandbox, cache, request.environ, SetupLogs(cache, announce, trust.secrets))
     if not sandbox.isolates:
         announce(NOT_ISOLATED.format(trust.sandbox.kind, "runs"))
 

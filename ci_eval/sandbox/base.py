@@ -8,7 +8,7 @@ does, however badly, comes back as data.
 from __future__ import annotations
 
 import signal
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -20,6 +20,21 @@ Command = tuple[str, ...]
 
 # The name under which a job's Python imports ci_eval/worker.
 WORKER_PACKAGE = "ci_eval_worker"
+# For our own files in a project. Test runners do not look into a folder whose name starts with a dot.
+OWN_FOLDER = ".ci-eval"
+
+
+class TitledCommand(Command):
+    """One of ours, whose words would tell a user little."""
+
+    title: str
+
+
+def titled(title: str, *words: str) -> Command:
+    """`title` says what it is doing, such as "installing the dependencies"."""
+    command = TitledCommand(words)
+    command.title = title
+    return command
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +76,8 @@ class Recipe:
         "mend the dependencies, give `setup_commands` that install only what the tests need, or give an `image` that "
         "has the tools"
     )
+    # Given what the failed command printed: the advice for the cause that it shows, if that is a known one.
+    diagnose: Callable[[str], str | None] = field(default=lambda output: None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
-"""What the two sandboxes share: keeping track of jobs, and running a recipe in one."""
+"""What the two sandboxes share: what a set-up depends on, and keeping track of jobs."""
 
 from __future__ import annotations
 
-import shlex
 import threading
 import time
 from collections import defaultdict
@@ -12,9 +11,8 @@ from typing import Any
 
 from ci_eval.cache import digest
 from ci_eval.config.schema import SandboxOptions
-from ci_eval.errors import SandboxError, SetupError
-from ci_eval.sandbox.base import WORKER_PACKAGE, Ending, Recipe
-from ci_eval.sandbox.host_settings import HostSettings
+from ci_eval.errors import SandboxError
+from ci_eval.sandbox.base import Recipe
 from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout
 from ci_eval.sandbox.link import Transport
@@ -23,9 +21,7 @@ from ci_eval.threads import in_order
 
 # Raise this when a prepared environment's layout changes, or what its set-up is given.
 ENVIRONMENT_FORMAT = 2
-_LOG_BYTES = 2**16
 _STARTING_SECONDS = 4
-_TIDY = f"import sys; sys.path.append(sys.argv.pop(1)); from {WORKER_PACKAGE}.core.tidy import main; main()"
 
 
 def recipe_digest(recipe: Recipe, *base: Any) -> str:
@@ -104,34 +100,3 @@ class Jobs:
         list(in_order(lambda thing: thing.close(), live, 64))  # removing a container is mostly waiting
         with self._changed:
             self._changed.wait_for(lambda: not self._starting, deadline - time.monotonic())
-
-
-def set_up(job: LinkedJob, recipe: Recipe, settings: HostSettings) -> None:
-    job.put_files(recipe.files)
-    if not recipe.commands:
-        return
-    job.put(settings.files)
-    env = {name: value for name, value in settings.env.items() if name not in recipe.env}
-    deadline = time.monotonic() + recipe.timeout
-    log = ""
-    for command in recipe.commands:
-        done = job.run(command, timeout=deadline - time.monotonic(), env=env, max_output=_LOG_BYTES)
-        output = settings.mask((done.stdout + done.stderr).decode(errors="replace"))
-        shown = settings.mask(shlex.join(command))
-        log += f"$ {shown}\n{output}"
-        if done.status != 0:
-            how = {
-                Ending.EXITED: f"exited with status {done.status}",
-                Ending.TIMED_OUT: f"was still running after {recipe.timeout:g} s",
-            }.get(done.ending, f"ran {done.ending}")
-            raise SetupError(
-                f"set-up of {recipe.name} failed: `{shown.splitlines()[-1]:.200}` {how}; "
-                f"{recipe.advice}{settings.how_to_grant}\n"
-                + "\n".join(line[:300] for line in output.splitlines()[-12:]),
-                log,
-            )
-    done = job.run(["python3", "-I", "-c", _TIDY, job.layout.library, *settings.files], timeout=600)
-    if done.status != 0:
-        log += done.stderr.decode(errors="replace")
-        raise SetupError(f"set-up of {recipe.name} left files that cannot be removed; see its log", log)
-    job.put(settings.lasting_files)

@@ -17,10 +17,13 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import dockerfile, engine
 from ci_eval.sandbox.base import Environment, ImageBuild, Job, Recipe
-from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
+from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, setup_limits
 from ci_eval.sandbox.engine import Container
 from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
 from ci_eval.sandbox.layout import Layout, with_bytecode, worker_files
+from ci_eval.sandbox.pulling import pull
+from ci_eval.sandbox.setup_log import SetupLog, SetupLogs
+from ci_eval.sandbox.setup_steps import set_up
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -29,7 +32,7 @@ DEFAULT_IMAGE = "python:3.12-bookworm"
 USER = "10001:10001"
 LAYOUT = Layout("/job", ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock"))
 
-_READY = b"ci-eval: ready"
+_READY = "ci-eval: ready"
 _CA = "/ci-eval-ca.pem"
 # The official Python images have no bytecode, and a job's user cannot write it, so each start of Python would compile
 # these and all that they import again.
@@ -54,7 +57,7 @@ add_package() {{
 steps() {{
   STEPS
 }}
-steps </dev/null 2>&1 && rm {_CA} && echo {_READY.decode()} || exit
+steps </dev/null 2>&1 && rm {_CA} && echo {_READY} || exit
 """
 _ADAPT = f"""
   command -v python3 || add_package python3 python3-venv
@@ -68,12 +71,13 @@ _ADAPT = f"""
 class DockerSandbox:
     isolates = True
 
-    def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str]) -> None:
+    def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str], logs: SetupLogs) -> None:
         self._options = options
         self._cache = cache
         self._environ = environ
         self._setup_network = environ.get("CI_EVAL_SETUP_NETWORK") or options.setup_network or "default"
         self.labels = {engine.LABEL: "1", engine.RUN_LABEL: secrets.token_hex(8)}
+        self._logs = logs
         self._jobs = Jobs()
         self._client: APIClient | None = None
         self._connecting = threading.Lock()
@@ -111,7 +115,7 @@ class DockerSandbox:
         for package in recipe.system_packages:
             steps = f"({package.is_installed}) || add_package {shlex.quote(package.name)}"
             fault = f"the package {package.name} cannot be installed; give an `image` that has it"
-            image = self._extended(image, steps, fault)
+            image = self._extended(image, steps, f"installing {package.name}", fault)
         if recipe.files or recipe.commands:
             # A set-up that had credentials may have kept them, so a run that grants none does not share it.
             base, image = image, f"ci-eval-env:{recipe_digest(recipe, image, sorted(self._options.credentials))[:32]}"
@@ -146,13 +150,10 @@ class DockerSandbox:
         return recipe.image or self._options.image or self._environ.get("CI_EVAL_IMAGE") or default
 
     def _pull(self, name: str) -> str:
-        fix = "check its name and your `docker login`, or name a local image in `sandbox.image` or CI_EVAL_IMAGE"
-        with self._jobs.building(name), engine.faults(f"pull the image {name}", fix):
+        with self._jobs.building(name):
             if not engine.find_image(self._api, name):
-                for event in self._api.pull(name, stream=True, decode=True):
-                    self._jobs.check_open()
-                    if "error" in event:
-                        raise OSError(event["error"])
+                with self._logs.open(f"the image {name}", "pull") as log:
+                    pull(self._api, name, log, self._jobs.check_open)
             return engine.find_image(self._api, name) or name
 
     def _built(self, recipe: Recipe, build: ImageBuild) -> str:
@@ -161,7 +162,8 @@ class DockerSandbox:
         with self._jobs.building(image):
             if not engine.find_image(self._api, image):
                 settings = {"tag": image, "network_mode": self._setup_network, "labels": self.labels}
-                dockerfile.build_image(self._api, recipe.name, build, text, self._jobs.check_open, **settings)
+                with self._logs.open(recipe.name, image) as log:
+                    dockerfile.build_image(self._api, recipe.name, build, text, self._jobs.check_open, log, **settings)
         return image
 
     def _volume(self, tools: Recipe) -> str:
@@ -181,17 +183,19 @@ class DockerSandbox:
         base = engine.find_image(self._api, name) or self._pull(name)
         self._cache.put("image", digest(name), base)
         advice = "use an image that has Python 3.10 or later, or apt, apk or dnf to install it"
-        return self._extended(base, _ADAPT, f"the image {name} cannot run jobs; {advice}")
+        return self._extended(base, _ADAPT, f"adapting {name}", f"the image {name} cannot run jobs; {advice}")
 
-    def _extended(self, base: str, steps: str, fault: str) -> str:
+    def _extended(self, base: str, steps: str, title: str, fault: str) -> str:
         script = _AS_ROOT.replace("STEPS", steps)
         image = f"ci-eval-base:{digest(base, script)[:32]}"
         with self._jobs.building(image):
             if not engine.find_image(self._api, image):
-                self._extend(base, script, image, fault)
+                with self._logs.open("the image", image, self._borrow().mask) as log:
+                    log.begin(title)
+                    self._extend(base, script, image, fault, log)
         return image
 
-    def _extend(self, base: str, script: str, image: str, fault: str) -> None:
+    def _extend(self, base: str, script: str, image: str, fault: str, log: SetupLog) -> None:
         archive = _archive({_CA: certificates(self._environ)})
         host = {"network_mode": self._setup_network}
         config: dict[str, Any] = {"image": base, "entrypoint": ["sh"], "command": ["-s"], "user": "0"}
@@ -199,20 +203,20 @@ class DockerSandbox:
         # On stdin, since a container's variables are saved with its image.
         settings = self._borrow()
         exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in settings.proxies.items())
-        log = b""
         with closing(container):
             with suppress(OSError):
                 container.write((exports + script).encode())
                 for chunk in container.read():
-                    if _READY in (log := log[-(2**16) :] + chunk):
+                    log.write(chunk)
+                    if _READY in log.output:
                         break
             self._jobs.check_open()
-            if _READY in log:
+            if _READY in log.output:
                 container.commit(image)
         self._jobs.forget(container)
-        if _READY not in log:
-            text = settings.mask(log.decode(errors="replace"))
-            raise SetupError(f"{fault}{settings.how_to_grant}\n{text[-800:]}", text)
+        if _READY not in log.output:
+            log.flush()
+            raise SetupError(f"{fault}{settings.how_to_grant}\n{log.output[-800:]}")
 
     def _build(self, recipe: Recipe, base: str, image: str) -> None:
         made: list[Container] = []
@@ -224,7 +228,7 @@ class DockerSandbox:
             return made[0]
 
         with closing(self._jobs.start(launch, LAYOUT, recipe.env)) as job:
-            set_up(job, recipe, self._borrow())
+            set_up(job, recipe, self._borrow(), self._logs)
             made[0].commit(image)
 
     def _borrow(self) -> HostSettings:

@@ -16,12 +16,12 @@ from ci_eval.config.tree import File
 from ci_eval.errors import SetupError
 from ci_eval.sandbox import engine
 from ci_eval.sandbox.base import ImageBuild
+from ci_eval.sandbox.setup_log import SetupLog
 
 if TYPE_CHECKING:
     from docker import APIClient
 
 _NAME = ".ci-eval.Dockerfile"
-_LOG_CHARACTERS = 2**16
 _GIT = (
     "command -v git || (apt-get -qq update && apt-get -qq install -y --no-install-recommends git) "
     "|| apk add --no-cache git || dnf install -y git-core || microdnf install -y git-core"
@@ -48,22 +48,23 @@ def for_jobs(build: ImageBuild, images: Mapping[str, str], root: str, user: str)
 
 
 def build_image(
-    api: APIClient, name: str, build: ImageBuild, text: str, check: Callable[[], None], **settings: Any
+    api: APIClient, name: str, build: ImageBuild, text: str, check: Callable[[], None], log: SetupLog, **settings: Any
 ) -> None:
     """Raises `SetupError` with the log."""
     context = _context((*build.files, File(_NAME, text.encode())))
     settings |= {"custom_context": True, "dockerfile": _NAME, "forcerm": True, "use_config_proxy": False}
-    deadline, log = time.monotonic() + build.timeout, ""
+    deadline = time.monotonic() + build.timeout
+    log.begin("building its Dockerfile")
     with (
         engine.faults(f"build the image of {name}", "mend its Dockerfile, which must not need BuildKit"),
         closing(api.build(fileobj=context, rm=True, decode=True, timeout=int(build.timeout) + 1, **settings)) as events,
     ):
         for event in events:
             check()
-            log = (log + event.get("stream", ""))[-_LOG_CHARACTERS:]
+            log.write(event.get("stream", "").encode(errors="replace"))
             is_late = time.monotonic() > deadline
             if cause := event.get("error") or (is_late and f"it was still running after {build.timeout:g} s"):
-                raise SetupError(f"the image of {name} cannot be built: {cause:.300}; mend its Dockerfile", log)
+                raise SetupError(f"the image of {name} cannot be built: {cause:.300}; mend its Dockerfile")
 
 
 def _context(files: tuple[File, ...]) -> io.BytesIO:

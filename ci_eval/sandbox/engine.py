@@ -106,8 +106,12 @@ def faults(doing: str, fix: str = "check that the engine is running and has disk
     try:
         yield
     except (DockerException, HTTPError, OSError) as error:
-        cause = getattr(error, "explanation", None) or error
-        raise SandboxError(f"Docker could not {doing}: {cause}; {fix}") from error
+        raise SandboxError(f"Docker could not {doing}: {explain(error)}; {fix}") from error
+
+
+def explain(error: BaseException) -> str:
+    """The engine's own words, without the request that the SDK puts before them."""
+    return str(getattr(error, "explanation", None) or error)
 
 
 def find_image(api: APIClient, name: str) -> str | None:

@@ -21,7 +21,7 @@ from ci_eval.worker.core.frames import Frame
 GRACE_SECONDS = 120
 _BATCH_BYTES = 2**20
 _LOG_BYTES = 2**16
-_PLACEHOLDER = re.compile(r"\$\{(CI_EVAL_ROOT|CI_EVAL_SCRATCH|HOME|PATH)\}")
+_PLACEHOLDER = re.compile(r"\$\{(CI_EVAL_ROOT|CI_EVAL_SCRATCH|HOME|PATH|JAVA_HOME)\}")
 # The project's folder comes off the import path, or its modules could stand in for the standard library's.
 _START_WORKER = (
     "import sys; sys.path[:] = filter(None, sys.path); import importlib; "
@@ -76,8 +76,11 @@ class LinkedJob:
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
         max_output: int = 2**20,
+        on_output: Callable[[bytes, int], None] | None = None,
     ) -> Completed:
-        header, body = self._ask("run", timeout, stdin, **self._describe(command, env, timeout, max_output))
+        """`on_output` gets what it prints as that comes, with 1 for stdout or 2 for stderr."""
+        request = self._describe(command, env, timeout, max_output) | {"is_followed": bool(on_output)}
+        header, body = self._ask("run", timeout, stdin, on_output, **request)
         return Completed(
             ending=Ending(header["ending"]),
             status=header["status"],
@@ -97,11 +100,20 @@ class LinkedJob:
         self._link.close()
         self._on_close(self)
 
-    def _ask(self, operation: str, seconds: float, body: bytes, **fields: Any) -> Frame:
+    def _ask(
+        self,
+        operation: str,
+        seconds: float,
+        body: bytes,
+        on_more: Callable[[bytes, int], None] | None = None,
+        **fields: Any,
+    ) -> Frame:
         inbox = self._link.open()
         try:
             self._link.send(inbox, operation, body, **fields)
-            return self._link.expect(inbox, seconds + GRACE_SECONDS)
+            while (frame := self._link.expect(inbox, seconds + GRACE_SECONDS))[0].get("more") and on_more:
+                on_more(frame[1], frame[0]["stream"])
+            return frame
         finally:
             self._link.forget(inbox)
 

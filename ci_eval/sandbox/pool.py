@@ -12,6 +12,7 @@ from typing import Protocol, TypeVar, cast
 from ci_eval.budget import Budget
 from ci_eval.errors import SetupError
 from ci_eval.sandbox.base import Environment, Job, Recipe, Sandbox
+from ci_eval.sandbox.remarks import Remarks
 from ci_eval.sandbox.worker_client import CodeFault
 
 # Cases come in shuffled order, so with too few idle jobs most would pay for a cold start.
@@ -47,6 +48,7 @@ class JobPool:
         self._idle: list[_WarmJob] = []  # the longest unused first
         self._spoilt: set[int] = set()
         self._prepared: dict[Recipe, Environment | SetupError] = {}
+        self._remarks: dict[Recipe, Remarks] = {}
         self._preparing: defaultdict[Recipe, threading.Lock] = defaultdict(threading.Lock)
 
     @contextmanager
@@ -62,6 +64,9 @@ class JobPool:
             try:
                 yield cast(T, warm.session)
                 is_sound = reuse
+            except SetupError as error:
+                self.remarks(recipe).put_first(error)
+                raise
             finally:
                 self._give_back(warm, is_sound)
 
@@ -95,6 +100,10 @@ class JobPool:
         with self._slots:
             self._environment(recipe)
 
+    def remarks(self, recipe: Recipe) -> Remarks:
+        """What its set-up had to say. Known once it has had a job."""
+        return self._remarks.get(recipe, Remarks())
+
     def close_idle(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
@@ -120,9 +129,13 @@ class JobPool:
     def _start(self, recipe: Recipe, start: Callable[[Job], Closable]) -> _WarmJob:
         job = self._sandbox.start(self._environment(recipe))
         try:
+            if recipe.commands and recipe not in self._remarks:
+                self._remarks[recipe] = Remarks.read(job, recipe.name)
             return _WarmJob((recipe, start), job, start(job))
-        except BaseException:
+        except BaseException as error:
             job.close()
+            if isinstance(error, SetupError):
+                self.remarks(recipe).put_first(error)
             raise
 
     def _take(self, key: object) -> _WarmJob | None:

@@ -22,24 +22,27 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import folders
 from ci_eval.sandbox.base import Environment, Job, Recipe
-from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, set_up, setup_limits
+from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, setup_limits
 from ci_eval.sandbox.host_settings import borrow
 from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout, with_bytecode, worker_files
+from ci_eval.sandbox.setup_log import SetupLogs
+from ci_eval.sandbox.setup_steps import set_up
 from ci_eval.worker.core.trees import remove
 
 # Where version managers keep their toolchains, which they would otherwise look for in the job's HOME.
 _TOOL_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "VOLTA_HOME": ".volta", "ASDF_DATA_DIR": ".asdf"}
 _TOOL_VARIABLES = ("JAVA_HOME", "RUSTUP_TOOLCHAIN", "LD_LIBRARY_PATH", *_TOOL_HOMES)
-_TOOLS = ("node", "cargo", "java", "mvn")
+_TOOLS = ("node", "cargo", "java", "mvn", "go", "gradle")
 
 
 class ProcessSandbox:
     isolates = False
 
-    def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str]) -> None:
+    def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str], logs: SetupLogs) -> None:
         self._options = options
         self._environ = environ
+        self._logs = logs
         self._jobs = Jobs()
         self._claims: dict[Path, int] = {}
         # Not the virtual environment's, whose packages are ci-eval's own.
@@ -107,7 +110,8 @@ class ProcessSandbox:
             remove(str(remains))
         try:
             with closing(self._start(folder, None, setup_limits(self._options), recipe.env)) as job:
-                set_up(job, recipe, borrow(self._environ, job.layout, self._options.credentials, sees_host=True))
+                settings = borrow(self._environ, job.layout, self._options.credentials, sees_host=True)
+                set_up(job, recipe, settings, self._logs)
             folders.seal(folder)
         except BaseException:
             remove(str(folder))

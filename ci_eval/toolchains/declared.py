@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
+
+
+def text_of(files: Mapping[str, bytes], path: str) -> str:
+    """Empty if there is no such file. Its own tool will say what is wrong with one that is no text."""
+    data = files.get(path, b"")
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def table(value: Any, *keys: str) -> dict[str, Any]:

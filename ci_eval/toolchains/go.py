@@ -7,11 +7,24 @@ import re
 from typing import Any
 
 from ci_eval.languages.layout import is_aside, is_under
-from ci_eval.sandbox.base import Recipe
+from ci_eval.sandbox.base import Recipe, titled
 from ci_eval.toolchains.base import Project
+from ci_eval.toolchains.declared import text_of
 from ci_eval.toolchains.external.toolchain import ExternalToolchain
+from ci_eval.toolchains.runtimes import with_runtime
+from ci_eval.toolchains.version_files import pins
+from ci_eval.toolchains.versions import (
+    Declaration,
+    Force,
+    Runtime,
+    Version,
+    choose_version,
+    dotted,
+    parse_version,
+)
 
-DEFAULT_IMAGE = "golang:1-bookworm"
+# From 1.21 on, Go's releases are in its module proxy, and `go.mod` is a limit that it enforces.
+GO = Runtime(name="go", title="Go", package="go", probe=("go", "version"), usual=(1, 25), oldest=(1, 21))
 # The official image keeps these outside HOME, where nothing is put back after an answer.
 _ENV = {"GOPATH": "${HOME}/go", "GOCACHE": "${HOME}/.cache/go-build", "GOFLAGS": "-modcacherw -buildvcs=false"}
 # Builds the tests and starts none. A package that does not build is the reference run's to report.
@@ -28,8 +41,15 @@ class Go(ExternalToolchain):
     def recipe(self, project: Project) -> Recipe:
         options = project.options
         go = (options.runner_command or "go", *options.runner_extra_args)
-        prepare = [("sh", "-c", _PREPARE, f"./{folder}", *go) for folder in _modules(project)]
-        return self.make_recipe(project, prepare, _ENV, DEFAULT_IMAGE)
+        prepare = [
+            titled("building it with Go", "sh", "-c", _PREPARE, f"./{folder}", *go) for folder in _modules(project)
+        ]
+        least, path = _least_version(project)
+        # Later versions build what earlier ones did, so a project that names a very old one gets the newest.
+        line = least[:2] if least >= GO.oldest else None
+        choice = choose_version(GO, [Declaration(f">={dotted(least)}", path, Force.LIMIT)], line)
+        recipe = self.make_recipe(project, prepare, _ENV, f"golang:{dotted(line or (1,))}-bookworm")
+        return recipe if options.runner_command else with_runtime(recipe, choice)
 
     def settings(self, project: Project) -> dict[str, Any]:
         return {
@@ -42,6 +62,15 @@ class Go(ExternalToolchain):
 
     def shortcuts_to_verify(self, project: Project, learned: Any) -> dict[str, Any]:
         return {"cached": True}
+
+
+def _least_version(project: Project) -> tuple[Version, str]:
+    """The highest that the project names, and the file that does."""
+    paths = ("go.work", *(posixpath.join(folder, "go.mod") for folder in _modules(project)))
+    pattern = r"(?m)^(?:go\s+|toolchain\s+go)(1\.\d{1,3}(?:\.\d{1,3})?)"
+    named = [(each, path) for path in paths for each in re.findall(pattern, text_of(project.contents, path))]
+    named += [(each.text.split()[0], each.path) for each in pins(project, GO)]
+    return max(((parse_version(each), path) for each, path in named), default=((), ""))
 
 
 def _modules(project: Project) -> dict[str, str]:

@@ -7,12 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ci_eval.sandbox.base import Command, Recipe
+from ci_eval.sandbox.base import Command, Recipe, titled
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project, ProjectOptions
 from ci_eval.toolchains.external.syntax import differs_only_in_bodies
 from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
+from ci_eval.toolchains.jdk import build_text, choose_jdk, find_in_build_files, image_line, with_jdk
+from ci_eval.toolchains.runtimes import check_after, with_runtime
+from ci_eval.toolchains.versions import Declaration, Force, Runtime, VersionChoice, choose_version
 
-DEFAULT_IMAGE = "maven:3-eclipse-temurin-21"
+MAVEN = Runtime(name="maven", title="Maven", package="maven", probe=("mvn", "--version"), usual=(3, 9), oldest=(3, 5))
+_LEVEL = r"<(?:java\.version|(?:maven\.compiler\.)?(?:release|source|target))>\s*"
 # With failures ignored, every module is tested, and a failing status means that the build itself failed.
 _TEST = ("test", "-Dmaven.test.failure.ignore=true")
 _FAILSAFE = "failsafe:integration-test"
@@ -47,9 +51,28 @@ def maven_command(options: ProjectOptions, *arguments: str) -> Command:
 
 def maven_recipe(project: Project, commands: Sequence[Command], workers: tuple[str, ...]) -> Recipe:
     """`commands` follow even the user's own."""
-    recipe = replace(TOOLCHAIN.make_recipe(project, commands, {}, DEFAULT_IMAGE), workers=workers)
+    jdk = _choose_jdk(project)
+    recipe = TOOLCHAIN.make_recipe(project, commands, {}, f"maven:3-eclipse-temurin-{image_line(jdk)}")
+    if not project.options.runner_command:
+        maven = choose_version(MAVEN, _enforced(project, "Maven"))
+        recipe = with_runtime(recipe, maven, check_after("", maven))
+    recipe = with_jdk(recipe, jdk)
     options = f"{_MAVEN_OPTS} {recipe.env.get('MAVEN_OPTS', '')}".strip()
-    return replace(recipe, env={**recipe.env, "MAVEN_OPTS": options})
+    return replace(recipe, env={**recipe.env, "MAVEN_OPTS": options}, workers=workers)
+
+
+def _choose_jdk(project: Project) -> VersionChoice:
+    # Spring Boot's property, which is the JDK that an application is developed on.
+    spring = max(find_in_build_files(project, ("pom.xml",), r"<java\.version>\s*"), default=None)
+    hint = [Declaration(str(max(spring[0], 11)), spring[1], Force.HINT)] if spring else []
+    return choose_jdk(project, find_in_build_files(project, ("pom.xml",), _LEVEL), [*_enforced(project, "Java"), *hint])
+
+
+def _enforced(project: Project, tool: str) -> list[Declaration]:
+    """The lowest version that the Enforcer plugin accepts."""
+    pattern = rf"<require{tool}Version>(?:(?!</require).)*?<version>\s*\[?(?:1\.(?=[5-9]))?(\d+(?:\.\d+)*)"
+    found = re.findall(pattern, build_text(project, "pom.xml"), re.DOTALL)
+    return [Declaration(f">={each}", "pom.xml", Force.LIMIT) for each in found]
 
 
 class Maven(ExternalToolchain):
@@ -63,11 +86,14 @@ class Maven(ExternalToolchain):
         options = project.options
         # Surefire fetches its JUnit provider only when it is about to run tests, so the second lets it try,
         # with a JVM that ends at once: no test runs while there is a network.
-        build = maven_command(options, "--no-transfer-progress", "test", "-DskipTests")
+        build = titled(
+            "building it with Maven", *maven_command(options, "--no-transfer-progress", "test", "-DskipTests")
+        )
         fetches: list[Command] = [("test", "-Dmaven.surefire.debug=-version")]
         if _has_integration_tests(project):
             fetches.append(("test-compile", _FAILSAFE, "-Dmaven.failsafe.debug=-version"))
         fetch = [maven_command(options, "--no-transfer-progress", "--fail-never", *each) for each in fetches]
+        fetch = [titled("fetching the test runner", *each) for each in fetch]
         return maven_recipe(project, (build, *fetch), ("toolchains.external", "toolchains.maven"))
 
     def settings(self, project: Project) -> dict[str, Any]:

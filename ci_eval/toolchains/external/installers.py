@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from ci_eval.sandbox.base import Command
+from ci_eval.sandbox.base import Command, titled
 from ci_eval.toolchains.external.scripts import Package, in_folder, tested_packages
 from ci_eval.toolchains.external.workspace import Workspace
 
@@ -44,14 +44,16 @@ def install_commands(files: Mapping[str, bytes]) -> list[Command]:
         )
     if manager != "npm":
         fetch = f'npm install {_QUIET} --prefix "$HOME/.ci-eval" {manager}@'
-        commands.append(("sh", "-c", f"{fetch}{version} || {fetch}{version.split('.')[0]}"))
-    commands.append(("sh", "-c", _SETTINGS + " || ".join(ways)))
+        commands.append(
+            titled(f"installing {manager}", "sh", "-c", f"{fetch}{version} || {fetch}{version.split('.')[0]}")
+        )
+    commands.append(titled(f"`{ways[0]}`", "sh", "-c", _SETTINGS + " || ".join(ways)))
     if (workspace := Workspace(files)).members:
         # Members import one another's output. Whether a failure matters shows when the tests run.
         builds = [(each, "build") for each in tested_packages(files) if "build" in each.scripts]
         builds = [(root, "build")] if "build" in root.scripts else [*workspace.builds(), *builds]
         scripts = dict.fromkeys(run_script(*each) for each in builds)
-        commands += [("sh", "-c", f"{_SETTINGS}{script} || true") for script in scripts]
+        commands += [titled(f"`{script}`", "sh", "-c", f"{_SETTINGS}{script} || true") for script in scripts]
     return commands
 
 
@@ -65,7 +67,7 @@ def add_commands(packages: Sequence[str]) -> list[Command]:
     link = 'mkdir -p node_modules/.bin; cd "$HOME/.ci-eval/added/node_modules" && for each in * @*/* .bin/*; do '
     link += 'to="$CI_EVAL_ROOT/node_modules/$each"; [ ! -e "$each" ] || [ -e "$to" ] || ln -s "$PWD/$each" "$to"; done'
     fetch = f'npm install {_QUIET} --prefix "$HOME/.ci-eval/added" "$@" && {{ {link}; }}'
-    return [("sh", "-c", fetch, "npm", *packages)] if packages else []
+    return [titled("installing `packages`", "sh", "-c", fetch, "npm", *packages)] if packages else []
 
 
 def _manager(root: Package) -> tuple[str, str]:

@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+import posixpath
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 from ci_eval.sandbox.base import Command, Recipe
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project
+from ci_eval.toolchains.declared import table, texts
 from ci_eval.toolchains.external import installers
 from ci_eval.toolchains.external.checks import checks_of
 from ci_eval.toolchains.external.imports import ImportGraph
 from ci_eval.toolchains.external.scripts import Package, in_folder, test_command, tested_packages
 from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
 from ci_eval.toolchains.external.workspace import Workspace
+from ci_eval.toolchains.runtimes import with_runtime
+from ci_eval.toolchains.version_files import enclosing_folders, hints, pins
+from ci_eval.toolchains.versions import Declaration, Force, Runtime, choose_version, dotted
 
-DEFAULT_IMAGE = "node:22-bookworm"
+NODE = Runtime(
+    name="node",
+    title="Node.js",
+    package="nodejs",
+    probe=("node", "--version"),
+    usual=(22,),
+    oldest=(16,),
+    long_lived=range(0, 100, 2),
+)
 _JOB_ENV = {
     "CI": "true",  # no watching, and no snapshot is written
     "NO_COLOR": "1",
@@ -41,15 +55,17 @@ class NodeToolchain(ExternalToolchain):
     def recipe(self, project: Project) -> Recipe:
         options = project.options
         install = installers.install_commands(project.contents) if options.setup is None else options.setup
-        return Recipe(
+        choice = choose_version(NODE, [*_declared(project), *pins(project, NODE), *hints(project, NODE)])
+        recipe = Recipe(
             name=project.name,
             files=project.files,
             commands=(*install, *installers.add_commands(options.packages)),
             env=installers.ENV | options.variables,
             image=options.image,
-            default_image=DEFAULT_IMAGE,
+            default_image=f"node:{dotted(choice.line)}-bookworm",
             workers=("toolchains.external", "toolchains.node"),
         )
+        return with_runtime(recipe, choice)
 
     def settings(self, project: Project) -> dict[str, Any]:
         workspace = Workspace(project.contents)
@@ -96,3 +112,12 @@ class NodeToolchain(ExternalToolchain):
             self._graphs[id(project)] = ImportGraph(project.contents)
             weakref.finalize(project, self._graphs.pop, id(project))
         return self._graphs[id(project)]
+
+
+def _declared(project: Project) -> Iterator[Declaration]:
+    for folder in enclosing_folders(project):
+        manifest, path = Package(project.contents, folder).manifest, posixpath.join(folder, "package.json")
+        runtime = table(manifest, "devEngines", "runtime")
+        limits = [table(manifest, "engines").get("node"), runtime.get("name") == "node" and runtime.get("version")]
+        yield from (Declaration(each, path, Force.LIMIT) for each in texts(limits))
+        yield from (Declaration(each, path, Force.PIN) for each in texts([table(manifest, "volta").get("node")]))

@@ -12,7 +12,8 @@ from functools import cached_property
 from typing import Any
 
 from ci_eval.languages.layout import is_aside
-from ci_eval.toolchains.declared import is_listed, table, texts
+from ci_eval.toolchains.declared import is_listed, table, text_of, texts
+from ci_eval.toolchains.versions import Declaration, Force
 
 _REQUIREMENTS_FILES = (
     *("requirements-{}.txt", "requirements_{}.txt", "requirements.{}.txt", "{}-requirements.txt"),
@@ -36,7 +37,7 @@ class Manifest:
         return self.path(name) in self._files
 
     def text(self, name: str) -> str:
-        return self._files.get(self.path(name), b"").decode("utf-8-sig", errors="replace")
+        return text_of(self._files, self.path(name))
 
     def toml(self, name: str) -> dict[str, Any]:
         try:
@@ -62,10 +63,16 @@ class Manifest:
         return bool(declares or self._poetry) and not declines
 
     @property
-    def python(self) -> str:
+    def python(self) -> list[Declaration]:
         """The versions that it runs on."""
-        declared = table(self.pyproject, "project").get("requires-python")
-        return str(declared or _poetry_range(table(self._poetry, "dependencies").get("python", "")))
+        in_script = re.search(r"""python_requires\s*=\s*["']([^"']+)""", self.text("setup.py"))
+        ranges = (
+            ("pyproject.toml", table(self.pyproject, "project").get("requires-python")),
+            ("pyproject.toml", table(self._poetry, "dependencies").get("python")),
+            ("setup.cfg", self.ini("setup.cfg", "options").get("python_requires")),
+            ("setup.py", in_script and in_script[1]),
+        )
+        return [Declaration(text, self.path(name), Force.LIMIT) for name, text in ranges if isinstance(text, str)]
 
     @property
     def runtime(self) -> list[str]:

@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import posixpath
 import re
+import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import resources
 from itertools import starmap
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from ci_eval.config.tree import File
-from ci_eval.languages.layout import source_folders
-from ci_eval.sandbox.base import Command, Recipe
+from ci_eval.languages.layout import is_under, source_folders
+from ci_eval.sandbox.base import OWN_FOLDER, Command, Recipe, titled
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.pytest.dependencies import find_dependencies
 from ci_eval.toolchains.pytest.django import find_settings
 from ci_eval.toolchains.pytest.manifest import Manifest
 from ci_eval.toolchains.pytest.tox import read_tox
+from ci_eval.toolchains.runtimes import with_runtime
+from ci_eval.toolchains.version_files import hints, pins
+from ci_eval.toolchains.versions import Runtime, VersionChoice, choose_version, dotted
 
-# pytest does not look into a folder whose name starts with a dot.
-OWN_FOLDER = ".ci-eval"
+PYTHON = Runtime(
+    name="python", title="Python", package="python", probe=("python3", "--version"), usual=(3, 12), oldest=(3, 10)
+)
 _PYTHON = f"{OWN_FOLDER}/venv/bin/python"
 _SCRIPT = f"{OWN_FOLDER}/install.py"
-NOTES = f"{OWN_FOLDER}/notes.txt"  # what set-up did otherwise than the project declares
-_VERSIONS = ("3.12", "3.13", "3.14", "3.11", "3.10")
 
 
 def python_of(options: ProjectOptions) -> str:
@@ -46,7 +46,7 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         # An image that the user chose may hold the dependencies already.
         inherit = ["--system-site-packages"] if options.image or options.setup is not None else []
         base = _interpreter(options.runner_command or "python3")
-        commands.append((base, "-m", "venv", *inherit, f"{OWN_FOLDER}/venv"))
+        commands.append(titled("making a virtual environment", base, "-m", "venv", *inherit, f"{OWN_FOLDER}/venv"))
     if options.setup is None:
         needs, django = find_dependencies(project.contents), find_settings(project.contents)
         variables = read_tox(manifest).variables
@@ -58,30 +58,40 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         if locked := manifest.locked():
             own[f"{OWN_FOLDER}/locked.txt"] = "\n".join(locked).encode()
         own[f"{OWN_FOLDER}/unbuilt.txt"] = "\n".join((*needs.unbuilt, *plugins)).encode()
-        commands.append((python, _SCRIPT, "install", *needs.required, *plugins))
-        commands += [(python, _SCRIPT, "try-install", *needs.optional)] if needs.optional else []
+        commands.append(titled("installing it", python, _SCRIPT, "install", *needs.required, *plugins))
+        commands += (
+            [titled("installing what its tests need", python, _SCRIPT, "try-install", *needs.optional)]
+            if needs.optional
+            else []
+        )
     else:
-        commands += [(python, _SCRIPT, "activate", *each) if python == _PYTHON else each for each in options.setup]
-    commands += [(python, _SCRIPT, "add", *packages)] if packages else []
-    commands.append((python, _SCRIPT, "finish", *import_roots(project)))
-    return Recipe(
+        commands += [_in_environment(each) if python == _PYTHON else each for each in options.setup]
+    commands += [titled("installing further packages", python, _SCRIPT, "add", *packages)] if packages else []
+    commands.append(titled("compiling it and its tests", python, _SCRIPT, "finish", *import_roots(project)))
+    choice = _choose_python(project, manifest)
+    recipe = Recipe(
         name=project.name,
         files=(*(file for file in project.files if file.path not in own), *starmap(File, own.items())),
         commands=tuple(commands),
         env=variables | options.variables,
         image=options.image,
-        default_image=_image_for(manifest.python),
+        default_image=None if choice.line == PYTHON.usual else f"python:{dotted(choice.line)}-bookworm",
     )
+    return with_runtime(recipe, choice) if choice.asked and not options.runner_command else recipe
 
 
-def _image_for(versions: str) -> str | None:
-    """None if the usual image will do."""
-    with suppress(InvalidSpecifier):
-        allowed = SpecifierSet(versions)
-        fitting = [each for each in _VERSIONS if f"{each}.0" in allowed or f"{each}.99" in allowed]
-        if fitting and fitting[0] != _VERSIONS[0]:
-            return f"python:{fitting[0]}-bookworm"
-    return None
+def _in_environment(command: Command) -> Command:
+    return titled(f"`{shlex.join(command)}`", _PYTHON, _SCRIPT, "activate", *command)
+
+
+def _choose_python(project: Project, root: Manifest) -> VersionChoice:
+    members = root.members()
+    members = [each for each in members if is_under(project.src_path, each.folder)] or members
+    declared = [each for manifest in (*members, root) for each in manifest.python]
+    # The user's own commands may count on what the image's Python has installed, so only a limit replaces that.
+    if project.options.setup is None:
+        declared += [*pins(project, PYTHON), *hints(project, PYTHON)]
+    return choose_version(PYTHON, declared)
 
 
 def import_roots(project: Project) -> list[str]:

@@ -12,7 +12,7 @@ from ci_eval.sandbox.base import Job, WorkerLost
 from ci_eval.sandbox.worker_client import CodeFault, WorkerClient
 from ci_eval.toolchains.base import IntactRun, Judgement, Project, ProjectOptions, judge_broken, judge_tests
 from ci_eval.toolchains.pytest.arguments import pytest_arguments
-from ci_eval.toolchains.pytest.recipe import NOTES, import_roots, python_of
+from ci_eval.toolchains.pytest.recipe import import_roots, python_of
 from ci_eval.toolchains.pytest.survey import Survey, WrongImports
 from ci_eval.worker.core.changes import FileChanges, encode_changes
 
@@ -68,8 +68,7 @@ class PytestSession:
             with closing(self._start(import_path, None)) as worker:
                 worker.on_progress = on_progress
                 found = worker.call("survey", Survey, _SURVEY_SECONDS)
-            set_up_notes = (self._job.get(NOTES) or b"").decode(errors="replace").splitlines()
-            return found.as_intact_run(self._project, import_path, set_up_notes)
+            return found.as_intact_run(self._project, import_path)
         except (WorkerLost, CodeFault) as error:
             advice = "check `runner_command`, and that its Python is 3.10 or later and has pytest"
             raise SetupError(f"the tests of {self._project.name} could not be run; {advice}", error.log) from error

@@ -31,7 +31,7 @@ class Survey:
     unmapped: str = ""  # why the shortcuts are off
     data: dict[str, Any] = field(default_factory=dict)
 
-    def as_intact_run(self, project: Project, import_path: list[str], set_up_notes: list[str]) -> IntactRun:
+    def as_intact_run(self, project: Project, import_path: list[str]) -> IntactRun:
         fix = _fix_for(project, self.error)
         if self.problem and not any(map(_TEST.search, project.contents.values())):
             fix = "give the folder that holds both the code and its tests as the source"
@@ -49,7 +49,7 @@ class Survey:
         unloaded = sum(len(_TEST.findall(project.contents[path])) for path in lost)
         counts = {"passing": len(self.passing), "failing": len(self.failing), "unloaded": unloaded}
         check_most_tests_run(project.name, **counts, error=self.error, fix=fix, log=self.log)
-        notes = [f"{project.name}: {note}" for note in set_up_notes]
+        notes = []
         if self.uncollected:
             notes.append(
                 f"{project.name}: pytest cannot collect {describe_folders(self.uncollected)} even in the intact "

@@ -35,6 +35,7 @@ class RunningCommand:
         self.id: int = request["id"]
         # A worker's stdin stays open, and its stdout is relayed as it comes.
         self.is_worker: bool = request["op"] == "spawn"
+        self.is_followed: bool = request.get("is_followed", False)  # all its output is relayed, and also kept
         self.unsent = bytearray(stdin)
         self.started = time.monotonic()
         self.deadline: float = self.started + request["timeout"]

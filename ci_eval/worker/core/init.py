@@ -97,6 +97,9 @@ class JobInit:
             self._reply({"id": task.id, "more": True}, chunk)
         else:
             task.outputs[handle].add(chunk)
+            if task.is_followed:
+                stream = 1 if task.outputs[handle] is task.stdout else 2
+                self._reply({"id": task.id, "more": True, "stream": stream}, chunk)
         return bool(chunk)
 
     def _reap(self) -> None:

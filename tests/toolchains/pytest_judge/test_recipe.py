@@ -180,14 +180,6 @@ def test_packages_add_to_the_usual_set_up():
     assert set(usual) < set(more)
 
 
-@pytest.mark.parametrize(
-    ("versions", "image"),
-    [(">=3.9", None), (">=3.13", "python:3.13-bookworm"), ("<3.12", "python:3.11-bookworm"), ("new", None)],
-)
-def test_the_image_has_a_python_that_the_project_accepts(versions, image):
-    assert recipe_of({"pyproject.toml": f"project.requires-python = '{versions}'"}).default_image == image
-
-
 def test_what_stands_in_for_a_project_that_cannot_be_built():
     text = """
         [build-system]
