@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import get_args
 
-from ci_eval.config.schema import Endpoint, SandboxOptions
+from ci_eval.config.schema import Endpoint, Network, SandboxOptions
 from ci_eval.config.tree import Store, Tree
 from ci_eval.masking import Secrets
 
@@ -27,6 +28,10 @@ class Trust:
     public_sources: frozenset[str] = frozenset()  # private ones that may be reported on all the same
     # Unlisted parts of a request that may be sent, each with the URL that it is for, or None for any.
     fields: frozenset[tuple[str | None, str]] = frozenset()
+    widest_network: Network = "all"
+
+    def network(self, wanted: Network) -> Network:
+        return min(wanted, self.widest_network, key=get_args(Network).index)
 
     def vouches_for(self, name: str, url: str, own_params: Collection[str]) -> bool:
         """An entry's own parameters count only where no base has a say."""

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ci_eval.cache import digest
 from ci_eval.cli.progress import show_progress
 from ci_eval.cli.terminal import say
 from ci_eval.config.git import repository_root
-from ci_eval.config.schema import SandboxOptions, load_config
+from ci_eval.config.schema import Network, SandboxOptions, load_config
 from ci_eval.config.section import Section, suggest
 from ci_eval.config.tree import File, Tree
 from ci_eval.context import RunContext
@@ -31,7 +31,7 @@ from ci_eval.suites.agent.making import TaskMaker
 from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
 from ci_eval.suites.agent.repository_task import RepositoryTask
 from ci_eval.suites.agent.suite import list_task_folders, list_task_repositories
-from ci_eval.suites.agent.task_set import CheckedTask, open_folders
+from ci_eval.suites.agent.task_set import CheckedTask, judged_in_place, open_folders
 from ci_eval.suites.agent.written import files_of
 
 _NO_COLLECTING = '# The tasks hold copies of the project, which are not its tests.\ncollect_ignore_glob = ["*"]\n'
@@ -76,7 +76,7 @@ def generate_tasks(
     return 0
 
 
-def check_tasks(request: RunRequest, given: Sequence[Path]) -> int:
+def check_tasks(request: RunRequest, given: Sequence[Path], network: Network | None) -> int:
     suites = _read_suites(request)
     if given:
         top = Path(os.path.commonpath([Path.cwd(), *(path.resolve().parent for path in given)]))
@@ -94,7 +94,7 @@ def check_tasks(request: RunRequest, given: Sequence[Path]) -> int:
             refused += 1
             say(f"refused  {error}")
     with _open_jobs(suites, request) as context:
-        checked, _ = open_folders(folders, context)
+        checked, _ = open_folders(folders, network or _widest_network(suites), context)
         for own, section in () if given else suites.all:
             for options, place in list_task_repositories(own, section):
                 checked += map(CheckedTask, TaskMaker(options, place, tree, context).make(own.seed))
@@ -103,9 +103,15 @@ def check_tasks(request: RunRequest, given: Sequence[Path]) -> int:
             say(f"errored  {each.task.id}: {each.error}\n{each.error.log[-1000:]}".rstrip())
         elif each.flaw:
             say(f"flawed   {each.task.id}: {each.flaw}")
+    for note in judged_in_place(checked):
+        say(note)
     valid, total = sum(not (each.flaw or each.error) for each in checked), len(checked) + refused
     say(f"{valid} of {plural(total, 'task')} can count: the solution passes twice, and doing nothing fails.")
     return EXIT_UNMEASURED if any(each.error for each in checked) else EXIT_BLOCKED if valid < total else 0
+
+
+def _widest_network(suites: _AgentSuites) -> Network:
+    return max((own.network for own, _ in suites.all), key=get_args(Network).index, default="none")
 
 
 def _read_suites(request: RunRequest) -> _AgentSuites:

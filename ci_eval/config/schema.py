@@ -33,6 +33,9 @@ def _bytes(value: Any) -> int:
 Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str | int), Field(ge=2**20)]
 CredentialOwner = Literal["pip", "uv", "npm", "maven", "cargo", "go", "proxy"]
 
+# Whose jobs have a network after set-up, from the narrowest to the widest.
+Network = Literal["none", "verifier", "all"]
+
 
 class BudgetOptions(Options):
     """The hard cap on the whole run, both sides together."""
@@ -143,6 +146,12 @@ class AllowedField(Options):
     """Its name as the error gives it, such as `top_n_sigma`, `service_tier=bulk` or `header.x-team`."""
 
 
+class AllowedNetwork(Options):
+    """The network that an agent suite may have when a later change adds it."""
+
+    network: Network
+
+
 class SuiteOptions(Options):
     """The keys that every kind of suite has."""
 
@@ -160,6 +169,10 @@ class SuiteOptions(Options):
     MEASURING: ClassVar[frozenset[str]] = frozenset()
     NAMING: ClassVar[frozenset[str]] = frozenset()
 
+    @property
+    def wanted_network(self) -> Network:
+        return "none"
+
     def measures(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"seed", "checks", *self.MEASURING})
 
@@ -174,8 +187,8 @@ class RootOptions(Options):
     budget: BudgetOptions = BudgetOptions()
     gate: GateOptions = GateOptions()
     sandbox: SandboxOptions = SandboxOptions()
-    allow: tuple[Endpoint | AllowedSource | AllowedField, ...] = ()
-    """Where a later change may send which key, which private sources may show, and which fields a request may have."""
+    allow: tuple[Endpoint | AllowedSource | AllowedField | AllowedNetwork, ...] = ()
+    """What a later change may use: endpoints and their keys, private sources, fields of a request, and a network."""
     models: dict[str, dict[str, Any]] = {}
     agents: dict[str, dict[str, Any]] = {}
     suites: dict[str, dict[str, Any]]

@@ -39,10 +39,18 @@ def titled(title: str, *words: str) -> Command:
 
 @dataclass(frozen=True, kw_only=True)
 class ImageBuild:
-    """A base image of the user's own making. Its working directory is the project's folder."""
+    """A base image of the user's own making. Its working directory is the project's folder.
+
+    Its jobs are like any container of that image: commands run as its user, be that root, or as the one in their
+    `CI_EVAL_USER`, and what they start in the background stays.
+    """
 
     dockerfile: str
     files: tuple[File, ...] = field(default=(), repr=False)  # the build's context
+    prebuilt: str | None = None  # the result of a build by others, which is used if it can be had
+    # In place of the image's.
+    user: str | None = None
+    workdir: str | None = None
     folders: tuple[str, ...] = ()  # absolute; each is made anew and empty, for jobs to write in
     timeout: float = 600
 
@@ -69,6 +77,7 @@ class Recipe:
     # The packages of ci_eval/worker that its jobs need besides `core`. Only those are shipped, and count in a hash.
     workers: tuple[str, ...] = ()
     build: ImageBuild | None = None  # in place of any image
+    has_network: bool = False  # its jobs get the network of set-up; `Trust` says whether they may
     # Set up apart, once for all the recipes that name it. Jobs find its project's folder in their `tools`.
     tools: Recipe | None = None
     # For a set-up that fails.
@@ -86,7 +95,8 @@ class Environment:
     env: Mapping[str, str]
     workers: tuple[str, ...]
     tools: str | None = None  # a volume or a folder
-    folders: tuple[str, ...] = ()  # further ones that count against the limit on disk
+    is_own_image: bool = False  # of an `ImageBuild`
+    has_network: bool = False
 
 
 class Ending(StrEnum):
@@ -201,6 +211,9 @@ class Sandbox(Protocol):
         """Set up, unless that was done before. Raises `SetupError` with the log."""
 
     def start(self, environment: Environment) -> Job: ...
+
+    def connect(self, job: Job) -> None:
+        """Give a running job the network of set-up. Raises `SetupError` if that network cannot be joined later."""
 
     def close(self) -> None:
         """End every job and set-up now; what they were doing raises `SandboxError`, and nothing more can start."""

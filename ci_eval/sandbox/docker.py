@@ -20,6 +20,7 @@ from ci_eval.sandbox.base import Environment, ImageBuild, Job, Recipe
 from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, setup_limits
 from ci_eval.sandbox.engine import Container
 from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
+from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout, with_bytecode, worker_files
 from ci_eval.sandbox.pulling import pull
 from ci_eval.sandbox.setup_log import SetupLog, SetupLogs
@@ -34,6 +35,12 @@ LAYOUT = Layout("/job", ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lo
 
 _READY = "ci-eval: ready"
 _CA = "/ci-eval-ca.pem"
+# What root needs to install packages, start servers and act as other users. Docker's default also has raw sockets,
+# device files and file capabilities.
+_ROOTS_CAPABILITIES = (
+    *("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID", "SETPCAP"),
+    *("NET_BIND_SERVICE", "SYS_CHROOT", "AUDIT_WRITE"),
+)
 # The official Python images have no bytecode, and a job's user cannot write it, so each start of Python would compile
 # these and all that they import again.
 _COMMON_MODULES = (
@@ -66,6 +73,7 @@ _ADAPT = f"""
   echo 'ci-eval:x:{USER}::{LAYOUT.home}:/bin/sh' >> /etc/passwd && echo 'ci-eval:x:10001:' >> /etc/group &&
   mkdir -p {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} && chown {USER} {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch}
 """
+_ADAPTING_ADVICE = "use an image that has Python 3.10 or later, or apt, apk or dnf to install it"
 
 
 class DockerSandbox:
@@ -111,7 +119,7 @@ class DockerSandbox:
         return job_facts(recipe_digest(recipe, self._image_ids[name]), self._options)
 
     def prepare(self, recipe: Recipe) -> Environment:
-        image = self._adapted(self._built(recipe, recipe.build) if recipe.build else self._base_name(recipe))
+        image, env = self._own(recipe, recipe.build) if recipe.build else (self._adapted(self._base_name(recipe)), {})
         for package in recipe.system_packages:
             steps = f"({package.is_installed}) || add_package {shlex.quote(package.name)}"
             fault = f"the package {package.name} cannot be installed; give an `image` that has it"
@@ -124,14 +132,26 @@ class DockerSandbox:
                     self._build(recipe, base, image)
         self._recipes[image] = recipe
         tools = self._volume(recipe.tools) if recipe.tools else None
-        return Environment(image, dict(recipe.env), recipe.workers, tools, recipe.build.folders if recipe.build else ())
+        return Environment(image, {**env, **recipe.env}, recipe.workers, tools, bool(recipe.build), recipe.has_network)
 
     def start(self, environment: Environment) -> Job:
         image = environment.location
         if image in self._recipes and not engine.find_image(self._api, image):  # someone has pruned it
             image = self.prepare(self._recipes[image]).location
-        launch = functools.partial(self._launch, image, self._options, "none", environment)
-        return self._jobs.start(launch, LAYOUT, {**environment.env, "CI_EVAL_CONTAINER": "1"})
+        network = self._setup_network if environment.has_network else "none"
+        launch = functools.partial(self._launch, image, self._options, network, environment)
+        job = self._jobs.start(launch, LAYOUT, {**environment.env, "CI_EVAL_CONTAINER": "1"})
+        if environment.has_network:
+            self._lend_settings(job)
+        return job
+
+    def connect(self, job: Job) -> None:
+        assert isinstance(job, LinkedJob)
+        assert isinstance(job.transport, Container)
+        if self._setup_network == "host" or self._setup_network.startswith("container:"):
+            raise SetupError(f"a running job cannot join the Docker network `{self._setup_network}`")
+        job.transport.join("bridge" if self._setup_network == "default" else self._setup_network)
+        self._lend_settings(job)
 
     def close(self) -> None:
         self._jobs.close()
@@ -156,8 +176,34 @@ class DockerSandbox:
                     pull(self._api, name, log, self._jobs.check_open)
             return engine.find_image(self._api, name) or name
 
+    def _lend_settings(self, job: LinkedJob) -> None:
+        """The addresses and certificates that set-up has, and never a credential."""
+        settings = borrow(self._environ, LAYOUT, (), sees_host=False)
+        job.put(settings.files)
+        job.add_defaults(settings.env)
+
+    def _own(self, recipe: Recipe, build: ImageBuild) -> tuple[str, dict[str, str]]:
+        """The image, and the variables that its jobs need."""
+        built = self._built(recipe, build)
+        with engine.faults(f"read the image of {recipe.name}"):
+            config = self._api.inspect_image(built)["Config"]  # type: ignore[no-untyped-call]
+        users = {
+            "CI_EVAL_IMAGE_USER": config.get("User") or "0",
+            "CI_EVAL_USER": build.user or config.get("User") or "0",
+        }
+        workdir = (build.workdir or config.get("WorkingDir") or "").rstrip("/") or "/app"
+        steps = dockerfile.steps_for_jobs(build, LAYOUT, users["CI_EVAL_USER"], workdir)
+        fault = f"the image of {recipe.name} cannot run jobs; {_ADAPTING_ADVICE}"
+        base, title = engine.find_image(self._api, built) or built, f"adapting the image of {recipe.name}"
+        image = self._extended(base, f"{_ADAPT.rstrip()} && {steps}", title, fault)
+        own = dict(each.partition("=")[::2] for each in config.get("Env") or ())
+        return image, {name: own[name] for name in own if name in LAYOUT.variables()} | users
+
     def _built(self, recipe: Recipe, build: ImageBuild) -> str:
-        text = dockerfile.for_jobs(build, {DEFAULT_IMAGE: self._base_name(recipe)}, LAYOUT.root, USER)
+        text = dockerfile.with_bases(build.dockerfile, {DEFAULT_IMAGE: self._base_name(recipe)})
+        if build.prebuilt:
+            with suppress(SandboxError):
+                return self._pull(build.prebuilt)
         image = f"ci-eval-env:{digest(dockerfile.context_digest(build), text)[:32]}"
         with self._jobs.building(image):
             if not engine.find_image(self._api, image):
@@ -182,8 +228,7 @@ class DockerSandbox:
     def _adapted(self, name: str) -> str:
         base = engine.find_image(self._api, name) or self._pull(name)
         self._cache.put("image", digest(name), base)
-        advice = "use an image that has Python 3.10 or later, or apt, apk or dnf to install it"
-        return self._extended(base, _ADAPT, f"adapting {name}", f"the image {name} cannot run jobs; {advice}")
+        return self._extended(base, _ADAPT, f"adapting {name}", f"the image {name} cannot run jobs; {_ADAPTING_ADVICE}")
 
     def _extended(self, base: str, steps: str, title: str, fault: str) -> str:
         script = _AS_ROOT.replace("STEPS", steps)
@@ -240,6 +285,7 @@ class DockerSandbox:
             "binds": [f"{of.tools}:{LAYOUT.tools}:ro"] if of.tools else None,
             "network_mode": network,
             "cap_drop": ["ALL"],
+            "cap_add": list(_ROOTS_CAPABILITIES) if of.is_own_image else None,
             "security_opt": ["no-new-privileges"],
             "init": False,  # the init process is process 1
             "mem_limit": limits.memory,
@@ -249,12 +295,13 @@ class DockerSandbox:
             # A quota, as the engine refuses `nano_cpus` above the machine's count.
             **({"cpu_period": 100_000, "cpu_quota": max(1000, int(limits.cpus * 100_000))} if limits.cpus else {}),
         }
-        program, *arguments = LAYOUT.init_command("python3", *of.folders, disk=limits.disk)
+        program, *arguments = LAYOUT.init_command("python3", disk=limits.disk, is_own_image=of.is_own_image)
         config: dict[str, Any] = {"entrypoint": [program], "command": arguments, "working_dir": LAYOUT.root}
         archive = _archive(
             {f"{LAYOUT.library}/{name}": data for name, data in with_bytecode(worker_files(of.workers)).items()}
         )
-        return Container(self._api, archive, host, image=image, user=USER, labels=self.labels, **config)
+        user = "0" if of.is_own_image else USER
+        return Container(self._api, archive, host, image=image, user=user, labels=self.labels, **config)
 
 
 def _archive(files: Mapping[str, bytes]) -> bytes:

@@ -175,6 +175,12 @@ class Container:
     def last_words(self) -> str:
         return self._errors.decode(errors="replace")
 
+    def join(self, network: str) -> None:
+        """For one that was started with no network."""
+        with faults(f"connect a job to the network {network}"):
+            self._api.disconnect_container_from_network(self.name, "none")
+            self._api.connect_container_to_network(self.name, network)
+
     def commit(self, image: str) -> None:
         repository, _, tag = image.partition(":")
         with faults("save an image"):

@@ -36,6 +36,7 @@ class LinkedJob:
         self.root = layout.root
         self.scratch = layout.scratch
         self.tools = layout.tools
+        self.transport = transport
         self._link = Link(transport)
         self._on_close = on_close
         self._env: dict[str, str] = {}
@@ -47,6 +48,9 @@ class LinkedJob:
         # Maven's images leave this for their entry point to unset, and Maven's wrapper would take it for arguments.
         self._env.pop("MAVEN_CONFIG", None)
         self._env = self._with(env)
+
+    def add_defaults(self, env: Mapping[str, str]) -> None:
+        self._env = {**env, **self._env}
 
     def put(self, files: Mapping[str, bytes], *, executable: bool = False) -> None:
         self.put_files(File(path, data, executable) for path, data in files.items())

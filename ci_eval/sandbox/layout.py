@@ -56,9 +56,9 @@ class Layout:
             "CI_EVAL_TEMP": ":".join(self.temp),
         }
 
-    def init_command(self, python: str, *folders: str, **limits: Any) -> list[str]:
+    def init_command(self, python: str, **limits: Any) -> list[str]:
         start = f"import sys; sys.path.append(sys.argv[2]); from {WORKER_PACKAGE}.core.init import main; main()"
-        limits |= {"folders": [self.root, self.home, self.scratch, *self.temp, *folders], "lifetime": LIFETIME_SECONDS}
+        limits |= {"folders": [self.root, self.home, self.scratch, *self.temp], "lifetime": LIFETIME_SECONDS}
         return [python, "-I", "-S", "-c", start, json.dumps(limits), self.library]
 
 

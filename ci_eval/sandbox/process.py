@@ -79,6 +79,9 @@ class ProcessSandbox:
         folder = source.with_name(folders.JOB_PREFIX + secrets.token_hex(folders.NAME_DIGITS // 2))
         return self._start(folder, source, self._options, environment.env, environment.workers, environment.tools)
 
+    def connect(self, job: Job) -> None:
+        """Every job has the machine's network."""
+
     def close(self) -> None:
         self._jobs.close()
         while self._claims:

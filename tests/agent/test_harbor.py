@@ -18,24 +18,39 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     ("edits", "words"),
     [
-        ({"environment/docker-compose.yaml": "services: {}"}, "needs Docker Compose"),
-        ({"task.toml": "[environment]\ngpus = 1"}, "needs GPUs"),
-        ({"task.toml": "[[steps]]\nname = 'a'"}, "needs several steps"),
-        ({"task.toml": "[environment]\nallow_internet = true"}, "needs a network"),
-        ({"task.toml": "[agent]\nnetwork_mode = 'allowlist'"}, "needs a network"),
-        ({"task.toml": "[verifier.env]\nKEY = '${SECRET}'"}, "needs the host's variable SECRET"),
         ({"task.toml": "[agent"}, "not valid TOML"),
         ({"task.toml": "[agent]\ntimeout_sec = 'long'"}, "agent.timeout_sec: is 'long'"),
         ({"task.toml": None}, "has no task.toml"),
         ({"tests/test.sh": None, "environment/Dockerfile": None}, "no tests/test.sh and no environment/Dockerfile"),
-        ({"instruction.md": " \n"}, "instruction.md is empty"),
     ],
 )
-def test_a_task_that_cannot_be_honoured_is_refused_by_name(repo, edits, words):
+def test_a_malformed_task_is_refused_by_name(repo, edits, words):
     repo.write(task_files("odd", edits))
     with pytest.raises(ConfigError, match=words) as refusal:
         read_task_folder("tasks/odd", Tree.of_folder(repo.root))
     assert "tasks/odd" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("edits", "words"),
+    [
+        ({"environment/docker-compose.yaml": "services: {}"}, "needs Docker Compose"),
+        ({"task.toml": "artifacts = [{source = '/a', service = 'db'}]"}, "needs Docker Compose"),
+        ({"task.toml": "[environment]\ngpus = 1"}, "needs GPUs"),
+        ({"task.toml": "[[steps]]\nname = 'a'", "instruction.md": None}, "needs several steps"),
+        ({"task.toml": "[verifier.env]\nKEY = '${SECRET}'"}, "needs the host's variable SECRET"),
+        ({"environment/Dockerfile": "FROM a\nRUN --mount=type=cache,target=/a true"}, "BuildKit for `--mount`"),
+        ({"environment/Dockerfile": "FROM a\nRUN cat <<'END' >a\nb\nEND\n"}, "BuildKit for `<<'END'`"),
+        ({"solution/solve.sh": None}, "has no solution/solve.sh"),
+        ({"instruction.md": " \n"}, "instruction.md is empty"),
+        ({"environment/Dockerfile": "FROM a\nRUN echo $((1<<2)) && cat <<<END\n"}, None),
+        ({"task.toml": "[environment]\nnetwork_mode = 'public'\nallow_internet = true"}, None),
+    ],
+)
+def test_what_a_job_cannot_give_is_named(repo, edits, words):
+    repo.write(task_files("odd", edits))
+    obstacle = read_task_folder("tasks/odd", Tree.of_folder(repo.root)).obstacle
+    assert words in obstacle if words else obstacle is None
 
 
 @pytest.mark.parametrize("pattern", ["tasks", "tasks/", "tasks/*", "./tasks/a", "**"])

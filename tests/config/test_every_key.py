@@ -83,7 +83,12 @@ def config(suite, model=MODELS[0], agent=OWN_AGENT, **top):
 
 # Between them they can take every key. Each comes with the part of it to walk.
 CONFIGS = [
-    (config(CODEGEN, allow=[{"base_url": "http://127.0.0.1:2"}, {"source": "a"}, {"field": "a"}]), ()),
+    (
+        config(
+            CODEGEN, allow=[{"base_url": "http://127.0.0.1:2"}, {"source": "a"}, {"field": "a"}, {"network": "all"}]
+        ),
+        (),
+    ),
     (config(CODEGEN | {"language": "typescript"}), ("suites",)),
     (config(CODEGEN | {"language": "sql", "cases": "sql.json"}), ("suites",)),
     *((config(HOLES, model), ("models", "m")) for model in MODELS),
@@ -231,7 +236,9 @@ def measuring(plan):
     [entry] = plan.entries
     assert isinstance(entry, Compare)
     service = getattr(entry.head.subject.model, "service", None)
-    trust = plan.trust.sandbox, plan.trust.endpoints, plan.trust.public_sources, plan.trust.fields
+    trust = [
+        getattr(plan.trust, name) for name in ("sandbox", "endpoints", "public_sources", "fields", "widest_network")
+    ]
     return (
         plan.cap,
         trust,

@@ -23,6 +23,12 @@ class KindOfTask(StrEnum):
     COMMIT = "commit"
 
 
+class NetworkOfTasks(StrEnum):
+    NONE = "none"
+    VERIFIER = "verifier"
+    ALL = "all"
+
+
 @command.command()
 def generate(
     config: flags.ConfigFlag = flags.DEFAULT_CONFIG,
@@ -67,11 +73,12 @@ def check(
     ] = None,
     config: flags.ConfigFlag = flags.DEFAULT_CONFIG,
     suite: flags.SuiteFlag = None,
+    network: Annotated[NetworkOfTasks | None, typer.Option(help="In place of the suite's `network`.")] = None,
     sandbox: flags.SandboxFlag = None,
     cache: flags.CacheFlag = None,
     jobs: flags.JobsFlag = None,
 ) -> int:
-    """List the tasks that are malformed or refused, whose solution fails, or that pass with nothing done.
+    """List the tasks that are malformed or cannot be run, whose solution fails, or that pass with nothing done.
 
     Exits 0 if there is none, 1 if there are some, and 3 if one could not be set up.
 
@@ -86,4 +93,4 @@ def check(
     request = RunRequest(
         config=config, environ=os.environ, suites=tuple(suite or ()), sandbox=sandbox, cache=cache, jobs=jobs
     )
-    return check_tasks(request, folders or [])
+    return check_tasks(request, folders or [], network.value if network else None)

@@ -10,7 +10,15 @@ from typing import get_args
 
 from ci_eval.config.git import SOURCE_TOKEN, WORKFLOW_TOKEN, basic_login
 from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
-from ci_eval.config.schema import AllowedField, AllowedSource, CredentialOwner, Endpoint, SandboxOptions
+from ci_eval.config.schema import (
+    AllowedField,
+    AllowedNetwork,
+    AllowedSource,
+    CredentialOwner,
+    Endpoint,
+    Network,
+    SandboxOptions,
+)
 from ci_eval.config.section import suggest
 from ci_eval.errors import ConfigError
 from ci_eval.masking import Secrets
@@ -51,6 +59,7 @@ def trust_base(configs: Configs, request: RunRequest) -> Trust:
         is_public=_is_public(request.environ),
         public_sources=frozenset(each.source.lower() for each in allowed if isinstance(each, AllowedSource)),
         fields=frozenset(_vouched_fields(granting or (None if is_stranger else head))),
+        widest_network=_widest_network(granting or (None if is_stranger else head)),
     )
     if not is_stranger:
         return trust
@@ -95,6 +104,14 @@ def _vouched_fields(side: SideConfig | None) -> Iterator[tuple[str | None, str]]
     yield from ((None, each.field) for each in side.config.options.allow if isinstance(each, AllowedField))
     for service in (model.service for model in _models(side) if isinstance(model, ServedSpec) and model.service):
         yield from ((service.url.rstrip("/"), name) for name in service.unlisted_params)
+
+
+def _widest_network(side: SideConfig | None) -> Network:
+    named: list[Network] = ["none"]
+    if side:
+        named += (each.network for each in side.config.options.allow if isinstance(each, AllowedNetwork))
+        named += (suite.options.wanted_network for suite in side.suites.values())
+    return max(named, key=get_args(Network).index)
 
 
 def _models(side: SideConfig) -> list[ModelSpec]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
@@ -17,10 +18,10 @@ from ci_eval.suites.agent.instructions import joined
 from ci_eval.suites.agent.making import TaskMaker
 from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
 from ci_eval.suites.agent.subject import AgentSubject, InstructionFile
-from ci_eval.suites.agent.task import Grade, Task
-from ci_eval.suites.agent.task_set import CheckedTask, open_folders
+from ci_eval.suites.agent.task import Task
+from ci_eval.suites.agent.task_set import CheckedTask, judged_in_place, open_folders, without_unbuildable
 from ci_eval.suites.agent.trial import AgentRunner, Trial
-from ci_eval.suites.agent.workspace import Edits, Work, decode_edits
+from ci_eval.suites.agent.workspace import Edits, Grade, Work
 from ci_eval.suites.base import Case
 from ci_eval.suites.samples import JudgedSample, combine_samples
 
@@ -39,10 +40,11 @@ class AgentEvaluator:
         tree: Tree,
         context: RunContext,
     ) -> None:
-        self._samples = options.samples
+        self._samples, self._network = options.samples, context.trust.network(options.network)
         self._own_instructions = [each for subject in subjects for each in subject.laid_over]
-        checked, self._projects = open_folders(folders, context)
-        self._notes: list[str] = []
+        checked, self._projects = open_folders(folders, options.network, context)
+        checked = without_unbuildable(checked)
+        self._notes = judged_in_place(checked)
         for repository, section in repositories:
             maker = TaskMaker(repository, section, tree, context)
             checked += map(CheckedTask, maker.make(options.seed))
@@ -80,7 +82,11 @@ class AgentEvaluator:
             self._instructions(task, subject),
             [each.place for each in subject.instructions if each.is_listed],
         )
-        trials = [runner.attempt(task.assignment, files, listed, sample.numbered(n)) for n in range(self._samples)]
+        assignment = task.assignment
+        # A task with an image of its own may ask for less than the suite gives.
+        has_network = assignment.recipe.has_network if assignment.recipe.build else self._network == "all"
+        assignment = replace(assignment, has_network=has_network)
+        trials = [runner.attempt(assignment, files, listed, sample.numbered(n)) for n in range(self._samples)]
         return _result(task, [(trial, _grade(task, trial.work, sample.rerun)) for trial in trials])
 
     def judge_reference(self, case: Case) -> CaseResult:
@@ -124,7 +130,7 @@ class AgentEvaluator:
 
 
 def _grade(task: Task, work: Work, rerun: str) -> Grade:
-    return Grade(score=0, reason=work.excess) if work.excess else task.grade(decode_edits(work.edits), rerun)
+    return Grade(score=0, reason=work.excess) if work.excess else task.grade(work, rerun)
 
 
 def _result(task: Task, graded: Sequence[tuple[Trial, Grade]]) -> CaseResult:

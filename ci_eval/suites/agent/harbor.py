@@ -1,4 +1,4 @@
-"""Reads tasks in Harbor's layout, and refuses by name what a job cannot give."""
+"""Reads tasks in Harbor's layout, and names what one needs that a job cannot give."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PositiveFloat
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat
 
 from ci_eval.cache import digest
 from ci_eval.config.checks import Check, Checks
@@ -18,12 +18,16 @@ from ci_eval.config.section import Section
 from ci_eval.config.text import decode
 from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
+from ci_eval.sandbox.dockerfile import needs_buildkit
 
 _REQUIRED = ("task.toml", "instruction.md", "tests/test.sh", "solution/solve.sh")
-_COMPOSE = re.compile(r"environment/(docker-)?compose\.ya?ml")
+_COMPOSE = re.compile(r"(environment|tests)/(docker-)?compose\.ya?ml")
 _DEFAULTED = re.compile(r"\$\{\w+:-([^}]*)\}")
 # Marks that keep a benchmark out of training data, and are no part of what is asked.
 _CANARY = re.compile(r"\A(?:\s*(?:<!--[^\n]*canary[^\n]*-->|#[^\n]*canary[^\n]*)\n)+\s*", re.IGNORECASE)
+
+
+_User = Annotated[str | None, BeforeValidator(lambda user: user if user is None else str(user))]
 
 
 class _Table(BaseModel):
@@ -31,15 +35,14 @@ class _Table(BaseModel):
 
     env: dict[str, str] = {}
     network_mode: str | None = None
-    allow_internet: bool = False
-    allowed_hosts: list[str] = []
 
     @property
     def variables(self) -> dict[str, str]:
         return {name: _DEFAULTED.sub(r"\1", value) for name, value in self.env.items()}
 
 
-class _EnvironmentTable(_Table):
+class EnvironmentTable(_Table):
+    allow_internet: bool | None = None
     build_timeout_sec: PositiveFloat = 600
     docker_image: str | None = Field(None, pattern=r"^\S+$")
     workdir: str | None = Field(None, pattern=r"^/[^\n]*$")
@@ -50,25 +53,56 @@ class _EnvironmentTable(_Table):
     healthcheck: Any = None
     skills_dir: str | None = None
 
+    def network_of(self, phase: _Table) -> str:
+        """Public is Harbor's default, and says nothing of a need."""
+        return phase.network_mode or self.network_mode or ("no-network" if self.allow_internet is False else "public")
+
 
 class _AgentTable(_Table):
     timeout_sec: PositiveFloat | None = None
+    user: _User = None
+
+
+class _CollectTable(BaseModel):
+    command: str
+    service: str = "main"
+    timeout_sec: PositiveFloat = 60
+    user: _User = None
 
 
 class _VerifierTable(_Table):
     timeout_sec: PositiveFloat = 600
-    environment: Any = None
-    collect: list[Any] = []
+    user: _User = None
+    environment_mode: Literal["shared", "separate"] | None = None
+    environment: EnvironmentTable | None = None
+    collect: list[_CollectTable] = []
+
+    @property
+    def is_separate(self) -> bool:
+        return self.environment_mode == "separate" if self.environment_mode else self.environment is not None
+
+
+class _ArtifactTable(BaseModel):
+    source: str = Field(min_length=1)
+    exclude: list[str] = []
+    service: str | None = None
 
 
 class TaskSettings(BaseModel):
-    environment: _EnvironmentTable = _EnvironmentTable()
+    environment: EnvironmentTable = EnvironmentTable()
     agent: _AgentTable = _AgentTable()
     verifier: _VerifierTable = _VerifierTable()
     solution: _Table = _Table()
+    artifacts: list[
+        Annotated[_ArtifactTable, BeforeValidator(lambda each: {"source": each} if isinstance(each, str) else each)]
+    ] = []
     steps: list[Any] = []
     metadata: dict[str, Any] = {}
     checks: Checks = ()  # ci-eval's own key
+
+    @property
+    def verifiers_environment(self) -> EnvironmentTable:
+        return self.verifier.environment or self.environment
 
 
 @dataclass(frozen=True)
@@ -83,7 +117,7 @@ class TaskFolder:
 
     @property
     def instruction(self) -> str:
-        return _CANARY.sub("", self.text("instruction.md"))
+        return _CANARY.sub("", self.text("instruction.md")) if "instruction.md" in self.files else ""
 
     @property
     def labels(self) -> dict[str, str]:
@@ -97,6 +131,22 @@ class TaskFolder:
     @property
     def has_only_checks(self) -> bool:
         return not (self.below("tests") or self.below("solution"))
+
+    @property
+    def has_verifier_image(self) -> bool:
+        own = self.settings.verifier.environment
+        return self.settings.verifier.is_separate and bool(
+            "tests/Dockerfile" in self.files or (own and own.docker_image)
+        )
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why it cannot be run or audited, though it may be valid."""
+        if needs := list(dict.fromkeys(_unmet_needs(self))):
+            return f"it needs {' and '.join(needs)}, which ci-eval cannot give"
+        if not self.has_only_checks and "solution/solve.sh" not in self.files:
+            return "it has no solution/solve.sh, to show that its tests can pass"
+        return None if self.instruction.strip() else "its instruction.md is empty"
 
     def text(self, name: str) -> str:
         return decode(self.files[name].data, f"{self.path}/{name}")
@@ -133,38 +183,43 @@ def read_task_folder(path: str, tree: Tree, suite_checks: Sequence[Check] = ()) 
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path}/task.toml is not valid TOML: {error}; mend it") from error
     folder = TaskFolder(path, files, Section.from_value(given, f"{path}/task.toml").parse(TaskSettings))
-    if needs := list(dict.fromkeys(_unmet_needs(folder))):
-        raise ConfigError(f"the task `{path}` needs {' and '.join(needs)}, which ci-eval cannot give; leave it out")
-    required = [*_REQUIRED, *([] if folder.settings.environment.docker_image else ["environment/Dockerfile"])]
+    if any(_unmet_needs(folder)):
+        return folder
+    required = ["instruction.md"]
+    required += ["tests/test.sh"] * (not folder.has_verifier_image) + ["environment/Dockerfile"] * (
+        not folder.has_image
+    )
     if folder.has_only_checks and (suite_checks or folder.settings.checks):
         required = ["instruction.md"]
     if taken := {check.name for check in suite_checks} & {check.name for check in folder.settings.checks}:
         raise ConfigError(f"the task `{path}` and its suite both have a check called `{min(taken)}`; rename one")
     if missing := [name for name in required if name not in files]:
         raise ConfigError(f"the task `{path}` has no {' and no '.join(missing)}; add what is missing")
-    if not folder.instruction.strip():
-        raise ConfigError(f"{path}/instruction.md is empty; say there what the agent is to do")
     return folder
 
 
 def _unmet_needs(folder: TaskFolder) -> Iterator[str]:
-    settings, environment = folder.settings, folder.settings.environment
-    tables = (environment, settings.agent, settings.verifier, settings.solution)
-    networked = (
-        each.allow_internet or each.allowed_hosts or each.network_mode not in (None, "no-network") for each in tables
-    )
+    settings = folder.settings
+    environments = (settings.environment, settings.verifiers_environment)
+    services = {each.service for each in settings.artifacts} | {each.service for each in settings.verifier.collect}
     needs = {
-        "Docker Compose": any(map(_COMPOSE.fullmatch, folder.files)),
-        "GPUs": environment.gpus or environment.tpu,
+        "Docker Compose": any(map(_COMPOSE.fullmatch, folder.files)) or services - {None, "main"},
+        "GPUs": any(each.gpus or each.tpu for each in environments),
         "several steps": settings.steps or folder.below("steps"),
-        "a network (`network_mode` or `allow_internet`)": any(networked),
-        "MCP servers": environment.mcp_servers,
-        "a service with a `healthcheck`": environment.healthcheck,
-        "a `skills_dir`": environment.skills_dir,
-        "an image of its own for the verifier": settings.verifier.environment or "tests/Dockerfile" in folder.files,
-        "`verifier.collect` commands": settings.verifier.collect,
-        "Windows": environment.os.lower() != "linux",
+        "MCP servers": settings.environment.mcp_servers,
+        "a service with a `healthcheck`": any(each.healthcheck for each in environments),
+        "a `skills_dir`": settings.environment.skills_dir,
+        "Windows": any(each.os.lower() != "linux" for each in environments),
     }
     yield from (name for name, is_needed in needs.items() if is_needed)
-    for value in (value for table in tables for value in table.variables.values()):
-        yield from (f"the host's variable {name}" for name in re.findall(r"\$\{(\w+)", value))
+    for table in (*environments, settings.agent, settings.verifier, settings.solution):
+        for value in table.variables.values():
+            yield from (f"the host's variable {name}" for name in re.findall(r"\$\{(\w+)", value))
+    own = settings.verifier.environment
+    is_built = {
+        "environment/Dockerfile": not settings.environment.docker_image,
+        "tests/Dockerfile": settings.verifier.is_separate and not (own and own.docker_image),
+    }
+    for name in (name for name in is_built if is_built[name] and name in folder.files):
+        if syntax := needs_buildkit(folder.text(name)):
+            yield f"BuildKit for `{syntax}` in {name}"

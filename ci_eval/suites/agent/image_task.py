@@ -2,162 +2,218 @@
 
 from __future__ import annotations
 
-import json
-import math
+import os
 import posixpath
-import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cached_property
-from statistics import fmean
-from typing import Any
+from contextlib import nullcontext
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from ci_eval.cache import digest
+from ci_eval.config.schema import Network
 from ci_eval.context import RunContext
-from ci_eval.sandbox.base import Completed, Ending, ImageBuild, Job, Recipe
+from ci_eval.errors import SetupError
 from ci_eval.sandbox.identity import judging_identity
 from ci_eval.suites.agent.counted_edits import is_code, steers_tests
 from ci_eval.suites.agent.harbor import TaskFolder
-from ci_eval.suites.agent.task import Assignment, Grade, diff_of
-from ci_eval.suites.agent.workspace import WORKERS, Edits, Work, WorkspaceClient, decode_edits, encode_edits
+from ci_eval.suites.agent.images import agent_recipe, verifier_recipe
+from ci_eval.suites.agent.scripts import ScriptEnding, Verification, run_collect_commands, run_solution, run_tests
+from ci_eval.suites.agent.snapshots import TOO_LARGE, Snapshots, places_outside
+from ci_eval.suites.agent.task import Assignment, Handover, diff_of
+from ci_eval.suites.agent.verifier import JobHandover, SnapshotHandover, Transfer, Verifier
+from ci_eval.suites.agent.workspace import Grade, History, Work, WorkspaceClient, decode_edits
 
-_LOGS = "/logs/verifier"
-_FOLDERS = ("/tests", "/solution", _LOGS, "/logs/agent", "/logs/artifacts")
-_LOG_BYTES = 4000
-_SOLUTION_SECONDS = 1800
-# A reward that cannot be overwritten was put there by the code under test, ahead of the script.
-_READ_REWARD = f'cd {_LOGS} && [ -w . ] && [ -f "$0" ] && [ ! -L "$0" ] && [ -w "$0" ] && head -c 65536 "$0"'
-# Only to quote it. The score never comes from the log.
-_FAILING_LINE = re.compile(r"^(?:FAILED|FAIL:?|ERROR:?|--- FAIL:|not ok) .*|^test .* FAILED$", re.MULTILINE)
+R = TypeVar("R", bound=ScriptEnding)
+
+
+class _Solution(ScriptEnding):
+    work: Work
+    roots: list[str]  # of its snapshot
+    paths: frozenset[str]  # those that the workspace had before
 
 
 class ImageTask:
     group = ""
 
-    def __init__(self, folder: TaskFolder, context: RunContext) -> None:
-        self.id, self.fingerprint = folder.path, folder.fingerprint
-        self._folder, self._context = folder, context
-        settings = folder.settings
-        self.labels = folder.labels
+    def __init__(self, folder: TaskFolder, network: Network, context: RunContext) -> None:
+        """`network` is what the suite asks for."""
+        self.id, self.fingerprint, self.labels = folder.path, folder.fingerprint, folder.labels
         self.answers = [file.data for file in (*folder.below("solution"), *folder.below("tests"))]
-        recipe = image_recipe(folder)
-        self.assignment = Assignment(instruction=folder.instruction, recipe=recipe, seconds=settings.agent.timeout_sec)
-
-    def flaw(self) -> str | None:
-        if excess := self._solved["work"]["excess"]:
-            return f"its solution is too large: {excess}"
-        for rerun in ("", "again"):
-            if (grade := self.grade(self.solution(), rerun)).score < 1:
-                how = f"{'passes only at times' if rerun else 'does not pass'}: {grade.reason}"
-                return f"its solution {how}{self._solved['trouble']}"
-        return "doing nothing passes" if self.grade({}).score >= 1 else None
-
-    def solution(self) -> Edits:
-        return decode_edits(self._solved["work"]["edits"])
-
-    def grade(self, edits: Edits, rerun: str = "") -> Grade:
-        solution = self.solution()
-        # The code under test may write the other file, which the script would never replace.
-        name = None if edits == solution else self._tested(solution, solution, "", None)["reward_file"]
-        counted = {path: file for path, file in edits.items() if path in solution or self._counts(path)}
-        grade = Grade(**self._tested(edits, counted, rerun, name)["grade"])
-        if grade.score and counted != edits:  # a test may forbid the very edits that were dropped
-            whole = Grade(**self._tested(edits, edits, rerun, name)["grade"])
-            grade = min(grade, whole, key=lambda each: each.score)
-        return grade.model_copy(update={"ignored": tuple(path for path in edits if path not in counted)})
-
-    def grade_solution(self) -> Grade:
-        return self.grade(self.solution())
-
-    def _counts(self, path: str) -> bool:
-        """For a path that the solution leaves alone. Data that the task came with may be what the tests expect."""
-        return not steers_tests(path) and (is_code(path) or path not in self._solved["paths"])
+        self._folder, self._context, self._wanted_network = folder, context, network
+        granted = context.trust.network(network)
+        agents = agent_recipe(folder, granted)
+        self._verifier = Verifier(folder, context, agents, verifier_recipe(folder, granted, agents))
 
     @cached_property
-    def _solved(self) -> dict[str, Any]:
+    def transfer(self) -> Transfer:
+        """The first with which the solution passes, or else the last that was tried."""
+        if self._folder.settings.verifier.is_separate:
+            return Transfer.ARTIFACTS
+        key = digest(self._identity, "transfer")
+        if known := self._context.cache.get("grade", key):
+            return Transfer(known)
+        work = self._solved.work
+        is_possible = {Transfer.EDITS: not work.excess, Transfer.SNAPSHOT: work.snapshot, Transfer.JOB: True}
+        for transfer in filter(is_possible.get, is_possible):
+            if self._check(transfer).grade.score >= 1:
+                self._context.cache.put("grade", key, transfer)
+                break
+        return transfer
+
+    @cached_property
+    def assignment(self) -> Assignment:
+        handover: Handover | None = None
+        if self.transfer is Transfer.JOB:
+            handover = JobHandover(self._identity, self._grade_in_place)
+        elif self.transfer is not Transfer.EDITS:
+            handover = SnapshotHandover(self._folder, self._solved.roots)
+        return Assignment(
+            instruction=self._folder.instruction,
+            recipe=self._verifier.agents,
+            seconds=self._folder.settings.agent.timeout_sec,
+            history=History.UNTOUCHED if handover else History.KEPT,  # the tests would see a repository of ours
+            handover=handover,
+        )
+
+    def set_up(self) -> None:
+        """Also if that has failed before."""
+        for recipe in (self._verifier.agents, self._verifier.tests):
+            self._context.pool.prepare(recipe)
+
+    def flaw(self) -> str | None:
+        if self._folder.obstacle:
+            return self._folder.obstacle
+        for rerun in ("", "again"):
+            if (found := self._check(self.transfer, rerun)).grade.score < 1:
+                how = "passes only at times" if rerun else "does not pass"
+                causes = (f"its solution {how}: {found.grade.reason}", self._solved.trouble, self._advice(found))
+                return "; ".join(filter(None, causes))
+        idle = self._tested(Work(), [], "", self._check(self.transfer).reward_file)
+        return "doing nothing passes" if idle.grade.score >= 1 else None
+
+    def grade(self, work: Work, rerun: str = "") -> Grade:
+        if work.grade:
+            return work.grade
+        reward = self._check(self.transfer).reward_file
+        dropped = [path for path in (work.touched if work.snapshot else work.edits) if not self._counts(path)]
+        grade = self._tested(work, dropped, rerun, reward, is_confirmed=True).grade
+        if grade.score and dropped:  # a test may forbid the very edits that were dropped
+            whole = self._tested(work, [], rerun, reward, is_confirmed=True).grade
+            grade = min(grade, whole, key=lambda each: each.score)
+        return grade.model_copy(update={"ignored": tuple(dropped)})
+
+    def grade_solution(self) -> Grade:
+        return self._check(self.transfer).grade
+
+    def _counts(self, path: str) -> bool:
+        """Data that the task came with, and that the solution leaves alone, may be what the tests expect."""
+        solved = self._solved
+        is_solutions = path in solved.work.edits or path in solved.work.touched
+        return is_solutions or (not steers_tests(path) and (is_code(path) or path not in solved.paths))
+
+    @cached_property
+    def _solved(self) -> _Solution:
         """The solution takes an agent's way to the tests, so it passes only if an agent could."""
 
-        def solve() -> dict[str, Any]:
-            settings = self._folder.settings
-            with self._job() as files:
-                files.start({})
-                seconds = settings.agent.timeout_sec or _SOLUTION_SECONDS
-                done = self._run_script(files.job, "solution/solve.sh", seconds, settings.solution.variables)
-                work: Work = files.collect()
-            last_words = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
-            trouble = f"; solve.sh {_ending(done)}: {last_words:.200}" if done.status != 0 else ""
-            found = {"work": work.model_dump(), "trouble": trouble, "paths": dict.fromkeys(files.paths)}
-            return found | {"stalled": done.ending is not Ending.EXITED}
+        def solve() -> _Solution:
+            with self._verifier.lease(self._verifier.agents) as files:
+                snapshots = Snapshots(files.job)
+                files.start({}, History.UNTOUCHED)
+                snapshots.mark(["/"])
+                ending = run_solution(files.job, self._folder)
+                work, workspace = files.collect(), os.fsdecode(files.job.run(("pwd", "-P"), timeout=60).stdout[:-1])
+                run_collect_commands(files.job, self._folder)
+                artifacts = [posixpath.join(workspace, each) for each in self._verifier.artifacts]
+                if self._folder.settings.verifier.is_separate:
+                    roots = artifacts
+                else:
+                    outside = places_outside(snapshots.changes(["/"]), workspace)
+                    roots = [] if outside is None else [workspace, *artifacts, *outside]
+                work = work.model_copy(update={"snapshot": snapshots.pack(roots) if roots else None})
+            return _Solution(work=work, roots=roots, paths=frozenset(files.paths), **dict(ending))
 
-        return self._kept("solution", (), solve)
+        return self._kept(_Solution, ("solution",), solve)
 
-    def _tested(self, edits: Edits, counted: Edits, rerun: str, reward_file: str | None) -> dict[str, Any]:
-        def test() -> dict[str, Any]:
-            verifier = self._folder.settings.verifier
-            with self._job() as files:
-                before = files.replace(counted, list(edits))
-                done = self._run_script(files.job, "tests/test.sh", verifier.timeout_sec, verifier.variables)
-                name, reward = _read_reward(files.job, [reward_file] if reward_file else ["reward.json", "reward.txt"])
-            log = (done.stdout + done.stderr).decode(errors="replace")
-            has_ended = done.ending is Ending.EXITED and (done.status or 0) >= 0
-            score = min(1.0, max(0.0, reward)) if has_ended and reward is not None else 0.0
-            if not has_ended or reward is None:
-                reason = f"test.sh {_ending(done)}" + (f" and left no reward in {_LOGS}" if has_ended else "")
-            else:
-                lines = _FAILING_LINE.findall(log)[:1] or log.strip().splitlines()[-1:]
-                reason = "" if score == 1 else ": ".join([f"the reward is {reward:g}", *lines])[:300]
-            grade = {"score": score, "reason": reason, "log": log, "diff": diff_of(before, edits)}
-            return {"grade": grade, "reward_file": name, "stalled": done.ending is not Ending.EXITED}
+    def _check(self, transfer: Transfer, rerun: str = "") -> Verification:
+        """The tests on the solution."""
+        return self._kept(Verification, (transfer, rerun), partial(self._check_now, transfer), is_audit=True)
 
-        return self._kept("grade", (encode_edits(edits), list(counted), rerun, reward_file), test)
+    def _check_now(self, transfer: Transfer) -> Verification:
+        verifier, work = self._verifier, self._solved.work
+        if transfer is Transfer.EDITS:
+            work = work.model_copy(update={"snapshot": None})
+        elif transfer is Transfer.ARTIFACTS and not work.snapshot:
+            return Verification(grade=Grade(score=0, reason=TOO_LARGE))
+        if transfer is not Transfer.JOB:
+            return verifier.in_fresh_job(work, self._solved.roots, [], None)
+        with verifier.lease(verifier.agents) as files:
+            run_solution(files.job, self._folder)
+            try:
+                verifier.connect(files)
+            except SetupError as error:
+                fix = "name another in `sandbox.setup_network`, or set the suite's `network: all`"
+                reason = f"it fails in a fresh job, and for tests in its own job {error}; {fix}"
+                return Verification(grade=Grade(score=0, reason=reason, log=""), stalled=True)
+            return run_tests(files.job, self._folder, None)
 
-    def _kept(self, kind: str, facts: tuple[Any, ...], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        identity = judging_identity(self._context.sandbox, self.assignment.recipe)
-        key = digest(identity, self.fingerprint, *facts)
-        found: dict[str, Any] = self._context.cache.fetch(kind, key, compute, lambda kept: not kept["stalled"])
-        return found
+    def _tested(
+        self, work: Work, dropped: list[str], rerun: str, reward: str | None, *, is_confirmed: bool = False
+    ) -> Verification:
+        test = partial(self._verifier.in_fresh_job, work, self._solved.roots, dropped, reward)
+        facts = (work.edits, work.snapshot and work.snapshot.model_dump(), dropped, rerun, reward, is_confirmed)
+        return self._kept(Verification, facts, partial(self._confirmed, test) if is_confirmed else test)
 
-    def _job(self) -> AbstractContextManager[WorkspaceClient]:
-        return self._context.pool.lease(self.assignment.recipe, WorkspaceClient, reuse=False)
+    def _grade_in_place(self, files: WorkspaceClient, work: Work) -> Grade:
+        """The tests can run only once here, so only the files that steer them are put back."""
+        steering = [path for path in work.touched if steers_tests(path) and not self._counts(path)]
+        with self._context.pool.paused():
+            reward = self._check(self.transfer).reward_file
+            with self._verifier.lease(self._verifier.agents) as fresh:
+                before = fresh.replace({}, [*work.edits, *steering])
+        files.replace({path: before[path] for path in steering})
+        self._verifier.connect(files)
+        grade = self._confirmed(partial(run_tests, files.job, self._folder, reward), is_in_job=True).grade
+        return grade.model_copy(update={"diff": diff_of(before, decode_edits(work.edits)), "ignored": tuple(steering)})
 
-    def _run_script(self, job: Job, path: str, seconds: float, env: dict[str, str]) -> Completed:
-        folder = posixpath.dirname(path)
-        job.put({f"/{folder}/{file.path}": file.data for file in self._folder.below(folder)}, executable=True)
-        shell = () if self._folder.files[path].data.startswith(b"#!") else ("bash",)
-        return job.run((*shell, f"/{path}"), timeout=seconds, env=env, max_output=_LOG_BYTES)
+    def _confirmed(self, test: Callable[[], Verification], *, is_in_job: bool = False) -> Verification:
+        """Tests that download can fail for an outage, so a failure counts only after the solution has passed again."""
+        if (found := test()).grade.score >= 1 or not self._verifier.tests.has_network:
+            return found
+        with self._context.pool.paused() if is_in_job else nullcontext():
+            control = self._check_now(self.transfer).grade
+        if control.score < 1:
+            cause = f"the tests of `{self.id}` now fail for its solution too: {control.reason}"
+            raise SetupError(f"{cause}; check what they download, and run again", control.log)
+        return test()
 
+    def _advice(self, found: Verification) -> str:
+        settings, agents, tests = self._folder.settings, self._verifier.agents, self._verifier.tests
+        if self._solved.missed_network and not agents.has_network:
+            script, need, mode = "solve.sh", "all", settings.environment.network_of(settings.agent)
+        elif found.missed_network and not tests.has_network:
+            script, need, mode = "test.sh", "verifier", settings.verifiers_environment.network_of(settings.verifier)
+        else:
+            return ""
+        if mode != "public":
+            return f"{script} needs a network, and ci-eval gives none for the task's `{mode}`"
+        if self._wanted_network in (need, "all"):
+            return f"{script} needs a network; first merge a change that adds `- {{network: {need}}}` under `allow`"
+        return f"{script} needs a network; set the suite's `network: {need}`"
 
-def image_recipe(folder: TaskFolder) -> Recipe:
-    env = folder.settings.environment.variables
-    return Recipe(name=f"the task `{folder.path}`", build=_build(folder), env=env, workers=WORKERS)
+    @cached_property
+    def _identity(self) -> str:
+        recipes = (self._verifier.agents, self._verifier.tests)
+        return digest(
+            self.fingerprint, [(judging_identity(self._context.sandbox, each), each.has_network) for each in recipes]
+        )
 
+    def _kept(self, kind: type[R], facts: tuple[Any, ...], compute: Callable[[], R], *, is_audit: bool = False) -> R:
+        def lasts(kept: dict[str, Any]) -> bool:
+            # A task that an outage made look flawed would otherwise be left out for good.
+            is_in_doubt = is_audit and self._verifier.tests.has_network and kept["grade"]["score"] < 1
+            return not (kept["stalled"] or is_in_doubt)
 
-def _build(folder: TaskFolder) -> ImageBuild:
-    environment = folder.settings.environment
-    workdir = f"\nWORKDIR {environment.workdir}" if environment.workdir else ""
-    files = folder.below("environment")
-    if "environment/Dockerfile" in folder.files:
-        text = folder.text("environment/Dockerfile") + workdir
-    else:
-        text = f"FROM {environment.docker_image}{workdir}" + "\nCOPY . ." * bool(files)
-    return ImageBuild(dockerfile=text, files=files, folders=_FOLDERS, timeout=environment.build_timeout_sec)
-
-
-def _ending(done: Completed) -> str:
-    if done.ending is Ending.EXITED:
-        return f"exited with status {done.status}"
-    return "timed out" if done.ending is Ending.TIMED_OUT else f"ran {done.ending}"
-
-
-def _read_reward(job: Job, names: list[str]) -> tuple[str | None, float | None]:
-    """Of several rewards, the one called `reward`, or else their mean."""
-    for name in names:
-        if (done := job.run(("sh", "-c", _READ_REWARD, name), timeout=60)).status != 0:
-            continue
-        try:
-            found: Any = json.loads(done.stdout) if name.endswith(".json") else {"reward": done.stdout}
-            reward = float(found["reward"]) if "reward" in found else fmean(found.values())
-        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
-            return name, None
-        return name, reward if math.isfinite(reward) else None
-    return None, None
+        key = digest(self._identity, *facts)
+        return kind.model_validate(
+            self._context.cache.fetch("grade", key, lambda: compute().model_dump(mode="json"), lasts)
+        )

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ci_eval.config.access import Variable
-from ci_eval.config.schema import SuiteOptions
+from ci_eval.config.schema import Network, SuiteOptions
 from ci_eval.config.section import OneOf, Options
 from ci_eval.models.providers.programs import CommandLine
 from ci_eval.projects.options import RepositoryOptions
@@ -83,9 +83,15 @@ class AgentSuiteOptions(SuiteOptions):
     repositories: tuple[TaskRepositoryOptions, ...] = ()
     samples: int = Field(1, ge=1, le=100, strict=True)
     """Trials for each task."""
+    network: Network = "none"
+    """`verifier` gives a network to a task's own test.sh, and `all` to the agent too."""
 
-    MEASURING = frozenset({"samples", "repositories"})
+    MEASURING = frozenset({"samples", "repositories", "network"})
     NAMING = frozenset({"agent", "tasks"})
+
+    @property
+    def wanted_network(self) -> Network:
+        return self.network
 
     @model_validator(mode="after")
     def _has_tasks(self) -> Self:

@@ -14,8 +14,8 @@ from ci_eval.languages import is_test_file, language_of, suffixes_of
 from ci_eval.projects.judge import Judge, TimedJudgement
 from ci_eval.suites.agent.counted_edits import is_used_with, steers_tests
 from ci_eval.suites.agent.lazy_answers import lazy_answers
-from ci_eval.suites.agent.task import Assignment, Grade, diff_of
-from ci_eval.suites.agent.workspace import Edits
+from ci_eval.suites.agent.task import Assignment, diff_of
+from ci_eval.suites.agent.workspace import Edits, Grade, Work, decode_edits
 from ci_eval.toolchains.base import Project
 from ci_eval.toolchains.finding import find_toolchain
 from ci_eval.worker.core.changes import FileChanges
@@ -94,8 +94,8 @@ class RepositoryTask:
     def solution(self) -> Edits:
         return {path: self._as_shown(path, self.source.project.contents.get(path)) for path in self.fault}
 
-    def grade(self, edits: Edits, rerun: str = "") -> Grade:
-        return self._graded(edits, partial(self.source.judge.score, fail_fast=True, rerun=rerun))
+    def grade(self, work: Work, rerun: str = "") -> Grade:
+        return self._graded(decode_edits(work.edits), partial(self.source.judge.score, fail_fast=True, rerun=rerun))
 
     def grade_solution(self) -> Grade:
         return self._graded(self.solution(), partial(self.source.judge.score_known_good, fail_fast=True))

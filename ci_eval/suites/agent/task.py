@@ -8,30 +8,35 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ci_eval.config.tree import File
-from ci_eval.results import Record
 from ci_eval.sandbox.base import Recipe
-from ci_eval.suites.agent.workspace import Edits
+from ci_eval.suites.agent.workspace import Edits, Grade, History, Work, WorkspaceClient
 
 _LONGEST_COMPARED = 200_000  # bytes; a diff takes quadratic time at worst
 
 
+class Handover(Protocol):
+    """Takes more from an agent's job than its edits to the workspace."""
+
+    @property
+    def identity(self) -> str: ...
+
+    def begin(self, files: WorkspaceClient) -> None: ...
+
+    def end(self, files: WorkspaceClient, work: Work) -> Work: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
-    """All that an agent may see of a task."""
+    """What an agent gets of a task, and how its work is taken."""
 
     instruction: str
     recipe: Recipe
     edits: Edits = field(default_factory=dict)  # laid over what the recipe set up; their old text is hidden
     own_folders: Sequence[str] | None = None  # those of the project's files; None if they are not known
     seconds: float | None = None
-
-
-class Grade(Record):
-    score: float
-    reason: str = ""
-    log: str = ""
-    diff: str = ""
-    ignored: tuple[str, ...] = ()  # paths whose edits did not count
+    has_network: bool = False
+    history: History = History.REPLACED
+    handover: Handover | None = None
 
 
 class Task(Protocol):
@@ -48,7 +53,8 @@ class Task(Protocol):
     def fingerprint(self) -> str: ...
 
     @property
-    def assignment(self) -> Assignment: ...
+    def assignment(self) -> Assignment:
+        """For one with no flaw."""
 
     @property
     def answers(self) -> Collection[bytes]:
@@ -57,10 +63,8 @@ class Task(Protocol):
     def flaw(self) -> str | None:
         """None if its solution passes twice and doing nothing fails. Raises `SetupError` if it cannot be set up."""
 
-    def solution(self) -> Edits: ...
-
-    def grade(self, edits: Edits, rerun: str = "") -> Grade:
-        """In a job that no agent has been in. Each `rerun` names a further run of the tests."""
+    def grade(self, work: Work, rerun: str = "") -> Grade:
+        """Each `rerun` names a further run of the tests."""
 
     def grade_solution(self) -> Grade: ...
 

@@ -71,7 +71,7 @@ class AgentRunner:
         self._spec, self._context = spec, context
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
         self._places = threading.Semaphore(spec.concurrency)
-        self._recipes: dict[Recipe, tuple[Recipe, str]] = {}
+        self._recipes: dict[tuple[Recipe, bool], tuple[Recipe, str]] = {}
         tools = spec.program.recipe
         installed = _as_written(tools, context) if tools and not spec.program.options.preset else ""
         self._identity = digest(
@@ -84,13 +84,14 @@ class AgentRunner:
 
     def attempt(self, assignment: Assignment, instructions: Edits, listed: Sequence[str], sample: SampleId) -> Trial:
         """Through the cache. None among `instructions` takes a file out, and the agent is told of those `listed`."""
-        if assignment.recipe not in self._recipes:
-            workers = (*proxy.WORKERS, *workspace.WORKERS)
-            own = replace(assignment.recipe, workers=workers, tools=self._spec.program.recipe)
-            self._recipes.setdefault(assignment.recipe, (own, _as_written(own, self._context)))
-        recipe, place = self._recipes[assignment.recipe]
+        if (given := (assignment.recipe, assignment.has_network)) not in self._recipes:
+            workers, tools = (*proxy.WORKERS, *workspace.WORKERS), self._spec.program.recipe
+            own = replace(assignment.recipe, workers=workers, tools=tools, has_network=assignment.has_network)
+            self._recipes.setdefault(given, (own, _as_written(own, self._context)))
+        recipe, place = self._recipes[given]
         edits = encode_edits({**assignment.edits, **instructions})
-        key = digest(self._identity, place, assignment.instruction, assignment.seconds, edits, listed, sample.name)
+        terms = assignment.seconds, assignment.history, assignment.handover and assignment.handover.identity
+        key = digest(self._identity, place, assignment.instruction, terms, edits, listed, sample.name)
 
         def run() -> dict[str, Any]:
             with self._places:
@@ -117,12 +118,15 @@ class AgentRunner:
                     f"the agent's own installation has the answer, in `{copies[0]}`; take tasks from code that the "
                     "agent does not install, or keep that file out of its `files` and `setup_commands`"
                 )
-            failed = {}
+            failed, handover = {}, assignment.handover
+            own_files = files.replace({}, list(instructions)) if handover else {}
             if settings := settings_among(instructions, self._spec.program.options.preset):
                 # Before the start, so that what a server writes is not taken for the agent's work.
                 files.replace({**assignment.edits, **instructions})
                 failed = failed_servers(relay.job, settings)
-            files.start({**assignment.edits, **instructions})
+            files.start({**assignment.edits, **instructions}, assignment.history)
+            if handover:
+                handover.begin(files)
             router, started = _TrialRouter(self._spec, meter, pool), time.monotonic()
             ended = self._start(relay, top, assignment.instruction, listed)
             seconds = min(limits.minutes * 60, assignment.seconds or FOREVER)
@@ -139,6 +143,10 @@ class AgentRunner:
                 meter.disown(relay.unreceived, has_failed=True)
             is_full = done.ending is Ending.OUT_OF_DISK
             work = Work(excess="it filled the job's disk") if is_full else files.collect()
+            if handover and not is_full:
+                # The tests may object to files that are no part of the task.
+                files.replace({path: file for path, file in own_files.items() if path not in work.touched})
+                work = handover.end(files, work)
         requests = read_requests(meter.answered)
         conduct = read_conduct(requests, [replace(file, path=path) for path, file in instructions.items() if file])
         return Trial(
@@ -183,7 +191,7 @@ def _as_written(recipe: Recipe, context: RunContext) -> str:
     options = context.trust.sandbox
     image = recipe.image or options.image or context.environ.get("CI_EVAL_IMAGE") or recipe.default_image
     build = recipe.build and context_digest(recipe.build)
-    return digest(job_facts(recipe_digest(recipe, options.kind, image, build), options))
+    return digest(job_facts(recipe_digest(recipe, options.kind, image, build), options), recipe.has_network)
 
 
 def _put_files(job: Job, files: tuple[File, ...]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
+from enum import StrEnum
 
 from pydantic import field_validator
 
@@ -17,6 +18,14 @@ WORKERS = ("agent",)
 Edits = Mapping[str, File | None]  # by path from the workspace's top; None deletes
 
 _SECONDS = 600
+
+
+class History(StrEnum):
+    """What git shows an agent in its workspace."""
+
+    REPLACED = "replaced"  # one commit, in place of any repository
+    KEPT = "kept"  # the repositories that are there, or else one commit
+    UNTOUCHED = "untouched"  # the repositories that are there, if any
 
 
 def encode_edits(edits: Edits) -> EncodedEdits:
@@ -34,6 +43,21 @@ def decode_edits(edits: EncodedEdits) -> dict[str, File | None]:
     }
 
 
+class Grade(Record):
+    score: float
+    reason: str = ""
+    log: str = ""
+    diff: str = ""
+    ignored: tuple[str, ...] = ()  # paths whose edits did not count
+
+
+class Snapshot(Record):
+    """Files of a job by their absolute paths, with owners and modes."""
+
+    archive: str  # a compressed tar file, in base64
+    removed: tuple[str, ...] = ()
+
+
 class Work(Record):
     """What was left in a workspace."""
 
@@ -41,6 +65,8 @@ class Work(Record):
     leaving: tuple[str, ...] = ()  # links that lead outside, which are not among the edits
     touched: tuple[str, ...] = ()  # every path whose contents changed, also those that are not among the edits
     excess: str = ""  # why it is too much to take, if it is
+    snapshot: Snapshot | None = None  # for a task whose tests need more than the edits
+    grade: Grade | None = None  # for one whose tests had to run in the job where the work was done
 
     @field_validator("edits")
     @classmethod
@@ -74,11 +100,11 @@ class WorkspaceClient:
         worker.close()
         return copies
 
-    def start(self, edits: Edits) -> None:
+    def start(self, edits: Edits, history: History = History.REPLACED) -> None:
         """Make it ready for work."""
         worker = self._worker()
         worker.call("apply", type(None), _SECONDS, edits=encode_edits(edits))
-        self._start = worker.call("commit", dict, _SECONDS)
+        self._start = worker.call("commit", dict, _SECONDS, history=history)
         worker.close()
 
     def collect(self) -> Work:

@@ -71,22 +71,30 @@ class WorkspaceServer:
         others = (Path(folder, name) for folder, _, files in os.walk(other_folder) for name in files if name in names)
         return [os.path.relpath(path, other_folder) for path in others if any(each.is_in(path) for each in answers)]
 
-    def commit(self) -> dict[str, dict[str, str]]:
-        """A repository of one commit, in place of any history. Gives what `collect` needs to know of this state."""
+    def commit(self, history: str) -> dict[str, dict[str, str]]:
+        """Gives what `collect` needs to know of this state. `history` is a value of `History`."""
+        repositories = []
         for folder, folders, files in os.walk("."):
-            if ".git" in (*folders, *files):
-                remove(f"{folder}/.git")
+            repositories += [f"{folder}/.git"] * (".git" in (*folders, *files))
             folders[:] = [name for name in folders if name not in _NO_WORK]
+        is_in_one = any((folder / ".git").exists() for folder in Path.cwd().parents)
+        if history == "untouched" or (history == "kept" and (repositories or is_in_one)):
+            stamps = _stamps()
+            return {"stamps": stamps, "blobs": {path: blob for path in stamps if (blob := _blob(path))}}
+        for repository in repositories:
+            remove(repository)
         settings = ("user.name=ci-eval", "user.email=ci-eval@localhost", "core.compression=0", "gc.auto=0")
         _git("init", "--quiet", "--template=", "--initial-branch=main")
         for setting in settings:
             _git("config", *setting.split("="))
         os.mkdir(".git/info")
-        Path(".git/info/exclude").write_text("\n".join((*_NO_WORK, ".aider*", "")))
+        stamps = _stamps()
+        unreadable = (f"/{path}" for path in stamps if not os.access(path, os.R_OK, follow_symlinks=False))
+        Path(".git/info/exclude").write_bytes(os.fsencode("\n".join((*_NO_WORK, ".aider*", *unreadable, ""))))
         _git("add", "--all")
         _git("commit", "--quiet", "--allow-empty", "--no-verify", "--message=Start")
         entries = (entry.partition("\t") for entry in _git("ls-files", "-z", "--stage").split("\0") if entry)
-        return {"stamps": _stamps(), "blobs": {path: " ".join(facts.split()[:2]) for facts, _, path in entries}}
+        return {"stamps": stamps, "blobs": {path: " ".join(facts.split()[:2]) for facts, _, path in entries}}
 
     def collect(
         self, stamps: dict[str, str], blobs: dict[str, str], own_folders: Sequence[str] | None

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import grp
 import os
+import pwd
 import resource
 import signal
 import time
@@ -98,9 +100,29 @@ def _become(command: list[str], env: dict[str, str], streams: tuple[int, int, in
                 resource.setrlimit(limit, (value, value))
         os.chdir(env["CI_EVAL_ROOT"])
         _offer_to_oom_killer()
+        if "CI_EVAL_IMAGE_USER" in env:
+            env = _switch_user(env)
         execute(command, env)
     finally:
         os._exit(CANNOT_EXECUTE)
+
+
+def _switch_user(env: dict[str, str]) -> dict[str, str]:
+    """To a user as Docker takes one: a name or a number, and perhaps a group. Gives the variables with its home."""
+    user, _, group = (env.get("CI_EVAL_USER") or env["CI_EVAL_IMAGE_USER"]).partition(":")
+    entry = next((each for each in pwd.getpwall() if user in (each.pw_name, str(each.pw_uid))), None)
+    try:
+        uid = entry.pw_uid if entry else int(user)
+        gid = int(group) if group.isdigit() else grp.getgrnam(group).gr_gid if group else entry.pw_gid if entry else 0
+    except (ValueError, KeyError):
+        os.write(2, f"the image has no user {user}{':' * bool(group)}{group}\n".encode(errors="replace"))
+        raise
+    os.setgroups(os.getgrouplist(entry.pw_name, gid) if entry and not group else [gid])
+    os.setgid(gid)
+    os.setuid(uid)
+    jobs_home = os.path.join(os.path.dirname(env["CI_EVAL_SCRATCH"]), "home")
+    home = entry.pw_dir if entry and os.access(entry.pw_dir, os.W_OK) else jobs_home
+    return env | {name: env[name].replace(jobs_home, home) for name in ("HOME", "CARGO_HOME")}
 
 
 def execute(command: Sequence[str], env: Mapping[str, str]) -> NoReturn:

@@ -55,13 +55,14 @@ class DiskWatch:
     def _written(self) -> Iterator[tuple[int, str]]:
         pending = list(self._folders)
         while pending:
-            path = pending.pop()
+            if (path := pending.pop()) in ("/proc", "/sys"):
+                continue
             try:
                 status = os.lstat(path)
                 if stat.S_ISDIR(status.st_mode):
                     if status.st_mode & 0o500 != 0o500:
                         os.chmod(path, status.st_mode | 0o500)
-                    pending.extend(f"{path}/{name}" for name in os.listdir(path))
+                    pending.extend(os.path.join(path, name) for name in os.listdir(path))
                 if status.st_ctime_ns >= self._since:
                     yield max(status.st_blocks * 512, _BLOCK), path
             except OSError as error:

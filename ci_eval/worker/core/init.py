@@ -21,13 +21,17 @@ from .disk import DiskWatch
 from .frames import Unpacker, pack
 
 _CHUNK = 2**18
+_LAST_READS = 16
 _WATCH_SECONDS = 0.05
 
 
 class JobInit:
     def __init__(self, limits: dict[str, Any]) -> None:
         self._limits = limits
-        self._disk = DiskWatch(limits["folders"], limits["disk"])
+        # In an image of the user's own, a command may write anywhere, and what it starts in the background stays.
+        self._is_own_image = limits.get("is_own_image", False)
+        self._disk = DiskWatch(["/"] if self._is_own_image else limits["folders"], limits["disk"])
+        self._unread: set[int] = set()  # the pipes of ended commands, to which such processes may still write
         self._tasks: dict[int, RunningCommand] = {}
         self._requests = Unpacker()
         self._watched = 0.0
@@ -44,13 +48,16 @@ class JobInit:
             outputs = {handle: task for task in self._tasks.values() for handle in task.outputs}
             inputs = {task.input: task for task in self._tasks.values() if task.unsent and task.input is not None}
             readable, writable, _ = select.select(
-                [0, woken, *outputs], inputs, [], _WATCH_SECONDS if self._tasks else 5
+                [0, woken, *outputs, *self._unread], inputs, [], _WATCH_SECONDS if self._tasks else 5
             )
             for handle in writable:
                 inputs[handle].feed()
             for handle in readable:
                 if handle in outputs:
                     self._read(outputs[handle], handle)
+                elif handle in self._unread and not os.read(handle, _CHUNK):
+                    self._unread.remove(handle)
+                    os.close(handle)
             if woken in readable:
                 os.read(woken, _CHUNK)
                 self._reap()
@@ -103,20 +110,27 @@ class JobInit:
         return bool(chunk)
 
     def _reap(self) -> None:
-        for task in list(self._tasks.values()):
-            pid, status = os.waitpid(task.pid, os.WNOHANG)
-            if pid:
-                del self._tasks[task.id]
-                self._finish(task, os.waitstatus_to_exitcode(status))
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if task := next((task for task in self._tasks.values() if task.pid == ended[0]), None):
+                    del self._tasks[task.id]
+                    self._finish(task, os.waitstatus_to_exitcode(ended[1]))
 
     def _finish(self, task: RunningCommand, status: int) -> None:
         seconds = time.monotonic() - task.started
-        with suppress(OSError):
-            os.killpg(task.pid, signal.SIGKILL)
-        processes.kill_descendants(spare=[other.pid for other in self._tasks.values()])
+        if not self._is_own_image or status < 0:
+            with suppress(OSError):
+                os.killpg(task.pid, signal.SIGKILL)
+        if not self._is_own_image or task.ending == "out of disk":
+            processes.kill_descendants(spare=[other.pid for other in self._tasks.values()])
         for handle in list(task.outputs):
-            while self._read(task, handle):
-                pass
+            # One read empties a pipe, so the bound only matters if a process that stays keeps writing.
+            for _ in range(_LAST_READS):
+                if not self._read(task, handle):
+                    break
+        if self._is_own_image:
+            self._unread.update(task.outputs)
+            task.outputs = {}
         task.close()
         if task.ending == "out of disk" or self._disk.exceeded():
             task.ending = "out of disk"
