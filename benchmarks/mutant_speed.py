@@ -75,7 +75,7 @@ def main():
         folder = kit.with_tests(project, {"test_batch.py": batch}, work / "ours")
         with kit.open_session(library, folder, work) as session:
             direct = [replace(each, origin="search") for each in PythonSyntax().split(batch, session.module)]
-            for way, tests in (("through pytest", session.existing()), ("as plain functions", direct)):
+            for way, tests in (("through pytest", session.existing().tests), ("as plain functions", direct)):
                 killed, wall, cpu = time_scorer(session, tests, survivors)
                 agrees &= killed == expected
                 ratios = f"{cost['wall'] / wall:.1f} times as fast, {cost['cpu'] / cpu:.1f} by CPU"

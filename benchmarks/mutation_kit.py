@@ -138,7 +138,7 @@ def open_session(library, folder, work):
 def our_verdicts(session):
     """The same verdicts as `mutmut_run`, from the optimizer's scorer, for the tests in the project's folder."""
     mutants = [each.id for each in session.module.mutants]
-    killed = frozenset().union(*session.kills(session.existing(), mutants))
+    killed = frozenset().union(*session.kills(session.existing().tests, mutants))
     return {name: name in killed for name in mutants}
 
 

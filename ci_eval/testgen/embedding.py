@@ -6,15 +6,18 @@ import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import Field, model_validator
 
+from ci_eval.cache import digest
 from ci_eval.config.section import Options
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, ProviderError
 from ci_eval.models.base import ModelSpec
 from ci_eval.models.sample_id import SampleId
+from ci_eval.parts import fingerprint
 
 if TYPE_CHECKING:
     import numpy as np
@@ -64,6 +67,10 @@ class Embedder(Protocol):
     def name(self) -> str:
         """For the report. It says so if this is a fallback."""
 
+    @property
+    def identity(self) -> str:
+        """For cache keys. It differs whenever the vectors may."""
+
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One row for each text, which depends on that text alone."""
 
@@ -71,8 +78,10 @@ class Embedder(Protocol):
 
 
 class _Remembering:
-    def __init__(self, name: str, encode: Callable[[list[str]], Any], close: Callable[[], None] = lambda: None) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, version: str, encode: Callable[[list[str]], Any], close: Callable[[], None] = lambda: None
+    ) -> None:
+        self.name, self.identity = name, digest(name, version)
         self._encode, self._close = encode, close
         self._known: dict[str, Vectors] = {}
 
@@ -95,7 +104,7 @@ class LexicalEmbedder(_Remembering):
     """Which tokens, and which runs of two and three, a test has."""
 
     def __init__(self, name: str = LEXICAL) -> None:
-        super().__init__(name, _encode_lexically)
+        super().__init__(name, "", _encode_lexically)
 
 
 def open_embedder(
@@ -106,7 +115,7 @@ def open_embedder(
     if options.model == LEXICAL:
         return LexicalEmbedder()
     try:
-        return _Remembering(options.model, _load_encoder(options.model, options.file))
+        return _Remembering(options.model, *_load_encoder(options.model, options.file))
     except Exception as error:  # the hub, the tokenizer and the runtime share no base class
         return LexicalEmbedder(f"{LEXICAL}, as {options.model} could not be loaded ({type(error).__name__})")
 
@@ -126,17 +135,19 @@ def _encode_lexically(texts: list[str]) -> Vectors:
 
 
 @cache
-def _load_encoder(repository: str, file: str) -> Callable[[list[str]], Any]:
+def _load_encoder(repository: str, file: str) -> tuple[str, Callable[[list[str]], Any]]:
+    """With a hash of its files, which the Hub may replace under the same name."""
     import numpy as np
     import onnxruntime
     import tokenizers
 
-    described = tokenizers.Tokenizer.from_file(_download(repository, "tokenizer.json"))
+    vocabulary, weights = _download(repository, "tokenizer.json"), _download(repository, file)
+    described = tokenizers.Tokenizer.from_file(vocabulary)
     described.padding, described.truncation = None, tokenizers.Truncation(max_length=_MAX_TOKENS)
     tokenizer = described.compile()
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = settings.inter_op_num_threads = 1  # the cores belong to the jobs
-    session = onnxruntime.InferenceSession(_download(repository, file), settings, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(weights, settings, providers=["CPUExecutionProvider"])
 
     def encode(text: str) -> Any:
         ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
@@ -146,7 +157,8 @@ def _load_encoder(repository: str, file: str) -> Callable[[list[str]], Any]:
 
     encode("assert True")  # a model that is no encoder fails here, where there is still a fallback
     # One at a time, since a quantised model's result for a text depends on the rest of its batch.
-    return lambda texts: [encode(text) for text in texts]
+    version = digest(Path(vocabulary).read_bytes(), Path(weights).read_bytes())
+    return version, lambda texts: [encode(text) for text in texts]
 
 
 def _download(repository: str, file: str) -> str:
@@ -179,4 +191,4 @@ def _open_endpoint(spec: ModelSpec, context: RunContext) -> Embedder:
             raise ProviderError(f"the model `{spec.name}` did not return one embedding for each of {len(texts)} texts")
         return rows
 
-    return _Remembering(spec.options.model, encode, upstream.close)
+    return _Remembering(spec.options.model, fingerprint(spec.parts), encode, upstream.close)

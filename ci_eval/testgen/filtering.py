@@ -13,6 +13,7 @@ from ci_eval.testgen.embedding import Embedder
 from ci_eval.testgen.kept import KeptTest, KeptTests
 from ci_eval.testgen.strategies.base import Keep
 from ci_eval.testgen.target import ModuleSession, Run, RunStatus, Syntax, Test
+from ci_eval.toolchains.advice import check_most_tests_run, likely_fix
 
 _FIRST_SHARE = 4
 # In a package with more mutants than this, running each new test on all that it reaches would take the whole budget.
@@ -51,6 +52,8 @@ class CandidateFilter:
     dismissed: frozenset[str]
     suspects: dict[str, Suspect] = field(default_factory=dict)  # by trace
     counts: Counter[str] = field(default_factory=Counter)  # what became of the candidates
+    notes: list[str] = field(default_factory=list)  # sentences for the report
+    untried: frozenset[str] = frozenset()  # mutants that the project's own tests had no time for
     _forms: dict[str, Test] = field(default_factory=dict)  # the first test of each
     _late_kills: list[tuple[Test, frozenset[str]]] = field(default_factory=list)
     _vectors: list[np.ndarray] = field(default_factory=list)
@@ -62,16 +65,32 @@ class CandidateFilter:
         return not module.members or len(module.mutants) <= _MAX_FULLY_SCORED
 
     def admit_existing(self) -> None:
-        tests = self.session.existing()
-        passing = [
-            pair for pair in zip(tests, self.session.run(tests), strict=True) if pair[1].status is RunStatus.PASSED
-        ]
-        self.counts["existing"] = len(passing)
+        """Raises `SetupError` if most of them fail or do not load, as a mutant would then survive for that alone."""
+        own = self.session.existing()
+        results = list(zip(own.tests, self.session.run(own.tests), strict=True))
+        passing = [(test, run) for test, run in results if run.status is RunStatus.PASSED]
+        failing = [(test, run) for test, run in results if run.status is not RunStatus.PASSED and not run.is_skipped]
+        error = own.error or next((f"{test.name}: {run.error}" for test, run in failing), "")
+        tally = {"passing": len(passing), "failing": len(failing), "unloaded": own.unloaded}
+        check_most_tests_run("the project", **tally, error=error, fix=likely_fix(error), log="")
         survivors = [each.id for each in self.pool.survivors] if passing else []
         kills, left = self._kills_while(passing, survivors, lambda: self.loop_budget.spent < _EXISTING_SHARE)
+        self.untried = frozenset(survivors[len(survivors) - left :])
+        self.counts["existing"] = len(passing)
         self.counts["mutants not tried on existing tests"] = left
         for (test, run), killed in zip(passing, kills, strict=True):
             self.pool.add(KeptTest(test=test, run=run, kills=killed))
+        if failing or own.unloaded:
+            self.notes.append(
+                f"Left out of the project's tests: {len(failing)} that fail when run alone on the intact code, and "
+                f"about {own.unloaded} that do not load. The first error is {error:.300}; {likely_fix(error)}."
+            )
+        if outside := sum(run.starts_process for _, run in passing):
+            self.notes.append(
+                f"{outside} of the project's tests start a process, where they cover no line and kill no mutant."
+            )
+        if left:
+            self.notes.append(f"Time ran out to try the project's own tests on {left} mutants; they count as missed.")
 
     def judge(self, candidates: Sequence[Test], focus: str) -> Judged:
         judged = Judged()

@@ -286,12 +286,24 @@ class _Loop:
             functions_touched=final.functions_touched,
             import_only_mutants=sum(each.at_import for each in module.mutants),
             survivors=tuple(_described(each, module) for each in survivors),
-            missed_by_existing=tuple(_described(each, module) | {"killed": each.id in final.killed} for each in missed),
+            missed_by_existing=tuple(
+                _described(each, module) | {"killed": each.id in final.killed, "untried": self._why_untried(each)}
+                for each in missed
+            ),
+            notes=tuple(candidate_filter.notes),
             exchanges=tuple(self._model_generator.exchanges) if self._model_generator else (),
             spend=self._loop_budget.spend,
             receipts=self._model_generator.receipts if self._model_generator else {},
             cpu_seconds=self._loop_budget.cpu_seconds,
         )
+
+    def _why_untried(self, mutant: Mutant) -> str:
+        """Empty if the project's tests are known to miss it."""
+        if not self._candidate_filter.counts["existing"]:
+            return "no tests"
+        if mutant.at_import or mutant.runs_on_import:
+            return "import"
+        return "time" if mutant.id in self._candidate_filter.untried else ""
 
     def _files(self, module: Module, tests: Sequence[Test]) -> dict[str, str]:
         return dict(self._session.format(self._target.syntax.render(module, tests))) if tests else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
@@ -13,6 +14,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.projects.options import RepositoryOptions
 from ci_eval.testgen.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ci_eval.testgen.strategies.base import Schedule
+from ci_eval.toolchains.base import Argument, Program
 
 GeneratorName = Literal["model", "unit", "property", "fuzz", "mutate", "cross"]
 ScopeName = Literal["module", "package"]
@@ -62,6 +64,15 @@ class Settings(Options):
 class TargetOptions(RepositoryOptions):
     """The project that gets tests."""
 
+    # As in a holes suite. Left out of a dump while unset, so that the hashes in stored studies stay as they were.
+    language: Literal["python", "java"] | None = Field(None, exclude_if=operator.not_)
+    """That of most files under `src_path` by default."""
+    runner: Literal["pytest", "maven"] | None = Field(None, exclude_if=operator.not_)
+    runner_extra_args: tuple[Argument, ...] = Field((), exclude_if=operator.not_)
+    """Further arguments for pytest, such as the files of the project's own tests."""
+    build_command: Program | None = Field(None, exclude_if=operator.not_)
+    """Runs once, at the end of set-up."""
+    build_args: tuple[Argument, ...] = Field((), exclude_if=operator.not_)
     modules: Names = ()
     """Globs of module or class names; all under `src_path` by default."""
     existing_tests: bool = False

@@ -61,6 +61,7 @@ class LoopResult:
     import_only_mutants: int
     survivors: tuple[Mapping[str, Any], ...]
     missed_by_existing: tuple[Mapping[str, Any], ...] = ()  # in a run aimed at changed lines
+    notes: tuple[str, ...] = ()
     exchanges: tuple[Mapping[str, Any], ...]
     spend: Spend
     receipts: Mapping[str, float]

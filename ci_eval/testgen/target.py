@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from ci_eval.errors import CiEvalError, ConfigError
 from ci_eval.languages import all_languages
+from ci_eval.toolchains.finding import load_toolchain
 
 if TYPE_CHECKING:
     from ci_eval.context import RunContext
@@ -48,6 +49,8 @@ class Mutant:
     diff: str  # for a prompt
     # Its function is known to run only at import. It counts in the score, but nothing is spent on it.
     at_import: bool = False
+    # Importing the project runs its line, and no mutant is on by then. So a test may miss it here and not in real life.
+    runs_on_import: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +148,15 @@ class Run:
     trace: str = ""  # if CRASHED: a hash of the exception's type and place, which survives edits elsewhere
     # If it failed: the test with observed values for guessed ones, or its sound part, where the language can tell.
     repaired: Test | None = None
+    is_skipped: bool = False
+    starts_process: bool = False  # in which no mutant is on
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnTests:
+    tests: tuple[Test, ...]
+    unloaded: int = 0  # about how many more lie in files that do not load
+    error: str = ""  # of the first such file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,8 +196,8 @@ class ModuleSession(Protocol):
     def cpu_seconds(self) -> float:
         """Used in the job since this session began."""
 
-    def existing(self) -> Sequence[Test]:
-        """The project's own tests that may reach this module."""
+    def existing(self) -> OwnTests:
+        """The project's own tests that may reach this module. Raises `SetupError` if their runner does not start."""
 
     def generate(self, request: Request) -> Batch: ...
 
@@ -259,9 +271,10 @@ class PackageTarget(Target, Protocol):
 
 
 def open_target(snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> Target:
-    """For the language of most files under `src_path`."""
+    """For the language that the options name, or else that of most files under `src_path`."""
     paths = [file.path for file in snapshot.files if snapshot.includes(file.path)]
-    known = [language for language in all_languages() if language.target_module]
+    named = repository.language or (repository.runner and load_toolchain(repository.runner).language)
+    known = [each for each in all_languages() if each.target_module and named in (None, each.name)]
     counts = {language: sum(path.endswith(language.suffixes) for path in paths) for language in known}
     language = max(counts, key=lambda each: counts[each])
     if not counts[language]:

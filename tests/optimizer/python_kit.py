@@ -7,7 +7,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.sources import fetch_source
 from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import LexicalEmbedder
-from ci_eval.testgen.loop import LoopPlan, optimize
+from ci_eval.testgen.loop import LoopPlan, optimize, optimize_package
 from ci_eval.testgen.options import TargetOptions
 from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
@@ -34,16 +34,22 @@ class Rig:
     def __init__(self, project, target, context):
         self.project, self.target, self.context = project, target, context
 
-    def optimize(self, module, *, iterations=8, strategy="bandit", seed=0, reruns=0, limits=None, **fields):
-        plan = LoopPlan(
-            module=f"parcels.{module}",
-            strategy=make_strategy(strategy, Tuning(seed=seed)),
-            limits=limits or LoopLimits(iterations=iterations),
-            seed=seed,
-            reruns=reruns,
-            **fields,
-        )
-        return optimize(self.target, plan, LexicalEmbedder(), self.context)
+    def optimize(self, module, **fields):
+        return optimize(self.target, make_plan(module=f"parcels.{module}", **fields), LexicalEmbedder(), self.context)
+
+    def optimize_package(self, *modules, **fields):
+        names = [f"parcels.{each}" for each in modules]
+        return optimize_package(self.target, names, make_plan(**fields), LexicalEmbedder(), self.context)[0]
+
+
+def make_plan(*, iterations=8, strategy="bandit", seed=0, reruns=0, limits=None, **fields):
+    return LoopPlan(
+        strategy=make_strategy(strategy, Tuning(seed=seed)),
+        limits=limits or LoopLimits(iterations=iterations),
+        seed=seed,
+        reruns=reruns,
+        **fields,
+    )
 
 
 @contextmanager

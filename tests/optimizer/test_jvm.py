@@ -162,7 +162,7 @@ def test_a_test_that_depends_on_another_gets_mixed_results(session):
 
 
 def test_the_projects_own_tests_are_measured(session):
-    tests = session.existing()
+    tests = session.existing().tests
     assert [test.name for test in tests] == ["countsBoxes"]
     assert [run.status for run in session.run(tests)] == [RunStatus.PASSED]
     assert len(session.kills(tests, [each.id for each in session.module.mutants])[0]) >= 4

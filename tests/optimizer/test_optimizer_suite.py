@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -14,6 +15,7 @@ from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox.process import ProcessSandbox
 from ci_eval.suites.optimizer.suite import load
+from ci_eval.testgen import embedding
 from ci_eval.testgen.marks import read_marks, write_marks
 from ci_eval.testgen.strategies.saved import policy_json
 from tests.optimizer.python_kit import LABELS, REPOSITORY, copy_project
@@ -52,6 +54,20 @@ def test_a_worse_prompt_regresses_and_a_rerun_starts_no_job(repo, tmp_path, monk
 
     monkeypatch.setattr(ProcessSandbox, "start", lambda *_: pytest.fail("a job was started"))
     assert run(request, Progress()).suites[0].cases == first.cases
+
+
+def test_a_cached_side_has_the_embedder_of_the_side_that_runs(repo, tmp_path, monkeypatch):
+    copy_project(repo.root, {"parcels/one.py": "def one(): return 1\n"})
+    suite = QUICK | {"embedding": {}, "iterations": 1, "repository": REPOSITORY | {"modules": ["parcels.one"]}}
+    base = repo.commit({"ci-eval.yml": json.dumps({"suites": {"tests": suite}})})
+    request = RunRequest(config=repo.root / "ci-eval.yml", environ=os.environ, sandbox="process", cache=tmp_path / "c")
+    monkeypatch.setattr(embedding, "_load_encoder", lambda *_: ("1", embedding._encode_lexically))
+    assert run(request, Progress()).suites[0].cases[0].head.details["embedder"] == embedding.DEFAULT_MODEL
+
+    repo.commit({"ci-eval.yml": json.dumps({"suites": {"tests": suite | {"strategy": "b2"}}})})
+    monkeypatch.setattr(embedding, "_load_encoder", None)
+    (case,) = run(replace(request, base=base), Progress()).suites[0].cases
+    assert case.base.details["embedder"] == case.head.details["embedder"] != embedding.DEFAULT_MODEL
 
 
 @pytest.mark.docker

@@ -25,8 +25,8 @@ from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import open_target
 from ci_eval.worker.testgen.python import rerunning
+from ci_eval.worker.testgen.python.machine import job_folder
 from ci_eval.worker.testgen.python.search import performing
-from ci_eval.worker.testgen.python.search.observing import Observer
 from tests.optimizer.test_python_search import python
 from tests.support.cli import ci_eval
 from tests.support.context import make_context
@@ -411,7 +411,7 @@ def test_an_error_that_the_package_raises_for_a_compiled_text_is_pinned(odd):
     ("text", "is_stable"), [("/job", False), ("'/job/home/x'", False), ("/jobs/1", True), ("/job-list", True)]
 )
 def test_only_a_path_inside_the_job_is_kept_out_of_tests(text, is_stable):
-    assert Observer(SimpleNamespace(root="/job/project", project=()), None).is_stable(text) == is_stable
+    assert (job_folder(SimpleNamespace(root="/job/project")).search(text) is None) == is_stable
 
 
 OWN_TEST = "import recipes\ndef test_render():\n    assert recipes.render('1 egg; 2 figs') == ['1 egg', '2 figs']\n"
@@ -464,14 +464,13 @@ def test_a_change_behind_an_option_that_no_example_sets_is_reached(repo, base, t
 
 
 def test_a_change_with_no_mutants_is_scored_by_the_lines_that_its_tests_reach(repo, base, tmp_path):
-    # mutmut leaves a decorated function alone, and no input reaches the first `return`.
-    body = "    if size is half:\n        return 0\n    return size / 2\n"
-    added = f"import functools\n@functools.cache\ndef half(size: int):\n{body}"
+    # mutmut changes no call of `isinstance`, and no input reaches the first `return`.
+    added = "def same(size: int):\n    if isinstance(size, slice):\n        return\n    return size\n"
     repo.commit({"project/recipes/layout.py": dedent(FILES["recipes/layout.py"]) + added})
     result = aimed_at_change(repo, base, tmp_path)
     assert result.tallies["mutation_score"] == (0, 0)
-    assert result.score == 5 / 6
-    assert "cover 5 of 6 lines" in result.reason
+    assert result.score == 3 / 4
+    assert "cover 3 of 4 lines" in result.reason
 
 
 def test_a_change_of_no_function_needs_no_run(repo, base):

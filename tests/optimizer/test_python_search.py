@@ -138,7 +138,8 @@ def test_mutmut_confirms_each_verdict(rig, awkward, tmp_path):
         (tmp_path / f"parcels/{name}.py").unlink()
     python(tmp_path, "mutmut", "run", "--max-children", "1")
     codes = json.loads((tmp_path / "mutants/parcels/awkward.py.meta").read_text())["exit_code_by_key"]
-    assert len(codes) == awkward.tallies["mutation_score"][1]
+    with rig.target.session("parcels.awkward") as session:
+        assert {each.id for each in session.module.mutants if each.function != "twice"} == codes.keys()
     # On a busy machine mutmut may time a survivor out, so a time-out could be either.
     survived = {name for name, code in codes.items() if code in (0, 5, 33) and "_register" not in name}
     killed = {name for name, code in codes.items() if code in (1, 3)}

@@ -32,7 +32,7 @@ def command(
         str | None, typer.Option(metavar="NAME", help="Also ask this entry of the config's models.")
     ] = None,
     config: Annotated[
-        Path, typer.Option(metavar="FILE", help="With --model: its entry and the budget.")
+        Path, typer.Option(metavar="FILE", help="For the project's set-up keys, --model and the budget.")
     ] = flags.DEFAULT_CONFIG,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="An earlier run's policy.json.")] = None,
     confirm: Annotated[_Ids, typer.Option(metavar="ID", help="Mark a suspected bug as real, and stop.")] = None,
@@ -74,7 +74,7 @@ def command(
         src,
         keys | {"lines": lines},
         existing_tests or base is not None,
-        config if model else None,
+        config if model or config != flags.DEFAULT_CONFIG or config.is_file() else None,
         policy,
         out,
     )

@@ -16,6 +16,11 @@ from ci_eval.report.escape import one_line
 from ci_eval.results import CaseResult
 
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+_UNTRIED = {
+    "no tests": "no test of the project's was found and run; if it has some, name them in `runner_extra_args`",
+    "import": "their lines run while the project is imported, before any mutant is switched on",
+    "time": "time ran out to try the project's tests on them; raise --minutes",
+}
 
 
 def changed_lines(project: Path, ref: str) -> dict[str, list[int]]:
@@ -41,20 +46,34 @@ def changed_lines(project: Path, ref: str) -> dict[str, list[int]]:
 
 
 def describe_changes(results: Sequence[CaseResult]) -> Iterator[str]:
-    missed = [(each.details, mutant) for each in results for mutant in each.details["missed_by_existing"]]
+    missed = [(each.details["path"], mutant) for each in results for mutant in each.details["missed_by_existing"]]
     total = sum(each.tallies["mutation_score"][1] for each in results)
     if not total:
         yield "The changed lines have no mutants, so only their coverage is measured."
         return
-    caught = sum(mutant["killed"] for _, mutant in missed)
-    yield (
-        f"Of {total:g} mutants on changed lines, {len(missed)} survive the project's tests"
-        + (f"; the new tests kill {caught} of those." if missed else ".")
-    )
-    by_line: dict[tuple[str, int], list[Mapping[str, Any]]] = defaultdict(list)
-    for details, mutant in missed:
-        by_line[details["path"], mutant["line"]].append(mutant)
-    for (path, line), mutants in sorted(by_line.items()):
+    survivors = [(path, mutant) for path, mutant in missed if not mutant["untried"]]
+    if tried := total - len(missed) + len(survivors):
+        caught = sum(mutant["killed"] for _, mutant in survivors)
+        yield (
+            f"Of {tried:g} mutants on changed lines, {len(survivors)} survive the project's tests"
+            + (f"; the new tests kill {caught} of those." if survivors else ".")
+        )
+    for (path, line), mutants in _by_line(survivors).items():
         left = [each for each in mutants if not each["killed"]]
         example = f", such as: {one_line(' '.join(left[0]['diff'].split()), 160)}" if left else ""
         yield f"{path}:{line}: {len(mutants)} survived, {len(left)} still do{example}"
+    for cause, why in _UNTRIED.items():
+        if untried := [(path, mutant) for path, mutant in missed if mutant["untried"] == cause]:
+            places = one_line(", ".join(f"{path}:{line}" for path, line in _by_line(untried)), 200)
+            caught = sum(mutant["killed"] for _, mutant in untried)
+            yield (
+                f"{len(untried)} mutants on changed lines are unchecked ({places}), as {why}. "
+                f"The new tests kill {caught} of those."
+            )
+
+
+def _by_line(mutants: Sequence[tuple[str, Mapping[str, Any]]]) -> dict[tuple[str, int], list[Mapping[str, Any]]]:
+    by_line = defaultdict(list)
+    for path, mutant in mutants:
+        by_line[path, mutant["line"]].append(mutant)
+    return dict(sorted(by_line.items()))

@@ -15,6 +15,7 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.errors import ConfigError
 from ci_eval.testgen.marks import DEFAULT_FILE
+from ci_eval.testgen.options import TargetOptions
 
 _DEFAULT_MINUTES = 5
 
@@ -54,10 +55,9 @@ def make_config(
     tree = Tree(store, "/".join(home.relative_to(root).parts))
     source = {"type": "local", "path": os.path.relpath(project, home), "src_path": src}
     suite = {key: value for key, value in keys.items() if value is not None}
-    suite |= {
-        "kind": "optimizer",
-        "repository": {"source": source, "name": project.name, "existing_tests": existing_tests},
-    }
+    given = load_config(tree, config.name) if config else None
+    repository = {"source": source, "name": project.name, "existing_tests": existing_tests}
+    suite |= {"kind": "optimizer", "repository": _set_up_keys(given, home, project) | repository}
     suite["scope"] = "package"
     if "minutes" in suite:  # time that was asked for is used, while gaps remain
         suite["patience"] = 0
@@ -66,13 +66,23 @@ def make_config(
     for key, file in (("policy", policy), ("bugs", project / DEFAULT_FILE)):
         if file and file.is_file():
             suite[key] = os.path.relpath(file.resolve(), home)
-    given = load_config(tree, config.name) if config else None
     return Config(
         options=(given.options if given else RootOptions(suites={})).model_copy(update={"suites": {"optimize": suite}}),
         models=given.models if given else {},
         suites={"optimize": Section.from_value(suite, "the flags")},
         tree=tree,
     )
+
+
+def _set_up_keys(config: Config | None, home: Path, project: Path) -> dict[str, Any]:
+    """How the first suite that has this project as a repository sets it up."""
+    for suite in config.options.suites.values() if config else ():
+        listed = suite.get("repositories")
+        for entry in listed if isinstance(listed, list) else [suite.get("repository")]:
+            match entry:
+                case {"source": {"type": "local", "path": str(path)}, **keys} if (home / path).resolve() == project:
+                    return {key: keys[key] for key in keys if key in TargetOptions.model_fields and key != "modules"}
+    return {}
 
 
 def command_line(project: Path, src: str | None, keys: Mapping[str, Any], existing_tests: bool) -> str:

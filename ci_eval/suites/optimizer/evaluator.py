@@ -33,7 +33,7 @@ from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import PackageTarget, Unusable, open_target
 
 # Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
-LOOP_VERSION = 4
+LOOP_VERSION = 5
 _MAX_OUTPUT = 20_000
 
 
@@ -132,9 +132,8 @@ class OptimizerEvaluator:
         def obtain() -> Any:
             if not limits.replays or context.options.full_logs:
                 return compute()
-            # The first look spares a rerun the loading of the embedding model.
-            stored = cache.get("optimizer", key(self._options.embedding.model))
-            return stored or cache.fetch("optimizer", key(self._open_embedder().name), compute)
+            # By the embedder that loads here, or a cached side could have had another than the one that runs now.
+            return cache.fetch("optimizer", key(self._open_embedder().identity), compute)
 
         stored = self._once(key(""), obtain) if self._is_shared else obtain()
         return self._noted(CaseResult.model_validate(stored[module]))
@@ -222,10 +221,7 @@ class OptimizerEvaluator:
             return result
         if details["embedder"] != self._options.embedding.model or details["embedder"] == "lexical":
             self._notes[f"Similarity between tests: {details['embedder']}."] = None
-        if untried := details["counts"].get("mutants not tried on existing tests"):
-            self._notes[f"Time ran out to try the project's own tests on {untried} mutants; they count as missed."] = (
-                None
-            )
+        self._notes |= dict.fromkeys(details["notes"])
         bugs = [bug | {"status": self._marks.get(bug["id"], "suspected")} for bug in details["bugs"]]
         self._bugs.update((bug["id"], bug["status"]) for bug in bugs)
         return result.model_copy(update={"details": details | {"bugs": bugs}})

@@ -14,9 +14,10 @@ from ci_eval.testgen.jvm.classes import JavaClass
 from ci_eval.testgen.jvm.client import JvmClient, JvmDied, ask_each
 from ci_eval.testgen.jvm.files import class_source
 from ci_eval.testgen.jvm.syntax import with_expected
-from ci_eval.testgen.target import Batch, Module, Mutant, Request, Run, RunStatus, Test, Unusable
+from ci_eval.testgen.target import Batch, Module, Mutant, OwnTests, Request, Run, RunStatus, Test, Unusable
 
 _MAX_REPAIRS = 6
+_SKIPPED = "JUnit skipped it"
 _EXPECTS_EXCEPTION = re.compile(r"Throw|catch")
 
 
@@ -50,7 +51,7 @@ class JavaSession:
     def cpu_seconds(self) -> float:
         return self._jvm.cpu_seconds - self._started
 
-    def existing(self) -> Sequence[Test]:
+    def existing(self) -> OwnTests:
         # Any test of the Maven module may reach the class through another, and only running it can tell.
         near = [each for each in self._test_classes if each.maven_module == self._subject.maven_module]
         tests = []
@@ -60,7 +61,7 @@ class JavaSession:
                 code = "\n".join(each.lines[method.first_line - 1 : method.last_line]) if method else ""
                 code = f"// {unique_id}\n{code}"
                 tests.append(Test(name=name, code=code, origin="existing", recipe={"unique_id": unique_id}))
-        return tests
+        return OwnTests(tests=tuple(tests))
 
     def generate(self, request: Request) -> Batch:
         parents = [test.recipe["id"] for test in request.parents if "id" in (test.recipe or {})]
@@ -201,6 +202,7 @@ class JavaSession:
             branches=frozenset().union(*(self._probes[probe][1] for probe in hit)),
             paths=frozenset((name, digest(probes)[:12]) for name, probes in by_function.items()),
             error=result.get("error", ""),
+            is_skipped=_SKIPPED in result.get("error", ""),
             trace=digest(result["trace"])[:12] if "trace" in result else "",
         )
 

@@ -78,6 +78,7 @@ def make_recipe(snapshot: Snapshot, repository: TargetOptions) -> Recipe:
     maven = maven_command(project.options, "--no-transfer-progress")
     javac = f"javac -J-XX:TieredStopAtLevel=1 --release 17 -proc:none -cp '{TOOLS}/lib/*' -d {TOOLS}/classes"
     commands = (
+        *filter(None, [project.options.build]),
         (*maven, *_SKIPPED, "test-compile", f"{_DEPENDENCY}:build-classpath", f"-Dmdep.outputFile={CLASSPATH_FILE}"),
         (*maven, "--file", f"{TOOLS}/pom.xml", f"{_DEPENDENCY}:copy-dependencies", "-DoutputDirectory=lib"),
         (*shlex.split(javac), *sorted(sources)),

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ci_eval.cache import digest
+from ci_eval.errors import SetupError
+from ci_eval.languages.layout import is_under
 from ci_eval.testgen.python.files import lay_out, standalone
 from ci_eval.testgen.python.trees import parse
 from ci_eval.testgen.python.workers import ModuleWorker
-from ci_eval.testgen.target import Batch, Request, Run, RunStatus, Test
+from ci_eval.testgen.target import Batch, OwnTests, Request, Run, RunStatus, Test
+from ci_eval.toolchains.advice import likely_fix
+from ci_eval.toolchains.base import Project
+
+TEST_FUNCTION = re.compile(rb"(?m)^\s*(?:async )?def test")
 
 
 class PythonSession:
-    def __init__(self, worker: ModuleWorker, *, exhaustive: bool) -> None:
+    def __init__(self, worker: ModuleWorker, project: Project, *, exhaustive: bool) -> None:
+        self._project = project
         self.module = worker.module
         self._worker = worker
         self._exhaustive = exhaustive
@@ -26,8 +35,18 @@ class PythonSession:
     def cpu_seconds(self) -> float:
         return self._worker.client.cpu_seconds - self._cpu_before
 
-    def existing(self) -> Sequence[Test]:
-        return [Test(name=node, code="", origin="existing") for node in self._worker.ask("existing", list[str])]
+    def existing(self) -> OwnTests:
+        found = self._worker.ask("existing", dict[str, Any])
+        if problem := found["problem"]:
+            message = f"pytest cannot start the tests of {self._project.name} ({problem:.400}); {likely_fix(problem)}"
+            raise SetupError(message, found.get("log", ""))
+        unloaded = found["unloaded"]
+        lost = [data for path, data in self._project.contents.items() if any(is_under(path, each) for each in unloaded)]
+        return OwnTests(
+            tests=tuple(Test(name=name, code="", origin="existing") for name in found["names"]),
+            unloaded=max(len(unloaded), sum(len(TEST_FUNCTION.findall(data)) for data in lost)),
+            error=next((f"{path}: {error}" for path, error in unloaded.items()), ""),
+        )
 
     def generate(self, request: Request) -> Batch:
         lines, branches = self._import_of(frozenset(self._worker.imports))
@@ -71,9 +90,10 @@ class PythonSession:
 
     def rerun(self, tests: Sequence[Test], times: int, seed: int) -> Sequence[Sequence[bool]]:
         files, names = lay_out(self.module, tests)
-        turns = [
-            self._worker.ask("rerun", dict[str, bool], files=files, seed=seed * times + turn) for turn in range(times)
-        ]
+        ask = partial(
+            self._worker.ask, "rerun", dict[str, bool], files=files, fixed=list(self._project.options.variables)
+        )
+        turns = [ask(seed=seed * times + turn) for turn in range(times)]
         return [[turn.get(name, False) for turn in turns] for name in names]
 
     def format(self, files: Mapping[str, str]) -> Mapping[str, str]:
@@ -94,6 +114,7 @@ class PythonSession:
                 status=RunStatus(result["status"]),
                 error=result["error"],
                 trace=result.get("trace", ""),
+                is_skipped=result.get("is_skipped", False),
                 repaired=replace(test, code=result["repaired"]) if result.get("repaired") else None,
             )
         entered = {function.partition(":")[0] for function, _ in result["paths"]}
@@ -104,6 +125,7 @@ class PythonSession:
             lines=lines.union(result["lines"]),
             branches=branches.union(map(tuple, result["branches"])),
             paths=frozenset(map(tuple, result["paths"])),
+            starts_process=result["starts_process"],
         )
 
 

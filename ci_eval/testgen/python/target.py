@@ -7,21 +7,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from importlib.resources import files
 
 from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.sandbox.identity import judging_identity
 from ci_eval.sources import Snapshot
 from ci_eval.testgen.options import TargetOptions
-from ci_eval.testgen.python.session import PythonSession
+from ci_eval.testgen.python.session import TEST_FUNCTION, PythonSession
 from ci_eval.testgen.python.syntax import PythonSyntax
 from ci_eval.testgen.python.workers import ModuleWorkers, Scope
 from ci_eval.testgen.target import Unusable
+from ci_eval.toolchains.pytest.arguments import pytest_arguments
 from ci_eval.toolchains.pytest.recipe import import_roots, python_of, python_recipe
 from ci_eval.worker.testgen.python.mutmut_adapter import REQUIREMENT
 
 _PACKAGES = ("pytest>=8", "coverage>=7.10,<8", "hypothesis>=6.100", "libcst>=1.9", "ruff>=0.4")
 _NOT_LIBRARY = re.compile(r"(^|/)(tests?/|docs/|\.|test_[^/]*$|[^/]*_test\.py$|(conftest|setup|noxfile|__main__)\.py$)")
+_UNITTESTS_NAMES = re.compile(r"(^|/)(test[^/]*|[^/]*_tests)\.py$")
 _DEFINES = re.compile(rb"^[ \t]*(async[ \t]+)?def[ \t]", re.MULTILINE)
 
 
@@ -41,12 +44,23 @@ class PythonTarget:
         # Making mutants takes only libcst; mutmut's terminal interface would only slow the set-up.
         mutmut = (python_of(options), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", REQUIREMENT)
         commands = recipe.commands if is_given else (*recipe.commands, mutmut)
-        self._recipe = replace(recipe, commands=commands, workers=("testgen.python",))
-        self._start = partial(ModuleWorkers, python=python_of(options), cache=context.cache)
+        if options.build:  # with the project's Python first on the path, as when a hole is judged
+            commands += (
+                (
+                    "sh",
+                    "-c",
+                    'PATH="$(cd "$(dirname "$0")" && pwd):$PATH" exec "$@"',
+                    python_of(options),
+                    *options.build,
+                ),
+            )
+        self._recipe = replace(recipe, commands=commands, workers=("testgen.python", "toolchains.pytest"))
+        self._arguments = pytest_arguments(self._project)
+        self._start = partial(ModuleWorkers, python=python_of(options), arguments=self._arguments, cache=context.cache)
 
     @cached_property
     def identity(self) -> str:
-        return digest(judging_identity(self._context.sandbox, self._recipe), self._snapshot.src_path)
+        return digest(judging_identity(self._context.sandbox, self._recipe), self._snapshot.src_path, self._arguments)
 
     @cached_property
     def modules(self) -> Mapping[str, str]:
@@ -60,7 +74,11 @@ class PythonTarget:
             if path.endswith(".py") and _DEFINES.search(data):
                 inner = path.removeprefix(next((root for root in roots if path.startswith(root)), ""))
                 parts = inner.removesuffix(".py").removesuffix("/__init__").split("/")
-                if all(map(str.isidentifier, parts)) and not _NOT_LIBRARY.search(inner):
+                if (
+                    all(map(str.isidentifier, parts))
+                    and not _NOT_LIBRARY.search(inner)
+                    and not _holds_tests(inner, data)
+                ):
                     found[".".join(parts)] = path
         return found
 
@@ -75,16 +93,22 @@ class PythonTarget:
 
     @contextmanager
     def _session(self, scope: Scope) -> Iterator[PythonSession]:
-        keys = {name: digest(REQUIREMENT, name, self._project.contents[path]) for name, path in scope.modules.items()}
+        maker = files("ci_eval.worker.testgen.python").joinpath("mutmut_adapter.py").read_bytes()
+        keys = {name: digest(maker, name, self._project.contents[path]) for name, path in scope.modules.items()}
         with self._context.pool.lease(self._recipe, self._start) as workers:
             try:
                 worker = workers.worker(scope, keys)
             except Unusable as error:
                 refusal = error  # the job itself is sound, so it is kept
             else:
-                yield PythonSession(worker, exhaustive=self._context.options.exhaustive)
+                yield PythonSession(worker, self._project, exhaustive=self._context.options.exhaustive)
                 return
         raise refusal
+
+
+def _holds_tests(path: str, data: bytes) -> bool:
+    """unittest and Django look for tests under these names, but a library may have such a module too."""
+    return bool(_UNITTESTS_NAMES.search(path) and TEST_FUNCTION.search(data) and b"assert" in data)
 
 
 def open_target(snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> PythonTarget:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,18 +38,18 @@ class Scope:
 
 
 class ModuleWorker:
-    def __init__(self, job: Job, python: str, scope: Scope, edits: Mapping[str, Any]) -> None:
+    def __init__(self, job: Job, python: str, arguments: Sequence[str], scope: Scope, edits: Mapping[str, Any]) -> None:
         """`edits` are the mutants that earlier workers found, by module."""
         try:
             self.client = WorkerClient(job, "testgen.python.server", python=python, env=_ENVIRONMENT)
-            facts = self.ask("load", dict[str, Any], **vars(scope), edits=edits)
+            facts = self.ask("load", dict[str, Any], **vars(scope), edits=edits, arguments=arguments)
         except (WorkerLost, CodeFault) as error:
             fix = "check that its Python is 3.10 or later and has pytest, coverage, hypothesis and mutmut"
             raise SetupError(f"the optimizer's worker ended while starting; {fix}", error.log) from error
         left_out = {name: f"{name} {reason}" for name, reason in facts["refused"].items()}
         if not facts.get("mutants"):
             self.client.close()
-            no_mutants = "has no mutants, as mutmut changes only the bodies of undecorated functions"
+            no_mutants = "has no mutants, as its functions hold nothing that mutmut changes"
             raise Unusable("; ".join(left_out.get(name, f"{name} {no_mutants}") for name in list(scope.modules)[:3]))
         self.new_edits: Mapping[str, Any] = facts["edits"]
         files = facts["files"]
@@ -80,7 +80,8 @@ class ModuleWorker:
 
 
 class ModuleWorkers:
-    def __init__(self, job: Job, python: str, cache: Cache) -> None:
+    def __init__(self, job: Job, python: str, arguments: Sequence[str], cache: Cache) -> None:
+        self._arguments = arguments
         self._job = job
         self._python = python
         self._cache = cache
@@ -94,7 +95,7 @@ class ModuleWorkers:
                 self._workers.pop(next(iter(self._workers))).client.close()
             stored = {name: self._cache.get("mutants", key) for name, key in mutants_keys.items()}
             edits = {name: each for name, each in stored.items() if each is not None}
-            worker = ModuleWorker(self._job, self._python, scope, edits)
+            worker = ModuleWorker(self._job, self._python, self._arguments, scope, edits)
             for name, found in worker.new_edits.items():
                 if found is not None:
                     self._cache.put("mutants", mutants_keys[name], found)

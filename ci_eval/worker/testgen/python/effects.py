@@ -23,6 +23,7 @@ _ACTS = {
 }
 # Harmless at import, but a test that does one of these depends on its surroundings or alters them.
 _LEAKS = frozenset(("os.chdir", "os.putenv", "os.unsetenv", "_thread.start_new_thread", "sqlite3.connect"))
+_NEW_PROGRAMS = frozenset(("os.system", "os.posix_spawn", "subprocess.Popen"))
 _READS = frozenset(("open", "os.listdir", "os.scandir"))
 _WATCHED = frozenset(_ACTS) | _LEAKS | _READS
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -36,6 +37,7 @@ class Guard:
     def __init__(self, root: str, package: tuple[str, ...]) -> None:
         self.mode = ""  # "import", "call", or off
         self.blocked = ""  # what was last refused, in case the exception was swallowed
+        self.processes = 0  # how many have been started, in any mode
         self._package = package
         self._readable = tuple(
             os.path.join(folder, "") for folder in (root, sys.prefix, sys.base_prefix, *sys.path) if folder
@@ -55,14 +57,17 @@ class Guard:
         self._real_sleep(seconds)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _WATCHED or not self.mode:
+        if event not in _WATCHED:
             return
         what = _ACTS.get(event, "")
+        self.processes += event in _NEW_PROGRAMS
+        if not self.mode:
+            return
         path = os.fsdecode(arguments[0]) if event in _READS and isinstance(arguments[0], str | bytes) else None
         if event == "open" and path != os.devnull and arguments[2] & _WRITING:
             what = "writes a file"
         if self.mode == "import":
-            if what and self._is_projects_doing():
+            if what and is_projects_doing(self._package):
                 self.refuse(what)
         elif what or event in _LEAKS or (event in _READS and not self._is_readable(event, path or "")):
             self.refuse(what or "depends on its surroundings")
@@ -71,14 +76,15 @@ class Guard:
         """A late import, or a search for plugins, lists the folders of `sys.path` themselves."""
         return path == os.devnull or (path + os.sep * (event == "os.listdir" and bool(path))).startswith(self._readable)
 
-    def _is_projects_doing(self) -> bool:
-        """What a dependency does when it is imported is not held against the project."""
-        frame: FrameType | None = sys._getframe(2)
-        while frame:
-            file = frame.f_code.co_filename
-            if file.startswith(self._package):
-                return True
-            if frame.f_code.co_name == "<module>" and not file.startswith("<"):
-                return False
-            frame = frame.f_back
-        return False
+
+def is_projects_doing(package: tuple[str, ...]) -> bool:
+    """Whether the project's code is on the stack. What a dependency does when it is imported does not count."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame:
+        file = frame.f_code.co_filename
+        if file.startswith(package):
+            return True
+        if frame.f_code.co_name == "<module>" and not file.startswith("<"):
+            return False
+        frame = frame.f_back
+    return False

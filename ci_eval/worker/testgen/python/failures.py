@@ -15,6 +15,8 @@ from .subject import CodeUnderTest
 _RAISE = dis.opmap["RAISE_VARARGS"]
 # Not the standard library's frozen modules, nor the methods that dataclasses and attrs write.
 _WITHOUT_SOURCE = re.compile("<(?!frozen|string|attrs)")
+# A statement that asks a library to raise, as `abort(404)` and `parser.error("…")` do.
+_ASKS_TO_RAISE = re.compile(r"\s*(return\s+)?(\w+\.)*(abort|exit|fail|error)\(")
 # Wrong whatever the arguments were.
 _ALWAYS_BUGS = (NameError,)
 # Seldom the result of passing the wrong type.
@@ -26,7 +28,7 @@ _TYPED_BUGS = (KeyError, TypeError, AttributeError)
 class ObservedFailure(NamedTuple):
     error: BaseException
     inside: bool  # it came through the project's code
-    deliberate: bool  # from one of the project's `raise` statements
+    deliberate: bool  # the project raised it, or asked for it to be raised
     expected: bool  # documented, or what its protocol asks for
     place: str
     functions: tuple[str, ...] = ()  # the project's that it came through, the innermost last
@@ -51,9 +53,13 @@ def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
     if not ours:
         return ObservedFailure(error, False, False, False, "")
     code = ours[-1].tb_frame.f_code
-    deliberate = ours[-1] is steps[-1] and code.co_code[ours[-1].tb_lasti] == _RAISE
+    is_raised = steps[-1].tb_frame.f_code.co_code[steps[-1].tb_lasti] == _RAISE
+    text = linecache.getline(code.co_filename, ours[-1].tb_lineno)
+    deliberate = isinstance(error, SystemExit) or (
+        is_raised and (ours[-1] is steps[-1] or bool(_ASKS_TO_RAISE.match(text)))
+    )
     entry = ours[0].tb_frame.f_code
-    documented = any(type(error).__name__ in text for text in entry.co_consts[:1] if isinstance(text, str))
+    documented = any(type(error).__name__ in each for each in entry.co_consts[:1] if isinstance(each, str))
     # A function that catches it may raise it again with a better message.
     documented = documented or (subject.is_package and code is entry and type(error).__name__ in code.co_names)
     name = entry.co_name
@@ -61,7 +67,7 @@ def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
         isinstance(error, ZeroDivisionError) and name.endswith(("div__", "mod__"))
     )
     # The line's text and not its number, so that a mark on a suspected bug outlives edits elsewhere.
-    line = "" if isinstance(error, RecursionError) else linecache.getline(code.co_filename, ours[-1].tb_lineno)
+    line = "" if isinstance(error, RecursionError) else text
     where = entry if isinstance(error, RecursionError) else code
     module = ours[-1].tb_frame.f_globals.get("__name__") if subject.is_package else subject.files[0].name
     # What a callback of the test's raises only passes through the package. So does the error of a text that the package

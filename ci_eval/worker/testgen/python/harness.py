@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import random
-import sys
+import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import pytest
 from _pytest.runner import runtestprotocol
 
+from ...toolchains.pytest.plain_options import PlainOptions
 from .limits import attempt, in_child
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ Spec = Mapping[str, Any]
 Runnable = Callable[[], object]
 
 _LOAD_SECONDS = 10
-_QUIET = ["-q", "--tb=no", "--assert=plain", "--capture=no", "-p", "no:cacheprovider", "-p", "no:randomly"]
+_QUIET = ["-q", "--tb=no", "--assert=plain", "--capture=no", "-p", "no:randomly", "-p", "no:sugar"]
 
 
 class Unrunnable(Exception):
@@ -28,13 +29,10 @@ class Unrunnable(Exception):
 
 
 def with_runnables(specs: Sequence[Spec], action: Callable[[list[Runnable]], T]) -> T | None:
-    """The result of `action` in a fork, given one callable for each test; None if the fork dies."""
+    """The result of `action` in a fork, given one callable for each generated test; None if the fork dies."""
 
     def work() -> T | None:
         with tempfile.TemporaryDirectory() as folder:
-            if any("node" in spec for spec in specs):
-                files = dict.fromkeys(spec["node"].partition("::")[0] for spec in specs)
-                return under_pytest(own_arguments(list(files)), lambda items: action(_by_node(specs, items)))
             os.chdir(folder)
             if all(spec["direct"] for spec in specs):
                 return action([load(spec["source"], spec["name"]) for spec in specs])
@@ -58,23 +56,23 @@ def bare_arguments(folder: str) -> list[str]:
     """Generated tests must stand alone, so they get none of the project's settings or plugins."""
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     os.environ.pop("PYTEST_ADDOPTS", None)
-    return ["-c", os.devnull, "--rootdir", folder, "--noconftest", "--basetemp", os.path.join(folder, "tmp"), folder]
+    alone = ["-c", os.devnull, "--noconftest", "-p", "no:cacheprovider"]
+    return [*alone, "--rootdir", folder, "--basetemp", os.path.join(folder, "tmp"), folder]
 
 
-def own_arguments(files: Sequence[str]) -> list[str]:
-    sys.path.append(os.getcwd())  # as `python -m pytest` has it
-    return ["-o", "addopts=", *files]
-
-
-def under_pytest(arguments: Sequence[str], action: Callable[[list[pytest.Item]], T]) -> T:
+def under_pytest(
+    arguments: Sequence[str],
+    action: Callable[[list[pytest.Item]], T],
+    on_exit: Callable[[int], None] = lambda code: None,
+) -> T:
     results: list[T] = []
     faults: list[Exception] = []
-    _problems.clear()
+    collection_errors.clear()
 
-    class Plugin:
+    class Plugin(PlainOptions):
         def pytest_collectreport(self, report: pytest.CollectReport) -> None:
             if report.failed:
-                _problems[report.nodeid] = str(report.longrepr).strip().rpartition("\n")[2].removeprefix("E").strip()
+                collection_errors[report.nodeid] = last_error(str(report.longrepr))
 
         @pytest.hookimpl(tryfirst=True)
         def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport:
@@ -94,14 +92,19 @@ def under_pytest(arguments: Sequence[str], action: Callable[[list[pytest.Item]],
                 faults.append(error)
             return True
 
-    pytest.main([*_QUIET, "--continue-on-collection-errors", *arguments], plugins=[Plugin()])
+    on_exit(pytest.main([*_QUIET, "--continue-on-collection-errors", *arguments], plugins=[Plugin()]))
     if faults:
         raise faults[0]
     return results[0] if results else action([])
 
 
-_problems: dict[str, str] = {}
+collection_errors: dict[str, str] = {}  # of the last pytest in this process, by file or folder
 _raised: list[BaseException] = []
+
+
+def last_error(log: str) -> str:
+    marked = re.findall(r"^(?:E |ERROR: |.*: error: )\s*(\S.*)", log, re.MULTILINE)
+    return str(marked[-1] if marked else log.strip().rpartition("\n")[2])
 
 
 def run_items(items: Sequence[pytest.Item]) -> None:
@@ -132,18 +135,13 @@ def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str]) -
     return under_pytest([*bare_arguments(folder), *flags], run_all)
 
 
-def _by_node(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:
-    found = {item.nodeid: item for item in items}
-    return [_runner([found[spec["node"]]] if spec["node"] in found else [], "") for spec in specs]
-
-
 def _by_file(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:
     files = [f"test_candidate_{number}.py" for number in range(len(specs))]
-    return [_runner([item for item in items if item.path.name == file], file) for file in files]
+    return [runner([item for item in items if item.path.name == file], file) for file in files]
 
 
-def _runner(items: list[pytest.Item], file: str) -> Runnable:
-    return (lambda: run_items(items)) if items else _refusal(_problems.get(file, "pytest did not collect it"))
+def runner(items: list[pytest.Item], file: str) -> Runnable:
+    return (lambda: run_items(items)) if items else _refusal(collection_errors.get(file, "pytest did not collect it"))
 
 
 def _refusal(reason: str) -> Runnable:

@@ -5,10 +5,11 @@ import __future__
 
 import ast
 import difflib
+import functools
 import marshal
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from .limits import attempt
@@ -21,13 +22,18 @@ class LoadedMutant:
     def __init__(self, subject: CodeUnderTest, file: SourceFile, edit: Mapping[str, Any], node: Definition) -> None:
         self.id: str = edit["id"]
         self.line: int = (edit["line"] or node.lineno) + file.offset
-        self.function = subject.qualified(file, f"{edit['owner']}.{node.name}" if edit["owner"] else node.name)
+        name = f"{edit['owner']}.{node.name}" if edit["owner"] else node.name
+        self.function = subject.function_at(self.line) or subject.qualified(file, name)
         # A test that runs none of these lines cannot tell the mutant from the original.
         self.lines = frozenset(line + file.offset for line in _deciding_lines(node, edit))
         self._file = file
         self._edit = edit
         self._node = node
-        self._live = subject.live.get((file.file, first_line(node), node.name), [])
+        self._subject = subject
+        # The inner functions that hold the edit. They may have been made already, as a decorator's wrapper is.
+        self._closures = [
+            each for each in _inner_functions(node) if each.body[0].lineno <= edit["line"] <= (each.end_lineno or 0)
+        ]
         self._compiled: tuple[CodeType, dict[int | str, Any]] | None = None
 
     @property
@@ -44,8 +50,8 @@ class LoadedMutant:
     def attempt(self, action: Callable[[], object], seconds: float) -> BaseException | None:
         """What `action` raises while the mutant is on."""
         code, defaults = self.compile()
-        saved = [(each, each.__code__, each.__defaults__, each.__kwdefaults__) for each in self._live]
-        for function in self._live:
+        saved = [(each, each.__code__, each.__defaults__, each.__kwdefaults__) for each in self._live(self._node)]
+        for function in self._live(self._node):
             function.__code__ = code
             for key, value in defaults.items():
                 if isinstance(key, str):
@@ -53,6 +59,11 @@ class LoadedMutant:
                 else:
                     old = function.__defaults__ or ()
                     function.__defaults__ = (*old[:key], value, *old[key + 1 :])
+        for node in self._closures:
+            for function in self._live(node):
+                if (inner := self._code_of(node, code)) and inner.co_freevars == function.__code__.co_freevars:
+                    saved.append((function, function.__code__, function.__defaults__, function.__kwdefaults__))
+                    function.__code__ = inner
         try:
             return attempt(action, seconds)
         finally:
@@ -73,6 +84,18 @@ class LoadedMutant:
     def adopt(self, code: bytes) -> None:
         self._compiled = marshal.loads(code), {}
 
+    def _live(self, node: Definition) -> Sequence[FunctionType]:
+        return self._subject.live.get((self._file.file, first_line(node), node.name), ())
+
+    def _code_of(self, inner: Definition, outer: CodeType) -> CodeType | None:
+        """By its place among those of its name, as an edit may move its line."""
+        place = [each for each in _inner_functions(self._node) if each.name == inner.name].index(inner)
+        pending = [outer]
+        for code in pending:
+            pending += [each for each in code.co_consts if isinstance(each, CodeType)]
+        codes = sorted((each for each in pending[1:] if each.co_name == inner.name), key=lambda c: c.co_firstlineno)
+        return codes[place] if place < len(codes) else None
+
     def _compile(self) -> tuple[CodeType, dict[int | str, Any]]:
         edit, owner, source = self._edit, self._edit["owner"], self._file.source
         if edit["at"] is None:
@@ -82,17 +105,22 @@ class LoadedMutant:
             end = (self._node.end_lineno or 0) + edit["new"].count("\n") - edit["old"].count("\n")
             text = "\n".join(lines[first_line(self._node) - 1 : end])
         is_indented = edit["at"] is not None and self._node.col_offset > 0
-        free = self._live[0].__code__.co_freevars if self._live else ()
-        flags = self._live[0].__code__.co_flags & __future__.annotations.compiler_flag if self._live else 0
-        if edit["at"] is not None and not free and edit["line"] >= self._node.body[0].lineno > self._node.lineno:
+        original = next((each.__code__ for each in self._live(self._node)), None)
+        free = original.co_freevars if original else ()
+        flags = original.co_flags & __future__.annotations.compiler_flag if original else 0
+        has_cells = free or self._closures
+        if edit["at"] is not None and not has_cells and edit["line"] >= self._node.body[0].lineno > self._node.lineno:
             # Most edits need no syntax tree, whose objects take longer to build than the code does.
-            text = f"class {owner}:\n{text}" if owner else text
+            text = f"class {owner}:\n{text}" if owner else f"if 1:\n{text}" if is_indented else text
             return _find(compile(text, self._file.file, "exec", flags, dont_inherit=True), self._node.name, owner), {}
         parsed: Any = ast.parse(f"if 1:\n{text}" if is_indented else text).body[0]
         node: Definition = parsed.body[0] if is_indented else parsed
         node.decorator_list = []
         # The new code must close over the same cells, even if the edit removed the only `super()`.
-        node.body += [ast.parse(f"if 0: {name}").body[0] for name in free]
+        _mention(node, free)
+        for before, after in zip(_inner_functions(self._node), _inner_functions.__wrapped__(node), strict=False):
+            if original and before in self._closures and (inner := self._code_of(before, original)):
+                _mention(after, inner.co_freevars)
         module: Any = ast.parse(f"class {owner}: pass" if owner else "pass")
         (module.body[0] if owner else module).body = [node]
         code = _find(compile(module, self._file.file, "exec", flags, dont_inherit=True), node.name, owner)
@@ -108,14 +136,21 @@ class LoadedMutant:
 def load_mutants(
     subject: CodeUnderTest, file: SourceFile, edits: Sequence[Mapping[str, Any]]
 ) -> dict[str, LoadedMutant]:
-    members = [each for node in file.tree.body for each in (node.body if isinstance(node, ast.ClassDef) else [node])]
-    nodes = {
-        line: node
-        for node in members
-        if isinstance(node, Definition)
-        for line in range(first_line(node), (node.end_lineno or 0) + 1)
-    }
+    outermost_last = reversed(_inner_functions(file.tree))
+    nodes = {line: node for node in outermost_last for line in range(first_line(node), (node.end_lineno or 0) + 1)}
     return {edit["id"]: LoadedMutant(subject, file, edit, nodes[edit["inside"]]) for edit in edits}
+
+
+@functools.cache
+def _inner_functions(node: ast.AST) -> list[Definition]:
+    """At any depth, in the order of the source."""
+    return sorted(
+        (each for each in ast.walk(node) if isinstance(each, Definition) and each is not node), key=first_line
+    )
+
+
+def _mention(function: Definition, names: Sequence[str]) -> None:
+    function.body += [ast.parse(f"if 0: {name}").body[0] for name in names]
 
 
 def _find(code: CodeType, name: str, owner: str | None) -> CodeType:

@@ -1,4 +1,4 @@
-"""Runs finished test files in a fresh interpreter, where hashes and the order of the tests differ."""
+"""Runs finished test files in a fresh interpreter, where hashes, the order of the tests and the machine differ."""
 
 from __future__ import annotations
 
@@ -12,14 +12,22 @@ from contextlib import suppress
 
 from .harness import run_shuffled
 from .limits import in_child
+from .machine import disguise_machine, other_variables
 from .running import TEST_SECONDS
+from .subject import start_framework
 
 _FILE_SECONDS = 600
 # They are slow, but some code notices pytest's import hook and its capture.
 _PLAIN_PYTEST = ("--assert=rewrite", "--capture=sys")
 
 
-def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> dict[str, bool]:
+def rerun(
+    files: Mapping[str, str],
+    import_roots: Sequence[str],
+    seed: int,
+    package: Sequence[str] = (),
+    fixed: Sequence[str] = (),
+) -> dict[str, bool]:
     """Whether each test passed, by name. One that is missing did not.
 
     Every other seed runs them as users will, under plain pytest in the project's folder. The rest run in an empty one.
@@ -31,11 +39,12 @@ def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> d
                 file.write(source)
         # A file, and not `-c` like the worker, so that a test which has recorded the stack fails.
         with open(program := os.path.join(folder, "rerun.py"), "w", encoding="utf-8") as file:
-            file.write(f"import sys; sys.path[:] = {[*import_roots, *sys.path]!r}; import {__name__} as it; it.main()")
+            file.write(f"import sys; sys.path[:] = {[*import_roots, *sys.path]!r}; import {__name__} as it\n")
+            file.write(f"it.main({tuple(package)!r})")
         with suppress(subprocess.TimeoutExpired):
             done = subprocess.run(
                 [sys.executable, "-B", program, folder, str(seed), *flags],
-                env={**os.environ, "PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
+                env=other_variables(folder, fixed) | {"PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -46,6 +55,12 @@ def rerun(files: Mapping[str, str], import_roots: Sequence[str], seed: int) -> d
     return {}
 
 
-def main() -> None:
+def main(package: tuple[str, ...]) -> None:
     folder, seed, *flags = sys.argv[1:]
-    json.dump(in_child(lambda: run_shuffled(folder, int(seed), 4 * TEST_SECONDS, flags)) or {}, sys.stdout)
+
+    def run() -> dict[str, bool]:
+        disguise_machine((*package, os.path.join(folder, "test_")))
+        start_framework()
+        return run_shuffled(folder, int(seed), 4 * TEST_SECONDS, flags)
+
+    json.dump(in_child(run) or {}, sys.stdout)

@@ -7,35 +7,44 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
+from unittest import SkipTest
 
 import pytest
 
 from .failures import describe, examine, short_hash
 from .harness import Runnable, Spec, load, with_runnables
 from .limits import TimedOut, attempt, from_child, in_child
+from .own_tests import OwnTests
 from .repair import repair
 from .subject import CodeUnderTest
 from .tracing import Trace
 
 TEST_SECONDS = 5
+# Each of the project's tests pays for all its fixtures, those of the session too.
+_OWN_TEST_SECONDS = 60
 # A model's property that fails sooner than this was a guess; one that held so long and then broke may be a bug.
 _CONVINCING_EXAMPLES = 10
 
 
-def run_tests(subject: CodeUnderTest, specs: Sequence[Spec]) -> list[dict[str, Any]]:
+def run_tests(subject: CodeUnderTest, own: OwnTests, specs: Sequence[Spec]) -> list[dict[str, Any]]:
+    def run_alone(spec: Spec, runnable: Runnable) -> dict[str, Any] | None:
+        run = in_child(partial(_run, subject, spec, runnable))
+        own.clean_up()
+        return run
+
     def run_each(runnables: list[Runnable]) -> list[dict[str, Any] | None]:
         pairs = list(zip(some, runnables, strict=True))
         # A package's worker is slow to fork, and the search has already seen its tests leave nothing behind.
         shared = pairs if subject.is_package and some[0]["searched"] else []
         runs = list(from_child(lambda: (_run(subject, *pair) for pair in shared))) if shared else []
         passed = {number: run for number, run in enumerate(runs) if run["status"] == "passed"}
-        return [passed.get(number) or in_child(partial(_run, subject, *pair)) for number, pair in enumerate(pairs)]
+        return [passed.get(number) or run_alone(*pair) for number, pair in enumerate(pairs)]
 
     results: dict[str, dict[str, Any] | None] = {}
     pending = by_harness(specs)
     while pending:
         some = pending.pop()
-        if found := with_runnables(some, run_each):
+        if found := (own.with_runnables if "node" in some[0] else with_runnables)(some, run_each):
             results.update(zip((spec["key"] for spec in some), found, strict=True))
         elif len(some) > 1:  # one of them ended the process while it was being loaded
             pending += [some[: len(some) // 2], some[len(some) // 2 :]]
@@ -60,8 +69,8 @@ def _run(subject: CodeUnderTest, spec: Spec, runnable: Runnable) -> dict[str, An
         with trace:
             runnable()
 
-    started = time.process_time()
-    error = attempt(traced, TEST_SECONDS)
+    started, processes = time.process_time(), subject.guard.processes
+    error = attempt(traced, _seconds_for(spec))
     seconds = time.process_time() - started
     if not error and "full" in spec:
         # A property is scored on its written examples alone, as those that Hypothesis draws vary with its version.
@@ -78,18 +87,23 @@ def _run(subject: CodeUnderTest, spec: Spec, runnable: Runnable) -> dict[str, An
         "paths": sorted({(subject.function_at(line), short_hash(str(sorted(steps)))) for line, steps in calls}),
         "reach": frozenset(line for _, line in arcs),
         "seconds": seconds,
+        "starts_process": subject.guard.processes > processes,
     }
+
+
+def _seconds_for(spec: Spec) -> float:
+    return _OWN_TEST_SECONDS if "node" in spec else TEST_SECONDS
 
 
 def _failed(subject: CodeUnderTest, spec: Spec, error: BaseException, held: int) -> dict[str, Any]:
     if isinstance(error, TimedOut):
-        return {"status": "broken", "error": f"it did not end within {TEST_SECONDS} seconds"}
+        return {"status": "broken", "error": f"it did not end within {_seconds_for(spec)} seconds"}
     while inner := getattr(error, "exceptions", None):
         error = inner[0]
     result: dict[str, Any] = {"status": "broken", "error": describe(error)}
     failure = examine(error, subject)
     if "node" in spec:
-        return result
+        return result | {"is_skipped": isinstance(error, pytest.skip.Exception | pytest.xfail.Exception | SkipTest)}
     if spec.get("suspect"):
         return result | {"status": "crashed", "trace": spec["suspect"]}
     # In a package the search takes the inputs over, and it knows whether they are of a documented kind.

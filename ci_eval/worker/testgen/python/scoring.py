@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .harness import Runnable, Spec, with_runnables
 from .limits import TimedOut, attempt, from_child
 from .mutants import LoadedMutant
+from .own_tests import OwnTests
 from .running import by_harness
 from .subject import CodeUnderTest
 
@@ -27,9 +28,10 @@ class Profile(NamedTuple):
 
 class MutantScorer:
     def __init__(
-        self, subject: CodeUnderTest, profiles: Mapping[str, Profile], *, every: bool, exhaustive: bool
+        self, subject: CodeUnderTest, own: OwnTests, profiles: Mapping[str, Profile], *, every: bool, exhaustive: bool
     ) -> None:
         self._subject = subject
+        self._own = own
         self._profiles = profiles
         self._wanted = _MAX_KILLERS if every else 1
         self._exhaustive = exhaustive
@@ -46,7 +48,8 @@ class MutantScorer:
                 reached = [mutant for mutant in reached if mutant.id not in timeouts]
             for mutant in reached:
                 mutant.compile()  # here, where it is kept
-            killers = (with_runnables(group, partial(self._score, group, reached)) if reached else None) or {}
+            load = self._own.with_runnables if "node" in group[0] else with_runnables
+            killers = (load(group, partial(self._score, group, reached)) if reached else None) or {}
             for name, verdicts in killers.items():
                 for number, verdict in verdicts.items():
                     kills[group[number]["key"]].append(name)
@@ -75,7 +78,29 @@ class MutantScorer:
                 killers[some[0].id] = {}
             elif running is not None:  # it took the interpreter down
                 current[running] = "killed"
+            if "node" in specs[0]:
+                self._own.clean_up()
+                killers[some[0].id] = self._confirmed(specs, some[0], runnables, killers[some[0].id])
         return killers
+
+    def _confirmed(
+        self, specs: list[Spec], mutant: LoadedMutant, runnables: list[Runnable], verdicts: dict[int, str]
+    ) -> dict[int, str]:
+        """A test of the project's that passes alone may fail after another, with or without the mutant."""
+        reaching = [n for n, spec in enumerate(specs) if self._reaches(self._profiles[spec["key"]], mutant)]
+        if not verdicts or min(verdicts) == reaching[0]:
+            return verdicts
+        for number in reaching[reaching.index(min(verdicts)) :]:
+            events = list(from_child(partial(self._try_each, [specs[number]], [mutant], [runnables[number]], False)))
+            self._own.clean_up()
+            if events and (last := [event for event, _ in events if event != "done"][-1]) != "running":
+                return {number: last}
+            if events and events[-1][0] == "running":  # it took the interpreter down
+                return {number: "killed"}
+        return {}
+
+    def _reaches(self, profile: Profile, mutant: LoadedMutant) -> bool:
+        return self._exhaustive or not mutant.lines.isdisjoint(profile.reach)
 
     def _try_each(
         self, specs: list[Spec], mutants: list[LoadedMutant], runnables: list[Runnable], share: bool
@@ -88,7 +113,7 @@ class MutantScorer:
             yield "mutant", position
             found = []
             for number, (runnable, profile) in enumerate(zip(runnables, profiles, strict=True)):
-                if mutant.lines.isdisjoint(profile.reach) and not self._exhaustive:
+                if not self._reaches(profile, mutant):
                     continue
                 yield "running", number
                 seconds = _GRACE_SECONDS + _SLOWDOWN * profile.seconds

@@ -15,10 +15,11 @@ from typing import Any
 
 from ...core.channel import connect
 from ...core.rpc import serve
-from .harness import own_arguments, under_pytest
-from .limits import from_child, in_child
+from .limits import from_child
+from .machine import machine_facts
 from .mutants import LoadedMutant, load_mutants
 from .mutmut_adapter import find_mutants
+from .own_tests import OwnTests
 from .rerunning import rerun
 from .running import run_tests
 from .scoring import MutantScorer, Profile
@@ -36,14 +37,20 @@ class ModuleServer:
         os.register_at_fork(after_in_child=connect().close)
 
     def load(
-        self, modules: dict[str, str], others: dict[str, str], edits: dict[str, Any], reads_tests: bool
+        self,
+        modules: dict[str, str],
+        others: dict[str, str],
+        reads_tests: bool,
+        edits: dict[str, Any],
+        arguments: list[str],
     ) -> Message:
-        """`edits` are the mutants that earlier calls gave, by module."""
+        """`edits` are the mutants that earlier calls gave, by module. `arguments` make pytest find the own tests."""
         try:
             self._subject = subject = CodeUnderTest(modules, others)
         except UnusableCode as error:
             return {"refused": error.args[0]}
         self._reads_tests = reads_tests
+        self._own = OwnTests(subject, arguments)
         missing = [file for file in subject.measured if file.name not in edits]
         found = list(from_child(lambda: (find_mutants(file.name, file.source) for file in missing))) if missing else []
         new = dict(zip_longest((file.name for file in missing), found))
@@ -62,6 +69,7 @@ class ModuleServer:
         )
         if isinstance(known, PackageKnowledge):
             warm_up(known)
+        machine_facts(subject)  # here, where it is kept
         gc.freeze()  # or each fork's first collection would copy every page
         return known
 
@@ -69,6 +77,7 @@ class ModuleServer:
         subject = self._subject
         files = [self._describe_file(file) for file in subject.measured]
         ran = {subject.function_at(line) for line, _ in subject.import_trace.calls}
+        imported = {line for _, line in subject.import_trace.arcs}
         api = self._knowledge.api
         callable_later = {function for entry in {each.function for each in api.own} for function in api.reach[entry]}
         named = {node.id for each in subject.definitions.values() for node in ast.walk(each) if type(node) is ast.Name}
@@ -88,6 +97,7 @@ class ModuleServer:
                     "line": m.line,
                     "diff": m.diff,
                     "at_import": m.function in at_import,
+                    "runs_on_import": m.function in ran and not m.lines.isdisjoint(imported),
                 }
                 for m in self._mutants.values()
             ],
@@ -124,8 +134,8 @@ class ModuleServer:
         self._generator: BatchGenerator | None = None
         self._profiles: dict[str, Profile] = {}
 
-    def existing(self) -> list[str]:
-        return in_child(lambda: under_pytest(own_arguments([]), lambda items: [item.nodeid for item in items])) or []
+    def existing(self) -> Message:
+        return self._own.collect()
 
     def generate(self, **request: Any) -> Message:
         self._generator = self._generator or BatchGenerator(self._knowledge)
@@ -134,7 +144,7 @@ class ModuleServer:
     def run(self, tests: list[Message]) -> list[Message]:
         if any("hypothesis" in spec.get("source", "") or "full" in spec for spec in tests):
             _preload_hypothesis()
-        runs = run_tests(self._subject, tests)
+        runs = run_tests(self._subject, self._own, tests)
         for spec, run in zip(tests, runs, strict=True):
             if run["status"] == "passed":
                 self._profiles[spec["key"]] = Profile(run["reach"], run["seconds"], set())
@@ -142,11 +152,11 @@ class ModuleServer:
 
     def kills(self, tests: list[Message], mutants: list[str], every: bool, exhaustive: bool) -> Message:
         self.run([spec for spec in tests if spec["key"] not in self._profiles])
-        scorer = MutantScorer(self._subject, self._profiles, every=every, exhaustive=exhaustive)
+        scorer = MutantScorer(self._subject, self._own, self._profiles, every=every, exhaustive=exhaustive)
         return scorer.kills(tests, [self._mutants[name] for name in mutants])
 
-    def rerun(self, files: dict[str, str], seed: int) -> dict[str, bool]:
-        return rerun(files, self._subject.import_roots, seed)
+    def rerun(self, files: dict[str, str], seed: int, fixed: list[str]) -> dict[str, bool]:
+        return rerun(files, self._subject.import_roots, seed, self._subject.package, fixed)
 
     def format(self, files: dict[str, str]) -> dict[str, str]:
         """In the project's own style if it sets one for ruff. An interpreter used as it stands may have no ruff."""

@@ -15,7 +15,7 @@ import traceback
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -75,7 +75,7 @@ class CodeUnderTest:
         self.import_trace = ImportTrace(self.offsets)
         with self.import_trace:
             top_names = dict.fromkeys(name.partition(".")[0] for name in names)
-            self.tops = [importlib.import_module(name) for name in top_names]
+            self.tops = [_import(name) for name in top_names]
             self.always_imported = {name for name in names if name in sys.modules and len(self.tops) == 1}
             for name in names:
                 importlib.import_module(name)
@@ -89,12 +89,17 @@ class CodeUnderTest:
         self.names = {each.name for each in self.files}
         self.project = [module for _, module in sorted(sys.modules.items()) if self._is_ours(module)]
         self.neighbours = self.project if self.is_package else self._neighbours()
-        self.keep_state()
         self.live: dict[tuple[str, int, str], list[FunctionType]] = defaultdict(list)
-        for each in gc.get_objects():
-            if type(each) is FunctionType and (code := each.__code__).co_filename.startswith(self.package):
-                self.live[code.co_filename, code.co_firstlineno, code.co_name].append(each)
+        self.keep_state()
+        self.find_live_functions()
         self._index()
+
+    def find_live_functions(self) -> None:
+        known = {each for functions in self.live.values() for each in functions}
+        for each in gc.get_objects():
+            is_new = type(each) is FunctionType and each not in known
+            if is_new and (code := each.__code__).co_filename.startswith(self.package):
+                self.live[code.co_filename, code.co_firstlineno, code.co_name].append(each)
 
     def keep_state(self) -> None:
         """Makes the code's present state the one that each test starts from."""
@@ -180,7 +185,7 @@ class CodeUnderTest:
 
     def _try_import(self, name: str, file: str) -> str:
         self.guard.mode = "import"
-        error = attempt(lambda: importlib.import_module(name), _IMPORT_SECONDS)
+        error = attempt(lambda: _import(name), _IMPORT_SECONDS)
         self.guard.mode = ""
         advice = 'move that into a function or under `if __name__ == "__main__":`'
         if self.guard.blocked or isinstance(error, Blocked):
@@ -209,6 +214,18 @@ class CodeUnderTest:
                 if isinstance(home, ModuleType) and self._is_ours(home) and home not in found:
                     found.append(home)
         return found[:_MAX_NEIGHBOURS]
+
+
+@cache
+def start_framework() -> None:
+    """As pytest-django does before it imports a test. A project's models cannot be imported without it."""
+    if "DJANGO_SETTINGS_MODULE" in os.environ:
+        importlib.import_module("django").setup()
+
+
+def _import(name: str) -> ModuleType:
+    start_framework()
+    return importlib.import_module(name)
 
 
 def _import_root(name: str, file: str) -> str:

@@ -10,7 +10,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -19,17 +19,16 @@ import pytest
 from ...core.supervise import report_crash, write_all
 from .limits import TimeLimits
 from .names import steady_names
+from .plain_options import PlainOptions
 
 _LOGGED_FAILURES = 3
 # Collecting tests makes many objects and next to no garbage.
 _COLLECTING_THRESHOLD = 200_000
 _USUAL_THRESHOLD = gc.get_threshold()[0]
-# Their plugins make a test of each source file, which would let style decide a hole.
-_LINTERS = ("flake8", "flakes", "pylint", "pycodestyle", "pydocstyle", "black", "isort", "ruff", "ruff_format", "mypy")
 _ARGUMENTS = ("-q", "--tb=native", "--continue-on-collection-errors", "-p", "no:randomly", "-p", "no:sugar")
 
 
-class PytestPlugin:
+class PytestPlugin(PlainOptions):
     """Calls `drive` with the collected tests in place of pytest's own loop, and then ends the process."""
 
     def __init__(self, events: int, limits: TimeLimits, drive: Callable[[PytestPlugin, list[Any]], None]) -> None:
@@ -98,21 +97,6 @@ class PytestPlugin:
             self.emit(absent=sorted(absent))
         else:
             self.run_all(items, lambda item, passed: passed or self.name(item) not in stop_at)
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, Any, None]:
-        early_config.known_args_namespace.cov_source = []  # pytest-cov would start to trace here
-        yield
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
-        settings = {"numprocesses": 0, "dist": "no", "tx": [], "maxfail": 0, "usepdb": False}
-        for name, value in (settings | dict.fromkeys(_LINTERS, False)).items():
-            if hasattr(config.option, name):
-                setattr(config.option, name, value)
-        if getattr(config.option, "hypothesis_seed", "") is None:  # or each route would try other examples
-            config.option.hypothesis_seed = "0"
-        yield
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:

@@ -9,7 +9,6 @@ import enum
 import fractions
 import functools
 import math
-import os
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +16,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ..machine import job_folder, machine_facts
 from ..subject import CodeUnderTest
 from .expressions import write_collection, write_literal
 from .names import Names
@@ -37,8 +37,8 @@ class Line(NamedTuple):
 
 class Observer:
     def __init__(self, subject: CodeUnderTest, names: Names) -> None:
-        # In a container it is as short as /job, which /jobs/1 is not inside.
-        self.job_folder = re.compile(re.escape(os.path.dirname(subject.root)) + r"(?![\w-])")
+        self.job_folder = job_folder(subject)
+        self._machine = machine_facts(subject)
         self._modules = {module.__name__ for module in subject.project}
         self._names = names
         self._properties: dict[type, list[str]] = {}
@@ -51,7 +51,9 @@ class Observer:
 
     def is_stable(self, text: str) -> bool:
         """Whether text could be the same on another machine."""
-        return len(text) <= _MAX_LITERAL and not self.job_folder.search(text) and not _ADDRESS.search(text)
+        return len(text) <= _MAX_LITERAL and not any(
+            each.search(text) for each in (self.job_folder, self._machine, _ADDRESS)
+        )
 
     def lines(self, expr: str, value: Any, depth: int = 0) -> list[Line]:
         """The first is the one that says most."""

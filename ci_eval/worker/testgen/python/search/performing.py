@@ -184,6 +184,8 @@ class Performer:
             return
         start, after = self._noise(*noise)
         message = f"assert str(caught.value) == {write_literal(str(error))}" if failure.deliberate else ""
+        if isinstance(error, SystemExit) and (status := self.observer.lines("caught.value.code", error.code)):
+            message = status[0].text
         checks = [Line(message)] if message and self.observer.is_stable(message) else []
         if checks and self.observer.is_ours(error):
             checks += [Line(text, True) for text, _ in self.observer.lines("caught.value", error) if "value." in text]

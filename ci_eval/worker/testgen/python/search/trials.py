@@ -67,6 +67,9 @@ class _NoInput:
     def isatty(self) -> bool:
         return False
 
+    def close(self) -> None:
+        """The built-in `exit` calls this."""
+
 
 class ScenarioRunner:
     _chance = frozenset(("random", "getrandbits", "urandom", "getcwd"))
