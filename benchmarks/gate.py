@@ -14,7 +14,7 @@ import argparse
 import json
 import random
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import permutations, product
 from pathlib import Path
@@ -25,6 +25,7 @@ from ci_eval.gate.pooling import Pool
 from ci_eval.results import CaseReport, CaseResult, GateRules, Outcome, Redraw, Verdict
 from ci_eval.run.plan.planned import Heading
 from ci_eval.run.sharing import Sharing
+from ci_eval.suites.optimizer.options import MIN_FUNCTION_CASES
 
 SOLVED, LEVEL = 0.6, 0.7
 SIZES = (2, 5, 10, 25, 49, 120, 500)
@@ -47,6 +48,8 @@ class Scenario:
     spread: bool = False
     # The share of cases that are coin tosses. Half of those flip.
     tossed: float = 0.2
+    # Of graded samples, the share that score 0 by chance, as when none of a model's tests runs.
+    lost: float = field(default=0, repr=False)
     # In place of all of the above: pairs of real agents, as each task's chance of a pass on the base and on the change.
     agents: tuple = ()
 
@@ -70,7 +73,7 @@ class SimulatedSuite:
 def true_scores(scenario, rng):
     """What one case scores on average, on the base and on the change."""
     if scenario.graded:
-        base, exposed = rng.uniform(LEVEL - 0.2, LEVEL + 0.2), LEVEL
+        base, exposed = rng.uniform(LEVEL - 0.2, LEVEL + 0.2), LEVEL * (1 - scenario.lost)
     elif (kind := rng.random()) < scenario.tossed:
         return 0.5, 0.5 * (scenario.drop < SOLVED)
     else:
@@ -92,6 +95,8 @@ def simulate_suite(scenario, rng):
     own = str(rng.random())  # no other suite has these cases
 
     def sample(mean):
+        if scenario.lost and rng.random() < scenario.lost:
+            return 0
         return max(0, mean and mean + rng.uniform(-0.1, 0.1)) if scenario.graded else int(rng.random() < mean)
 
     def result(score):
@@ -278,6 +283,22 @@ def print_drops(pool, runs):
     print(f"\nCollapses blocked: {collapses_blocked(runs):.1%}")
 
 
+def print_optimizer(pool, runs):
+    """A suite with default settings, whose cases are independent runs on one function each."""
+    changes = ({}, {"drop": 0.15}, {"drop": 0.15, "spread": True})
+
+    def cells(lost, sampled):
+        model = Scenario(cases=MIN_FUNCTION_CASES, graded=True, lost=lost, sampled=sampled)
+        found = pool.map(partial(blocked, runs=runs), [replace(model, **each) for each in changes])
+        return [f"{share:.1%}" for share, _ in found]
+
+    rows = (
+        (f"{lost:.0%} score 0 by chance, {'sampled' if sampled else 'repeating'}", cells(lost, sampled))
+        for lost, sampled in ((0, True), (0.1, True), (0.3, True), (0.1, False), (0.3, False))
+    )
+    print_table("Optimizer suites blocked", ("Harmless", "15 points", "15 points, spread over all cases"), rows)
+
+
 def print_stated(pool, runs):
     def cells(model):
         found = by_size(pool, stated_drop_caught, model, SIZES[3:], runs // 2)
@@ -305,9 +326,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--agents", type=Path)
-    parser.add_argument("--table", action="append", choices=["harmless", "drops", "stated", "stops", "agents"])
-    given = parser.parse_args()
     tables = {"harmless": print_harmless, "drops": print_drops, "stated": print_stated, "stops": print_stops}
+    tables["optimizer"] = print_optimizer
+    parser.add_argument("--table", action="append", choices=[*tables, "agents"])
+    given = parser.parse_args()
     tables |= {"agents": partial(print_agents, folder=given.agents)} if given.agents else {}
     with ProcessPoolExecutor() as pool:
         for name, show in tables.items():

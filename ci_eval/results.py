@@ -131,6 +131,8 @@ class CaseResult(Record):
     log: Text = ""
     # The share of its samples that failed because the limit on tokens was used up before the answer.
     starved: Score = 0.0
+    # Its model was to write tests, and wrote none that passes.
+    is_unanswered: bool = Field(False, exclude_if=lambda value: not value)
     # What the replies cost when first paid for, cached or not; `seconds` is the model's latency.
     cost: Spend = Spend()
     # The dollars of `cost` by reply, since results that ask the same share one reply and one payment.
@@ -193,7 +195,7 @@ class CaseResult(Record):
 
     def curve(self, metric: str) -> list[float]:
         """The metric after each step, for a suite whose cases take steps. A report may come from anyone."""
-        steps = self.details.get("curve")
+        steps = self.details.get("progress") or self.details.get("curve")
         values = [step.get(metric) for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
         return [value for value in values if isinstance(value, int | float) and 0 <= value <= 1]
 

@@ -21,6 +21,8 @@ def why_unmeasured(cases: Sequence[CaseReport], would_block: Callable[[Sequence[
     if not any(any(case.pair) for case in paired if case.pair):
         reason = commonest_reason(paired, Outcome.FAILED)
         return f"Both sides score 0, so no drop could show. The commonest failure: {reason}"
+    if all(case.head and case.head.is_unanswered for case in paired):
+        return "The change's model wrote no test that passes, in any case; read its replies in the report."
     lost = [case for case in cases if case.base and case.base.measured and case.errored]
     at_worst = [_as_failed(case) for case in (*paired, *lost)]
     if lost and would_block(at_worst):

@@ -38,7 +38,12 @@ def case_charts(cases: Sequence[CaseReport], prefix: str = "") -> list[Chart]:
         if series:
             last = str(max(map(len, curves.values())))
             charts.append(
-                {"title": prefix + metric.replace("_", " "), "from": "iteration 1", "to": last, "series": series}
+                {
+                    "title": prefix + metric.replace("_", " ") + (", mean of the cases" if len(cases) > 1 else ""),
+                    "from": "iteration 1",
+                    "to": last,
+                    "series": series,
+                }
             )
     return charts
 

@@ -28,7 +28,7 @@ from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import PackageTarget, Target, Unusable, open_target
 
 Learned = Mapping[str, Any] | None
-# Imports and a JVM's first compilations would otherwise be charged to whichever strategy ran first.
+# Imports, the project's tests and a JVM's first compilations would otherwise be charged to the first strategy.
 _WARM_UP = LoopLimits(iterations=6, cpu_seconds=8)
 
 
@@ -185,7 +185,13 @@ class StudyRunner:
         is_timed = any(budget.cpu_seconds for budget in self._design.options.budgets)
         for modules in opened.groups:
             strategy, limits = make_strategy("b2", Tuning(seed=-1)), _WARM_UP if is_timed else LoopLimits(iterations=0)
-            plan = LoopPlan(strategy=strategy, limits=limits, reruns=0, minimises=False)
+            plan = LoopPlan(
+                strategy=strategy,
+                limits=limits,
+                reruns=0,
+                minimises=False,
+                existing_tests=opened.options.existing_tests,
+            )
             try:
                 self._run(opened, modules, plan)
                 usable += modules

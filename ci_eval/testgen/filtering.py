@@ -54,6 +54,7 @@ class CandidateFilter:
     counts: Counter[str] = field(default_factory=Counter)  # what became of the candidates
     notes: list[str] = field(default_factory=list)  # sentences for the report
     untried: frozenset[str] = frozenset()  # mutants that the project's own tests had no time for
+    flaky: frozenset[Test] = frozenset()  # of the pool, once it is finished
     _forms: dict[str, Test] = field(default_factory=dict)  # the first test of each
     _late_kills: list[tuple[Test, frozenset[str]]] = field(default_factory=list)
     _vectors: list[np.ndarray] = field(default_factory=list)

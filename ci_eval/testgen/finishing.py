@@ -18,6 +18,7 @@ def finish(candidate_filter: CandidateFilter, reruns: int, seed: int, *, minimis
     existing = [each for each in candidate_filter.pool.members if each.test.origin == "existing"]
     written = [each for each in candidate_filter.pool.members if each.test.origin != "existing"]
     steady = _drop_flaky(candidate_filter, written, reruns, seed) if reruns else written
+    candidate_filter.flaky = frozenset(each.test for each in written) - {each.test for each in steady}
     minimises = minimises and candidate_filter.keep is Keep.GATED
     is_worth_it = (minimises and not candidate_filter.loop_budget.is_overdue) or len(steady) < len(written)
     if steady and is_worth_it and candidate_filter.scores_fully:

@@ -72,7 +72,10 @@ class KeptTests:
     @property
     def tallies(self) -> dict[str, tuple[float, float]]:
         # A function's paths are counted up to one more than its branches.
-        caps = {each.name: self._branch_counts[each.name] + 1 for each in self.module.functions}
+        names = (
+            each.name for each in self.module.functions if self._line_counts[each.name] or not self.module.is_narrowed
+        )
+        caps = {name: self._branch_counts[name] + 1 for name in names}
         return {
             "line_coverage": (len(self.lines), len(self.module.lines)),
             "branch_coverage": (len(self.branches), len(self.module.branches)),

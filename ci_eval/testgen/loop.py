@@ -19,6 +19,7 @@ from ci_eval.testgen.kept import KeptTest, KeptTests
 from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import ModelConfig, ModelGenerator
 from ci_eval.testgen.result import Bug, LoopResult, Step
+from ci_eval.testgen.scoring import Scorer
 from ci_eval.testgen.strategies.base import (
     MAX_BATCH,
     Action,
@@ -63,6 +64,7 @@ class LoopPlan:
     minimises: bool = True
     dismissed: frozenset[str] = frozenset()  # suspected bugs that earn nothing
     changed: Mapping[str, Collection[int]] | None = None  # by path, the only lines to aim at
+    scores_model: bool = False  # `LoopResult.scored` is then what the model's tests add to the project's own
 
 
 def optimize(target: Target, plan: LoopPlan, embedder: Embedder, context: RunContext) -> LoopResult:
@@ -109,12 +111,18 @@ class _Loop:
         self._generators = tuple(each for each in allowed if plan.model_config or not each.uses_model)
         self._inspiration: list[Test] = []
         self._curve: list[Step] = []
+        self._pool_sizes: list[int] = []  # after each step
+        self._scorer = Scorer()
+        self._scored_tests: Sequence[KeptTest] = ()
 
     def run(self) -> list[LoopResult]:
         if self._plan.existing_tests:
             self._candidate_filter.admit_existing()
         stop = self._iterate()
         final = finish(self._candidate_filter, self._plan.reruns, self._plan.seed, minimises=self._plan.minimises)
+        self._scored_tests = final.members
+        if self._plan.scores_model:
+            self._score_model(final)
         suspects = rank(self._candidate_filter.suspects.values(), is_package=bool(final.module.members))
         if not final.module.members:
             return [self._result(stop, final, final.members, suspects)]
@@ -135,6 +143,16 @@ class _Loop:
         )
         free = {"exchanges": (), "spend": Spend(), "receipts": {}, "counts": {}, "cpu_seconds": 0.0}
         return [replace(first, shared_by=len(parts)), *(replace(each, shared_by=len(parts), **free) for each in others)]  # type: ignore[arg-type]
+
+    def _score_model(self, final: KeptTests) -> None:
+        members, flaky = self._pool.members, self._candidate_filter.flaky
+        written = [each for each in members if each.test.origin == "model" and each.test not in flaky]
+        kills = {each.test: each.kills for each in (*written, *final.members) if each.test.origin == "model"}
+        if kills and any(each.test.origin in ("search", "bred") for each in members):
+            # A test was tried only on the mutants that the search had left.
+            found = self._session.kills(list(kills), [each.id for each in final.module.mutants])
+            kills = dict(zip(kills, found, strict=True))
+        self._scorer, self._scored_tests = Scorer(kills), members
 
     def _iterate(self) -> str:
         strategy, settings = self._plan.strategy, self._plan.settings
@@ -203,6 +221,7 @@ class _Loop:
         }
         gain = sum(getattr(weights, name) * terms[name] for name in ("coverage", "mutation", "failures"))
         reward = gain - weights.redundancy * terms["redundancy"] - weights.cost * terms["cost"]
+        self._pool_sizes.append(len(pool.members))
         self._curve.append(
             Step(
                 iteration=loop_budget.iterations,
@@ -265,7 +284,13 @@ class _Loop:
         failing = [each.test for _, each in suspects if each.run.trace not in candidate_filter.dismissed]
         survivors = final.survivors[:_MAX_SURVIVORS_LISTED]
         own = frozenset[str]().union(*(each.kills for each in final.members if each.test.origin == "existing"))
-        missed = [each for each in module.mutants if each.id not in own] if self._plan.changed is not None else []
+        missed = (
+            [each for each in module.mutants if each.id not in own]
+            if module.is_narrowed and self._plan.existing_tests
+            else []
+        )
+        scored = self._scorer.score(module, self._scored_tests)
+        progress = self._scorer.progress(module, self._pool.members, self._pool_sizes[:-1])
         return LoopResult(
             module=module.name,
             path=module.path,
@@ -273,6 +298,8 @@ class _Loop:
             stop=stop,
             curve=tuple(self._curve),
             tallies=final.tallies,
+            scored=scored,
+            progress=(*progress, self._scorer.point(final, scored)),
             files=self._files(module, tests),
             tests=len(tests),
             bugs=tuple(

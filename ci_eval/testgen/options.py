@@ -50,7 +50,7 @@ class Settings(Options):
     strategy: StrategyName = DEFAULT_STRATEGY
     """What picks the generator, the function and the knobs of each batch."""
     generators: tuple[GeneratorName, ...] | None = Field(None, min_length=1)
-    """Those that the strategy may use; all by default. `[model]` measures a prompt or a model on its own."""
+    """Those that the strategy may use. By default `[model]` in a suite that names one, and else all."""
     reward: Weights = Weights()
     schedule: Schedule = "learned"
     """Of the model's temperature."""

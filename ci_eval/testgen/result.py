@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ci_eval.results import Spend
 
@@ -41,6 +41,18 @@ class Bug:
     rank: int = 1  # in its run, from the likeliest
 
 
+@dataclass(frozen=True)
+class Score:
+    won: int
+    whole: int
+    unit: Literal["mutants", "lines"]
+    tests: int  # how many counted
+
+    @property
+    def share(self) -> float:
+        return self.won / self.whole if self.whole else 1.0
+
+
 @dataclass(frozen=True, kw_only=True)
 class LoopResult:
     module: str
@@ -50,6 +62,9 @@ class LoopResult:
     curve: tuple[Step, ...]
     # Of the final suite, as (part, whole): line_coverage, branch_coverage, path_coverage, mutation_score.
     tallies: Mapping[str, tuple[float, float]]
+    scored: Score
+    # This module's own scores after each iteration, by the rule of `scored`. The last are those of the final suite.
+    progress: tuple[Mapping[str, float], ...]
     files: Mapping[str, str]
     tests: int
     bugs: tuple[Bug, ...]

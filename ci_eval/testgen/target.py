@@ -79,6 +79,7 @@ class Module:
     mutants: tuple[Mutant, ...] = field(repr=False)
     members: tuple[Member, ...] = ()
     offset: int = 0  # if it is a part of a package: what was added to the numbers of its lines
+    is_narrowed: bool = False  # to some of its lines
     left_out: Mapping[str, str] = field(default_factory=dict)  # why, for each module that could not be a member
 
     def home_of(self, function: str) -> Module:
@@ -93,6 +94,7 @@ class Module:
             name=member.name,
             path=member.path,
             offset=member.offset,
+            is_narrowed=self.is_narrowed,
             source="\n" * member.offset + member.source,
             functions=tuple(each for each in self.functions if each.name.startswith(prefix)),
             lines=frozenset(line for line in self.lines if line in own),
@@ -106,6 +108,7 @@ class Module:
         lines = {line + offsets[path] for path in changed.keys() & offsets.keys() for line in changed[path]}
         return replace(
             self,
+            is_narrowed=True,
             lines=self.lines & lines,
             branches=frozenset(branch for branch in self.branches if branch[0] in lines),
             mutants=tuple(each for each in self.mutants if each.line in lines),

@@ -18,12 +18,11 @@ suites:
   test-writer:
     kind: optimizer
     gate: {resample: false}
-    scope: package
+    scope: function
     repository:
       source: {type: pypi, name: cachetools, version: 8.0.5, src_path: src/cachetools}
       modules: [cachetools, cachetools.func, cachetools.keys]
     strategy: b2
-    seeds: 3
-    iterations: 2
-    reruns: 1
+    iterations: 1
+    reruns: 0
     embedding: {model: lexical}

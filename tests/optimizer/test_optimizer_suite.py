@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
+from ci_eval.report.curves import suite_charts
 from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox.process import ProcessSandbox
@@ -24,7 +26,12 @@ from tests.support.needs import PROJECT
 pytestmark = pytest.mark.slow
 
 QUICK = {"kind": "optimizer", "iterations": 2, "reruns": 0, "embedding": {"model": "lexical"}}
-GOOD = 'def test_price():\n    assert price("letter", 1) == 100\n    assert encode("a b_") == "a_sb_u"\n'
+SUMS = """
+def after(a: int): return a + 1
+def both(a: int, b: int): return a + 0, b * 1
+def same(a): return a
+"""
+TESTS_OF_SUMS = "def test_it():\n    assert after(1) == 2\n    assert both(1, 2) == (1, 2)\n"
 
 
 def ci_eval(folder, *arguments):
@@ -33,27 +40,55 @@ def ci_eval(folder, *arguments):
     return subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True)
 
 
-def test_a_worse_prompt_regresses_and_a_rerun_starts_no_job(repo, tmp_path, monkeypatch):
-    copy_project(repo.root, {"parcels/broken.py": "import nowhere\ndef f(): return 1\n"})
-    repository = REPOSITORY | {"modules": ["parcels.labels", "*.broken"]}
-    suite = QUICK | {"model": "m", "prompts": ["p.j2"], "generators": ["model"], "seeds": 6, "repository": repository}
-    replies = [{"match": "Test", "reply": GOOD}, {"match": "Poem", "reply": "Roses are red."}]
+def silenced(repo, tmp_path, files, module, reply, **keys):
+    """The request for a change whose prompt makes the model write no test."""
+    copy_project(repo.root, files)
+    repository = REPOSITORY | {"modules": module} | keys.pop("repository", {})
+    suite = {key: value for key, value in QUICK.items() if key != "iterations"}
+    suite |= {"model": "m", "prompts": ["p.j2"], "repository": repository, **keys}
+    replies = [{"match": "Test", "reply": reply}, {"match": "Poem", "reply": "Roses are red."}]
     config = {"version": 1, "models": {"m": {"provider": "replay", "file": "r.jsonl"}}, "suites": {"tests": suite}}
     files = {"ci-eval.yml": json.dumps(config), "r.jsonl": "\n".join(map(json.dumps, replies))}
     base = repo.commit(files | {"p.j2": "Test {{ function }}"})
     repo.commit({"p.j2": "Poem about {{ function }}"})
-    request = RunRequest(
+    return RunRequest(
         config=repo.root / "ci-eval.yml", environ=os.environ, base=base, sandbox="process", cache=tmp_path / "cache"
     )
 
+
+def test_by_default_a_prompt_that_gets_no_test_regresses(repo, tmp_path):
+    files = {"parcels/broken.py": "import nowhere\ndef f(): return 1\n", "parcels/sums.py": SUMS}
+    request = silenced(repo, tmp_path, files, ["*.sums", "*.broken"], TESTS_OF_SUMS)
+
     (first,) = run(request, Progress()).suites
     assert first.verdict == "regressed"
-    assert first.metrics.head["mutation_score"] == 0 < first.metrics.base["mutation_score"]
-    assert {"line_coverage", "branch_coverage"} < first.metrics.base.keys()
+    assert Counter(case.id.split(":")[2] for case in first.cases if "sums" in case.id) == {"after": 50, "both": 50}
+    measured = [case for case in first.cases if case.pair]
+    assert {(case.id.split(":")[2], *case.pair) for case in measured} == {("after", 1, 0), ("both", 0.5, 0)}
+    assert len({case.base.details["seed"] for case in measured}) == len(measured)
     assert any("parcels.broken cannot be imported" in note for note in first.notes)
+    drawn = suite_charts(first)[0]["series"]
+    assert [each["points"][-1]["y"] for each in drawn] == [round(first.base, 4), 0]
+    assert first.metrics.base["mutation_score"] != first.base
+    assert any("means over the cases" in note for note in first.notes)
+
+
+def test_neither_the_search_nor_the_projects_tests_cover_for_the_model_and_a_rerun_starts_no_job(
+    repo, tmp_path, monkeypatch
+):
+    own = "from parcels.sums import both\ndef test_it(): assert (both(1, 2), both(0, 2)) == ((1, 2), (0, 2))\n"
+    files = {"parcels/sums.py": SUMS.replace("a + 0, b * 1", "a + 0, b + 0"), "tests/test_own.py": own}
+    keys = {"generators": ["model", "unit"], "strategy": "random", "iterations": 6, "patience": 0, "seed": 1}
+    keys |= {"gate": {"resample": False}, "repository": {"existing_tests": True}}
+    request = silenced(repo, tmp_path, files, "*.sums", TESTS_OF_SUMS, **keys)
+    (suite,) = run(request, Progress()).suites
+    (case,) = suite.cases
+    assert case.head.tallies["mutation_score"] == case.base.tallies["mutation_score"] == (4, 6)
+    assert ("kill 2 of 4 mutants" in case.base.reason, case.head.score) == (True, 0)
+    assert (suite.verdict, "wrote no test" in suite.cause) == ("unmeasured", True)
 
     monkeypatch.setattr(ProcessSandbox, "start", lambda *_: pytest.fail("a job was started"))
-    assert run(request, Progress()).suites[0].cases == first.cases
+    assert run(request, Progress()).suites[0].cases == suite.cases
 
 
 def test_a_cached_side_has_the_embedder_of_the_side_that_runs(repo, tmp_path, monkeypatch):
@@ -93,7 +128,7 @@ def test_optimize_writes_tests_and_remembers_marks(tmp_path):
     (suite,) = json.loads((out / "report.json").read_text())["suites"]
     (bug,) = suite["cases"][0]["head"]["details"]["bugs"]
     assert f"Suspected bug {bug['id']} in parcels.labels: ZeroDivisionError" in done.stdout
-    assert (out / "chart.svg").is_file()
+    assert f"mutation score {suite['metrics']['head']['mutation_score']:.1%}" in (out / "chart.svg").read_text()
     for folder, status in (("tests", 0), ("suspected-bugs", 1)):
         tested = subprocess.run(
             [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", out / folder], cwd=project
@@ -165,6 +200,19 @@ def test_a_package_that_uses_its_whole_budget_gets_plain_search_by_default(tmp_p
     suite = QUICK | {"repository": REPOSITORY, "scope": "package", "patience": 0} | keys
     [subject] = load(Section.from_value(suite, "f"), Tree.of_folder(tmp_path), {}).subjects
     assert subject.settings["strategy"] == strategy
+
+
+@pytest.mark.parametrize(
+    ("keys", "scope"),
+    [
+        ({}, "function"),
+        *(({key: 2}, "module") for key in ("seeds", "iterations", "minutes")),
+        ({"seeds": 2, "scope": "function"}, "function"),
+    ],
+)
+def test_a_suite_that_sizes_its_runs_keeps_them_by_module(tmp_path, keys, scope):
+    suite = {"kind": "optimizer", "repository": REPOSITORY} | keys
+    assert load(Section.from_value(suite, "f"), Tree.of_folder(tmp_path), {}).options.scope == scope
 
 
 def test_the_stored_marks_load_and_a_newer_version_is_refused():

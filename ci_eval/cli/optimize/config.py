@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ci_eval.config.git import repository_root
 from ci_eval.config.schema import Config, RootOptions, load_config
@@ -15,7 +15,7 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.errors import ConfigError
 from ci_eval.testgen.marks import DEFAULT_FILE
-from ci_eval.testgen.options import TargetOptions
+from ci_eval.testgen.options import GeneratorName, TargetOptions
 
 _DEFAULT_MINUTES = 5
 
@@ -58,7 +58,9 @@ def make_config(
     given = load_config(tree, config.name) if config else None
     repository = {"source": source, "name": project.name, "existing_tests": existing_tests}
     suite |= {"kind": "optimizer", "repository": _set_up_keys(given, home, project) | repository}
-    suite["scope"] = "package"
+    suite |= {"scope": "package", "scored_tests": "all"}
+    if "model" in suite:
+        suite["generators"] = list(get_args(GeneratorName))
     if "minutes" in suite:  # time that was asked for is used, while gaps remain
         suite["patience"] = 0
     if "iterations" not in suite:

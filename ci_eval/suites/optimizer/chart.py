@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ci_eval.results import CaseResult
+from ci_eval.results import CaseResult, pool_tallies
 
 _SERIES = {"line_coverage": "#0072b2", "branch_coverage": "#009e73", "mutation_score": "#d55e00"}
 _LEFT, _TOP, _WIDTH, _HEIGHT = 56, 44, 600, 280
@@ -12,6 +12,7 @@ _LEFT, _TOP, _WIDTH, _HEIGHT = 56, 44, 600, 280
 
 def pooled_curve(results: Sequence[CaseResult]) -> tuple[str, list[tuple[float, dict[str, float]]]]:
     """The unit of cost, and the scores over all modules after each iteration, with the modules advancing together."""
+    final = pool_tallies(results)
     if results[0].details.get("shared_by", 1) > 1:  # one curve, which is already of them all
         results = [max(results, key=lambda each: min(whole for _, whole in each.tallies.values()))]
     curves = [each.details["curve"] for each in results]
@@ -27,6 +28,8 @@ def pooled_curve(results: Sequence[CaseResult]) -> tuple[str, list[tuple[float, 
             if (whole := sum(each.tallies[name][1] for each in results))
         }
         points.append((sum(step[unit] for step, _ in steps), scores))
+    if points:  # flaky tests are dropped after the last iteration
+        points[-1] = points[-1][0], {name: final[name] for name in points[-1][1] if name in final}
     return "US dollars" if unit == "usd" else "CPU seconds", points
 
 

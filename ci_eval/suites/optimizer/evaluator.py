@@ -1,4 +1,4 @@
-"""The optimizer's cases: one for each module and seed, each with a run of its own or a part in its package's."""
+"""Runs the optimizer's cases: each has a run of its own, or a part in its package's."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import asdict
+from dataclasses import asdict, astuple, replace
 from typing import Any
 
 from ci_eval.cache import digest
@@ -20,7 +20,8 @@ from ci_eval.parts import fingerprint
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.sources import fetch_source
 from ci_eval.suites.base import Case
-from ci_eval.suites.optimizer.options import DEFAULT_ITERATIONS, OptimizerOptions
+from ci_eval.suites.optimizer.cases import Aim, find_aims
+from ci_eval.suites.optimizer.options import DEFAULT_ITERATIONS, FUNCTION_ITERATIONS, OptimizerOptions
 from ci_eval.suites.optimizer.subject import OptimizerSubject
 from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import Embedder, open_embedder
@@ -28,13 +29,14 @@ from ci_eval.testgen.marks import Mark
 from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import ModelConfig, blank_variables
 from ci_eval.testgen.result import LoopResult
-from ci_eval.testgen.strategies import make_strategy
+from ci_eval.testgen.strategies import PLAIN_SEARCH, make_strategy
 from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import PackageTarget, Unusable, open_target
 
 # Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
 LOOP_VERSION = 5
 _MAX_OUTPUT = 20_000
+_MEAN_OR_POOLED = "The report's score and curves are means over the cases, while its metrics pool all their mutants."
 
 
 class NothingToAimAt(ConfigError):
@@ -69,19 +71,25 @@ class OptimizerEvaluator:
         self._is_shared = options.scope == "package" and isinstance(self._target, PackageTarget)
         self._shared_runs: dict[str, Future[Any]] = {}
         self._sizes = {module: sizes[self._target.modules[module]] for module in modules}
-        self._runs = {
-            f"{self._name}:{module}:{seed}": (module, seed)
-            for module in self._sizes
-            for seed in range(options.seed, options.seed + options.seeds)
+        self._aims = {
+            f"{self._name}:{id}": aim for id, aim in find_aims(options, self._target, modules, context).items()
         }
+        self._notes = dict.fromkeys(self._snapshot.notes)
         # The other keys only say which cases there are.
         measures = options.model_dump(mode="json", include=set(options.MEASURING - {"repository", "seeds"}))
         self._measures = digest(measures, repository.model_dump(mode="json", exclude={"modules"}))
         self.cases = [
-            Case(id=id, fingerprint=digest(self._measures, id), group=self._name, labels={"module": module})
-            for id, (module, _) in self._runs.items()
+            Case(
+                id=id,
+                fingerprint=digest(self._measures, id),
+                group=self._name,
+                labels={"module": aim.module},
+                settled=self._noted(_skipped(aim.why_left_out)) if aim.why_left_out else None,
+            )
+            for id, aim in self._aims.items()
         ]
-        self._notes = dict.fromkeys(self._snapshot.notes)
+        if len(self.cases) > 1:
+            self._notes[_MEAN_OR_POOLED] = None
         self._bugs: dict[str, str] = {}
         self._embedder: Embedder | None = None
         self._opening = threading.Lock()
@@ -97,20 +105,20 @@ class OptimizerEvaluator:
         return [*sorted(self._notes), *([f"Bugs in {self._name}: {', '.join(counts)}."] if counts else [])]
 
     def prompts(self, case: Case, subject: OptimizerSubject) -> Sequence[Prompt]:
-        module, _ = self._runs[case.id]
+        module = self._aims[case.id].module
         variables = blank_variables(self._target, module, self._target.modules[module])
         variables |= {name: "x" * 200 for name, value in variables.items() if value == ""}
         variables["source"] = "x" * min(self._sizes[module], 6000)
         texts = [template.render(variables) for template in subject.prompts.values()]
         # A batch may take a second call, when the model asks for definitions.
-        calls = 2 * (self._options.iterations or DEFAULT_ITERATIONS)
+        calls = 2 * self._iterations
         return [Prompt(text=max(texts, key=len))] * calls if texts else []
 
     def run(self, case: Case, subject: OptimizerSubject, model: Model | None, sample: SampleId) -> CaseResult:
-        module, seed = self._runs[case.id]
-        # Fresh samples call for a fresh search too.
-        seed = seed if sample.name == USUAL_SAMPLE.name else int(digest(seed, sample.name)[:7], 16)
-        modules = list(self._sizes) if self._is_shared else [module]
+        aim = self._aims[case.id]
+        if sample.name != USUAL_SAMPLE.name:  # fresh samples call for a fresh search too
+            aim = replace(aim, seed=int(digest(aim.seed, sample.name)[:7], 16))
+        modules = list(self._sizes) if self._is_shared else [aim.module]
         limits, cache, context = self._limits(modules), self._context.cache, self._context
 
         def key(embedder: str) -> str:
@@ -122,11 +130,13 @@ class OptimizerEvaluator:
                 context.options.exhaustive,
             )
             prices = subject.model.prices if isinstance(subject.model, ServedSpec) else ""
-            return digest(measures, embedder, modules, seed, sample.name, fingerprint(subject.parts), prices)
+            return digest(
+                measures, embedder, modules, aim.function, aim.seed, sample.name, fingerprint(subject.parts), prices
+            )
 
         def compute() -> Any:
             with self._places:
-                results = self._optimize(modules, seed, limits, subject, model, sample)
+                results = self._optimize(modules, aim, limits, subject, model, sample)
             return {name: result.model_dump(mode="json") for name, result in results.items()}
 
         def obtain() -> Any:
@@ -136,7 +146,9 @@ class OptimizerEvaluator:
             return cache.fetch("optimizer", key(self._open_embedder().identity), compute)
 
         stored = self._once(key(""), obtain) if self._is_shared else obtain()
-        return self._noted(CaseResult.model_validate(stored[module]))
+        if subject.model and not _asks_model(subject):
+            self._notes[f"The model `{subject.model.name}` is never asked, so the score is that of the search."] = None
+        return self._noted(CaseResult.model_validate(stored[aim.module]))
 
     def judge_reference(self, case: Case) -> CaseResult:
         return CaseResult(outcome=Outcome.SKIPPED, reason="the optimizer has no reference answer")
@@ -159,12 +171,18 @@ class OptimizerEvaluator:
     def _dismissed(self) -> list[str]:
         return sorted(id for id, mark in self._marks.items() if mark == "dismissed")
 
+    @property
+    def _iterations(self) -> int:
+        return self._options.iterations or (
+            FUNCTION_ITERATIONS if self._options.scope == "function" else DEFAULT_ITERATIONS
+        )
+
     def _limits(self, modules: Sequence[str]) -> LoopLimits:
         options = self._options
         if options.minutes is None:
-            return LoopLimits(iterations=(options.iterations or DEFAULT_ITERATIONS) * len(modules))
+            return LoopLimits(iterations=self._iterations * len(modules))
         size = sum(self._sizes[module] for module in modules)
-        share = self._context.options.jobs * size / (options.seeds * sum(self._sizes.values()))
+        share = self._context.options.jobs * size / sum(self._sizes[each.module] for each in self._aims.values())
         iterations = options.iterations and options.iterations * len(modules)
         return LoopLimits(iterations=iterations, seconds=60 * options.minutes * min(1.0, share))
 
@@ -176,7 +194,7 @@ class OptimizerEvaluator:
     def _optimize(
         self,
         modules: list[str],
-        seed: int,
+        aim: Aim,
         limits: LoopLimits,
         subject: OptimizerSubject,
         model: Model | None,
@@ -185,21 +203,22 @@ class OptimizerEvaluator:
         from ci_eval.testgen.loop import LoopPlan, optimize, optimize_package  # and numpy with it
 
         settings = Settings.model_validate({key: value for key, value in subject.settings.items() if key != "policy"})
-        tuning = Tuning(seed=seed, schedule=settings.schedule, learned=subject.settings.get("policy"))
+        tuning = Tuning(seed=aim.seed, schedule=settings.schedule, learned=subject.settings.get("policy"))
         spec = subject.model
         plan = LoopPlan(
             module=modules[0],
-            changed=self._options.lines,
+            changed=aim.lines,
             strategy=make_strategy(settings.strategy, tuning),
             limits=limits,
             settings=settings,
-            seed=seed,
+            seed=aim.seed,
             model_config=ModelConfig(spec=spec, model=model, templates=subject.prompts, sample=sample)
             if spec and model
             else None,
             existing_tests=self._options.repository.existing_tests,
             reruns=self._options.reruns,
             dismissed=frozenset(self._dismissed),
+            scores_model=self._options.scored_tests == "model" and _asks_model(subject),
         )
         target, embedder = self._target, self._open_embedder()
         try:
@@ -210,8 +229,8 @@ class OptimizerEvaluator:
         except Unusable as error:
             results, left_out = [], dict.fromkeys(modules, str(error))
         policy = {"strategy": settings.strategy, "learned": plan.strategy.learned()}
-        skipped = {name: CaseResult(outcome=Outcome.SKIPPED, reason=reason) for name, reason in left_out.items()}
-        return skipped | {result.module: _as_case(result, policy) for result in results}
+        skipped = {name: _skipped(reason) for name, reason in left_out.items()}
+        return skipped | {result.module: _as_case(result, policy, plan.scores_model) for result in results}
 
     def _noted(self, result: CaseResult) -> CaseResult:
         """With the marks of today, which a cached run may not have had."""
@@ -227,24 +246,38 @@ class OptimizerEvaluator:
         return result.model_copy(update={"details": details | {"bugs": bugs}})
 
 
-def _as_case(result: LoopResult, policy: Mapping[str, Any]) -> CaseResult:
-    details = {name: value for name, value in asdict(result).items() if name not in ("spend", "receipts", "tallies")}
-    killed, mutants = result.tallies["mutation_score"]
-    covered, lines = result.tallies["line_coverage"]
-    # A part of a package's run may have no mutants, and must not get full marks for killing all of none.
-    score = result.score("mutation_score" if mutants else "line_coverage")
-    effect = (
-        f"kill {killed:g} of {mutants:g} mutants" if mutants else f"cover {covered:g} of {lines:g} lines (no mutants)"
-    )
+def _asks_model(subject: OptimizerSubject) -> bool:
+    is_allowed = "model" in (subject.settings["generators"] or ["model"])
+    return bool(subject.model) and is_allowed and subject.settings["strategy"] != PLAIN_SEARCH
+
+
+def _skipped(reason: str) -> CaseResult:
+    return CaseResult(outcome=Outcome.SKIPPED, reason=reason)
+
+
+def _as_case(result: LoopResult, policy: Mapping[str, Any], scores_model: bool) -> CaseResult:
+    hidden = ("spend", "receipts", "tallies", "scored")
+    details = {name: value for name, value in asdict(result).items() if name not in hidden}
+    won, whole, unit, tests = astuple(result.scored)
+    if scores_model and not whole:
+        return _skipped("code in which the project's own tests leave the model nothing to add")
+    score = result.scored.share
+    effect = f"kill {won} of {whole} mutants" if unit == "mutants" else f"cover {won} of {whole} lines (no mutants)"
+    whose = f"{tests} tests of the model's" if scores_model else f"{result.tests} tests"
+    notes = list(result.notes)
+    if scores_model and (won, whole) != result.tallies["mutation_score" if unit == "mutants" else "line_coverage"]:
+        notes.append("The score counts only what the model's tests add to the project's. The metrics count all tests.")
+    details |= {"flaky": result.counts.get("flaky", 0), "policy": policy, "notes": notes}
     return CaseResult(
         outcome=Outcome.PASSED if score else Outcome.FAILED,
         score=score,
         output="\n".join(result.files.values())[:_MAX_OUTPUT],
-        reason=f"{result.tests} tests {effect}; stopped after {len(result.curve)} iterations"
+        reason=f"{whose} {effect}; stopped after {len(result.curve)} iterations"
         + ("" if result.stop == "iterations" else f" ({result.stop})"),
         starved=sum("starved" in each for each in result.exchanges) / max(1, len(result.exchanges)),
         cost=result.spend,
         receipts=dict(result.receipts),
         tallies=dict(result.tallies),
-        details=json.loads(json.dumps(details | {"flaky": result.counts.get("flaky", 0), "policy": policy})),
+        details=json.loads(json.dumps(details)),
+        is_unanswered=scores_model and not tests,
     )

@@ -51,7 +51,7 @@ class OptimizerSuite:
 
 
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> OptimizerSuite:
-    options = _with_strategy(section.parse(OPTIONS))
+    options = _with_defaults(section.parse(OPTIONS))
     spec = _model(section, options, models)
     settings = options.settings()
     key = "embedding"
@@ -71,12 +71,20 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Optim
     )
 
 
-def _with_strategy(options: OptimizerOptions) -> OptimizerOptions:
-    """On packages no learner beats plain search, but that asks no model, reads no policy and never stops early."""
-    needs_learner = options.model or options.policy or options.patience
-    if "strategy" in options.model_fields_set or options.scope != "package" or needs_learner:
-        return options
-    return options.model_copy(update={"strategy": PLAIN_SEARCH})
+def _with_defaults(options: OptimizerOptions) -> OptimizerOptions:
+    """Those that depend on other keys."""
+    given, scope = options.model_fields_set, options.scope
+    if "scope" not in given and (options.seeds or options.iterations or options.minutes):
+        scope = "module"  # they were chosen for runs of that size
+    defaults: dict[str, object] = {"reruns": 1} if scope == "function" else {"seeds": 1}
+    # On packages no learner beats plain search, but that asks no model, reads no policy and never stops early.
+    if scope == "package" and not (options.model or options.policy or options.patience):
+        defaults["strategy"] = PLAIN_SEARCH
+    # The search would close the gaps first, and leave the model little to be measured by.
+    if options.model and options.strategy != PLAIN_SEARCH:
+        defaults["generators"] = ("model",)
+    unset = {key: value for key, value in defaults.items() if key not in given or getattr(options, key) is None}
+    return options.model_copy(update=unset | {"scope": scope})
 
 
 def _model(section: Section, options: OptimizerOptions, models: Mapping[str, ModelSpec]) -> ModelSpec | None:

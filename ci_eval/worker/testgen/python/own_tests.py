@@ -7,6 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import pytest
@@ -28,7 +29,8 @@ class OwnTests:
         self._arguments = arguments
         self._restore_point: RestorePoint | None = None
 
-    def collect(self) -> dict[str, Any]:
+    @cached_property
+    def collected(self) -> dict[str, Any]:
         """Their `names`, the error of each file or folder that is `unloaded`, and any `problem` that stopped pytest."""
 
         def work() -> dict[str, Any]:

@@ -51,6 +51,7 @@ class ModuleServer:
             return {"refused": error.args[0]}
         self._reads_tests = reads_tests
         self._own = OwnTests(subject, arguments)
+        self._own_runs: dict[str, Message] = {}  # kept over `reset`, as each function's run starts from them
         missing = [file for file in subject.measured if file.name not in edits]
         found = list(from_child(lambda: (find_mutants(file.name, file.source) for file in missing))) if missing else []
         new = dict(zip_longest((file.name for file in missing), found))
@@ -135,7 +136,7 @@ class ModuleServer:
         self._profiles: dict[str, Profile] = {}
 
     def existing(self) -> Message:
-        return self._own.collect()
+        return self._own.collected
 
     def generate(self, **request: Any) -> Message:
         self._generator = self._generator or BatchGenerator(self._knowledge)
@@ -144,7 +145,10 @@ class ModuleServer:
     def run(self, tests: list[Message]) -> list[Message]:
         if any("hypothesis" in spec.get("source", "") or "full" in spec for spec in tests):
             _preload_hypothesis()
-        runs = run_tests(self._subject, self._own, tests)
+        new = [spec for spec in tests if spec["key"] not in self._own_runs]
+        found = dict(zip((spec["key"] for spec in new), run_tests(self._subject, self._own, new), strict=True))
+        self._own_runs |= {spec["key"]: found[spec["key"]] for spec in new if "node" in spec}
+        runs = [found.get(spec["key"]) or self._own_runs[spec["key"]] for spec in tests]
         for spec, run in zip(tests, runs, strict=True):
             if run["status"] == "passed":
                 self._profiles[spec["key"]] = Profile(run["reach"], run["seconds"], set())
