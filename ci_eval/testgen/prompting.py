@@ -101,6 +101,7 @@ class ModelGenerator:
         shown = sorted(line for line in missing if pool.owner(line) == action.focus)[:_MAX_LINES_SHOWN]
         survivors = [each for each in pool.survivors if each.function == action.focus]
         return blank_variables(self._target, module.name, module.path) | {
+            "framework": module.framework or self._target.framework,
             "template": action.template or next(iter(self._model_config.templates)),
             "function": action.focus.rpartition(":")[2] if pool.module.members else action.focus,
             "source": _function_source(module, action.focus),

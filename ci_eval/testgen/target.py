@@ -79,6 +79,7 @@ class Module:
     mutants: tuple[Mutant, ...] = field(repr=False)
     members: tuple[Member, ...] = ()
     offset: int = 0  # if it is a part of a package: what was added to the numbers of its lines
+    framework: str = ""  # of its tests, if that is not the target's usual one
     is_narrowed: bool = False  # to some of its lines
     left_out: Mapping[str, str] = field(default_factory=dict)  # why, for each module that could not be a member
 

@@ -1,5 +1,6 @@
-"""One Maven build and one warm JVM serve every test here."""
+"""Two Maven builds serve every test here: one with JUnit 5, and one with JUnit 4."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from tests.support.repos import write_files
 
 pytestmark = pytest.mark.slow(minutes=1)
 
+PROJECTS = Path(__file__).parents[1] / "projects"
+
 
 @pytest.fixture(scope="module")
 def context(tmp_path_factory):
@@ -30,11 +33,16 @@ def context(tmp_path_factory):
         yield context
 
 
+def open_parcels(folder, context):
+    options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
+    return open_target(
+        fetch_source(options.source, Tree.of_folder(folder), context.cache, {}, Trust()), options, context
+    )
+
+
 @pytest.fixture(scope="module")
 def target(context):
-    options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
-    tree = Tree.of_folder(Path(__file__).parents[1] / "projects")
-    return open_target(fetch_source(options.source, tree, context.cache, {}, Trust()), options, context)
+    return open_parcels(PROJECTS, context)
 
 
 @pytest.fixture
@@ -66,33 +74,108 @@ def test_the_search_reaches_a_private_method_and_tells_branches_apart(session):
     assert inside <= {branch for run in runs for branch in run.branches}
 
 
-def test_classes_with_no_public_constructor_are_made_and_given_the_readmes_text(context, tmp_path):
-    shutil.copytree(Path(__file__).parents[1] / "projects/parcels", tmp_path / "parcels")
-    method = "public int applyAsInt(String code) { return code.hashCode() == 93166550 ? 1 : 0; }"
-    hidden = f"""package shop;
-    import java.util.function.ToIntFunction;
+METHOD = "public int applyAsInt(String code) { return code.hashCode() == 93166550 ? 1 : 0; }"
+JUNIT_4_SOURCES = {
+    "main/java/shop/Hidden": f"""import java.util.function.ToIntFunction;
     public class Hidden implements ToIntFunction<String> {{
         Hidden() {{}}
         public static ToIntFunction<String> ranking() {{ return new Hidden(); }}
-        {method}
-    }}"""
-    built = f"""package shop;
-    public class Built {{
+        {METHOD}
+    }}""",
+    "main/java/shop/Built": f"""public class Built {{
         private Built() {{}}
         public Built(Built other) {{ other.toString(); }}
         public static class Builder {{ public Built build() {{ return new Built(); }} }}
-        {method}
-    }}"""
-    sources = {"src/main/java/shop/Hidden.java": hidden, "src/main/java/shop/Built.java": built}
-    write_files(tmp_path / "parcels", sources | {"README.md": 'Call `applyAsInt("audio")`.'})
-    options = TargetOptions(source={"type": "local", "path": "parcels", "src_path": "src/main/java"})
-    target = open_target(
-        fetch_source(options.source, Tree.of_folder(tmp_path), context.cache, {}, Trust()), options, context
-    )
-    for module in ("shop.Hidden", "shop.Built"):
-        with target.session(module) as session:
-            tests = [test for test in ask(session, "applyAsInt") if '(1, subject.applyAsInt("audio"))' in test.code]
-            assert {run.status for run in session.run(tests)} == {RunStatus.PASSED}, module
+        {METHOD}
+    }}""",
+    "main/java/shop/Sums": """public class Sums {
+        public static Integer boxed(int a) { return a + 1; }
+        public static float half(int a) { return a / 2f; }
+        public static double[] pair(int a) { return new double[] {a, a + 1}; }
+        public static float negated(float a) { return -a; }
+        public static int checked(int a) { if (a < 0) throw new IllegalStateException(); return a; }
+    }""",
+    "test/java/shop/ParcelTest": """import static org.junit.Assert.*;
+    import org.junit.*;
+    import org.junit.runners.Parameterized;
+    @org.junit.runner.RunWith(Parameterized.class)
+    public class ParcelTest {
+        @Parameterized.Parameters public static Object[] items() { return new Object[] {1, 12}; }
+        @Parameterized.Parameter public int items;
+        @Test public void countsBoxes() { assertEquals(1, Parcel.boxes(items)); }
+    }""",
+    "test/java/shop/OldTest": """public class OldTest extends junit.framework.TestCase {
+        public void testLabel() { assertEquals("unknown", Parcel.label("")); }
+    }""",
+    "test/java/shop/OtherTest": """import org.junit.*;
+    public class OtherTest {
+        @Test(expected = IllegalArgumentException.class) public void refuses() { new Parcel("US").add(0); }
+        @Test @Ignore public void later() {}
+        @Test public void fails() { Assert.fail(); }
+    }""",
+    "test/java/shop/Helper": "class Helper {}",
+}
+
+
+@pytest.fixture(scope="module")
+def junit_4(context, tmp_path_factory):
+    """The last release that has no `assertThrows`."""
+    project = shutil.copytree(PROJECTS / "parcels", tmp_path_factory.mktemp("junit4") / "parcels")
+    pom = re.sub(r"(org\.)?junit[.-]jupiter", "junit", (project / "pom.xml").read_text()).replace("5.11.4", "4.12")
+    sources = {f"src/{name}.java": f"package shop;\n{text}" for name, text in JUNIT_4_SOURCES.items()}
+    write_files(project, sources | {"pom.xml": pom, "README.md": 'Call `applyAsInt("audio")`.'})
+    return open_parcels(project.parent, context)
+
+
+@pytest.mark.parametrize("module", ["shop.Hidden", "shop.Built"])
+def test_classes_with_no_public_constructor_are_made_and_given_the_readmes_text(junit_4, module):
+    with junit_4.session(module) as session:
+        tests = [test for test in ask(session, "applyAsInt") if '(1, subject.applyAsInt("audio"))' in test.code]
+        assert {run.status for run in session.run(tests)} == {RunStatus.PASSED}
+
+
+def test_a_junit_4_project_gets_junit_4(junit_4):
+    with junit_4.session("shop.Sums") as session:
+        tests = [*ask(session, None), *ask(session, "negated", "property")]
+        runs = session.run(tests)
+        (text,) = junit_4.syntax.render(session.module, tests).values()
+    assert [run.error for run in runs if run.status is not RunStatus.PASSED] == []
+    assert frozenset().union(*(run.branches for run in runs)) == session.module.branches
+    for part in ("import org.junit.Test;", "public class", "public void", "catch (IllegalStateException"):
+        assert part in text
+    assert {"boxed", "half", "pair", "negated"} <= set(re.findall(r"assert.*Sums\.(\w+)", text))
+    assert "jupiter" not in text
+
+
+def test_a_models_tests_run_on_junit_4_and_are_repaired(junit_4):
+    reply = """import org.junit.jupiter.api.Test; import org.junit.Before;
+    class ParcelTest {
+        int one;
+        @Before void set() { one = 1; }
+        @Test void prepared() { assertEquals(one, Parcel.boxes(1)); }
+        @Test(expected = IllegalArgumentException.class) public void refuses() { new Parcel("US").add(0); }
+        @Test(expected = IllegalArgumentException.class) public void accepts() { new Parcel("US").add(1); }
+        @Test void guesses() {
+            assertEquals(5, Parcel.boxes(13));
+            assertEquals("a", Parcel.label(""));
+            assertTrue(Parcel.label("").isEmpty());
+        }
+    }"""
+    with junit_4.session("shop.Parcel") as session:
+        runs = session.run(junit_4.syntax.split(reply, session.module))
+    assert [run.status for run in runs] == [RunStatus.PASSED] * 2 + [RunStatus.WRONG] * 2
+    assert all(part in runs[-1].repaired.code for part in ("(2, ", '("unknown", ', "assertFalse"))
+
+
+def test_a_projects_own_junit_4_tests_are_measured(junit_4):
+    with junit_4.session("shop.Parcel") as session:
+        tests = session.existing().tests
+        results = list(zip(tests, session.run(tests), strict=True))
+        passing = [test for test, run in results if run.status is RunStatus.PASSED]
+        kills = session.kills(passing, [each.id for each in session.module.mutants], every=True)
+    assert sorted(test.name for test in passing) == ["countsBoxes", "countsBoxes", "refuses", "testLabel"]
+    assert {test.name: run.is_skipped for test, run in results if run.error} == {"fails": False, "later": True}
+    assert all(kills)
 
 
 def test_a_planted_bug_is_found_and_shrunk(session):

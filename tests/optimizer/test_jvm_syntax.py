@@ -7,9 +7,10 @@ from ci_eval.testgen.jvm.classes import find_classes
 from ci_eval.testgen.jvm.files import render_files
 from ci_eval.testgen.jvm.syntax import JavaSyntax, with_expected
 from ci_eval.testgen.jvm.trees import parse
-from ci_eval.testgen.target import Test
+from ci_eval.testgen.target import Module, Test
 
 SYNTAX = JavaSyntax()
+MODULE = Module(name="Parcel", path="", source="", functions=(), lines=frozenset(), branches=frozenset(), mutants=())
 REPLY = """Here you are:
 ```java
 import org.junit.Test;
@@ -39,7 +40,7 @@ def method(body, name="check", preamble=()):
 
 
 def test_a_reply_is_split_into_the_tests_that_parse():
-    tests = SYNTAX.split(REPLY, None)
+    tests = SYNTAX.split(REPLY, MODULE)
     assert [test.name for test in tests] == ["weighs", "adds"]
     assert tests[0].code == "@Test\npublic void weighs() {\n    assertEquals(0, parcel.getGrams());\n}"
     assert tests[0].preamble == ("import java.util.List;", 'private final Parcel parcel = new Parcel("US");')
@@ -99,7 +100,7 @@ def test_overloads_and_nested_classes_get_names_of_their_own():
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.integers(0, len(REPLY)), st.integers(0, 40), st.text(max_size=8))
 def test_any_damaged_reply_gives_tests_that_can_be_handled(place, length, text):
-    tests = SYNTAX.split(REPLY[:place] + text + REPLY[place + length :], None)
+    tests = SYNTAX.split(REPLY[:place] + text + REPLY[place + length :], MODULE)
     for test in tests:
         assert not parse(test.code).has_error
         assert SYNTAX.normalise(test)

@@ -7,29 +7,32 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ci_eval.testgen.jvm.trees import parse, replace, walk
+from ci_eval.testgen.jvm.trees import parse, replace, text, walk
 from ci_eval.testgen.target import Test
 
-_ASSERTIONS = "import static org.junit.jupiter.api.Assertions.*;"
-_TEST = "import org.junit.jupiter.api.Test;"
+JUNIT_4 = "JUnit 4"
+_IMPORTS = ("import static org.junit.jupiter.api.Assertions.*;", "import org.junit.jupiter.api.Test;")
+_JUNIT_4_IMPORTS = ("import static org.junit.Assert.*;", "import org.junit.Test;")
 
 
-def class_source(package: str, name: str, preamble: Iterable[str], methods: Sequence[str]) -> str:
-    statements = list(dict.fromkeys([_ASSERTIONS, _TEST, *preamble]))
+def class_source(package: str, name: str, preamble: Iterable[str], methods: Sequence[str], framework: str) -> str:
+    is_junit_4 = framework == JUNIT_4
+    statements = list(dict.fromkeys([*(_JUNIT_4_IMPORTS if is_junit_4 else _IMPORTS), *preamble]))
     imports = sorted(filter(_is_import, statements))
     static = [each for each in imports if each.startswith("import static ")]
     members = [each for each in statements if not _is_import(each)] + list(methods)
+    members = list(map(_made_public, members)) if is_junit_4 else members
     body = "\n\n".join(textwrap.indent(member, "    ") for member in members)
     parts = [
         f"package {package};" if package else "",
         "\n".join(static),
         "\n".join(each for each in imports if each not in static),
-        f"class {name} {{\n{body}\n}}\n",
+        "public " * is_junit_4 + f"class {name} {{\n{body}\n}}\n",
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def render_files(class_name: str, tests: Sequence[Test]) -> dict[str, str]:
+def render_files(class_name: str, tests: Sequence[Test], framework: str = "") -> dict[str, str]:
     """One class, and another for each set of tests whose fields, helpers or imports would clash with it."""
     package, _, simple = class_name.rpartition(".")
     groups: list[list[Test]] = []
@@ -44,8 +47,21 @@ def render_files(class_name: str, tests: Sequence[Test]) -> dict[str, str]:
         name = f"{simple}Generated{number if number > 1 else ''}Test"
         preamble = [statement for test in group for statement in test.preamble]
         path = "/".join(["tests", *filter(None, package.split(".")), f"{name}.java"])
-        files[path] = class_source(package, name, preamble, _uniquely_named(sorted(group, key=lambda test: test.name)))
+        methods = _uniquely_named(sorted(group, key=lambda test: test.name))
+        files[path] = class_source(package, name, preamble, methods, framework)
     return files
+
+
+def _made_public(member: str) -> str:
+    """JUnit 4 runs only public methods."""
+    for node in parse(member).children:
+        modifiers = [each for child in node.children if child.type == "modifiers" for each in child.children]
+        keywords = [each for each in modifiers if not each.type.endswith("annotation")]
+        is_marked = node.type == "method_declaration" and len(keywords) < len(modifiers)
+        first = next(iter(keywords), node.child_by_field_name("type"))
+        if is_marked and first and not {each.type for each in keywords} & {"public", "private", "protected"}:
+            return replace(member, [(first, f"public {text(first)}")])
+    return member
 
 
 def _is_import(statement: str) -> bool:

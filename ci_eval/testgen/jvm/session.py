@@ -12,13 +12,13 @@ from typing import Any
 from ci_eval.cache import digest
 from ci_eval.testgen.jvm.classes import JavaClass
 from ci_eval.testgen.jvm.client import JvmClient, JvmDied, ask_each
-from ci_eval.testgen.jvm.files import class_source
+from ci_eval.testgen.jvm.files import JUNIT_4, class_source
 from ci_eval.testgen.jvm.syntax import with_expected
 from ci_eval.testgen.target import Batch, Module, Mutant, OwnTests, Request, Run, RunStatus, Test, Unusable
 
 _MAX_REPAIRS = 6
 _SKIPPED = "JUnit skipped it"
-_EXPECTS_EXCEPTION = re.compile(r"Throw|catch")
+_EXPECTS_EXCEPTION = re.compile(r"Throw|catch|[eE]xpect")
 
 
 class JavaSession:
@@ -41,6 +41,7 @@ class JavaSession:
             name=subject.name,
             path=subject.path,
             source=subject.source,
+            framework=JUNIT_4 if found["junit4"] else "",
             functions=subject.functions,
             lines=frozenset(found["lines"]),
             branches=frozenset((int(line), way) for line, count in found["branches"].items() for way in range(count)),
@@ -140,7 +141,7 @@ class JavaSession:
     def _class_of(self, test: Test) -> tuple[str, str]:
         """Its name and source. Each test is compiled as a class of its own."""
         name = f"T{digest(test.code, test.preamble, self._subject.package)[:16]}"
-        source = class_source(self._subject.package, name, test.preamble, [test.code])
+        source = class_source(self._subject.package, name, test.preamble, [test.code], self.module.framework)
         return ".".join(filter(None, [self._subject.package, name])), source
 
     def _compile(self, tests: Sequence[Test]) -> list[str]:

@@ -12,7 +12,7 @@ from tree_sitter import Node
 
 from ci_eval.models.replies.fences import code_blocks
 from ci_eval.models.replies.marks import Setting, answer_text
-from ci_eval.testgen.jvm.files import render_files
+from ci_eval.testgen.jvm.files import JUNIT_4, render_files
 from ci_eval.testgen.jvm.trees import field, parse, replace, text, walk
 from ci_eval.testgen.target import Module, Test
 
@@ -30,11 +30,12 @@ class JavaSyntax:
     def split(self, reply: str, module: Module) -> Sequence[Test]:
         reply = answer_text(reply, Setting("java"))[:_MAX_REPLY_CHARACTERS]
         root = parse("\n".join(block.code for block in code_blocks(reply)) or reply)
-        # Plain asserts and @Test are always imported, so a reply that names JUnit 4's still runs.
+        # Plain asserts and @Test are always imported, so a reply that names those of the other JUnit still runs.
+        other = r"jupiter\.api\.(Test|Assertions)" if module.framework == JUNIT_4 else "(Test|Assert)"
         imports = [
             text(node)
             for node in walk(root, skip=_MEMBERS)
-            if node.type == "import_declaration" and not re.search(r"org\.junit\.(Test|Assert)\b", text(node))
+            if node.type == "import_declaration" and not re.search(rf"org\.junit\.{other}\b", text(node))
         ]
         members = [node for node in walk(root, skip=_MEMBERS) if node.type in _MEMBERS and not node.has_error]
         tests = [node for node in members if node.type == "method_declaration" and _MARK.search(_modifiers(node))]
@@ -82,7 +83,7 @@ class JavaSyntax:
         return [changed(parent, code=code, origin="bred") for code in dict.fromkeys(codes) if code != parent.code]
 
     def render(self, module: Module, tests: Sequence[Test]) -> Mapping[str, str]:
-        return render_files(module.name, tests)
+        return render_files(module.name, tests, module.framework)
 
 
 def with_expected(test: Test, line: int, literal: str) -> Test | None:

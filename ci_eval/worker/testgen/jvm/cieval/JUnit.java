@@ -22,6 +22,7 @@ import org.junit.platform.launcher.listeners.TestExecutionSummary;
 
 /** Finds and runs tests. A test is named by its class, or by JUnit's unique id if it is one of the project's own. */
 final class JUnit {
+    static final String SKIPPED = "JUnit skipped it, or found no test in it";
     private static Launcher launcher;
 
     private JUnit() {}
@@ -29,12 +30,20 @@ final class JUnit {
     static Guard.Outcome run(Project.World world, String test, long fuel) {
         boolean isOwn = test.startsWith("[");
         return Guard.run(world, fuel, () -> {
+            if (test.startsWith(JUnit4.ID_PREFIX)) {
+                JUnit4.run(world, test);
+                return;
+            }
             if (isOwn) {
                 launch(DiscoverySelectors.selectUniqueId(test));
                 return;
             }
             Class<?> type = world.loadClass(test);
             Method plain = plainTest(type);
+            if (plain == null && world.project().writesJUnit4) {
+                JUnit4.run(type);
+                return;
+            }
             if (plain == null) {
                 launch(DiscoverySelectors.selectClass(type));
                 return;
@@ -49,6 +58,9 @@ final class JUnit {
     /** Of each test method in a class: its unique id and its name. */
     static List<List<String>> discover(Project.World world, String className) {
         List<List<String>> found = new ArrayList<>();
+        if (world.project().hasJUnit4) {
+            Guard.run(world, Long.MAX_VALUE, () -> found.addAll(JUnit4.discover(world.loadClass(className))));
+        }
         Guard.run(world, Long.MAX_VALUE, () -> {
             TestPlan plan = launcher().discover(request(DiscoverySelectors.selectClass(world.loadClass(className))));
             for (TestIdentifier root : plan.getRoots()) {
@@ -65,7 +77,7 @@ final class JUnit {
     /**
      * The one test of a class that uses nothing of JUnit but {@code @Test}. Calling it is far quicker than a launch.
      */
-    private static Method plainTest(Class<?> type) {
+    private static Method plainTest(Class<?> type) throws ReflectiveOperationException {
         List<Method> annotated =
                 Arrays.stream(type.getDeclaredMethods()).filter(method -> method.getAnnotations().length > 0).toList();
         if (annotated.size() != 1
@@ -76,7 +88,8 @@ final class JUnit {
         Annotation[] marks = method.getAnnotations();
         boolean isRunnable = method.getParameterCount() == 0 && method.getReturnType() == void.class
                 && (method.getModifiers() & (Modifier.PRIVATE | Modifier.STATIC)) == 0;
-        return marks.length == 1 && marks[0] instanceof Test && isRunnable ? method : null;
+        boolean isPlain = marks.length == 1 && (marks[0] instanceof Test || JUnit4.isPlainTest(marks[0]));
+        return isPlain && isRunnable ? method : null;
     }
 
     private static void launch(DiscoverySelector selector) throws Throwable {
@@ -87,7 +100,7 @@ final class JUnit {
             throw summary.getFailures().get(0).getException();
         }
         if (summary.getTestsSucceededCount() == 0) {
-            throw new Hooks.Stopped("JUnit skipped it, or found no test in it");
+            throw new Hooks.Stopped(SKIPPED);
         }
     }
 

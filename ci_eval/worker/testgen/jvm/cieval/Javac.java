@@ -26,7 +26,7 @@ final class Javac {
         // The project's own JUnit comes first: what is kept has to compile in its build.
         List<String> classpath = new ArrayList<>(project.classpath);
         for (String entry : System.getProperty("java.class.path").split(File.pathSeparator)) {
-            if (new File(entry).getName().matches("(junit|opentest4j|apiguardian).*")) {
+            if (!project.writesJUnit4 && new File(entry).getName().matches("(junit|opentest4j|apiguardian).*")) {
                 classpath.add(entry);
             }
         }

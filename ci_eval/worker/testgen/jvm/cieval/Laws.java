@@ -79,7 +79,7 @@ final class Laws {
     }
 
     private Map<String, Object> write(Method first, Method second, List<Value> examples) {
-        Source source = new Source(subject.packageName());
+        Source source = new Source(subject);
         Class<?> type = first.getParameterTypes()[0];
         String once = source.name(first.getDeclaringClass()) + "." + first.getName() + "(input)";
         String twice = source.name(second.getDeclaringClass()) + "." + second.getName() + "(" + once + ")";
@@ -88,7 +88,7 @@ final class Laws {
         List<String> statements =
                 List.of("for (" + source.name(type) + " input : new " + source.name(type) + "[] {" + listed + "}) {",
                         "    " + (type.isArray() ? "assertArrayEquals(" : "assertEquals(")
-                                + (isIdempotence ? once : "input") + ", " + twice + ");",
+                                + (isIdempotence ? once : "input") + ", " + twice + source.exactly(type) + ");",
                         "}");
         String outcome = isIdempotence
                 ? "IsIdempotent"

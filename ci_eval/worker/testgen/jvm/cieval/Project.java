@@ -22,6 +22,8 @@ final class Project {
 
     final List<String> classpath;
     final Path compiledTests;
+    /** New tests are in JUnit 4 if the project's build has that, and not JUnit 5. */
+    final boolean hasJUnit4, writesJUnit4;
     private final List<Path> folders = new ArrayList<>();
     private final ClassLoader libraries;
     private final Map<String, Optional<byte[]>> bounded = new ConcurrentHashMap<>();
@@ -44,6 +46,8 @@ final class Project {
                 return isShared ? Project.class.getClassLoader().loadClass(name) : super.loadClass(name, resolve);
             }
         };
+        hasJUnit4 = libraries.getResource("org/junit/runner/JUnitCore.class") != null;
+        writesJUnit4 = hasJUnit4 && libraries.getResource("org/junit/jupiter/api/Test.class") == null;
     }
 
     Optional<Path> file(String className) {
@@ -99,6 +103,10 @@ final class Project {
                     ? replaced.get(name)
                     : bounded.computeIfAbsent(name, key -> bytes(key).map(Guard::bounded)).orElse(null);
             return code == null ? libraries.loadClass(name) : defineClass(name, code, 0, code.length);
+        }
+
+        Project project() {
+            return Project.this;
         }
 
         /** This world's copy of a class from another. */

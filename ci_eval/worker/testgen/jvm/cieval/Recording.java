@@ -16,6 +16,7 @@ final class Recording {
     private static final long FUEL = 30_000;
     private static final int MAX_TEXT = 200, MAX_ITEMS = 32, MAX_OBSERVERS = 8;
     private static final Pattern ADDRESS = Pattern.compile("@[0-9a-f]{4,}|\\$\\$Lambda");
+    private static final Pattern ASSERTION = Pattern.compile("assert|try ");
     private static final ClassValue<List<Method>> OBSERVERS = new ClassValue<>() {
         @Override
         protected List<Method> computeValue(Class<?> type) {
@@ -38,12 +39,13 @@ final class Recording {
         this.subject = subject;
         this.scenario = scenario;
         this.world = world;
-        source = new Source(subject.packageName());
+        source = new Source(subject);
         isComplete = Guard.run(world, FUEL, this::play).thrown() == null;
     }
 
     boolean isWorthKeeping() {
-        return isComplete && (crash != null || source.statements.stream().anyMatch(line -> line.startsWith("assert")));
+        return isComplete
+                && (crash != null || source.statements.stream().anyMatch(line -> ASSERTION.matcher(line).lookingAt()));
     }
 
     boolean isSameAs(Recording other) {
@@ -96,9 +98,11 @@ final class Recording {
         if (crash != null && scenario.hasNull()) {
             throw error; // neither a bug nor a promise
         }
-        String expected = source.name(error.getClass()) + ".class";
-        source.statements.add(
-                crash == null ? "assertThrows(" + expected + ", () -> " + expression + ");" : expression + ";");
+        if (crash == null) {
+            source.expectThrown(error.getClass(), expression);
+        } else {
+            source.statements.add(expression + ";");
+        }
     }
 
     private void inspect(Object value, Class<?> declared, String expression) throws Throwable {
@@ -137,10 +141,13 @@ final class Recording {
             assertion = Optional.of("assertEquals(" + source.name(member.getDeclaringClass()) + "." + member.name()
                     + ", " + expression);
         } else if (declared.isArray()) {
-            assertion = items(value).map(
-                    items -> "assertArrayEquals(new " + source.name(declared) + " " + items + ", " + expression);
+            assertion = items(value).map(items
+                    -> "assertArrayEquals(new " + source.name(declared) + " " + items + ", " + expression
+                            + source.exactly(declared));
         } else if (Source.literal(value).isPresent()) {
-            assertion = spell(value).map(literal -> "assertEquals(" + literal + ", " + expression);
+            assertion = spell(value).map(literal
+                    -> "assertEquals(" + source.comparable(literal, value, declared) + ", " + expression
+                            + source.exactly(declared));
         } else if (value instanceof Collection || value instanceof Map || value instanceof CharSequence
                 || value instanceof Optional || value instanceof Number
                 || value instanceof java.time.temporal.Temporal) {

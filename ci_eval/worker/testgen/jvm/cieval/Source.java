@@ -8,15 +8,20 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.TreeMap;
 
-/** The text of one test as it is written: its statements, its imports and its variables. It keeps to Java 8. */
+/**
+ * The text of one test as it is written: its statements, its imports and its variables. It keeps to Java 7,
+ * but for the lambda of JUnit 5's {@code assertThrows}.
+ */
 final class Source {
     final List<String> statements = new ArrayList<>();
     final Map<String, String> imports = new TreeMap<>();
     private final Map<String, Integer> variables = new HashMap<>();
     private final String packageName;
+    private final boolean isJUnit4;
 
-    Source(String packageName) {
-        this.packageName = packageName;
+    Source(Subject subject) {
+        packageName = subject.packageName();
+        isJUnit4 = subject.project.writesJUnit4;
     }
 
     /** Whether a test in the package of the class under test can name the type. */
@@ -55,6 +60,29 @@ final class Source {
         String variable = count == 1 ? wish : wish + count;
         statements.add(name(type) + " " + variable + " = " + expression + ";");
         return variable;
+    }
+
+    /** JUnit 4 got {@code assertThrows} only in its last release. */
+    void expectThrown(Class<?> type, String expression) {
+        if (isJUnit4) {
+            statements.addAll(List.of("try {", "    " + expression + ";", "    fail(\"no " + name(type) + "\");",
+                    "} catch (" + name(type) + " expected) {", "}"));
+        } else {
+            statements.add("assertThrows(" + name(type) + ".class, () -> " + expression + ");");
+        }
+    }
+
+    /** What ends the arguments of an exact comparison of this type. JUnit 4 compares no real numbers without it. */
+    String exactly(Class<?> type) {
+        Class<?> item = type.isArray() ? type.getComponentType() : type;
+        return isJUnit4 && (item == double.class || item == float.class) ? ", 0" : "";
+    }
+
+    /** JUnit 4 has no {@code assertEquals} of a primitive and an object. */
+    String comparable(String literal, Object value, Class<?> declared) {
+        boolean isNumber = value instanceof Number || value instanceof Character;
+        boolean needsBox = isJUnit4 && isNumber && !declared.isPrimitive();
+        return needsBox ? value.getClass().getSimpleName() + ".valueOf(" + literal + ")" : literal;
     }
 
     /** Empty if the value has no literal. */

@@ -71,7 +71,8 @@ final class Subject {
         List<Object> described = new ArrayList<>();
         mutants.all.forEach(mutant -> described.add(List.of(mutant.getLineNumber(), mutant.getDescription())));
         return Map.of("lines", coverage.lines, "branches", coverage.branchesByLine, "mutants", described, "probes",
-                coverage.probes.stream().map(probe -> List.of(probe.lines(), probe.branches())).toList());
+                coverage.probes.stream().map(probe -> List.of(probe.lines(), probe.branches())).toList(), "junit4",
+                project.writesJUnit4);
     }
 
     private BitSet probesOn(int line) {

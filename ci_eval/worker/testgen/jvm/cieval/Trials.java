@@ -6,6 +6,7 @@ import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Random;
 import org.opentest4j.AssertionFailedError;
 
@@ -35,8 +36,11 @@ final class Trials {
         result.put("error", Failures.describe(thrown));
         result.put("asserted", thrown instanceof AssertionError);
         Failures.trace(subject, thrown).ifPresent(trace -> result.put("trace", trace));
-        if (thrown instanceof AssertionFailedError wrong && wrong.isActualDefined()) {
-            Source.literal(wrong.getActual().getEphemeralValue()).ifPresent(actual -> result.put("actual", actual));
+        Optional<String> actual = thrown instanceof AssertionFailedError wrong && wrong.isActualDefined()
+                ? Source.literal(wrong.getActual().getEphemeralValue())
+                : thrown instanceof AssertionError ? JUnit4.actual(thrown).flatMap(Source::literal) : Optional.empty();
+        if (actual.isPresent()) {
+            result.put("actual", actual.get());
             Arrays.stream(thrown.getStackTrace())
                     .filter(frame -> frame.getClassName().equals(test))
                     .findFirst()
