@@ -149,7 +149,7 @@ def search(folder, iterations=4, files=FILES, **fields):
     write_files(folder / "project", files)
     repository = TargetOptions(**REPOSITORY)
     plan = LoopPlan(
-        strategy=make_strategy("b2", Tuning()),
+        strategy=make_strategy("b2", Tuning(seed=1)),
         limits=LoopLimits(iterations=iterations),
         settings=Settings(generators=["unit", "fuzz"]),
         **{"reruns": 1} | fields,
@@ -221,7 +221,7 @@ def test_mutmut_confirms_each_kill_that_the_search_reports(searched, project):
         r"entered\(oven\(",
         r"asyncio\.run\(collected\(stirs\(\)\)\)",
         r"asyncio\.run\(entered_async\(",
-        r'@pytest\.mark\.parametrize\(\n    "\w+, expected",',
+        r'@pytest\.mark\.parametrize\(\s*"[\w, ]+, expected",',
     ],
 )
 def test_it_uses_the_package_as_its_users_would(suite, pattern):
@@ -465,7 +465,7 @@ def test_a_change_behind_an_option_that_no_example_sets_is_reached(repo, base, t
 
 def test_a_change_with_no_mutants_is_scored_by_the_lines_that_its_tests_reach(repo, base, tmp_path):
     # mutmut changes no call of `isinstance`, and no input reaches the first `return`.
-    added = "def same(size: int):\n    if isinstance(size, slice):\n        return\n    return size\n"
+    added = "def same(size: int):\n    if isinstance(size, memoryview):\n        return\n    return size\n"
     repo.commit({"project/recipes/layout.py": dedent(FILES["recipes/layout.py"]) + added})
     result = aimed_at_change(repo, base, tmp_path)
     assert result.tallies["mutation_score"] == (0, 0)

@@ -123,11 +123,12 @@ def test_samples_match_their_pattern(pattern, rng):
     assert re.fullmatch(pattern, sample(pattern, 0, rng))
 
 
-def test_the_chart_pools_modules_by_their_size():
+def test_the_chart_pools_modules_by_their_size_and_ends_at_the_final_suites_scores():
     def result(share, whole):
         names = ("line_coverage", "branch_coverage", "mutation_score")
-        curve = [{"usd": 0, "cpu_seconds": 2} | dict.fromkeys(names, share)]
-        return CaseResult(outcome=Outcome.PASSED, tallies=dict.fromkeys(names, (0, whole)), details={"curve": curve})
+        curve = [{"usd": 0, "cpu_seconds": 2} | dict.fromkeys(names, 1)]  # before flaky tests were dropped
+        tallies = dict.fromkeys(names, (share * whole, whole))
+        return CaseResult(outcome=Outcome.PASSED, tallies=tallies, details={"curve": curve})
 
     texts = list(ElementTree.fromstring(draw_chart([result(1, 30), result(0, 10)])).itertext())
     assert {"mutation score 75.0%", "cost in CPU seconds", "4"} <= set(texts)
