@@ -221,7 +221,6 @@ def test_mutmut_confirms_each_kill_that_the_search_reports(searched, project):
         r"entered\(oven\(",
         r"asyncio\.run\(collected\(stirs\(\)\)\)",
         r"asyncio\.run\(entered_async\(",
-        r'@pytest\.mark\.parametrize\(\s*"[\w, ]+, expected",',
     ],
 )
 def test_it_uses_the_package_as_its_users_would(suite, pattern):

@@ -123,6 +123,21 @@ def test_samples_match_their_pattern(pattern, rng):
     assert re.fullmatch(pattern, sample(pattern, 0, rng))
 
 
+def test_the_searchs_tests_that_differ_only_in_data_become_one():
+    recipe = {"behaviour": "test_price"}
+    tests = [
+        Test(
+            name=f"test_price_of_{kind}",
+            code=f'def test_price_of_{kind}():\n    assert price("{kind}") == {cents}',
+            recipe=recipe | {"case": kind},
+        )
+        for kind, cents in (("letter", 100), ("packet", 400), ("crate", 2500))
+    ]
+    (text,) = SYNTAX.render(MODULE, tests).values()
+    assert re.search(r"@pytest\.mark\.parametrize\(\s*.text, expected", text)
+    assert (text.count("def test_"), "2500" in text) == (1, True)
+
+
 def test_the_chart_pools_modules_by_their_size_and_ends_at_the_final_suites_scores():
     def result(share, whole):
         names = ("line_coverage", "branch_coverage", "mutation_score")
