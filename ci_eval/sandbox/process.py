@@ -33,7 +33,7 @@ from ci_eval.worker.core.trees import remove
 # Where version managers keep their toolchains, which they would otherwise look for in the job's HOME.
 _TOOL_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "VOLTA_HOME": ".volta", "ASDF_DATA_DIR": ".asdf"}
 _TOOL_VARIABLES = ("JAVA_HOME", "RUSTUP_TOOLCHAIN", "LD_LIBRARY_PATH", *_TOOL_HOMES)
-_TOOLS = ("node", "cargo", "java", "mvn", "go", "gradle")
+_TOOLS = ("node", "cargo", "java", "mvn")
 
 
 class ProcessSandbox:

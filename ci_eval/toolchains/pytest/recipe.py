@@ -14,7 +14,7 @@ from ci_eval.languages.layout import is_under, source_folders
 from ci_eval.sandbox.base import OWN_FOLDER, Command, Recipe, titled
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.pytest.dependencies import find_dependencies
-from ci_eval.toolchains.pytest.django import find_settings
+from ci_eval.toolchains.pytest.django import PLUGIN, find_settings, runner_variables
 from ci_eval.toolchains.pytest.manifest import Manifest
 from ci_eval.toolchains.pytest.tox import read_tox
 from ci_eval.toolchains.runtimes import with_runtime
@@ -40,7 +40,7 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
     options, manifest = project.options, Manifest(project.contents)
     python, packages = python_of(options), (*packages, *options.packages)
     commands: list[Command] = []
-    own = {_SCRIPT: resources.files("ci_eval.worker.toolchains.pytest").joinpath("install.py").read_bytes()}
+    own = {_SCRIPT: _worker_file("install.py")}
     variables = {}
     if python == _PYTHON:
         # An image that the user chose may hold the dependencies already.
@@ -55,6 +55,10 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         if django and django.root != ".":
             variables.setdefault("PYTHONPATH", f"${{CI_EVAL_ROOT}}/{django.root}")
         plugins = ["pytest-django"] if "DJANGO_SETTINGS_MODULE" in variables | options.variables else []
+        if plugins:
+            is_named = "DJANGO_SETTINGS_MODULE" in options.variables
+            variables |= runner_variables(project.contents, None if is_named else django)
+            own[f"{OWN_FOLDER}/site/{PLUGIN}.py"] = _worker_file("django_runner.py")
         if locked := manifest.locked():
             own[f"{OWN_FOLDER}/locked.txt"] = "\n".join(locked).encode()
         own[f"{OWN_FOLDER}/unbuilt.txt"] = "\n".join((*needs.unbuilt, *plugins)).encode()
@@ -78,6 +82,10 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         default_image=None if choice.line == PYTHON.usual else f"python:{dotted(choice.line)}-bookworm",
     )
     return with_runtime(recipe, choice) if choice.asked and not options.runner_command else recipe
+
+
+def _worker_file(name: str) -> bytes:
+    return resources.files("ci_eval.worker.toolchains.pytest").joinpath(name).read_bytes()
 
 
 def _in_environment(command: Command) -> Command:

@@ -7,6 +7,7 @@ import functools
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -144,6 +145,8 @@ def finish(*roots: str) -> int:
     for root in roots:
         compileall.compile_dir(root, quiet=2, rx=re.compile(r"/\.|/site-packages/|/node_modules/"))
     if is_ours:
+        for plugin in _LOCKED.parent.glob("site/*.py"):
+            compileall.compile_file(shutil.copy(plugin, site), quiet=2)
         _redirect_imports([project / root for root in roots], site)
         _loosen_scripts(Path(sys.executable).parent)
     with suppress(subprocess.TimeoutExpired):

@@ -113,7 +113,7 @@ def from_conda_forge(specs: Sequence[str], folder: Path) -> None:
 
 
 async def _solve_and_install(specs: Sequence[str], folder: Path, cache: Path) -> None:
-    import rattler  # type: ignore[import-not-found]
+    import rattler
 
     gateway, machine = rattler.Gateway(cache_dir=cache), rattler.VirtualPackage.detect()
     for spec in specs:
