@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ci_eval.toolchains.pytest.django import find_settings
 from ci_eval.toolchains.pytest.recipe import python_recipe
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
@@ -115,3 +116,25 @@ def test_a_project_that_runs_pytest_itself_does_without(files, is_used):
 def test_settings_that_the_user_names_beat_those_of_the_script():
     assert command_of({})["chooses_settings"]
     assert not command_of({}, env=["DJANGO_SETTINGS_MODULE=mine"])["chooses_settings"]
+
+
+SCRIPT = {"api/manage.py": "os.environ.setdefault('DJANGO_SETTINGS_MODULE', 'conf.settings.local')"}
+SPLIT = SCRIPT | {"api/conf/settings/local.py": "", "api/conf/settings/ci.py": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "module"),
+    [
+        ({}, "local"),
+        ({"api/conf/settings/test.py": "from .base import *"}, "test"),
+        ({"api/conf/test_settings.py": "from .settings import *\ndef test_debug(): pass"}, "local"),
+        ({"scripts/test.sh": "manage.py test \\\n --settings=conf.settings.ci"}, "ci"),
+        (
+            {"Makefile": "manage.py run --settings=conf.settings.local\nmanage.py test --settings conf.settings.ci"},
+            "ci",
+        ),
+    ],
+)
+def test_the_settings_for_tests_beat_those_for_development(files, module):
+    found = find_settings({path: text.encode() for path, text in (SPLIT | files).items()})
+    assert (found.root, found.module) == ("api", f"conf.settings.{module}")
