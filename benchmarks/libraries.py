@@ -147,7 +147,7 @@ def fix_answers(batch, suite, evaluator, context):
     missing = max(0, int(batch.exact * len(cases)) - (len(cases) - len(wrong)))
     answers |= {case.id: evaluator.cut(case).original for case in wrong[:missing]}
     for case in wrong[missing:][: int(batch.slips * len(cases))]:
-        answers[case.id] = _slip(evaluator.cut(case).original, draw) or answers[case.id]
+        answers[case.id] = slip(evaluator.cut(case).original, draw) or answers[case.id]
     cuts = ((case, evaluator.cut(case), answers[case.id]) for case in draw.sample(cases, len(cases)))
     return [
         Task(case.id, case.labels["kind"], cut.text.path, cut.start, cut.end, answer, answer == cut.original)
@@ -169,7 +169,7 @@ def save_tasks(batch, work, tasks):
     write_atomically(work / "tasks" / f"{batch.name}.json", json.dumps([asdict(task) for task in tasks]).encode())
 
 
-def _slip(original, draw):
+def slip(original, draw):
     found = [(match, replacement) for pattern, replacement in SLIPS for match in re.finditer(pattern, original)]
     if not found:
         return None

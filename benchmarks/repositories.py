@@ -1,6 +1,6 @@
 """Tries well-known projects as a new user would: with only `source:` given, 10 holes, answered with their own text.
 
-    python benchmarks/repositories.py [NAME ...] [--copies DIR] [--image LANGUAGE=IMAGE]
+    python benchmarks/repositories.py [NAME ...] [--list applications] [--copies DIR] [--image LANGUAGE=IMAGE]
 
 Where GitHub cannot be reached, DIR/owner/name is a clone that has the pinned commit, or a folder of its files.
 """
@@ -19,14 +19,14 @@ from ci_eval.threads import in_order
 HOLES = 10
 
 
-def read_list():
+def read_list(name="repositories"):
     """Each project's group, language, name and version."""
     group = None
-    for line in Path(__file__).with_suffix(".txt").read_text().splitlines():
+    for line in Path(__file__).with_name(f"{name}.txt").read_text().splitlines():
         if line.startswith("["):
             group = line.strip("[]")
         elif line and not line.startswith("#"):
-            yield group, *line.split()
+            yield group, *line.partition("#")[0].split()
 
 
 def source_of(name, version, folder, copies):
@@ -75,7 +75,8 @@ def try_project(language, name, version, flags):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", help="projects, languages or groups of repositories.txt; all by default")
+    parser.add_argument("names", nargs="*", help="projects, languages or groups of the list; all by default")
+    parser.add_argument("--list", choices=("repositories", "applications"), default="repositories")
     parser.add_argument("--copies", type=Path)
     parser.add_argument(
         "--image", action="append", default=[], help="for a language or a project, if none can be pulled"
@@ -84,7 +85,7 @@ def main():
     parser.add_argument("--together", type=int, default=2, help="projects at a time")
     parser.add_argument("--jobs", type=int, default=1, help="for each project")
     flags = parser.parse_args()
-    chosen = [each for each in read_list() if not flags.names or set(each[:3]) & set(flags.names)]
+    chosen = [each for each in read_list(flags.list) if not flags.names or set(each[:3]) & set(flags.names)]
     results = list(in_order(lambda each: try_project(*each[1:], flags), chosen, flags.together))
     for group in dict.fromkeys(each[0] for each in chosen):
         own = [works for each, works in zip(chosen, results, strict=True) if each[0] == group]

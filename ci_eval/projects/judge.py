@@ -72,7 +72,7 @@ class Judge:
     @property
     def notes(self) -> list[str]:
         name, intact = self._project.name, self.intact
-        notes = list(intact.notes)
+        notes = [*self._project.notes, *intact.notes]
         for tests, fault in ((intact.flaky, "flaky"), (intact.failing, "failing")):
             if tests:
                 limit = _LISTED_TESTS[fault]

@@ -7,6 +7,7 @@ does, however badly, comes back as data.
 
 from __future__ import annotations
 
+import shlex
 import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,6 +38,11 @@ def titled(title: str, *words: str) -> Command:
     return command
 
 
+def wrapped(command: Command, *words: str) -> Command:
+    """As the last arguments of `words`, which run it. It keeps its title."""
+    return titled(command.title if isinstance(command, TitledCommand) else f"`{shlex.join(command)}`", *words, *command)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ImageBuild:
     """A base image of the user's own making. Its working directory is the project's folder.
@@ -61,6 +67,7 @@ class SystemPackage:
 
     name: str
     is_installed: str = "false"  # for `sh`; an image in which it succeeds is left as it is
+    install: str = ""  # for `sh`, as root, in place of `add_package NAME`, which it may call
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,7 +76,9 @@ class Recipe:
     files: tuple[File, ...] = field(default=(), repr=False)
     # Run in order, without a shell, in the project's folder. What they leave there or in HOME is kept.
     commands: tuple[Command, ...] = ()
+    offline_commands: tuple[Command, ...] = ()  # run after those, with no network
     env: Mapping[str, str] = field(default_factory=dict)  # for set-up and for every job
+    hosts: tuple[str, ...] = ()  # names that lead to the loopback, where the sandbox has names of its own
     image: str | None = None  # asked for by the user, so it beats the sandbox's own setting
     default_image: str | None = None  # used if nobody asks for one; None is the Python image
     system_packages: tuple[SystemPackage, ...] = ()
@@ -97,6 +106,7 @@ class Environment:
     tools: str | None = None  # a volume or a folder
     is_own_image: bool = False  # of an `ImageBuild`
     has_network: bool = False
+    hosts: tuple[str, ...] = ()
 
 
 class Ending(StrEnum):

@@ -28,7 +28,8 @@ def recipe_digest(recipe: Recipe, *base: Any) -> str:
     """What set-up depends on."""
     files = [(file.path, file.data, file.executable, file.is_link) for file in recipe.files]
     packages = map(astuple, recipe.system_packages)
-    return digest(ENVIRONMENT_FORMAT, base, files, recipe.commands, dict(recipe.env), *packages)
+    more = filter(None, (recipe.offline_commands, recipe.hosts))
+    return digest(ENVIRONMENT_FORMAT, base, files, recipe.commands, dict(recipe.env), *packages, *more)
 
 
 def job_facts(set_up: str, options: SandboxOptions) -> tuple[object, ...]:

@@ -10,6 +10,7 @@ import tarfile
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ci_eval.cache import Cache, digest
@@ -121,18 +122,20 @@ class DockerSandbox:
     def prepare(self, recipe: Recipe) -> Environment:
         image, env = self._own(recipe, recipe.build) if recipe.build else (self._adapted(self._base_name(recipe)), {})
         for package in recipe.system_packages:
-            steps = f"({package.is_installed}) || add_package {shlex.quote(package.name)}"
+            install = package.install or f"add_package {shlex.quote(package.name)}"
+            steps = f"({package.is_installed}) || (export SSL_CERT_FILE={_CA} PIP_CERT={_CA}; {install})"
             fault = f"the package {package.name} cannot be installed; give an `image` that has it"
             image = self._extended(image, steps, f"installing {package.name}", fault)
         if recipe.files or recipe.commands:
-            # A set-up that had credentials may have kept them, so a run that grants none does not share it.
-            base, image = image, f"ci-eval-env:{recipe_digest(recipe, image, sorted(self._options.credentials))[:32]}"
-            with self._jobs.building(image):
-                if not engine.find_image(self._api, image):
-                    self._build(recipe, base, image)
+            network = self._setup_network if recipe.commands else "none"
+            image = self._set_up(replace(recipe, offline_commands=()), image, network)
+        if recipe.offline_commands:
+            offline = replace(recipe, files=(), commands=recipe.offline_commands, offline_commands=())
+            image = self._set_up(offline, image, "none")
         self._recipes[image] = recipe
         tools = self._volume(recipe.tools) if recipe.tools else None
-        return Environment(image, {**env, **recipe.env}, recipe.workers, tools, bool(recipe.build), recipe.has_network)
+        env |= recipe.env
+        return Environment(image, env, recipe.workers, tools, bool(recipe.build), recipe.has_network, recipe.hosts)
 
     def start(self, environment: Environment) -> Job:
         image = environment.location
@@ -263,13 +266,20 @@ class DockerSandbox:
             log.flush()
             raise SetupError(f"{fault}{settings.how_to_grant}\n{log.output[-800:]}")
 
-    def _build(self, recipe: Recipe, base: str, image: str) -> None:
+    def _set_up(self, recipe: Recipe, base: str, network: str) -> str:
+        # A set-up that had credentials may have kept them, so a run that grants none does not share it.
+        image = f"ci-eval-env:{recipe_digest(recipe, base, sorted(self._options.credentials))[:32]}"
+        with self._jobs.building(image):
+            if not engine.find_image(self._api, image):
+                self._build(recipe, base, image, network)
+        return image
+
+    def _build(self, recipe: Recipe, base: str, image: str, network: str) -> None:
         made: list[Container] = []
 
         def launch() -> Container:
-            made.append(
-                self._launch(base, setup_limits(self._options), self._setup_network if recipe.commands else "none")
-            )
+            of = Environment(base, {}, (), hosts=recipe.hosts)
+            made.append(self._launch(base, setup_limits(self._options), network, of))
             return made[0]
 
         with closing(self._jobs.start(launch, LAYOUT, recipe.env)) as job:
@@ -279,11 +289,11 @@ class DockerSandbox:
     def _borrow(self) -> HostSettings:
         return borrow(self._environ, LAYOUT, self._options.credentials, sees_host=False)
 
-    def _launch(self, image: str, limits: SandboxOptions, network: str, of: Environment | None = None) -> Container:
-        of = of or Environment(image, {}, ())
+    def _launch(self, image: str, limits: SandboxOptions, network: str, of: Environment) -> Container:
         host = {
             "binds": [f"{of.tools}:{LAYOUT.tools}:ro"] if of.tools else None,
             "network_mode": network,
+            "extra_hosts": dict.fromkeys(of.hosts, "127.0.0.1") or None,
             "cap_drop": ["ALL"],
             "cap_add": list(_ROOTS_CAPABILITIES) if of.is_own_image else None,
             "security_opt": ["no-new-privileges"],

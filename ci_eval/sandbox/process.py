@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ci_eval.cache import Cache
@@ -113,6 +114,7 @@ class ProcessSandbox:
             remove(str(remains))
         try:
             with closing(self._start(folder, None, setup_limits(self._options), recipe.env)) as job:
+                recipe = replace(recipe, commands=(*recipe.commands, *recipe.offline_commands))
                 settings = borrow(self._environ, job.layout, self._options.credentials, sees_host=True)
                 set_up(job, recipe, settings, self._logs)
             folders.seal(folder)

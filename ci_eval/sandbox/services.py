@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib import resources
 from typing import Any
 
-from ci_eval.sandbox.base import Command, Recipe, SystemPackage
+from ci_eval.config.tree import File
+from ci_eval.sandbox.base import OWN_FOLDER, Command, Recipe, SystemPackage, titled, wrapped
+from ci_eval.worker.services.running import NOBODY, VARIABLE
 
-# Servers refuse to run as root, as a job of the `process` sandbox may. Another user must still reach its files.
-_RUN = """
+_SCRIPT = f"{OWN_FOLDER}/services.py"
+# A job of the `process` sandbox may be root's. The user that its servers run as must still reach its files.
+_RUN = f"""
 run="exec"
 if [ "$(id -u)" = 0 ]; then
-  chown 65534:65534 "$SERVICE_DATA"
-  run="exec setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps=+dac_override --ambient-caps=+dac_override"
+  chown {NOBODY}:{NOBODY} "$SERVICE_DATA"
+  run="exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups"
+  run="$run --inh-caps=+dac_override --ambient-caps=+dac_override"
 fi
 $run sh -ec "$1"
 """
@@ -20,33 +27,52 @@ $run sh -ec "$1"
 
 @dataclass(frozen=True, kw_only=True)
 class Service:
-    """Its three scripts are for `sh`. They have $SERVICE_DATA, a folder, and the last two also have $SERVICE_PORT."""
+    """Its scripts are for `sh`. They have $SERVICE_DATA, a folder, and all but the first also have $SERVICE_PORT."""
 
     name: str
-    package: str  # of the system, for an image that lacks `program`
-    program: str
+    package: SystemPackage | None = None  # for an image that lacks `program`
+    program: str = ""  # empty for a command of the project's, which may run the project's code
     program_folders: str = ""  # patterns for the shell, where packages put it outside the PATH
-    port: int  # in a container; elsewhere a free one is taken
-    initialize: str  # once, in set-up. Every start has a copy of the data that this leaves
+    port: int = 0
+    can_move: bool = True  # to another port, where jobs share a loopback
+    hosts: tuple[str, ...] = ()  # its names besides `localhost`
+    initialize: str = ""  # once, in set-up. Every start has a copy of the data that set-up leaves
     start: str  # stays in the foreground
-    ready: str  # succeeds once the server answers
+    ready: str = ""  # succeeds once the server answers; an open port is waited for first
+    populate: str = ""  # whenever set-up has started it
 
     def added_to(self, recipe: Recipe) -> Recipe:
         """It is initialized before the recipe's own commands."""
-        is_installed = f"{self._extend_path}; command -v {self.program}"
-        missing = f"there is no {self.program}; install {self.package}, or use --sandbox docker"
-        prepare = f'({is_installed}) || {{ echo "{missing}"; exit 1; }}; export SERVICE_DATA="$HOME/{self._data}"; '
+        prepare = f'export SERVICE_DATA="$HOME/{self._data}"; mkdir -p "$SERVICE_DATA"'
+        packages = recipe.system_packages
+        if self.package:
+            is_installed = f"{self._extend_path}; command -v {self.program}"
+            missing = f"there is no {self.program}; install {self.package.name}, or use --sandbox docker"
+            prepare = f'({is_installed}) || {{ echo "{missing}"; exit 1; }}; {prepare}'
+            packages = (
+                *packages,
+                self.package if self.package.install else SystemPackage(self.package.name, is_installed),
+            )
         return replace(
             recipe,
-            system_packages=(*recipe.system_packages, SystemPackage(self.package, is_installed)),
-            commands=(self._command(self.initialize, prepare + 'mkdir -p "$SERVICE_DATA"'), *recipe.commands),
+            system_packages=tuple(dict.fromkeys(packages)),
+            commands=(titled(f"initializing {self.name}", *self._command(self.initialize, prepare)), *recipe.commands),
+            hosts=tuple(dict.fromkeys((*recipe.hosts, *self.hosts))),
             workers=tuple(dict.fromkeys((*recipe.workers, "services"))),
         )
 
     def for_worker(self) -> dict[str, Any]:
         """The arguments of its `RunningService`."""
-        commands = {"start": self._command(self.start), "ready": self._command(self.ready)}
-        return {"name": self.name, "data": self._data, "port": self.port, **commands}
+        scripts = {"command": self.start, "ready": self.ready, "populate": self.populate}
+        return {
+            "name": self.name,
+            "kept": self._data,
+            "usual_port": self.port,
+            "hosts": self.hosts,
+            "can_move": self.can_move,
+            "runs_project": not self.program,
+            **{key: self._command(script) if script else () for key, script in scripts.items()},
+        }
 
     @property
     def _data(self) -> str:
@@ -54,33 +80,27 @@ class Service:
 
     @property
     def _extend_path(self) -> str:
-        """The folders come first, as a package may link only some of its programs into the PATH."""
-        return f'for each in {self.program_folders}; do [ ! -x "$each/{self.program}" ] || PATH=$each:$PATH; done'
+        """The first folder that has it comes first, as a package may link only some of its programs into the PATH."""
+        has_it = f'[ ! -x "$each/{self.program}" ] || {{ PATH=$each:$PATH; break; }}'
+        return f"for each in {self.program_folders}; do {has_it}; done"
 
     def _command(self, script: str, first: str = "") -> Command:
+        if not self.program:
+            return "sh", "-ec", f"{first}\n{script}", self.name
         return "sh", "-ec", f"{first}\n{self._extend_path}{_RUN}", self.name, script
 
 
-# It has a password, which is in its data folder, since other users can reach the loopback of the `process` sandbox.
-POSTGRESQL = Service(
-    name="postgresql",
-    package="postgresql",
-    program="initdb",
-    program_folders="/usr/lib/postgresql/*/bin /usr/pgsql-*/bin",
-    port=5432,
-    initialize=(
-        "password=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \\n'); echo $password | "
-        'initdb -D "$SERVICE_DATA" -U postgres -A password --pwfile=/dev/stdin -E UTF8 --locale=C.UTF-8 '
-        '--wal-segsize=1 --no-sync; echo $password > "$SERVICE_DATA/password"'
-    ),
-    start=(
-        'exec postgres -D "$SERVICE_DATA" -h 127.0.0.1 -p "$SERVICE_PORT" -k "" -c timezone=UTC -c fsync=off '
-        "-c full_page_writes=off -c wal_level=minimal -c max_wal_senders=0 -c max_wal_size=64MB -c autovacuum=off "
-        "-c shared_buffers=32MB -c dynamic_shared_memory_type=mmap -c jit=off"
-    ),
-    # A killed server would leave its System V segment behind. Marked as removed, it goes with the last process.
-    ready=(
-        'pg_isready -q -h 127.0.0.1 -p "$SERVICE_PORT" -U postgres; '
-        'ipcrm -m "$(sed -n "7s/.* //p" "$SERVICE_DATA/postmaster.pid")" || true'
-    ),
-)
+def with_services(recipe: Recipe, services: Sequence[Service]) -> Recipe:
+    """Its workers find them with `Services()`, and its commands have them through `beside_services`."""
+    for service in reversed(services):
+        recipe = service.added_to(recipe)
+    script = File(_SCRIPT, resources.files("ci_eval.worker.services").joinpath("running.py").read_bytes())
+    # JSON's own escape keeps a job from filling in what looks like a placeholder.
+    plan = json.dumps([each.for_worker() for each in services]).replace("${", "\\u0024{")
+    files = (*(file for file in recipe.files if file.path != _SCRIPT), script)
+    return replace(recipe, files=files, env={**recipe.env, VARIABLE: plan})
+
+
+def beside_services(command: Command, *, keep: bool) -> Command:
+    """For the root of a recipe `with_services`. With `keep`, as in set-up, what it does to their data lasts."""
+    return wrapped(command, "python3", "-I", _SCRIPT, "keep" if keep else "serve")

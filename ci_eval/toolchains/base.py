@@ -7,8 +7,10 @@ changed files against it: without a job where the text alone decides, else in a 
 from __future__ import annotations
 
 import operator
+import posixpath
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Protocol, Self
 
@@ -19,6 +21,7 @@ from ci_eval.config.tree import File
 from ci_eval.languages import all_languages
 from ci_eval.sandbox.base import Command, Job, Recipe
 from ci_eval.toolchains import TOOLCHAINS
+from ci_eval.toolchains.service_options import Script, ServiceEntry, ServiceOptions
 from ci_eval.worker.core.changes import FileChanges
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
@@ -47,12 +50,30 @@ def _requirement(text: str) -> str:
     return text
 
 
+def _inner_path(text: str) -> str:
+    path = posixpath.normpath(text.replace("\\", "/"))
+    if path.split("/")[0] in ("", ".."):
+        raise ValueError(f"{text!r:.80} leaves the repository; give a path from its root")
+    return path
+
+
+def _system_package(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.+:=~-]*\??", text, re.ASCII):
+        raise ValueError(f"{text!r:.80} is not the name of a package; give one name to an entry, such as libpq-dev")
+    return text
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 Argument = Annotated[str, AfterValidator(_argument)]
 Program = Annotated[str, Field(min_length=1), AfterValidator(_argument)]
+InnerPath = Annotated[Program, AfterValidator(_inner_path)]
 
 
 class SetupOptions(Options):
-    """How a repository is set up. Commands run in its root, without a shell."""
+    """How a repository is set up. Commands run in its `workdir`, without a shell."""
 
     runner_command: Program | None = None
     """The program that runs the tests, such as the Python of a virtual environment that `setup_commands` make."""
@@ -65,6 +86,20 @@ class SetupOptions(Options):
     """Python or npm packages to install besides those that the project declares."""
     image: str | None = None
     """The base image for this repository."""
+    workdir: InnerPath | None = Field(None, exclude_if=_is_none)
+    """The folder that its commands and tests run in: its root, unless its own workflow names another."""
+    env_file: InnerPath | None = Field(None, exclude_if=_is_none)
+    """A committed file of `NAME=value` lines, from `workdir` or the root. `env` overrides them."""
+    system_packages: tuple[Annotated[str, AfterValidator(_system_package)], ...] = Field((), exclude_if=operator.not_)
+    """For the image's package manager, such as `libpq-dev`. One that ends in `?` is skipped if it does not exist."""
+    services: tuple[ServiceEntry, ...] | None = Field(None, exclude_if=_is_none)
+    """Servers for the tests, such as `[postgresql, redis]`. Found from the project's files if left out."""
+    migrate_commands: tuple[Script, ...] | None = Field(None, exclude_if=_is_none)
+    """Lines for `sh` that fill the `services`, once, after set-up and with no network. Found if left out."""
+
+    @property
+    def servers(self) -> tuple[ServiceOptions, ...]:
+        return self.services or ()
 
     @property
     def variables(self) -> dict[str, str]:
@@ -114,6 +149,16 @@ class Project:
     files: tuple[File, ...] = field(repr=False)
     options: ProjectOptions = field(default_factory=ProjectOptions)
     src_path: str = ""  # the folder or file, from the root, where holes are expected
+    notes: tuple[str, ...] = ()  # what its options were found to be, in sentences
+
+    @cached_property
+    def in_workdir(self) -> Project:
+        """As if that folder were its root."""
+        if self.options.workdir in (None, "."):
+            return self
+        top = f"{self.options.workdir}/"
+        files = tuple(replace(file, path=file.path[len(top) :]) for file in self.files if file.path.startswith(top))
+        return replace(self, files=files, src_path=self.src_path[len(top) :] if self.src_path.startswith(top) else "")
 
     @cached_property
     def contents(self) -> Mapping[str, bytes]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from importlib import import_module
 from typing import cast
 
@@ -10,6 +11,7 @@ from ci_eval.languages import all_languages, suffixes_of
 from ci_eval.languages.layout import MANIFESTS, is_aside, is_under, source_folders
 from ci_eval.toolchains import TOOLCHAINS
 from ci_eval.toolchains.base import Project, Toolchain
+from ci_eval.toolchains.wrappers import Equipped, InWorkdir
 
 
 def load_toolchain(runner: str) -> Toolchain:
@@ -17,7 +19,14 @@ def load_toolchain(runner: str) -> Toolchain:
 
 
 def find_toolchain(project: Project) -> Toolchain:
-    """The one that the options name, or else the one that fits the files."""
+    """The one that the options name, or else the one that fits the files, with all that the options put around it."""
+    options, toolchain = project.options, _find_runner(project.in_workdir)
+    if project.in_workdir is not project:
+        toolchain = InWorkdir(toolchain)
+    return Equipped(toolchain) if options.services or options.system_packages or options.migrate_commands else toolchain
+
+
+def _find_runner(project: Project) -> Toolchain:
     language = next((each.family for each in all_languages() if each.name == project.options.language), None)
     if project.options.runner == "junit":
         from ci_eval.toolchains.junit import JUnitCommand
@@ -51,7 +60,8 @@ def _advice(project: Project) -> str:
     below = [path for path in project.contents if "/" in path and path.rpartition("/")[2] in MANIFESTS]
     if below and not any(name in project.contents for name in MANIFESTS):
         folder = min(below, key=lambda path: path.count("/")).rpartition("/")[0]
-        return f"its root holds no project, so give the folder of one, such as `{folder}`, as a `local` source's `path`"
+        folder = posixpath.normpath(posixpath.join(project.options.workdir or "", folder))
+        return f"its root holds no project, so name the folder of one, as in `workdir: {folder}`"
     known = ", ".join(name for name in TOOLCHAINS if name != "junit")
     return (
         f"set `runner` to one of {known}, or to `junit` with a `runner_command` that writes JUnit XML "

@@ -10,7 +10,7 @@ from typing import Any
 from ci_eval.sandbox.base import Command, Recipe, titled
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project, ProjectOptions
 from ci_eval.toolchains.external.syntax import differs_only_in_bodies
-from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
+from ci_eval.toolchains.external.toolchain import WORKERS, ExternalToolchain, Shortcuts
 from ci_eval.toolchains.jdk import build_text, choose_jdk, find_in_build_files, image_line, with_jdk
 from ci_eval.toolchains.runtimes import check_after, with_runtime
 from ci_eval.toolchains.versions import Declaration, Force, Runtime, VersionChoice, choose_version
@@ -94,7 +94,7 @@ class Maven(ExternalToolchain):
             fetches.append(("test-compile", _FAILSAFE, "-Dmaven.failsafe.debug=-version"))
         fetch = [maven_command(options, "--no-transfer-progress", "--fail-never", *each) for each in fetches]
         fetch = [titled("fetching the test runner", *each) for each in fetch]
-        return maven_recipe(project, (build, *fetch), ("toolchains.external", "toolchains.maven"))
+        return maven_recipe(project, (build, *fetch), (*WORKERS, "toolchains.maven"))
 
     def settings(self, project: Project) -> dict[str, Any]:
         goals = (*_TEST, _FAILSAFE) if _has_integration_tests(project) else _TEST

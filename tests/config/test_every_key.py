@@ -66,6 +66,7 @@ SOURCES = [
 ]
 LOCAL = {"source": SOURCES[0]}
 JUNIT = LOCAL | {"runner": "junit", "runner_command": "a", "reports": "a.xml"}
+SERVED = [LOCAL | {"services": [each]} for each in ({"name": "postgresql"}, {"name": "a", "command": "a", "port": 1})]
 HOLES = {"kind": "holes", "model": "m", "prompt": "a.j2", "system": "a.j2", "repositories": [LOCAL]}
 CODEGEN = {"kind": "codegen", "model": "m", "prompt": "a.j2", "system": "a.j2", "cases": "a.json"}
 OPTIMIZER = {"kind": "optimizer", "model": "m", "repository": LOCAL, "strategy": "ucb"}
@@ -96,6 +97,7 @@ CONFIGS = [
     *((config(HOLES | {"repositories": [{"source": each}]}), ("suites", "s", "repositories")) for each in SOURCES[1:]),
     *((config(AGENT | {"repositories": [each]}), ("suites",)) for each in (LOCAL, JUNIT)),
     *((config(AGENT, agent=each), ("agents", "h")) for each in (OWN_AGENT, {"preset": "aider", "model": "m"})),
+    *((config(HOLES | {"repositories": [each]}), ("suites", "s", "repositories", 0, "services")) for each in SERVED),
     (config(OPTIMIZER), ("suites",)),
     *((config(AGENT | {"checks": [{"name": "a", key: "a"}]}), ("suites", "s", "checks")) for key in RULES),
     *((config(each | {"checks": [CALLED]}, MODELS[3]), ("suites", "s", "checks")) for each in (HOLES, CODEGEN)),
@@ -122,7 +124,7 @@ EXAMPLES = {
     "testbed": ["repositories.yaml"],
     "policy": ["policy.json"],
     "bugs": ["bugs.yml"],
-    "version": ["1.2.3"],
+    "version": ["1.2.3", "17"],
     "sha256": ["0" * 64],
     "setup_commands": [[["true", []]]],
     "env": [["A=b"]],

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from ci_eval.errors import SetupError
-from ci_eval.sandbox.base import Recipe
-from ci_eval.sandbox.services import POSTGRESQL, Service
+from ci_eval.sandbox.base import Recipe, SystemPackage
+from ci_eval.sandbox.servers import POSTGRESQL
+from ci_eval.sandbox.services import Service
 from tests.support.context import make_context
 from tests.support.needs import need_program
 
@@ -15,8 +16,9 @@ USE = """
 import json, subprocess, sys
 from ci_eval_worker.core.processes import kill_descendants
 from ci_eval_worker.services.running import RunningService
+service = RunningService(**json.loads(sys.argv[1]))
 for _ in range(2):
-    service = RunningService(**json.loads(sys.argv[1]))
+    service.start(waits=False)
     for password in ((service.data / "password").read_text().strip(), "guess"):
         url = f"postgresql://postgres:{password}@127.0.0.1:{service.port}"
         subprocess.run(["psql", "-X", url, "-c", "CREATE TABLE t ()"])
@@ -39,7 +41,7 @@ def test_each_start_has_the_data_that_set_up_left(tmp_path):
 def test_a_service_that_is_missing_or_does_not_start_says_why(tmp_path):
     scripts = {"port": 1, "initialize": "true", "start": "echo no room; exit 1", "ready": "false"}
     with make_context(tmp_path) as context:
-        done = use(context, Service(name="store", package="dash", program="sh", **scripts))
+        done = use(context, Service(name="store", package=SystemPackage("dash"), program="sh", **scripts))
         assert b"store did not start: no room" in done.stderr
         with pytest.raises(SetupError, match="there is no stored; install store-server, or use --sandbox docker"):
-            use(context, Service(name="store", package="store-server", program="stored", **scripts))
+            use(context, Service(name="store", package=SystemPackage("store-server"), program="stored", **scripts))

@@ -51,7 +51,7 @@ def test_the_runner_is_that_of_most_of_the_code(paths, runner):
 
 
 @pytest.mark.parametrize(
-    ("paths", "advice"), [("Makefile a.c", "`junit` with"), ("web/package.json web/a.js", "such as `web`")]
+    ("paths", "advice"), [("Makefile a.c", "`junit` with"), ("web/package.json web/a.js", "`workdir: web`")]
 )
 def test_a_project_with_no_known_runner_is_told_what_to_give(paths, advice):
     with pytest.raises(ConfigError, match=advice):

@@ -15,7 +15,7 @@ from ci_eval.toolchains.external import installers
 from ci_eval.toolchains.external.checks import checks_of
 from ci_eval.toolchains.external.imports import ImportGraph
 from ci_eval.toolchains.external.scripts import Package, in_folder, test_command, tested_packages
-from ci_eval.toolchains.external.toolchain import ExternalToolchain, Shortcuts
+from ci_eval.toolchains.external.toolchain import WORKERS, ExternalToolchain, Shortcuts
 from ci_eval.toolchains.external.workspace import Workspace
 from ci_eval.toolchains.runtimes import with_runtime
 from ci_eval.toolchains.version_files import enclosing_folders, hints, pins
@@ -63,7 +63,7 @@ class NodeToolchain(ExternalToolchain):
             env=installers.ENV | options.variables,
             image=options.image,
             default_image=f"node:{dotted(choice.line)}-bookworm",
-            workers=("toolchains.external", "toolchains.node"),
+            workers=(*WORKERS, "toolchains.node"),
         )
         return with_runtime(recipe, choice)
 

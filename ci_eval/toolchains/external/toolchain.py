@@ -19,6 +19,10 @@ from ci_eval.toolchains.external.intact import measure
 from ci_eval.toolchains.external.syntax import is_same_code
 from ci_eval.worker.core.changes import FileChanges
 
+WORKERS = ("toolchains.external", "services")
+# Any test may leave something in a server for any other, so no test may be left out, nor its result reused.
+_SOUND_WITH_SERVICES = ("cache",)
+
 
 @dataclass(frozen=True)
 class Shortcuts:
@@ -51,7 +55,7 @@ class ExternalToolchain(ABC):
             env={**env, **options.variables},
             image=options.image,
             default_image=image,
-            workers=("toolchains.external", f"toolchains.{self.runner}"),
+            workers=(*WORKERS, f"toolchains.{self.runner}"),
         )
 
     @abstractmethod
@@ -92,7 +96,10 @@ class ExternalSession:
         toolchain, project = self.toolchain, self.project
         try:
             folders = [project.src_path] if project.src_path else source_folders(project.contents, toolchain.language)
-            shortcuts = partial(toolchain.shortcuts_to_verify, project)
+
+            def shortcuts(learned: Any) -> Mapping[str, Any]:
+                return self._sound(Shortcuts(toolchain.shortcuts_to_verify(project, learned))).for_worker
+
             intact = measure(self.builder, project, toolchain.sources(project), folders, shortcuts, on_progress)
             return intact.model_copy(update={"has_shortcuts": intact.has_shortcuts and toolchain.has_shortcuts})
         except CodeFault as fault:
@@ -110,6 +117,7 @@ class ExternalSession:
             stops_early = fail_fast and not (intact.failing or intact.flaky or intact.unloaded)
         elif not exhaustive and intact.has_shortcuts and self.toolchain.has_shortcuts_for_any_change:
             shortcuts = Shortcuts(self.toolchain.shortcuts_to_verify(self.project, intact.data["learned"]))
+        shortcuts = self._sound(shortcuts)
         run = partial(
             self.builder.run,
             changes,
@@ -136,6 +144,11 @@ class ExternalSession:
 
     def close(self) -> None:
         self.builder.close()
+
+    def _sound(self, shortcuts: Shortcuts) -> Shortcuts:
+        if not self.project.options.services:
+            return shortcuts
+        return Shortcuts({key: value for key, value in shortcuts.for_worker.items() if key in _SOUND_WITH_SERVICES})
 
 
 def _why(test: str, failed: Mapping[str, str]) -> str:

@@ -33,7 +33,7 @@ class Pytest:
         return is_tested or any(name in files for name in ("setup.py", *PYTEST_CONFIGS))
 
     def recipe(self, project: Project) -> Recipe:
-        return replace(python_recipe(project), workers=("toolchains.pytest",))
+        return replace(python_recipe(project), workers=("toolchains.pytest", "services"))
 
     def decide(self, project: Project, intact: IntactRun, edit: FileEdit, *, fail_fast: bool) -> Judgement | None:
         if not (path := edit.path).endswith(".py"):

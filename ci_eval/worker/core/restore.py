@@ -26,7 +26,8 @@ class _Saved:
 
 def job_folders() -> list[str]:
     """The project, HOME and the temporary folders. The scratch folder is left to the worker."""
-    return [os.environ["CI_EVAL_ROOT"], os.environ["HOME"], *os.environ["CI_EVAL_TEMP"].split(":")]
+    top = os.environ.get("CI_EVAL_TOP") or os.environ["CI_EVAL_ROOT"]  # they differ under a `workdir`
+    return [top, os.environ["HOME"], *os.environ["CI_EVAL_TEMP"].split(":")]
 
 
 class RestorePoint:

@@ -27,9 +27,14 @@ class ChildCrashed(Exception):
 
 
 @contextmanager
-def run_child(act: Callable[[int], object], seconds: float, spare: Collection[int] = ()) -> Iterator[Child]:
-    """Forks, and gives `act` the descriptor for its results. Afterwards no descendant is left but those in `spare`."""
-    child = Child(act, seconds, spare)
+def run_child(
+    act: Callable[[int], object], seconds: float, spare: Collection[int] = (), servers: Collection[int] = ()
+) -> Iterator[Child]:
+    """Forks, and gives `act` the descriptor for its results. Afterwards no descendant is left but those in `spare`.
+
+    `servers` are spared too, but they work for the child, so its clock counts them as it does the child.
+    """
+    child = Child(act, seconds, spare, servers)
     try:
         yield child
     finally:
@@ -49,11 +54,13 @@ def write_all(descriptor: int, data: bytes, write: Callable[[int, memoryview], i
 
 
 class Child:
-    def __init__(self, act: Callable[[int], object], seconds: float, spare: Collection[int] = ()) -> None:
+    def __init__(
+        self, act: Callable[[int], object], seconds: float, spare: Collection[int] = (), servers: Collection[int] = ()
+    ) -> None:
         self.status: int | None = None  # negative for a signal; None unless it ended by itself
         self.timed_out = self.flooded = False
         self.unfinished_line = bytearray()
-        self._spare = spare
+        self._spare, self._servers = spare, servers
         self._printed = Tail(_LOG_BYTES)
         self._oom_kills = oom_kills()
         (self._results, their_results), (self._prints, their_prints) = os.pipe(), os.pipe()
@@ -112,7 +119,7 @@ class Child:
             with suppress(OSError):  # a clean-up of all descendants may have taken it
                 os.kill(self.pid, signal.SIGKILL)
                 os.waitpid(self.pid, 0)
-        kill_descendants(self._spare)
+        kill_descendants((*self._spare, *self._servers))
         while self._prints in self._open and select.select([self._prints], [], [], 0)[0]:
             self._read(0)
         os.close(self._results)

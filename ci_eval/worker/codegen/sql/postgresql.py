@@ -48,6 +48,7 @@ class PostgresDatabase:
 class PostgresEngine:
     def __init__(self, service: dict[str, Any]) -> None:
         self._service = RunningService(**service)
+        self._service.start(waits=False)
         self._password = (self._service.data / "password").read_text().strip()
         self._numbers = itertools.count()
         with self.connect(_OWNER, "template1") as template:

@@ -7,10 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 from ...core.command import Tail, execute
 from ...core.supervise import run_child
+from ...services.running import ProjectServiceError, Services
 
 # For a stage that the intact run has not timed, and for the intact run itself.
 DEFAULT_LIMIT = 1800.0
@@ -34,6 +36,7 @@ class Build:
     learn: bool  # whether to fill in `learned`, which later builds get as the shortcut "learned"
     checks: Collection[str] | None  # the project's own that must pass; None on the intact code, to find those out
     decisive: Collection[str]  # once one of these tests has failed, no check need run
+    services: Services
     passed_checks: list[str] = field(default_factory=list)
     learned: Any = None
     originals: dict[str, bytes] = field(default_factory=dict)  # of the files that an answer has changed
@@ -65,7 +68,12 @@ class Build:
         limit = self.limits.get(stage, DEFAULT_LIMIT)
         silence = self.limits.get(f"{stage} silence", limit) if streams else limit
         log, heard_at, longest_silence = Tail(_LOG_BYTES), 0.0, 0.0
-        with run_child(lambda output: _execute(command, env or {}, cwd, output), min(limit, silence), spare) as child:
+        try:
+            self.services.start(is_built=stage.endswith("tests"))
+        except ProjectServiceError as error:
+            raise BuildBroken(str(error)) from error
+        act = partial(_execute, command, env or {}, cwd)
+        with run_child(act, min(limit, silence), spare, self.services.pids) as child:
             for line in child.lines():
                 if not on_line(line):
                     log.add(line + b"\n")

@@ -14,6 +14,7 @@ from ...core.processes import allow_inspection
 from ...core.restore import RestorePoint
 from ...core.rpc import serve
 from ...core.trees import remove
+from ...services.running import Services
 from .build import Build, BuildBroken, Driver, ShortcutFailed
 
 _LOG_CHARACTERS = 8000
@@ -29,6 +30,7 @@ class BuildServer:
         self._driver: Driver = import_module(f"..{settings['module']}.driver", __package__).DRIVER(settings)
         self._kept = self._driver.kept_folders()
         self._undone_at: dict[str, int] = {}
+        self._services = Services()
         self._restore_point = RestorePoint(skip=self._kept)
 
     def test(self, shortcuts: Mapping[str, Any], **request: Any) -> dict[str, Any]:
@@ -47,7 +49,9 @@ class BuildServer:
         checks: list[str] | None,
         decisive: list[str],
     ) -> dict[str, Any]:
-        build = Build(self._folder, self._build_command, limits, list(changes), shortcuts, learn, checks, decisive)
+        build = Build(
+            self._folder, self._build_command, limits, list(changes), shortcuts, learn, checks, decisive, self._services
+        )
         remove(self._folder)
         os.mkdir(self._folder)
         # Kept output may come from an earlier answer, and a build tool notices that only by the file's time.
@@ -64,6 +68,7 @@ class BuildServer:
             build.forget()
         finally:
             self._restore_point.restore(self._driver.warm_processes())
+            self._services.release()
             self._undone_at |= dict.fromkeys(build.changed, time.time_ns())
         return {
             "broken": broken,

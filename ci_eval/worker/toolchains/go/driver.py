@@ -52,6 +52,7 @@ class GoDriver:
         # Go's own cache of results knows each test program, and the files and variables that it read.
         flags = [] if build.shortcuts.get("cached") else ["-count=1"]
         flags += ["-failfast"] if build.shortcuts.get("stop_early") else []
+        flags += ["-p=1"] if build.services else []  # packages that share a database would fail one another by chance
         command = [self._settings["program"], "test", "-json", *given, *flags, *self._settings["extra"], "./..."]
         events = _Events(build)
         for folder in self._settings["modules"]:

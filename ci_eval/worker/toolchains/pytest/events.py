@@ -21,9 +21,10 @@ def run_tests(
     limits: TimeLimits,
     spare: Collection[int] = (),
     on_test: Callable[[Run], None] | None = None,
+    servers: Collection[int] = (),
 ) -> Run:
     """`act` runs in the child, and is given the descriptor for its events."""
-    with run_child(act, limits.stall(None), spare) as child:
+    with run_child(act, limits.stall(None), spare, servers) as child:
         run = gather(child, limits, on_test)
     if "end" in run:
         return run

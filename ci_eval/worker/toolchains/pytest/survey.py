@@ -89,6 +89,8 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
     unmapped = best.get("unmapped") or best.get("problem", "")
     if not unmapped and list(dict.fromkeys(best["map"].tests)) != list(first["tests"]):
         unmapped = "its tests have other names or another order in each run"
+    if workspace.services.run_project:
+        unmapped = "a service has a `command` of its own, which may run any of the code"
     loaded = {path for filename in first["loaded"] if (path := sources.find(filename))}
     timings = {"build": build_seconds, **_timings(first, seconds - build_seconds), "shared": best.get("shared", 0.0)}
     data: dict[str, Any] = {
@@ -124,6 +126,10 @@ def _map_order(workspace: Workspace, paths: list[str], suite: MappedSuite, forwa
     """The map with what depends on the tests' order or is upset by probes."""
     test_map, timings = suite.test_map, suite.limits.timings
     assert timings
+    if workspace.services:  # the map then only tells what no test reaches, as all run in their order or none does
+        return replace(
+            test_map, reach=replace(test_map.reach, anywhere=test_map.reach.anywhere | test_map.among(upset))
+        )
     # Any test may now be the first to need what one of them made for all.
     watched = _timings(forwards, 0)
     limits = TimeLimits({**watched, "shared": timings["shared"] + watched["longest"][0]})

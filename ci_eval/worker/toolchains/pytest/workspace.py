@@ -11,6 +11,7 @@ from typing import Any
 
 from ...core.channel import connect
 from ...core.restore import RestorePoint
+from ...services.running import ProjectServiceError, Services
 from .events import Run, run_tests
 from .limits import TimeLimits
 
@@ -24,11 +25,14 @@ class Workspace:
         self.spare: list[int] = []
         self.on_fork: Callable[[], None] = lambda: None
         self.on_test: Callable[[Run], None] | None = None
+        self.services = Services()
         self._build = build
         self._restore_point = RestorePoint()
 
     def restore(self) -> list[str]:
-        return self._restore_point.restore(self.spare)
+        changed = self._restore_point.restore(self.spare)
+        self.services.release()
+        return changed
 
     def isolate(self) -> None:
         """Makes a fork of this process look like `python -m pytest`, with no hold on the host's stream."""
@@ -37,12 +41,16 @@ class Workspace:
         self.on_fork()
         sys.path.insert(0, os.getcwd())
 
-    def fork(self, child: Callable[[int], None], limits: TimeLimits) -> Run:
+    def fork(self, child: Callable[[int], None], limits: TimeLimits, *, is_built: bool = True) -> Run:
         def isolated(events: int) -> None:
             self.isolate()
             child(events)
 
-        return run_tests(isolated, limits, self.spare, self.on_test)
+        try:
+            self.services.start(is_built=is_built)
+        except ProjectServiceError as error:
+            return {"tests": {}, "uncollected": {}, "running": None, "problem": str(error), "output": str(error)}
+        return run_tests(isolated, limits, self.spare, self.on_test, self.services.pids)
 
     def build(self, usual_seconds: float | None) -> str:
         """Returns the log if the build fails."""
@@ -58,7 +66,7 @@ class Workspace:
                 os.write(2, f"cannot run the build: {error}".encode())
 
         start = _BUILD_LIMIT / 10 if usual_seconds is None else usual_seconds
-        run = self.fork(child, TimeLimits({"start": start}))
+        run = self.fork(child, TimeLimits({"start": start}), is_built=False)
         if "problem" not in run:
             return ""
         return str(run["output"]) + ("\nIt timed out." if run["problem"].endswith("timed out") else "\n")

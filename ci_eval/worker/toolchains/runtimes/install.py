@@ -101,24 +101,24 @@ def _from_go_proxy(version: str, folder: Path) -> None:
     shutil.copytree(root, folder)
 
 
-def from_conda_forge(specs: Sequence[str], folder: Path) -> None:
-    """Installs the first of `specs` that can be had."""
+def from_conda_forge(specs: Sequence[str], folder: Path, beside: Sequence[str] = ()) -> None:
+    """Installs the first of `specs` that can be had, with the packages `beside` it."""
     scratch = Path(os.environ["CI_EVAL_SCRATCH"], "conda")
     if not (scratch / "client").exists():
         subprocess.check_call([sys.executable, "-m", "venv", scratch / "venv"])
         pip = [f"{scratch}/venv/bin/pip", "install", "--quiet", "--only-binary=:all:"]
         subprocess.check_call([*pip, "--target", f"{scratch}/client", _CONDA_CLIENT])
     sys.path.append(str(scratch / "client"))
-    asyncio.run(_solve_and_install(specs, folder, scratch / "cache"))
+    asyncio.run(_solve_and_install(specs, folder, scratch / "cache", beside))
 
 
-async def _solve_and_install(specs: Sequence[str], folder: Path, cache: Path) -> None:
+async def _solve_and_install(specs: Sequence[str], folder: Path, cache: Path, beside: Sequence[str]) -> None:
     import rattler
 
     gateway, machine = rattler.Gateway(cache_dir=cache), rattler.VirtualPackage.detect()
     for spec in specs:
         try:
-            records = await rattler.solve(["conda-forge"], [spec], gateway=gateway, virtual_packages=machine)
+            records = await rattler.solve(["conda-forge"], [spec, *beside], gateway=gateway, virtual_packages=machine)
             break
         except rattler.exceptions.SolverError:
             if spec == specs[-1]:

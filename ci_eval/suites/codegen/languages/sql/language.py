@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ci_eval.sandbox.services import POSTGRESQL
+from ci_eval.sandbox.servers import POSTGRESQL
 from ci_eval.suites.codegen.cases import CodegenCase, Pair
 from ci_eval.suites.codegen.code_worker import CodeResult
 from ci_eval.suites.codegen.difference import Difference, JsonComparer

@@ -1,0 +1,49 @@
+"""Reads a project's YAML and JSON, which may have any shape. One that cannot be read says nothing."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from ci_eval.config.document import Node, read_yaml
+from ci_eval.config.text import decode
+from ci_eval.errors import ConfigError
+from ci_eval.toolchains.declared import table
+
+_STRING = r'("(?:\\.|[^"\\])*")'
+
+
+def yaml_table(data: bytes) -> dict[str, Any]:
+    """Every scalar is text, as it was typed."""
+    try:
+        text = re.sub(r"(?m)(?<=\s)!(?:override|reset)\b", "", decode(data, ""))  # Compose's own tags
+        return table(_as_typed(read_yaml(text.encode(), "")))
+    except ConfigError:
+        return {}
+
+
+def json_table(data: bytes) -> dict[str, Any]:
+    """It may have comments, and commas at the ends of lists."""
+    try:
+        text = re.sub(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/", r"\1", decode(data, ""))
+        return table(json.loads(re.sub(rf"{_STRING}|,(?=\s*[\]}}])", r"\1", text)))
+    except (ConfigError, ValueError, RecursionError):
+        return {}
+
+
+def listed(value: Any) -> list[Any]:
+    """Many keys take one value, or a list of them."""
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def text_of(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _as_typed(node: Node) -> Any:
+    if isinstance(node.children, dict):
+        return {key: _as_typed(child) for key, child in node.children.items()}
+    if isinstance(node.children, list):
+        return list(map(_as_typed, node.children))
+    return None if node.value is None else node.spelling

@@ -1,0 +1,50 @@
+"""The commands of a shell script, and those that it comes to run through the project's own scripts and Makefile."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from ci_eval.projects.declared.env_files import Files
+
+# These only find the project's environment, which a job's commands have already.
+LAUNCHER = r"(?:(?:uv|poetry|pipenv|pdm|hatch|rye) run(?: --(?:extra|group|with|python) \S+| --[\w=-]+)* )"
+_SCRIPT_CALL = re.compile(rf"{LAUNCHER}?(?:(?:ba)?sh (?:-\w+ )?)?([\w./-]*/[\w.-]+|[\w.-]+\.sh)(?: .*)?")
+_MAKE_CALL = re.compile(rf"{LAUNCHER}?make((?: [\w-]+)+)")
+_MAX_DEPTH = 3
+_MAX_CALLS = 30
+
+
+def commands_of(script: str) -> list[str]:
+    lines = re.sub(r"\\\r?\n\s*", " ", script).splitlines()
+    parts = (part.strip() for line in lines if not line.lstrip().startswith("#") for part in line.split(" && "))
+    return list(filter(None, parts))
+
+
+def called_by(command: str, files: Files, folder: str, depth: int = 0) -> Iterator[str]:
+    """Itself, unless it calls a shell script or targets of `make`."""
+
+    def text(path: str) -> str:
+        return files.get(posixpath.normpath(posixpath.join(folder, path)), b"").decode(errors="replace")
+
+    inner: list[str] = []
+    if (call := _SCRIPT_CALL.fullmatch(command)) and re.search(r"\bsh\b|bash", f"{call[1]} {text(call[1]):.30}"):
+        inner = commands_of(text(call[1]))
+    elif call := _MAKE_CALL.fullmatch(command):
+        inner = [each for target in call[1].split() for each in _recipe(text("Makefile"), target)]
+    if not inner or depth == _MAX_DEPTH:
+        yield command
+        return
+    for index, each in enumerate(inner):
+        yield from called_by(each, files, folder, depth + 1 if index < _MAX_CALLS else _MAX_DEPTH)
+
+
+def _recipe(makefile: str, target: str) -> list[str]:
+    makefile = re.sub(r"\\\r?\n\s*", " ", makefile)
+    rule = re.search(rf"(?m)^{re.escape(target)} *:(?!=)([^#\n]*).*((?:\n\t.*)*)", makefile)
+    if not rule:
+        return []
+    values = dict(re.findall(r"(?m)^(\w+) *[:?]?= *(.*?)\s*$", makefile)) | {"MAKE": "make"}
+    script = re.sub(r"\$[({](\w+)[)}]", lambda each: values.get(each[1], each[0]), rule[2])
+    return [*(f"make {each}" for each in rule[1].split()), *commands_of(re.sub(r"\n\t[@+-]*", "\n", script))]
