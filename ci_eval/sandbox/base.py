@@ -69,6 +69,10 @@ class SystemPackage:
     is_installed: str = "false"  # for `sh`; an image in which it succeeds is left as it is
     install: str = ""  # for `sh`, as root, in place of `add_package NAME`, which it may call
 
+    @property
+    def script(self) -> str:
+        return f"({self.is_installed}) || ({self.install or f'add_package {shlex.quote(self.name)}'})"
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Recipe:

@@ -122,8 +122,7 @@ class DockerSandbox:
     def prepare(self, recipe: Recipe) -> Environment:
         image, env = self._own(recipe, recipe.build) if recipe.build else (self._adapted(self._base_name(recipe)), {})
         for package in recipe.system_packages:
-            install = package.install or f"add_package {shlex.quote(package.name)}"
-            steps = f"({package.is_installed}) || (export SSL_CERT_FILE={_CA} PIP_CERT={_CA}; {install})"
+            steps = f"export SSL_CERT_FILE={_CA} PIP_CERT={_CA}; {package.script}"
             fault = f"the package {package.name} cannot be installed; give an `image` that has it"
             image = self._extended(image, steps, f"installing {package.name}", fault)
         if recipe.files or recipe.commands:

@@ -95,8 +95,8 @@ def with_services(recipe: Recipe, services: Sequence[Service]) -> Recipe:
     for service in reversed(services):
         recipe = service.added_to(recipe)
     script = File(_SCRIPT, resources.files("ci_eval.worker.services").joinpath("running.py").read_bytes())
-    # JSON's own escape keeps a job from filling in what looks like a placeholder.
-    plan = json.dumps([each.for_worker() for each in services]).replace("${", "\\u0024{")
+    # JSON's own escape keeps a job, or a Dockerfile, from filling in the variables of the scripts.
+    plan = json.dumps([each.for_worker() for each in services]).replace("$", "\\u0024")
     files = (*(file for file in recipe.files if file.path != _SCRIPT), script)
     return replace(recipe, files=files, env={**recipe.env, VARIABLE: plan})
 

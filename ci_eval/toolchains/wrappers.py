@@ -18,6 +18,7 @@ from ci_eval.toolchains.pytest.manifest import Manifest
 from ci_eval.toolchains.services import equip
 from ci_eval.worker.core.changes import FileChanges
 
+INSTALLED = "CI_EVAL_INSTALLED"  # the folder that set-up ran in, if that is not the root
 _ENTER = f'mkdir -p {OWN_FOLDER} && cd "./$0" && export CI_EVAL_TOP="$CI_EVAL_ROOT" CI_EVAL_ROOT="$PWD" && exec "$@"'
 # Versions of runtimes are often declared once for a whole repository.
 _INHERITED = re.compile(r"\.[\w.-]*versions?|\.nvmrc|\.sdkmanrc|\.?mise\.toml|\.github/workflows/[^/]+")
@@ -72,7 +73,8 @@ class InWorkdir(_Wrapper):
             recipe,
             files=(*(file for file in project.files if not file.path.startswith(f"{folder}/")), *inside),
             commands=tuple(wrapped(command, "sh", "-c", _ENTER, folder) for command in recipe.commands),
-            env={name: value.replace("${CI_EVAL_ROOT}", moved) for name, value in recipe.env.items()},
+            env={name: value.replace("${CI_EVAL_ROOT}", moved) for name, value in recipe.env.items()}
+            | {INSTALLED: folder},
         )
 
     def decide(self, project: Project, intact: IntactRun, edit: FileEdit, *, fail_fast: bool) -> Judgement | None:

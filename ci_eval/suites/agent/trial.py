@@ -43,7 +43,9 @@ _STOP_SECONDS = 60
 _START = """
 echo $$ > "$CI_EVAL_SCRATCH/agent.pid"
 program=$(command -v "$1" || echo "$1"); shift
-if [ -d .ci-eval/venv/bin ]; then PATH="$PWD/.ci-eval/venv/bin:$PATH"; fi
+venv="$PWD/${CI_EVAL_INSTALLED:+$CI_EVAL_INSTALLED/}.ci-eval/venv/bin"
+if [ -d "$venv" ]; then PATH="$venv:$PATH"; fi
+if [ -n "$CI_EVAL_SERVICES" ]; then exec python3 -I .ci-eval/services.py serve "$program" "$@"; fi
 exec "$program" "$@"
 """
 _STOP = 'until [ -s "$CI_EVAL_SCRATCH/agent.pid" ]; do sleep 0.1; done; kill -9 "$(cat "$CI_EVAL_SCRATCH/agent.pid")"'

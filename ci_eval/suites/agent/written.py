@@ -7,6 +7,7 @@ project together again, so that all tasks of one repository share one set-up and
 from __future__ import annotations
 
 import json
+import posixpath
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,11 +16,13 @@ from ci_eval.cache import unordered_digest
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import File
 from ci_eval.sandbox.docker import DEFAULT_IMAGE
+from ci_eval.sandbox.services import beside_services
 from ci_eval.suites.agent.harbor import TaskFolder
 from ci_eval.suites.agent.repository_task import JudgedProject, RepositoryTask, split_tests
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.pytest.arguments import pytest_arguments
 from ci_eval.toolchains.pytest.recipe import python_of
+from ci_eval.toolchains.wrappers import INSTALLED
 
 _KEY = "ci-eval"
 _SCRIPTS = ("environment/Dockerfile", "tests/", "solution/solve.sh", "solution/files/")
@@ -33,6 +36,7 @@ _COMMANDS = {
     "gradle": "gradle --offline test",
     "go": "go test ./...",
 }
+_ADD_PACKAGE = 'add_package() { apt-get update && apt-get install -y --no-install-recommends "$@"; }; '
 _TEST_SCRIPT = """#!/bin/bash
 if [ -d /tests/files ]; then cp -R /tests/files/. .; fi
 if [ -d /tests/append ]; then
@@ -136,22 +140,34 @@ def _dockerfile(source: JudgedProject) -> str:
         f"FROM {recipe.image or recipe.default_image or DEFAULT_IMAGE}",
         *(f"ENV {name}={json.dumps(value, ensure_ascii=False)}" for name, value in env.items()),
         'RUN mkdir -p "$HOME"',
+        *(f"RUN {json.dumps(('sh', '-c', _ADD_PACKAGE + each.script))}" for each in recipe.system_packages),
         "WORKDIR /app",
         "COPY project/ ./",
         *["COPY setup/ ./"] * has_more,
-        *(f"RUN {json.dumps(command)}" for command in recipe.commands),
+        *(f"RUN {json.dumps(command)}" for command in (*recipe.commands, *recipe.offline_commands)),
         'RUN chmod -R a+rwX "$HOME"',  # tools keep their caches there, and the tests may run as another user
     ]
     return "\n".join(lines) + "\n"
 
 
 def _test_command(task: RepositoryTask) -> str:
-    options, intact = task.source.project.options, task.source.judge.intact
+    options, command = task.source.project.options, _runner_command(task)
+    if options.workdir:
+        command = shlex.join(("sh", "-c", f"cd ./{shlex.quote(options.workdir)} && {command}"))
+    return f"{shlex.join(beside_services((), keep=False))} {command}" if options.services else command
+
+
+def _runner_command(task: RepositoryTask) -> str:
+    project, intact = task.source.project.in_workdir, task.source.judge.intact
+    options = project.options
     runner = task.source.toolchain.runner
     if runner == "pytest":
         left_out = [f"--deselect={test}" for test in (*intact.failing, *intact.flaky)]
         left_out += [f"--ignore={path}" for path in intact.unloaded]
-        return shlex.join((python_of(options), "-m", "pytest", *pytest_arguments(task.source.project), *left_out))
+        python = python_of(options)
+        if options.workdir and "/" in python:
+            python = posixpath.join("/app", task.source.recipe.env.get(INSTALLED, ""), python)
+        return shlex.join((python, "-m", "pytest", *pytest_arguments(project), *left_out))
     if options.runner_command and options.runner_args is not None:
         return shlex.join((options.runner_command, *options.runner_args, *options.runner_extra_args))
     return f"{_COMMANDS.get(runner, options.runner_command)} {shlex.join(options.runner_extra_args)}".strip()

@@ -283,9 +283,13 @@ def _copy(source: str, target: str) -> tuple[int, ...]:
 def main(mode: str, *command: str) -> None:
     services = Services()
     try:
-        services.start(keep=mode == "keep", waits=mode == "keep")
         if mode == "serve":
+            with suppress(ProjectServiceError):  # the fault that an agent is to fix may be the cause
+                services.start(waits=False)
+            for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, and so by what it becomes
+                signal.signal(ignored, signal.SIG_DFL)
             os.execvp(command[0], command)
+        services.start(keep=True)
         sys.exit(subprocess.call(command))
     except (ServiceError, OSError) as error:
         sys.exit(str(error))
