@@ -67,4 +67,5 @@ def _describe_repository(entry: ConfiguredRepository, tree: Tree, context: RunCo
         f"left out: {len(intact.failing)} failing, {len(intact.flaky)} flaky, "
         f"{len(intact.unloaded)} files that do not load; shortcuts {'apply' if intact.has_shortcuts else 'are off'}"
     )
-    return [found, *(note.removeprefix(f"{repository.name}: ") for note in (*repository.notes, *judge.notes))]
+    notes = (*intact.warnings, *repository.notes, *judge.describe(most_reasons=None))
+    return [found, *(note.removeprefix(f"{repository.name}: ") for note in notes)]

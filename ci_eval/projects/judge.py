@@ -16,6 +16,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.languages import suffixes_of
 from ci_eval.sandbox.identity import judging_identity
 from ci_eval.sandbox.worker_client import CodeFault
+from ci_eval.toolchains.advice.left_out import left_out_notes
 from ci_eval.toolchains.base import (
     JUDGE_VERSION,
     IntactRun,
@@ -29,7 +30,8 @@ from ci_eval.toolchains.base import (
 from ci_eval.worker.core.changes import FileChanges
 
 _LOG_CHARACTERS = 4000
-_LISTED_TESTS = {"flaky": 50, "failing": 5}
+_LISTED_FLAKY = 50
+_LISTED_REASONS = 4
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,15 @@ class Judge:
 
     @property
     def notes(self) -> list[str]:
+        return self.describe(most_reasons=_LISTED_REASONS)
+
+    def describe(self, *, most_reasons: int | None) -> list[str]:
         name, intact = self._project.name, self.intact
         notes = [*self._project.notes, *intact.notes]
-        for tests, fault in ((intact.flaky, "flaky"), (intact.failing, "failing")):
-            if tests:
-                limit = _LISTED_TESTS[fault]
-                listed, more = ", ".join(tests[:limit]), f" and {len(tests) - limit} more" if tests[limit:] else ""
-                notes.append(f"{name}: left out as {fault} on the intact code: {listed}{more}.")
+        if tests := intact.flaky:
+            more = f" and {len(tests) - _LISTED_FLAKY} more" if tests[_LISTED_FLAKY:] else ""
+            notes.append(f"{name}: left out as flaky on the intact code: {', '.join(tests[:_LISTED_FLAKY])}{more}.")
+        notes += left_out_notes(self._project.in_workdir, intact, most=most_reasons)
         if self._moved:
             notes.append(
                 f"{name}: {', '.join(self._moved[:5])} passed on the intact code in an earlier run and fails here, as "
@@ -224,5 +228,5 @@ class Judge:
             intact = session.run_intact(lambda done: count(f"{step}: {done}"))
         self._is_checked_here = True
         remarks = self._context.pool.remarks(self._recipe)
-        notes = (*remarks.warnings, *remarks.notes, *intact.notes)
-        return intact.model_copy(update={"notes": notes}).model_dump(mode="json")
+        told = {"warnings": remarks.warnings, "notes": (*remarks.notes, *intact.notes)}
+        return intact.model_copy(update=told).model_dump(mode="json")

@@ -193,10 +193,12 @@ class IntactRun(_Stored):
     failing: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()  # passed in some runs only, so left out of `passing`
     unloaded: tuple[str, ...] = ()  # files of tests that do not load
+    reasons: dict[str, str] = {}  # the error of each of `failing` and `unloaded`
     folders: tuple[str, ...] = ()  # those of `source_folders` that the tests were seen to use
     has_shortcuts: bool = False  # whether an answer can be judged by less than the whole suite
     seconds: float = 0.0  # of one build and whole suite
     notes: tuple[str, ...] = ()  # sentences for the report
+    warnings: tuple[str, ...] = ()  # those that come before all else, as on a version that could not be had
     data: dict[str, Any] = {}  # JSON that only its toolchain reads
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import posixpath
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from typing import Any
 def text_of(files: Mapping[str, bytes], path: str) -> str:
     """Empty if there is no such file. Its own tool will say what is wrong with one that is no text."""
     data = files.get(path, b"")
-    return data.decode(json.detect_encoding(data), errors="replace")
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
 
 
 def table(value: Any, *keys: str) -> dict[str, Any]:

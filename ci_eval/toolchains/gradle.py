@@ -13,7 +13,7 @@ from ci_eval.toolchains.base import Project
 from ci_eval.toolchains.declared import text_of
 from ci_eval.toolchains.external.toolchain import ExternalToolchain
 from ci_eval.toolchains.jdk import choose_jdk, find_in_build_files, image_line, with_jdk
-from ci_eval.toolchains.runtimes import check_after, with_runtime
+from ci_eval.toolchains.runtimes import version_check, with_runtime
 from ci_eval.toolchains.versions import (
     Declaration,
     Force,
@@ -70,7 +70,7 @@ class Gradle(ExternalToolchain):
         version = parse_version(named[1]) if named else None
         gradle = choose_version(GRADLE, [Declaration(named[1], _WRAPPER, Force.PIN)] if named else ())
         jdk = _choose_jdk(project, version)
-        choose = [] if project.options.runner_command else [check_after(_CHOOSE, gradle)]
+        choose = [] if project.options.runner_command else [version_check(gradle, _CHOOSE)]
         fetch = titled(
             "building it with Gradle", *_command(project), "--no-daemon", "-Dci-eval.fetch=true", *_tasks(project)
         )

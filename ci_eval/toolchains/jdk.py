@@ -10,7 +10,7 @@ from ci_eval.languages.layout import is_aside
 from ci_eval.sandbox.base import Recipe
 from ci_eval.toolchains.base import Project
 from ci_eval.toolchains.declared import text_of
-from ci_eval.toolchains.runtimes import RUNTIMES, check_after, with_runtime
+from ci_eval.toolchains.runtimes import RUNTIMES, version_check, with_runtime
 from ci_eval.toolchains.version_files import hints, pins
 from ci_eval.toolchains.versions import Declaration, Force, Runtime, VersionChoice, choose_version
 
@@ -33,7 +33,9 @@ mkdir -p "{RUNTIMES}" && [ -z "$home" ] || ln -sfn "${{home%/jre}}" "{_HOME}" ""
 
 def build_text(project: Project, path: str) -> str:
     """Without comments, and without Maven's profiles."""
-    return re.sub(r"(?s)<!--.*?-->|<profiles>.*?</profiles>|(?<!\S)//[^\n]*", "", text_of(project.contents, path))
+    return re.sub(
+        r"(?s)<!--.*?(-->|$)|<profiles>.*?(</profiles>|$)|(?<!\S)//[^\n]*", "", text_of(project.contents, path)
+    )
 
 
 def find_in_build_files(project: Project, names: tuple[str, ...], pattern: str) -> Iterator[tuple[int, str]]:
@@ -63,4 +65,4 @@ def with_jdk(recipe: Recipe, choice: VersionChoice) -> Recipe:
     recipe = replace(recipe, env={"CI_EVAL_JAVA_HOME": "${JAVA_HOME}", "JAVA_HOME": _HOME, **recipe.env})
     if recipe.env["JAVA_HOME"] != _HOME:  # the user has chosen one
         return recipe
-    return with_runtime(recipe, choice, check_after(_LINK, choice))
+    return with_runtime(recipe, choice, version_check(choice, _LINK))

@@ -12,7 +12,7 @@ from ci_eval.toolchains.base import FileEdit, IntactRun, Project, ProjectOptions
 from ci_eval.toolchains.external.syntax import differs_only_in_bodies
 from ci_eval.toolchains.external.toolchain import WORKERS, ExternalToolchain, Shortcuts
 from ci_eval.toolchains.jdk import build_text, choose_jdk, find_in_build_files, image_line, with_jdk
-from ci_eval.toolchains.runtimes import check_after, with_runtime
+from ci_eval.toolchains.runtimes import with_runtime
 from ci_eval.toolchains.versions import Declaration, Force, Runtime, VersionChoice, choose_version
 
 MAVEN = Runtime(name="maven", title="Maven", package="maven", probe=("mvn", "--version"), usual=(3, 9), oldest=(3, 5))
@@ -54,8 +54,7 @@ def maven_recipe(project: Project, commands: Sequence[Command], workers: tuple[s
     jdk = _choose_jdk(project)
     recipe = TOOLCHAIN.make_recipe(project, commands, {}, f"maven:3-eclipse-temurin-{image_line(jdk)}")
     if not project.options.runner_command:
-        maven = choose_version(MAVEN, _enforced(project, "Maven"))
-        recipe = with_runtime(recipe, maven, check_after("", maven))
+        recipe = with_runtime(recipe, choose_version(MAVEN, _enforced(project, "Maven")))
     recipe = with_jdk(recipe, jdk)
     options = f"{_MAVEN_OPTS} {recipe.env.get('MAVEN_OPTS', '')}".strip()
     return replace(recipe, env={**recipe.env, "MAVEN_OPTS": options}, workers=workers)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shlex
 from dataclasses import replace
 from importlib import resources
 
@@ -16,21 +15,17 @@ _SCRIPT = f"{OWN_FOLDER}/runtime.py"
 _LINES_TRIED = 3
 
 
-def check_command(choice: VersionChoice) -> Command:
-    return titled(f"checking the version of {choice.runtime.title}", "python3", "-I", _SCRIPT, choice.runtime.name)
+def version_check(choice: VersionChoice, after: str = "") -> Command:
+    """`after` is a script for `sh` that comes first.
 
-
-def check_after(script: str, choice: VersionChoice) -> Command:
-    """The check as the end of a script for `sh`, and only if there is a Python to run it.
-
-    Java's images have none until a sandbox adds it, and the Dockerfile of a task that is written out runs before that.
+    An image may have no Python until a sandbox adds it, and the Dockerfile of a task that is written out runs before.
     """
-    ending = f"command -v python3 >/dev/null || exit 0\n{shlex.join(check_command(choice))}"
-    return titled(f"checking the version of {choice.runtime.title}", "sh", "-c", f"{script}\n{ending}")
+    script = f"{after}\ncommand -v python3 >/dev/null || exit 0\npython3 -I {_SCRIPT} {choice.runtime.name}"
+    return titled(f"checking the version of {choice.runtime.title}", "sh", "-c", script.lstrip())
 
 
 def with_runtime(recipe: Recipe, choice: VersionChoice, check: Command | None = None) -> Recipe:
-    """`check` comes before the recipe's commands. If it is empty, one of those must be a `check_after`."""
+    """`check` comes before the recipe's commands. If it is empty, one of those must be a `version_check`."""
     runtime, obstacle = choice.runtime, ""
     fix = "give an `image` that has it"
     if not choice.usable:
@@ -59,6 +54,6 @@ def with_runtime(recipe: Recipe, choice: VersionChoice, check: Command | None = 
     return replace(
         recipe,
         files=(*(file for file in recipe.files if file.path not in own), *(File(*each) for each in own.items())),
-        commands=(*filter(None, [check_command(choice) if check is None else check]), *recipe.commands),
+        commands=(*filter(None, [version_check(choice) if check is None else check]), *recipe.commands),
         env={**recipe.env, "PATH": path},
     )

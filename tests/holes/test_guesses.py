@@ -1,6 +1,7 @@
 """What is found for a repository that gives only its source is shown, and a poor find stops the run."""
 
 import json
+import re
 
 import pytest
 
@@ -36,11 +37,12 @@ def test_doctor_prints_what_it_found(tmp_path):
     found = next(check["message"] for check in checks if check["subject"] == "repository shop")
     assert found.startswith("pytest; source in `core`, `shop` (5 files); 4 tests pass")
     assert found.endswith("left out: 1 failing, 0 flaky, 0 files that do not load; shortcuts apply")
+    assert any(re.search(r"left out as failing .*::\w+ \(AssertionError", check["message"]) for check in checks)
 
 
 def test_it_stops_when_most_tests_do_not_load_and_gives_the_first_error(tmp_path):
     write_shop(tmp_path, files={"shop/tests/test_more.py": UNLOADED})
-    complaint = r"only 4 tests .* about 5 do not load.*test_more.py: ModuleNotFoundError.*packages: \[.absent_plugin"
+    complaint = r"only 4 tests .* about 5 do not load.*test_more.py: ModuleNotFoundError.*packages: \[absent_plugin"
     with pytest.raises(SetupError, match=complaint), opened(tmp_path, [shop(holes=2)]):
         pass
     with opened(tmp_path, [shop(holes=2, runner_extra_args=["tests/test_shop.py"])]) as found:

@@ -6,7 +6,6 @@ from pydantic import ValidationError
 from ci_eval.config.tree import File
 from ci_eval.errors import ConfigError
 from ci_eval.languages.layout import source_folders
-from ci_eval.toolchains.advice import likely_fix
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.finding import find_toolchain
 
@@ -90,18 +89,3 @@ def test_packages_are_refused_where_nothing_would_install_them():
 
 def test_new_keys_leave_stored_hashes_alone():
     assert not {"packages", "reports"} & ProjectOptions().model_dump().keys()
-
-
-@pytest.mark.parametrize(
-    ("error", "fix"),
-    [
-        ("ModuleNotFoundError: No module named 'yarl.x'", 'packages: ["yarl"]'),
-        ("Error: Cannot find module '@a/b'", 'packages: ["@a/b"]'),
-        ("Error: Cannot find module '../dist'", "build_command"),
-        ("django.core.exceptions.ImproperlyConfigured: Requested setting", "DJANGO_SETTINGS_MODULE"),
-        ("KeyError: 'DATABASE_URL'", "env: [DATABASE_URL=value]"),
-        ("OSError: Connection refused", "no network"),
-    ],
-)
-def test_likely_fix(error, fix):
-    assert fix in likely_fix(error)

@@ -1,13 +1,14 @@
 """The version of Python, Node.js, Go, the JDK and Gradle is the one that the project declares."""
 
 import json
-import sys
+import os
 
 import pytest
 
 from ci_eval.config.tree import File
 from ci_eval.errors import SetupError
 from ci_eval.projects.judge import Judge
+from ci_eval.sandbox.docker import DEFAULT_IMAGE
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.finding import find_toolchain, load_toolchain
 from tests.support.context import make_context
@@ -157,7 +158,7 @@ def test_a_file_saved_on_windows(encoding):
     assert image("pytest", {".python-version": "3.13\r\n".encode(encoding)}) == "python:3.13-bookworm"
 
 
-OTHER = "3.13" if sys.version_info[:2] == (3, 14) else "3.14"
+OTHER = "3.14"
 SHOP = {
     "shop.py": "def price():\n    return 3\n",
     "test_shop.py": f"import shop, sys\ndef test_price(): assert (sys.version[:4], shop.price()) == ('{OTHER}', 3)\n",
@@ -172,7 +173,7 @@ def judge(context, files, **options):
 @pytest.mark.slow
 @pytest.mark.docker
 def test_a_version_that_the_image_lacks_is_installed(tmp_path):
-    with make_context(tmp_path, "docker") as context:
+    with make_context(tmp_path, "docker", limits={"image": os.environ.get("CI_EVAL_IMAGE", DEFAULT_IMAGE)}) as context:
         found = judge(context, SHOP | {".python-version": OTHER})
         assert found.notes[0].startswith(
             f"shop: it asks for Python {OTHER} (in .python-version), which the image lacks"

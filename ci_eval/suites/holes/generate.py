@@ -20,6 +20,7 @@ from ci_eval.suites.holes.placing import HoleCandidate, Placer
 from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.text import HoleSpan, Text
 from ci_eval.threads import in_order
+from ci_eval.toolchains.advice.left_out import left_out_notes
 
 # Raise it when the same seed would now give other holes.
 GENERATOR_VERSION = 1
@@ -75,13 +76,14 @@ def _check_enough(repository: Repository, judge: Judge, kinds: list[Kind], found
             f"{name} has no code to place holes in under {where}; holes are placed in {languages}, "
             "so check `src_path`, or give a `holes_file`"
         )
-    lost = "".join(f" {note}" for note in intact.notes) if intact.unloaded else ""
+    lost = [*intact.notes, *left_out_notes(repository.project, intact, most=1)] if intact.unloaded else []
     raise SetupError(
-        f"{name}: its tests decide {f'only {found}' if found else 'no'} {' or '.join(kinds)} of {places} tried in the "
-        f"functions under {where}, where {options.holes} holes are asked for and {len(intact.passing)} tests pass; "
-        "point `src_path` at the code that those tests run, and check `exclude_paths` and `kinds`"
+        "".join(f"{warning} " for warning in intact.warnings)
+        + f"{name}: its tests decide {f'only {found}' if found else 'no'} {' or '.join(kinds)} of {places} tried in "
+        f"the functions under {where}, where {options.holes} holes are asked for and {len(intact.passing)} tests "
+        "pass; point `src_path` at the code that those tests run, and check `exclude_paths` and `kinds`"
         + (f", or take these with `holes: {found}`." if found else ".")
-        + lost
+        + "".join(f" {note}" for note in lost)
     )
 
 

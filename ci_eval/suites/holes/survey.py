@@ -41,7 +41,7 @@ class ReadyRepository:
             f"by {len(intact.passing)} test{'s' * (len(intact.passing) != 1)}"
             + (f"; {left_out} more are left out." if left_out else ".")
         ]
-        return [*notes, *repository.notes, *self.judge.notes]
+        return [*intact.warnings, *notes, *repository.notes, *self.judge.notes]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -47,14 +48,13 @@ def measure(
         first = run(intact, checks=None)
     if not first.passed:
         cause = first.broken or _first_error(first) or "none was found"
-        advice = likely_fix(f"{cause}\n{first.log}")
+        advice = likely_fix(cause, first.log, project=project)
         raise SetupError(f"no test of {project.name} passes on the intact code ({cause}); {advice}", first.log)
     lost = (data for path, data in project.contents.items() if path in first.unloaded)
     unloaded = max(sum(len(_TEST.findall(data)) for data in lost), len(first.unloaded))
     counts = {"passing": len(first.passed), "failing": len(first.failed) - len(first.unloaded), "unloaded": unloaded}
-    check_most_tests_run(
-        project.name, **counts, error=_first_error(first), fix=likely_fix(_first_error(first)), log=first.log
-    )
+    fix = likely_fix(_first_error(first), first.log, project=project)
+    check_most_tests_run(project.name, **counts, error=_first_error(first), fix=fix, log=first.log)
     untidy = {path: data + _UNTIDY for path, data in intact.items()}
     one_source = dict(list(intact.items())[:1])
     ways: list[Callable[[], BuildResult]] = [
@@ -92,11 +92,6 @@ def measure(
     notes = [f"{project.name}: {note}" for note in dict.fromkeys(first.notes)]
     if of_style:
         notes.append(f"{project.name}: left out as tests of style: {describe_folders(sorted(of_style))}.")
-    if first.unloaded:
-        notes.append(
-            f"{project.name}: the tests of {describe_folders(first.unloaded)} do not load even on the intact code "
-            f"({_first_error(first)}); {likely_fix(_first_error(first))}."
-        )
     if not has_shortcuts:
         notes.append(f"{project.name}: its tests give other results with shortcuts, so none are taken.")
     typical = runs[1][0] if ignores_layout else first  # the first also pays for cold caches
@@ -104,6 +99,7 @@ def measure(
         passing=tuple(sorted(passing)),
         failing=tuple(sorted(first.failed.keys() - flaky - set(first.unloaded))),
         unloaded=first.unloaded,
+        reasons=first.failed,
         folders=tuple(used),
         has_shortcuts=has_shortcuts,
         flaky=tuple(sorted(flaky)),
@@ -119,7 +115,10 @@ def measure(
 
 
 def _first_error(outcome: BuildResult) -> str:
-    names = (name for name in (*outcome.unloaded, *outcome.failed) if outcome.failed.get(name))
+    """That of a file which does not load, or else the commonest."""
+    counts = Counter(outcome.failed.values())
+    commonest_first = sorted(outcome.failed, key=lambda name: -counts[outcome.failed[name]])
+    names = (name for name in (*outcome.unloaded, *commonest_first) if outcome.failed.get(name))
     return next((f"in {name}: {outcome.failed[name]}" for name in names), "")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ci_eval.sandbox.base import Command, Recipe
+from ci_eval.toolchains.advice import set_up_diagnosis
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project
 from ci_eval.toolchains.declared import table, texts
 from ci_eval.toolchains.external import installers
@@ -62,6 +63,7 @@ class NodeToolchain(ExternalToolchain):
             commands=(*install, *installers.add_commands(options.packages)),
             env=installers.ENV | options.variables,
             image=options.image,
+            diagnose=set_up_diagnosis(project),
             default_image=f"node:{dotted(choice.line)}-bookworm",
             workers=(*WORKERS, "toolchains.node"),
         )

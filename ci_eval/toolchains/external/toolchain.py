@@ -13,6 +13,7 @@ from ci_eval.languages import is_test_file, suffixes_of
 from ci_eval.languages.layout import is_aside, is_under, source_folders
 from ci_eval.sandbox.base import Command, Job, Recipe
 from ci_eval.sandbox.worker_client import CodeFault
+from ci_eval.toolchains.advice import set_up_diagnosis
 from ci_eval.toolchains.base import FileEdit, IntactRun, Judgement, Project, judge_broken, judge_tests
 from ci_eval.toolchains.external.builder import Builder
 from ci_eval.toolchains.external.intact import measure
@@ -54,6 +55,7 @@ class ExternalToolchain(ABC):
             commands=(*(options.setup or ()), *filter(None, [options.build]), *commands),
             env={**env, **options.variables},
             image=options.image,
+            diagnose=set_up_diagnosis(project),
             default_image=image,
             workers=(*WORKERS, f"toolchains.{self.runner}"),
         )

@@ -12,6 +12,7 @@ from itertools import starmap
 from ci_eval.config.tree import File
 from ci_eval.languages.layout import is_under, source_folders
 from ci_eval.sandbox.base import OWN_FOLDER, Command, Recipe, titled
+from ci_eval.toolchains.advice import set_up_diagnosis
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.pytest.dependencies import find_dependencies
 from ci_eval.toolchains.pytest.django import PLUGIN, find_settings, runner_variables
@@ -79,6 +80,7 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         commands=tuple(commands),
         env=variables | options.variables,
         image=options.image,
+        diagnose=set_up_diagnosis(project),
         default_image=None if choice.line == PYTHON.usual else f"python:{dotted(choice.line)}-bookworm",
     )
     return with_runtime(recipe, choice) if choice.asked and not options.runner_command else recipe

@@ -13,6 +13,9 @@ from ci_eval.toolchains.base import IntactRun, Project
 from ci_eval.worker.toolchains.pytest.tables import Reach
 
 _TEST = re.compile(rb"(?m)^\s*(?:async )?def test")
+_LEFT_OUT_OF_ARCHIVE = (
+    "its source distribution may leave out files that the tests need, so use a `github` or `git` source"
+)
 _LACKS_OWN_FILE = re.compile(r"(named|from) '(test|conftest)|FileNotFoundError|no known parent package")
 
 
@@ -24,6 +27,7 @@ class Survey:
     failing: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()
     uncollected: tuple[str, ...] = ()
+    reasons: dict[str, str] = field(default_factory=dict)
     error: str = ""  # the first of a file that does not load, or else the commonest of the tests that fail
     seconds: float = 0.0
     loaded: tuple[str, ...] = ()
@@ -32,7 +36,7 @@ class Survey:
     data: dict[str, Any] = field(default_factory=dict)
 
     def as_intact_run(self, project: Project, import_path: list[str]) -> IntactRun:
-        fix = _fix_for(project, self.error)
+        fix = _fix_for(project, self.error, self.log)
         if self.problem and not any(map(_TEST.search, project.contents.values())):
             fix = "give the folder that holds both the code and its tests as the source"
             if "PKG-INFO" in project.contents:
@@ -51,10 +55,8 @@ class Survey:
         check_most_tests_run(project.name, **counts, error=self.error, fix=fix, log=self.log)
         notes = []
         if self.uncollected:
-            notes.append(
-                f"{project.name}: pytest cannot collect {describe_folders(self.uncollected)} even in the intact "
-                f"project, which leaves out about {unloaded} tests ({self.error:.300}); {fix}."
-            )
+            hint = f"; {_LEFT_OUT_OF_ARCHIVE}" if fix == _LEFT_OUT_OF_ARCHIVE else ""
+            notes.append(f"{project.name}: the files that do not load hold about {unloaded} tests{hint}.")
         if self.unmapped:
             notes.append(f"The whole suite runs for each answer, which is slow, because {self.unmapped}.")
         folders = source_folders(project.contents, "python")
@@ -63,6 +65,7 @@ class Survey:
             failing=self.failing,
             flaky=self.flaky,
             unloaded=self.uncollected,
+            reasons=self.reasons,
             folders=tuple(each for each in folders if any(is_under(path, each) for path in self.loaded)),
             has_shortcuts=not self.unmapped,
             seconds=self.seconds,
@@ -75,10 +78,10 @@ class WrongImports(SetupError):
     """Another path for imports may mend this."""
 
 
-def _fix_for(project: Project, error: str) -> str:
+def _fix_for(project: Project, error: str, log: str) -> str:
     if "PKG-INFO" in project.contents and _LACKS_OWN_FILE.search(error):
-        return "its source distribution may leave out files that the tests need, so use a `github` or `git` source"
-    return likely_fix(error)
+        return _LEFT_OUT_OF_ARCHIVE
+    return likely_fix(error, log, project=project)
 
 
 def _check_imports(project: Project, found: Survey) -> None:

@@ -128,7 +128,8 @@ class Build:
             self.passed.add(test)
         elif outcome == "failed":
             why = " ".join(plain(why[:2000]).replace(f"{os.getcwd()}/", "").split())
-            self.failed[test] = why[:200] if len(self.failed) < _MAX_DETAILS else ""
+            is_intact = self.checks is None  # each test that is left out is given its reason
+            self.failed[test] = why[:600] if is_intact or len(self.failed) < _MAX_DETAILS else ""
 
     def record_unloaded(self, file: str, why: str) -> None:
         if file not in self.unloaded:

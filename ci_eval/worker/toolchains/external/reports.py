@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,13 @@ def read_cases(reports: Iterable[Path]) -> Iterator[tuple[str, str, str, str]]:
             for case in ElementTree.parse(report).iter("testcase"):
                 faults = [child for child in case if child.tag in ("failure", "error")]
                 has_run = case.find("skipped") is None and case.get("status") not in ("notrun", "disabled", "skipped")
-                why = faults[0].get("message") or faults[0].text or faults[0].get("type", "") if faults else ""
+                why = _why(faults[0]) if faults else ""
                 outcome = "failed" if faults else "passed" if has_run else "skipped"
                 yield case.get("classname", ""), case.get("name", ""), outcome, why
+
+
+def _why(fault: ElementTree.Element) -> str:
+    """Frameworks wrap an error in several others, whose messages say little."""
+    message = fault.get("message") or fault.text or fault.get("type", "")
+    causes = re.findall(r"(?m)^Caused by: (.*)", fault.text or "")
+    return f"{'; '.join(each[:250] for each in causes[-2:])}; in {message:.80}" if causes else message

@@ -73,6 +73,7 @@ class _Events:
         self.unbuilt: set[str] = set()
         self.log = ""
         self._build = build
+        self._tested: set[str] = set()
         self._output: defaultdict[str, str] = defaultdict(str)
 
     def read(self, line: bytes) -> bool:
@@ -86,7 +87,13 @@ class _Events:
         if "Test" not in event:
             self._note_unbuilt(output)
             self.log = (self.log + output)[-4 * _OUTPUT_CHARACTERS :]
+            package = str(event.get("Package") or event.get("ImportPath")).partition(" ")[0]
+            if action == "fail" and package not in self._tested:  # it ended while starting, as in `TestMain`
+                self._build.record_unloaded(package, self._output[package])
+            elif not _FRAMING.match(output):
+                self._output[package] = (self._output[package] + output)[:_OUTPUT_CHARACTERS]
         elif action in _OUTCOMES:
+            self._tested.add(str(event.get("Package")))
             self._build.record(name, _OUTCOMES[action], self._output.pop(name, ""))
         elif not _FRAMING.match(output):
             self._output[name] = (self._output[name] + output)[:_OUTPUT_CHARACTERS]
@@ -95,7 +102,7 @@ class _Events:
     def _note_unbuilt(self, text: str) -> None:
         if match := _UNBUILT.match(text):
             self.unbuilt.add(match[1])
-            self._build.record_unloaded(match[1], "it does not build")
+            self._build.record_unloaded(match[1], f"it does not build {self._output[match[1]]}")
 
 
 DRIVER = GoDriver

@@ -29,6 +29,8 @@ from .workspace import Workspace
 
 _ERROR = re.compile(r"([\w.]*[A-Z]\w+|.*: error): ")
 _LOG_CHARACTERS = 20_000
+# An error's message may go on in the next lines, as when it lists the settings that are missing.
+_ERROR_LINES, _ERROR_CHARACTERS = 40, 2000
 _BACKWARD_ATTEMPTS = 4
 _UNTIMED = TimeLimits(None)
 
@@ -192,8 +194,8 @@ def _run_mapped(
     return run | {"map": TestMap.from_json(run["map"])} if "map" in run else run
 
 
-def _errors(run: Run) -> dict[str, str]:
-    """The error that most likely explains the others, and the log."""
+def _errors(run: Run) -> dict[str, Any]:
+    """The error that most likely explains the others, that of each test and file, and the log."""
     failures = {name: event["detail"] for name, event in run["tests"].items() if _fails(event)}
     error = ""
     if run["uncollected"]:
@@ -205,12 +207,15 @@ def _errors(run: Run) -> dict[str, str]:
         [(detail, _)] = Counter(failures.values()).most_common(1)
         error = f"in {next(name for name in failures if failures[name] == detail)}: {' '.join(detail.split())}"
     logs = [run.get("output", ""), *run["uncollected"].values(), *(event["log"] for event in run["tests"].values())]
-    return {"error": error, "log": "\n".join(filter(None, logs))[:_LOG_CHARACTERS]}
+    reasons = {name: _last_error(log) for name, log in run["uncollected"].items()}
+    reasons |= {name: " ".join(detail.split()) for name, detail in failures.items()}
+    return {"error": error, "reasons": reasons, "log": "\n".join(filter(None, logs))[:_LOG_CHARACTERS]}
 
 
 def _last_error(log: str) -> str:
     lines = [line.removeprefix("E ").strip() for line in log.splitlines() if line.strip()] or [""]
-    return next((line for line in reversed(lines) if _ERROR.match(line)), lines[-1])
+    start = max((index for index, line in enumerate(lines) if _ERROR.match(line)), default=len(lines) - 1)
+    return " ".join(lines[start : start + _ERROR_LINES])[:_ERROR_CHARACTERS]
 
 
 def _passed(run: Run) -> set[str]:

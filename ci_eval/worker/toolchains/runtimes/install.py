@@ -21,6 +21,7 @@ _OWN_FOLDER = Path(__file__).parent
 _CONDA_CLIENT = "py-rattler>=0.30,<0.31"
 # They are Java programs, and run on the JDK that the project asks for.
 _WITHOUT_DEPENDENCIES = ("gradle", "maven")
+_SOLVING_SECONDS = 180  # a firewall may drop the requests without a word
 _FIRST_GO_THAT_SWITCHES = [1, 21]
 
 
@@ -118,7 +119,8 @@ async def _solve_and_install(specs: Sequence[str], folder: Path, cache: Path, be
     gateway, machine = rattler.Gateway(cache_dir=cache), rattler.VirtualPackage.detect()
     for spec in specs:
         try:
-            records = await rattler.solve(["conda-forge"], [spec, *beside], gateway=gateway, virtual_packages=machine)
+            solving = rattler.solve(["conda-forge"], [spec, *beside], gateway=gateway, virtual_packages=machine)
+            records = await asyncio.wait_for(solving, _SOLVING_SECONDS)
             break
         except rattler.exceptions.SolverError:
             if spec == specs[-1]:
