@@ -8,6 +8,7 @@ from typing import Literal
 
 from ci_eval.cache import Cache
 from ci_eval.cli.check import Check
+from ci_eval.cli.repository_checks import check_repositories
 from ci_eval.cli.setup_checks import check_setups
 from ci_eval.cli.workflow_checks import check_workflows
 from ci_eval.config.git import repository_root
@@ -42,8 +43,10 @@ def check_up(request: RunRequest) -> Iterator[Check]:
     options = trust_own(side.config.options.sandbox if side else SandboxOptions(), request).sandbox
     engine = list(_sandbox(options, side, cache, request.environ))
     yield from engine
+    declared = list(check_repositories(side, request)) if side else []
+    yield from declared
     if side and all(check.state != "problem" for check in engine):
-        yield from check_setups(side, request)
+        yield from (check for check in check_setups(side, request) if check not in declared)
 
 
 def _models(side: SideConfig, environ: Mapping[str, str]) -> Iterator[Check]:

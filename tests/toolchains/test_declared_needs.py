@@ -1,13 +1,16 @@
 """What a project's own files say of its servers, variables and folder."""
 
+import json
 import textwrap
 
 import pytest
 
+from ci_eval.cli.checkup import check_up
 from ci_eval.config.section import Section
 from ci_eval.config.tree import File
 from ci_eval.errors import ConfigError
 from ci_eval.projects.declared.completion import completed
+from ci_eval.run.request import RunRequest
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.finding import find_toolchain
 
@@ -170,6 +173,21 @@ def test_a_workspace_member_is_installed_from_the_root_and_any_other_project_fro
 )
 def test_a_file_of_any_shape_does_no_harm(path, text):
     assert complete(CODE | {path: text}).options.services is None
+
+
+def test_doctor_shows_what_was_found_even_with_no_engine(repo):
+    suite = {"kind": "holes", "model": "m", "repositories": [{"source": {"type": "local", "path": "."}}]}
+    config = json.dumps({"models": {"m": {"provider": "ngram"}}, "suites": {"s": suite}})
+    repo.commit(CODE | {"ci-eval.yml": config, WORKFLOW: WITH_POSTGRES})
+    request = RunRequest(config=repo.root / "ci-eval.yml", environ={"DOCKER_HOST": f"unix://{repo.root}/none"})
+    told = [check.message for check in check_up(request) if check.subject == "repository ."]
+    assert told[0] == "its tests have postgresql on port 5433 (user `clerk`, database `shop`, host `store`)."
+    assert told[1].startswith(f"found in `{WORKFLOW}`: its services; the variables `MODE`")
+
+
+def test_a_file_that_cannot_be_read_is_named():
+    [note] = complete(CODE | {"compose.yml": "services:\n\tdb: {image: postgres}"}).notes
+    assert note.startswith("shop: no services were taken from compose.yml:2: not valid YAML")
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from ci_eval.languages.layout import MANIFESTS, describe_folders, is_under
 from ci_eval.projects.declared import migrations
 from ci_eval.projects.declared.compose import Composition, find_composition
 from ci_eval.projects.declared.containers import Container, services_in
+from ci_eval.projects.declared.documents import yaml_fault
 from ci_eval.projects.declared.env_files import EXAMPLES, FOR_TESTS, first_of, is_private, read_env_file
 from ci_eval.projects.declared.migrations import Migration
 from ci_eval.projects.declared.variables import Code, for_tests, stand_in, usable
@@ -31,6 +32,7 @@ from ci_eval.toolchains.services import servers_of
 
 # Such code picks the workflow's database by them.
 _OF_GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_WORKFLOW": "tests"}
+_MAY_NAME_SERVERS = re.compile(r"(\.github/workflows/[^/]+|(docker-)?compose[\w.-]*)\.ya?ml")
 _LIBRARIES = re.compile(r"lib.*|gettext|.*gdal.*|graphviz|ffmpeg|poppler.*|imagemagick|tesseract.*|tzdata")
 
 
@@ -269,6 +271,9 @@ def _notes(
     project: Project, given_workdir: str | None, declared: _Declared, steps: Sequence[Migration]
 ) -> Iterator[str]:
     options = project.options
+    for path, data in project.contents.items() if options.services is None else ():
+        if _MAY_NAME_SERVERS.fullmatch(path) and b"services" in data and (fault := yaml_fault(data, path)):
+            yield f"{project.name}: no services were taken from {fault}."
     if servers := servers_of(options):
         yield f"{project.name}: its tests have {' and '.join(each.description for each in servers)}."
     facts = [f"the folder `{options.workdir}`"] * (options.workdir != given_workdir)

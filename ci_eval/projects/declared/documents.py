@@ -17,10 +17,23 @@ _STRING = r'("(?:\\.|[^"\\])*")'
 def yaml_table(data: bytes) -> dict[str, Any]:
     """Every scalar is text, as it was typed."""
     try:
-        text = re.sub(r"(?m)(?<=\s)!(?:override|reset)\b", "", decode(data, ""))  # Compose's own tags
-        return table(_as_typed(read_yaml(text.encode(), "")))
+        return table(_as_typed(_read_yaml(data, "")))
     except ConfigError:
         return {}
+
+
+def yaml_fault(data: bytes, path: str) -> str:
+    """Why it cannot be read, if so."""
+    try:
+        _read_yaml(data, path)
+    except ConfigError as error:
+        return str(error)
+    return ""
+
+
+def _read_yaml(data: bytes, path: str) -> Node:
+    text = re.sub(r"(?m)(?<=\s)!(?:override|reset)\b", "", decode(data, path))  # Compose's own tags
+    return read_yaml(text.encode(), path)
 
 
 def json_table(data: bytes) -> dict[str, Any]:
