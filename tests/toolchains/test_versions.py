@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 
 import pytest
 
@@ -194,3 +195,13 @@ def test_an_image_of_the_user_s_own_is_left_as_it_is(tmp_path):
     with make_context(tmp_path) as context, context.pool.lease(recipe, lambda job: job):
         [warning] = context.pool.remarks(recipe).warnings
     assert warning.endswith("as its `image` is ours:1; remove `image`, or give one that has it.")
+
+
+def test_a_registry_that_cannot_be_reached_leaves_a_warning_and_the_image_s_version(tmp_path):
+    recipe = load_toolchain("jest").recipe(project(engines("58"), setup_commands=()))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        environ = {"PIP_INDEX_URL": f"http://127.0.0.1:{closed.getsockname()[1]}", "PIP_RETRIES": "0"}
+        with make_context(tmp_path, environ=environ) as context, context.pool.lease(recipe, lambda job: job):
+            [warning] = context.pool.remarks(recipe).warnings
+    assert warning.endswith("as it could not be installed; give `image: node:58-bookworm`.")

@@ -87,7 +87,8 @@ DOWNLOADS = (
     ),
     Rule(
         r"No matching distribution found for (\S+)|No matching version found for (\S+?)\.?\s"
-        r"|404 +(?:The requested resource )?'(\S+)' (?:is not in|could not be found)|Could not find artifact (\S+)",
+        r"|404 +(?:The requested resource )?'(@?[^@\s]+)\S*' (?:is not in|could not be found)"
+        r"|Could not find artifact (\S+)",
         f"its index does not have {{name}}; correct that requirement, or {_OWN_COMMANDS}",
     ),
     Rule(r"ResolutionImpossible", f"its requirements contradict one another; correct them, or {_OWN_COMMANDS}"),

@@ -26,6 +26,8 @@ _HOLDS_COMMANDS = re.compile(
     + r"|((bin|scripts?)/)?[\w-]*test[\w-]*(\.sh)?"
 )
 _IS_SETTINGS = re.compile(rb"(?m)^(INSTALLED_APPS\b|from (\.\w*|[\w.]*settings[\w.]*) import \*)(?![\s\S]*\bdef test)")
+# A command may go on in the next line, or be a list of strings.
+_BETWEEN_WORDS = re.compile(rb"""\\\r?\n|["'],\s*["']""")
 _TEST_COMMAND = re.compile(rb"(?m)^[^#\n]*(?:manage\.py|django-admin|-m django) test\b(?![-\w])(.*)")
 # Those that choose the runner or leave tests out. The others spread the tests over jobs, or only report.
 _KEPT_OPTION = re.compile(r"""(--exclude-tag|--testrunner|--pattern)[= ]["']?([\w.*-]+)""")
@@ -71,7 +73,7 @@ def find_settings(files: Mapping[str, bytes]) -> DjangoSettings | None:
 def _test_command(files: Mapping[str, bytes]) -> bytes | None:
     """The arguments of the first `manage.py test`."""
     paths = (path for path in sorted(files, key=lambda path: path.count("/")) if _HOLDS_COMMANDS.fullmatch(path))
-    found = (_TEST_COMMAND.search(files[path].replace(b"\\\n", b" ")) for path in paths)
+    found = (_TEST_COMMAND.search(_BETWEEN_WORDS.sub(b" ", files[path])) for path in paths)
     return next((each[1] for each in found if each), None)
 
 

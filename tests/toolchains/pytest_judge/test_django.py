@@ -73,6 +73,9 @@ FILES = {
             def test_slow(self): assert False
         class Data(TestCase):
             def test_seeded(self): assert [each.price for each in Item.objects.all()] == [3, 10]
+        class TestBases:
+            class Hidden(SimpleTestCase):
+                def test_abstract(self): assert False
         class Plain(unittest.TestCase):
             def test_any_test_may_query(self): assert Item.objects.count() == 2
         """,
@@ -111,6 +114,11 @@ def command_of(files, **options):
 )
 def test_a_project_that_runs_pytest_itself_does_without(files, is_used):
     assert bool(command_of(files)) is is_used
+
+
+def test_a_command_may_be_a_list():
+    nox = 'session.run(\n"manage.py",\n"test", "--exclude-tag", "slow")'
+    assert command_of({"noxfile.py": nox})["options"] == ["--exclude-tag=slow"]
 
 
 def test_settings_that_the_user_names_beat_those_of_the_script():

@@ -121,6 +121,8 @@ class _RunnersFixtures:
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         def is_chosen(item: Any) -> bool:
+            if isinstance(item.parent.parent, pytest.Class):  # the way to hide a base class from unittest
+                return False
             tags = {tag for each in ("cls", "function") for tag in getattr(getattr(item, each, None), "tags", ())}
             return not tags & self._runner.exclude_tags and (not self._runner.tags or bool(tags & self._runner.tags))
 
