@@ -146,6 +146,8 @@ def test_the_config_comes_before_what_is_found():
     assert [env[name] for name in ("MODE", "LEVEL", "RAW", "ON")] == ["file", "file-3", "${MODE}", "own"]
     assert env["DATABASE_URL"] == "postgresql://clerk:007@127.0.0.1:5433/shop"
     assert (env["REDIS_URL"], project.options.migrate_commands) == ("redis://127.0.0.1:6379/0", ())
+    moved = complete(files, env=["DATABASE_URL=postgres://me@localhost:6000/mine"])
+    assert moved.options.servers[0].port == 6000
     off = complete(files, services=[])
     assert not find_toolchain(off).recipe(off).offline_commands
 

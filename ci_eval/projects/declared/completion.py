@@ -22,12 +22,12 @@ from ci_eval.projects.declared.containers import Container, services_in
 from ci_eval.projects.declared.documents import yaml_fault
 from ci_eval.projects.declared.env_files import EXAMPLES, FOR_TESTS, first_of, is_private, read_env_file
 from ci_eval.projects.declared.migrations import Migration
+from ci_eval.projects.declared.services import find_services, merged_services
 from ci_eval.projects.declared.variables import Code, for_tests, stand_in, usable
 from ci_eval.projects.declared.workflows import TestJob, find_test_jobs
-from ci_eval.toolchains.addresses import addresses_of
 from ci_eval.toolchains.base import Project
 from ci_eval.toolchains.finding import load_toolchain
-from ci_eval.toolchains.service_options import KINDS, ServiceOptions
+from ci_eval.toolchains.service_options import ServiceOptions
 from ci_eval.toolchains.services import servers_of
 
 # Such code picks the workflow's database by them.
@@ -60,10 +60,11 @@ def completed(project: Project) -> Project:
         own = {name: value for name, value in usable(read_env_file(files, path, declared.variables)).items() if value}
         declared.variables = own | declared.variables if followed else declared.variables | own
         declared.origins.append(path)
-    variables = declared.variables | _of_env_file(project, workdir, declared.variables) | options.variables
+    given = _of_env_file(project, workdir, declared.variables) | options.variables
+    variables = declared.variables | given
 
-    found = dict(_services(project, declared, variables, code, sets_url=not followed))
-    services = list(found) if options.services is None else [_filled(each, list(found)) for each in options.services]
+    found = find_services(declared.containers, declared.variables, code, sets_url=not followed)
+    services = merged_services(options.services, list(found), given)
     packages = [f"{each}?" for each in job.system_packages if _LIBRARIES.fullmatch(each)] if job else []
     update = {
         "workdir": workdir or options.workdir,
@@ -200,55 +201,13 @@ def _of_env_file(project: Project, workdir: str, known: Mapping[str, str]) -> di
     return read_env_file(files, path, {**known, **project.options.variables}, is_strict=True)
 
 
-def _services(
-    project: Project, declared: _Declared, variables: Mapping[str, str], code: Code, *, sets_url: bool
-) -> Iterator[tuple[ServiceOptions, Container | None]]:
-    """One for each port, and none for what only the user's own variables point at."""
-    values = " ".join(variables.values())
-    pointed_at = list(services_in({name: variables[name] for name in declared.variables}))
-    taken: dict[int | None, str] = {}
-    for container in sorted(declared.containers, key=lambda each: "test" not in each.name):
-        is_called_by_name = re.search(rf"(^|[@/ ]){re.escape(container.name)}(:\d|/\w| |$)", values) and any(
-            container.name in (*each.hosts, *_url_hosts(each, variables)) for each in pointed_at
-        )
-
-        def is_used(port: int, by_name: object = is_called_by_name) -> bool:
-            return not by_name or bool(re.search(rf"\b{port}\b", values))
-
-        if (service := container.service(is_used)) and service.port not in taken:
-            taken[service.port] = service.name
-            service = _filled(service, [each for each in pointed_at if each.port == service.port])
-            has_own_url = code.has(rf"(?:{KINDS[service.name].schemes})(\+\w+)?://")
-            yield service.model_copy(update={"sets_url": sets_url and not has_own_url}), container
-    kinds = {KINDS[name].port for name in taken.values()}
-    for service in pointed_at:
-        if service.port not in taken and KINDS[service.name].port not in kinds:
-            taken[service.port] = service.name
-            yield service, None
-
-
-def _url_hosts(service: ServiceOptions, variables: Mapping[str, str]) -> list[str]:
-    return [each.host for each in addresses_of(service.name, variables)]
-
-
-def _filled(service: ServiceOptions, found: Sequence[ServiceOptions]) -> ServiceOptions:
-    """With what it does not say itself, from the first of those that is a server of its kind."""
-    alike = (each for each in found if not service.command and KINDS[each.name].port == KINDS[service.name].port)
-    if (other := next(alike, None)) is None:
-        return service
-    unsaid = {key: value for key, value in other if getattr(service, key) in (None, ())}
-    if other.name != service.name:
-        unsaid.pop("version", None)
-    return service.model_copy(update=unsaid | {"hosts": tuple(dict.fromkeys((*service.hosts, *other.hosts)))})
-
-
 def _migrations(
     project: Project, job: TestJob | None, found: Mapping[ServiceOptions, Container | None], code: Code
 ) -> Iterator[tuple[Migration, Migration | None]]:
     """Each with what to try if it fails, as one does that needs Docker."""
     services, workdir = project.options.servers, _folder(project.options.workdir)
     for service, container in found.items():
-        if container and any(each.port == service.port for each in services):
+        if container and any(each.name == service.name for each in services):
             yield from ((each, None) for each in migrations.of_container(container, service, workdir))
     usual = migrations.by_convention(project.in_workdir.contents, services)
     if job:

@@ -25,7 +25,8 @@ _TESTS = {
     "go": r"go test|gotestsum",
     "java": r"\S*(mvnw?|gradlew?) (.* )?(test|verify|install|package|build|check)",
     "rust": r"cargo( \+\S+)? (test|nextest)",
-    "": r"(make|just|task) (.* )?(test|cover|ci)\S*|((ba)?sh )?[\w./-]*test[\w./-]*\.(sh|py)|docker.compose .*test\S*",
+    "": r"(make|just|task|\./[\w./-]+) (.* )?(\S*test|cover|ci)\S*"
+    r"|((ba)?sh )?[\w./-]*test[\w./-]*\.(sh|py)|docker.compose .*test\S*",
 }
 _OF_BROWSERS = re.compile(r"playwright|cypress", re.IGNORECASE)
 _STARTS_SERVER = re.compile(r"(?:systemctl (?:start|restart)|service) (\w+)")

@@ -126,7 +126,8 @@ class RunningService:
         return False
 
     def _take_port(self, waits: bool) -> int:
-        if os.environ.get("CI_EVAL_CONTAINER"):
+        # A container has a loopback of its own, unless it was given the host's network.
+        if os.environ.get("CI_EVAL_CONTAINER") and not _is_listening(self.usual_port):
             return self.usual_port
         if not waits:
             return _free_port()
@@ -196,7 +197,7 @@ class Services:
         for group in (databases, *([each] for each in stopped if each.runs_project and is_built)):
             for each in group:
                 each.launch(keep=keep, waits=waits)
-            if group and not os.environ.get("CI_EVAL_CONTAINER"):
+            if any(each.port != each.usual_port or not os.environ.get("CI_EVAL_CONTAINER") for each in group):
                 self._redirect_variables()
             for each in group:
                 each.wait_until_ready()
