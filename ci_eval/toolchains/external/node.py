@@ -34,6 +34,7 @@ NODE = Runtime(
 _JOB_ENV = {
     "CI": "true",  # no watching, and no snapshot is written
     "NO_COLOR": "1",
+    "SHELL": "/bin/sh",  # with none, some tools take a whole command line for a program's name
     "npm_config_offline": "true",
     "pnpm_config_verify_deps_before_run": "false",
     "YARN_NODE_LINKER": "node-modules",
