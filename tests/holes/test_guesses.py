@@ -42,7 +42,9 @@ def test_doctor_prints_what_it_found(tmp_path):
 
 def test_it_stops_when_most_tests_do_not_load_and_gives_the_first_error(tmp_path):
     write_shop(tmp_path, files={"shop/tests/test_more.py": UNLOADED})
-    complaint = r"only 4 tests .* about 5 do not load.*test_more.py: ModuleNotFoundError.*packages: \[absent_plugin"
+    complaint = (
+        r"only 4 tests .* about 5 do not load.*test_more.py: ModuleNotFoundError.*`absent_plugin` is not installed"
+    )
     with pytest.raises(SetupError, match=complaint), opened(tmp_path, [shop(holes=2)]):
         pass
     with opened(tmp_path, [shop(holes=2, runner_extra_args=["tests/test_shop.py"])]) as found:

@@ -72,7 +72,7 @@ IN_TESTS = {
     "No module named 'tzdata'\nZoneInfoNotFoundError: 'No time zone found with key UTC'": "system_packages: [tzdata]",
     "Binary was compiled with 'CGO_ENABLED=0', it requires cgo to work": "system_packages: [build-essential]",
     "FileNotFoundError: [Errno 2] No such file or directory: 'pdftotext'": "system_packages: [poppler-utils]",
-    "ModuleNotFoundError: No module named 'yarl.x'": "packages: [yarl]",
+    "ModuleNotFoundError: No module named 'yarl.x'": "packages: [ITS NAME]",
     "Error: Cannot find module '@a/b'": "packages: ['@a/b']",
 }
 IN_SET_UP = {
@@ -105,6 +105,7 @@ def test_the_advice_is_a_line_of_config_that_is_valid(error):
         ("ECONNREFUSED ::1:6379", {}, {"services": ["mariadb"]}, "services: [mariadb, redis]"),
         ("ECONNREFUSED ::1:3307 mysql", {}, {"services": ["mariadb"]}, "services: [{name: mariadb, port: 3307}]"),
         ("EAI_AGAIN db", {"package.json": '"pg": "8"'}, {}, "services: [{name: postgresql, hosts: [db]}]"),
+        ("No module named 'mail'", {"requirements/qa.txt": "mailer\nmail-kit==3\n"}, {}, "packages: [mail-kit]"),
         ("unknown time zone Asia/Tokyo", {}, {"system_packages": ["git"]}, "system_packages: [git, tzdata]"),
         ("KeyError: 'A_B'", {".env.production": "A_B=1", "ci/.env.ci": "A_B=2"}, {}, "env_file: ci/.env.ci"),
         ("no such table: user", {"alembic.ini": ""}, {}, "migrate_commands: [alembic upgrade head]"),

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 
 from ci_eval.toolchains.advice.rules import Advise, Rule, Sign, config_list, folder_with
+from ci_eval.toolchains.declared import text_of
 
 # A class file's version is this much above that of its JDK.
 _CLASS_FILE_OFFSET = 44
+_LISTS_PACKAGES = re.compile(r".*requirements.*\.(txt|in)|pyproject\.toml|Pipfile")
 
 
 def _version(title: str, image: str, offset: int = 0) -> Advise:
@@ -33,12 +35,18 @@ def _module(sign: Sign) -> str:
     folder = folder_with(sign.project, f"{name}/__init__.py")
     if folder and not re.search(r"(^|/)(src|lib|tests?|_?vendor)(/|$)", folder):
         return f"`{name}` is the project's own, in another folder; give `workdir: {folder}`"
-    return _package(sign)
+    # A module's name is seldom safe to install: the package of that name may be anybody's.
+    spelt = name.replace("_", "[-_.]")
+    provider = rf"""(?im)(?:^|["'])((?:python-|django-|py)?{spelt}(?:[-_]\w+)?)(?= *[\[<>=~;"'\n])"""
+    lists = (f"{text_of(files, path)}\n" for path in files if _LISTS_PACKAGES.fullmatch(path))
+    if declared := min((each for text in lists for each in re.findall(provider, text)), key=len, default=None):
+        return _package(sign, declared)
+    return f"`{name}` is not installed; look up the package that provides it, and give `packages: [ITS NAME]`"
 
 
-def _package(sign: Sign) -> str:
-    line = config_list("packages", [*sign.project.options.packages, sign.name])
-    return f"`{sign.name}` is not installed; add the package that provides it, as in {line}"
+def _package(sign: Sign, requirement: str = "") -> str:
+    line = config_list("packages", [*sign.project.options.packages, requirement or sign.name])
+    return f"`{sign.name}` is not installed; give {line}"
 
 
 VERSIONS = (

@@ -11,7 +11,7 @@ from ci_eval.toolchains.pytest.manifest import Manifest
 from ci_eval.toolchains.pytest.tox import read_tox
 
 _FOR_TESTS = ("test", "tests", "testing")
-_FOR_DEVELOPMENT = ("dev", "develop", "development")
+_FOR_DEVELOPMENT = ("dev", "develop", "development", "local")
 PYTEST_CONFIGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 # pytest refuses to start if `addopts` holds the flag of a missing plugin.
 _PLUGINS = {

@@ -73,6 +73,7 @@ def test_a_missing_interpreter_is_named(tmp_path):
         ({"setup.py": "extras_require={'tests': [], 'dev': []}"}, "-e.[tests]", ""),
         ({"setup.cfg": "[metadata]\n[options.extras_require]\ndev =\n  a"}, "-e.", "-e.[dev]"),
         ({"setup.py": "", "requirements-dev.txt": ""}, "-e.", "-rrequirements-dev.txt"),
+        ({"requirements.txt": "", "requirements/local.txt": ""}, "-rrequirements.txt", "-rrequirements/local.txt"),
         ({"pyproject.toml": "[project]\ndependencies = ['a']\noptional-dependencies.test = ['b']"}, "a b", ""),
         (
             {
