@@ -53,7 +53,7 @@ class CandidateFilter:
     suspects: dict[str, Suspect] = field(default_factory=dict)  # by trace
     counts: Counter[str] = field(default_factory=Counter)  # what became of the candidates
     notes: list[str] = field(default_factory=list)  # sentences for the report
-    untried: frozenset[str] = frozenset()  # mutants that the project's own tests had no time for
+    untried: dict[str, str] = field(default_factory=dict)  # why the project's own tests could not try a mutant
     flaky: frozenset[Test] = frozenset()  # of the pool, once it is finished
     _forms: dict[str, Test] = field(default_factory=dict)  # the first test of each
     _late_kills: list[tuple[Test, frozenset[str]]] = field(default_factory=list)
@@ -76,7 +76,9 @@ class CandidateFilter:
         check_most_tests_run("the project", **tally, error=error, fix=likely_fix(error), log="")
         survivors = [each.id for each in self.pool.survivors] if passing else []
         kills, left = self._kills_while(passing, survivors, lambda: self.loop_budget.spent < _EXISTING_SHARE)
-        self.untried = frozenset(survivors[len(survivors) - left :])
+        self.untried = dict.fromkeys(survivors[len(survivors) - left :], "time") | dict.fromkeys(
+            own.run_on_load, "import"
+        )
         self.counts["existing"] = len(passing)
         self.counts["mutants not tried on existing tests"] = left
         for (test, run), killed in zip(passing, kills, strict=True):

@@ -330,7 +330,7 @@ class _Loop:
             return "no tests"
         if mutant.at_import or mutant.runs_on_import:
             return "import"
-        return "time" if mutant.id in self._candidate_filter.untried else ""
+        return self._candidate_filter.untried.get(mutant.id, "")
 
     def _files(self, module: Module, tests: Sequence[Test]) -> dict[str, str]:
         return dict(self._session.format(self._target.syntax.render(module, tests))) if tests else {}

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from ci_eval.errors import CiEvalError, ConfigError
 from ci_eval.languages import all_languages
-from ci_eval.toolchains.finding import load_toolchain
 
 if TYPE_CHECKING:
     from ci_eval.context import RunContext
@@ -161,6 +160,7 @@ class OwnTests:
     tests: tuple[Test, ...]
     unloaded: int = 0  # about how many more lie in files that do not load
     error: str = ""  # of the first such file
+    run_on_load: frozenset[str] = frozenset()  # the mutants whose lines run while they load, before any is switched on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -260,6 +260,10 @@ class Target(Protocol):
         """Name -> path, of those that define a function. Read from the files, with no job."""
 
     @property
+    def notes(self) -> Sequence[str]:
+        """For the report: what the project's files were found to declare."""
+
+    @property
     def syntax(self) -> Syntax: ...
 
     def session(self, module: str) -> AbstractContextManager[ModuleSession]:
@@ -277,7 +281,7 @@ class PackageTarget(Target, Protocol):
 def open_target(snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> Target:
     """For the language that the options name, or else that of most files under `src_path`."""
     paths = [file.path for file in snapshot.files if snapshot.includes(file.path)]
-    named = repository.language or (repository.runner and load_toolchain(repository.runner).language)
+    named = repository.language or {"pytest": "python", "maven": "java"}.get(repository.runner or "")
     known = [each for each in all_languages() if each.target_module and named in (None, each.name)]
     counts = {language: sum(path.endswith(language.suffixes) for path in paths) for language in known}
     language = max(counts, key=lambda each: counts[each])

@@ -58,24 +58,7 @@ class InWorkdir(_Wrapper):
     """The other sees `workdir` as the root. The rest of the repository lies around it, as in a checkout."""
 
     def recipe(self, project: Project) -> Recipe:
-        if _is_installed_from_root(project, self.language):
-            return self.inner.recipe(project)
-        own, folder = project.in_workdir, str(project.options.workdir)
-        inherited = [
-            file for file in project.files if _INHERITED.fullmatch(file.path) and file.path not in own.contents
-        ]
-        recipe = self.inner.recipe(replace(own, files=(*own.files, *inherited)))
-        inside = [replace(file, path=f"{folder}/{file.path}") for file in recipe.files if file not in inherited]
-        for path in (f"{OWN_FOLDER}/{name}" for name in ("notes.txt", "warnings.txt")):  # they are read in the root
-            inside.append(File(f"{folder}/{path}", f"../{_from_workdir(path, project)}".encode(), is_link=True))
-        moved = f"${{CI_EVAL_ROOT}}/{folder}"
-        return replace(
-            recipe,
-            files=(*(file for file in project.files if not file.path.startswith(f"{folder}/")), *inside),
-            commands=tuple(wrapped(command, "sh", "-c", _ENTER, folder) for command in recipe.commands),
-            env={name: value.replace("${CI_EVAL_ROOT}", moved) for name, value in recipe.env.items()}
-            | {INSTALLED: folder},
-        )
+        return recipe_in_workdir(self.inner.recipe, project, self.language)
 
     def decide(self, project: Project, intact: IntactRun, edit: FileEdit, *, fail_fast: bool) -> Judgement | None:
         path = _from_workdir(edit.path, project)
@@ -84,8 +67,34 @@ class InWorkdir(_Wrapper):
         return self.inner.decide(project.in_workdir, intact, replace(edit, path=path), fail_fast=fail_fast)
 
     def open(self, job: Job, project: Project) -> Session:
-        moved = _JobInWorkdir(job, str(project.options.workdir), _is_installed_from_root(project, self.language))
+        moved = job_in_workdir(job, project, self.language)
         return _SessionInWorkdir(self.inner.open(moved, project.in_workdir), project)
+
+
+def recipe_in_workdir(make: Callable[[Project], Recipe], project: Project, language: str) -> Recipe:
+    """`make` is given the folder that the project is installed from."""
+    if project.in_workdir is project or _is_installed_from_root(project, language):
+        return make(project)
+    own, folder = project.in_workdir, str(project.options.workdir)
+    inherited = [file for file in project.files if _INHERITED.fullmatch(file.path) and file.path not in own.contents]
+    recipe = make(replace(own, files=(*own.files, *inherited)))
+    inside = [replace(file, path=f"{folder}/{file.path}") for file in recipe.files if file not in inherited]
+    for path in (f"{OWN_FOLDER}/{name}" for name in ("notes.txt", "warnings.txt")):  # they are read in the root
+        inside.append(File(f"{folder}/{path}", f"../{_from_workdir(path, project)}".encode(), is_link=True))
+    moved = f"${{CI_EVAL_ROOT}}/{folder}"
+    return replace(
+        recipe,
+        files=(*(file for file in project.files if not file.path.startswith(f"{folder}/")), *inside),
+        commands=tuple(wrapped(command, "sh", "-c", _ENTER, folder) for command in recipe.commands),
+        env={name: value.replace("${CI_EVAL_ROOT}", moved) for name, value in recipe.env.items()} | {INSTALLED: folder},
+    )
+
+
+def job_in_workdir(job: Job, project: Project, language: str) -> Job:
+    """One of a `recipe_in_workdir`, with that folder as its root."""
+    if project.in_workdir is project:
+        return job
+    return _JobInWorkdir(job, str(project.options.workdir), _is_installed_from_root(project, language))
 
 
 def _is_installed_from_root(project: Project, language: str) -> bool:

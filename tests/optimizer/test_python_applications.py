@@ -12,7 +12,7 @@ from ci_eval.testgen.options import Settings
 from ci_eval.testgen.target import Test
 from tests.optimizer.python_kit import open_rig
 from tests.support.cli import ci_eval
-from tests.support.needs import OWN_PYTEST
+from tests.support.needs import OWN_PYTEST, need_program
 
 pytestmark = pytest.mark.slow
 
@@ -68,13 +68,16 @@ if sys.version_info[0] == 3:
 
 def tax(cents):
     return cents // 5
+
+def fee(cents):
+    return cents + 2
 """
 OWN_TESTS = """\
 import os, subprocess, unittest
 from shop import app
 
 app.make_app(3)
-seen = []
+seen, FEE = [], app.fee(1)
 
 class Tests(unittest.TestCase):
     def test_routes(self):
@@ -82,7 +85,7 @@ class Tests(unittest.TestCase):
         assert app.ROUTES["/points"](1) == 4
     def test_cart(self):
         cart = app.Cart()
-        assert (cart.most, cart.Line().double(3), app.later(5), app.PAGE) == (8, 6, 4, 20)
+        assert (cart.most, cart.Line().double(3), app.later(5), app.PAGE + FEE) == (8, 6, 4, 23)
         cart.most = 4
         assert cart.most == 4
     def test_a_leaves_a_file_and_a_mark(self):
@@ -102,13 +105,13 @@ class Tests(unittest.TestCase):
 CONFTEST = "from shop import app\napp.LIMITS['most'] = 7\n"
 
 
-def aimed(repo, files, **keys):
+def aimed(repo, files, src="shop", **keys):
     """What `optimize --base` says when all of the application is new."""
     repository = {"source": {"type": "local", "path": "."}, **OWN_PYTEST, **keys}
     config = {"version": 1, "suites": {"fill": {"kind": "holes", "model": "m", "repositories": [repository]}}}
     base = repo.commit({"shop/__init__.py": "", "ci-eval.yml": json.dumps(config)})
     repo.commit({"shop/app.py": APP, **files})
-    flags = ("--base", base, "--src", "shop", "--iterations", "1", "--strategy", "b2", "--sandbox", "process")
+    flags = ("--base", base, "--src", src, "--iterations", "1", "--strategy", "b2", "--sandbox", "process")
     return ci_eval(repo.root, "optimize", ".", *flags)
 
 
@@ -123,7 +126,10 @@ def test_a_change_is_told_which_of_its_lines_the_projects_tests_do_not_check(rep
     survived = [lines[int(number) - 1].strip() for number in re.findall(r"(?m)^shop/app.py:(\d+): ", done.out)]
     assert survived == ["if count > 100:", "return 400", "return cents // 5"], done.out + done.err
     said = " ".join(done.out.split())
-    assert re.search(r"unchecked \([^)]*app.py:19\), as their lines run while the project is imported", said)
+    assert re.search(
+        r"unchecked \([^)]*app.py:19, .*app.py:54\), as their lines run while the project or its tests are imported",
+        said,
+    )
     assert "1 that fail when run alone on the intact code, and about 1 that do not load" in said
     assert "1 of the project's tests start a process" in said
     assert "shop.tests" not in said
@@ -141,6 +147,31 @@ def test_the_keys_of_the_configs_repository_build_the_project_and_name_its_tests
     files = {"shop/app.py": "def tax(cents): return cents // 5\n", "checks.py": checks}
     done = aimed(repo, files, runner_extra_args=["checks.py"], build_command="touch", build_args=["built.py"])
     assert "Of 2 mutants on changed lines, 0 survive" in done.out, done.out + done.err
+
+
+def test_own_tests_run_in_their_workdir_and_each_finds_the_data_of_set_up(repo):
+    need_program("pg_ctlcluster")
+    code = """
+        import os, subprocess
+        ADDRESS = os.environ["DATABASE_URL"]
+        def tax(cents):
+            return cents // 5
+        def fee(cents):
+            return cents + 1
+    """
+    checks = """
+        import subprocess
+        from shop.app import ADDRESS, fee, tax
+        def test_it():
+            subprocess.run(["psql", "-X", ADDRESS, "-c", "INSERT INTO item VALUES (1)"], check=True)
+            fee(1)
+            assert repr(tax(30)) == open("../expected.txt").read()
+    """
+    files = {"api/shop/__init__.py": "", "api/shop/app.py": code, "api/tests.py": checks, "expected.txt": "6"}
+    keys = {"services": ["postgresql"], "migrate_commands": ["psql -X -c 'CREATE TABLE item (id int UNIQUE)'"]}
+    done = aimed(repo, files, "api/shop", workdir="api", **keys)
+    assert "Of 4 mutants on changed lines, 2 survive" in done.out, done.out + done.err
+    assert "api/shop/app.py:7: 2 survived, 0 still do" in done.out
 
 
 @pytest.mark.parametrize(

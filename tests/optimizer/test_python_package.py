@@ -410,7 +410,7 @@ def test_an_error_that_the_package_raises_for_a_compiled_text_is_pinned(odd):
     ("text", "is_stable"), [("/job", False), ("'/job/home/x'", False), ("/jobs/1", True), ("/job-list", True)]
 )
 def test_only_a_path_inside_the_job_is_kept_out_of_tests(text, is_stable):
-    assert (job_folder(SimpleNamespace(root="/job/project")).search(text) is None) == is_stable
+    assert (job_folder(SimpleNamespace(top="/job/project")).search(text) is None) == is_stable
 
 
 OWN_TEST = "import recipes\ndef test_render():\n    assert recipes.render('1 egg; 2 figs') == ['1 egg', '2 figs']\n"

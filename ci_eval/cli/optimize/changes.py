@@ -18,7 +18,7 @@ from ci_eval.results import CaseResult
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _UNTRIED = {
     "no tests": "no test of the project's was found and run; if it has some, name them in `runner_extra_args`",
-    "import": "their lines run while the project is imported, before any mutant is switched on",
+    "import": "their lines run while the project or its tests are imported, before any mutant is switched on",
     "time": "time ran out to try the project's tests on them; raise --minutes",
 }
 

@@ -74,7 +74,7 @@ class OptimizerEvaluator:
         self._aims = {
             f"{self._name}:{id}": aim for id, aim in find_aims(options, self._target, modules, context).items()
         }
-        self._notes = dict.fromkeys(self._snapshot.notes)
+        self._notes = dict.fromkeys((*self._snapshot.notes, *self._target.notes))
         # The other keys only say which cases there are.
         measures = options.model_dump(mode="json", include=set(options.MEASURING - {"repository", "seeds"}))
         self._measures = digest(measures, repository.model_dump(mode="json", exclude={"modules"}))

@@ -45,6 +45,7 @@ class PythonSession:
         return OwnTests(
             tests=tuple(Test(name=name, code="", origin="existing") for name in found["names"]),
             unloaded=max(len(unloaded), sum(len(TEST_FUNCTION.findall(data)) for data in lost)),
+            run_on_load=frozenset(found["run_on_load"]),
             error=next((f"{path}: {error}" for path, error in unloaded.items()), ""),
         )
 

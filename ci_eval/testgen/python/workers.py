@@ -38,8 +38,10 @@ class Scope:
 
 
 class ModuleWorker:
-    def __init__(self, job: Job, python: str, arguments: Sequence[str], scope: Scope, edits: Mapping[str, Any]) -> None:
-        """`edits` are the mutants that earlier workers found, by module."""
+    def __init__(
+        self, job: Job, python: str, arguments: Sequence[str], folder: str, scope: Scope, edits: Mapping[str, Any]
+    ) -> None:
+        """`edits` are the mutants that earlier workers found, by module. The scope's paths are from `folder`."""
         try:
             self.client = WorkerClient(job, "testgen.python.server", python=python, env=_ENVIRONMENT)
             facts = self.ask("load", dict[str, Any], **vars(scope), edits=edits, arguments=arguments)
@@ -60,7 +62,12 @@ class ModuleWorker:
             for each in files
         }
         members = tuple(
-            Member(name=each["name"], path=scope.modules[each["name"]], offset=each["offset"], source=each["source"])
+            Member(
+                name=each["name"],
+                path=folder + scope.modules[each["name"]],
+                offset=each["offset"],
+                source=each["source"],
+            )
             for each in files
         )
         self.module = Module(
@@ -80,7 +87,8 @@ class ModuleWorker:
 
 
 class ModuleWorkers:
-    def __init__(self, job: Job, python: str, arguments: Sequence[str], cache: Cache) -> None:
+    def __init__(self, job: Job, python: str, arguments: Sequence[str], folder: str, cache: Cache) -> None:
+        self._folder = folder
         self._arguments = arguments
         self._job = job
         self._python = python
@@ -95,7 +103,7 @@ class ModuleWorkers:
                 self._workers.pop(next(iter(self._workers))).client.close()
             stored = {name: self._cache.get("mutants", key) for name, key in mutants_keys.items()}
             edits = {name: each for name, each in stored.items() if each is not None}
-            worker = ModuleWorker(self._job, self._python, self._arguments, scope, edits)
+            worker = ModuleWorker(self._job, self._python, self._arguments, self._folder, scope, edits)
             for name, found in worker.new_edits.items():
                 if found is not None:
                     self._cache.put("mutants", mutants_keys[name], found)

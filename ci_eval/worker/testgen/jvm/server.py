@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ...core.channel import MAX_MESSAGE_BYTES
+from ...core.processes import kill_descendants
 from ...core.rpc import serve
+from ...services.running import Services
 from .layout import CLASSPATH_FILE, TOOLS
 
 _JAVA = (
@@ -43,6 +45,7 @@ class _Server:
             stdout=subprocess.PIPE,
             stderr=self._log,
         )
+        self.pid = self._process.pid
         listed = folder / CLASSPATH_FILE
         libraries = listed.read_text().strip().split(os.pathsep) if listed.exists() else []
         classpath = [f"{folder}/target/classes", f"{folder}/target/test-classes", *filter(None, libraries)]
@@ -79,8 +82,30 @@ class _Relay:
     def __init__(self) -> None:
         self._server: _Server | None = None
         self._opening: dict[str, Any] = {}
+        self._services = Services()
+        self._services.start(waits=False)  # so that a JVM's variables say where they will be
+        self._stop_services()
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Only the project's own tests get its services, and with set-up's data again for each test or mutant."""
+        if not (self._services and any(name.startswith("[") for name in request.get("tests", ()))):
+            return self._relay(request)
+        key, values = "mutants" if request["op"] == "kills" else "tests", []
+        reply: dict[str, Any] = {"cpu": 0.0}
+        for each in request[key]:
+            self._services.start(waits=False)
+            reply = self._relay(request | {key: [each]})
+            self._stop_services()
+            if "died" in reply:
+                return reply
+            values += reply["value"]
+        return reply | {"value": values}
+
+    def _stop_services(self) -> None:
+        kill_descendants([self._server.pid] if self._server else [])
+        self._services.release()
+
+    def _relay(self, request: dict[str, Any]) -> dict[str, Any]:
         if request["op"] == "open":
             self._opening = request
         if request["op"] == "together":

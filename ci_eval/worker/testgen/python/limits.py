@@ -14,7 +14,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -73,6 +73,17 @@ def in_child(compute: Callable[[], T]) -> T | None:
     """The result of `compute` in a fork; None if the fork dies."""
     results = list(from_child(lambda: [compute()]))
     return results[0] if results else None
+
+
+@contextmanager
+def unconfined() -> Iterator[None]:
+    """For starting a server, which would inherit a child's limit on memory."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    _lower(resource.RLIMIT_AS, hard)
+    try:
+        yield
+    finally:
+        _lower(resource.RLIMIT_AS, soft)
 
 
 def _send_each(produce: Callable[[], Iterable[Any]], results: int) -> None:

@@ -36,7 +36,7 @@ _NUMBERS = {os: ("cpu_count", "process_cpu_count", "getppid")}
 
 def job_folder(subject: CodeUnderTest) -> re.Pattern[str]:
     # In a container it is as short as /job, which /jobs/1 is not inside.
-    return re.compile(re.escape(os.path.dirname(subject.root)) + r"(?![\w-])")
+    return re.compile(re.escape(os.path.dirname(subject.top)) + r"(?![\w-])")
 
 
 @functools.cache

@@ -14,7 +14,9 @@ from itertools import zip_longest
 from typing import Any
 
 from ...core.channel import connect
+from ...core.processes import kill_descendants
 from ...core.rpc import serve
+from ...services.running import Services
 from .limits import from_child
 from .machine import machine_facts
 from .mutants import LoadedMutant, load_mutants
@@ -45,12 +47,16 @@ class ModuleServer:
         arguments: list[str],
     ) -> Message:
         """`edits` are the mutants that earlier calls gave, by module. `arguments` make pytest find the own tests."""
+        # Only the project's own tests get them. But it reads where they are when it is imported.
+        services = Services()
+        services.start(waits=False)
+        kill_descendants()
         try:
             self._subject = subject = CodeUnderTest(modules, others)
         except UnusableCode as error:
             return {"refused": error.args[0]}
         self._reads_tests = reads_tests
-        self._own = OwnTests(subject, arguments)
+        self._own = OwnTests(subject, arguments, services)
         self._own_runs: dict[str, Message] = {}  # kept over `reset`, as each function's run starts from them
         missing = [file for file in subject.measured if file.name not in edits]
         found = list(from_child(lambda: (find_mutants(file.name, file.source) for file in missing))) if missing else []
@@ -136,7 +142,9 @@ class ModuleServer:
         self._profiles: dict[str, Profile] = {}
 
     def existing(self) -> Message:
-        return self._own.collected
+        found = self._own.collected
+        ran = set(found.get("lines", ()))
+        return found | {"run_on_load": [name for name, each in self._mutants.items() if not ran.isdisjoint(each.lines)]}
 
     def generate(self, **request: Any) -> Message:
         self._generator = self._generator or BatchGenerator(self._knowledge)

@@ -53,6 +53,7 @@ class CodeUnderTest:
     def __init__(self, modules: Mapping[str, str], others: Mapping[str, str]) -> None:
         """Both hold paths by name. `others` are the rest of the package: ways in, which earn a test no credit."""
         self.root = os.path.realpath(".")
+        self.top = os.path.realpath(os.environ.get("CI_EVAL_TOP", "."))  # of the repository, above any `workdir`
         paths = {name: os.path.realpath(path) for name, path in {**modules, **others}.items()}
         roots = {name: _import_root(name, file) for name, file in paths.items()}
         self.import_roots = list(dict.fromkeys(roots.values()))
@@ -61,7 +62,7 @@ class CodeUnderTest:
         self.package = tuple({os.path.join(top, "") if os.path.isdir(top) else paths[n] for n, top in tops.items()})
         sys.path[:0] = self.import_roots
         sys.dont_write_bytecode = True
-        self.guard = Guard(self.root, self.package)
+        self.guard = Guard(self.top, self.package)
         # By name, what completes a sentence that starts with it.
         self.refused = self._try_imports({name: paths[name] for name in modules})
         names = [name for name in modules if name not in self.refused]
