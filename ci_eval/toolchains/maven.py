@@ -49,9 +49,11 @@ def maven_command(options: ProjectOptions, *arguments: str) -> Command:
     return (options.runner_command or "mvn", "--batch-mode", *_NO_CHECKS, *arguments, *options.runner_extra_args)
 
 
-def maven_recipe(project: Project, commands: Sequence[Command], workers: tuple[str, ...]) -> Recipe:
-    """`commands` follow even the user's own."""
-    jdk = _choose_jdk(project)
+def maven_recipe(
+    project: Project, commands: Sequence[Command], workers: tuple[str, ...], limits: Sequence[Declaration] = ()
+) -> Recipe:
+    """`commands` follow even the user's own. `limits` are those of the workers on the JDK."""
+    jdk = _choose_jdk(project, limits)
     recipe = TOOLCHAIN.make_recipe(project, commands, {}, f"maven:3-eclipse-temurin-{image_line(jdk)}")
     if not project.options.runner_command:
         recipe = with_runtime(recipe, choose_version(MAVEN, _enforced(project, "Maven")))
@@ -60,11 +62,13 @@ def maven_recipe(project: Project, commands: Sequence[Command], workers: tuple[s
     return replace(recipe, env={**recipe.env, "MAVEN_OPTS": options}, workers=workers)
 
 
-def _choose_jdk(project: Project) -> VersionChoice:
+def _choose_jdk(project: Project, limits: Sequence[Declaration]) -> VersionChoice:
     # Spring Boot's property, which is the JDK that an application is developed on.
     spring = max(find_in_build_files(project, ("pom.xml",), r"<java\.version>\s*"), default=None)
     hint = [Declaration(str(max(spring[0], 11)), spring[1], Force.HINT)] if spring else []
-    return choose_jdk(project, find_in_build_files(project, ("pom.xml",), _LEVEL), [*_enforced(project, "Java"), *hint])
+    return choose_jdk(
+        project, find_in_build_files(project, ("pom.xml",), _LEVEL), [*_enforced(project, "Java"), *limits, *hint]
+    )
 
 
 def _enforced(project: Project, tool: str) -> list[Declaration]:

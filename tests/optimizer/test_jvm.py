@@ -119,11 +119,11 @@ JUNIT_4_SOURCES = {
 
 @pytest.fixture(scope="module")
 def junit_4(context, tmp_path_factory):
-    """The last release that has no `assertThrows`."""
+    """The last release that has no `assertThrows`, and a JDK that is too old for the optimizer."""
     project = shutil.copytree(PROJECTS / "parcels", tmp_path_factory.mktemp("junit4") / "parcels")
     pom = re.sub(r"(org\.)?junit[.-]jupiter", "junit", (project / "pom.xml").read_text()).replace("5.11.4", "4.12")
     sources = {f"src/{name}.java": f"package shop;\n{text}" for name, text in JUNIT_4_SOURCES.items()}
-    write_files(project, sources | {"pom.xml": pom, "README.md": 'Call `applyAsInt("audio")`.'})
+    write_files(project, sources | {"pom.xml": pom, ".java-version": "11", "README.md": 'Call `applyAsInt("audio")`.'})
     return open_parcels(project.parent, context)
 
 

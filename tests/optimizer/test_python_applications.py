@@ -179,6 +179,7 @@ def test_own_tests_run_in_their_workdir_and_each_finds_the_data_of_set_up(repo):
     [
         ({"conftest.py": "import nowhere"}, "cannot start the tests .*No module named 'nowhere'.*`packages`"),
         ({"pytest.ini": "[pytest]\naddopts = --fast"}, "unrecognized arguments: --fast.*the pytest plugin"),
+        ({"conftest.py": "def pytest_cmdline_main(): raise KeyError('SECRET')"}, "KeyError.*`env: .SECRET="),
         ({"conftest.py": "import os\nos._exit(0)"}, "end the interpreter"),
         ({"tests/test_it.py": "import nowhere\ndef test_it(): pass"}, "only 0 tests .* about 1 do not load"),
         ({"tests/test_it.py": "def test_it(database): pass"}, "only 0 tests .* 1 fail"),

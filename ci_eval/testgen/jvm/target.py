@@ -24,12 +24,14 @@ from ci_eval.testgen.jvm.syntax import JavaSyntax
 from ci_eval.toolchains.base import Project
 from ci_eval.toolchains.maven import maven_command, maven_recipe
 from ci_eval.toolchains.services import equip
+from ci_eval.toolchains.versions import Declaration, Force
 from ci_eval.toolchains.wrappers import job_in_workdir, recipe_in_workdir
 from ci_eval.worker.testgen.jvm.layout import CLASSPATH_FILE, TOOLS
 
 if TYPE_CHECKING:
     from ci_eval.testgen.options import TargetOptions
 
+_NEEDED_JDK = Declaration(">=17", "the optimizer", Force.LIMIT)
 _DEPENDENCY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 # Checks of licences and style would trip over our files, and say nothing about behaviour.
 _SKIPPED = tuple(f"-D{name}.skip" for name in ("rat", "checkstyle", "license", "spotless.check", "enforcer"))
@@ -92,7 +94,7 @@ def _make_recipe(project: Project) -> Recipe:
         (*maven, "--file", f"{TOOLS}/pom.xml", f"{_DEPENDENCY}:copy-dependencies", "-DoutputDirectory=lib"),
         (*shlex.split(javac), *sorted(sources)),
     )
-    return maven_recipe(project, commands, ("testgen.jvm", "services"))
+    return maven_recipe(project, commands, ("testgen.jvm", "services"), [_NEEDED_JDK])
 
 
 def open_target(snapshot: Snapshot, repository: TargetOptions, context: RunContext) -> JavaTarget:

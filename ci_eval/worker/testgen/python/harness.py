@@ -6,6 +6,7 @@ import os
 import random
 import re
 import tempfile
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -92,7 +93,11 @@ def under_pytest(
                 faults.append(error)
             return True
 
-    on_exit(pytest.main([*_QUIET, "--continue-on-collection-errors", *arguments], plugins=[Plugin()]))
+    try:
+        on_exit(pytest.main([*_QUIET, "--continue-on-collection-errors", *arguments], plugins=[Plugin()]))
+    except (Exception, SystemExit):  # of a project's plugin, as it starts or tidies up
+        traceback.print_exc()
+        on_exit(pytest.ExitCode.INTERNAL_ERROR)
     if faults:
         raise faults[0]
     return results[0] if results else action([])
