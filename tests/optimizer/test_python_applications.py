@@ -137,8 +137,10 @@ def test_a_change_is_told_which_of_its_lines_the_projects_tests_do_not_check(rep
 
 def test_mutants_do_not_survive_tests_that_were_never_found(repo):
     files = {"shop/app.py": "def tax(cents): return cents // 5\n", "checks.py": "def test_it(): assert False\n"}
+    files["shop/limits.py"] = "MOST = 3\n"
     said = " ".join(aimed(repo, files).out.split())
     assert "survive" not in said
+    assert "Changed, but not measured: checks.py, shop/limits.py." in said
     assert "are unchecked (shop/app.py:1), as no test of the project's was found" in said
 
 

@@ -54,7 +54,7 @@ def command(
       ci-eval optimize . --dismiss 3f2a9c1b7d40
     """
     from ci_eval.cli import terminal
-    from ci_eval.cli.optimize.changes import changed_lines
+    from ci_eval.cli.optimize.changes import changed_lines, describe_unmeasured
     from ci_eval.cli.optimize.config import command_line, make_config, project_folder
     from ci_eval.cli.optimize.delivery import deliver
     from ci_eval.cli.optimize.marking import mark_bugs
@@ -87,13 +87,14 @@ def command(
             report = evaluate(made, request, progress)
     except NothingToAimAt:
         note = f"No function under test has changed since {base}, so there is nothing to write."
+        note = " ".join([note, *describe_unmeasured(lines or (), [])])
         if as_json:
             terminal.show_json(Report(verdict=Verdict.SKIPPED, notes=(note,)).model_dump_json())
         else:
             terminal.say(note)
         return 0
     report = report.model_copy(update={"command": command_line(project, src, keys | {"base": base}, existing_tests)})
-    deliver(report, project, out, as_json=as_json, is_aimed=base is not None)
+    deliver(report, project, out, as_json=as_json, changed=lines)
     if as_json:
         terminal.show_json(report.model_dump_json())
     return report.exit_code

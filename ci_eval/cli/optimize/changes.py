@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ci_eval.config.git import git, repository_root, resolve_commit
 from ci_eval.errors import ConfigError
-from ci_eval.languages import all_languages
+from ci_eval.languages import all_languages, is_test_file
 from ci_eval.report.escape import one_line
 from ci_eval.results import CaseResult
 
@@ -70,6 +70,13 @@ def describe_changes(results: Sequence[CaseResult]) -> Iterator[str]:
                 f"{len(untried)} mutants on changed lines are unchecked ({places}), as {why}. "
                 f"The new tests kill {caught} of those."
             )
+
+
+def describe_unmeasured(changed: Collection[str], results: Sequence[CaseResult]) -> Iterator[str]:
+    """Or the silence about a changed file would pass for a clean result."""
+    measured = {each.details["path"] for each in results}
+    if paths := sorted(path for path in changed if path not in measured and not is_test_file(path)):
+        yield f"Changed, but not measured: {one_line(', '.join(paths), 400)}."
 
 
 def _by_line(mutants: Sequence[tuple[str, Mapping[str, Any]]]) -> dict[tuple[str, int], list[Mapping[str, Any]]]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 
-from ci_eval.cli.optimize.changes import describe_changes
+from ci_eval.cli.optimize.changes import describe_changes, describe_unmeasured
 from ci_eval.cli.terminal import say, show_table
 from ci_eval.report import summary
 from ci_eval.report.escape import one_line
@@ -16,7 +17,8 @@ from ci_eval.suites.optimizer.output import BUGS_FOLDER, TESTS_FOLDER, write_tes
 _METRICS = ("line_coverage", "branch_coverage", "mutation_score")
 
 
-def deliver(report: Report, project: Path, out: Path, *, as_json: bool, is_aimed: bool) -> None:
+def deliver(report: Report, project: Path, out: Path, *, as_json: bool, changed: Collection[str] | None) -> None:
+    """`changed` has the paths that `--base` found."""
     cases = [case for suite in report.suites for case in suite.cases if case.head]
     results = [case.head for case in cases if case.head and case.head.measured]
     # A run that measured nothing leaves the tests of the last one alone.
@@ -28,7 +30,7 @@ def deliver(report: Report, project: Path, out: Path, *, as_json: bool, is_aimed
         headers = ("module", "stopped by", "tests", "lines", "branches", "mutants", "flaky")
         rows = sorted(_row(each.details["module"], each.details["stop"], [each]) for each in results)
         show_table(headers, rows + [_row("all", "", results)] * (len(rows) > 1), labels=2)
-    for sentence in describe_changes(results) if is_aimed and results else ():
+    for sentence in (*describe_changes(results), *describe_unmeasured(changed, results)) if changed and results else ():
         say(sentence)
     for case in cases:
         if case.errored and case.head:
