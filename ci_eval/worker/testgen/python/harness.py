@@ -56,7 +56,8 @@ def load(source: str, name: str) -> Runnable:
 def bare_arguments(folder: str) -> list[str]:
     """Generated tests must stand alone, so they get none of the project's settings or plugins."""
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    os.environ.pop("PYTEST_ADDOPTS", None)
+    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(name, None)
     alone = ["-c", os.devnull, "--noconftest", "-p", "no:cacheprovider"]
     return [*alone, "--rootdir", folder, "--basetemp", os.path.join(folder, "tmp"), folder]
 

@@ -33,7 +33,7 @@ def rerun(
     Every other seed runs them as users will, under plain pytest in the project's folder. The rest run in an empty one.
     """
     with tempfile.TemporaryDirectory() as folder:
-        cwd, flags = (None, _PLAIN_PYTEST) if seed % 2 else (folder, ())
+        cwd, flags = (os.curdir, _PLAIN_PYTEST) if seed % 2 else (folder, ())
         for name, source in files.items():
             with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
                 file.write(source)
@@ -43,9 +43,8 @@ def rerun(
             file.write(f"it.main({tuple(package)!r})")
         with suppress(subprocess.TimeoutExpired):
             done = subprocess.run(
-                [sys.executable, "-B", program, folder, str(seed), *flags],
+                [sys.executable, "-B", program, folder, cwd, str(seed), *flags],
                 env=other_variables(folder, fixed) | {"PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
-                cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_FILE_SECONDS,
@@ -56,11 +55,12 @@ def rerun(
 
 
 def main(package: tuple[str, ...]) -> None:
-    folder, seed, *flags = sys.argv[1:]
+    folder, cwd, seed, *flags = sys.argv[1:]
 
     def run() -> dict[str, bool]:
         disguise_machine((*package, os.path.join(folder, "test_")))
         start_framework()
+        os.chdir(cwd)
         return run_shuffled(folder, int(seed), 4 * TEST_SECONDS, flags)
 
     json.dump(in_child(run) or {}, sys.stdout)

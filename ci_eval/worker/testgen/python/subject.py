@@ -19,6 +19,7 @@ from functools import cache, cached_property, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from ...toolchains.pytest.django_runner import begin_test_command
 from .effects import Blocked, Guard
 from .inspecting import inspectable_vars
 from .limits import TimedOut, attempt, from_child
@@ -220,6 +221,8 @@ class CodeUnderTest:
 @cache
 def start_framework() -> None:
     """As pytest-django does before it imports a test. A project's models cannot be imported without it."""
+    if "CI_EVAL_DJANGO" in os.environ:
+        begin_test_command()
     if "DJANGO_SETTINGS_MODULE" in os.environ:
         importlib.import_module("django").setup()
 

@@ -43,6 +43,12 @@ def _replaced(owner: Any, name: str, stand_in: Callable[..., Any]) -> Iterator[N
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: Any) -> None:
     """Before pytest-django reads the settings, which often look for "test" in the command line."""
+    begin_test_command()
+    early_config.pluginmanager.register(_TestCommand(list(sys.argv)))
+
+
+def begin_test_command() -> None:
+    """Runs `manage.py test` up to where it hands over to Django."""
     from django.core.management import ManagementUtility
 
     command = json.loads(os.environ["CI_EVAL_DJANGO"])
@@ -55,7 +61,6 @@ def pytest_load_initial_conftests(early_config: Any) -> None:
             runpy.run_path(command["script"], run_name="__main__")
         if found:
             os.environ.setdefault(_SETTINGS, found)
-    early_config.pluginmanager.register(_TestCommand(list(sys.argv)))
 
 
 class _TestCommand:
