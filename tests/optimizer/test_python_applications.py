@@ -108,7 +108,11 @@ CONFTEST = "from shop import app\napp.LIMITS['most'] = 7\n"
 def aimed(repo, files, src="shop", **keys):
     """What `optimize --base` says when all of the application is new."""
     repository = {"source": {"type": "local", "path": "."}, **OWN_PYTEST, **keys}
-    config = {"version": 1, "suites": {"fill": {"kind": "holes", "model": "m", "repositories": [repository]}}}
+    config = {
+        "gate": {"floor": 1},
+        "budget": {"minutes": 0.001},
+        "suites": {"fill": {"kind": "holes", "model": "m", "repositories": [repository]}},
+    }
     base = repo.commit({"shop/__init__.py": "", "ci-eval.yml": json.dumps(config)})
     repo.commit({"shop/app.py": APP, **files})
     flags = ("--base", base, "--src", src, "--iterations", "1", "--strategy", "b2", "--sandbox", "process")

@@ -48,6 +48,8 @@ def make_config(
     for flag, file in (("--config", config), ("--policy", policy)):
         if file and not file.is_file():
             raise ConfigError(f"there is no file {file}; give {flag} one that exists")
+    set_up = _set_up_keys(config, project) if config else None
+    config = config if keys["model"] or set_up is not None else None
     home = config.resolve().parent if config else project
     places = [repository_root(project) or project, home, *([policy.resolve().parent] if policy else [])]
     root = Path(os.path.commonpath(places))
@@ -57,7 +59,7 @@ def make_config(
     suite = {key: value for key, value in keys.items() if value is not None}
     given = load_config(tree, config.name) if config else None
     repository = {"source": source, "name": project.name, "existing_tests": existing_tests}
-    suite |= {"kind": "optimizer", "repository": _set_up_keys(given, home, project) | repository}
+    suite |= {"kind": "optimizer", "repository": (set_up or {}) | repository}
     suite |= {"scope": "package", "scored_tests": "all"}
     if "model" in suite:
         suite["generators"] = list(get_args(GeneratorName))
@@ -68,23 +70,27 @@ def make_config(
     for key, file in (("policy", policy), ("bugs", project / DEFAULT_FILE)):
         if file and file.is_file():
             suite[key] = os.path.relpath(file.resolve(), home)
+    options = given.options if given else RootOptions(suites={})
+    if not keys["model"]:  # its budget and gate are meant for its suites
+        given, options = None, RootOptions(suites={}, sandbox=options.sandbox)
     return Config(
-        options=(given.options if given else RootOptions(suites={})).model_copy(update={"suites": {"optimize": suite}}),
+        options=options.model_copy(update={"suites": {"optimize": suite}}),
         models=given.models if given else {},
         suites={"optimize": Section.from_value(suite, "the flags")},
         tree=tree,
     )
 
 
-def _set_up_keys(config: Config | None, home: Path, project: Path) -> dict[str, Any]:
+def _set_up_keys(config: Path, project: Path) -> dict[str, Any] | None:
     """How the first suite that has this project as a repository sets it up."""
-    for suite in config.options.suites.values() if config else ():
+    home = config.resolve().parent
+    for suite in load_config(Tree.of_folder(home), config.name).options.suites.values():
         listed = suite.get("repositories")
         for entry in listed if isinstance(listed, list) else [suite.get("repository")]:
             match entry:
                 case {"source": {"type": "local", "path": str(path)}, **keys} if (home / path).resolve() == project:
                     return {key: keys[key] for key in keys if key in TargetOptions.model_fields and key != "modules"}
-    return {}
+    return None
 
 
 def command_line(project: Path, src: str | None, keys: Mapping[str, Any], existing_tests: bool) -> str:
