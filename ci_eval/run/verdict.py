@@ -75,6 +75,11 @@ def _report_of(found: Measurements | Final, run: Circumstances) -> SuiteReport:
     notes = (*heading.notes, *[_REMEASURED] * gating.base_was_remeasured, *found.notes, *_proposal_notes(found))
     heading = replace(heading, notes=notes, changes=tuple(_named(each, found.models) for each in heading.changes))
     if isinstance(found.planned, Propose):
+        scores = [case.head.score for case in found.proposed if case.head and case.head.measured]
+        if found.edits_all and scores and not any(scores):
+            reason = commonest_reason(found.proposed, Outcome.FAILED)
+            cause = f"The change edits how every case is measured, and then scores 0. The commonest failure: {reason}"
+            return unjudged(heading, Verdict.UNMEASURED, cause, proposed=found.proposed)
         return unjudged(heading, Verdict.SKIPPED, ONLY_THE_YARDSTICK, proposed=found.proposed)
     missing, is_share = _missing_base(found), run.selection.shard is not None
     cases: Sequence[CaseReport] = [head_only(case) for case in gating.cases] if missing else gating.cases

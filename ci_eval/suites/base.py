@@ -6,7 +6,7 @@ Each side reads its config into a `Suite`. The run opens the base's, the yardsti
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
@@ -144,6 +144,10 @@ class Suite(Protocol):
     @property
     def yardstick(self) -> str:
         """A hash of all that measures, except the contents of `local` sources."""
+
+    @property
+    def case_names(self) -> Collection[str]:
+        """Those of its cases, or of what they are made from, as far as they are known with nothing set up."""
 
     def open(self, context: RunContext) -> Evaluator:
         """Find the cases, setting up only what the cache cannot answer. Spends no money.

@@ -32,6 +32,10 @@ class ReferenceSuite:
     def yardstick(self) -> str:
         return self.checked.yardstick
 
+    @property
+    def case_names(self) -> list[str]:
+        return list(self.checked.case_names)
+
     def open(self, context: RunContext) -> ReferenceEvaluator:
         return ReferenceEvaluator(self.checked.open(context))
 

@@ -118,3 +118,35 @@ def test_an_agent_put_in_front_does_not_take_the_bases_place(repo, server):
     repo.write({"ci-eval.yml": json.dumps(edited)})
     request = RunRequest(config=repo.root / "ci-eval.yml", environ={}, base=base)
     assert [each.heading.is_candidate for each in make_plan(read_configs(request), request).entries] == [True, False]
+
+
+def test_an_agent_added_to_a_grid_takes_no_instructions_from_the_others(repo, server):
+    files = shop_config(server, agent={"command": "sh AGENTS.md", "instructions": [], "model": None}, **GATE)
+    base = repo.commit(files | {"AGENTS.md": MEND})
+    grid = json.loads(files["ci-eval.yml"])
+    grid["agents"]["other"] = {"command": "true", "instructions": ["AGENTS.md"]}
+    grid["suites"]["fixes"]["agent"] = ["helper", "other"]
+    repo.write({"ci-eval.yml": json.dumps(grid)})
+    assert planned(repo, base) == ["Final", "Compare"]
+
+
+def generating(server, command):
+    repository = SHOP_OPTIONS | {"kinds": ["function"], "tasks": 1, "setup_commands": [command]}
+    return SHOP | config(
+        server, agent={"instructions": []}, suite={"repositories": [repository]}, sandbox={"kind": "process"}
+    )
+
+
+@pytest.mark.parametrize("command", [["sh", ["-c", "cat rules/*.txt > CLAUDE.md"]], ["sh", ["rules/join.sh"]]])
+def test_instructions_that_set_up_writes_are_refused(repo, server, command):
+    base = repo.commit(generating(server, command) | {"rules/a.txt": "a", "rules/join.sh": "cat rules/* > CLAUDE.md"})
+    repo.write({"rules/a.txt": "b"})
+    with pytest.raises(ConfigError, match=r"set-up writes `CLAUDE\.md`"):
+        planned(repo, base)
+
+
+def test_they_are_found_in_the_workspace_where_no_command_names_them(repo, server):
+    repo.commit(generating(server, ["sh", ["-c", "n=CLAUDE; echo a > $n.md"]]))
+    [suite] = measure(repo).suites
+    assert (suite.verdict, server.calls) == ("unmeasured", [])
+    assert "set-up writes `CLAUDE.md`" in suite.cause

@@ -404,3 +404,17 @@ def test_no_diff_shows_a_watched_env_file_or_a_key_that_it_cuts(scenario):
     for padding in range(0, 24, 6):
         text = scenario.edit("x" * padding + " ".join([KEY] * 600)).run().model_dump_json()
         assert ("server/.env" in text, "hunter2" in text, KEY[:16] in text) == (True, False, False)
+
+
+@pytest.mark.parametrize(("prompt", "verdict"), [("{{ name }} break 7", "unmeasured"), (None, "no-baseline")])
+def test_cases_do_not_move_to_a_new_suite_with_another_prompt(scenario, prompt, verdict):
+    files = {"moved.json": json.dumps(cases(range(4, 8))), **({"other.j2": prompt} if prompt else {})}
+    added = scenario.suite | {"cases": "moved.json", "prompt": "other.j2" if prompt else "prompt.j2"}
+    report = scenario.start().edit(cases=cases(range(4)), files=files, suites={"moved": added}).run()
+    assert {suite.name: suite.verdict for suite in report.suites} == {"csv": "skipped", "moved": verdict}
+
+
+def test_a_yardstick_under_which_nothing_passes_is_not_green(scenario):
+    scenario.server.script = lambda call: RIGHT + "\n" + RIGHT.replace("execute", "other")
+    assert scenario.start().edit(suites={"csv": {"function": "other"}}).run().verdict == "skipped"
+    assert scenario.edit(suites={"csv": {"function": "absent"}}).run().verdict == "unmeasured"

@@ -32,6 +32,7 @@ class Measurements:
     gating: GatingResults
     proposed: tuple[CaseReport, ...]
     dropped: int  # the base's cases that the change lacks
+    edits_all: bool  # the change adds or edits every case that it has
     notes: tuple[str, ...]  # the evaluator's
     revision: int  # the evaluator's
     # Each side's model as it turned out to be. A server is known by its hash only once it has been obtained.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ci_eval.cache import digest
-from ci_eval.config.schema import RootOptions
+from ci_eval.config.schema import GateOptions, RootOptions
 from ci_eval.config.section import suggest
 from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
@@ -14,7 +14,7 @@ from ci_eval.models.base import ModelSpec
 from ci_eval.models.http.service import ServedSpec
 from ci_eval.models.sample_id import USUAL_SAMPLE
 from ci_eval.parts import fingerprint
-from ci_eval.results import Cap, Cell, GateRules, Verdict
+from ci_eval.results import Cap, Cell, GateRules, PartKind, Verdict
 from ci_eval.run.plan.changes import describe, find_edits, some
 from ci_eval.run.plan.configs import Configs, SideConfig
 from ci_eval.run.plan.planned import (
@@ -78,6 +78,9 @@ def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunR
         else:
             if old:
                 yield _removed(base_name, old, options, "changes this suite's kind")
+            elif base and (cause := _why_a_move(suite, base, head)):
+                yield Final(_heading(name, suite, None, options.gate.rules(GateOptions())), Verdict.UNMEASURED, cause)
+                continue
             missing, rules = _why_alone(configs, base_name), configs.gate_alone(base_name, suite.options.gate)
             sample = replace(Watched.read(suite.options.watch, checkout).sample, draw=request.draw)
             entries = (
@@ -172,6 +175,26 @@ def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Su
 def _nearest(old: Sequence[Subject], candidate: Subject) -> Subject:
     """The first of the base's cells among those that differ from it in the fewest parts."""
     return min(old, key=lambda each: len({edit.part.kind for edit in find_edits(each.parts, candidate.parts)}))
+
+
+def _why_a_move(added: Suite, base: SideConfig, head: SideConfig) -> str | None:
+    """Cases that leave one suite as another is added may have gone there, and would have no baseline."""
+
+    def subjects(suite: Suite) -> set[str]:
+        return {
+            fingerprint([part for part in each.parts if part.kind is not PartKind.VARIABLES]) for each in suite.subjects
+        }
+
+    for name, kept in head.suites.items():
+        old = base.suites.get(name) or base.suites.get(kept.options.renamed_from or "")
+        if not old or old.options.kind != added.options.kind or set(old.case_names) <= set(kept.case_names):
+            continue
+        if not subjects(added) <= subjects(kept):
+            return (
+                f"The change takes cases out of `{name}` and adds this suite with another prompt, model or agent, so "
+                "a drop on those cases could not show; move the cases in one change, and edit the rest in the next."
+            )
+    return None
 
 
 def _why_alone(configs: Configs, name: str) -> MissingBase:

@@ -85,7 +85,7 @@ class AgentEvaluator:
         assignment = task.assignment
         # A task with an image of its own may ask for less than the suite gives.
         has_network = assignment.recipe.has_network if assignment.recipe.build else self._network == "all"
-        assignment = replace(assignment, has_network=has_network)
+        assignment = replace(assignment, has_network=has_network, is_local=task.group in subject.projects)
         trials = [runner.attempt(assignment, files, listed, sample.numbered(n)) for n in range(self._samples)]
         return _result(task, [(trial, _grade(task, trial.work, sample.rerun)) for trial in trials])
 

@@ -14,11 +14,13 @@ from ci_eval.errors import ConfigError
 from ci_eval.languages.layout import is_under
 from ci_eval.models.providers.program_files import reached_files
 from ci_eval.models.providers.programs import read_named
+from ci_eval.sandbox.base import Command
 
 _READ_UNASKED = re.compile(
     r"(.*/)?(AGENTS(\.override)?\.md|CLAUDE(\.local)?\.md|\.(agents|claude|codex)/.*)"
     r"|\.mcp\.json|\.aider(\.conf\.yml|\.model\.settings\.yml|ignore)"
 )
+_NAMED = re.compile(r"\b(?:AGENTS|CLAUDE)\.md\b|\.mcp\.json\b")
 _SETTINGS = (".json", ".toml", ".yml", ".yaml")
 _FOLDER_VARIABLE = re.compile(r'\$\{?\w+\}?[\\"]*/')
 _IMPORT = re.compile(r"(?<![\w@])@((?:\\ |[^\s`])+)")
@@ -31,8 +33,12 @@ def in_workspace(files: Iterable[File], folder: str) -> dict[str, File]:
 
 def is_above(file: File, folder: str) -> bool:
     """Whether it is of the repository around a project, and so holds beside the project's own, not in its place."""
-    home = posixpath.dirname(re.sub(r"(^|/)\.(agents|claude|codex)/.*", r"\1", file.path))
-    return home != folder and is_under(folder, home)
+    return _home(file.path) != folder and is_under(folder, _home(file.path))
+
+
+def _home(path: str) -> str:
+    """The folder that an instruction file holds for."""
+    return posixpath.dirname(re.sub(r"(^|/)\.(agents|claude|codex)/.*", r"\1", path))
 
 
 def joined(outer: File, inner: File) -> File:
@@ -90,3 +96,21 @@ def started_by(files: Sequence[File], project: Tree) -> list[File]:
             text = json.dumps({**json.loads(text), "permissions": None})
         commands.append((_FOLDER_VARIABLE.sub(" ", text),))
     return reached_files(files, commands, (), project, lambda path: is_under(path, project.folder))
+
+
+def made_by_setup(commands: Sequence[Command], project: Tree) -> str | None:
+    """An instruction file that set-up names and the project lacks."""
+    scripts = reached_files([], commands, (), project, lambda path: not path.endswith(".md"))
+    texts = [*map(" ".join, commands), *(file.data.decode(errors="replace") for file in scripts)]
+    present = {posixpath.basename(path) for path in project.glob("**")}
+    return min({name for text in texts for name in _NAMED.findall(text)} - present, default=None)
+
+
+def uncommitted_among(paths: Iterable[str], known: Collection[str], own_folders: Collection[str]) -> str | None:
+    """An instruction file that set-up has left in a workspace, and not as part of a dependency or a build."""
+    found = (path for path in paths if _READ_UNASKED.fullmatch(path) and path not in known)
+    return min((path for path in found if (_home(path) or ".") in own_folders), default=None)
+
+
+def refusal_of_generated(path: str) -> str:
+    return f"set-up writes `{path}`, so an edit to what it is made from would go unmeasured; commit that file"

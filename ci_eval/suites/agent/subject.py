@@ -148,6 +148,14 @@ class AgentSubject:
     def on_cases_of(self, base: Subject | None) -> Self:
         """The base's tasks are of its own projects, whatever the change calls those, and wherever it puts them."""
         subject, theirs = self, base.projects if isinstance(base, AgentSubject) else {}
+        # An agent that the change adds to the grid takes no file from one that read it unlisted.
+        unlisted = (
+            {each.place for each in base.instructions if each.repository} if isinstance(base, AgentSubject) else ()
+        )
+        if (listed := tuple(each for each in self.listed_in_grid if each.place not in unlisted)) != self.listed_in_grid:
+            subject = replace(self, listed_in_grid=listed)
+            for repository, folder in self.projects.items():
+                subject = subject.with_project(repository, folder)
         new_folders = (folder for folder in self.projects.values() if folder not in theirs.values())
         for repository, folder in theirs.items():
             place = (

@@ -15,6 +15,7 @@ from ci_eval.models.base import ModelSpec
 from ci_eval.sources.git import GitSource
 from ci_eval.sources.local import LocalSource
 from ci_eval.suites.agent.harbor import TaskFolder, find_task_folders, read_task_folder
+from ci_eval.suites.agent.instructions import made_by_setup, refusal_of_generated
 from ci_eval.suites.agent.options import AgentSuiteOptions, TaskRepositoryOptions
 from ci_eval.suites.agent.subject import AgentSubject, read_agent
 from ci_eval.suites.base import Evaluator
@@ -35,6 +36,10 @@ class AgentSuite:
     @cached_property
     def yardstick(self) -> str:
         return digest([(folder.path, folder.fingerprint) for folder in self.folders], self.options.measures())
+
+    @property
+    def case_names(self) -> list[str]:
+        return [*(folder.path for folder in self.folders), *(options.label for options, _ in self.repositories)]
 
     def open(self, context: RunContext) -> Evaluator:
         from ci_eval.suites.agent.evaluator import AgentEvaluator
@@ -66,6 +71,8 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Agent
         if isinstance(source, LocalSource) or is_this_one:
             try:
                 folder = tree.locate(source.path if isinstance(source, LocalSource) else ".")
+                if generated := made_by_setup(repository.setup or (), Tree(tree.store, folder)):
+                    raise ConfigError(refusal_of_generated(generated))
                 subjects = [subject.with_project(repository.label, folder) for subject in subjects]
             except ConfigError as error:
                 raise place.error(str(error)) from error

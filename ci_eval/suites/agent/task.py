@@ -35,6 +35,7 @@ class Assignment:
     own_folders: Sequence[str] | None = None  # those of the project's files; None if they are not known
     seconds: float | None = None
     has_network: bool = False
+    is_local: bool = False  # of the repository that the change edits
     history: History = History.REPLACED
     handover: Handover | None = None
 

@@ -31,6 +31,7 @@ from ci_eval.sandbox.common import job_facts, recipe_digest
 from ci_eval.sandbox.dockerfile import context_digest
 from ci_eval.sandbox.pool import JobPool
 from ci_eval.suites.agent import workspace
+from ci_eval.suites.agent.instructions import refusal_of_generated, uncommitted_among
 from ci_eval.suites.agent.mcp_servers import failed_servers, settings_among
 from ci_eval.suites.agent.program import AgentSetup
 from ci_eval.suites.agent.task import Assignment
@@ -127,6 +128,11 @@ class AgentRunner:
                 files.replace({**assignment.edits, **instructions})
                 failed = failed_servers(relay.job, settings)
             files.start({**assignment.edits, **instructions}, assignment.history)
+            known = {*instructions, *(file.path for file in recipe.files)}
+            if assignment.is_local and (
+                generated := uncommitted_among(files.paths, known, assignment.own_folders or ())
+            ):
+                raise SetupError(refusal_of_generated(generated))
             if handover:
                 handover.begin(files)
             router, started = _TrialRouter(self._spec, meter, pool), time.monotonic()

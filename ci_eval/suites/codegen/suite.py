@@ -36,6 +36,10 @@ class CodegenSuite:
     def yardstick(self) -> str:
         return digest(self.measures.fingerprint, self.options.measures())
 
+    @property
+    def case_names(self) -> list[str]:
+        return [task.id for task in self.measures.tasks]
+
     def open(self, context: RunContext) -> CodegenEvaluator:
         return CodegenEvaluator(self.measures, context)
 

@@ -41,6 +41,11 @@ class HolesSuite:
         ]
         return digest(repositories, self.options.measures())
 
+    @property
+    def case_names(self) -> list[str]:
+        listed = [digest(hole.as_entry()) for entry in self.entries for hole in entry.listed or ()]
+        return [*(entry.options.label for entry in self.entries), *listed]
+
     def open(self, context: RunContext) -> Evaluator:
         from ci_eval.suites.holes.evaluator import HolesEvaluator
 

@@ -44,6 +44,10 @@ class OptimizerSuite:
         embedders = [fingerprint(each.parts) for each in self.other_models]
         return digest(self.options.measures(), dict(self.marks), embedders)
 
+    @property
+    def case_names(self) -> list[str]:
+        return [self.options.repository.label]
+
     def open(self, context: RunContext) -> Evaluator:
         from ci_eval.suites.optimizer.evaluator import OptimizerEvaluator
 
