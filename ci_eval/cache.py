@@ -26,6 +26,7 @@ from typing import Any
 
 from ci_eval.errors import CiEvalError, ConfigError
 from ci_eval.masking import Secrets
+from ci_eval.spooled import Contents, SpooledBytes
 
 FORMAT_VERSION = 2
 DEFAULT_FOLDER = ".ci-eval-cache"
@@ -50,8 +51,8 @@ def _hash_json(value: Any, *, sort_keys: bool) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _hash_bytes(value: bytes) -> dict[str, str]:
-    return {"sha256": hashlib.sha256(value).hexdigest()}
+def _hash_bytes(value: Contents) -> dict[str, str]:
+    return {"sha256": value.sha256 if isinstance(value, SpooledBytes) else hashlib.sha256(value).hexdigest()}
 
 
 def write_atomically(path: Path, data: bytes) -> None:

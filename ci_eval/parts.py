@@ -11,6 +11,7 @@ from ci_eval.cache import digest
 from ci_eval.config.prompts import PromptTemplate
 from ci_eval.config.tree import File
 from ci_eval.results import PartKind
+from ci_eval.spooled import Contents
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +20,7 @@ class Part:
     name: str = ""  # tells a subject's parts of one kind apart, as a prompt's role does
     # As JSON, in order: all that it is. The fields below are only for people.
     facts: Mapping[str, Any]
-    contents: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # by path from the repository's root
+    contents: Mapping[str, Contents] = field(default_factory=dict, repr=False)  # by path from the repository's root
     path: str = ""  # the one of `contents` that stands for it
     first_line: int = 1  # of its text, in a file that holds more
     warning: str = ""
@@ -53,7 +54,7 @@ def fingerprint(parts: Iterable[Part]) -> str:
 
 
 def files_digest(files: Iterable[File]) -> str:
-    return digest([(file.path, file.data, file.executable) for file in files])
+    return digest([(file.path, file.contents, file.executable) for file in files])
 
 
 def file_facts(files: Iterable[File]) -> dict[str, str]:
@@ -61,5 +62,5 @@ def file_facts(files: Iterable[File]) -> dict[str, str]:
     return {file.path: files_digest([file]) for file in files}
 
 
-def file_contents(files: Iterable[File]) -> dict[str, bytes]:
-    return {file.path: file.data for file in files}
+def file_contents(files: Iterable[File]) -> dict[str, Contents]:
+    return {file.path: file.contents for file in files}

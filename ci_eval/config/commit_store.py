@@ -106,7 +106,7 @@ class CommitStore:
             oid = pointer[1].decode()
             objects, name = FolderStore(self._git_folders[1] / "lfs/objects"), f"{oid[:2]}/{oid[2:4]}/{oid}"
             if objects.is_file(name):
-                return replace(file, data=next(objects.load([name])).data)
+                return replace(file, contents=next(objects.load([name])).contents)
         return file
 
     def _check_filters(self, files: Sequence[File], attributes: bytes) -> None:

@@ -14,8 +14,10 @@ from typing import Protocol
 from ci_eval.config.git import git, split_paths
 from ci_eval.config.text import decode
 from ci_eval.errors import CheckoutError, ConfigError
+from ci_eval.spooled import Contents, SpooledBytes
 
 MAX_FILE_BYTES = 256 * 2**20
+_MAX_BYTES_IN_MEMORY = 8 * 2**20  # of the files that are loaded together
 _MAX_LINKS = 40
 LFS_POINTER = re.compile(rb"version \S+git-lfs\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n?")
 _NEVER_SOURCE = frozenset({".git", "__pycache__", ".venv", ".ci-eval-cache", "ci-eval-out"})
@@ -24,9 +26,13 @@ _NEVER_SOURCE = frozenset({".git", "__pycache__", ".venv", ".ci-eval-cache", "ci
 @dataclass(frozen=True, slots=True)
 class File:
     path: str
-    data: bytes  # a link's target, if it is one
+    contents: Contents  # a link's target, if it is one
     executable: bool = False
     is_link: bool = False
+
+    @property
+    def data(self) -> bytes:
+        return bytes(self.contents)
 
 
 class Store(Protocol):
@@ -122,7 +128,7 @@ class Tree:
         located = self.locate(folder)
         names = self._below(located)
         for name, file in zip(names, self.store.load([posixpath.join(located, name) for name in names]), strict=True):
-            yield File(name, file.data, file.executable, file.is_link)
+            yield File(name, file.contents, file.executable, file.is_link)
 
     def _through_links(self, located: str, entered: tuple[str, ...] = ()) -> Iterator[str]:
         """As `_below`, and with what lies behind each link to a folder of the repository, unless that is a loop."""
@@ -239,6 +245,7 @@ class FolderStore:
         return os.path.isfile(self.root / path)
 
     def load(self, paths: Sequence[str]) -> Iterator[File]:
+        size = 0
         for path in paths:
             if (target := self.link(path)) is not None:
                 yield File(path, os.fsencode(target), is_link=True)
@@ -249,4 +256,6 @@ class FolderStore:
                 data = (self.root / path).read_bytes()
             except OSError as error:
                 raise ConfigError(f"cannot read `{path}`: {error.strerror}; check its permissions") from error
-            yield File(path, data, executable=bool(status.st_mode & 0o100))
+            size += len(data)
+            contents = data if size <= _MAX_BYTES_IN_MEMORY else SpooledBytes(data)
+            yield File(path, contents, executable=bool(status.st_mode & 0o100))

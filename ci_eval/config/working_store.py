@@ -40,8 +40,9 @@ class WorkingStore(FolderStore):
         self._read.update(paths)
         absent = [path for path in paths if path in self._left_out]
         committed = {file.path: file for file in self._commit.load(absent)} if absent else {}
+        present = super().load([path for path in paths if path not in committed])
         for path in paths:
-            yield committed.get(path) or next(super().load([path]))
+            yield committed.get(path) or next(present)
 
     def uncommitted(self) -> list[str]:
         """The files read so far that differ from the commit that is checked out, and any that were deleted."""

@@ -418,3 +418,12 @@ def test_a_yardstick_under_which_nothing_passes_is_not_green(scenario):
     scenario.server.script = lambda call: RIGHT + "\n" + RIGHT.replace("execute", "other")
     assert scenario.start().edit(suites={"csv": {"function": "other"}}).run().verdict == "skipped"
     assert scenario.edit(suites={"csv": {"function": "absent"}}).run().verdict == "unmeasured"
+
+
+def test_an_edit_to_a_file_that_is_not_kept_in_memory_is_measured_and_shown(scenario):
+    files = {"data/a.bin": "x" * 9 * 2**20, "data/b.txt": RIGHT}
+    scenario.start(2, files=files, models=app("cat data/b.txt", files=["data"]))
+    assert scenario.run().verdict == "skipped"
+    [suite] = scenario.edit(files={"data/b.txt": WRONG}).run().suites
+    assert (suite.base, suite.head) == (1, 0)
+    assert '+    return {"result": "[2]"}' in suite.changes[0].diff

@@ -109,8 +109,8 @@ def _of_prompt(before: Part | None, after: Part | None) -> Change:
     if before.path != after.path:
         return Change(what=kind, summary=f"{before.path} → {after.path}", path=after.path, line=1, diff=diff)
     path = next((path for path, data in after.contents.items() if old.get(path) != data), after.path)
-    new_lines = after.contents[path].splitlines()
-    rows = zip_longest(old.get(path, b"").splitlines(), new_lines)
+    new_lines = bytes(after.contents[path]).splitlines()
+    rows = zip_longest(bytes(old.get(path, b"")).splitlines(), new_lines)
     line = next((number for number, (was, now) in enumerate(rows, start=1) if was != now), 1)
     summary = path if diff else f"{path}, {_contrast(before.facts, after.facts)}"
     line = after.first_line - 1 + max(1, min(line, len(new_lines)))

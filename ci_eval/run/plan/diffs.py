@@ -6,6 +6,8 @@ import difflib
 import posixpath
 from collections.abc import Mapping
 
+from ci_eval.spooled import Contents
+
 _MAX_CHARACTERS = 6000
 _MAX_FILES = 20
 _MAX_LINES = 5000  # difflib takes quadratic time
@@ -28,9 +30,10 @@ def diff_texts(before: Mapping[str, str], after: Mapping[str, str]) -> str:
     return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}\n[…]"
 
 
-def diff_contents(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> str:
+def diff_contents(before: Mapping[str, Contents], after: Mapping[str, Contents]) -> str:
     changed = [path for path in dict.fromkeys([*after, *before]) if before.get(path) != after.get(path)][:_MAX_FILES]
     texts = (
-        {path: side[path].decode(errors="replace") for path in changed if path in side} for side in (before, after)
+        {path: bytes(side[path]).decode(errors="replace") for path in changed if path in side}
+        for side in (before, after)
     )
     return diff_texts(*texts)

@@ -32,7 +32,7 @@ class Watched:
         files += [File(path, os.fsencode(target)) for path in sorted(names) if (target := tree.store.link(path))]
         files += [File(*each) for pattern in patterns for each in tree.submodules(pattern).items()]
         part = Part(kind=PartKind.WATCH, facts={"files": file_facts(files)}, contents=file_contents(files))
-        state = digest({file.path: digest(file.data) for file in files}) if patterns else ""
+        state = digest({file.path: digest(file.contents) for file in files}) if patterns else ""
         programs = [file.path for file in files if file.executable]
         return cls(part, SampleId(watched=state, modes=digest(programs) if programs else ""))
 

@@ -113,7 +113,7 @@ class TaskFolder:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest([(path, file.data, file.executable, file.is_link) for path, file in self.files.items()])
+        return digest([(path, file.contents, file.executable, file.is_link) for path, file in self.files.items()])
 
     @property
     def instruction(self) -> str:

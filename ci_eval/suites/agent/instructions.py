@@ -43,7 +43,7 @@ def _home(path: str) -> str:
 
 def joined(outer: File, inner: File) -> File:
     """As agents read them: the text of both, the nearer last, and of other files only the nearer."""
-    return replace(inner, data=outer.data + b"\n\n" + inner.data) if inner.path.endswith(".md") else inner
+    return replace(inner, contents=outer.data + b"\n\n" + inner.data) if inner.path.endswith(".md") else inner
 
 
 def imported_by(files: Iterable[File], tree: Tree) -> list[File]:

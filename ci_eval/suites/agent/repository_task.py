@@ -127,7 +127,7 @@ class RepositoryTask:
     def _as_shown(self, path: str, data: bytes | None) -> File | None:
         if data is not None and path in self.hidden:
             data = self.visible_tests.get(path) if self.source.is_test(path) else split_tests(path, data)[0]
-        return None if data is None else replace(self.source.files.get(path, File(path, b"")), data=data)
+        return None if data is None else replace(self.source.files.get(path, File(path, b"")), contents=data)
 
     def changes(self, edits: Edits) -> FileChanges:
         """The fault and the edits, with the tests that lie among the code as the intact project has them."""

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 from ci_eval.cache import digest
@@ -52,8 +53,8 @@ class InstructionFile:
         return Part(
             kind=PartKind.PROMPT,
             name=f"{self.repository}:{self.place}",
-            facts={"contents": digest(file.data), "executable": file.executable, "listed": self.is_listed},
-            contents={file.path: file.data},
+            facts={"contents": digest(file.contents), "executable": file.executable, "listed": self.is_listed},
+            contents={file.path: file.contents},
             path=file.path,
         )
 
@@ -190,7 +191,7 @@ def read_agent(name: str, section: Section, tree: Tree, models: Mapping[str, Mod
 
     commands = [(*options.command, *options.args), *options.setup_commands] if options.command else []
     given = read_given(options.files, commands, section, tree)
-    texts = [*map(" ".join, commands), *(file.data.decode(errors="replace") for file in given)]
+    texts = chain(map(" ".join, commands), (file.data.decode(errors="replace") for file in given))
     outside = (posixpath.relpath(f"/{path}", f"/{tree.folder}") for text in texts for path in _OWN_FILE.findall(text))
     patterns = [*options.files, *filter(tree.exists, outside)]
     given, reached = read_program(patterns, commands, options.env, section, tree, is_own)
