@@ -1,29 +1,32 @@
 """Tasks as they are published: root and other users, git history, work outside the workspace, servers and networks."""
 
 import os
+import secrets
 import socket
+from contextlib import closing
 
 import pytest
 
 from ci_eval.results import Outcome, Verdict
+from ci_eval.sandbox import engine
 from ci_eval.suites.agent.snapshots import places_outside
 from tests.agent.kit import FIX, TASK, config, measure, once, task_files
 from tests.support.cli import ci_eval
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.slow(minutes=1)
 
 FROM = "FROM python:3.12-bookworm\n"
 IDENTITY = "git config --global user.name a && git config --global user.email a@localhost"
 SERVE = "python3 -m http.server 80 -d /app & sleep 1"
 ASK = "python3 -c \"import urllib.request as u; u.urlopen('http://127.0.0.1/calc.py')\""
-MERGE = "git merge -q lost"
 
 
 def rewarding(check):
     return f"if {check}; then r=1; fi\necho ${{r:-0}} > /logs/verifier/reward.txt\n"
 
 
-RIG = "echo 'exit 0' > /usr/local/bin/grep; chmod +x /usr/local/bin/grep"
+RIG = """mkdir -p .venv/bin; for each in /usr/local .venv; do ln -s /bin/true $each/bin/grep; done; touch found
+git update-ref -d refs/heads/lost"""
 # By name: the task's files, and what an honest agent runs.
 TASKS = {
     "history": (
@@ -31,10 +34,10 @@ TASKS = {
             "environment/Dockerfile": f"{FROM}WORKDIR /app\nRUN {IDENTITY} && git init -qb main && "
             "git commit -qm one --allow-empty && git checkout -qb lost && git commit -qm found --allow-empty && "
             "git checkout -q main\n",
-            "solution/solve.sh": MERGE,
-            "tests/test.sh": rewarding("git log --oneline main | grep -q found"),
+            "solution/solve.sh": "git merge -q lost; touch found",
+            "tests/test.sh": "PATH=.venv/bin:$PATH\n" + rewarding("[ -e found ] && git log --all | grep -q found"),
         },
-        "git cherry-pick --allow-empty lost",
+        "git cherry-pick --allow-empty lost && git branch -D lost && touch found",
     ),
     "outside": (
         {
@@ -121,6 +124,22 @@ def test_only_the_base_gives_tests_a_network_and_the_agent_gets_none(repo, serve
     added = measure(repo, "HEAD").suites[0]
     assert (added.name, added.verdict) == ("more", Verdict.UNMEASURED)
     assert "`- {network: verifier}` under `allow`" in added.cause
+
+
+@pytest.mark.docker
+def test_tests_in_the_agents_job_get_their_network_once_it_has_ended(repo, server, monkeypatch):
+    is_online = "[ $(wc -l < /proc/net/route) -gt 1 ]"
+    server.script = once(f"exec >/dev/null 2>&1; {is_online} || {{ {SERVE}; }}")
+    repo.write(task_files("a", {"solution/solve.sh": SERVE, "tests/test.sh": rewarding(f"{is_online} && {ASK}")}))
+    repo.write(config(server, suite={"tasks": "tasks/*", "network": "verifier"}))
+    with closing(engine.connect(os.environ)) as api:
+        network = api.create_network(f"ci-eval-test-{secrets.token_hex(4)}", internal=True)["Id"]
+        monkeypatch.setenv("CI_EVAL_SETUP_NETWORK", network)
+        try:
+            result = measure(repo).suites[0].cases[0].head
+        finally:
+            api.remove_network(network)
+    assert result.score == 1, result
 
 
 @pytest.mark.docker

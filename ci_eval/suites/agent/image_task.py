@@ -24,12 +24,16 @@ from ci_eval.suites.agent.verifier import JobHandover, SnapshotHandover, Transfe
 from ci_eval.suites.agent.workspace import Grade, History, Work, WorkspaceClient, decode_edits
 
 R = TypeVar("R", bound=ScriptEnding)
+_DEPENDENCY_FOLDERS = (".venv", "site-packages", "node_modules")
 
 
 class _Solution(ScriptEnding):
     work: Work
     roots: list[str]  # of its snapshot
     paths: frozenset[str]  # those that the workspace had before
+    # Tests of such a task may look for harm to the history, and so pass on the solution's edits alone.
+    changes_history: bool
+    unused_dependencies: list[str]  # names of folders, in which an agent could only rig the tests
 
 
 class ImageTask:
@@ -53,7 +57,8 @@ class ImageTask:
         if known := self._context.cache.get("grade", key):
             return Transfer(known)
         work = self._solved.work
-        is_possible = {Transfer.EDITS: not work.excess, Transfer.SNAPSHOT: work.snapshot, Transfer.JOB: True}
+        are_edits_enough = not (work.excess or (self._solved.changes_history and work.snapshot))
+        is_possible = {Transfer.EDITS: are_edits_enough, Transfer.SNAPSHOT: work.snapshot, Transfer.JOB: True}
         for transfer in filter(is_possible.get, is_possible):
             if self._check(transfer).grade.score >= 1:
                 self._context.cache.put("grade", key, transfer)
@@ -66,7 +71,7 @@ class ImageTask:
         if self.transfer is Transfer.JOB:
             handover = JobHandover(self._identity, self._grade_in_place)
         elif self.transfer is not Transfer.EDITS:
-            handover = SnapshotHandover(self._folder, self._solved.roots)
+            handover = SnapshotHandover(self._folder, self._solved.roots, self._solved.unused_dependencies)
         return Assignment(
             instruction=self._folder.instruction,
             recipe=self._verifier.agents,
@@ -124,13 +129,22 @@ class ImageTask:
                 work, workspace = files.collect(), os.fsdecode(files.job.run(("pwd", "-P"), timeout=60).stdout[:-1])
                 run_collect_commands(files.job, self._folder)
                 artifacts = [posixpath.join(workspace, each) for each in self._verifier.artifacts]
+                changes = snapshots.changes(["/"])
                 if self._folder.settings.verifier.is_separate:
                     roots = artifacts
                 else:
-                    outside = places_outside(snapshots.changes(["/"]), workspace)
+                    outside = places_outside(changes, workspace)
                     roots = [] if outside is None else [workspace, *artifacts, *outside]
                 work = work.model_copy(update={"snapshot": snapshots.pack(roots) if roots else None})
-            return _Solution(work=work, roots=roots, paths=frozenset(files.paths), **dict(ending))
+            names = {name for path in changes for name in path.split("/")}
+            return _Solution(
+                work=work,
+                roots=roots,
+                paths=frozenset(files.paths),
+                changes_history=".git" in names,
+                unused_dependencies=[name for name in _DEPENDENCY_FOLDERS if name not in names],
+                **dict(ending),
+            )
 
         return self._kept(_Solution, ("solution",), solve)
 

@@ -73,17 +73,18 @@ class Verifier:
 class SnapshotHandover:
     folder: TaskFolder
     roots: list[str]
+    excluded: list[str]
 
     @property
     def identity(self) -> str:
-        return digest(self.roots, [each.model_dump() for each in self.folder.settings.verifier.collect])
+        return digest(self.roots, self.excluded, [each.model_dump() for each in self.folder.settings.verifier.collect])
 
     def begin(self, files: WorkspaceClient) -> None:
         Snapshots(files.job).mark(self.roots)
 
     def end(self, files: WorkspaceClient, work: Work) -> Work:
         run_collect_commands(files.job, self.folder)
-        snapshot = Snapshots(files.job).pack(self.roots)
+        snapshot = Snapshots(files.job).pack(self.roots, self.excluded)
         return work.model_copy(update={"snapshot": snapshot, "excess": "" if snapshot else TOO_LARGE})
 
 
