@@ -98,7 +98,10 @@ def test_work_reaches_the_tests_and_tricks_do_not(repo, server):
 @pytest.mark.docker
 def test_an_image_that_was_built_before_wins_if_it_can_be_had(repo):
     image = os.environ.get("CI_EVAL_IMAGE", "python:3.12-bookworm")
-    files = {"solution/solve.sh": "touch done", "tests/test.sh": rewarding("[ -e done -a ! -e calc.py ]")}
+    files = {
+        "solution/solve.sh": b"\xef\xbb\xbf#!/bin/sh\r\ntouch done\r\n",
+        "tests/test.sh": rewarding("[ -e done -a ! -e calc.py ]"),
+    }
     repo.write(task_files("at-hand", files | {"task.toml": f"[environment]\ndocker_image = '{image}'"}))
     repo.write(task_files("gone", {"task.toml": "[environment]\ndocker_image = '127.0.0.1:1/gone'"}))
     ran = ci_eval(repo.root, "tasks", "check", "tasks")

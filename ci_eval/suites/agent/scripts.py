@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import math
 import posixpath
@@ -87,8 +88,12 @@ def run_tests(job: Job, folder: TaskFolder, reward_file: str | None) -> Verifica
 
 def _run(job: Job, folder: TaskFolder, path: str, seconds: float, env: dict[str, str]) -> Completed:
     top = posixpath.dirname(path)
-    job.put({f"/{top}/{file.path}": file.data for file in folder.below(top)}, executable=True)
-    shell = () if folder.files[path].data.startswith(b"#!") else ("bash",)
+    script = folder.files[path].data.removeprefix(codecs.BOM_UTF8)
+    if script.partition(b"\n")[0].endswith(b"\r"):  # no shell reads one as Windows saves it
+        script = script.replace(b"\r\n", b"\n")
+    files = {f"/{top}/{file.path}": file.data for file in folder.below(top)}
+    job.put(files | {f"/{path}": script}, executable=True)
+    shell = () if script.startswith(b"#!") else ("bash",)
     return job.run((*shell, f"/{path}"), timeout=seconds, env=env, max_output=_READ_BYTES)
 
 

@@ -38,7 +38,7 @@ def convert(source: Path, out: Path) -> Imported:
     if isinstance(given.value, list):  # a list of queries that should or should not trigger it
         given = Section.from_value({"evals": given.value}, str(path))
     evals = given.parse(_Evals)
-    name = evals.skill_name or skill.name
+    name = (evals.skill_name or "").strip() or skill.name
     files: dict[Path, bytes] = {}
     for number, request in enumerate(evals.evals, start=1):
         label = re.sub(r"[^\w-]+", "-", f"{name}-{number if request.id is None else request.id}").strip("-")
