@@ -74,12 +74,21 @@ class SystemPackage:
         return f"({self.is_installed}) || ({self.install or f'add_package {shlex.quote(self.name)}'})"
 
 
+@dataclass(frozen=True)
+class Dependencies:
+    """The start of a set-up, which needs only some of the files. Recipes that differ in the others share its result."""
+
+    paths: frozenset[str]
+    last_command: Command
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Recipe:
     name: str  # for messages
     files: tuple[File, ...] = field(default=(), repr=False)
     # Run in order, without a shell, in the project's folder. What they leave there or in HOME is kept.
     commands: tuple[Command, ...] = ()
+    dependencies: Dependencies | None = None
     offline_commands: tuple[Command, ...] = ()  # run after those, with no network
     env: Mapping[str, str] = field(default_factory=dict)  # for set-up and for every job
     hosts: tuple[str, ...] = ()  # names that lead to the loopback, where the sandbox has names of its own

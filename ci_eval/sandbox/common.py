@@ -6,7 +6,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 from ci_eval.cache import digest
@@ -26,10 +26,28 @@ _STARTING_SECONDS = 4
 
 def recipe_digest(recipe: Recipe, *base: Any) -> str:
     """What set-up depends on."""
-    files = [(file.path, file.data, file.executable, file.is_link) for file in recipe.files]
+    files = [(file.path, file.contents, file.executable, file.is_link) for file in recipe.files]
     packages = map(astuple, recipe.system_packages)
-    more = filter(None, (recipe.offline_commands, recipe.hosts))
+    lower = recipe.dependencies and (sorted(recipe.dependencies.paths), recipe.dependencies.last_command)
+    more = filter(None, (recipe.offline_commands, recipe.hosts, lower))
     return digest(ENVIRONMENT_FORMAT, base, files, recipe.commands, dict(recipe.env), *packages, *more)
+
+
+def in_layers(recipe: Recipe) -> tuple[Recipe | None, Recipe]:
+    """That of its dependencies, if it tells them apart, and the one to lay over it."""
+    if recipe.dependencies is None:
+        return None, recipe
+    paths, count = recipe.dependencies.paths, recipe.commands.index(recipe.dependencies.last_command) + 1
+    plain = replace(recipe, dependencies=None)
+    lower = replace(plain, commands=recipe.commands[:count], offline_commands=(), tools=None)
+    return (
+        replace(lower, files=tuple(file for file in recipe.files if file.path in paths)),
+        replace(
+            plain,
+            commands=recipe.commands[count:],
+            files=tuple(file for file in recipe.files if file.path not in paths),
+        ),
+    )
 
 
 def job_facts(set_up: str, options: SandboxOptions) -> tuple[object, ...]:

@@ -18,7 +18,7 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import dockerfile, engine
 from ci_eval.sandbox.base import Environment, ImageBuild, Job, Recipe
-from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, setup_limits
+from ci_eval.sandbox.common import Jobs, in_layers, job_facts, recipe_digest, setup_limits
 from ci_eval.sandbox.engine import Container
 from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
 from ci_eval.sandbox.job import LinkedJob
@@ -125,11 +125,14 @@ class DockerSandbox:
             steps = f"export SSL_CERT_FILE={_CA} PIP_CERT={_CA}; {package.script}"
             fault = f"the package {package.name} cannot be installed; give an `image` that has it"
             image = self._extended(image, steps, f"installing {package.name}", fault)
-        if recipe.files or recipe.commands:
-            network = self._setup_network if recipe.commands else "none"
-            image = self._set_up(replace(recipe, offline_commands=()), image, network)
+        for layer in in_layers(recipe):
+            if layer and (layer.files or layer.commands):
+                network = self._setup_network if layer.commands else "none"
+                image = self._set_up(replace(layer, offline_commands=()), image, network)
         if recipe.offline_commands:
-            offline = replace(recipe, files=(), commands=recipe.offline_commands, offline_commands=())
+            offline = replace(
+                recipe, files=(), commands=recipe.offline_commands, offline_commands=(), dependencies=None
+            )
             image = self._set_up(offline, image, "none")
         self._recipes[image] = recipe
         tools = self._volume(recipe.tools) if recipe.tools else None

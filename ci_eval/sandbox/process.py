@@ -23,7 +23,7 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import folders
 from ci_eval.sandbox.base import Environment, Job, Recipe
-from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, setup_limits
+from ci_eval.sandbox.common import Jobs, in_layers, job_facts, recipe_digest, setup_limits
 from ci_eval.sandbox.host_settings import borrow
 from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout, with_bytecode, worker_files
@@ -113,6 +113,9 @@ class ProcessSandbox:
         for remains in folder.iterdir():
             remove(str(remains))
         try:
+            lower, recipe = in_layers(recipe)
+            if lower:
+                folders.copy(Path(self.prepare(lower).location), folder)
             with closing(self._start(folder, None, setup_limits(self._options), recipe.env)) as job:
                 recipe = replace(recipe, commands=(*recipe.commands, *recipe.offline_commands))
                 settings = borrow(self._environ, job.layout, self._options.credentials, sees_host=True)

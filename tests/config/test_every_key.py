@@ -105,7 +105,7 @@ CONFIGS = [
 # For the keys that take no value which their type alone suggests.
 EXAMPLES = {
     **{key: ["b.j2"] for key in ("prompt", "system")},
-    **{key: [["b.j2"]] for key in ("files", "instructions", "watch", "prompts")},
+    **{key: [["b.j2"]] for key in ("files", "setup_files", "instructions", "watch", "prompts")},
     **{
         key: ["http://127.0.0.1:3/v1"]
         for key in ("base_url", "url", "download_url", "token_url", "service_account_url")

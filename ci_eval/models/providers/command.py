@@ -28,6 +28,7 @@ from ci_eval.models.http.wires import OPENAI
 from ci_eval.models.metering.apis import ApiRouter, client_env
 from ci_eval.models.metering.meter import CallMeter, LimitReached
 from ci_eval.models.metering.proxy import FOREVER, WORKERS, Relay
+from ci_eval.models.providers.dependency_files import with_dependencies
 from ci_eval.models.providers.fetches import FETCH_IN_SET_UP, failed_fetch
 from ci_eval.models.providers.host_programs import outside_code
 from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
@@ -35,6 +36,7 @@ from ci_eval.models.providers.openai import DEFAULT_URL
 from ci_eval.models.providers.programs import (
     CommandLine,
     in_folder,
+    read_files,
     read_program,
     with_own_python,
 )
@@ -57,6 +59,8 @@ class CommandOptions(ServiceOptions):
     """Globs of the files that it needs, besides those that its commands and its code import or name."""
     setup_commands: tuple[CommandLine, ...] = ()
     """Run once, with a network."""
+    setup_files: tuple[str, ...] | None = None
+    """Globs of all that `setup_commands` read. They then run again only when one of those files changes."""
     image: str | None = None
     env: dict[Variable, str] = {}
     base_url: Url | None = None
@@ -226,7 +230,9 @@ OPTIONS = CommandOptions
 
 def load(name: str, section: Section, tree: Tree) -> CommandSpec:
     options = section.parse(OPTIONS)
-    files, reached = read_program(options.files, [options.command, *options.setup_commands], options.env, section, tree)
+    read_files(options.setup_files or (), section.at("setup_files"), tree)  # to name the key, if one matches nothing
+    patterns = [*options.files, *(options.setup_files or ())]
+    files, reached = read_program(patterns, [options.command, *options.setup_commands], options.env, section, tree)
     if any(Tree(tree.store).locate(file.path) == section.file for file in files):
         raise section.at("files").error(
             "takes in the config, and with it perhaps the cases' answers; name only the program's own files"
@@ -252,7 +258,7 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
         name=name,
         service=service,
         options=options,
-        recipe=recipe,
+        recipe=with_dependencies(recipe, options.setup_commands, options.setup_files, tree.folder),
         listed=frozenset(file.path for file in files),
         folder=tree.folder,
         checkout=cast(FolderStore, tree.store).root,  # every store has one

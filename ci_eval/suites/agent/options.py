@@ -41,6 +41,8 @@ class AgentOptions(Options):
     """Globs of the files that `command` needs, besides those that it names. They lie outside the workspace."""
     setup_commands: tuple[CommandLine, ...] = ()
     """Run once, with a network."""
+    setup_files: tuple[str, ...] | None = None
+    """Globs of all that `setup_commands` read. They then run again only when one of those files changes."""
     image: str | None = None
     """Where the agent is installed. It runs in each task's own image."""
     env: dict[Variable, Argument] = {}
@@ -54,8 +56,10 @@ class AgentOptions(Options):
     def _is_one_agent(self) -> Self:
         if bool(self.preset) == bool(self.command):
             raise ValueError(f"give either `command` or a `preset`, which is one of {', '.join(PRESETS)}")
-        if self.preset and (self.files or self.setup_commands):
-            raise ValueError("a preset installs itself; remove `files` and `setup_commands`, or use `command`")
+        if self.preset and (self.files or self.setup_commands or self.setup_files):
+            raise ValueError(
+                "a preset installs itself; remove `files`, `setup_commands` and `setup_files`, or use `command`"
+            )
         if self.preset and not self.model:
             raise ValueError("`model` is missing; give a name from `models`")
         if self.command and self.version:

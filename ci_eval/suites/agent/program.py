@@ -9,6 +9,7 @@ from functools import cached_property
 from ci_eval.config.tree import File
 from ci_eval.models.http import wires
 from ci_eval.models.http.service import Service
+from ci_eval.models.providers.dependency_files import with_dependencies
 from ci_eval.models.providers.hosted import HostedSpec
 from ci_eval.models.providers.programs import in_folder, with_own_python
 from ci_eval.parts import Part, file_contents, file_facts
@@ -51,7 +52,7 @@ class AgentProgram:
             env=options.env,
             image=options.image,
         )
-        return with_own_python(recipe)
+        return with_own_python(with_dependencies(recipe, options.setup_commands, options.setup_files, self.folder))
 
     @cached_property
     def part(self) -> Part:

@@ -190,10 +190,12 @@ def read_agent(name: str, section: Section, tree: Tree, models: Mapping[str, Mod
         return may_use(path) and not path.endswith(SCRIPT_SUFFIXES)
 
     commands = [(*options.command, *options.args), *options.setup_commands] if options.command else []
-    given = read_given(options.files, commands, section, tree)
+    read_files(options.setup_files or (), section.at("setup_files"), tree)  # to name the key, if one matches nothing
+    own_patterns = [*options.files, *(options.setup_files or ())]
+    given = read_given(own_patterns, commands, section, tree)
     texts = chain(map(" ".join, commands), (file.data.decode(errors="replace") for file in given))
     outside = (posixpath.relpath(f"/{path}", f"/{tree.folder}") for text in texts for path in _OWN_FILE.findall(text))
-    patterns = [*options.files, *filter(tree.exists, outside)]
+    patterns = [*own_patterns, *filter(tree.exists, outside)]
     given, reached = read_program(patterns, commands, options.env, section, tree, is_own)
     _, named = read_program(patterns, commands, options.env, section, tree, may_use)
     for file in given:
