@@ -8,6 +8,7 @@ import secrets
 import shlex
 import tarfile
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -24,6 +25,7 @@ from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
 from ci_eval.sandbox.job import LinkedJob
 from ci_eval.sandbox.layout import Layout, with_bytecode, worker_files
 from ci_eval.sandbox.pulling import pull
+from ci_eval.sandbox.saved_setups import SavedSetups
 from ci_eval.sandbox.setup_log import SetupLog, SetupLogs
 from ci_eval.sandbox.setup_steps import set_up
 
@@ -87,6 +89,7 @@ class DockerSandbox:
         self._setup_network = environ.get("CI_EVAL_SETUP_NETWORK") or options.setup_network or "default"
         self.labels = {engine.LABEL: "1", engine.RUN_LABEL: secrets.token_hex(8)}
         self._logs = logs
+        self._saved = SavedSetups(cache)
         self._jobs = Jobs()
         self._client: APIClient | None = None
         self._connecting = threading.Lock()
@@ -272,9 +275,24 @@ class DockerSandbox:
         # A set-up that had credentials may have kept them, so a run that grants none does not share it.
         image = f"ci-eval-env:{recipe_digest(recipe, base, sorted(self._options.credentials))[:32]}"
         with self._jobs.building(image):
-            if not engine.find_image(self._api, image):
+            if not (engine.find_image(self._api, image) or self._restore(recipe, base, image)):
                 self._build(recipe, base, image, network)
         return image
+
+    def _restore(self, recipe: Recipe, base: str, image: str) -> bool:
+        if (path := self._saved.find(image)) is None:
+            return False
+        self._logs.announce(f"Unpacking the saved set-up of {recipe.name}")
+        config: dict[str, Any] = {"image": base, "entrypoint": ["cat"], "command": [], "user": USER}
+        with suppress(SandboxError, OSError), path.open("rb") as archive:
+            make = functools.partial(
+                Container, self._api, archive, {"network_mode": "none"}, labels=self.labels, **config
+            )
+            with closing(container := self._jobs.track(make)):
+                container.commit(image)
+            self._jobs.forget(container)
+            return True
+        return False
 
     def _build(self, recipe: Recipe, base: str, image: str, network: str) -> None:
         made: list[Container] = []
@@ -285,8 +303,13 @@ class DockerSandbox:
             return made[0]
 
         with closing(self._jobs.start(launch, LAYOUT, recipe.env)) as job:
+            started = time.monotonic()
             set_up(job, recipe, self._borrow(), self._logs)
+            seconds = time.monotonic() - started
             made[0].commit(image)
+            if not self._options.credentials:  # others can read a cache, and an install script can keep a token
+                with suppress(SandboxError):
+                    self._saved.save(image, f"{recipe.name} {recipe.commands}", made[0].export(LAYOUT.top), seconds)
 
     def _borrow(self) -> HostSettings:
         return borrow(self._environ, LAYOUT, self._options.credentials, sees_host=False)

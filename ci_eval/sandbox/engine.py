@@ -10,9 +10,9 @@ import secrets
 import socket
 import struct
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ci_eval.errors import SandboxError
 
@@ -127,7 +127,7 @@ def find_image(api: APIClient, name: str) -> str | None:
 class Container:
     """A started container and its standard streams. When stdin closes its process ends, and the engine removes it."""
 
-    def __init__(self, api: APIClient, archive: bytes, host: dict[str, Any], **config: Any) -> None:
+    def __init__(self, api: APIClient, archive: bytes | BinaryIO, host: dict[str, Any], **config: Any) -> None:
         self._api = api
         self._errors = b""
         self._attached: Any = None
@@ -180,6 +180,11 @@ class Container:
         with faults(f"connect a job to the network {network}"):
             self._api.disconnect_container_from_network(self.name, "none")
             self._api.connect_container_to_network(self.name, network)
+
+    def export(self, folder: str) -> Iterator[bytes]:
+        """A folder at the top, as a tar file."""
+        with faults("read a container's files"), closing(self._api.get_archive(self.name, folder)[0]) as chunks:
+            yield from chunks
 
     def commit(self, image: str) -> None:
         repository, _, tag = image.partition(":")
