@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -48,6 +49,7 @@ class JobPool:
         self._idle: list[_WarmJob] = []  # the longest unused first
         self._spoilt: set[int] = set()
         self._prepared: dict[Recipe, Environment | SetupError] = {}
+        self._set_up_starts: dict[Recipe, float] = {}  # of those that are running
         self._remarks: dict[Recipe, Remarks] = {}
         self._preparing: defaultdict[Recipe, threading.Lock] = defaultdict(threading.Lock)
 
@@ -100,6 +102,12 @@ class JobPool:
         with self._slots:
             self._environment(recipe)
 
+    @property
+    def seconds_setting_up(self) -> float:
+        """How long the oldest running set-up has taken so far."""
+        now = time.monotonic()
+        return now - min(self._set_up_starts.copy().values(), default=now)
+
     def remarks(self, recipe: Recipe) -> Remarks:
         """What its set-up had to say. Known once it has had a job."""
         return self._remarks.get(recipe, Remarks())
@@ -117,10 +125,13 @@ class JobPool:
             if recipe not in self._prepared:
                 is_second = any(each.name == recipe.name for each in tuple(self._prepared))
                 self._announce(f"Setting up {'another environment for ' * is_second}{recipe.name}")
+                self._set_up_starts[recipe] = time.monotonic()
                 try:
                     self._prepared[recipe] = self._sandbox.prepare(recipe)
                 except SetupError as error:
                     self._prepared[recipe] = error  # or every case would try again
+                finally:
+                    del self._set_up_starts[recipe]
             prepared = self._prepared[recipe]
         if isinstance(prepared, SetupError):
             raise SetupError(str(prepared), prepared.log)

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 # Ten thousand cases have to fit in memory and in one page. Rerunning one case gives all of it.
 _KEPT = {"output": 20_000, "reason": 2_000, "log": 4_000}
+# Replies that may turn out not to be needed, if set-up fails or the suite stops early. They stay in the cache.
+_MOST_AHEAD = 128
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,13 @@ class CaseRunner:
     def side_by_side(self, work: Callable[[T], None], items: Sequence[T]) -> None:
         """On enough threads that neither the models nor the jobs wait for one. It returns soon after the run stops."""
         threads = self.resources.calls_in_flight + 2 * self.context.options.jobs
+
+        def during_set_up() -> int:
+            """Cases with a reply are waiting for a job then, and the model would have nothing to do."""
+            return min(_MOST_AHEAD, int(self.context.pool.seconds_setting_up) * self.resources.calls_in_flight)
+
         with suppress(BudgetExhausted):
-            list(in_order(work, items, threads, budget=self.context.budget))
+            list(in_order(work, items, threads, budget=self.context.budget, extra_items=during_set_up))
 
     def unfinished(self) -> CaseResult:
         return self._errored(SandboxError("the case did not finish"))
