@@ -6,7 +6,7 @@ import os
 import posixpath
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from ci_eval.cache import digest
@@ -47,10 +47,19 @@ class ImageTask:
         granted = context.trust.network(network)
         agents = agent_recipe(folder, granted)
         self._verifier = Verifier(folder, context, agents, verifier_recipe(folder, granted, agents))
+        # Before Python 3.12, a `cached_property` has one lock for all objects, and tasks would take turns.
+        self._find_transfer, self._solve = cache(self._first_passing_transfer), cache(self._run_solution)
 
-    @cached_property
+    @property
     def transfer(self) -> Transfer:
-        """The first with which the solution passes, or else the last that was tried."""
+        return self._find_transfer()
+
+    @property
+    def _solved(self) -> _Solution:
+        return self._solve()
+
+    def _first_passing_transfer(self) -> Transfer:
+        """If the solution passes with none, the last that was tried."""
         if self._folder.settings.verifier.is_separate:
             return Transfer.ARTIFACTS
         key = digest(self._identity, "transfer")
@@ -116,8 +125,7 @@ class ImageTask:
         is_solutions = path in solved.work.edits or path in solved.work.touched
         return is_solutions or (not steers_tests(path) and (is_code(path) or path not in solved.paths))
 
-    @cached_property
-    def _solved(self) -> _Solution:
+    def _run_solution(self) -> _Solution:
         """The solution takes an agent's way to the tests, so it passes only if an agent could."""
 
         def solve() -> _Solution:
@@ -227,7 +235,7 @@ class ImageTask:
             is_in_doubt = is_audit and self._verifier.tests.has_network and kept["grade"]["score"] < 1
             return not (kept["stalled"] or is_in_doubt)
 
-        key = digest(self._identity, *facts)
+        key = digest(self._identity, list(kind.model_fields), *facts)
         return kind.model_validate(
             self._context.cache.fetch("grade", key, lambda: compute().model_dump(mode="json"), lasts)
         )
