@@ -1,10 +1,11 @@
-"""A new machine with the last run's cache asks the model while it sets up."""
+"""Set-up, the model and the jobs work at the same time."""
 
 import sys
 
 import pytest
 
 from tests.support.needs import OWN_PYTEST
+from tests.support.scenario import RIGHT, case_of
 
 pytestmark = pytest.mark.slow
 
@@ -41,3 +42,10 @@ def test_a_set_up_that_ends_only_once_every_case_was_asked_does_end(scenario, tm
     scenario.server.script, scenario.environ["TMPDIR"] = answer, str(tmp_path / "second")
     [found] = scenario.edit(files={"hole.j2": "Now: {{ prefix }}"}).run(jobs=1).suites
     assert [case.head.measured for case in found.cases] == [True] * COUNT
+
+
+def test_two_jobs_run_two_answers_at_once(scenario, tmp_path):
+    (meeting := tmp_path / "meeting").mkdir()
+    wait = f"import os, time\nos.chdir({str(meeting)!r})\nos.mkdir('%d')\nwhile not os.listdir()[1:]: time.sleep(0.01)"
+    scenario.server.script = lambda call: f"{wait % case_of(call)}\n{RIGHT}"
+    assert scenario.start(2).run(base=None, jobs=2).suites[0].head == 1

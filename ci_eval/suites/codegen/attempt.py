@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
 from typing import Any
 
 from ci_eval.config import strict_json
@@ -56,9 +55,13 @@ class Attempt:
     is_reference: bool = False
     known_outputs: tuple[Any, ...] = ()  # one for each pair, if they need no run
     runs: list[CodeResult] = field(default_factory=list)
+    # No `cached_property`: before Python 3.12 that has one lock for all objects, and answers would run one at a time.
+    _outputs: list[tuple[Any, list[Pair]]] = field(default_factory=list, init=False)
 
     def mark_outputs(self, judge: Callable[[Any, Pair], Mark], *, partial: bool) -> Mark:
         """Over the case's pairs: their mean if `partial`, else their worst."""
+        if not self._outputs:
+            self._outputs.extend(self._run_pairs())
         marks = [
             output if isinstance(output, Mark) else max((judge(output, each) for each in pairs), key=_score)
             for output, pairs in self._outputs
@@ -74,8 +77,7 @@ class Attempt:
         self.runs.append(ran)
         return ran
 
-    @cached_property
-    def _outputs(self) -> list[tuple[Any, list[Pair]]]:
+    def _run_pairs(self) -> list[tuple[Any, list[Pair]]]:
         """For each pair, the answer or the mark of the step that failed; and the pair with what is expected now."""
         if self.known_outputs:
             return [(output, [pair]) for output, pair in zip(self.known_outputs, self.task.pairs, strict=True)]
