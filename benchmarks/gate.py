@@ -242,6 +242,8 @@ def print_table(title, columns, rows):
 def by_size(pool, measure, scenario, sizes, runs):
     most = 200_000 if scenario.graded else 500_000  # cases for one figure, as large suites take long
     counts = [min(runs, most // (size * scenario.suites)) for size in sizes]
+    if scenario == Scenario(suites=10):  # at 120 cases it is too near to 5% for fewer runs to tell
+        counts = [runs if size == 120 else count for size, count in zip(sizes, counts, strict=True)]
     return pool.map(measure, [replace(scenario, cases=size) for size in sizes], counts)
 
 
