@@ -91,7 +91,6 @@ def _of_project(manifest: Manifest, imported: set[str]) -> Dependencies:
     required = [*([] if manifest.is_package else manifest.runtime), *with_extras(_FOR_TESTS)]
     optional = [*groups(_FOR_TESTS), *with_extras(tox.extras), *groups(tox.groups), *tox.requirements]
     if not (manifest.extras.keys() & set(_FOR_TESTS) or groups(_FOR_TESTS) or tox.groups):
-        optional += manifest.listed("requirements/local.txt")  # as Django projects often call theirs
         optional += [*groups(_FOR_DEVELOPMENT), *with_extras(_FOR_DEVELOPMENT), *manifest.listed("requirements.txt")]
     # Only what the project itself names is installed: a name guessed from an import could be anybody's package.
     taken = set(map(_name, (*required, *optional)))
