@@ -123,7 +123,7 @@ class _Loop:
         self._scored_tests = final.members
         if self._plan.scores_model:
             self._score_model(final)
-        suspects = rank(self._candidate_filter.suspects.values(), is_package=bool(final.module.members))
+        suspects = rank(self._candidate_filter.suspects.values())
         if not final.module.members:
             return [self._result(stop, final, final.members, suspects)]
         parts = [final.module.part(member) for member in final.module.members]

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from ci_eval.testgen.filtering import Suspect
 
 
-def rank(suspects: Iterable[Suspect], *, is_package: bool) -> list[tuple[int, Suspect]]:
-    """From 1. In a package, one exception in one function counts as one cause, shown by its plainest test."""
+def rank(suspects: Iterable[Suspect]) -> list[tuple[int, Suspect]]:
+    """From 1. One exception in one function that the search names is one cause, shown by its plainest test."""
     causes: dict[object, Suspect] = {}
     for each in sorted(suspects, key=_doubt):
-        is_crash = is_package and each.test.function
-        causes.setdefault((each.function, each.run.error.partition(":")[0]) if is_crash else each.run.trace, each)
+        causes.setdefault(
+            (each.function, each.run.error.partition(":")[0]) if each.test.function else each.run.trace, each
+        )
     return list(enumerate(causes.values(), 1))
 
 

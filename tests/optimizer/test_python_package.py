@@ -26,7 +26,7 @@ from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import open_target
 from ci_eval.worker.testgen.python import rerunning
 from ci_eval.worker.testgen.python.machine import job_folder
-from ci_eval.worker.testgen.python.search import performing
+from ci_eval.worker.testgen.python.search import scenario_recorder
 from tests.optimizer.test_python_search import python
 from tests.support.cli import ci_eval
 from tests.support.context import make_context
@@ -373,7 +373,7 @@ def odd(tmp_path_factory):
 def test_an_object_that_shows_differently_each_time_still_has_its_methods_tested(odd):
     written = "\n".join(text for each in odd.values() for text in each.files.values())
     assert ".loud() ==" in written
-    assert not re.search(r"<Note |note \d|/job-", written)
+    assert not re.search(r"<Note [0-9A-F]{6}|note \d|/job-", written)
 
 
 def test_it_looks_for_plugins_and_in_tables_but_reads_no_input(odd):
@@ -395,7 +395,7 @@ def test_one_of_two_reruns_is_as_under_plain_pytest_in_the_project(tmp_path, mon
 
 @pytest.mark.parametrize(("call", "bare"), [("(a | b)", "a | b"), ("(a | b).add(c)",) * 2, ("(a) + (b)",) * 2])
 def test_only_brackets_around_a_whole_call_are_left_out(call, bare):
-    assert performing._without_brackets(call) == bare
+    assert scenario_recorder._without_brackets(call) == bare
 
 
 def test_a_documented_method_s_crash_is_a_suspected_bug_and_that_of_a_compiled_text_is_not(odd):

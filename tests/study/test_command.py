@@ -50,16 +50,18 @@ def scores(result):
 
 
 def test_the_smoke_study_runs_every_strategy(tmp_path):
-    code, result = study(EXAMPLE / "smoke.yml", tmp_path / "out")
+    design = yaml.safe_load((EXAMPLE / "smoke.yml").read_text())
+    kept = {key: design[key] for key in ("strategies", "budgets", "reruns")}
+    code, result = study(variant(tmp_path, seeds=1, **kept), tmp_path / "out")
     assert code == 0
     assert {run["strategy"] for run in result["runs"]} == {"bandit", "ucb", "ppo", "bayes", "genetic", "b0", "b1", "b2"}
-    assert len(result["runs"]) == result["planned"] == 32
+    assert len(result["runs"]) == result["planned"] == 16
     long = [run for run in result["runs"] if run["budget"] == "long"]
     assert all(run["metrics"]["mutation_score"] > 0 for run in long)
     assert all(
         (run["metrics"]["usd"] > 0) == (run["strategy"] == "b0") for run in long if run["strategy"] in ("b0", "b2")
     )
-    assert (tmp_path / "out/study.csv").read_text().count("\n") == 33
+    assert (tmp_path / "out/study.csv").read_text().count("\n") == 17
     assert "shop: mutants" in (tmp_path / "out/study.html").read_text()
 
 

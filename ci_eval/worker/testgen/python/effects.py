@@ -5,6 +5,7 @@ This keeps accidents from happening and tests from depending on a machine. It is
 
 from __future__ import annotations
 
+import asyncio
 import os
 import sys
 import time
@@ -26,6 +27,7 @@ _LEAKS = frozenset(("os.chdir", "os.putenv", "os.unsetenv", "_thread.start_new_t
 _NEW_PROGRAMS = frozenset(("os.system", "os.posix_spawn", "subprocess.Popen"))
 _READS = frozenset(("open", "os.listdir", "os.scandir"))
 _WATCHED = frozenset(_ACTS) | _LEAKS | _READS
+_YIELDING_SECONDS = 0.05
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
@@ -46,6 +48,7 @@ class Guard:
         self.allows_sleep = True
         # Before the project is imported, as it may take the function itself with `from time import sleep`.
         self._real_sleep, time.sleep = time.sleep, self._sleep
+        self._real_async_sleep, asyncio.sleep = asyncio.sleep, self._async_sleep
 
     def refuse(self, what: str) -> NoReturn:
         self.blocked = what
@@ -55,6 +58,12 @@ class Guard:
         if not self.allows_sleep:
             self.refuse("sleeps")
         self._real_sleep(seconds)
+
+    async def _async_sleep(self, delay: Any, result: Any = None) -> Any:
+        """A short one only lets other tasks run."""
+        if not self.allows_sleep and delay > _YIELDING_SECONDS:
+            self.refuse("sleeps")
+        return await self._real_async_sleep(delay, result)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _WATCHED:

@@ -61,7 +61,7 @@ def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
     entry = ours[0].tb_frame.f_code
     documented = any(type(error).__name__ in each for each in entry.co_consts[:1] if isinstance(each, str))
     # A function that catches it may raise it again with a better message.
-    documented = documented or (subject.is_package and code is entry and type(error).__name__ in code.co_names)
+    documented = documented or (code is entry and type(error).__name__ in code.co_names)
     name = entry.co_name
     protocol = (isinstance(error, LookupError) and name.startswith(("__getitem", "__delitem", "pop", "remove"))) or (
         isinstance(error, ZeroDivisionError) and name.endswith(("div__", "mod__"))
@@ -73,7 +73,7 @@ def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
     # What a callback of the test's raises only passes through the package. So does the error of a text that the package
     # has compiled and run, such as a template, unless the package itself raises it.
     files = (step.tb_frame.f_code.co_filename for step in steps[steps.index(ours[0]) :])
-    inside = deliberate or not (subject.is_package and any(map(_WITHOUT_SOURCE.match, files)))
+    inside = deliberate or not any(map(_WITHOUT_SOURCE.match, files))
     place = f"{module} {where.co_name} {line.strip()}"
     functions = tuple(subject.function_of(step.tb_frame.f_code) for step in ours)
     return ObservedFailure(error, inside, deliberate, documented or protocol, place, functions)

@@ -34,8 +34,8 @@ def run_tests(subject: CodeUnderTest, own: OwnTests, specs: Sequence[Spec]) -> l
 
     def run_each(runnables: list[Runnable]) -> list[dict[str, Any] | None]:
         pairs = list(zip(some, runnables, strict=True))
-        # A package's worker is slow to fork, and the search has already seen its tests leave nothing behind.
-        shared = pairs if subject.is_package and some[0]["searched"] else []
+        # A worker is slow to fork, and the search has already seen its tests leave nothing behind.
+        shared = pairs if some[0]["searched"] else []
         runs = list(from_child(lambda: (_run(subject, *pair) for pair in shared))) if shared else []
         passed = {number: run for number, run in enumerate(runs) if run["status"] == "passed"}
         return [passed.get(number) or run_alone(*pair) for number, pair in enumerate(pairs)]

@@ -25,10 +25,9 @@ from .own_tests import OwnTests
 from .rerunning import rerun
 from .running import run_tests
 from .scoring import MutantScorer, Profile
-from .search.batches import BatchGenerator
-from .search.knowledge import Knowledge
-from .search.package.knowledge import PackageKnowledge
-from .search.package.warming import warm_up
+from .search.batch_generator import BatchGenerator
+from .search.cache_warmup import warm_up
+from .search.static_analysis import StaticAnalysis
 from .subject import CodeUnderTest, SourceFile, UnusableCode, local_name
 
 Message = Mapping[str, Any]
@@ -69,13 +68,10 @@ class ModuleServer:
         return {**self._describe(), "edits": new, "refused": subject.refused | refused}
 
     @cached_property
-    def _knowledge(self) -> Knowledge:
+    def _analysis(self) -> StaticAnalysis:
         subject, mutants = self._subject, self._mutants
-        known = (
-            PackageKnowledge(subject, mutants, self._reads_tests) if subject.is_package else Knowledge(subject, mutants)
-        )
-        if isinstance(known, PackageKnowledge):
-            warm_up(known)
+        known = StaticAnalysis(subject, mutants, self._reads_tests)
+        warm_up(known)
         machine_facts(subject)  # here, where it is kept
         gc.freeze()  # or each fork's first collection would copy every page
         return known
@@ -85,7 +81,7 @@ class ModuleServer:
         files = [self._describe_file(file) for file in subject.measured]
         ran = {subject.function_at(line) for line, _ in subject.import_trace.calls}
         imported = {line for _, line in subject.import_trace.arcs}
-        api = self._knowledge.api
+        api = self._analysis.api
         callable_later = {function for entry in {each.function for each in api.own} for function in api.reach[entry]}
         named = {node.id for each in subject.definitions.values() for node in ast.walk(each) if type(node) is ast.Name}
         at_import = {
@@ -95,8 +91,8 @@ class ModuleServer:
             "files": files,
             "is_package": subject.is_package,
             "functions": [self._function(name) for name, file in subject.homes.items() if file in subject.measured],
-            "lines": sorted(line for file in subject.measured for line in file.ruler.lines),
-            "branches": sorted(branch for file in subject.measured for branch in file.ruler.branches),
+            "lines": sorted(line for file in subject.measured for line in file.file_coverage.lines),
+            "branches": sorted(branch for file in subject.measured for branch in file.file_coverage.branches),
             "mutants": [
                 {
                     "id": m.id,
@@ -120,7 +116,7 @@ class ModuleServer:
             "offset": file.offset,
             "always_imported": file.name in subject.always_imported or not subject.is_package,
             "import_lines": sorted(lines),
-            "import_branches": sorted(branches | file.ruler.excused),
+            "import_branches": sorted(branches | file.file_coverage.excused),
         }
 
     def _function(self, name: str) -> Message:
@@ -147,7 +143,7 @@ class ModuleServer:
         return found | {"run_on_load": [name for name, each in self._mutants.items() if not ran.isdisjoint(each.lines)]}
 
     def generate(self, **request: Any) -> Message:
-        self._generator = self._generator or BatchGenerator(self._knowledge)
+        self._generator = self._generator or BatchGenerator(self._analysis)
         return self._generator.generate(request)
 
     def run(self, tests: list[Message]) -> list[Message]:

@@ -24,7 +24,7 @@ from .effects import Blocked, Guard
 from .inspecting import inspectable_vars
 from .limits import TimedOut, attempt, from_child
 from .state import State
-from .tracing import Arc, ImportTrace, Ruler
+from .tracing import Arc, FileCoverage, ImportTrace
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -46,8 +46,8 @@ class SourceFile:
         self.tree = ast.parse(self.source)
 
     @cached_property
-    def ruler(self) -> Ruler:
-        return Ruler(self.file, self.offset)
+    def file_coverage(self) -> FileCoverage:
+        return FileCoverage(self.file, self.offset)
 
 
 class CodeUnderTest:
@@ -131,7 +131,7 @@ class CodeUnderTest:
         branches: set[Arc] = set()
         for arc in arcs:
             if arc not in self._translated:
-                self._translated[arc] = self.file_at(arc[0]).ruler.translate(arc)
+                self._translated[arc] = self.file_at(arc[0]).file_coverage.translate(arc)
             more_lines, more_branches = self._translated[arc]
             lines |= more_lines
             branches |= more_branches

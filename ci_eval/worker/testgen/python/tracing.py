@@ -10,8 +10,6 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
-from .limits import TimedOut
-
 # From one line to the next. Minus a function's first line stands for its entry or exit.
 Arc = tuple[int, int]
 
@@ -23,10 +21,9 @@ _PAUSES = {dis.opmap[name] for name in ("YIELD_VALUE", "YIELD_FROM", "RESUME") i
 class Trace:
     """Starting a coverage.py session costs as much as a hundred small tests, and it cannot tell calls apart."""
 
-    def __init__(self, offsets: Mapping[str, int], max_steps: int = sys.maxsize) -> None:
+    def __init__(self, offsets: Mapping[str, int]) -> None:
         self.calls: list[tuple[int, set[Arc]]] = []  # each with the first line of its function
         self._offsets = offsets
-        self._max_steps = self._steps_left = max_steps
         self._previous: Any = None
 
     def __enter__(self) -> Trace:
@@ -36,14 +33,6 @@ class Trace:
 
     def __exit__(self, *failure: object) -> None:
         sys.settrace(self._previous)
-
-    @property
-    def steps(self) -> int:
-        return self._max_steps - self._steps_left
-
-    @property
-    def overran(self) -> bool:
-        return self._steps_left < 0
 
     @property
     def arcs(self) -> set[Arc]:
@@ -65,9 +54,6 @@ class Trace:
                 line = frame.f_lineno + offset
                 arcs.add((last, line))
                 last = line
-                self._steps_left -= 1
-                if self._steps_left < 0:
-                    raise TimedOut
             elif event == "return" and not (resumable and _is_pausing(frame)):
                 arcs.add((last, edge))
             return on_step
@@ -103,7 +89,7 @@ def _is_pausing(frame: FrameType) -> bool:
     return awaits or code[frame.f_lasti] in _PAUSES
 
 
-class Ruler:
+class FileCoverage:
     """coverage.py's view of a file: its statements and branches, under the project's own exclusions."""
 
     def __init__(self, file: str, offset: int) -> None:

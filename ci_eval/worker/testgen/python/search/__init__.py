@@ -1,1 +1,1 @@
-"""Finds tests without a model, by calling the module and recording what it does."""
+"""Finds tests without a model, by calling the code and recording what it does."""

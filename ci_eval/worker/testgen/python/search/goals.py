@@ -1,80 +1,122 @@
-"""What the pool has yet to reach or kill, and which of it to aim at next."""
+"""The blocks and mutants that the pool has yet to reach or kill, and which to aim at next."""
 
 from __future__ import annotations
 
+import heapq
 import random
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
-from ..mutants import LoadedMutant
-from ..tracing import Arc
-from .knowledge import Knowledge
-from .memory import Memory
+from .search_memory import SearchMemory
+from .static_analysis import StaticAnalysis
 
-# A goal is given up when the pool has refused three tests for it, or twelve could not be made steady.
+# A block is given up when three tests for it left its gap, or twelve could not be made.
 _OFFER, _MAX_CLAIMS = 4, 12
-# Many survivors are equivalent to the original. After this many inputs, one is tried less and less often.
-_FREE_ATTEMPTS = 40
-
-
-class Goal(NamedTuple):
-    key: Any  # a line, a branch or a mutant's id
-    function: str
-    lines: Sequence[int]  # an input that ran one of these is a good start, the first being the best
+_RIVALS = 4
+_FOCUS_CHANCE, _FOCUS_DISCOUNT = 0.3, 3
+_MAX_UNTRIED, _MAX_RETRIED = 120, 10
 
 
 class Goals:
-    def __init__(self, knowledge: Knowledge, memory: Memory, request: Mapping[str, Any], rng: random.Random) -> None:
-        self._subject = subject = knowledge.api.subject
+    def __init__(
+        self, analysis: StaticAnalysis, memory: SearchMemory, request: Mapping[str, Any], rng: random.Random
+    ) -> None:
+        self._blocks, self._block_of = analysis.blocks.all, analysis.block_of
         self._memory = memory
         self._rng = rng
-        self._aim: Any = None
-        self._mutants = {name: knowledge.mutants[name] for name in request["mutants"] if name not in memory.banned}
-        places: list[tuple[Any, int]] = [(line, line) for line in request["lines"]]
-        places += [(tuple(branch), branch[0]) for branch in request["branches"]]
-        places += [(name, min(mutant.lines)) for name, mutant in self._mutants.items()]
-        self._open: dict[Any, Goal] = {}
-        for key, line in places:
-            if (function := subject.function_at(line)) and memory.claims[key] < _MAX_CLAIMS and knowledge.api.own:
-                node = subject.definitions[function]
-                before = range(line, node.lineno - 1, -1)
-                self._open[key] = Goal(key, function, [*before, *range(line + 1, (node.end_lineno or 0) + 1)])
-        self._index()
+        lines, branches = set(request["lines"]), defaultdict(list)
+        for start, end in request["branches"]:
+            branches[start].append(end)
+        self.blocks = {
+            number
+            for number, block in enumerate(self._blocks)
+            if block.function and memory.claims[number] < _MAX_CLAIMS and block.has_gap(lines, branches)
+        }
+        self._mutants: dict[int, list[str]] = defaultdict(list)
+        for name in request["mutants"]:
+            if name in self._block_of and name not in memory.banned and memory.claims[name] < _MAX_CLAIMS:
+                self._mutants[self._block_of[name]].append(name)
+        self._focus = request["focus"]
+        self._draws_blindly = request["draws_blindly"]
+        self._draws = 0
 
     def __len__(self) -> int:
-        return len(self._open)
+        return len(self.blocks) + sum(map(len, self._mutants.values()))
 
-    def choose(self, focus: str | None) -> Goal | None:
-        goals = self._by_function.get(focus or "") or self._all
-        if not goals:
+    def choose_block(self) -> int | None:
+        """One whose condition some input gets as far as, or a function that none has entered."""
+        self._refresh()
+        blocks, attempts = self._blocks, self._memory.attempts
+        chosen: int | None = self._choose(self._frontier, lambda each: attempts[each] / blocks[each].weight ** 0.5)
+        if chosen is not None:
+            attempts[chosen] += 1
+        return chosen
+
+    def choose_mutant(self) -> str | None:
+        self._refresh()
+        attempts = self._memory.attempts
+        chosen: str | None = self._choose(self._reached, attempts.__getitem__)
+        if chosen is not None:
+            attempts[chosen] += 0.25  # type: ignore[assignment]  # the input may miss it
+        return chosen if chosen and chosen in self._mutants[self._block_of[chosen]] else None
+
+    def mutants_to_try(self, hits: Mapping[int, int], aim: str | None) -> list[str]:
+        """Those that no input has reached before, and the few that have had least attention."""
+        memory, behaviours = self._memory, defaultdict(list)
+        for block, count in hits.items():
+            behaviours[self._blocks[block].function].append((block, min(count, 3)))
+        untried, ranked = [], []
+        for steps in behaviours.values():
+            names = [name for block, _ in steps for name in self._mutants.get(block, ())]
+            mark = hash(tuple(steps))
+            # Where the function goes the way that it went before, its mutants will most likely survive again.
+            factor = 1.0 if mark in memory.tried_on else 0.2
+            memory.tried_on.add(mark)
+            untried += [name for name in names if memory.attempts[name] < 1]
+            ranked += [(factor * memory.attempts[name], name) for name in names if memory.attempts[name] >= 1]
+        # A first try kills far more often than a later one, so those wait until the aim is one of them.
+        limit = 1.5 * memory.attempts[aim] if aim and memory.attempts[aim] >= 1 else 0.4
+        retried = [name for rank, name in heapq.nsmallest(_MAX_RETRIED, ranked) if rank <= limit]
+        aimed = [aim] if aim and self._block_of[aim] in hits and aim in self._mutants[self._block_of[aim]] else []
+        chosen = list(dict.fromkeys([*aimed, *untried[:_MAX_UNTRIED], *retried]))
+        memory.attempts.update(chosen)
+        return chosen
+
+    def claim(self, blocks: Collection[int], mutants: Iterable[str], *, met: bool) -> None:
+        claims = self._memory.claims
+        for block in blocks:
+            claims[block] += _OFFER if met else 1
+            if met or claims[block] >= _MAX_CLAIMS:
+                self.blocks.discard(block)
+        for name in mutants:
+            claims[name] += _OFFER
+            self._mutants[self._block_of[name]].remove(name)
+
+    def _refresh(self) -> None:
+        if self._draws % min(100, len(self._mutants) + len(self.blocks) + 1) == 0:
+            reached, blocks = self._memory.by_block, self._blocks
+            unreached = (block for block, names in self._mutants.items() if names and block not in reached)
+            frontier = sorted({self._first_step_to(each) for each in (*self.blocks, *unreached)})
+            mutants = [name for block, names in self._mutants.items() if block in reached for name in names]
+            self._frontier = frontier, [each for each in frontier if blocks[each].function == self._focus]
+            self._reached = mutants, [each for each in mutants if blocks[self._block_of[each]].function == self._focus]
+        self._draws += 1
+
+    def _first_step_to(self, block: int) -> int:
+        """The project's own tests may cover the way to a gap, and still the search has to find it for itself."""
+        while (parent := self._blocks[block].parent) >= 0 and parent not in self._memory.by_block:
+            block = parent
+        return block
+
+    def _choose(self, goals: tuple[list[Any], list[Any]], attention: Any) -> Any:
+        """Of a few, the one that has had least attention. The focus is favoured until it has had several times more."""
+        every, focused = goals
+        if not every:
             return None
-        # Of two, the one that has had less attention.
-        goal = min(self._rng.choices(goals, k=2), key=lambda each: self._memory.attempts[each.key])
-        self._aim = goal.key
-        self._memory.attempts[goal.key] += 1
-        return goal
-
-    def within(self, arcs: set[Arc], is_new: bool) -> tuple[set[Any], list[LoadedMutant]]:
-        """The open lines and branches that these steps take, and the mutants that are worth a try."""
-        lines, branches = self._subject.measure(arcs)
-        attempts, roll = self._memory.attempts, self._rng.random()
-        reached = dict.fromkeys(name for line in sorted({b for _, b in arcs}) for name in self._by_line.get(line, ()))
-        chosen = [name for name in reached if is_new or name == self._aim or roll * attempts[name] < _FREE_ATTEMPTS]
-        attempts.update(chosen)
-        return {each for each in (*lines, *branches) if each in self._open}, [self._mutants[name] for name in chosen]
-
-    def claim(self, places: Iterable[Any], mutants: Iterable[LoadedMutant], met: bool) -> None:
-        for key in (*places, *(mutant.id for mutant in mutants)):
-            self._memory.claims[key] += _OFFER if met else 1
-            if met or self._memory.claims[key] >= _MAX_CLAIMS:
-                del self._open[key]
-        self._index()
-
-    def _index(self) -> None:
-        self._all = list(self._open.values())
-        self._by_function: dict[str, list[Goal]] = {}
-        self._by_line: dict[int, list[str]] = {}
-        for goal in self._all:
-            self._by_function.setdefault(goal.function, []).append(goal)
-            for line in self._mutants[goal.key].lines if goal.key in self._mutants else ():
-                self._by_line.setdefault(line, []).append(goal.key)
+        if self._draws_blindly:
+            return self._rng.choice(every)
+        rivals = [(attention(each), each) for each in self._rng.choices(every, k=_RIVALS)]
+        if focused and self._rng.random() < _FOCUS_CHANCE:
+            rivals.insert(0, (attention(favoured := self._rng.choice(focused)) / _FOCUS_DISCOUNT, favoured))
+        return min(rivals, key=lambda pair: pair[0])[1]

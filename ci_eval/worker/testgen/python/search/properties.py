@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from ..failures import short_hash
 from .api import Api
+from .assertions import Line
 from .domains import Domain, domains_of
-from .drawing import Drawer
 from .entries import RECEIVER, EntryPoint
 from .expressions import Expr, scenario
-from .memory import Memory
-from .observing import Line
+from .input_generator import InputGenerator
+from .scenario_runner import ScenarioRunner
+from .search_memory import SearchMemory
 from .shrinking import shrink
-from .trials import ScenarioRunner
 
 _MAX_LAWS = 40
 _MIN_INPUTS, _MAX_INPUTS = 150, 400
@@ -45,23 +45,26 @@ class Law(NamedTuple):
 
 
 def find_properties(
-    drawer: Drawer,
-    memory: Memory,
+    generator: InputGenerator,
+    memory: SearchMemory,
     runner: ScenarioRunner,
     request: Mapping[str, Any],
     is_late: Callable[[], bool],
-    only: list[EntryPoint] | None,
+    offered: list[EntryPoint],
 ) -> list[dict[str, Any]]:
-    api, tests = drawer.api, []
-    entries = (
-        only if only is not None else [*api.reaching(request["focus"] or ""), *drawer.rng.sample(api.own, len(api.own))]
-    )
+    """Laws of the focus, and the round trips that the names in its module promise."""
+    api, tests, focus = generator.api, [], request["focus"]
+    entries = [each for each in offered if each.function == focus]
+    homes = api.subject.homes
+    beside = [each for each in offered if homes[each.function] is homes.get(focus) and each.function != focus]
     every = [law for entry in dict.fromkeys(entries) for law in _laws(api, entry, request["inputs"])]
+    paired = [each for each in beside if any(_are_inverses(each.key, other.key) for other in (*entries, *beside))]
+    every += [law for entry in paired for law in _laws(api, entry, request["inputs"]) if law.promised]
     every.sort(key=lambda law: not law.promised)
     laws = (law for law in every if memory.reported.isdisjoint((law.name, law.claim)))
     for law in itertools.islice(laws, _MAX_LAWS):
         memory.reported.add(law.name)
-        if test := _check(law, drawer, runner, min(_MAX_INPUTS, max(_MIN_INPUTS, request["effort"]))):
+        if test := _check(law, generator, runner, min(_MAX_INPUTS, max(_MIN_INPUTS, request["effort"]))):
             tests.append(test)
             # One law of a kind for each function is enough, whatever the domain.
             memory.reported.add(law.claim)
@@ -119,8 +122,8 @@ def _are_inverses(first: str, second: str) -> bool:
     return any(forth in one and one.replace(forth, back, 1) == two for forth, back in _INVERSES)
 
 
-def _check(law: Law, drawer: Drawer, runner: ScenarioRunner, count: int) -> dict[str, Any] | None:
-    api, held = drawer.api, []
+def _check(law: Law, generator: InputGenerator, runner: ScenarioRunner, count: int) -> dict[str, Any] | None:
+    api, held = generator.api, []
 
     def lines(inputs: Expr) -> list[Line]:
         pairs = zip(law.variables, inputs.args, strict=True)
@@ -134,7 +137,7 @@ def _check(law: Law, drawer: Drawer, runner: ScenarioRunner, count: int) -> dict
 
     broken = None
     for number in range(count):
-        inputs = Expr("tuple", None, tuple(law.domain.draw(drawer.values) for _ in law.variables))
+        inputs = Expr("tuple", None, tuple(law.domain.draw(generator.values) for _ in law.variables))
         runner.executions += 1
         if runner.passes(runner.runnable(lines(inputs))):
             held.append(inputs)

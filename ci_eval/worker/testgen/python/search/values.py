@@ -1,4 +1,4 @@
-"""Draws arguments, and twists single values."""
+"""Draws arguments, and mutates single values."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ class Values:
             return "".join(rng.choices(_CHARACTERS, k=rng.choice((1, 1, 2, 3, 5, 9))))
         return rng.choice(_EDGE_STRINGS if source == 3 else _WORDS if rng.random() < 0.7 else _NUMERALS)
 
-    def twist(self, value: Any) -> Any:
+    def mutate(self, value: Any) -> Any:
         """A neighbour of the same type."""
         rng = self.rng
         if type(value) is bool:
@@ -133,7 +133,7 @@ class Values:
             runs[index] = runs[index].swapcase() if runs[index].isalpha() else self.token()
         elif digits := [place for place, run in enumerate(runs) if run.isdecimal() and len(run) < 20]:
             place = rng.choice(digits)
-            number = str(abs(self.twist(int(runs[place]))))
+            number = str(abs(self.mutate(int(runs[place]))))
             runs[place] = rng.choice((number, number.zfill(len(runs[place])), number, "0", f"{number}.5"))
         else:
             runs[index] = self.token()

@@ -8,18 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from .expressions import Expr
+from .kinds import ValueKind
 
 T = TypeVar("T")
 
 _MAX_CHOICES = 40
 
-
-class Hint(NamedTuple):
-    """The code compared `seen` with something: try `wanted` in its place."""
-
-    seen: Any
-    how: str  # "value", "inside" (it looked for `wanted` inside `seen`), "pattern" or "kind"
-    wanted: Any
+# The arguments of one call that the package made itself: each as it was, or else by its class.
+SeenCall = dict[str, Expr | ValueKind]
 
 
 class KeptScenario(NamedTuple):
@@ -27,15 +23,13 @@ class KeptScenario(NamedTuple):
 
     scenario: Expr
     subject: str  # the class of what its first call gives
-    hints: tuple[Hint, ...]
 
 
 @dataclass
-class Memory:
+class SearchMemory:
     corpus: list[KeptScenario] = field(default_factory=list)
-    by_line: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    by_block: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))  # members of the corpus
     features: set[Any] = field(default_factory=set)
-    paths: Counter[int] = field(default_factory=Counter)  # how many are known, by the function's line
     tried: set[int] = field(default_factory=set)
     # Expressions that worked: by parameter name, and by the class that they give.
     arguments: dict[str, list[Expr]] = field(default_factory=lambda: defaultdict(list))
@@ -51,6 +45,15 @@ class Memory:
     waits: Counter[str] = field(default_factory=Counter)  # how often a call of each entry blocked
     # Mutants and entries that took the interpreter down.
     banned: set[str] = field(default_factory=set)
+    calls: dict[str, list[SeenCall]] = field(default_factory=lambda: defaultdict(list))  # by function
+    texts: list[str] = field(default_factory=list)  # that did something new
+    doors: list[int] = field(default_factory=list)  # members of the corpus that give a text to the public API
+    shapes: set[int] = field(default_factory=set)  # of the objects that are known
+    tried_on: set[int] = field(default_factory=set)  # functions' behaviours that their mutants were tried on
+    # For each way to propose an input, the work that it took lately and what it found.
+    costs: Counter[str] = field(default_factory=Counter)
+    finds: Counter[str] = field(default_factory=Counter)
+    bystanders: list[str] = field(default_factory=list)  # a few tests, which no other may break
 
 
 def keep_some(choices: list[T], new: T, rng: random.Random, limit: int = _MAX_CHOICES) -> None:

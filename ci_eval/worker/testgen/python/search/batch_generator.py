@@ -12,15 +12,11 @@ from dataclasses import replace
 from typing import Any
 
 from ..limits import in_child
-from .engine import Search
-from .knowledge import Knowledge
-from .memory import Memory
-from .package.engine import PackageSearch
-from .package.knowledge import PackageKnowledge
-from .package.memory import PackageMemory
-from .package.trials import PackageRunner
 from .properties import find_properties
-from .trials import ScenarioRunner
+from .scenario_runner import ScenarioRunner
+from .search_loop import SearchLoop
+from .search_memory import SearchMemory
+from .static_analysis import StaticAnalysis
 
 _RETRIES = 3
 # In a larger module most mutants are not reached for a long time, if ever.
@@ -28,14 +24,14 @@ _MAX_COMPILED_AHEAD = 800
 
 
 class BatchGenerator:
-    def __init__(self, knowledge: Knowledge) -> None:
-        self._knowledge = knowledge
-        self._memory = PackageMemory() if isinstance(knowledge, PackageKnowledge) else Memory()
+    def __init__(self, analysis: StaticAnalysis) -> None:
+        self._analysis = analysis
+        self._memory = SearchMemory()
         self._compiled: set[str] = set()
 
     def generate(self, request: Mapping[str, Any]) -> dict[str, Any]:
         for name in request["mutants"] if len(request["mutants"]) <= _MAX_COMPILED_AHEAD else ():
-            self._knowledge.mutants[name].compile()  # here, where it is kept
+            self._analysis.mutants[name].compile()  # here, where it is kept
             self._compiled.add(name)
         with mmap.mmap(-1, 512) as marker:
             for _ in range(_RETRIES):
@@ -43,7 +39,7 @@ class BatchGenerator:
                     memory, compiled, batch = result
                     self._memory = replace(memory, corpus=self._memory.corpus + memory.corpus)
                     for name, code in compiled.items():
-                        self._knowledge.mutants[name].adopt(code)
+                        self._analysis.mutants[name].adopt(code)
                         self._compiled.add(name)
                     self._preload(batch.pop("imported"))
                     return batch
@@ -54,36 +50,31 @@ class BatchGenerator:
 
     def _preload(self, modules: list[str]) -> None:
         """The libraries that a package imports late, or each fork would import them again."""
-        subject = self._knowledge.api.subject
+        subject = self._analysis.api.subject
         own = {top.__name__ for top in subject.tops}
-        for name in modules if subject.is_package else ():
+        for name in modules:
             if name.partition(".")[0] not in own:
                 with suppress(Exception):
                     importlib.import_module(name)
 
-    def _search(self, request: Mapping[str, Any], marker: mmap.mmap) -> tuple[Memory, dict[str, bytes], dict[str, Any]]:
+    def _search(
+        self, request: Mapping[str, Any], marker: mmap.mmap
+    ) -> tuple[SearchMemory, dict[str, bytes], dict[str, Any]]:
         """The memory, with only what is new of its corpus; the mutants that are worth keeping compiled; the batch."""
         gc.freeze()
-        knowledge, memory, known = self._knowledge, self._memory, len(self._memory.corpus)
+        analysis, memory, known = self._analysis, self._memory, len(self._memory.corpus)
         imported = set(sys.modules)
-        runner: ScenarioRunner
-        if isinstance(knowledge, PackageKnowledge):
-            runner = PackageRunner(knowledge, marker)
-            search: Search = PackageSearch(knowledge, memory, runner, request)
-            direct = map(knowledge.api.entries.__getitem__, knowledge.api.direct.get(request["focus"], ()))
-            entries = [entry for entry in direct if entry.key in knowledge.surface.promised]
-        else:
-            runner = ScenarioRunner(knowledge.api, knowledge.probes, marker)
-            search = Search(knowledge, memory, runner, request)
-            entries = None
+        runner = ScenarioRunner(analysis, marker)
+        search = SearchLoop(analysis, memory, runner, request)
         runner.waits = memory.waits
         if request["kind"] == "property":
-            tests = find_properties(search.drawer, memory, runner, request, search.is_late, entries)
+            entries = [entry for entry in analysis.api.own if entry.key in analysis.public_api.promised]
+            tests = find_properties(search.generator, memory, runner, request, search.is_late, entries)
         else:
             search.run()
             tests = search.tests
         settled = self._compiled.union(*(test.get("kills", ()) for test in tests))
-        codes = {name: knowledge.mutants[name].export() for name in request["mutants"] if name not in settled}
+        codes = {name: analysis.mutants[name].export() for name in request["mutants"] if name not in settled}
         compiled = {name: code for name, code in codes.items() if code}
         late = [name for name in sys.modules if name not in imported]
         batch = {"tests": tests, "executions": runner.executions, "imported": late}

@@ -11,20 +11,19 @@ from contextlib import contextmanager, suppress
 from types import CodeType
 from typing import Any
 
-from ..subject import CodeUnderTest, first_line, read_source
+from ..subject import CodeUnderTest, first_line
 
 # Where, what kind of comparison, and the two sides.
 Comparison = tuple[int, str, Any, Any]
 
 _MAX_REPORTS = 300
-_MAX_LINES = 6000
 _LOOKUPS = frozenset(("get", "pop", "startswith", "endswith", "split", "rsplit", "partition", "rpartition", "find"))
 _LOOKUPS |= {"index", "count", "replace", "strip", "lstrip", "rstrip", "removeprefix", "removesuffix"}
 _MATCHES = frozenset(("match", "search", "fullmatch", "findall", "finditer", "sub", "subn"))
 _NUMBERS = (int, float)
 
 
-class Probes:
+class ComparisonProbes:
     def __init__(self, subject: CodeUnderTest) -> None:
         self.seen: list[Comparison] = []
         self.room = 0  # how many more reports are wanted
@@ -32,20 +31,8 @@ class Probes:
         self._left: dict[int, Any] = {}
         self._kinds: list[str] = []
         self._codes: dict[tuple[str, int, str], CodeType] = {}
-        self._own_sites = 0
-        lines = 0
-        for module in subject.neighbours:
-            source = read_source(str(module.__file__))
-            lines += source.count("\n")
-            if module.__name__ in subject.names or (lines <= _MAX_LINES and not subject.is_package):
-                self._compile(source, str(module.__file__))
-            if module.__name__ in subject.names:
-                self._own_sites = len(self._kinds)
-
-    def install(self) -> None:
-        """For good, so only in a fork."""
-        vars(builtins).update(__left__=self._note_left, __right__=self._note_right)
-        replace_codes(self._subject, self._codes)
+        for file in subject.files:
+            self._compile(file.source, file.file)
 
     @contextmanager
     def watching(self, function: str) -> Iterator[None]:
@@ -64,31 +51,11 @@ class Probes:
     def start(self) -> None:
         self.seen, self.room = [], _MAX_REPORTS
 
-    def features(self) -> set[tuple[int, Any]]:
-        """How near each comparison came to going the other way."""
-        found: set[tuple[int, Any]] = set()
-        for site, kind, left, right in self.seen:
-            if site >= self._own_sites:
-                continue
-            if type(left) in _NUMBERS and type(right) in _NUMBERS:
-                found.add((site, (left > right) - (left < right) + 3 * (right - 1 <= left <= right + 1)))
-            elif kind == "isinstance":
-                found.add((site, type(left).__name__))
-            elif type(left) is str and type(right) is str:
-                found.add((site, (left == right, left < right, right in left)))
-            elif type(left) is re.Pattern and type(right) is str and type(left.pattern) is str and len(right) < 200:
-                match = left.search(right)
-                found.add((site, (left.pattern, bool(match))))
-                found.update((site, (n, bool(text))) for n, text in enumerate(match.groups() if match else ()))
-            else:
-                found.add((site, (left is None, type(right).__name__)))
-        return found
-
     def gaps(self) -> dict[int, float]:
         """By how much the left side exceeded the right, the first time that each comparison of numbers ran."""
         found: dict[int, float] = {}
         for site, kind, left, right in self.seen:
-            if kind == "compare" and site < self._own_sites and type(left) in _NUMBERS and type(right) in _NUMBERS:
+            if kind == "compare" and type(left) in _NUMBERS and type(right) in _NUMBERS:
                 with suppress(OverflowError):
                     found.setdefault(site, left - right)
         return found

@@ -1,17 +1,19 @@
-"""Builds fresh expressions: arguments of a kind, calls, and whole scenarios."""
+"""Builds fresh expressions: arguments of a kind, calls, and whole scenarios, by the docs and the code's own use."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from .api import Api
 from .entries import RECEIVER, EntryPoint, Parameter
 from .expressions import SUBJECT, Expr, code, literal, scenario
-from .kinds import ANY, BOOL, CALLABLE, FLOAT, INT, NONE, STR, ValueKind
-from .memory import Memory
+from .kinds import ANY, BOOL, CALLABLE, FLOAT, INT, NONE, STR, ValueKind, conforms
+from .search_memory import SearchMemory
+from .static_analysis import StaticAnalysis
+from .text_mutator import TextMutator
 from .values import Values
 
 _MAX_DEPTH = 4
+_MAX_OPTIONS = 3
 _ANYTHING = (
     *(INT,) * 5,
     *(STR,) * 6,
@@ -43,9 +45,11 @@ _CALLABLES = (
 )
 
 
-class Drawer:
-    def __init__(self, api: Api, memory: Memory, values: Values) -> None:
-        self.api = api
+class InputGenerator:
+    def __init__(self, analysis: StaticAnalysis, memory: SearchMemory, values: Values) -> None:
+        self.api = api = analysis.api
+        self.texts = TextMutator(analysis, memory.texts, values)
+        self._public = analysis.public_api.public
         self.memory = memory
         self.values = values
         self.rng = values.rng
@@ -66,6 +70,25 @@ class Drawer:
         return self.call(entry, 0, SUBJECT)
 
     def call(self, entry: EntryPoint, depth: int, receiver: Expr | None = None) -> Expr:
+        """Often like one that the code was seen to make itself."""
+        rng, seen = self.rng, self.memory.calls.get(entry.function)
+        like = rng.choice(seen) if seen and rng.random() < (0.5 if entry.key in self._public else 0.95) else None
+        optional = [each for each in entry.parameters if each.optional and each.style in ("either", "keyword")]
+        if like is None and len(optional) <= _MAX_OPTIONS:
+            return self._call_with_any_options(entry, depth, receiver)
+        extra = rng.sample(optional, min(len(optional), rng.choice((0, 0, 1) if like else (0, 1, 1, 2, _MAX_OPTIONS))))
+        pairs = []
+        for each in entry.parameters:
+            given = (like or {}).get(each.name)
+            if each.name == RECEIVER and receiver:
+                pairs.append((RECEIVER, receiver))
+            elif given and each not in extra and not (each.optional and rng.random() < 0.4):
+                pairs.append((each.name, given if isinstance(given, Expr) else self.draw(given, depth + 1)))
+            elif not each.optional or each in extra:
+                pairs.append((each.name, self.argument(each, depth + 1)))
+        return Expr("call", entry.key, tuple(value for _, value in pairs), tuple(name for name, _ in pairs))
+
+    def _call_with_any_options(self, entry: EntryPoint, depth: int, receiver: Expr | None) -> Expr:
         rng = self.rng
         appetite = rng.choice((0.0, 0.25, 0.5, 0.9))
         spread = any(each.style == "*" for each in entry.parameters) and rng.random() < 0.8
@@ -92,10 +115,22 @@ class Drawer:
         return replace(kwargs, name=name, style="keyword")
 
     def argument(self, parameter: Parameter, depth: int) -> Expr:
-        known = self.memory.arguments.get(parameter.name)
-        if known and self.rng.random() < (0.15 if parameter.declared else 0.45):
-            return self.rng.choice(known)
-        return self.draw(parameter.kind, depth)
+        rng, kind = self.rng, parameter.kind
+        if parameter.name == RECEIVER:
+            return self.draw(kind, depth)
+        known = self.api.values.get(parameter.name)
+        if known and rng.random() < (0.6 if parameter.optional else 0.25):
+            value = rng.choice(known)
+            if value.form == "list" and rng.random() < 0.5:
+                return value._replace(args=(*value.args, *rng.choice(known).args)[:8])
+            if not parameter.declared or value.form != "literal" or conforms(value, parameter.declared):
+                return value
+        if not parameter.optional and takes_text(parameter) and rng.random() < 0.4:
+            return literal(self.texts.passage())
+        earlier = self.memory.arguments.get(parameter.name)
+        if earlier and rng.random() < (0.15 if parameter.declared else 0.45):
+            return rng.choice(earlier)
+        return self.draw(kind, depth)
 
     def draw(self, kind: ValueKind, depth: int) -> Expr:
         rng, values, name = self.rng, self.values, kind.name
@@ -129,7 +164,9 @@ class Drawer:
         if name in ("dict", "set") and kind.parts[0] == ANY:
             parts[0] = rng.choice((INT, STR, STR))
         count = rng.choice((0, 1, 2, 2, 3, 3, 4, 6)) if depth < _MAX_DEPTH - 1 else rng.randrange(3)
-        return Expr(name, None, tuple(self.draw(part, depth + 1) for _ in range(count) for part in parts))
+        items = tuple(self.draw(part, depth + 1) for _ in range(count) for part in parts)
+        # The order of a set of strings changes from run to run, and so may all that comes of it.
+        return Expr(name, None, items[:1] if name == "set" and kind.parts == (STR,) else items)
 
     def _settle(self, kind: ValueKind) -> ValueKind:
         while kind.name == "union":
@@ -140,9 +177,17 @@ class Drawer:
 
     def _instance(self, name: str, depth: int) -> Expr:
         known, makers = self.memory.instances.get(name), self.api.makers.get(name)
-        if known and (self.rng.random() < 0.75 or not makers or depth >= _MAX_DEPTH):
+        if known and (self.rng.random() < 0.5 or self.rng.random() < 0.75 or not makers or depth >= _MAX_DEPTH):
             return self.rng.choice(known)
         if makers and depth < _MAX_DEPTH + 2:
             return self.call(self.rng.choice(makers), depth)
         members = getattr(self.api.names.namespace.get(name), "__members__", None)
         return code(f"{name}.{self.rng.choice(list(members))}") if members else self.draw(ANY, _MAX_DEPTH)
+
+
+def takes_text(parameter: Parameter) -> bool:
+    return _has_text(parameter.declared or parameter.kind)
+
+
+def _has_text(kind: ValueKind) -> bool:
+    return kind == STR or kind.name == "any" or (kind.name == "union" and any(map(_has_text, kind.parts)))

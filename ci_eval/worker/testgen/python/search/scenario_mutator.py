@@ -5,19 +5,27 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import kinds, regexes
-from .drawing import Drawer
+from .comparison_probes import Comparison
 from .entries import RECEIVER, Parameter
 from .expressions import COLLECTIONS, Expr, Path, at, from_value, literal, put, scenario, walk, without
-from .memory import Hint, KeptScenario
+from .input_generator import InputGenerator
 from .names import Names
-from .probes import Comparison
+from .search_memory import KeptScenario
 
 _MAX_STEPS = 6
 _MAX_HINTS = 24
 _SCALARS = (str, int, float, bytes)
+
+
+class Hint(NamedTuple):
+    """The code compared `seen` with something: try `wanted` in its place."""
+
+    seen: Any
+    how: str  # "value", "inside" (it looked for `wanted` inside `seen`), "pattern" or "kind"
+    wanted: Any
 
 
 def hints_from(comparisons: Sequence[Comparison], names: Names, offset: int) -> tuple[Hint, ...]:
@@ -47,19 +55,16 @@ def _hints(comparison: Comparison, names: Names, offset: int) -> Iterator[Hint]:
         yield from (Hint(right, "inside", each) for each in left[:4] if type(each) is str)
 
 
-class Twister:
-    def __init__(self, drawer: Drawer) -> None:
-        self._drawer = drawer
-        self._api = drawer.api
-        self._rng = drawer.rng
+class ScenarioMutator:
+    def __init__(self, generator: InputGenerator) -> None:
+        self._generator = generator
+        self._api = generator.api
+        self._rng = generator.rng
 
-    def twist(self, member: KeptScenario, times: int) -> Expr:
+    def mutate(self, member: KeptScenario, times: int) -> Expr:
         result = member.scenario
         for _ in range(times):
-            roll = self._rng.random()
-            if roll < 0.2 and member.hints:
-                result = self.follow(result, self._rng.choice(member.hints))
-            elif roll < 0.35 and member.subject in self._api.methods:
+            if self._rng.random() < 0.35 and member.subject in self._api.methods:
                 result = self._change_steps(result, member.subject)
             else:
                 result = self._change_part(result)
@@ -92,7 +97,7 @@ class Twister:
     def _change_steps(self, base: Expr, subject: str) -> Expr:
         if len(base.args) > 1 and self._rng.random() < 0.4:
             base = without(base, self._rng.randrange(1, len(base.args)))
-        longer = self.add_step(base, self._drawer.step(self._rng.choice(self._api.methods[subject])))
+        longer = self.add_step(base, self._generator.step(self._rng.choice(self._api.methods[subject])))
         *steps, last = longer.args
         steps.insert(self._rng.randint(1, len(steps)), last)
         return scenario(*steps)
@@ -113,12 +118,12 @@ class Twister:
         if old.form in COLLECTIONS and roll < 0.8:
             return put(base, path, self._change_items(old))
         if old.form == "literal" and old.value is not None and roll < 0.65:
-            return put(base, path, literal(self._drawer.values.twist(old.value)))
+            return put(base, path, literal(self._generator.values.mutate(old.value)))
         if roll < 0.78 and len(path) > 1:
             alike = [new for _, new in self._parts(base) if new.form == old.form and type(new.value) is type(old.value)]
             return put(base, path, rng.choice(alike))
         parameter = self._api.entries[holder.value].parameter(holder.names[path[-1]]) if holder.form == "call" else None
-        return put(base, path, self._drawer.argument(parameter or Parameter("", _kind_of(old)), len(path) - 1))
+        return put(base, path, self._generator.argument(parameter or Parameter("", _kind_of(old)), len(path) - 1))
 
     def _change_arguments(self, call: Expr) -> Expr:
         entry = self._api.entries[call.value]
@@ -127,7 +132,7 @@ class Twister:
             return call
         chosen = self._rng.choice(choices)
         if chosen.style == "**":
-            chosen = self._drawer.option(entry, chosen)
+            chosen = self._generator.option(entry, chosen)
         name = "*" if chosen.style == "*" else chosen.name
         if name in call.names and chosen.optional and self._rng.random() < 0.4:
             return without(call, call.names.index(name))
@@ -137,7 +142,7 @@ class Twister:
         """With a new value for one parameter."""
         entry, name = self._api.entries[call.value], "*" if chosen.style == "*" else chosen.name
         pairs = [pair for pair in zip(call.names, call.args, strict=True) if pair[0] != name or name == "*"]
-        pairs.append((name, self._drawer.argument(chosen, 1)))
+        pairs.append((name, self._generator.argument(chosen, 1)))
         order = {each.style if each.style == "*" else each.name: n for n, each in enumerate(entry.parameters)}
         pairs.sort(key=lambda pair: order.get(pair[0], len(order)))
         return Expr("call", call.value, tuple(value for _, value in pairs), tuple(name for name, _ in pairs))
@@ -148,7 +153,7 @@ class Twister:
             return without(items, rng.randrange(len(items.args)))
         start = rng.randrange(0, len(items.args) or 1, width)
         model = items.args[start : start + width] or (literal(0), literal(""))[-width:]
-        new = model if rng.random() < 0.25 else tuple(self._drawer.draw(_kind_of(each), 2) for each in model)
+        new = model if rng.random() < 0.25 else tuple(self._generator.draw(_kind_of(each), 2) for each in model)
         place = rng.randrange(0, len(items.args) + 1, width)
         return items._replace(args=items.args[:place] + new + items.args[place:])
 
@@ -159,7 +164,7 @@ class Twister:
         leaves = [(path, expr.value) for path, expr in parts if expr.form == "literal"]
         same = [leaf for leaf in leaves if leaf[1] == hint.seen]
         if hint.how == "kind":
-            return put(base, rng.choice(same or parts)[0], self._drawer.draw(wanted, 2))
+            return put(base, rng.choice(same or parts)[0], self._generator.draw(wanted, 2))
         if hint.how == "pattern":
             wanted = regexes.sample(wanted[0], wanted[1], rng) or ""
             if rng.random() < 0.3:

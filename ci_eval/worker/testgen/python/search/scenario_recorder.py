@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
-import re
 import sys
 import textwrap
 import warnings
@@ -16,16 +15,14 @@ from types import AsyncGeneratorType, CodeType, CoroutineType
 from typing import Any
 
 from ..failures import ObservedFailure, examine
-from .api import Api
-from .entries import BUILDERS, EntryPoint
+from .assertions import MAX_ITEMS, Line
+from .entries import EntryPoint
 from .expressions import SUBJECT, Expr, code, put, substitute, write_literal
-from .kinds import ANY, conforms
 from .names import snake_case
-from .observing import MAX_ITEMS, Line, Observer
+from .result_parts import StructureObserver
+from .static_analysis import StaticAnalysis
 
 _ENDLESS_ITEMS = 8
-# What ill-typed arguments cause. A test of that would say nothing about the module.
-_MISUSE = (TypeError, AttributeError, MemoryError, RecursionError, SyntaxError, NameError, OSError, StopIteration)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -34,7 +31,7 @@ def compiled(source: str, mode: str) -> CodeType:
 
 
 @dataclass
-class Performance:
+class Recording:
     lines: list[Line] = field(default_factory=list)
     played: int = 0  # how many of the scenario's calls
     subject: str = ""
@@ -47,12 +44,12 @@ class Performance:
     last: str = ""  # the last call, as it would stand alone
 
 
-class Performer:
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        self.observer = Observer(api.subject, api.names)
+class ScenarioRecorder:
+    def __init__(self, analysis: StaticAnalysis) -> None:
+        self._api, self._public_api = analysis.api, analysis.public_api
+        self.observer = StructureObserver(self._api.subject, self._api.names)
 
-    def play(self, scenario: Expr, show: Performance) -> None:
+    def play(self, scenario: Expr, recording: Recording) -> None:
         if self.observer.job_folder.search(source := self._api.write(scenario, "_")):
             self._api.subject.guard.refuse("depends on its surroundings")
         scope = dict(self._api.names.namespace)
@@ -62,33 +59,39 @@ class Performer:
             name = ""
             for text in self._api.names.defined_for(source):
                 exec(compiled(text, "exec"), scope)
-                show.lines.append(Line(text))
+                recording.lines.append(Line(text))
             for step in scenario.args:
-                show.played += 1
-                name = self._step(step, scenario, name, scope, show, (warned, output)) or name
-                if show.failure or not show.usable:
+                recording.played += 1
+                name = self._step(step, scenario, name, scope, recording, (warned, output)) or name
+                if recording.failure or not recording.usable:
                     break
-            if show.played > 1 and show.usable and not show.suspect:
+            if recording.played > 1 and recording.usable and not recording.suspect:
                 # After calls that give nothing back, what they did to the subject is the result.
-                changed = not show.failure and show.results[-1][1] is None
-                show.lines += [
+                changed = not recording.failure and recording.results[-1][1] is None
+                recording.lines += [
                     Line(text, spare or not changed) for text, spare in self.observer.lines(name, scope[name])
                 ]
             # Looking at a result, too, may warn or print.
-            show.usable = show.usable and not warned and not output.tell()
-        show.sets_context = self._api.subject.state.has_set_context()
+            recording.usable = recording.usable and not warned and not output.tell()
+        recording.sets_context = self._api.subject.state.has_set_context()
 
     def _step(
-        self, step: Expr, scenario: Expr, subject: str, scope: dict[str, Any], show: Performance, noise: tuple[Any, Any]
+        self,
+        step: Expr,
+        scenario: Expr,
+        subject: str,
+        scope: dict[str, Any],
+        recording: Recording,
+        noise: tuple[Any, Any],
     ) -> str:
         """Returns the name that the scenario's first result was given."""
         api = self._api
         entry = api.entries[step.value] if step.form == "call" else None
-        show.entries.append(
+        recording.entries.append(
             actual := self._actual(entry, scope[subject]) if entry and step.args[:1] == (SUBJECT,) else entry
         )
         held = self._hold_arguments(step, subject, scope)
-        plain = text = show.last = api.write(step, subject)
+        plain = text = recording.last = api.write(step, subject)
         if held:
             named = functools.reduce(lambda call, each: put(call, (each[0],), code(each[1])), held, step)
             text = api.write(named, subject)
@@ -97,39 +100,44 @@ class Performer:
             for _, variable, source in held:
                 scope[variable] = eval(compiled(source, "eval"), scope)
             program = compiled(text, "exec" if entry and entry.statement else "eval")
-            with self.observer.trace:
-                value = eval(program, scope)
-                if opener := _opener(value):
-                    wrapper = opener
-                    value = eval(compiled(opener.format("_"), "eval"), scope, {"_": value})
-                elif hasattr(type(value), "__next__") and (
-                    len(scenario.args) == 1 or subject or not self.observer.is_ours(value)
-                ):
-                    wrapper = "list({})"
-                    value = list(islice(value, MAX_ITEMS + 1))
-                    if len(value) > MAX_ITEMS:
-                        wrapper, value = f"list(itertools.islice({{}}, {_ENDLESS_ITEMS}))", value[:_ENDLESS_ITEMS]
+            value = eval(program, scope)
+            if opener := _opener(value):
+                wrapper = opener
+                value = eval(compiled(opener.format("_"), "eval"), scope, {"_": value})
+            elif hasattr(type(value), "__next__") and (
+                len(scenario.args) == 1 or subject or not self.observer.is_ours(value)
+            ):
+                wrapper = "list({})"
+                value = list(islice(value, MAX_ITEMS + 1))
+                if len(value) > MAX_ITEMS:
+                    wrapper, value = f"list(itertools.islice({{}}, {_ENDLESS_ITEMS}))", value[:_ENDLESS_ITEMS]
         except (Exception, SystemExit) as error:
-            show.last = wrapper.format(plain)
-            self._raised(error, step, scenario, show, noise)
+            recording.last = wrapper.format(plain)
+            self._raised(error, step, scenario, recording, noise)
             return ""
         altered = [each for each in held if scope[each[1]] != eval(compiled(each[2], "eval"), scope)]
         if altered:
-            show.lines += [Line(f"{variable} = {source}") for _, variable, source in held]
-        call = show.last = wrapper.format(text if altered else plain)
-        show.results.append((substitute(step, scenario.args[0]) if wrapper == "{}" else code(""), value))
+            recording.lines += [Line(f"{variable} = {source}") for _, variable, source in held]
+        call = recording.last = wrapper.format(text if altered else plain)
+        recording.results.append((substitute(step, scenario.args[0]) if wrapper == "{}" else code(""), value))
         name = "result"
         if not subject:
             named_classes = filter(None, map(api.names.of, type(value).__mro__[:-1]))
-            show.subject = next(named_classes, type(value).__name__)
+            recording.subject = next(named_classes, type(value).__name__)
             if self.observer.is_ours(value) or len(scenario.args) > 1:
                 name = api.names.variable(snake_case(type(value).__name__))
         scope[name] = value
         self._gave(
-            call, name, value, show, noise, self._says_nothing(actual, value), len(scenario.args) > 1 and not subject
+            call,
+            name,
+            value,
+            recording,
+            noise,
+            self._says_nothing(actual, value),
+            len(scenario.args) > 1 and not subject,
         )
         for _, variable, _ in altered:
-            show.lines += self.observer.lines(variable, scope[variable])
+            recording.lines += self.observer.lines(variable, scope[variable])
         return "" if subject else name
 
     def _actual(self, entry: EntryPoint, receiver: Any) -> EntryPoint:
@@ -139,7 +147,7 @@ class Performer:
         return next(filter(None, map(self._api.entries.get, keys)), entry)
 
     def _says_nothing(self, entry: EntryPoint | None, value: Any) -> bool:
-        return bool(entry and entry.statement)
+        return bool(entry and (entry.statement or (value is None and (entry.is_procedure or not entry.function))))
 
     def _hold_arguments(self, step: Expr, subject: str, scope: dict[str, Any]) -> list[tuple[int, str, str]]:
         """Arguments that the call might change in place get a name, so that the test can look at them after."""
@@ -151,35 +159,43 @@ class Performer:
         ]
 
     def _gave(
-        self, call: str, name: str, value: Any, show: Performance, noise: tuple[Any, Any], statement: bool, keep: bool
+        self,
+        call: str,
+        name: str,
+        value: Any,
+        recording: Recording,
+        noise: tuple[Any, Any],
+        statement: bool,
+        keep: bool,
     ) -> None:
         start, after = self._noise(*noise)
         checks = [] if statement else self.observer.lines(name, value)
         if keep:  # the steps that follow are what the test is about
-            checks = [Line(text, True) for text, _ in checks if not self._api.subject.is_package]
+            checks = []
         bare = _without_brackets(call)
         if statement or (not checks and not keep):
-            show.lines.append(Line(_within(start, bare)))
+            recording.lines.append(Line(_within(start, bare)))
         elif len(checks) == 1 and not (start or keep) and checks[0].text.startswith(f"assert {name} "):
-            show.lines.append(Line(f"assert {call}{checks[0].text[len(name) + 7 :]}"))
+            recording.lines.append(Line(f"assert {call}{checks[0].text[len(name) + 7 :]}"))
         else:
-            show.lines += [Line(_within(start, f"{name} = {bare}")), *checks]
-        show.lines += after
+            recording.lines += [Line(_within(start, f"{name} = {bare}")), *checks]
+        recording.lines += after
 
     def _raised(
-        self, error: BaseException, step: Expr, scenario: Expr, show: Performance, noise: tuple[Any, Any]
+        self, error: BaseException, step: Expr, scenario: Expr, recording: Recording, noise: tuple[Any, Any]
     ) -> None:
-        failure = show.failure = examine(error, self._api.subject)
-        show.suspect, meant = self._judge(failure, calls := scenario.args[: show.played])
+        failure = recording.failure = examine(error, self._api.subject)
+        recording.suspect, meant = self._judge(failure, calls := scenario.args[: recording.played])
         meant_for = [self._api.entries[each.value] if each.form == "call" else None for each in calls]
         if any(
-            one and other and one.function != other.function for one, other in zip(meant_for, show.entries, strict=True)
+            one and other and one.function != other.function
+            for one, other in zip(meant_for, recording.entries, strict=True)
         ):
-            show.suspect = False
+            recording.suspect = False
         kind = next(filter(None, map(self._api.names.of, type(error).__mro__)))
-        show.usable = bool(meant or show.suspect) and (failure.deliberate or kind != "Exception")
-        if show.suspect:
-            show.lines.append(Line(show.last))
+        recording.usable = bool(meant or recording.suspect) and (failure.deliberate or kind != "Exception")
+        if recording.suspect:
+            recording.lines.append(Line(recording.last))
             self._noise(*noise)
             return
         start, after = self._noise(*noise)
@@ -190,34 +206,20 @@ class Performer:
         if checks and self.observer.is_ours(error):
             checks += [Line(text, True) for text, _ in self.observer.lines("caught.value", error) if "value." in text]
         start.append(f"pytest.raises({kind}) as caught" if checks else f"pytest.raises({kind})")
-        show.lines += [Line(_within(start, _without_brackets(show.last))), *checks, *after]
+        recording.lines += [Line(_within(start, _without_brackets(recording.last))), *checks, *after]
 
     def _judge(self, failure: ObservedFailure, calls: Sequence[Expr]) -> tuple[bool, bool]:
-        """Whether it is a suspected bug, and whether it is behaviour that a test may pin."""
-        step, error = calls[-1], failure.error
-        typed = len(step.args) > (step.args[:1] == (SUBJECT,)) and all(self._is_sound(each, True) for each in calls)
-        suspect = failure.is_suspect(typed) and all(self._is_sound(each, False) for each in calls)
-        # Python's own TypeError is how an operator declines an operand.
-        declined = not failure.inside and type(error) is TypeError and re.search("supported|unhashable", str(error))
-        return suspect, bool(failure.deliberate or declined or (failure.inside and not isinstance(error, _MISUSE)))
-
-    def _is_sound(self, expr: Expr, strictly: bool) -> bool:
-        """Whether the arguments are of the kinds that the code seems to want; strictly, that it declares."""
-        if expr.form != "call":
-            return True
-        entry = self._api.entries[expr.value]
-        if entry in BUILDERS:
-            return True
-        for name, arg in zip(expr.names, expr.args, strict=True):
-            if arg.form == "subject" or not (parameter := entry.parameter(name)):
-                continue
-            if parameter.declared:
-                is_sound = conforms(arg, parameter.declared)
-            else:
-                is_sound = not strictly and (parameter.kind == ANY or conforms(arg, parameter.kind, loosely=True))
-            if not is_sound:
-                return False
-        return all(self._is_sound(arg, strictly) for arg in expr.args)
+        """An accident on input that nothing promises to take is neither a bug nor worth a test."""
+        # Arguments that suit one class's method may have gone to another's of the same name.
+        entry = self._api.entries[calls[-1].value] if calls[-1].form == "call" else None
+        is_astray = entry and entry.receiver and entry.function not in failure.functions
+        suspect = not is_astray and any(
+            failure.is_suspect(strictly)
+            and all(self._public_api.is_documented_use(call, strictly=strictly) for call in calls)
+            for strictly in (True, False)
+        )
+        is_meant = failure.inside and (failure.deliberate or failure.expected)
+        return suspect, is_meant and not isinstance(failure.error, AssertionError)
 
     def _noise(self, warned: list[warnings.WarningMessage], output: io.StringIO) -> tuple[list[str], list[Line]]:
         """The context managers that a call needs for what it warned of and printed, and the checks of those."""

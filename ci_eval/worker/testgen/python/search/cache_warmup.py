@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from ...effects import Blocked
-from ...limits import attempt, from_child
-from .knowledge import PackageKnowledge
+from ..effects import Blocked
+from ..limits import attempt, from_child
+from .static_analysis import StaticAnalysis
 
 _EXAMPLES_TRIED = 25
 _LONGEST_SECONDS = 5
@@ -19,20 +19,20 @@ _LONGEST_SECONDS = 5
 _MANY_BLOCKS, _RATIO = 20_000, 10
 
 
-def warm_up(knowledge: PackageKnowledge) -> None:
+def warm_up(analysis: StaticAnalysis) -> None:
     """Makes such calls from the docs in this process, once a fork has seen them end well."""
-    api, subject = knowledge.api, knowledge.api.subject
-    sources = dict.fromkeys(api.write(each.scenario.args[0]) for each in knowledge.examples)
+    api, subject = analysis.api, analysis.api.subject
+    sources = dict.fromkeys(api.write(each.scenario.args[0]) for each in analysis.examples)
     calls = [partial(eval, source, dict(api.names.namespace)) for source in list(sources)[:_EXAMPLES_TRIED]]
 
     def blocks_run(call: Callable[[], object]) -> int:
         """0 if it fails."""
-        knowledge.blocks.hits.clear()
-        return 0 if attempt(call, _LONGEST_SECONDS) else len(knowledge.blocks.hits)
+        analysis.blocks.hits.clear()
+        return 0 if attempt(call, _LONGEST_SECONDS) else len(analysis.blocks.hits)
 
     def find_slow() -> Iterator[int]:
         subject.guard.mode = "call"
-        knowledge.blocks.install()
+        analysis.blocks.install()
         for number, call in enumerate(calls):
             if (first := blocks_run(call)) > _MANY_BLOCKS and 0 < _RATIO * blocks_run(call) < first:
                 yield number

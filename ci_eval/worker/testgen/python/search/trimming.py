@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from ..api import Api
-from ..expressions import COLLECTIONS, Expr, literal, put, walk, without
+from .api import Api
+from .expressions import COLLECTIONS, Expr, literal, put, walk, without
 
 _SHORT_TEXT = 24
 

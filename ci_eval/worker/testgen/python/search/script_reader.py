@@ -8,14 +8,14 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...inspecting import look_up
-from ...subject import SourceFile
-from ..api import Api
-from ..entries import EntryPoint, Parameter
-from ..examples import Reader
-from ..expressions import Expr, part
-from ..kinds import ANY
-from ..names import snake_case
+from ..inspecting import look_up
+from ..subject import SourceFile
+from .api import Api
+from .entries import EntryPoint, Parameter
+from .examples import Reader
+from .expressions import Expr, part
+from .kinds import ANY
+from .names import snake_case
 
 _ANY_ARGUMENTS = (Parameter("args", ANY, True, "*"), Parameter("kwargs", ANY, True, "**"))
 _MAX_DEFINITION_LINES = 30

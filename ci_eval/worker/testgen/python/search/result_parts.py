@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from ..expressions import write_literal
-from ..observing import Line, Observer
+from .assertions import Line, Observer
+from .expressions import write_literal
 
 _MAX_PARTS, _MAX_DEPTH, _MAX_ITEMS = 120, 7, 24
 _MAX_LINES = 24

@@ -11,18 +11,18 @@ from functools import cached_property
 from keyword import iskeyword
 from typing import Any
 
-from ...subject import CodeUnderTest, Definition, local_name
-from .. import kinds
-from ..api import Api, by_called_name
-from ..entries import Parameter
-from ..expressions import Expr, from_value
-from ..kinds import ANY, BOOL, INT, STR, ValueKind
+from ..subject import CodeUnderTest, Definition, local_name
+from . import kinds
+from .api import Api, by_called_name
+from .entries import Parameter
+from .expressions import Expr, from_value
+from .kinds import ANY, BOOL, INT, STR, ValueKind
 
 _MAX_DEPTH = 4
 _MAX_VALUES = 40
 
 
-class PackageApi(Api):
+class ApiWithKeywords(Api):
     """Each option that it can find is a keyword parameter like any other."""
 
     def __init__(self, subject: CodeUnderTest) -> None:

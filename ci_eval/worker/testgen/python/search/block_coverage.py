@@ -1,4 +1,4 @@
-"""Shows which blocks of a package an input runs, at a small part of a tracer's cost, by recompiling it with marks."""
+"""Shows which blocks of the code an input runs, at a small part of a tracer's cost, by recompiling it with marks."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from types import CodeType
 
-from ...subject import CodeUnderTest, Definition, SourceFile
-from ..probes import compile_functions, replace_codes
+from ..subject import CodeUnderTest, Definition, SourceFile
+from .comparison_probes import compile_functions, replace_codes
 
 _NO_PARENT = -1
 
@@ -33,7 +33,7 @@ class Block:
         return any(line in lines for line in self.lines)
 
 
-class Blocks:
+class BlockCoverage:
     def __init__(self, subject: CodeUnderTest) -> None:
         self.all: list[Block] = []
         self.hits: list[int] = []  # each time that a block starts, its number is added
@@ -65,7 +65,9 @@ class Blocks:
         header = range(node.lineno + file.offset, node.body[0].lineno + file.offset)
         self.at_line |= dict.fromkeys(header, len(self.all))
         start = int(ast.get_docstring(node) is not None)
-        node.body[start:] = self._marked(node.body[start:], node, file, parent, ())
+        # The import runs the line of a function that has only one. coverage.py counts its call as a branch.
+        call = (node.lineno + file.offset, range(0), False) if node.body[0].lineno == node.lineno else None
+        node.body[start:] = self._marked(node.body[start:], node, file, parent, (), call)
 
     def _marked(
         self,

@@ -7,12 +7,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ...subject import local_name
-from ..entries import BUILDERS, RECEIVER, EntryPoint, Parameter
-from ..expressions import Expr, walk
-from ..kinds import BOOL, ValueKind, conforms
+from ..subject import local_name
 from .documents import Document
-from .options import PackageApi
+from .entries import BUILDERS, RECEIVER, EntryPoint, Parameter
+from .expressions import Expr, walk
+from .keyword_options import ApiWithKeywords
+from .kinds import BOOL, ValueKind, conforms
 
 _CALLED = re.compile(
     r"(\w+)\(|auto(?:function|class|method):: [\w.]*?(\w+)$|:(?:func|class|meth):`[~\w.]*?(\w+)`", re.M
@@ -20,8 +20,8 @@ _CALLED = re.compile(
 _BUILDERS = frozenset(entry.key for entry in BUILDERS)
 
 
-class Surface:
-    def __init__(self, api: PackageApi, documents: Sequence[Document], examples: Sequence[Expr]) -> None:
+class PublicApi:
+    def __init__(self, api: ApiWithKeywords, documents: Sequence[Document], examples: Sequence[Expr]) -> None:
         self._api = api
         subject, namespace = api.subject, api.names.namespace
         manuals = "\n".join(each.text for each in documents if not each.file)

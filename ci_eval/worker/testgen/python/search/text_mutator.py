@@ -7,20 +7,20 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from .. import regexes
-from ..values import Values
+from . import regexes
 from .documents import MAX_TEXT
-from .knowledge import Clues, PackageKnowledge
+from .static_analysis import Clues, StaticAnalysis
+from .values import Values
 
 _TOKENS = re.compile(r"\w+|[ \t]+|.", re.DOTALL)
 _PAIRS = [(pair[0], pair[1]) for pair in ("()", "()", "[]", "{}", '""', "''", "<>", "``")]
 _GLUE = (" ", " ", " ", "", "", "\n", "\n\n", ", ")
 
 
-class TextVarier:
-    def __init__(self, knowledge: PackageKnowledge, kept: Sequence[str], values: Values) -> None:
+class TextMutator:
+    def __init__(self, analysis: StaticAnalysis, kept: Sequence[str], values: Values) -> None:
         self.clues: Clues | None = None
-        self._sources = [each for each in knowledge.texts if each]
+        self._sources = [each for each in analysis.texts if each]
         self._kept = kept
         self._values = values
         self._rng: random.Random = values.rng
@@ -37,7 +37,7 @@ class TextVarier:
     def vary(self, text: str) -> str:
         rng = self._rng
         move = rng.choice((self._put_token,) * 5 + (self._splice, self._splice, self._change_lines, self._reshape))
-        return move(text)[:MAX_TEXT] if text and rng.random() < 0.9 else self._values.twist(text)
+        return move(text)[:MAX_TEXT] if text and rng.random() < 0.9 else self._values.mutate(text)
 
     def _token(self) -> str:
         rng, roll = self._rng, self._rng.random()

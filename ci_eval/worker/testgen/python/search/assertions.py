@@ -12,7 +12,7 @@ import math
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -44,7 +44,6 @@ class Observer:
         self._properties: dict[type, list[str]] = {}
         # Reading every property costs more than the call did, so most inputs get only the view that says most.
         self.brief = False
-        self.trace: AbstractContextManager[object] = nullcontext()
 
     def is_ours(self, value: Any) -> bool:
         return any(cls.__module__ in self._modules for cls in type(value).__mro__)
@@ -116,10 +115,6 @@ class Observer:
             return None
         return write_collection(form, sorted(parts) if form == "set" else parts)
 
-    def _traced(self, look: Callable[[], Any]) -> Any:
-        with self.trace:
-            return look()
-
     def _facts(self, expr: str, value: Any, depth: int) -> Iterator[Line]:
         kind = type(value)
         views: list[tuple[str, Callable[[], Any]]] = []
@@ -133,7 +128,7 @@ class Observer:
         shown = False
         for text, look in views:
             with suppress(Exception):
-                if (written := self.write(self._traced(look))) and self.is_stable(written):
+                if (written := self.write(look())) and self.is_stable(written):
                     yield Line(f"assert {text} == {written}", shown)
                     shown = True
             if shown and self.brief:
@@ -148,9 +143,7 @@ class Observer:
             [name for name in names if name.isidentifier() and name[0] != "_"][:_MAX_ATTRIBUTES]
         ):
             with suppress(Exception):
-                for line in self.lines(
-                    f"{expr}.{name}", self._traced(functools.partial(getattr, value, name)), depth + 1
-                ):
+                for line in self.lines(f"{expr}.{name}", getattr(value, name), depth + 1):
                     yield Line(line.text, line.optional or shown or count >= 4)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ...subject import CodeUnderTest, SourceFile
+from ..subject import CodeUnderTest, SourceFile
 
 MAX_TEXT = 400
 _MAX_FILE, _MAX_FILES = 100_000, 400

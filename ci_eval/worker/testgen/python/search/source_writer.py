@@ -9,10 +9,10 @@ from typing import Any
 
 from ..state import Place
 from .api import Api
+from .assertions import Line
 from .expressions import Expr
 from .names import snake_case
-from .observing import Line
-from .trials import ScenarioRun
+from .scenario_runner import ScenarioRun
 
 _FRESH_STATE = """\
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str,
     code = f"def {name}():\n{textwrap.indent(_join(lines), '    ')}"
     fixtures = [_fixture(place) for place in sorted(trial.changed) if not re.search("cache|memo", place[1], re.I)]
     preamble = [*api.names.imports("\n".join([code, *fixtures])), *fixtures]
-    if trial.show.sets_context:
+    if trial.recording.sets_context:
         code, preamble = f"@in_own_context\n{code}", [*preamble, "import contextvars", _OWN_CONTEXT]
     return {"name": name, "code": code, "preamble": preamble, "behaviour": behaviour, "case": case}
 
@@ -55,8 +55,8 @@ def _fixture(place: Place) -> str:
 def _name(api: Api, trial: ScenarioRun) -> tuple[str, str, str]:
     """What is called, with what data, and how that goes. Tests that differ only in data share the first and last."""
     *earlier, last = trial.scenario.args
-    entry = trial.show.entries[-1]
-    label = entry.label if entry and entry.label else snake_case(trial.show.subject)
+    entry = trial.recording.entries[-1]
+    label = entry.label if entry and entry.label else snake_case(trial.recording.subject)
     if entry and entry.receiver == "function" and earlier[0].form == "call":
         label = f"{api.entries[earlier[0].value].label}_result"
     given = [(name, arg) for name, arg in zip(last.names, last.args, strict=False) if arg.form != "subject"]
@@ -66,8 +66,8 @@ def _name(api: Api, trial: ScenarioRun) -> tuple[str, str, str]:
         words += ["with", "_and_".join(options[:2])]
     if len(earlier) > 1:
         words += ["after", str(earlier[-1].value).rpartition(".")[2]]
-    if failure := trial.show.failure:
-        words += ["does_not_raise" if trial.show.suspect else "raises", snake_case(type(failure.error).__name__)]
+    if failure := trial.recording.failure:
+        words += ["does_not_raise" if trial.recording.suspect else "raises", snake_case(type(failure.error).__name__)]
     first = trial.scenario.args[0]
     data = given[0][1] if given else first.args[0] if first.args else None
     return label, _as_words(_describe(api, data)) if data else "", " ".join(words)
@@ -79,7 +79,7 @@ def _as_words(text: str) -> str:
 
 def _describe(api: Api, expr: Expr) -> str:
     value = expr.value
-    if expr.form == "part" or (expr.form == "call" and expr.args and api.subject.is_package):
+    if expr.form == "part" or (expr.form == "call" and expr.args):
         return _describe(api, expr.args[0])
     if expr.form == "call":
         return snake_case(str(value).partition(".")[2 if value[0].islower() and "." in value else 0])

@@ -6,10 +6,10 @@ from collections import Counter
 from contextlib import suppress
 
 from .api import Api
+from .comparison_probes import ComparisonProbes
 from .expressions import COLLECTIONS, Expr, from_value, literal, put, walk
 from .kinds import conforms
-from .probes import Probes
-from .trials import ScenarioRunner
+from .scenario_runner import ScenarioRunner
 
 _TRIES_PER_SITE = 2
 _MAX_NUMBERS, _MAX_SITES = 3, 4
@@ -32,7 +32,7 @@ def emptied(base: Expr, api: Api, done: set[tuple[str, str]]) -> list[Expr]:
     return found
 
 
-def solve(base: Expr, probes: Probes, runner: ScenarioRunner, tries: Counter[int]) -> list[Expr]:
+def solve(base: Expr, probes: ComparisonProbes, runner: ScenarioRunner, tries: Counter[int]) -> list[Expr]:
     """Inputs that put a comparison on its boundary, such as 43207 for `grams * 2 + 7 == 86421`.
 
     It nudges each number of `base`, which was played last, and follows the two sides to where they meet.

@@ -1,4 +1,4 @@
-"""All that is read from a package and its docs before any search, once for each worker."""
+"""All that is read from the code and its docs before any search, once for each worker."""
 
 from __future__ import annotations
 
@@ -8,20 +8,19 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...mutants import LoadedMutant
-from ...subject import CodeUnderTest, local_name
-from .. import constants
-from ..constants import Constants
-from ..entries import EntryPoint
-from ..examples import Example, from_docstrings
-from ..expressions import Expr, walk
-from ..knowledge import Knowledge
-from ..probes import Probes
-from .blocks import Blocks
+from ..mutants import LoadedMutant
+from ..subject import CodeUnderTest, local_name
+from . import constants
+from .block_coverage import BlockCoverage
+from .comparison_probes import ComparisonProbes
+from .constants import Constants
 from .documents import MAX_TEXT, Document, read_documents
-from .options import PackageApi
-from .scripts import ScriptReader
-from .surface import Surface
+from .entries import EntryPoint
+from .examples import Example, from_docstrings
+from .expressions import Expr, walk
+from .keyword_options import ApiWithKeywords
+from .public_api import PublicApi
+from .script_reader import ScriptReader
 
 _MAX_EXAMPLES = 1500
 _MAX_KEYS = 8
@@ -36,16 +35,14 @@ class Clues(NamedTuple):
     passages: list[str]  # from the docs on its module
 
 
-class PackageKnowledge(Knowledge):
-    api: PackageApi
-
+class StaticAnalysis:
     def __init__(self, subject: CodeUnderTest, mutants: Mapping[str, LoadedMutant], reads_tests: bool) -> None:
-        self.api = api = PackageApi(subject)
+        self.api = api = ApiWithKeywords(subject)
         self.mutants = mutants
-        self.probes = Probes(subject)
-        self.blocks = Blocks(subject)
+        self.probes = ComparisonProbes(subject)
+        self.blocks = BlockCoverage(subject)
         self.constants = constants.of_project(api)
-        self._near = {}
+        self._near: dict[str, Constants] = {}
         self._keys_of = _keys_by_value(subject)
         self._clues: dict[int, Clues] = {}
         self._words: dict[str, frozenset[str]] = {}
@@ -60,7 +57,7 @@ class PackageKnowledge(Knowledge):
         self.examples = [each for each in from_docstrings(api) if each.promised]
         self.examples += list(found.values())[:_MAX_EXAMPLES]
         manual = [each.scenario for page, examples in scripts if page.text and not page.file for each in examples]
-        self.surface = Surface(api, self._documents, manual)
+        self.public_api = PublicApi(api, self._documents, manual)
         self._of_module = {file.name: _literals(file.tree) for file in subject.files}
         for function in subject.definitions:  # here, and not again in each fork
             self._around(function)
@@ -107,12 +104,12 @@ class PackageKnowledge(Knowledge):
 
     def _entrances(self) -> tuple[list[EntryPoint], list[float]]:
         """The public entries, each weighted by how much it may reach and how often the docs show it."""
-        surface, api = self.surface, self.api
-        entries = [each for each in api.own if each.key in surface.public]
+        public_api, api = self.public_api, self.api
+        entries = [each for each in api.own if each.key in public_api.public]
         weights = [
             len(api.reach[each.function]) ** 0.5
-            * (1 + surface.shown[each.key]) ** 0.5
-            * (5 if each.key in surface.promised and not each.receiver else 1)
+            * (1 + public_api.shown[each.key]) ** 0.5
+            * (5 if each.key in public_api.promised and not each.receiver else 1)
             for each in entries
         ]
         return entries, weights

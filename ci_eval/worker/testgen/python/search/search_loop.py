@@ -1,36 +1,35 @@
-"""One batch of the search of a package: vary the inputs that come nearest to a gap, and keep what closes one."""
+"""One batch of the search: vary the inputs that come nearest to a gap, and keep what closes one."""
 
 from __future__ import annotations
 
+import random
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
-from types import FrameType
 from typing import Any
 
-from ..engine import Search
-from ..examples import Example
-from ..expressions import Expr, from_value, part, scenario, walk
-from ..kinds import ValueKind
-from ..memory import KeptScenario, keep_some
-from ..solving import emptied
-from ..trials import ScenarioRun
-from .drawing import PackageDrawer
-from .finds import FindWriter
-from .goals import PackageGoals
-from .knowledge import PackageKnowledge
-from .memory import PackageMemory, SeenCall
-from .objects import parts_of
-from .proposals import Proposer
-from .trials import PackageRunner
+from .boundary_inputs import emptied
+from .candidate_builder import CandidateBuilder
+from .examples import Example
+from .expressions import Expr, scenario, walk
+from .goals import Goals
+from .input_generator import InputGenerator
+from .input_proposer import InputProposer
+from .result_harvester import ResultHarvester
+from .scenario_runner import ScenarioRun, ScenarioRunner
+from .search_memory import KeptScenario, SearchMemory, keep_some
+from .static_analysis import StaticAnalysis
+from .suspected_bugs import SuspectFinder
 from .trimming import smaller, trim
+from .values import Values
 
 # A batch costs as much to start as a few hundred inputs do to try.
 _MIN_INPUTS = 1200
 _INPUTS_PER_EFFORT, _INPUTS_PER_GOAL = 8, 300
 # Of the work, what goes to killing mutants and not to reaching blocks.
 _KILLING_SHARE = {"unit": 0.7, "fuzz": 0.45}
-_MEMBERS_PER_BLOCK, _CALLS_PER_FUNCTION = 12, 8
+_MEMBERS_PER_BLOCK = 12
 _TRIMS = 12
 _WAYS_SOUGHT = 4
 _FORGETTING = 0.8  # of the moves' records, in each batch
@@ -41,24 +40,34 @@ def _features(hits: Counter[int], is_public: bool) -> set[int]:
     return {block * 8 + is_public * 4 + (count > 1) + (count > 3) for block, count in hits.items()}
 
 
-class PackageSearch(Search):
-    _knowledge: PackageKnowledge
-    _memory: PackageMemory
-    _runner: PackageRunner
-
-    def _prepare(self) -> None:
-        knowledge, memory = self._knowledge, self._memory
-        self.drawer = drawer = PackageDrawer(knowledge, memory, self.values)
-        self._open = PackageGoals(knowledge, memory, self._request, self.rng)
-        self._proposer = Proposer(knowledge, memory, drawer, self._runner, draws_blindly=self._request["draws_blindly"])
-        self._writer = FindWriter(knowledge, memory, self._runner, self._open)
+class SearchLoop:
+    def __init__(
+        self, analysis: StaticAnalysis, memory: SearchMemory, runner: ScenarioRunner, request: Mapping[str, Any]
+    ) -> None:
+        self.rng = random.Random(request["seed"])
+        self.tests: list[dict[str, Any]] = []
+        self._analysis, self._api = analysis, analysis.api
+        self._memory, self._runner, self._request = memory, runner, request
+        self._clock = time.process_time if request["clock"] == "cpu" else time.monotonic
+        self._started = self._clock()
+        self.generator = generator = InputGenerator(
+            analysis, memory, Values(self.rng, analysis.constants, request["inputs"])
+        )
+        self._goals = Goals(analysis, memory, request, self.rng)
+        self._proposer = InputProposer(analysis, memory, generator, runner, draws_blindly=request["draws_blindly"])
+        self._writer = CandidateBuilder(analysis, memory, runner, self._goals)
+        self._harvest = ResultHarvester(analysis, memory, runner, self.rng)
+        self._suspects = SuspectFinder(analysis, memory, runner)
         for record in (memory.costs, memory.finds):
             for name in record:
                 record[name] *= _FORGETTING  # type: ignore[assignment]
 
+    def is_late(self) -> bool:
+        return self._request["seconds"] is not None and self._clock() - self._started > self._request["seconds"]
+
     def run(self) -> None:
         request, memory, runner = self._request, self._memory, self._runner
-        inputs = min(_MIN_INPUTS + request["effort"] * _INPUTS_PER_EFFORT, len(self._open) * _INPUTS_PER_GOAL)
+        inputs = min(_MIN_INPUTS + request["effort"] * _INPUTS_PER_EFFORT, len(self._goals) * _INPUTS_PER_GOAL)
         self._killing = 0
         for number, (move, example, aim) in enumerate(self._moves() if inputs else ()):
             before, killing = runner.work, self._killing
@@ -73,32 +82,36 @@ class PackageSearch(Search):
 
     def _moves(self) -> Iterator[tuple[str, Example | None, str | None]]:
         """Each with the mutant that it is for, if any."""
-        knowledge, memory, rng, request = self._knowledge, self._memory, self.rng, self._request
+        analysis, memory, rng, request = self._analysis, self._memory, self.rng, self._request
         for source in request["seeds"]:
-            memory.queued += knowledge.read(source)
-        parents = [scenarios for source in request["parents"] if (scenarios := knowledge.read(source))]
+            memory.queued += analysis.read(source)
+        parents = [scenarios for source in request["parents"] if (scenarios := analysis.read(source))]
+        aim = None
         while True:
             if memory.queued:
-                yield "queued", Example(memory.queued.pop()), None
-            elif memory.examples_read < len(knowledge.examples):
+                yield "queued", Example(memory.queued.pop()), aim
+            elif memory.examples_read < len(analysis.examples):
                 memory.examples_read += 1
-                yield "queued", knowledge.examples[memory.examples_read - 1], None
+                yield "queued", analysis.examples[memory.examples_read - 1], None
             elif parents and rng.random() < 0.08:
-                twister, child = self._proposer.twister, rng.choice(parents[0])
-                child = twister.cross(child, rng.choice(parents[1])) if len(parents) > 1 else child
-                yield "bred", Example(twister.twist(KeptScenario(child, "", ()), rng.randint(1, 2))), None
+                mutator, child = self._proposer.mutator, rng.choice(parents[0])
+                child = mutator.cross(child, rng.choice(parents[1])) if len(parents) > 1 else child
+                yield "bred", Example(mutator.mutate(KeptScenario(child, ""), rng.randint(1, 2))), None
             else:
-                yield self._aimed_move()
+                move, example, aim = self._aimed_move()
+                yield move, example, aim
+                # An input on a comparison's boundary may run no new block, and still kill the mutant it was made for.
+                aim = aim if move == "compare" else None
 
     @property
     def _may_kill(self) -> bool:
         return self._killing <= _KILLING_SHARE[self._request["kind"]] * self._runner.work
 
     def _aimed_move(self) -> tuple[str, Example | None, str | None]:
-        memory, goals, proposer = self._memory, self._open, self._proposer
+        memory, goals, proposer = self._memory, self._goals, self._proposer
         block = None if self._may_kill else goals.choose_block()
         if block is None and (aim := goals.choose_mutant()):
-            block = self._knowledge.block_of[aim]
+            block = self._analysis.block_of[aim]
             if self.rng.random() < (0.9 if memory.attempts[aim] < 1 else 0.3) and (member := proposer.nearest(block)):
                 return "again", Example(member.scenario), aim
             move, proposal = proposer.propose(block, memory.attempts[aim])
@@ -110,7 +123,7 @@ class PackageSearch(Search):
 
     def _try(self, example: Example, aim: str | None) -> float:
         """What it found, for the record of its move."""
-        memory, runner, goals = self._memory, self._runner, self._open
+        memory, runner, goals = self._memory, self._runner, self._goals
         mark = hash((self._api.write(example.scenario, "_"), aim))
         if mark in memory.tried or example.scenario.args[-1].value in memory.banned:
             return 0
@@ -118,17 +131,20 @@ class PackageSearch(Search):
         if not (trial := runner.play(example.scenario, brief=True)):
             return 0
         hits = runner.hits
-        if trial.show.suspect:
-            self._report_crash(trial)
-        elif (failure := trial.show.failure) and failure.is_suspect(typed=True):
+        if trial.recording.suspect:
+            self.tests += self._suspects.of_crash(trial)
+        elif (failure := trial.recording.failure) and failure.is_suspect(typed=True):
             self._seek_documented_way(trial, failure.trace)
-        if trial.show.suspect or not trial.show.usable or self._breaks_promise(trial, example.promised):
+        if trial.recording.suspect or not trial.recording.usable:
             return 0
-        if trial.show.failure and (culprit := self._failing_argument(trial)):
+        if broken := self._suspects.of_doctest(trial, example.promised):
+            self.tests.append(broken)
+            return 0
+        if trial.recording.failure and (culprit := self._failing_argument(trial)):
             return self._try(Example(culprit), aim)
         if example.texts:
-            memory.queued += self._proposer.with_texts(trial.scenario, trial.show.subject, example.texts)
-        is_public = self._knowledge.surface.is_public(trial.scenario)
+            memory.queued += self._proposer.with_texts(trial.scenario, trial.recording.subject, example.texts)
+        is_public = self._analysis.public_api.is_public(trial.scenario)
         features = _features(hits, is_public)
         is_new = not features <= memory.features
         if wanted := goals.blocks.intersection(hits):
@@ -139,7 +155,7 @@ class PackageSearch(Search):
         if is_new or wanted:
             memory.features |= features
             self._keep(trial, hits, is_public, is_find=bool(wanted))
-        if wanted or (aim and self._knowledge.block_of[aim] in hits):
+        if wanted or (aim and self._analysis.block_of[aim] in hits):
             before = runner.work
             self._write(trial, hits, aim)
             self._killing += runner.work - before
@@ -160,15 +176,15 @@ class PackageSearch(Search):
         for path, expr in reversed(list(walk(trial.scenario.args[-1]))):
             if path and expr.form == "call" and all(each.form != "subject" for _, each in walk(expr)):
                 alone = self._runner.play(scenario(expr), brief=True)
-                if alone and alone.show.failure:
+                if alone and alone.recording.failure:
                     return alone.scenario
         return None
 
     def _write(self, trial: ScenarioRun, hits: Counter[int], aim: str | None) -> None:
         runner = self._runner
-        if any(type(value) not in (str, int, bool, float) for _, value in trial.show.results):
+        if any(type(value) not in (str, int, bool, float) for _, value in trial.recording.results):
             full = runner.play(trial.scenario)
-            if full and full.show.usable and not full.show.suspect:
+            if full and full.recording.usable and not full.recording.suspect:
                 trial, hits = full, runner.hits
         if test := self._writer.test_of(trial, hits, aim, kills=bool(aim) or self._may_kill):
             self.tests.append(test)
@@ -177,7 +193,9 @@ class PackageSearch(Search):
         def holds(less: Expr) -> bool:
             nonlocal trial, hits
             again = self._runner.play(less, brief=True)
-            if not (again and again.show.usable and not again.show.suspect and wanted <= self._runner.hits.keys()):
+            if not (
+                again and again.recording.usable and not again.recording.suspect and wanted <= self._runner.hits.keys()
+            ):
                 return False
             trial, hits = again, self._runner.hits
             return True
@@ -186,64 +204,20 @@ class PackageSearch(Search):
         return trial, hits
 
     def _keep(self, trial: ScenarioRun, hits: Counter[int], is_public: bool, *, is_find: bool) -> None:
-        memory, rng, show = self._memory, self.rng, trial.show
-        memory.corpus.append(KeptScenario(trial.scenario, show.subject, ()))
+        memory, rng, recording = self._memory, self.rng, trial.recording
+        memory.corpus.append(KeptScenario(trial.scenario, recording.subject))
         number = len(memory.corpus) - 1
         for block in hits:
-            members = memory.by_line[block]
+            members = memory.by_block[block]
             if len(members) < _MEMBERS_PER_BLOCK or rng.random() < (0.6 if is_public else 0.1):
                 keep_some(members, number, rng, _MEMBERS_PER_BLOCK)
-        if show.failure:
+        if recording.failure:
             return
         texts = [each.value for _, each in walk(trial.scenario) if each.form == "literal" and type(each.value) is str]
         if is_public and texts and len(hits) > 20:
             keep_some(memory.doors, number, rng, 200)
             keep_some(memory.texts, max(texts, key=len), rng, 500)
         # Looking at a result runs the package's code, which may do anything.
-        self._runner.passes(lambda: self._note_results(trial, is_public))
+        self._runner.passes(lambda: self._harvest.note_results(trial, is_public))
         if is_public and is_find:
-            self._note_calls(trial)
-
-    def _note_results(self, trial: ScenarioRun, is_public: bool) -> None:
-        results = trial.show.results
-        for expr, value in results:
-            self._remember(expr, value, sole=len(results) == 1 or expr is results[1][0])
-        if is_public and len(results) == 1 and results[0][0].form in ("call", "part"):
-            self._note_objects(*results[0])
-
-    def _note_objects(self, whole: Expr, result: Any) -> None:
-        """Real objects inside a result, each of a class or a make-up not seen before."""
-        memory, observer = self._memory, self._runner.performer.observer
-        for path, value in parts_of(result, observer):
-            if observer.is_ours(value):
-                kinds = tuple(type(each).__name__ for _, each in islice(parts_of(value, observer), 10))
-                if (shape := hash(kinds)) not in memory.shapes:
-                    memory.shapes.add(shape)
-                    for name in filter(None, map(self._api.names.of, type(value).__mro__[:-1])):
-                        keep_some(memory.instances[name], part(whole, path), self.rng)
-
-    def _note_calls(self, trial: ScenarioRun) -> None:
-        """What the package passes its own functions, which is what they may be called with."""
-        api, memory, observer = self._knowledge.api, self._memory, self._runner.performer.observer
-        seen = set()
-
-        def note(frame: FrameType) -> None:
-            code = frame.f_code
-            if code in seen:
-                return
-            seen.add(code)
-            function = api.subject.function_of(code)
-            if function not in api.direct or code.co_name != api.subject.definitions[function].name:
-                return
-            if len(memory.calls.get(function, ())) >= _CALLS_PER_FUNCTION and self.rng.random() < 0.9:
-                return
-            call: SeenCall = {}
-            for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
-                value = frame.f_locals.get(name)
-                if observer.is_ours(value) and (kind := api.names.of(type(value))):
-                    call[name] = ValueKind("instance", (kind,))
-                elif written := from_value(value):
-                    call[name] = written
-            keep_some(memory.calls[function], call, self.rng, _CALLS_PER_FUNCTION)
-
-        self._runner.watch_calls([line for line in trial.show.lines if not line.optional], note)
+            self._harvest.note_calls(trial)

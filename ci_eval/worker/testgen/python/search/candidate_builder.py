@@ -8,14 +8,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..expressions import Expr
-from ..observing import Line
-from ..trials import ScenarioRun
-from ..writing import write_test
-from .goals import PackageGoals
-from .knowledge import PackageKnowledge
-from .memory import PackageMemory
-from .trials import PackageRunner
+from .assertions import Line
+from .expressions import Expr
+from .goals import Goals
+from .scenario_runner import ScenarioRun, ScenarioRunner
+from .search_memory import SearchMemory
+from .source_writer import write_test
+from .static_analysis import StaticAnalysis
 from .trimming import trim
 
 _BYSTANDERS = 6
@@ -25,22 +24,20 @@ _FEW_GOALS, _TRIAL_RUNS = 400, 100
 _SAYS_LITTLE = re.compile(r"assert (isinstance|callable|len)\(|assert \w+\.\w+ (is None|== \[\]|== \{\})$")
 
 
-class FindWriter:
-    def __init__(
-        self, knowledge: PackageKnowledge, memory: PackageMemory, runner: PackageRunner, goals: PackageGoals
-    ) -> None:
-        self._knowledge, self._memory, self._runner, self._goals = knowledge, memory, runner, goals
+class CandidateBuilder:
+    def __init__(self, analysis: StaticAnalysis, memory: SearchMemory, runner: ScenarioRunner, goals: Goals) -> None:
+        self._analysis, self._memory, self._runner, self._goals = analysis, memory, runner, goals
 
     def test_of(self, trial: ScenarioRun, hits: Counter[int], aim: str | None, *, kills: bool) -> dict[str, Any] | None:
         """Unless it `kills`, its mutants are left for later."""
-        runner, goals, lines = self._runner, self._goals, self._holding(trial.show.lines)
+        runner, goals, lines = self._runner, self._goals, self._holding(trial.recording.lines)
         wanted = goals.blocks.intersection(hits)
         is_sound = any(map(_says_something, lines))
         names = goals.mutants_to_try(hits, aim) if is_sound and kills else []
         caught = self._caught(lines, names)
         if caught and len(goals) <= _FEW_GOALS:
             trial, caught = self._trimmed(trial, caught, wanted)
-            lines = trial.show.lines
+            lines = trial.recording.lines
         if not wanted and not caught:
             return None
         kept, reached = self._needed(lines, caught.values(), wanted) if is_sound else ([], None)
@@ -51,13 +48,13 @@ class FindWriter:
         goals.claim(won := wanted & reached, caught, met=True)
         if not won and not caught:
             return None
-        blocks = self._knowledge.blocks.all
+        blocks = self._analysis.blocks.all
         earned = Counter(
             blocks[each].function
-            for each in (*sorted(won), *map(self._knowledge.block_of.get, caught))
+            for each in (*sorted(won), *map(self._analysis.block_of.get, caught))
             if each is not None
         )
-        return write_test(self._knowledge.api, trial, kept) | {
+        return write_test(self._analysis.api, trial, kept) | {
             "kills": list(caught),
             "function": earned.most_common(1)[0][0],
         }
@@ -75,7 +72,7 @@ class FindWriter:
     def _caught(self, lines: Sequence[Line], mutants: Collection[str]) -> dict[str, int]:
         """Each that the test kills, with the number of the line that fails."""
         test = self._runner.runnable(lines)
-        numbers = {name: self._runner.catching_line(test, self._knowledge.mutants[name]) for name in mutants}
+        numbers = {name: self._runner.catching_line(test, self._analysis.mutants[name]) for name in mutants}
         return {name: number for name, number in numbers.items() if number}
 
     def _trimmed(
@@ -84,15 +81,15 @@ class FindWriter:
         def holds(less: Expr) -> bool:
             nonlocal trial, caught
             again = self._runner.play(less)
-            if not again or not again.show.usable or again.show.suspect:
+            if not again or not again.recording.usable or again.recording.suspect:
                 return False
-            reached = self._runner.blocks(again.show.lines)
-            still = self._caught(again.show.lines, caught) if reached is not None and wanted <= reached else {}
+            reached = self._runner.blocks(again.recording.lines)
+            still = self._caught(again.recording.lines, caught) if reached is not None and wanted <= reached else {}
             if still.keys() == caught.keys():
                 trial, caught = again, still
             return trial is again
 
-        trim(trial.scenario, self._knowledge.api, holds, _TRIAL_RUNS // (len(caught) + 2))
+        trim(trial.scenario, self._analysis.api, holds, _TRIAL_RUNS // (len(caught) + 2))
         return trial, caught
 
     def _needed(
@@ -119,7 +116,7 @@ class FindWriter:
 
     def _isolated(self, trial: ScenarioRun, lines: Sequence[Line]) -> ScenarioRun | None:
         """With only the changes to the package's state that need a fixture; None if it breaks other tests."""
-        runner, state, bystanders = self._runner, self._knowledge.api.subject.state, self._memory.bystanders
+        runner, state, bystanders = self._runner, self._analysis.api.subject.state, self._memory.bystanders
         test = runner.runnable(lines)
         lasting = {place for place in trial.changed if not state.is_filled_on_demand(place)}
         others = [runner.runnable([Line(text)]) for text in bystanders]

@@ -1,1 +1,0 @@
-"""The search of a whole package, entered as its users enter it."""
