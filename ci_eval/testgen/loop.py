@@ -64,6 +64,7 @@ class LoopPlan:
     minimises: bool = True
     dismissed: frozenset[str] = frozenset()  # suspected bugs that earn nothing
     changed: Mapping[str, Collection[int]] | None = None  # by path, the only lines to aim at
+    is_brief: bool = False  # one of a hundred or more, each on a function
     scores_model: bool = False  # `LoopResult.scored` is then what the model's tests add to the project's own
 
 
@@ -258,6 +259,7 @@ class _Loop:
             seed=action.seed,
             size=action.batch_size * (_PACKAGE_BATCH_FACTOR if module.members else 1),
             effort=action.fuzz_budget,
+            is_brief=self._plan.is_brief,
             focus=action.focus or None,
             inputs=action.values or _INPUTS[0],
             draws_blindly=action.draws_blindly,

@@ -171,6 +171,7 @@ class Request:
     seed: int
     size: int  # at most so many tests
     effort: int  # about so many inputs tried
+    is_brief: bool = False  # one of many short runs, so it tries no more inputs than `effort` asks for
     focus: str | None = None  # a function's name
     inputs: str = "mixed"  # how values are drawn: "mixed", "boundary", "examples" or "wide"
     parents: tuple[Test, ...] = ()  # one to mutate, or two to cross over; a language may leave this to `Syntax.breed`

@@ -208,6 +208,7 @@ class OptimizerEvaluator:
         plan = LoopPlan(
             module=modules[0],
             changed=aim.lines,
+            is_brief=bool(aim.function),
             strategy=make_strategy(settings.strategy, tuning),
             limits=limits,
             settings=settings,

@@ -58,6 +58,7 @@ class PythonSession:
                 name: getattr(request, name)
                 for name in ("kind", "seed", "size", "effort", "focus", "inputs", "draws_blindly", "seconds", "clock")
             },
+            is_brief=request.is_brief,
             parents=[test.code for test in request.parents],
             seeds=[test.code for test in request.inspiration],
             lines=sorted(request.lines - lines),

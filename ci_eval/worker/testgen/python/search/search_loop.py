@@ -67,7 +67,8 @@ class SearchLoop:
 
     def run(self) -> None:
         request, memory, runner = self._request, self._memory, self._runner
-        inputs = min(_MIN_INPUTS + request["effort"] * _INPUTS_PER_EFFORT, len(self._goals) * _INPUTS_PER_GOAL)
+        asked = request["effort"] if request["is_brief"] else _MIN_INPUTS + request["effort"] * _INPUTS_PER_EFFORT
+        inputs = min(asked, len(self._goals) * _INPUTS_PER_GOAL)
         self._killing = 0
         for number, (move, example, aim) in enumerate(self._moves() if inputs else ()):
             before, killing = runner.work, self._killing
