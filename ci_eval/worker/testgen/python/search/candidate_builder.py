@@ -19,8 +19,8 @@ from .trimming import trim
 
 _BYSTANDERS = 6
 _LINES_SIFTED = 12
-# With so few goals left, there is time to shorten an input for its kills too, in about so many runs.
-_FEW_GOALS, _TRIAL_RUNS = 400, 100
+# With few goals left, there is time to shorten an input for its kills too, in about so many runs.
+_TRIAL_RUNS = 100
 _SAYS_LITTLE = re.compile(r"assert (isinstance|callable|len)\(|assert \w+\.\w+ (is None|== \[\]|== \{\})$")
 
 
@@ -35,7 +35,7 @@ class CandidateBuilder:
         is_sound = any(map(_says_something, lines))
         names = goals.mutants_to_try(hits, aim) if is_sound and kills else []
         caught = self._caught(lines, names)
-        if caught and len(goals) <= _FEW_GOALS:
+        if caught and goals.are_few:
             trial, caught = self._trimmed(trial, caught, wanted)
             lines = trial.recording.lines
         if not wanted and not caught:

@@ -14,6 +14,7 @@ from .static_analysis import StaticAnalysis
 # A block is given up when three tests for it left its gap, or twelve could not be made.
 _OFFER, _MAX_CLAIMS = 4, 12
 _RIVALS = 4
+_FEW = 400
 _FOCUS_CHANCE, _FOCUS_DISCOUNT = 0.3, 3
 _MAX_UNTRIED, _MAX_RETRIED = 120, 10
 
@@ -43,6 +44,11 @@ class Goals:
 
     def __len__(self) -> int:
         return len(self.blocks) + sum(map(len, self._mutants.values()))
+
+    @property
+    def are_few(self) -> bool:
+        """Then there is time to work harder on each."""
+        return len(self) <= _FEW
 
     def choose_block(self) -> int | None:
         """One whose condition some input gets as far as, or a function that none has entered."""

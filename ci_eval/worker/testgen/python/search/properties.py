@@ -52,11 +52,10 @@ def find_properties(
     is_late: Callable[[], bool],
     offered: list[EntryPoint],
 ) -> list[dict[str, Any]]:
-    """Laws of the focus, and the round trips that the names in its module promise."""
+    """Laws of the focus, and in a single module all the round trips that the names promise."""
     api, tests, focus = generator.api, [], request["focus"]
     entries = [each for each in offered if each.function == focus]
-    homes = api.subject.homes
-    beside = [each for each in offered if homes[each.function] is homes.get(focus) and each.function != focus]
+    beside = [] if api.subject.is_package else [each for each in offered if each.function != focus]
     every = [law for entry in dict.fromkeys(entries) for law in _laws(api, entry, request["inputs"])]
     paired = [each for each in beside if any(_are_inverses(each.key, other.key) for other in (*entries, *beside))]
     every += [law for entry in paired for law in _laws(api, entry, request["inputs"]) if law.promised]

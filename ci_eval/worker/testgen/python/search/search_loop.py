@@ -102,7 +102,7 @@ class SearchLoop:
                 move, example, aim = self._aimed_move()
                 yield move, example, aim
                 # An input on a comparison's boundary may run no new block, and still kill the mutant it was made for.
-                aim = aim if move == "compare" else None
+                aim = aim if move == "compare" and self._goals.are_few else None
 
     @property
     def _may_kill(self) -> bool:
