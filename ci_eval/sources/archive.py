@@ -59,13 +59,11 @@ def pack(files: Iterable[File]) -> bytes:
 
 
 class _Entry(tarfile.TarInfo):
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> _Entry:
-        # tarfile reads a long name or an extended header whole, before the entry's size can be checked.
-        entry = super().frombuf(buf, encoding, errors)
-        if entry.size < 0 or (not entry.isfile() and entry.size > _MAX_HEADER_BYTES):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        # tarfile's hook for subclasses. It reads a long name or an extended header whole, before the entry is seen.
+        if self.size < 0 or (not self.isfile() and self.size > _MAX_HEADER_BYTES):
             raise tarfile.ReadError("a header has an absurd size")
-        return entry
+        return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
 
 
 def _read_tar(data: bytes, allowance: Allowance) -> Iterator[File]:

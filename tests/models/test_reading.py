@@ -136,7 +136,7 @@ def test_a_hole_inside_a_string_keeps_its_marks():
 
 
 def test_tests_are_split_from_the_answer_alone():
-    module = SimpleNamespace(name="m", source="def execute(x): ...")
+    module = SimpleNamespace(name="m", source="def execute(x): ...", framework="")
     for reply in wrappings("def test_one():\n    assert execute(1) == 2", "python", 100):
         assert [test.code for test in split_reply(reply, module)] == ["def test_one():\n    assert execute(1) == 2"]
     reply = "```java\n@Test void draft() {}\n```</think>@Test void last() {}<|im_end|>"

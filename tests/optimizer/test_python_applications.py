@@ -183,7 +183,7 @@ def test_own_tests_run_in_their_workdir_and_each_finds_the_data_of_set_up(repo):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"conftest.py": "import nowhere"}, "cannot start the tests .*No module named 'nowhere'.*`packages`"),
+        ({"conftest.py": "import nowhere"}, "cannot start the tests .*No module named 'nowhere'.*`packages:"),
         ({"pytest.ini": "[pytest]\naddopts = --fast"}, "unrecognized arguments: --fast.*the pytest plugin"),
         ({"conftest.py": "def pytest_cmdline_main(): raise KeyError('SECRET')"}, "KeyError.*`env: .SECRET="),
         ({"conftest.py": "import os\nos._exit(0)"}, "end the interpreter"),
