@@ -9,7 +9,7 @@ import shlex
 import tarfile
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -128,15 +128,17 @@ class DockerSandbox:
             steps = f"export SSL_CERT_FILE={_CA} PIP_CERT={_CA}; {package.script}"
             fault = f"the package {package.name} cannot be installed; give an `image` that has it"
             image = self._extended(image, steps, f"installing {package.name}", fault)
-        for layer in in_layers(recipe):
-            if layer and (layer.files or layer.commands):
-                network = self._setup_network if layer.commands else "none"
-                image = self._set_up(replace(layer, offline_commands=()), image, network)
+        layers = [
+            (replace(layer, offline_commands=()), self._setup_network if layer.commands else "none")
+            for layer in in_layers(recipe)
+            if layer and (layer.files or layer.commands)
+        ]
         if recipe.offline_commands:
             offline = replace(
                 recipe, files=(), commands=recipe.offline_commands, offline_commands=(), dependencies=None
             )
-            image = self._set_up(offline, image, "none")
+            layers.append((offline, "none"))
+        image = self._set_up(layers, image)
         self._recipes[image] = recipe
         tools = self._volume(recipe.tools) if recipe.tools else None
         env |= recipe.env
@@ -271,12 +273,20 @@ class DockerSandbox:
             log.flush()
             raise SetupError(f"{fault}{settings.how_to_grant}\n{log.output[-800:]}")
 
-    def _set_up(self, recipe: Recipe, base: str, network: str) -> str:
-        # A set-up that had credentials may have kept them, so a run that grants none does not share it.
-        image = f"ci-eval-env:{recipe_digest(recipe, base, sorted(self._options.credentials))[:32]}"
+    def _set_up(self, layers: Sequence[tuple[Recipe, str]], base: str) -> str:
+        """Each layer comes with its network.
+
+        A saved set-up holds the layers below it too. Unpacked over those, it would keep the files that it had removed.
+        """
+        if not layers:
+            return base
+        image, (recipe, network) = base, layers[-1]
+        for layer, _ in layers:
+            # A set-up that had credentials may have kept them, so a run that grants none does not share it.
+            image = f"ci-eval-env:{recipe_digest(layer, image, sorted(self._options.credentials))[:32]}"
         with self._jobs.building(image):
             if not (engine.find_image(self._api, image) or self._restore(recipe, base, image)):
-                self._build(recipe, base, image, network)
+                self._build(recipe, self._set_up(layers[:-1], base), image, network)
         return image
 
     def _restore(self, recipe: Recipe, base: str, image: str) -> bool:

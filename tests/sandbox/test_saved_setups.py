@@ -8,7 +8,7 @@ import pytest
 
 from ci_eval.cache import Cache
 from ci_eval.sandbox import saved_setups
-from ci_eval.sandbox.base import Recipe
+from ci_eval.sandbox.base import Dependencies, Recipe
 from ci_eval.sandbox.saved_setups import SavedSetups
 from tests.sandbox.conftest import remove_images
 from tests.support.context import make_context
@@ -25,12 +25,14 @@ def test_a_set_up_travels_in_the_cache_unless_it_had_credentials(
 ):
     monkeypatch.setattr(saved_setups, "_QUICKEST_INSTALL_SECONDS", 0)
     monkeypatch.setattr(saved_setups, "_PACKING_SHARE", 10**6)
-    recipe = Recipe(name="tool", commands=(("sh", "-c", INSTALL, unique),))
+    lower = ("sh", "-c", f"{INSTALL}; touch old", unique)
+    recipe = Recipe(name="tool", commands=(lower, ("rm", "old")), dependencies=Dependencies(frozenset(), lower))
 
     def on_a_new_machine():
         with make_context(tmp_path, "docker", limits={"credentials": credentials}) as context:
             with closing(context.sandbox.start(context.sandbox.prepare(recipe))) as job:
-                seen = job.run(["sh", "-ec", "touch link new; stat -Lc '%a %u' link; cat link"], timeout=60).stdout
+                look = "touch link new; stat -Lc '%a %u' link; cat link; ls"
+                seen = job.run(["sh", "-ec", look], timeout=60).stdout
             remove_images(context.sandbox)
         return seen
 
