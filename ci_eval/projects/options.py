@@ -8,6 +8,7 @@ from pydantic import Field
 
 from ci_eval.languages.layout import is_under
 from ci_eval.sources import Snapshot, Source
+from ci_eval.sources.local import LocalSource
 from ci_eval.toolchains.base import Project, ProjectOptions, SetupOptions
 
 
@@ -29,4 +30,5 @@ class RepositoryOptions(SetupOptions):
         given = snapshot.src_path if self.source.src_path is not None else ""
         project = completed(Project(name=self.label, files=snapshot.files, options=options, src_path=given))
         is_inside = project.in_workdir is project or is_under(snapshot.src_path, str(project.options.workdir))
-        return replace(project, src_path=snapshot.src_path if is_inside else given)
+        is_moving = isinstance(self.source, LocalSource)
+        return replace(project, src_path=snapshot.src_path if is_inside else given, is_moving=is_moving)

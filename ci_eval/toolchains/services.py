@@ -51,6 +51,7 @@ def equip(recipe: Recipe, options: SetupOptions) -> Recipe:
     recipe = replace(
         recipe,
         commands=tuple(commands),
+        dependencies=None if own else recipe.dependencies,
         # With nothing to migrate, this still shows that every server starts.
         offline_commands=tuple(
             beside_services(each, keep=True) for each in migrations or [titled("starting the services", "true")]

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ci_eval.config.tree import File
-from ci_eval.languages.layout import MANIFESTS
-from ci_eval.sandbox.base import OWN_FOLDER, Channel, Completed, Job, Recipe, wrapped
+from ci_eval.languages.layout import MANIFESTS, is_under
+from ci_eval.sandbox.base import OWN_FOLDER, Channel, Command, Completed, Dependencies, Job, Recipe, wrapped
 from ci_eval.toolchains.base import FileEdit, IntactRun, Judgement, Project, Session, Toolchain
 from ci_eval.toolchains.declared import is_listed, table
 from ci_eval.toolchains.external.scripts import Package
@@ -23,6 +23,7 @@ _ENTER = f'mkdir -p {OWN_FOLDER} && cd "./$0" && export CI_EVAL_TOP="$CI_EVAL_RO
 # Versions of runtimes are often declared once for a whole repository.
 _INHERITED = re.compile(r"\.[\w.-]*versions?|\.nvmrc|\.sdkmanrc|\.?mise\.toml|\.github/workflows/[^/]+")
 _PROJECT_FILES = (*MANIFESTS, "requirements.txt", "Pipfile")
+_STEERING = re.compile(r"package\.json|pnpm-workspace\.yaml|\.npmrc|\.yarnrc.*|pyproject\.toml|uv\.toml")
 
 
 @dataclass(frozen=True)
@@ -79,13 +80,24 @@ def recipe_in_workdir(make: Callable[[Project], Recipe], project: Project, langu
     inherited = [file for file in project.files if _INHERITED.fullmatch(file.path) and file.path not in own.contents]
     recipe = make(replace(own, files=(*own.files, *inherited)))
     inside = [replace(file, path=f"{folder}/{file.path}") for file in recipe.files if file not in inherited]
-    for path in (f"{OWN_FOLDER}/{name}" for name in ("notes.txt", "warnings.txt")):  # they are read in the root
-        inside.append(File(f"{folder}/{path}", f"../{_from_workdir(path, project)}".encode(), is_link=True))
+    remarks = (f"{OWN_FOLDER}/{name}" for name in ("notes.txt", "warnings.txt"))  # they are read in the root
+    links = [File(f"{folder}/{path}", f"../{_from_workdir(path, project)}".encode(), is_link=True) for path in remarks]
     moved = f"${{CI_EVAL_ROOT}}/{folder}"
+
+    def entered(command: Command) -> Command:
+        return wrapped(command, "sh", "-c", _ENTER, folder)
+
+    if lower := recipe.dependencies:
+        paths = {f"{folder}/{path}" for path in lower.paths} | {file.path for file in links}
+        # An installer also looks for its settings, and for a workspace, in the folders above.
+        above = (path for path in project.contents if is_under(posixpath.dirname(folder), posixpath.dirname(path)))
+        is_steered = any(_STEERING.fullmatch(posixpath.basename(path)) for path in above)
+        lower = None if is_steered else Dependencies(frozenset(paths), entered(lower.last_command))
     return replace(
         recipe,
-        files=(*(file for file in project.files if not file.path.startswith(f"{folder}/")), *inside),
-        commands=tuple(wrapped(command, "sh", "-c", _ENTER, folder) for command in recipe.commands),
+        dependencies=lower,
+        files=(*(file for file in project.files if not file.path.startswith(f"{folder}/")), *inside, *links),
+        commands=tuple(map(entered, recipe.commands)),
         env={name: value.replace("${CI_EVAL_ROOT}", moved) for name, value in recipe.env.items()} | {INSTALLED: folder},
     )
 

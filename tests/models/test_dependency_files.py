@@ -6,8 +6,8 @@ import secrets
 import pytest
 
 from ci_eval.config.tree import File
-from ci_eval.models.providers.dependency_files import with_dependencies
 from ci_eval.sandbox.base import Recipe
+from ci_eval.sandbox.dependency_files import with_dependencies
 from tests.support.scenario import RIGHT
 
 LOCK = {"package.json": '{"dependencies": {"a": "^1"}, "scripts": {"test": "a"}}', "package-lock.json": "{}"}

@@ -28,7 +28,6 @@ from ci_eval.models.http.wires import OPENAI
 from ci_eval.models.metering.apis import ApiRouter, client_env
 from ci_eval.models.metering.meter import CallMeter, LimitReached
 from ci_eval.models.metering.proxy import FOREVER, WORKERS, Relay
-from ci_eval.models.providers.dependency_files import with_dependencies
 from ci_eval.models.providers.fetches import FETCH_IN_SET_UP, failed_fetch
 from ci_eval.models.providers.host_programs import outside_code
 from ci_eval.models.providers.hosted import DEFAULT_MAX_TOKENS
@@ -45,6 +44,7 @@ from ci_eval.models.sample_id import SampleId
 from ci_eval.parts import Part, file_contents, file_facts
 from ci_eval.results import PartKind, Spend
 from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
+from ci_eval.sandbox.dependency_files import with_dependencies
 from ci_eval.sandbox.identity import program_identity
 
 MAX_ANSWER_BYTES = 2**20

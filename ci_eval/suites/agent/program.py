@@ -9,12 +9,12 @@ from functools import cached_property
 from ci_eval.config.tree import File
 from ci_eval.models.http import wires
 from ci_eval.models.http.service import Service
-from ci_eval.models.providers.dependency_files import with_dependencies
 from ci_eval.models.providers.hosted import HostedSpec
 from ci_eval.models.providers.programs import in_folder, with_own_python
 from ci_eval.parts import Part, file_contents, file_facts
 from ci_eval.results import PartKind
 from ci_eval.sandbox.base import Recipe
+from ci_eval.sandbox.dependency_files import with_dependencies
 from ci_eval.suites.agent.options import AgentOptions
 from ci_eval.suites.agent.presets import PACK_PYTHON, PRESETS, PYTHON_FOLDER, Api, packer
 

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from ci_eval.sandbox.base import Command, Recipe
+from ci_eval.sandbox.dependency_files import with_lower_layer
 from ci_eval.toolchains.advice import set_up_diagnosis
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project
 from ci_eval.toolchains.declared import table, texts
 from ci_eval.toolchains.external import installers
 from ci_eval.toolchains.external.checks import checks_of
 from ci_eval.toolchains.external.imports import ImportGraph
+from ci_eval.toolchains.external.layers import again_with_code, early_commands
 from ci_eval.toolchains.external.scripts import Package, in_folder, test_command, tested_packages
 from ci_eval.toolchains.external.toolchain import WORKERS, ExternalToolchain, Shortcuts
 from ci_eval.toolchains.external.workspace import Workspace
@@ -57,6 +59,9 @@ class NodeToolchain(ExternalToolchain):
     def recipe(self, project: Project) -> Recipe:
         options = project.options
         install = installers.install_commands(project.contents) if options.setup is None else options.setup
+        count, read = early_commands(project, install) if project.is_moving else (0, set())
+        if count:
+            install = (*install[:count], again_with_code(install[count - 1]), *install[count:])
         choice = choose_version(NODE, [*_declared(project), *pins(project, NODE), *hints(project, NODE)])
         recipe = Recipe(
             name=project.name,
@@ -68,7 +73,8 @@ class NodeToolchain(ExternalToolchain):
             default_image=f"node:{dotted(choice.line)}-bookworm",
             workers=(*WORKERS, "toolchains.node"),
         )
-        return with_runtime(recipe, choice)
+        recipe = with_runtime(recipe, choice)
+        return with_lower_layer(recipe, install[count - 1], read) if count else recipe
 
     def settings(self, project: Project) -> dict[str, Any]:
         workspace = Workspace(project.contents)

@@ -5,17 +5,19 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from importlib import resources
 from itertools import starmap
 
 from ci_eval.config.tree import File
 from ci_eval.languages.layout import is_under, source_folders
 from ci_eval.sandbox.base import OWN_FOLDER, Command, Recipe, titled
+from ci_eval.sandbox.dependency_files import leading_installs, with_lower_layer
 from ci_eval.toolchains.advice import set_up_diagnosis
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.pytest.dependencies import find_dependencies
 from ci_eval.toolchains.pytest.django import PLUGIN, find_settings, runner_variables
+from ci_eval.toolchains.pytest.layers import early_requirements, installer_settings
 from ci_eval.toolchains.pytest.manifest import Manifest
 from ci_eval.toolchains.pytest.tox import read_tox
 from ci_eval.toolchains.runtimes import with_runtime
@@ -43,6 +45,8 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
     commands: list[Command] = []
     own = {_SCRIPT: _worker_file("install.py")}
     variables = {}
+    settings = installer_settings(project) if project.is_moving and not options.runner_command else None
+    lower: tuple[Command, Set[str]] | None = None
     if python == _PYTHON:
         # An image that the user chose may hold the dependencies already.
         inherit = ["--system-site-packages"] if options.image or options.setup is not None else []
@@ -63,14 +67,26 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         if locked := manifest.locked():
             own[f"{OWN_FOLDER}/locked.txt"] = "\n".join(locked).encode()
         own[f"{OWN_FOLDER}/unbuilt.txt"] = "\n".join((*needs.unbuilt, *plugins)).encode()
-        commands.append(titled("installing it", python, _SCRIPT, "install", *needs.required, *plugins))
-        commands += (
-            [titled("installing what its tests need", python, _SCRIPT, "try-install", *needs.optional)]
-            if needs.optional
-            else []
+        install: list[Command] = [titled("installing it", python, _SCRIPT, "install", *needs.required, *plugins)]
+        if needs.optional:
+            install.append(titled("installing what its tests need", python, _SCRIPT, "try-install", *needs.optional))
+        required, optional, unbuilt = (
+            early_requirements(project, each) for each in ((*needs.required, *plugins), needs.optional, needs.unbuilt)
         )
+        if settings is not None and required and optional:
+            if required.is_all and optional.is_all and unbuilt and unbuilt.is_all:
+                lower = install[-1], required.paths | optional.paths | unbuilt.paths | settings
+            else:  # the usual steps still follow, and put right whatever this one gets wrong
+                arguments = (*required.requirements, "--", *optional.requirements)
+                commands.append(titled("installing its dependencies", python, _SCRIPT, "install-early", *arguments))
+                lower = commands[-1], required.paths | optional.paths | settings
+        commands += install
     else:
-        commands += [_in_environment(each) if python == _PYTHON else each for each in options.setup]
+        install = [_in_environment(each) if python == _PYTHON else each for each in options.setup]
+        count, read = leading_installs(options.setup, {file.path: file for file in project.files})
+        if settings is not None and count:
+            lower = install[count - 1], read | settings
+        commands += install
     commands += [titled("installing further packages", python, _SCRIPT, "add", *packages)] if packages else []
     commands.append(titled("compiling it and its tests", python, _SCRIPT, "finish", *import_roots(project)))
     choice = _choose_python(project, manifest)
@@ -83,7 +99,8 @@ def python_recipe(project: Project, packages: Sequence[str] = ()) -> Recipe:
         diagnose=set_up_diagnosis(project),
         default_image=None if choice.line == PYTHON.usual else f"python:{dotted(choice.line)}-bookworm",
     )
-    return with_runtime(recipe, choice) if choice.asked and not options.runner_command else recipe
+    recipe = with_runtime(recipe, choice) if choice.asked and not options.runner_command else recipe
+    return with_lower_layer(recipe, *lower) if lower else recipe
 
 
 def _worker_file(name: str) -> bytes:

@@ -23,10 +23,19 @@ _UV_SETTINGS = {
     "PIP_PROXY": "ALL_PROXY",
 }
 # With `exec` hidden, pytest rewrites and caches each test module without running it.
+# A report holds the time, and would make each set-up differ from the last.
 _CACHE_TESTS = """
 import pytest, _pytest.assertion.rewrite as rewrite
 rewrite.exec = lambda *arguments: None
-pytest.main(["--collect-only", "-p", "no:cacheprovider", "--continue-on-collection-errors"])
+class NoReports:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_load_initial_conftests(self, early_config):
+        early_config.known_args_namespace.cov_source = []
+        yield
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config):
+        config.option.xmlpath = None
+pytest.main(["--collect-only", "-p", "no:cacheprovider", "--continue-on-collection-errors"], [NoReports()])
 """
 
 
@@ -42,6 +51,15 @@ def install(*requirements: str) -> int:
         _note("it cannot be built, so only its dependencies were installed, and its source was put on the path.")
         return 0
     return status
+
+
+def install_early(*arguments: str) -> int:
+    """The required, then after `--` the optional. What fails here is left to the steps that have the code."""
+    split, locked = arguments.index("--"), [f"-c{_LOCKED}"] if _LOCKED.exists() else []
+    run = _uv if _has_uv() else _pip
+    if not run(*arguments[:split], *locked) and arguments[split + 1 :]:
+        run(*arguments[split + 1 :], *locked)
+    return 0
 
 
 def try_install(*requirements: str) -> int:
@@ -191,4 +209,5 @@ def _loosen_scripts(folder: Path) -> None:
 
 if __name__ == "__main__":
     steps = {"install": install, "try-install": try_install, "add": add, "activate": activate, "finish": finish}
+    steps["install-early"] = install_early
     sys.exit(steps[sys.argv[1]](*sys.argv[2:]))
