@@ -69,6 +69,12 @@ class Upstream:
                 kept = self._cache.fetch("exchange", key := digest(key, timeout), ask)
         return self._at_todays_price(call, replay_exchange(kept, key, call.wire))
 
+    def replay(self, key: str, call: ModelCall) -> Exchange | None:
+        """An exchange by its own key, for a call that is as good as the one it answered. None if it is not stored."""
+        if (kept := self._cache.get("exchange", key)) is None:
+            return None
+        return self._at_todays_price(call, replay_exchange(kept, key, call.wire))
+
     def is_stored(self, call: ModelCall, sample: SampleId) -> bool:
         return self._cache.get("exchange", self._find(call, sample)) is not None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ci_eval.errors import CiEvalError, ProviderError
@@ -30,7 +30,15 @@ class CallMeter:
     The call that passes a limit in dollars or tokens is answered, and the next is not. Time is the relay's to limit.
     """
 
-    def __init__(self, upstream: Upstream | None, sample: SampleId, limits: Cap = USUAL_LIMITS) -> None:
+    def __init__(
+        self,
+        upstream: Upstream | None,
+        sample: SampleId,
+        limits: Cap = USUAL_LIMITS,
+        exchange: Callable[[ModelCall, SampleId], Exchange] | None = None,
+    ) -> None:
+        """`exchange` takes the place of the upstream's own."""
+        self._exchange = exchange
         self._answered: dict[int, tuple[ModelCall, Exchange]] = {}  # by the number of the call
         self._upstream, self._sample, self._limits = upstream, sample, limits
         self._asked: Counter[str] = Counter()
@@ -63,7 +71,7 @@ class CallMeter:
             self._check_limits()
             self._asked[key := call.key(self._sample)] += 1
             sample, number = self._sample.of_call(self._asked[key]), self._asked.total()
-        exchange = self._upstream.exchange(
+        exchange = (self._exchange or self._upstream.exchange)(
             replace(call, is_from_job=True, most_input=most_input(call, self.answered)), sample
         )
         self._answered[number] = call, exchange

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ci_eval.cache import digest
@@ -31,6 +31,7 @@ from ci_eval.sandbox.common import job_facts, recipe_digest
 from ci_eval.sandbox.dockerfile import context_digest
 from ci_eval.sandbox.pool import JobPool
 from ci_eval.suites.agent import workspace
+from ci_eval.suites.agent.earlier_replies import EarlierReplies, incidental_texts
 from ci_eval.suites.agent.instructions import refusal_of_generated, uncommitted_among
 from ci_eval.suites.agent.mcp_servers import failed_servers, settings_among
 from ci_eval.suites.agent.program import AgentSetup
@@ -75,6 +76,7 @@ class AgentRunner:
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
         self._places = threading.Semaphore(spec.concurrency)
         self._recipes: dict[tuple[Recipe, bool], tuple[Recipe, str]] = {}
+        self._incidental_texts = cache(lambda recipe: incidental_texts(recipe.files))
         tools = spec.program.recipe
         installed = _as_written(tools, context) if tools and not spec.program.options.preset else ""
         self._identity = digest(
@@ -110,7 +112,11 @@ class AgentRunner:
         self, recipe: Recipe, assignment: Assignment, instructions: Edits, listed: Sequence[str], sample: SampleId
     ) -> Trial:
         limits, pool = self._spec.program.options.limits, self._context.pool
-        meter = CallMeter(self._upstream, sample, Cap(usd=limits.usd, tokens=limits.tokens, calls=limits.calls))
+        cap, earlier = Cap(usd=limits.usd, tokens=limits.tokens, calls=limits.calls), None
+        if self._upstream and assignment.is_local:
+            trial = digest(self._identity, assignment.instruction, encode_edits(instructions), listed, sample.name)
+            earlier = EarlierReplies(self._upstream, self._context.cache, trial, self._incidental_texts(recipe))
+        meter = CallMeter(self._upstream, sample, cap, earlier.exchange if earlier else None)
         if self._upstream:
             self._upstream.check()
         with pool.lease(recipe, partial(Relay, budget=self._context.budget), reuse=False) as relay:
