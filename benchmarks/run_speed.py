@@ -18,13 +18,11 @@ from pathlib import Path
 from statistics import median
 
 from ci_eval.cache import Cache
-from ci_eval.sandbox.leftovers import find_leftovers
 from tests.support.provider import Provider, Say
 from tests.support.repos import Repo
 from tests.support.scenario import RIGHT, Scenario, case_of, cases
 
 LIBRARY = {"type": "pypi", "name": "cachetools", "version": "8.0.5", "src_path": "src/cachetools"}
-SMALL_LIBRARY = {"type": "pypi", "name": "semver", "version": "3.0.4"}
 ONE_PASS = {"early_stop": False, "resample": False}
 
 
@@ -119,27 +117,7 @@ def jobs(scenario, holes=200):
     yield f"2 jobs against 1, judging {holes} holes", f"{one / two:.2f} times ({one:.1f} s, {two:.1f} s)"
 
 
-def new_machine(scenario, holes=100, in_flight=8, delay=2):
-    """What a team waits for: only the cache is left of the default branch's run."""
-    known = {each.name for each in find_leftovers(os.environ)}
-    hosted = scenario.model | {"concurrency": in_flight}
-    start_holes(scenario, holes)
-    scenario.config["models"] = {"coder": hosted}
-    scenario.config["suites"]["holes"]["repositories"][0] |= {"source": SMALL_LIBRARY, "env": [f"RUN={time.time()}"]}
-    scenario.edit().repo.commit()
-    scenario.server.script = lambda call: "None"
-    timed(scenario, "run")
-    for each in find_leftovers(os.environ):
-        if each.name not in known and each.kind != "container":
-            each.remove()
-    scenario.server.script = lambda call: Say("None or 0" if "Now" in call.prompt else "None", delay=delay)
-    scenario.repo.write({"hole.j2": "Now {{ prefix }}"})
-    seconds, calling = timed(scenario, "run", "--base", "HEAD").seconds, holes * delay / in_flight
-    work = f"A pull request on a new machine, {holes} holes, a model that takes {delay} s, {in_flight} in flight"
-    yield work, f"{seconds / calling:.2f} times the model's own time ({seconds:.1f} s)"
-
-
-ROWS = {row.__name__: row for row in (start_up, rerun, overlap, scaling, jobs, new_machine)}
+ROWS = {row.__name__: row for row in (start_up, rerun, overlap, scaling, jobs)}
 
 
 def measure(names=ROWS, sandbox="docker"):
