@@ -16,14 +16,14 @@ RUN set -eu; \
     if [ -n "${PIP_INDEX_URL:-}" ]; then export UV_DEFAULT_INDEX="$PIP_INDEX_URL"; else unset PIP_INDEX_URL; fi; \
     PYTHONPATH=$(echo /usr/share/python-wheels/pip-*.whl) \
         python3 -m pip install --quiet --no-cache-dir --disable-pip-version-check --target /tmp/uv uv==0.13.15; \
-    grep -vE '^(rich|typer|pygments|markdown-it-py|sqlalchemy|alembic|mako|cryptography|hf-xet)==' \
+    grep -vE '^(rich|typer|pygments|markdown-it-py|sqlalchemy|alembic|mako|cryptography|hf-xet|aio[a-z-]*)==' \
         /tmp/requirements.lock >/tmp/needed.txt; \
     python3 -m venv --without-pip /opt/venv; \
     /tmp/uv/bin/uv pip install --quiet --no-cache --no-deps --python /opt/venv/bin/python -r /tmp/needed.txt; \
     cd /opt/venv/lib/python3*/site-packages; \
     echo /opt/ci-eval >ci-eval.pth; \
     rm -rf /tmp/uv onnxruntime/transformers onnxruntime/quantization onnxruntime/tools \
-        onnxruntime/capi/libonnxruntime.so.* numpy/_core/include numpy/f2py; \
+        onnxruntime/capi/libonnxruntime.so.* numpy/_core/include numpy/f2py kubernetes/aio; \
     find botocore/data boto3/data -mindepth 1 -maxdepth 1 -type d -exec rm -rf {} +; \
     find numpy -name tests -type d -prune -exec rm -rf {} +; \
     find . -name '*.pyi' -delete

@@ -12,7 +12,10 @@ inputs:
     description: Posts the comment and the status, and fetches the base.
     default: ${{ github.token }}
   sandbox:
-    description: Where code runs, `docker` or `process`, which does not isolate it. By default the config decides.
+    description: Where code runs, `docker`, `kubernetes`, or `process`, which does not isolate it. By default the config decides.
+    required: false
+  jobs:
+    description: How many jobs run at once. By default one for each core, or 8 pods.
     required: false
   max-usd:
     description: A cap in US dollars. It can only lower the config's.

@@ -24,7 +24,7 @@ from pathlib import Path
 from benchmarks.libraries import EXACT_SHARE, slip
 from benchmarks.run_speed import ONE_PASS, timed
 from ci_eval.sandbox import engine
-from ci_eval.sandbox.docker import DEFAULT_IMAGE
+from ci_eval.sandbox.containers import DEFAULT_IMAGE
 from tests.support.provider import Provider, Say
 from tests.support.repos import Repo
 from tests.support.scenario import Scenario

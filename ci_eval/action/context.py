@@ -79,6 +79,7 @@ class ActionContext:
             base=commits.base,
             head=commits.head,
             sandbox=settings.sandbox,
+            jobs=settings.jobs,
             cache=settings.cache,
             shard=settings.shard,
             shard_cache=settings.out / SHARD_CACHE_FILE,

@@ -16,7 +16,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.models.http.service import IDENTITY_TOKEN, IDENTITY_URL
 from ci_eval.results import Shard
 
-INPUTS = ("config", "github-token", "sandbox", "max-usd", "comment", "cache", "out", "shard", "reports")
+INPUTS = ("config", "github-token", "sandbox", "jobs", "max-usd", "comment", "cache", "out", "shard", "reports")
 _BOOLEANS = {"": True, "true": True, "false": False}
 
 
@@ -25,6 +25,7 @@ class ActionSettings:
     config: str  # from the workspace's root
     token: str = field(repr=False)
     sandbox: str | None
+    jobs: int | None
     max_usd: float | None
     comment: bool
     cache: Path
@@ -59,6 +60,8 @@ def read_settings(environ: Mapping[str, str]) -> ActionSettings:
         raise _bad_input("config", inputs, "a file inside the repository, such as ci-eval.yml")
     if inputs["sandbox"] not in ("", *SANDBOXES):
         raise _bad_input("sandbox", inputs, " or ".join(SANDBOXES))
+    if not re.fullmatch(r"([1-9]\d{0,4})?", inputs["jobs"], re.ASCII):
+        raise _bad_input("jobs", inputs, "a number from 1 up, such as 8")
     if inputs["comment"].lower() not in _BOOLEANS:
         raise _bad_input("comment", inputs, "true or false")
     if not re.fullmatch(r"(\d{1,9}(\.\d*)?|\.\d+)?", inputs["max-usd"]):
@@ -69,6 +72,7 @@ def read_settings(environ: Mapping[str, str]) -> ActionSettings:
         config=config.relative_to(workspace).as_posix(),
         token=inputs["github-token"] or environ.get("GITHUB_TOKEN", ""),
         sandbox=inputs["sandbox"] or None,
+        jobs=int(inputs["jobs"]) if inputs["jobs"] else None,
         max_usd=float(inputs["max-usd"]) if inputs["max-usd"] else None,
         comment=_BOOLEANS[inputs["comment"].lower()],
         cache=workspace / inputs["cache"] if inputs["cache"] else config.parent / DEFAULT_FOLDER,

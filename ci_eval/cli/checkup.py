@@ -12,7 +12,7 @@ from ci_eval.cli.repository_checks import check_repositories
 from ci_eval.cli.setup_checks import check_setups
 from ci_eval.cli.workflow_checks import check_workflows
 from ci_eval.config.git import repository_root
-from ci_eval.config.sandboxes import DEFAULT_SANDBOX
+from ci_eval.config.sandboxes import CLUSTER_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import CiEvalError
 from ci_eval.models.diagnose import describe_price, probe, warnings_on
@@ -69,19 +69,13 @@ def _sandbox(
 ) -> Iterator[Check]:
     try:
         with closing(make_sandbox(options, cache, environ)) as sandbox:
-            if not sandbox.isolates:
-                message = f"`{options.kind}` does not isolate; use `{DEFAULT_SANDBOX}` in CI"
-                yield Check(subject="sandbox", state="note", message=message)
-                return
             sandbox.check()
-            yield Check(subject="engine", state="ok", message=f"{options.kind.title()} answers")
-            for name, is_here in sandbox.images(_named_images(side)).items():
-                pull = f"is not here, so the first run pulls it; `docker pull {name}` shows whether it can"
-                yield Check(
-                    subject=f"image {name}", state="ok" if is_here else "note", message="is here" if is_here else pull
-                )
+            for each in sandbox.findings(_named_images(side)):
+                yield Check(subject=each.subject, state="note" if each.is_note else "ok", message=each.message)
     except CiEvalError as error:
-        yield Check(subject="engine", state="problem", message=str(error))
+        yield Check(
+            subject="cluster" if options.kind == CLUSTER_SANDBOX else "engine", state="problem", message=str(error)
+        )
 
 
 def _named_images(side: SideConfig | None) -> Iterator[str]:

@@ -34,7 +34,8 @@ SandboxFlag = Annotated[
     SandboxKind | None, typer.Option("--sandbox", help="Where code runs. `process` does not isolate it.")
 ]
 JobsFlag = Annotated[
-    int | None, typer.Option("--jobs", min=1, metavar="N", help="Jobs that run at once. Default: one for each core.")
+    int | None,
+    typer.Option("--jobs", min=1, metavar="N", help="Jobs that run at once. Default: one for each core, or 8 pods."),
 ]
 SuiteFlag = Annotated[list[str] | None, typer.Option("--suite", metavar="NAME", help="Only this suite; repeatable.")]
 ExhaustiveFlag = Annotated[bool, typer.Option("--exhaustive", help="Turn every shortcut off.")]

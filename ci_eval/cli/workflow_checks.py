@@ -12,7 +12,7 @@ from ci_eval.cli.scaffold.action_name import ADVICE, unfinished_workflows
 from ci_eval.config.section import Section
 from ci_eval.errors import ConfigError
 
-_RUNS_US = re.compile(rb"uses: *\S*ci-eval@|ci-eval run\b")
+_RUNS_US = re.compile(rb"uses: *\S*ci-eval(/pods)?@|ci-eval run\b")
 
 
 def check_workflows(root: Path) -> Iterator[Check]:

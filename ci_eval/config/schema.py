@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 import yaml
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from ci_eval.config.access import Headers, SignIn
 from ci_eval.config.checks import Checks
@@ -28,6 +28,12 @@ def _bytes(value: Any) -> int:
     if not match:
         raise ValueError(f"{value!r} is not a size; give one such as 512m or 2g")
     return int(float(match[1]) * 1024 ** (" kmgt".index(match[2] or " ")))
+
+
+def namespace_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z\d]([a-z\d-]{0,61}[a-z\d])?", name, re.ASCII):
+        raise ValueError(f"{name!r} cannot name a namespace; use lower-case letters, digits and hyphens")
+    return name
 
 
 Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str | int), Field(ge=2**20)]
@@ -84,6 +90,16 @@ class GateOptions(Options):
         return GateRules(**(self.model_dump() | override.model_dump(exclude_unset=True)))
 
 
+class Toleration(Options):
+    """A taint that a pod's node may have, as Kubernetes writes one."""
+
+    key: str | None = None
+    operator: Literal["Equal", "Exists"] | None = None
+    value: str | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    seconds: int | None = Field(None, alias="tolerationSeconds")
+
+
 class SandboxOptions(Options):
     """Where generated code runs. The limits are per job."""
 
@@ -95,9 +111,21 @@ class SandboxOptions(Options):
     cpus: float | None = Field(None, gt=0)
     processes: int = Field(512, ge=16)
     setup_network: str | None = None
-    """The Docker network that set-up uses. Nothing after set-up has one."""
+    """The Docker network that set-up uses, or `host`, which a cluster also has. Nothing after set-up has one."""
     credentials: tuple[CredentialOwner, ...] = ()
     """The package managers whose tokens set-up may have. A fork's change never gets any."""
+    namespace: Annotated[str, AfterValidator(namespace_name)] | None = None
+    """Kubernetes: where pods run. By default that of the kubeconfig's context, or of the runner's own pod."""
+    runtime_class: str | None = None
+    """Kubernetes: the pods' RuntimeClass, such as gVisor's."""
+    node_selector: dict[str, str] = {}
+    """Kubernetes: labels that a pod's node must have."""
+    tolerations: tuple[Toleration, ...] = ()
+    """Kubernetes: the taints that a pod's node may have."""
+    pull_secrets: tuple[str, ...] = ()
+    """Kubernetes: the names of the Secrets with which images are pulled."""
+    builder: str | None = None
+    """Kubernetes: a shell command that builds and pushes a task's Dockerfile in $CONTEXT, and prints the image."""
 
 
 class Endpoint(Options):

@@ -54,7 +54,8 @@ def open_context(cap: Cap, trust: Trust, request: RunRequest, progress: Progress
                 sandbox=sandbox,
                 environ=request.environ,
                 options=RunOptions(
-                    jobs=request.jobs or _usable_cores(),
+                    jobs=request.jobs
+                    or (sandbox.cluster_share.default_jobs if sandbox.cluster_share else _usable_cores()),
                     exhaustive=request.exhaustive,
                     full_logs=bool(request.cases),
                 ),

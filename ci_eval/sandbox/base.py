@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import shlex
 import signal
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -144,6 +144,14 @@ class Completed:
         return any(self.status in (-each, 128 + each) for each in (signal.SIGKILL, signal.SIGTERM))
 
 
+class JobLost(SandboxError):
+    """The cluster took a job away, or its stream broke. `again_if_lost` does the work again."""
+
+
+class JobOutOfMemory(SandboxError):
+    """The kernel killed the whole job, as it does in a pod under cgroup v2."""
+
+
 class WorkerError(SandboxError):
     """A worker failed while the job itself stayed sound."""
 
@@ -215,17 +223,35 @@ class Job(Protocol):
         """Leaves nothing behind. Safe to call twice, and from another thread."""
 
 
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    message: str
+    is_note: bool = False  # worth a look, though runs work
+
+
+@dataclass
+class ClusterShare:
+    """For a sandbox whose jobs, idle ones too, take room that others need. `--jobs` then bounds them all."""
+
+    default_jobs: int
+    on_full: Callable[[], None] = lambda: None  # called again and again while a job waits for room
+
+
 class Sandbox(Protocol):
     """Safe to share between threads. Making one is free: it contacts nothing until it is used."""
 
     @property
     def isolates(self) -> bool: ...
 
+    @property
+    def cluster_share(self) -> ClusterShare | None: ...
+
     def check(self) -> None:
         """Raise `SandboxError`, with the fix, if jobs cannot run here."""
 
-    def images(self, named: Iterable[str]) -> dict[str, bool]:
-        """Whether each of these images, and its own default, is at hand. Empty if it uses none."""
+    def findings(self, images: Iterable[str]) -> Iterator[Finding]:
+        """For `doctor`, after `check`: how jobs run here, on its own image and on these. Raises as `check` does."""
 
     def fingerprint(self, recipe: Recipe) -> tuple[object, ...]:
         """As JSON, all but the workers that decides how jobs of this recipe behave. Sets nothing up."""

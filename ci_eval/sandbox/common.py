@@ -1,4 +1,4 @@
-"""What the two sandboxes share: what a set-up depends on, and keeping track of jobs."""
+"""What the sandboxes share: what a set-up depends on, and keeping track of jobs."""
 
 from __future__ import annotations
 

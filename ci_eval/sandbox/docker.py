@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import functools
 import io
-import secrets
-import shlex
 import tarfile
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -17,13 +15,14 @@ from typing import TYPE_CHECKING, Any
 from ci_eval.cache import Cache, digest
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
-from ci_eval.sandbox import dockerfile, engine
-from ci_eval.sandbox.base import Environment, ImageBuild, Job, Recipe
+from ci_eval.sandbox import containers, dockerfile, engine
+from ci_eval.sandbox.base import Environment, Finding, ImageBuild, Job, Recipe
 from ci_eval.sandbox.common import Jobs, in_layers, job_facts, recipe_digest, setup_limits
+from ci_eval.sandbox.containers import DEFAULT_IMAGE, LAYOUT, USER, RootStep
 from ci_eval.sandbox.engine import Container
 from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
 from ci_eval.sandbox.job import LinkedJob
-from ci_eval.sandbox.layout import Layout, with_bytecode, worker_files
+from ci_eval.sandbox.layout import with_bytecode, worker_files
 from ci_eval.sandbox.pulling import pull
 from ci_eval.sandbox.saved_setups import SavedSetups
 from ci_eval.sandbox.setup_log import SetupLog, SetupLogs
@@ -32,62 +31,17 @@ from ci_eval.sandbox.setup_steps import set_up
 if TYPE_CHECKING:
     from docker import APIClient
 
-DEFAULT_IMAGE = "python:3.12-bookworm"
-USER = "10001:10001"
-LAYOUT = Layout("/job", ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock"))
-
-_READY = "ci-eval: ready"
-_CA = "/ci-eval-ca.pem"
-# What root needs to install packages, start servers and act as other users. Docker's default also has raw sockets,
-# device files and file capabilities.
-_ROOTS_CAPABILITIES = (
-    *("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID", "SETPCAP"),
-    *("NET_BIND_SERVICE", "SYS_CHROOT", "AUDIT_WRITE"),
-)
-# The official Python images have no bytecode, and a job's user cannot write it, so each start of Python would compile
-# these and all that they import again.
-_COMMON_MODULES = (
-    "asyncio, compileall, configparser, ctypes, dataclasses, decimal, doctest, glob, importlib.metadata, json, "
-    "logging.handlers, multiprocessing.connection, platform, tarfile, unittest.mock, urllib.request, uuid, venv, "
-    "xml.etree.ElementTree"
-)
-# These scripts run as root, with nothing of the project in the container. policy-rc.d keeps a package from starting
-# its server. Names after the first are of the parts that only Debian splits off.
-_AS_ROOT = f"""
-add_package() {{
-  export SSL_CERT_FILE={_CA} DEBIAN_FRONTEND=noninteractive
-  if command -v apt-get; then
-    printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d
-    apt="timeout 900 apt-get -qq -o Acquire::https::CAInfo={_CA} -o Dpkg::Options::=--force-unsafe-io"
-    $apt update && $apt install -y --no-install-recommends "$@" && apt-get clean && rm -rf /var/lib/apt/lists/*
-  elif command -v apk; then apk add --no-cache "$1"
-  else dnf install -y "$1" || microdnf install -y "$1" || yum install -y "$1"
-  fi
-}}
-steps() {{
-  STEPS
-}}
-steps </dev/null 2>&1 && rm {_CA} && echo {_READY} || exit
-"""
-_ADAPT = f"""
-  command -v python3 || add_package python3 python3-venv
-  python3 -I -c 'import {_COMMON_MODULES}' 2>/dev/null
-  python3 -c 'import ctypes, sys; sys.exit("Python is older than 3.10" if sys.version_info < (3, 10) else 0)' &&
-  echo 'ci-eval:x:{USER}::{LAYOUT.home}:/bin/sh' >> /etc/passwd && echo 'ci-eval:x:10001:' >> /etc/group &&
-  mkdir -p {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch} && chown {USER} {LAYOUT.root} {LAYOUT.home} {LAYOUT.scratch}
-"""
-_ADAPTING_ADVICE = "use an image that has Python 3.10 or later, or apt, apk or dnf to install it"
-
 
 class DockerSandbox:
     isolates = True
+    cluster_share = None
 
     def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str], logs: SetupLogs) -> None:
         self._options = options
         self._cache = cache
         self._environ = environ
-        self._setup_network = environ.get("CI_EVAL_SETUP_NETWORK") or options.setup_network or "default"
-        self.labels = {engine.LABEL: "1", engine.RUN_LABEL: secrets.token_hex(8)}
+        self._setup_network = containers.setup_network(options, environ)
+        self.labels = containers.labels_for_a_run()
         self._logs = logs
         self._saved = SavedSetups(cache)
         self._jobs = Jobs()
@@ -108,9 +62,14 @@ class DockerSandbox:
                 "(for rootless Docker, delegate them to the user)"
             )
 
-    def images(self, named: Iterable[str]) -> dict[str, bool]:
-        names = sorted({self._base_name(Recipe(name="")), *named})
-        return {name: bool(engine.find_image(self._api, name)) for name in names}
+    def findings(self, images: Iterable[str]) -> Iterator[Finding]:
+        yield Finding("engine", "Docker answers")
+        for name in sorted({self._base_name(Recipe(name="")), *images}):
+            if engine.find_image(self._api, name):
+                yield Finding(f"image {name}", "is here")
+            else:
+                pull = f"is not here, so the first run pulls it; `docker pull {name}` shows whether it can"
+                yield Finding(f"image {name}", pull, is_note=True)
 
     def fingerprint(self, recipe: Recipe) -> tuple[object, ...]:
         name = self._base_name(recipe)
@@ -125,9 +84,7 @@ class DockerSandbox:
     def prepare(self, recipe: Recipe) -> Environment:
         image, env = self._own(recipe, recipe.build) if recipe.build else (self._adapted(self._base_name(recipe)), {})
         for package in recipe.system_packages:
-            steps = f"export SSL_CERT_FILE={_CA} PIP_CERT={_CA}; {package.script}"
-            fault = f"the package {package.name} cannot be installed; give an `image` that has it"
-            image = self._extended(image, steps, f"installing {package.name}", fault)
+            image = self._extended(image, containers.installing(package))
         layers = [
             (replace(layer, offline_commands=()), self._setup_network if layer.commands else "none")
             for layer in in_layers(recipe)
@@ -152,7 +109,7 @@ class DockerSandbox:
         launch = functools.partial(self._launch, image, self._options, network, environment)
         job = self._jobs.start(launch, LAYOUT, {**environment.env, "CI_EVAL_CONTAINER": "1"})
         if environment.has_network:
-            self._lend_settings(job)
+            containers.lend_settings(job, self._environ)
         return job
 
     def connect(self, job: Job) -> None:
@@ -161,7 +118,7 @@ class DockerSandbox:
         if self._setup_network == "host" or self._setup_network.startswith("container:"):
             raise SetupError(f"a running job cannot join the Docker network `{self._setup_network}`")
         job.transport.join("bridge" if self._setup_network == "default" else self._setup_network)
-        self._lend_settings(job)
+        containers.lend_settings(job, self._environ)
 
     def close(self) -> None:
         self._jobs.close()
@@ -176,8 +133,7 @@ class DockerSandbox:
             return self._client
 
     def _base_name(self, recipe: Recipe) -> str:
-        default = recipe.default_image or DEFAULT_IMAGE
-        return recipe.image or self._options.image or self._environ.get("CI_EVAL_IMAGE") or default
+        return containers.base_name(recipe, self._options, self._environ)
 
     def _pull(self, name: str) -> str:
         with self._jobs.building(name):
@@ -185,12 +141,6 @@ class DockerSandbox:
                 with self._logs.open(f"the image {name}", "pull") as log:
                     pull(self._api, name, log, self._jobs.check_open)
             return engine.find_image(self._api, name) or name
-
-    def _lend_settings(self, job: LinkedJob) -> None:
-        """The addresses and certificates that set-up has, and never a credential."""
-        settings = borrow(self._environ, LAYOUT, (), sees_host=False)
-        job.put(settings.files)
-        job.add_defaults(settings.env)
 
     def _own(self, recipe: Recipe, build: ImageBuild) -> tuple[str, dict[str, str]]:
         """The image, and the variables that its jobs need."""
@@ -203,9 +153,8 @@ class DockerSandbox:
         }
         workdir = (build.workdir or config.get("WorkingDir") or "").rstrip("/") or "/app"
         steps = dockerfile.steps_for_jobs(build, LAYOUT, users["CI_EVAL_USER"], workdir)
-        fault = f"the image of {recipe.name} cannot run jobs; {_ADAPTING_ADVICE}"
-        base, title = engine.find_image(self._api, built) or built, f"adapting the image of {recipe.name}"
-        image = self._extended(base, f"{_ADAPT.rstrip()} && {steps}", title, fault)
+        step = containers.adapting(f"the image of {recipe.name}", containers.ADD_USER, steps)
+        image = self._extended(engine.find_image(self._api, built) or built, step)
         own = dict(each.partition("=")[::2] for each in config.get("Env") or ())
         return image, {name: own[name] for name in own if name in LAYOUT.variables()} | users
 
@@ -228,7 +177,7 @@ class DockerSandbox:
         name = f"ci-eval-tools-{digest(image)[:32]}"
         with self._jobs.building(name), engine.faults(f"keep {tools.name} in a volume"):
             if name not in self._volumes:
-                self._api.create_volume(name, labels={engine.LABEL: "1"})
+                self._api.create_volume(name, labels={containers.LABEL: "1"})
                 host = {"network_mode": "none", "binds": [f"{name}:{LAYOUT.root}"]}
                 config: dict[str, Any] = {"image": image, "entrypoint": ["cat"], "command": [], "user": USER}
                 Container(self._api, _archive({}), host, labels=self.labels, **config).close()
@@ -238,40 +187,35 @@ class DockerSandbox:
     def _adapted(self, name: str) -> str:
         base = engine.find_image(self._api, name) or self._pull(name)
         self._cache.put("image", digest(name), base)
-        return self._extended(base, _ADAPT, f"adapting {name}", f"the image {name} cannot run jobs; {_ADAPTING_ADVICE}")
+        return self._extended(base, containers.adapting(f"the image {name}", containers.ADD_USER))
 
-    def _extended(self, base: str, steps: str, title: str, fault: str) -> str:
-        script = _AS_ROOT.replace("STEPS", steps)
-        image = f"ci-eval-base:{digest(base, script)[:32]}"
+    def _extended(self, base: str, step: RootStep) -> str:
+        image = f"ci-eval-base:{digest(base, step.identity)[:32]}"
         with self._jobs.building(image):
             if not engine.find_image(self._api, image):
                 with self._logs.open("the image", image, self._borrow().mask) as log:
-                    log.begin(title)
-                    self._extend(base, script, image, fault, log)
+                    log.begin(step.title)
+                    self._extend(base, step, image, log)
         return image
 
-    def _extend(self, base: str, script: str, image: str, fault: str, log: SetupLog) -> None:
-        archive = _archive({_CA: certificates(self._environ)})
+    def _extend(self, base: str, step: RootStep, image: str, log: SetupLog) -> None:
+        archive = _archive({containers.CA: certificates(self._environ)})
         host = {"network_mode": self._setup_network}
         config: dict[str, Any] = {"image": base, "entrypoint": ["sh"], "command": ["-s"], "user": "0"}
         container = self._jobs.track(lambda: Container(self._api, archive, host, labels=self.labels, **config))
-        # On stdin, since a container's variables are saved with its image.
         settings = self._borrow()
-        exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in settings.proxies.items())
         with closing(container):
             with suppress(OSError):
-                container.write((exports + script).encode())
+                container.write(step.script(settings).encode())
                 for chunk in container.read():
                     log.write(chunk)
-                    if _READY in log.output:
+                    if containers.READY in log.output:
                         break
             self._jobs.check_open()
-            if _READY in log.output:
+            if containers.READY in log.output:
                 container.commit(image)
         self._jobs.forget(container)
-        if _READY not in log.output:
-            log.flush()
-            raise SetupError(f"{fault}{settings.how_to_grant}\n{log.output[-800:]}")
+        step.check(log, settings)
 
     def _set_up(self, layers: Sequence[tuple[Recipe, str]], base: str) -> str:
         """Each layer comes with its network.
@@ -330,7 +274,7 @@ class DockerSandbox:
             "network_mode": network,
             "extra_hosts": dict.fromkeys(of.hosts, "127.0.0.1") or None,
             "cap_drop": ["ALL"],
-            "cap_add": list(_ROOTS_CAPABILITIES) if of.is_own_image else None,
+            "cap_add": list(containers.ROOTS_CAPABILITIES) if of.is_own_image else None,
             "security_opt": ["no-new-privileges"],
             "init": False,  # the init process is process 1
             "mem_limit": limits.memory,

@@ -19,8 +19,6 @@ from ci_eval.errors import SandboxError
 if TYPE_CHECKING:
     from docker import APIClient
 
-LABEL = "ci-eval"
-RUN_LABEL = "ci-eval.run"
 _CONNECTIONS = 128
 _REQUEST_SECONDS = 600  # committing a large image is one request
 _STREAM_HEADER = struct.Struct(">BxxxI")

@@ -11,7 +11,7 @@ from typing import Any
 
 from ci_eval.config.tree import File
 from ci_eval.errors import SandboxError
-from ci_eval.sandbox.base import WORKER_PACKAGE, Completed, Ending, WorkerLost
+from ci_eval.sandbox.base import WORKER_PACKAGE, Completed, Ending, JobOutOfMemory, WorkerLost
 from ci_eval.sandbox.layout import LIFETIME_SECONDS, Layout
 from ci_eval.sandbox.link import Inbox, Link, Transport
 from ci_eval.worker.core.channel import MAX_MESSAGE_BYTES, encode
@@ -84,7 +84,12 @@ class LinkedJob:
     ) -> Completed:
         """`on_output` gets what it prints as that comes, with 1 for stdout or 2 for stderr."""
         request = self._describe(command, env, timeout, max_output) | {"is_followed": bool(on_output)}
-        header, body = self._ask("run", timeout, stdin, on_output, **request)
+        started = time.monotonic()
+        try:
+            header, body = self._ask("run", timeout, stdin, on_output, **request)
+        except JobOutOfMemory:
+            header = {"ending": Ending.OUT_OF_MEMORY, "status": None, "stdout_bytes": 0, "truncated": True}
+            header, body = header | {"seconds": time.monotonic() - started}, b""
         return Completed(
             ending=Ending(header["ending"]),
             status=header["status"],
@@ -146,6 +151,12 @@ class WorkerChannel:
         self._link.send(self._inbox, "send", encode(message))
 
     def receive(self, timeout: float) -> dict[str, Any]:
+        try:
+            return self._receive(timeout)
+        except JobOutOfMemory as error:
+            raise WorkerLost(Ending.OUT_OF_MEMORY, None, str(error)) from error
+
+    def _receive(self, timeout: float) -> dict[str, Any]:
         deadline = time.monotonic() + timeout
         searched = 0
         while not self._lost:

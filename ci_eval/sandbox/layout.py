@@ -56,8 +56,8 @@ class Layout:
             "CI_EVAL_TEMP": ":".join(self.temp),
         }
 
-    def init_command(self, python: str, **limits: Any) -> list[str]:
-        start = f"import sys; sys.path.append(sys.argv[2]); from {WORKER_PACKAGE}.core.init import main; main()"
+    def init_command(self, python: str, module: str = "core.init", **limits: Any) -> list[str]:
+        start = f"import sys; sys.path.append(sys.argv[2]); from {WORKER_PACKAGE}.{module} import main; main()"
         limits |= {"folders": [self.root, self.home, self.scratch, *self.temp], "lifetime": LIFETIME_SECONDS}
         return [python, "-I", "-S", "-c", start, json.dumps(limits), self.library]
 

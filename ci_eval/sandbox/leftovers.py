@@ -11,10 +11,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 from ci_eval.errors import SandboxError
 from ci_eval.sandbox import engine, folders
+from ci_eval.sandbox.containers import LABEL
 from ci_eval.sandbox.layout import LIFETIME_SECONDS
 from ci_eval.worker.core import trees
 
@@ -25,7 +25,7 @@ _REPOSITORIES = ("ci-eval-env", "ci-eval-base")  # those that are built on other
 
 @dataclass(frozen=True)
 class Leftover:
-    kind: Literal["container", "image", "volume", "folder"]
+    kind: str  # as its engine or cluster calls it, or "folder"
     name: str
     # Raises `SandboxError` if it has come into use, or cannot be removed.
     remove: Callable[[], None] = field(repr=False, compare=False)
@@ -44,7 +44,7 @@ def find_leftovers(environ: Mapping[str, str], *, older_than_days: float = 0) ->
     return [*in_engine, *find_folders(environ, oldest)]
 
 
-def find_in_engine(environ: Mapping[str, str], oldest: float, label: str = engine.LABEL) -> Iterator[Leftover]:
+def find_in_engine(environ: Mapping[str, str], oldest: float, label: str = LABEL) -> Iterator[Leftover]:
     with closing(engine.connect(environ)) as api, engine.faults("list containers and images"):
         containers = api.containers(all=True, filters={"label": label})
         images = [image for name in _REPOSITORIES for image in api.images(name, filters={"label": label})]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import threading
 import time
@@ -15,6 +16,8 @@ from ci_eval.worker.core.channel import MAX_MESSAGE_BYTES
 from ci_eval.worker.core.frames import Frame, Unpacker, pack
 
 MAX_UNREAD_BYTES = 2 * MAX_MESSAGE_BYTES
+# After a write has failed, the reader may still learn why.
+_CAUSE_SECONDS = 10
 
 
 class Transport(Protocol):
@@ -23,7 +26,7 @@ class Transport(Protocol):
     def write(self, data: bytes) -> None: ...
 
     def read(self) -> Iterator[bytes]:
-        """Chunks, until the init process is gone."""
+        """Chunks, until the init process is gone. It may then raise a `SandboxError` that says why."""
 
     def last_words(self) -> str:
         """The end of the init process's own stderr."""
@@ -51,9 +54,10 @@ class Link:
         self._writing = threading.Lock()
         self._closing = threading.Lock()
         self._closed = False
-        self._fault = ""
+        self._fault: SandboxError | None = None
         self.greeting = self.open()
-        threading.Thread(target=self._deliver, name="ci-eval-job", daemon=True).start()
+        self._reader = threading.Thread(target=self._deliver, name="ci-eval-job", daemon=True)
+        self._reader.start()
 
     def open(self) -> Inbox:
         inbox = Inbox(next(self._numbers))
@@ -70,9 +74,10 @@ class Link:
                 try:
                     self._transport.write(frame)
                 except (OSError, ValueError):
+                    self._reader.join(_CAUSE_SECONDS)
                     self._lose()
         if self._fault:
-            raise SandboxError(self._fault)
+            raise copy.copy(self._fault)
 
     def receive(self, inbox: Inbox, timeout: float) -> Frame | None:
         """None if nothing came in time."""
@@ -80,7 +85,7 @@ class Link:
         with inbox.changed:
             while not inbox.frames:
                 if self._fault:
-                    raise SandboxError(self._fault)
+                    raise copy.copy(self._fault)
                 if (left := deadline - time.monotonic()) <= 0:
                     return None
                 inbox.changed.wait(min(left, 3600))
@@ -96,13 +101,16 @@ class Link:
         """For answers that a sound init process always gives."""
         frame = self.receive(inbox, timeout)
         if frame is None:
-            self._fail(f"the job gave no answer for {timeout:.0f} s; check that the machine is not overloaded")
+            fault = SandboxError(
+                f"the job gave no answer for {timeout:.0f} s; check that the machine is not overloaded"
+            )
+            self._fail(fault)
             self.close()
-            raise SandboxError(self._fault)
+            raise fault
         return frame
 
     def close(self) -> None:
-        self._fail("the job was closed, as the run is ending")
+        self._fail(SandboxError("the job was closed, as the run is ending"))
         with self._closing:
             if not self._closed:
                 self._closed = True
@@ -115,6 +123,8 @@ class Link:
                 for chunk in self._transport.read():
                     for header, body in unpacker.feed(chunk):
                         self._file(header, body)
+        except SandboxError as cause:
+            self._fail(cause)
         finally:
             self._lose()
 
@@ -131,11 +141,10 @@ class Link:
 
     def _lose(self) -> None:
         words = self._transport.last_words().strip()
-        self._fail(
-            "the job ended from outside (it was killed, or its engine stopped); run again" + (words and f"\n{words}")
-        )
+        message = "the job ended from outside (it was killed, or its engine stopped); run again"
+        self._fail(SandboxError(message + (words and f"\n{words}")))
 
-    def _fail(self, fault: str) -> None:
+    def _fail(self, fault: SandboxError) -> None:
         self._fault = self._fault or fault
         for inbox in list(self._inboxes.values()):
             with inbox.changed:

@@ -18,11 +18,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_eval.cache import Cache
-from ci_eval.config.sandboxes import HOST_SANDBOX
+from ci_eval.config.sandboxes import DEFAULT_SANDBOX, HOST_SANDBOX
 from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import folders
-from ci_eval.sandbox.base import Environment, Job, Recipe
+from ci_eval.sandbox.base import Environment, Finding, Job, Recipe
 from ci_eval.sandbox.common import Jobs, in_layers, job_facts, recipe_digest, setup_limits
 from ci_eval.sandbox.host_settings import borrow
 from ci_eval.sandbox.job import LinkedJob
@@ -39,6 +39,7 @@ _TOOLS = ("node", "cargo", "java", "mvn")
 
 class ProcessSandbox:
     isolates = False
+    cluster_share = None
 
     def __init__(self, options: SandboxOptions, cache: Cache, environ: Mapping[str, str], logs: SetupLogs) -> None:
         self._options = options
@@ -52,8 +53,8 @@ class ProcessSandbox:
     def check(self) -> None:
         folders.store(self._environ)
 
-    def images(self, named: Iterable[str]) -> dict[str, bool]:
-        return {}
+    def findings(self, images: Iterable[str]) -> Iterator[Finding]:
+        yield Finding("sandbox", f"`{HOST_SANDBOX}` does not isolate; use `{DEFAULT_SANDBOX}` in CI", is_note=True)
 
     def fingerprint(self, recipe: Recipe) -> tuple[object, ...]:
         path = self._environ.get("PATH", os.defpath)

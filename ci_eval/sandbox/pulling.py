@@ -29,6 +29,10 @@ class _RegistryBusy(SandboxError):
     pass
 
 
+def is_rate_limit(message: str) -> bool:
+    return bool(re.search(_LIMITED, message, re.IGNORECASE))
+
+
 def pull(api: APIClient, name: str, log: SetupLog, check: Callable[[], None]) -> None:
     """`check` raises once the run is ending."""
     from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
@@ -68,8 +72,9 @@ def _attempt(api: APIClient, name: str, log: SetupLog, check: Callable[[], None]
         log.write(f"{cause}\n".encode(errors="replace"))
         if not _BUSY.search(cause.replace(name.rpartition(":")[0] or name, "")):
             raise
-        is_limited = re.search(_LIMITED, cause, re.IGNORECASE)
-        fix = "`docker login` first, which raises the limit, use a mirror" if is_limited else "run again later"
+        fix = (
+            "`docker login` first, which raises the limit, use a mirror" if is_rate_limit(cause) else "run again later"
+        )
         raise _RegistryBusy(
             f"Docker could not pull the image {name} in {_ATTEMPTS} attempts: {cause}; {fix}, {_LOCAL}"
         ) from error

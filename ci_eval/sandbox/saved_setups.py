@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import gzip
 import hashlib
+import math
 import os
 import tempfile
 import time
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,12 +46,20 @@ class SavedSetups:
         """Gives up, at a cost in step with the install's, if unpacking would be no quicker."""
         if install_seconds < _QUICKEST_INSTALL_SECONDS:
             return
-        deadline = time.monotonic() + install_seconds * _PACKING_SHARE
+        deadline, packer = time.monotonic() + install_seconds * _PACKING_SHARE, zlib.compressobj(1, wbits=31)
+
+        def packed() -> Iterator[bytes]:
+            yield from map(packer.compress, tar)
+            yield packer.flush()
+
+        self.save_packed(key, name, packed(), deadline)
+
+    def save_packed(self, key: str, name: str, chunks: Iterable[bytes], deadline: float = math.inf) -> None:
         with suppress(OSError), tempfile.TemporaryDirectory(dir=self._folder, prefix=".partial-") as scratch:
             partial = Path(scratch, "archive")
-            with partial.open("wb") as file, gzip.GzipFile(fileobj=file, mode="wb", compresslevel=1) as packed:
-                for chunk in tar:
-                    packed.write(chunk)
+            with partial.open("wb") as file:
+                for chunk in chunks:
+                    file.write(chunk)
                     if time.monotonic() > deadline or file.tell() > MAX_BYTES / 2:
                         return
             with partial.open("rb") as written:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -143,7 +144,7 @@ class StudyRunner:
                 dismissed=frozenset(id for id, mark in self._design.marks.items() if mark == "dismissed"),
                 minimises=False,
             )
-            results.append(self._run(opened, modules, plan))
+            results.append(self._context.pool.again_if_lost(partial(self._run, opened, modules, plan)))
             latest = plan.strategy.learned()
         return results, latest
 

@@ -250,7 +250,7 @@ class _Loop:
         pool, module, loop_budget = self._pool, self._pool.module, self._loop_budget
         parents = tuple(pool.members[int(number)].test for number in action.parents)
         if action.generator == "model" and self._model_generator:
-            with self._context.pool.paused():
+            with self._context.pool.waiting():
                 tests = self._model_generator.ask(action, parents[0] if parents else None)
             self._inspiration += tests
             return tests

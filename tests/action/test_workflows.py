@@ -42,6 +42,15 @@ def test_action_yml_is_valid_and_lists_what_the_code_reads():
     assert list(action["outputs"]) == ["verdict", "report", "spend-usd"]
 
 
+def test_the_action_for_pods_passes_on_every_input_and_output():
+    check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", "vendor.github-actions"]
+    subprocess.run([*check, PROJECT / "pods/action.yml"], check=True)
+    action, usual = load(PROJECT / "pods/action.yml"), load(PROJECT / "action.yml")
+    assert (tuple(action["inputs"]), list(action["outputs"])) == (INPUTS, list(usual["outputs"]))
+    passed = {f"INPUT_{name.upper()}": f"${{{{ inputs.{name} }}}}" for name in INPUTS}
+    assert passed.items() <= action["runs"]["steps"][-1]["env"].items()
+
+
 @each_for_users
 def test_a_workflow_always_reports_and_keeps_what_was_paid_for(path):
     workflow = load(path)

@@ -10,7 +10,7 @@ import pytest
 from ci_eval.errors import ConfigError
 from ci_eval.report.comment import render_comment
 from ci_eval.sandbox import engine
-from ci_eval.sandbox.docker import DEFAULT_IMAGE
+from ci_eval.sandbox.containers import DEFAULT_IMAGE
 from tests.agent.kit import config, measure, once, shop_config
 from tests.support.cli import ci_eval
 

@@ -90,6 +90,7 @@ CONFIGS = [
         ),
         (),
     ),
+    (config(CODEGEN, sandbox={"kind": "kubernetes", "tolerations": [{"key": "a"}]}), ("sandbox",)),
     (config(CODEGEN | {"language": "typescript"}), ("suites",)),
     (config(CODEGEN | {"language": "sql", "cases": "sql.json"}), ("suites",)),
     *((config(HOLES, model), ("models", "m")) for model in MODELS),

@@ -5,11 +5,13 @@ from contextlib import closing, nullcontext
 import pytest
 
 from ci_eval.sandbox.base import Recipe
+from ci_eval.sandbox.containers import RUN_LABEL
+from tests.support.cluster import in_cluster
 from tests.support.context import make_context
 from tests.support.engines import over_tls, podman
 
 ENGINES = {"docker": lambda _: nullcontext({}), "tls": over_tls, "podman": podman}
-KINDS = ["process", *(pytest.param(name, marks=pytest.mark.docker) for name in ENGINES)]
+KINDS = ["process", "kubernetes", *(pytest.param(name, marks=pytest.mark.docker) for name in ENGINES)]
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -18,13 +20,14 @@ def sandbox(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sandbox")
     environ = {"TMPDIR": str(folder), "OPENAI_API_KEY": "sk-of-the-host"}
     limits = {"memory": "192m", "disk": "32m", "processes": 48}
-    reach = ENGINES.get(request.param)
+    reach = (ENGINES | {"kubernetes": in_cluster}).get(request.param)
+    kind = "docker" if request.param in ENGINES else request.param
     with (
         reach(folder / "engine") if reach else nullcontext({}) as way,
-        make_context(folder, "docker" if reach else "process", environ=environ | way, limits=limits) as context,
+        make_context(folder, kind, environ=environ | way, limits=limits) as context,
     ):
         yield context.sandbox
-        if reach:
+        if kind == "docker":
             remove_images(context.sandbox)
 
 
@@ -41,9 +44,9 @@ def unique():
 
 
 def remove_images(sandbox):
-    from ci_eval.sandbox import engine, leftovers
+    from ci_eval.sandbox import leftovers
 
-    label = f"{engine.RUN_LABEL}={sandbox.labels[engine.RUN_LABEL]}"
+    label = f"{RUN_LABEL}={sandbox.labels[RUN_LABEL]}"
     for leftover in leftovers.find_in_engine(os.environ, float("inf"), label):
         if leftover.name.startswith("ci-eval-env:"):
             leftover.remove()

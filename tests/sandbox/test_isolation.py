@@ -11,7 +11,7 @@ import pytest
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import engine
 from ci_eval.sandbox.base import Ending, Recipe
-from ci_eval.sandbox.docker import DEFAULT_IMAGE
+from ci_eval.sandbox.containers import DEFAULT_IMAGE
 from tests.support.context import make_context
 from tests.support.repos import write_files
 

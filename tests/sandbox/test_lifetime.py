@@ -16,6 +16,7 @@ from ci_eval.config.tree import File
 from ci_eval.errors import SandboxError
 from ci_eval.sandbox import engine, folders, leftovers
 from ci_eval.sandbox.base import Recipe
+from ci_eval.sandbox.containers import RUN_LABEL
 from tests.support.context import make_context
 from tests.support.needs import PROJECT
 
@@ -36,7 +37,7 @@ with make_context(pathlib.Path(sys.argv[1]), sys.argv[2]) as context:
 
 def containers(run):
     with closing(engine.connect(os.environ)) as api:
-        return api.containers(all=True, filters={"label": f"{engine.RUN_LABEL}={run}"})
+        return api.containers(all=True, filters={"label": f"{RUN_LABEL}={run}"})
 
 
 def eventually(condition):
@@ -71,7 +72,7 @@ def test_close_ends_jobs_and_set_ups_and_refuses_more(tmp_path, kind):
         with pytest.raises(SandboxError, match="ending"):
             sandbox.start(environment)
     if kind == "docker":
-        assert containers(sandbox.labels[engine.RUN_LABEL]) == []
+        assert containers(sandbox.labels[RUN_LABEL]) == []
     else:
         assert list(folders.store(context.environ).iterdir()) == [Path(environment.location)]
 
@@ -81,13 +82,13 @@ def test_a_container_killed_mid_case_is_not_the_codes_fault(tmp_path):
     with make_context(tmp_path, "docker") as context, closing(engine.connect(os.environ)) as api:
         sandbox = context.sandbox
         job = sandbox.start(sandbox.prepare(Recipe(name="empty")))
-        (container,) = containers(sandbox.labels[engine.RUN_LABEL])
+        (container,) = containers(sandbox.labels[RUN_LABEL])
         killer = threading.Timer(0.2, api.kill, [container["Id"]])
         killer.start()
         with pytest.raises(SandboxError, match="ended from outside"):
             job.run(["sleep", "300"], timeout=300)
         killer.join()
-    assert containers(sandbox.labels[engine.RUN_LABEL]) == []
+    assert containers(sandbox.labels[RUN_LABEL]) == []
 
 
 def test_two_runs_share_one_set_up(tmp_path):
@@ -123,7 +124,7 @@ def test_only_unused_containers_and_images_are_leftovers(tmp_path, unique, monke
     monkeypatch.setattr(leftovers, "STARTING_SECONDS", 0)
     with make_context(tmp_path, "docker") as context, closing(engine.connect(os.environ)) as api:
         sandbox = context.sandbox
-        label = f"{engine.RUN_LABEL}={sandbox.labels[engine.RUN_LABEL]}"
+        label = f"{RUN_LABEL}={sandbox.labels[RUN_LABEL]}"
 
         def found():
             listed = leftovers.find_in_engine(os.environ, time.time(), label)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from ci_eval.sandbox.docker import DEFAULT_IMAGE
+from ci_eval.sandbox.containers import DEFAULT_IMAGE
 from tests.support.needs import lacking, need_program
 from tests.support.repos import write_files
 from tests.support.servers import serving
@@ -31,7 +31,7 @@ def over_tls(folder):
     if not host.startswith("unix://"):
         pytest.skip("the engine is not on a socket that TLS can be put in front of")
     key = hashlib.sha256(b"remote").hexdigest()
-    _write_certificates(keys := folder / "contexts/tls" / key / "docker")
+    write_certificates(keys := folder / "contexts/tls" / key / "docker")
     listen = f"OPENSSL-LISTEN:{{port}},bind=127.0.0.1,fork,cert={keys}/cert.pem,key={keys}/key.pem,cafile={keys}/ca.pem"
     with serving([need_program("socat"), listen, f"UNIX-CONNECT:{host.removeprefix('unix://')}"]) as port:
         meta = {"Endpoints": {"docker": {"Host": f"tcp://127.0.0.1:{port}"}}}
@@ -68,7 +68,7 @@ def podman(folder):
             subprocess.run([*command, "rmi", "--all", "--force"], check=True)
 
 
-def _write_certificates(folder):
+def write_certificates(folder):
     """One that signs itself, for both ends."""
     folder.mkdir(parents=True)
     subject = ("-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1")

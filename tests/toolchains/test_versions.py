@@ -9,7 +9,7 @@ import pytest
 from ci_eval.config.tree import File
 from ci_eval.errors import SetupError
 from ci_eval.projects.judge import Judge
-from ci_eval.sandbox.docker import DEFAULT_IMAGE
+from ci_eval.sandbox.containers import DEFAULT_IMAGE
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.finding import find_toolchain, load_toolchain
 from tests.support.context import make_context

@@ -1,16 +1,19 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ci_eval.cli import flags
+from ci_eval.config.sandboxes import CLUSTER_SANDBOX
 from ci_eval.errors import CiEvalError, ConfigError
 
 if TYPE_CHECKING:
-    from ci_eval.cli.scaffold.files import Choices
+    from ci_eval.cli.scaffold.files import Choices, ClusterChoices
 
 _NEXT_STEPS = """
 Next:
@@ -22,6 +25,11 @@ Next:
      for that folder too.
 
 To measure a prompt that your app already has, or an agent's instructions, start from {recipes}"""
+_CLUSTER_STEPS = """
+For the cluster: check that the runners' service account is {cluster.account_namespace}/{cluster.account}, and have an
+administrator run `kubectl apply -f {file}`. A config that was kept needs
+`sandbox: {{kind: kubernetes, namespace: {cluster.namespace}}}`. Then `ci-eval doctor` tests the rights and the network.
+See {manual}"""
 
 
 def command(
@@ -32,23 +40,37 @@ def command(
             metavar="OWNER/REPO@REF", help="ci-eval as the workflows name it. Default: where it was installed from."
         ),
     ] = None,
+    sandbox: flags.SandboxFlag = None,
+    namespace: Annotated[str, typer.Option(metavar="NAME", help="Kubernetes: where jobs run.")] = "ci-eval",
+    runner: Annotated[
+        str, typer.Option(metavar="LABEL", help="Kubernetes: the runners that are pods, for `runs-on`.")
+    ] = "arc-runner-set",
+    account: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMESPACE/NAME",
+            help="Kubernetes: the runners' service account. Default: the one that Actions Runner Controller makes.",
+        ),
+    ] = None,
 ) -> None:
     """Set this repository up: a config, a prompt, cases or holes, and the workflows.
 
-    It keeps files that exist, but --action fills in the action's name where that is still missing.
+    It keeps files that exist, but --action fills in the action's name where that is still missing. With
+    `--sandbox kubernetes`, the workflows are for runners that are pods, and it also writes the Role that they need.
 
     \b
     Example:
       ci-eval init --yes && ci-eval run
     """
-    from ci_eval.cli.scaffold.action_name import ADVICE, PLACEHOLDER, choose_action, unfinished_workflows
-    from ci_eval.cli.scaffold.files import Choices, scaffold
+    from ci_eval.cli.scaffold.action_name import ADVICE, choose_action, name_action, unfinished_workflows
+    from ci_eval.cli.scaffold.files import CLUSTER_FILE, Choices, scaffold
     from ci_eval.cli.scaffold.survey import default_branch, find_instructions, find_project
     from ci_eval.cli.terminal import say
     from ci_eval.config.git import repository_root
     from ci_eval.languages.layout import describe_folders
     from ci_eval.shipped_files import manual_folder
 
+    cluster = _cluster(namespace, runner, account) if sandbox == CLUSTER_SANDBOX else None
     root = repository_root(Path.cwd()) or Path.cwd()
     project = None
     try:
@@ -64,6 +86,8 @@ def command(
         branch=default_branch(root),
         action=choose_action(action),
         instructions=instructions,
+        sandbox=sandbox,
+        cluster=cluster,
     )
     for path, text in scaffold(choices if yes else _ask(choices)).items():
         shown = os.path.relpath(root / path)
@@ -75,14 +99,30 @@ def command(
         except FileExistsError:
             say(f"kept  {shown}, which was there already")
     for path in unfinished_workflows(root) if action else ():
-        path.write_bytes(path.read_bytes().replace(f"uses: {PLACEHOLDER}".encode(), f"uses: {action}".encode()))
+        name_action(path, action or "")
         say(f"named the action in {os.path.relpath(path)}")
     if root != Path.cwd():
         say(f"\nThey are at the repository's root, so work from there: {root}")
     say(_NEXT_STEPS.format(branch=choices.branch, recipes=manual_folder() / "recipes.md"))
+    if cluster:
+        say(_CLUSTER_STEPS.format(file=CLUSTER_FILE, cluster=cluster, manual=manual_folder() / "kubernetes.md"))
     if unfinished_workflows(root):
         say(f"\nBefore you commit: in .github/workflows/, {ADVICE}.")
         say("`ci-eval init --yes --action OWNER/REPO@REF` does that. If you have only a wheel, see the recipes.")
+
+
+def _cluster(namespace: str, runner: str, account: str | None) -> ClusterChoices:
+    from ci_eval.cli.scaffold.files import ClusterChoices
+    from ci_eval.config.schema import namespace_name
+
+    account = account or f"arc-runners/{runner}-gha-rs-no-permission"
+    if not (found := re.fullmatch(r"([a-z\d-]+)/([a-z\d.-]+)", account, re.ASCII)):
+        raise ConfigError(f"the service account is {account!r}; give --account NAMESPACE/NAME, such as ci/runner")
+    try:
+        namespace_name(namespace)
+    except ValueError as error:
+        raise ConfigError(f"--namespace: {error}") from error
+    return ClusterChoices(namespace=namespace, runner=runner, account_namespace=found[1], account=found[2])
 
 
 def _ask(found: Choices) -> Choices:

@@ -13,6 +13,7 @@ from ci_eval.config.git import GitError, git
 from ci_eval.errors import ConfigError
 
 PLACEHOLDER = "org/ci-eval@v1"
+_USES_PLACEHOLDER = re.compile(rb"uses: org/ci-eval(/pods)?@v1")
 ADVICE = f"replace `{PLACEHOLDER}` with the repository and the ref that you have ci-eval from, or every job will fail"
 _NAME = re.compile(r"[\w.-]+/[\w./-]+@\w[\w./-]*", re.ASCII)
 _ON_GITHUB = re.compile(
@@ -45,4 +46,16 @@ def installed_from(record: dict[str, dict[str, str] | str]) -> str:
 
 def unfinished_workflows(root: Path) -> list[Path]:
     paths = sorted(root.glob(".github/workflows/*.y*ml"))
-    return [path for path in paths if path.is_file() and f"uses: {PLACEHOLDER}".encode() in path.read_bytes()]
+    return [path for path in paths if path.is_file() and _USES_PLACEHOLDER.search(path.read_bytes())]
+
+
+def for_pods(action: str) -> str:
+    """The one beside it that needs no Docker."""
+    return action.replace("@", "/pods@", 1)
+
+
+def name_action(workflow: Path, action: str) -> None:
+    def named(found: re.Match[bytes]) -> bytes:
+        return f"uses: {for_pods(action) if found[1] else action}".encode()
+
+    workflow.write_bytes(_USES_PLACEHOLDER.sub(named, workflow.read_bytes()))

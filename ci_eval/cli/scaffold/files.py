@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+import yaml
 
-from ci_eval.cli.scaffold.action_name import PLACEHOLDER
+from ci_eval.cli.scaffold.action_name import PLACEHOLDER, for_pods
 from ci_eval.cli.scaffold.survey import Found
 from ci_eval.cli.schemas import config_schema
 from ci_eval.config.schema import DEFAULT_NAME
+from ci_eval.sandbox.kubernetes.rights import manifests
 from ci_eval.shipped_files import templates_folder
 
 FOLDER = "evals"
+CLUSTER_FILE = Path(FOLDER, "kubernetes.yml")
 _WORKFLOWS = ("ci-eval.yml", "ci-eval-baseline.yml", "ci-eval-bot.yml")
 
 
@@ -33,6 +36,14 @@ HOSTED = {
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClusterChoices:
+    namespace: str  # for the pods of jobs
+    runner: str  # the label of the runners, for `runs-on`
+    account_namespace: str
+    account: str  # that of the runners' pods
+
+
+@dataclass(frozen=True, kw_only=True)
 class Choices:
     project: Found | None  # None gives a code-generation suite
     hosted: Hosted | None  # None gives a model that needs no key
@@ -40,6 +51,8 @@ class Choices:
     action: str = PLACEHOLDER
     instructions: tuple[str, ...] = ()  # of a coding agent; they give an agent suite
     runs_agent: bool = False  # else that suite is commented out
+    sandbox: str | None = None
+    cluster: ClusterChoices | None = None
 
 
 def scaffold(choices: Choices) -> dict[Path, str]:
@@ -60,9 +73,13 @@ def scaffold(choices: Choices) -> dict[Path, str]:
     else:
         names = ("prompt.j2", "cases.yml") if choices.hosted else ("prompt.j2", "cases.yml", "replies.jsonl")
         files |= {Path(FOLDER, name): _read(source / "starter" / name) for name in names}
+    if cluster := choices.cluster:
+        needed = manifests(cluster.namespace, cluster.account_namespace, cluster.account)
+        files[CLUSTER_FILE] = yaml.safe_dump_all(needed, sort_keys=False)
     for name in _WORKFLOWS:
         text = _read(source / "workflows" / name).replace("OPENAI_API_KEY", suggested.api_key_env)
-        text = text.replace(PLACEHOLDER, choices.action)
+        text = text.replace(PLACEHOLDER, for_pods(choices.action) if cluster else choices.action)
+        text = text.replace("runs-on: ubuntu-latest", f"runs-on: {_yaml(cluster.runner)}") if cluster else text
         files[Path(".github/workflows", name)] = text.replace(
             "branches: [main]", f"branches: [{_yaml(choices.branch)}]"
         )

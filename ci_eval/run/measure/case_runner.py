@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from ci_eval.errors import BudgetExhausted, CiEvalError, ProviderError, SandboxError
@@ -41,7 +42,8 @@ class CaseRunner:
         try:
             self.context.budget.check()
             responder = self.resources.responder(request.subject)
-            result = request.evaluator.run(request.case, request.subject, responder, request.sample)
+            run = partial(request.evaluator.run, request.case, request.subject, responder, request.sample)
+            result = self.context.pool.again_if_lost(run)
             return self.trim(with_checks(result, request.case)), False
         except CiEvalError as error:
             return self._errored(error), isinstance(error, ProviderError) and error.lasting

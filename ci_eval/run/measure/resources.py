@@ -70,7 +70,8 @@ class OpenResources:
 
     def _open(self, suite: Suite) -> None:
         try:
-            evaluator = self._evaluators[id(suite)] = suite.open(self.context)
+            evaluator = self.context.pool.again_if_lost(lambda: suite.open(self.context))
+            self._evaluators[id(suite)] = evaluator
             self._stack.callback(evaluator.close)
         except CiEvalError as error:
             self._evaluators[id(suite)] = error

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from ci_eval.config.git import SOURCE_TOKEN, WORKFLOW_TOKEN, basic_login
-from ci_eval.config.sandboxes import DEFAULT_SANDBOX, SANDBOXES
+from ci_eval.config.sandboxes import DEFAULT_SANDBOX, HOST_SANDBOX, SANDBOXES
 from ci_eval.config.schema import (
     AllowedField,
     AllowedNetwork,
@@ -70,7 +70,7 @@ def trust_base(configs: Configs, request: RunRequest) -> Trust:
 def _sandbox_kind(options: SandboxOptions, request: RunRequest) -> str:
     # Where keys are withheld, a stranger runs their own copy of the workflow, so its `sandbox` input is left alone.
     asked = request.sandbox if request.keyless_advice or not request.untrusted else None
-    kind = str(asked or (DEFAULT_SANDBOX if request.untrusted else options.kind))
+    kind = str(asked or (DEFAULT_SANDBOX if request.untrusted and options.kind == HOST_SANDBOX else options.kind))
     if kind not in SANDBOXES:
         raise ConfigError(f"the sandbox is `{kind}`; {suggest(kind, SANDBOXES)}")
     return kind

@@ -263,7 +263,7 @@ class _TrialRouter:
     def _waiting(self) -> Iterator[None]:
         with self._lock:
             if not self._in_flight:
-                self._pause.enter_context(self._pool.paused())
+                self._pause.enter_context(self._pool.waiting())
                 self._since = time.monotonic()
             self._in_flight += 1
         try:

@@ -15,7 +15,7 @@ from dataclasses import replace
 from ci_eval.cache import unordered_digest
 from ci_eval.config.section import Options, Section
 from ci_eval.config.tree import File
-from ci_eval.sandbox.docker import DEFAULT_IMAGE
+from ci_eval.sandbox.containers import DEFAULT_IMAGE
 from ci_eval.sandbox.services import beside_services
 from ci_eval.suites.agent.harbor import TaskFolder
 from ci_eval.suites.agent.repository_task import JudgedProject, RepositoryTask, split_tests

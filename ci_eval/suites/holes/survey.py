@@ -85,7 +85,7 @@ def survey(
             return fetched
         repository, holes = fetched
         try:
-            judge = Judge(repository.project, repository.toolchain, context)
+            judge = context.pool.again_if_lost(lambda: Judge(repository.project, repository.toolchain, context))
             repository.follow_tests(judge.intact)
             if repository.entry.listed is None:
                 return ReadyRepository(

@@ -12,6 +12,7 @@ import select
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -26,8 +27,8 @@ _WATCH_SECONDS = 0.05
 
 
 class JobInit:
-    def __init__(self, limits: dict[str, Any]) -> None:
-        self._limits = limits
+    def __init__(self, limits: dict[str, Any], encode: Callable[[bytes], bytes]) -> None:
+        self._limits, self._encode = limits, encode
         # In an image of the user's own, a command may write anywhere, and what it starts in the background stays.
         self._is_own_image = limits.get("is_own_image", False)
         self._disk = DiskWatch(["/"] if self._is_own_image else limits["folders"], limits["disk"])
@@ -155,15 +156,16 @@ class JobInit:
                 task.kill("timed out")
         if self._disk.exceeded():
             self.end_tasks("out of disk")
-        if "memory" in self._limits:
-            self._stand_in_for_cgroup()
+        # These two limits are given only where no cgroup keeps them.
+        if "processes" in self._limits and len(processes.descendants()) > self._limits["processes"]:
+            self.end_tasks()
+        elif "memory" in self._limits:
+            self._limit_memory()
         self._watched = time.monotonic()
 
-    def _stand_in_for_cgroup(self) -> None:
+    def _limit_memory(self) -> None:
         sizes = {pid: processes.resident_bytes(pid) for pid in processes.descendants()}
-        if len(sizes) > self._limits["processes"]:
-            self.end_tasks()
-        elif sum(sizes.values()) > self._limits["memory"]:
+        if sum(sizes.values()) > self._limits["memory"]:
             self._own_oom_kills += 1
             with suppress(OSError):
                 os.kill(max(sizes, key=sizes.__getitem__), signal.SIGKILL)
@@ -172,19 +174,23 @@ class JobInit:
         return self._own_oom_kills if "memory" in self._limits else processes.oom_kills()
 
     def _reply(self, header: dict[str, Any], body: bytes = b"") -> None:
-        rest = memoryview(pack(header, body))
+        rest = memoryview(self._encode(pack(header, body)))
         while rest:
             rest = rest[os.write(1, rest) :]
 
 
 def main() -> None:
-    limits = json.loads(sys.argv[1])
+    run(json.loads(sys.argv[1]))
+
+
+def run(limits: dict[str, Any], encode: Callable[[bytes], bytes] = bytes) -> None:
+    """`encode` is applied to all that goes to the host."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     processes.adopt_orphans()
     processes.allow_inspection(False)
     os.umask(0o022)
     os.chdir(limits["folders"][0])
-    init = JobInit(limits)
+    init = JobInit(limits, encode)
     try:
         with suppress(BrokenPipeError):
             init.serve()

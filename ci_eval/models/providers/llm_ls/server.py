@@ -89,8 +89,9 @@ class ServerProgram:
 
     def _make(self, build: Recipe, context: RunContext) -> bytes:
         """Only the executable is taken, as the source may hold repositories with holes."""
-        with context.pool.lease(build, lambda job: job, reuse=False) as job:
-            data = job.get(self.label, max_bytes=MAX_BYTES)
+        data: bytes | None = context.pool.use(
+            build, lambda job: job, lambda job: job.get(self.label, max_bytes=MAX_BYTES), reuse=False
+        )
         if data is None:
             raise SetupError(f"the build of llm-ls left no file of up to 256 MiB at `{self.label}`; mend `path`")
         return data

@@ -1,0 +1,1 @@
+"""What runs in a Kubernetes pod, besides the job itself."""
