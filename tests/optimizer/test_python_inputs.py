@@ -311,7 +311,7 @@ def test_code_that_keeps_to_its_hints_is_covered_and_not_suspected(hinted):
     assert (hinted.lines_left, hinted.crashed) == (set(), [])
 
 
-@pytest.mark.parametrize("call", [r'sphinx\(b"', r"google\(-?\d", r"called\((lambda|str)", r"ducked\(datetime\."])
+@pytest.mark.parametrize("call", [r'sphinx\(b"', r"google\(-?\d", r"called\((lambda|str|scale)", r"ducked\(datetime\."])
 def test_with_no_hint_an_argument_follows_the_docstring_or_its_use(unhinted, call):
     assert re.search(f"assert {call}", unhinted.text)
 

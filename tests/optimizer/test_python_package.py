@@ -376,15 +376,17 @@ def test_an_object_that_shows_differently_each_time_still_has_its_methods_tested
     assert not re.search(r"<Note [0-9A-F]{6}|note \d|/job-", written)
 
 
-def test_it_looks_for_plugins_and_in_tables_but_reads_no_input(odd):
+def test_it_looks_for_plugins_and_in_tables_and_types_the_input_that_is_read(odd):
     written = "\n".join(odd["recipes.api"].files.values())
-    assert ("has_plugins() is False" in written, "ecniuq" in written, "typed()" in written) == (True, True, False)
+    assert ("has_plugins() is False" in written, "ecniuq" in written) == (True, True)
+    assert re.search(r"sys.stdin = io.StringIO\(.*\)\s+assert recipes.typed\(\) ==", written)
 
 
 def test_one_of_two_reruns_is_as_under_plain_pytest_in_the_project(tmp_path, monkeypatch):
     write_files(tmp_path, {"settings.txt": ""})
     monkeypatch.chdir(tmp_path)
-    checks = {"always": "True", "elsewhere": "not os.path.exists('settings.txt')", "reads": "not sys.stdin.read()"}
+    checks = {"elsewhere": "not os.path.exists('settings.txt')", "reads": "not sys.stdin.read()"}
+    checks |= {"always": "sys.stdout.fileno()"}  # as `curses` asks for it
     source = "import os, sys\n" + "".join(f"def test_{name}(): assert {each}\n" for name, each in checks.items())
     turns = [rerunning.rerun({"test_it.py": source}, [], seed) for seed in (0, 1)]
     assert [sorted(filter(turn.get, turn)) for turn in turns] == [

@@ -6,11 +6,18 @@ This keeps accidents from happening and tests from depending on a machine. It is
 from __future__ import annotations
 
 import asyncio
+import io
 import os
+import re
 import sys
+import tempfile
 import time
 from types import FrameType
 from typing import Any, NoReturn
+
+from ...core.trees import remove
+from ...services.running import VARIABLE
+from .standard_input import Arguments, NoInput
 
 _ACTS = {
     **dict.fromkeys(("os.system", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn"), "starts a process"),
@@ -27,6 +34,12 @@ _LEAKS = frozenset(("os.chdir", "os.putenv", "os.unsetenv", "_thread.start_new_t
 _NEW_PROGRAMS = frozenset(("os.system", "os.posix_spawn", "subprocess.Popen"))
 _READS = frozenset(("open", "os.listdir", "os.scandir"))
 _WATCHED = frozenset(_ACTS) | _LEAKS | _READS
+# How many of an event's first arguments are paths.
+_PATHS = dict.fromkeys((*_READS, "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.truncate", "os.utime"), 1)
+_PATHS |= {"shutil.rmtree": 1, "os.chdir": 1, "sqlite3.connect": 1, "os.rename": 2, "os.link": 2, "os.symlink": 2}
+_PATH_TYPES = (str, bytes, os.PathLike)
+_LOOPBACK = re.compile(r"'(127\.0\.0\.1|localhost|::1)'")
+_IN_MEMORY = re.compile(r"^(file:)?:memory:|[?&]mode=memory|^$")
 _YIELDING_SECONDS = 0.05
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -37,7 +50,12 @@ class Blocked(BaseException):
 
 class Guard:
     def __init__(self, root: str, package: tuple[str, ...]) -> None:
-        self.mode = ""  # "import", "call", or off
+        self.mode = ""  # "import", "call", "request", "request without fixtures", or off
+        self.used_folder = False  # since `tidy`
+        self._folder = ""  # where a call may read and write
+        self._temporary = os.path.realpath(tempfile.gettempdir())
+        sys.argv = self._arguments = Arguments(self._on_read)
+        sys.stdin = self._input = io.TextIOWrapper(io.BufferedReader(NoInput(self._on_read)), "utf-8")
         self.blocked = ""  # what was last refused, in case the exception was swallowed
         self.processes = 0  # how many have been started, in any mode
         self._package = package
@@ -54,6 +72,30 @@ class Guard:
         self.blocked = what
         raise Blocked(what)
 
+    def confine_to(self, folder: str) -> None:
+        """From now on calls run in this empty folder, and may change what it holds. For good, so only in a fork."""
+        tempfile.tempdir = self._folder = os.path.realpath(folder)
+        os.chdir(folder)
+        self.mode = "call"
+
+    def tidy(self) -> bool:
+        """Undoes what the last call did to its folder and its input. Returns whether it used the folder."""
+        sys.stdin, self._arguments.is_given = self._input, False
+        if not self.used_folder:
+            return False
+        mode, self.mode, self.used_folder = self.mode, "", False
+        os.chdir(os.sep)
+        remove(self._folder)
+        os.mkdir(self._folder)
+        os.chdir(self._folder)
+        self.mode = mode
+        return True
+
+    def refuse_native_clients(self) -> None:
+        """libcurl opens its connections where Python cannot see it. For good, so only in a fork."""
+        if module := sys.modules.get("pycurl"):
+            vars(module)["Curl"] = lambda: self.refuse("uses the network")
+
     def _sleep(self, seconds: Any) -> None:
         if not self.allows_sleep:
             self.refuse("sleeps")
@@ -65,25 +107,59 @@ class Guard:
             self.refuse("sleeps")
         return await self._real_async_sleep(delay, result)
 
+    def _on_read(self, what: str) -> None:
+        if self.mode == "call":
+            self.refuse(what)
+
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _WATCHED:
             return
         what = _ACTS.get(event, "")
         self.processes += event in _NEW_PROGRAMS
-        if not self.mode:
+        if not self.mode or (event == "builtins.input" and sys.stdin is not self._input):
             return
-        path = os.fsdecode(arguments[0]) if event in _READS and isinstance(arguments[0], str | bytes) else None
-        if event == "open" and path != os.devnull and arguments[2] & _WRITING:
+        paths = [os.fsdecode(each) for each in arguments[: _PATHS.get(event, 0)] if isinstance(each, _PATH_TYPES)]
+        if event == "open" and paths != [os.devnull] and arguments[2] & _WRITING:
             what = "writes a file"
         if self.mode == "import":
             if what and is_projects_doing(self._package):
                 self.refuse(what)
-        elif what or event in _LEAKS or (event in _READS and not self._is_readable(event, path or "")):
+        elif self.mode == "call":
+            self._check_call(event, what, paths)
+        elif what or event == "sqlite3.connect":
+            self._check_request(event, what, paths, arguments)
+
+    def _check_call(self, event: str, what: str, paths: list[str]) -> None:
+        if event in _READS and not what and paths and self._is_readable(event, paths[0]):
+            return
+        # With no path, it is a descriptor that was opened in the folder, or the working folder itself.
+        is_inside = all(_lies_in(each, self._folder) for each in paths) if paths else self.used_folder
+        if event in _PATHS and self._folder and is_inside:
+            self.used_folder = True
+        elif what or event in _LEAKS or not (paths and _is_missing_setting(paths[0])):
             self.refuse(what or "depends on its surroundings")
+
+    def _check_request(self, event: str, what: str, paths: list[str], arguments: tuple[Any, ...]) -> None:
+        """It may change temporary files. Where the project's own fixtures chose the database, it may use that."""
+        is_in_memory = event == "sqlite3.connect" and all(map(_IN_MEMORY.search, paths))
+        if is_in_memory or (event in _PATHS and all(_lies_in(each, self._temporary) for each in paths)):
+            return
+        is_local = event in ("socket.connect", "socket.getaddrinfo") and _LOOPBACK.search(repr(arguments[:2]))
+        if not (self.mode == "request" and (event == "sqlite3.connect" or (is_local and VARIABLE in os.environ))):
+            self.refuse(what or "opens a database")
 
     def _is_readable(self, event: str, path: str) -> bool:
         """A late import, or a search for plugins, lists the folders of `sys.path` themselves."""
         return path == os.devnull or (path + os.sep * (event == "os.listdir" and bool(path))).startswith(self._readable)
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
+
+
+def _is_missing_setting(path: str) -> bool:
+    """Most programs look for a user's settings as they start, and do without."""
+    return path.startswith(os.path.expanduser("~/.")) and not os.path.lexists(path)
 
 
 def is_projects_doing(package: tuple[str, ...]) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -107,7 +109,9 @@ class MutantScorer:
     ) -> Iterator[tuple[str, int]]:
         state = self._subject.state
         profiles = [self._profiles[spec["key"]] for spec in specs]
-        self._subject.guard.mode = "call" if specs[0]["searched"] else ""
+        guard = self._subject.guard
+        if specs[0]["searched"]:
+            guard.confine_to(tempfile.mkdtemp(dir=os.curdir))
         state.restore()
         for position, mutant in enumerate(mutants):
             yield "mutant", position
@@ -118,6 +122,7 @@ class MutantScorer:
                 yield "running", number
                 seconds = _GRACE_SECONDS + _SLOWDOWN * profile.seconds
                 error = mutant.attempt(runnable, seconds)
+                guard.tidy()
                 if "node" not in specs[number]:
                     state.restore()
                 if error:

@@ -28,6 +28,7 @@ from .tracing import Arc, FileCoverage, ImportTrace
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
+WEB_FRAMEWORKS = ("flask", "django", "fastapi")
 _IMPORT_SECONDS = 30
 _MAX_NEIGHBOURS = 12
 
@@ -65,7 +66,7 @@ class CodeUnderTest:
         sys.dont_write_bytecode = True
         self.guard = Guard(self.top, self.package)
         # By name, what completes a sentence that starts with it.
-        self.refused = self._try_imports({name: paths[name] for name in modules})
+        self.refused = self.try_imports({name: paths[name] for name in modules})
         names = [name for name in modules if name not in self.refused]
         if not names:
             raise UnusableCode(self.refused)
@@ -84,7 +85,7 @@ class CodeUnderTest:
             self.measured = [SourceFile(name, paths[name], offsets[name]) for name in names]
             if len(names) == 1 and self._is_entered_directly(names[0]):
                 others = {}
-            unusable = self._try_imports({name: paths[name] for name in others})
+            unusable = self.try_imports({name: paths[name] for name in others})
             helpers = [name for name in others if name not in unusable and importlib.import_module(name)]
         self.files = [*self.measured, *(SourceFile(name, paths[name], offsets[name]) for name in helpers)]
         self.is_package = len(self.files) > 1
@@ -164,7 +165,7 @@ class CodeUnderTest:
             if self._is_ours(sys.modules.get(str(getattr(value, "__module__", None))))
         }
 
-    def _try_imports(self, paths: Mapping[str, str]) -> dict[str, str]:
+    def try_imports(self, paths: Mapping[str, str]) -> dict[str, str]:
         """What is wrong with those that must not be imported here."""
         taken = "has the name of a module that the test runner needs; rename it or leave it out"
         problems = {name: taken for name in paths if name in sys.modules and not self._is_ours(sys.modules[name])}

@@ -74,6 +74,13 @@ class Api:
         direct = [entry for entry in self.own if entry.function == function]
         return direct or [entry for entry in self.own if function in self.reach.get(entry.function, ())]
 
+    def add_defined_class(self, name: str, cls: type) -> None:
+        """One that tests define for themselves."""
+        self.names.namespace[name] = cls
+        self._add_class(name, cls, private=False)
+        self.makers[name] += [self.entries[name]] if name in self.entries else []
+        self.own = [entry for entry in self.entries.values() if entry.function]
+
     def _add_class(self, name: str, cls: Any, private: bool) -> None:
         label = snake_case(cls.__name__)
         if not (private or inspect.isabstract(cls) or issubclass(cls, enum.Enum) or vars(cls).get("_is_protocol")):
@@ -185,7 +192,32 @@ class Api:
                 clues += [usual] * 4 * (usual != ANY)
             clues += kinds.from_name(name) * 2
             kind = kinds.union([*clues, ANY]) if len(clues) < 3 else kinds.union(clues * 2 + [ANY])
+        kind = self._with_made_up(kind, declared, name, function, scope, file)
         return Parameter(name, kind, has_default or "*" in style, style, None if declared == ANY else declared)
+
+    def _with_made_up(
+        self, kind: ValueKind, declared: ValueKind, name: str, function: str, scope: dict[str, Any], file: SourceFile
+    ) -> ValueKind:
+        """Also a file, a source text, a dictionary or a stand-in that is made to fit what the function does with it."""
+        if not (node := self.subject.definitions.get(function)):
+            return kind
+        nodes, parts = _nodes_of(node), declared.parts if declared.name == "union" else (declared,)
+        extra = []
+        if kinds.STR in parts:
+            clues = kinds.from_use(nodes, name, scope, self.names) + kinds.from_name(name)
+            extra += [each for each in clues if each.name in ("path", "python")][:1]
+        has_class = any(each.name == "instance" for each in (kind.parts if kind.name == "union" else [kind]))
+        if not has_class and any(each.name in ("any", "dict") for each in parts):
+            # What it is handed on to mostly knows it by the same name.
+            users = [each for each in self.reach[function][:8] if self.subject.homes[each] is file]
+            nodes = [inner for each in users for inner in _nodes_of(self.subject.definitions[each])]
+            extra += kinds.from_members(nodes, name, scope, self.names) * 2
+        return kinds.union([kind, *extra])
+
+
+@functools.cache
+def _nodes_of(tree: ast.AST) -> list[ast.AST]:
+    return list(ast.walk(tree))
 
 
 def _as_operand(parameter: Parameter, same: ValueKind, template: str) -> Parameter:

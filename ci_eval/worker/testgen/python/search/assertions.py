@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import datetime
 import decimal
 import enum
 import fractions
 import functools
 import math
+import os
+import pathlib
 import re
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -24,6 +28,9 @@ from .names import Names
 MAX_ITEMS = 30
 _MAX_LITERAL = 600
 _MAX_ATTRIBUTES = 16
+_MAX_FILES = 4
+# A program's help is laid out for the terminal, and worded by the version of its library.
+_USAGE = re.compile(r"\b[Uu]sage: ")
 _ADDRESS = re.compile(r"\b0x[0-9a-f]{6,}|(?<![0-9a-z-])[57][0-9a-f]{11}\b|\b\d{14,15}\b(?<![05]00)(?<!999)", re.I)
 _TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone)
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
@@ -39,6 +46,7 @@ class Observer:
     def __init__(self, subject: CodeUnderTest, names: Names) -> None:
         self.job_folder = job_folder(subject)
         self._machine = machine_facts(subject)
+        self._temporary = os.path.realpath(tempfile.gettempdir()) + os.sep
         self._modules = {module.__name__ for module in subject.project}
         self._names = names
         self._properties: dict[type, list[str]] = {}
@@ -46,13 +54,33 @@ class Observer:
         self.brief = False
 
     def is_ours(self, value: Any) -> bool:
-        return any(cls.__module__ in self._modules for cls in type(value).__mro__)
+        kind = type(value)
+        return any(cls.__module__ in self._modules for cls in kind.__mro__) or self._is_defined_by_test(kind)
+
+    def _is_defined_by_test(self, kind: type) -> bool:
+        return kind.__name__ in self._names.definitions and dataclasses.is_dataclass(kind)
+
+    def files(self, source: str) -> list[Line]:
+        """What the working folder holds that the test's `source` did not put there."""
+        paths = sorted(os.path.join(top, name)[2:] for top, inner, names in os.walk(".") for name in inner + names)
+        found = []
+        for path in filter(self.is_stable, paths[:MAX_ITEMS]):
+            named = f"pathlib.Path({write_literal(path)})"
+            with suppress(OSError, ValueError):
+                if os.path.isdir(path):
+                    found += [f"assert {named}.is_dir()"] * (f"make_folder({write_literal(path)}" not in source)
+                    continue
+                with open(path, encoding="utf-8") as file:
+                    text = write_literal(file.read(_MAX_LITERAL))
+                if text not in source and self.is_stable(text):
+                    found.append(f'assert {named}.read_text("utf-8") == {text}')
+        return list(map(Line, found[:_MAX_FILES]))
 
     def is_stable(self, text: str) -> bool:
         """Whether text could be the same on another machine."""
-        return len(text) <= _MAX_LITERAL and not any(
-            each.search(text) for each in (self.job_folder, self._machine, _ADDRESS)
-        )
+        patterns = (self.job_folder, self._machine, _ADDRESS, _USAGE)
+        is_plain = len(text) <= _MAX_LITERAL and self._temporary not in text
+        return is_plain and not any(each.search(text) for each in patterns)
 
     def lines(self, expr: str, value: Any, depth: int = 0) -> list[Line]:
         """The first is the one that says most."""
@@ -65,6 +93,8 @@ class Observer:
             # 2 == 2.0, and that is all that tells `//` from `/`.
             exact = type(value) in (int, float, decimal.Decimal)
             return [Line(f"assert {expr} == {text}"), *[Line(f"assert isinstance({expr}, {kind})", True)][:exact]]
+        if isinstance(value, pathlib.PurePath):
+            return self.lines(f"str({expr})", str(value), depth)
         if type(value) in (str, bytes):
             ends = (("startswith", value[:60]), ("endswith", value[-60:])) if len(value) > _MAX_LITERAL else ()
             found = [f"assert {expr}.{how}({write_literal(part)})" for how, part in ends]
@@ -122,7 +152,8 @@ class Observer:
             views.append((f"dict({expr})", lambda: dict(islice(value.items(), MAX_ITEMS + 1))))
         elif hasattr(kind, "__iter__") and not hasattr(kind, "__next__") and hasattr(kind, "__len__"):
             views.append((f"list({expr})", lambda: list(islice(value, MAX_ITEMS + 1))))
-        for show in (repr, str):
+        # The `repr` of a class that a test defines has the test's name in it.
+        for show in () if self._is_defined_by_test(kind) else (repr, str):
             if getattr(kind, f"__{show.__name__}__") is not getattr(object, f"__{show.__name__}__"):
                 views.append((f"{show.__name__}({expr})", functools.partial(show, value)))
         shown = False

@@ -6,6 +6,7 @@ import gc
 import importlib
 import mmap
 import sys
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -33,9 +34,9 @@ class BatchGenerator:
         for name in request["mutants"] if len(request["mutants"]) <= _MAX_COMPILED_AHEAD else ():
             self._analysis.mutants[name].compile()  # here, where it is kept
             self._compiled.add(name)
-        with mmap.mmap(-1, 512) as marker:
+        with mmap.mmap(-1, 512) as marker, tempfile.TemporaryDirectory() as folder:
             for _ in range(_RETRIES):
-                if result := in_child(lambda: self._search(request, marker)):
+                if result := in_child(lambda: self._search(request, marker, tempfile.mkdtemp(dir=folder))):
                     memory, compiled, batch = result
                     self._memory = replace(memory, corpus=self._memory.corpus + memory.corpus)
                     for name, code in compiled.items():
@@ -58,13 +59,13 @@ class BatchGenerator:
                     importlib.import_module(name)
 
     def _search(
-        self, request: Mapping[str, Any], marker: mmap.mmap
+        self, request: Mapping[str, Any], marker: mmap.mmap, folder: str
     ) -> tuple[SearchMemory, dict[str, bytes], dict[str, Any]]:
         """The memory, with only what is new of its corpus; the mutants that are worth keeping compiled; the batch."""
         gc.freeze()
         analysis, memory, known = self._analysis, self._memory, len(self._memory.corpus)
         imported = set(sys.modules)
-        runner = ScenarioRunner(analysis, marker)
+        runner = ScenarioRunner(analysis, marker, folder)
         search = SearchLoop(analysis, memory, runner, request)
         runner.waits = memory.waits
         if request["kind"] == "property":

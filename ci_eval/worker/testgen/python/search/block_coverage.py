@@ -25,6 +25,7 @@ class Block:
     branch: tuple[int, range, bool] | None = None
     lines: list[int] = field(default_factory=list)
     weight: int = 1  # how many blocks lie behind it, itself included
+    starts: Definition | None = None  # the function, an inner one too, if this is its first block
 
     def has_gap(self, lines: Collection[int], branches: Mapping[int, Collection[int]]) -> bool:
         """`branches` has the ends of those that are missing, by their start."""
@@ -67,7 +68,9 @@ class BlockCoverage:
         start = int(ast.get_docstring(node) is not None)
         # The import runs the line of a function that has only one. coverage.py counts its call as a branch.
         call = (node.lineno + file.offset, range(0), False) if node.body[0].lineno == node.lineno else None
+        first = len(self.all)
         node.body[start:] = self._marked(node.body[start:], node, file, parent, (), call)
+        self.all[first].starts = node
 
     def _marked(
         self,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .expressions import code, literal
-from .kinds import ANY, INT, STR, ValueKind
+from .kinds import ANY, FILE_NAME, FILE_TEXT, INT, PATH, STR, ValueKind, union
 
 RECEIVER = "<self>"
 
@@ -128,7 +128,16 @@ BUILDERS = (
     _builder("datetime.datetime", *_DATE, *_TIME),
     _builder("datetime.timedelta", *(Parameter(name, INT, True, "keyword") for name in _SPANS)),
     _builder("decimal.Decimal", Parameter("value", _among("0", "1", "-1", "2.5", "0.001", "1000", "-12.75"))),
-    _builder("pathlib.Path", Parameter("path", _among("a", "a/b.txt", "../c.tar.gz", ""))),
+    _builder("pathlib.Path", Parameter("path", union([_among("a", "a/b.txt", "../c.tar.gz", ""), PATH]))),
+    _builder("make_file", Parameter("name", FILE_NAME), Parameter("text", FILE_TEXT)),
+    _builder(
+        "make_folder", Parameter("name", FILE_NAME), Parameter("files", ValueKind("dict", (FILE_NAME, FILE_TEXT)))
+    ),
+    _builder("types.SimpleNamespace", Parameter("attributes", ANY, True, "**")),
+    _builder("json.dumps", Parameter("data", ANY, style="positional")),
+    EntryPoint("ast.stmt", "ast.parse({0}).body[0]", (Parameter("source", ValueKind("python", ("stmt",))),)),
+    EntryPoint("ast.expr", 'ast.parse({0}, mode="eval").body', (Parameter("source", ValueKind("python", ("expr",))),)),
+    _builder("ast.parse", Parameter("source", ValueKind("python", ("Module",)))),
     _builder("uuid.UUID", Parameter("int", _among(0, 1, 2**127), style="keyword")),
     _builder("io.StringIO", Parameter("text", STR, style="positional")),
     _builder("re.compile", Parameter("pattern", _among("a", r"\d+", r"\s+", "[^a-z]+"))),

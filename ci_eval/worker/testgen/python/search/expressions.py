@@ -26,7 +26,7 @@ SUBJECT = Expr("subject")
 
 
 def scenario(first: Expr, *steps: Expr) -> Expr:
-    """One test: a call, and then calls on its result."""
+    """One test: a call, and then calls on its result. Its `value`, if it is given one, is its standard input."""
     return Expr("scenario", None, (first, *steps))
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .command_lines import draw_arguments
 from .entries import RECEIVER, EntryPoint, Parameter
 from .expressions import SUBJECT, Expr, code, literal, scenario
-from .kinds import ANY, BOOL, CALLABLE, FLOAT, INT, NONE, STR, ValueKind, conforms
+from .kinds import ANY, BOOL, CALLABLE, CLASS, FLOAT, INT, NONE, PATH, STR, ValueKind, conforms
+from .made_up_files import FileGenerator
 from .search_memory import SearchMemory
 from .static_analysis import StaticAnalysis
 from .text_mutator import TextMutator
@@ -14,6 +16,7 @@ from .values import Values
 
 _MAX_DEPTH = 4
 _MAX_OPTIONS = 3
+_NO_CLUES = {"re", "json", "dumps", "types", "parse"}
 _ANYTHING = (
     *(INT,) * 5,
     *(STR,) * 6,
@@ -49,6 +52,8 @@ class InputGenerator:
     def __init__(self, analysis: StaticAnalysis, memory: SearchMemory, values: Values) -> None:
         self.api = api = analysis.api
         self.texts = TextMutator(analysis, memory.texts, values)
+        self._analysis = analysis
+        self._files = FileGenerator(analysis, values, self.texts)
         self._public = analysis.public_api.public
         self.memory = memory
         self.values = values
@@ -56,7 +61,8 @@ class InputGenerator:
         self._classes = sorted(name for name, made in api.makers.items() if any(each.function for each in made))
         # The standard library's classes that the module imports are likely to be what it takes.
         scope = {name: None for file in api.subject.files for name in vars(file.module)}
-        self._classes += [name for name in api.makers if "." in name and {*name.split(".")} & scope.keys() - {"re"}]
+        self._classes += [name for name in api.makers if "." in name and {*name.split(".")} & scope.keys() - _NO_CLUES]
+        self._classes += analysis.samples.classes
 
     def scenario(self, entry: EntryPoint) -> Expr:
         if not entry.receiver:
@@ -151,6 +157,20 @@ class InputGenerator:
             return literal(values.string().encode(errors="replace"))
         if name in ("bool", "NoneType"):
             return literal(rng.random() < 0.5 if name == "bool" else None)
+        if name == "callable" and rng.random() < 0.15:
+            return code(rng.choice(self._analysis.samples.functions))
+        if kind == CLASS:
+            return code(rng.choice(["int", "str", "list", "dict", *self._analysis.samples.classes * 2]))
+        if name in ("path", "file name", "file text"):
+            return self._files.draw(kind)
+        if name == "command line":
+            return self._command_line(rng.randint(1, 4))
+        if name in ("keyed", "stub"):
+            return self._with_members(kind, depth)
+        if name in ("python", "syntax"):
+            return self._analysis.python_samples.draw(kind, rng)
+        if name == "dict" and self.memory.mappings and rng.random() < 0.15:
+            return rng.choice(self.memory.mappings)
         if name in ("choice", "callable"):
             chosen: Expr = rng.choice(kind.parts) if kind.parts else code(rng.choice(_CALLABLES))
             return chosen
@@ -167,6 +187,28 @@ class InputGenerator:
         items = tuple(self.draw(part, depth + 1) for _ in range(count) for part in parts)
         # The order of a set of strings changes from run to run, and so may all that comes of it.
         return Expr(name, None, items[:1] if name == "set" and kind.parts == (STR,) else items)
+
+    def _with_members(self, kind: ValueKind, depth: int) -> Expr:
+        members = [each for each in kind.parts if kind.name == "stub" or self.rng.random() < 0.85]
+        values = [self.argument(Parameter(name, part, True), depth + 1) for name, part in members]
+        names = [name for name, _ in members]
+        if kind.name == "stub":
+            return Expr("call", "types.SimpleNamespace", tuple(values), tuple(names))
+        return Expr(
+            "dict", None, tuple(each for pair in zip(map(literal, names), values, strict=True) for each in pair)
+        )
+
+    def vary_arguments(self, arguments: Expr) -> Expr:
+        """Of a command: with one more option or operand."""
+        extra = self._command_line(1).args
+        place = self.rng.choice((0, len(arguments.args)))
+        return arguments._replace(args=(*arguments.args[:place], *extra, *arguments.args[place:]))
+
+    def _command_line(self, count: int) -> Expr:
+        words = self.texts.clues.words if self.texts.clues else ()
+        return draw_arguments(
+            self._analysis.commands.options, self.values, lambda: self._files.draw(PATH), words, count
+        )
 
     def _settle(self, kind: ValueKind) -> ValueKind:
         while kind.name == "union":

@@ -50,6 +50,7 @@ class InputProposer:
             "step": self._add_step,
             "enter": self._enter,
         }
+        self._moves |= {"command": self._run_command} if analysis.commands.entries else {}
         self._block, self._attempts = 0, 0.0
 
     def propose(self, block: int, attempts: float) -> tuple[str, Expr | None]:
@@ -213,6 +214,13 @@ class InputProposer:
         if entry.is_procedure and objects:
             return scenario(call.args[objects[0]], put(call, (objects[0],), SUBJECT))
         return scenario(call)
+
+    def _run_command(self, member: KeptScenario) -> Expr:
+        """With one more argument, if it is a command already."""
+        commands = self._analysis.commands
+        if arguments := commands.arguments_of(member.scenario):
+            return put(member.scenario, (0, 0), self._generator.vary_arguments(arguments))
+        return self._generator.scenario(self._rng.choice(commands.entries))
 
     def _add_step(self, member: KeptScenario) -> Expr | None:
         """Another call on the same object, or a public function that takes it."""

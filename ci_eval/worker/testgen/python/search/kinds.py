@@ -10,6 +10,7 @@ import enum
 import fractions
 import functools
 import itertools
+import os
 import re
 import types
 import typing
@@ -23,13 +24,19 @@ from .names import Names
 
 class ValueKind(NamedTuple):
     # A plain type's name, a collection's, "any", "callable", "union", "choice" (of expressions), "record" (a tuple
-    # of fixed shape), or "instance" (of the class with this name).
+    # of fixed shape), or "instance" (of the class with this name); "keyed" (a dictionary) or "stub" (an object), of
+    # pairs of a name and a kind; "syntax" (a node of this class of `ast`) or "python" (the source of one); "class";
+    # "command line"; "path", "file name" or "file text".
     name: str
     parts: tuple[Any, ...] = ()
 
 
 ANY, INT, FLOAT, STR, BOOL, NONE = (ValueKind(name) for name in ("any", "int", "float", "str", "bool", "NoneType"))
 CALLABLE = ValueKind("callable")
+PATH, FILE_NAME, FILE_TEXT, CLASS = (ValueKind(name) for name in ("path", "file name", "file text", "class"))
+_PATH_NAMES = re.compile(r"^(.*_)?(path|file|filename|filepath|fname|dir|dirname|directory|folder)$")
+_TAKES_PATH = re.compile(r"^(open|(pathlib\.)?Path|(os|shutil)\.(?!environ|getenv).+|.*(isdir|isfile|exists|File))$")
+_MAX_MEMBERS = 30
 _SEQUENCES = (list, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection, abc.Container, abc.Sized)
 _NUMBER_NAMES = re.compile(
     r"^(n|i|j|k|num.*|.*(count|size|len|length|index|width|limit|level|offset|digits|precision))$"
@@ -102,7 +109,11 @@ def _from_class(cls: Any, parts: list[ValueKind], names: Names) -> ValueKind:
     if cls is abc.Callable or cls is types.FunctionType:
         return CALLABLE
     if cls is type:
-        return ValueKind("choice", (code("int"), code("str"), code("list"), code("dict")))
+        return CLASS
+    if cls is os.PathLike:
+        return ValueKind("instance", ("pathlib.Path",))
+    if issubclass(cls, ast.AST):
+        return ValueKind("syntax", (cls.__name__,))
     if cls.__module__ == "numbers" or cls.__name__.startswith("Supports") or cls is fractions.Fraction:
         return union([INT, FLOAT])
     name = names.of(cls)
@@ -136,8 +147,12 @@ def from_docstring(docstring: str, parameter: str, scope: dict[str, Any], names:
 
 
 def from_use(nodes: abc.Iterable[ast.AST], parameter: str, scope: dict[str, Any], names: Names) -> list[ValueKind]:
+    """`parameter` may also be a part of one, such as `options.width`."""
+
     def is_it(node: ast.AST) -> bool:
         """The parameter, or the attribute that it is likely kept in."""
+        if not parameter.isidentifier():
+            return isinstance(node, ast.Attribute | ast.Subscript) and _spelling(node) == parameter
         if isinstance(node, ast.Attribute):
             return node.attr.lstrip("_") == parameter and isinstance(node.value, ast.Name) and node.value.id == "self"
         return isinstance(node, ast.Name) and node.id == parameter
@@ -160,6 +175,10 @@ def from_use(nodes: abc.Iterable[ast.AST], parameter: str, scope: dict[str, Any]
                 found += [ValueKind("list", (ANY,)), STR]
             elif callee.endswith((".match", ".search", ".fullmatch", ".sub", ".findall")):
                 found.append(STR)
+            elif _TAKES_PATH.match(callee):
+                found += [PATH] * 2
+            elif callee == "ast.parse" or (scope.get(callee) is ast.parse):
+                found += [ValueKind("python", ("Module",))] * 3
         elif isinstance(node, ast.For | ast.comprehension) and is_it(node.iter):
             found += [ValueKind("list", (ANY,))] * 2 + [STR]
         elif isinstance(node, ast.Subscript) and is_it(node.value):
@@ -179,12 +198,61 @@ def from_use(nodes: abc.Iterable[ast.AST], parameter: str, scope: dict[str, Any]
     return [kind for kind in found if kind != ANY]
 
 
+def from_members(
+    nodes: abc.Sequence[ast.AST], parameter: str, scope: dict[str, Any], names: Names, depth: int = 0
+) -> list[ValueKind]:
+    """A dictionary with the keys that are read from the parameter, or an object with the attributes."""
+    keys: dict[str, None] = {}
+    attributes: dict[str, None] = {}
+    for node in nodes:
+        holder: Any = None
+        key: Any = None
+        if isinstance(node, ast.Subscript):
+            holder, key = node.value, node.slice
+        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
+            holder, key = node.comparators[0], node.left
+        elif isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") in ("get", "pop"):
+            holder, key = node.func.value, node.args[0]  # type: ignore[attr-defined]
+        elif isinstance(node, ast.Attribute) and _spelling(node.value) == parameter and node.attr[0] != "_":
+            attributes[node.attr] = None
+        if isinstance(key, ast.Constant) and isinstance(key.value, str) and _spelling(holder) == parameter:
+            keys[key.value] = None
+
+    def member(name: str, spelling: str) -> tuple[str, ValueKind]:
+        inner = from_members(nodes, spelling, scope, names, depth + 1) if depth < 2 else []
+        clues = [*inner * 4, *from_use(nodes, spelling, scope, names), *from_name(name)]
+        return name, union(clues * 2 + [BOOL, NONE, ANY])
+
+    is_duck = any(attributes.keys() <= _attributes_of(each) for each in _DUCKS)
+    found = []
+    if keys and attributes.keys() <= _attributes_of(dict):
+        found.append(
+            ValueKind("keyed", tuple(member(key, f"{parameter}[{key!r}]") for key in list(keys)[:_MAX_MEMBERS]))
+        )
+    if attributes and not is_duck:
+        parts = (member(name, f"{parameter}.{name}") for name in list(attributes)[:_MAX_MEMBERS])
+        found.append(ValueKind("stub", tuple(parts)))
+    return found
+
+
+def _spelling(node: Any) -> str:
+    """Of a name with its attributes and constant keys, without `self.`; empty for anything else."""
+    if isinstance(node, ast.Attribute):
+        outer = _spelling(node.value)
+        return node.attr if outer == "self" else outer and f"{outer}.{node.attr}"
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return (outer := _spelling(node.value)) and f"{outer}[{node.slice.value!r}]"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 def from_name(parameter: str) -> list[ValueKind]:
     guesses = (
         (_NUMBER_NAMES, INT),
         (_TEXT_NAMES, STR),
         (_LIST_NAMES, ValueKind("list", (ANY,))),
         (_CALLABLE_NAMES, CALLABLE),
+        (_PATH_NAMES, PATH),
+        (re.compile(r"^_?(cls|klass|class_|.*_(class|cls))$"), CLASS),
     )
     return [kind for pattern, kind in guesses if pattern.match(parameter.lower())]
 
@@ -204,6 +272,8 @@ def conforms(expr: Expr, kind: ValueKind, *, loosely: bool = False) -> bool:
         return expr in kind.parts
     if kind.name == "instance":
         return expr.form == "call" and expr.value == kind.parts[0]
+    if kind == CLASS:
+        return expr.form == "code" and expr.value in ("int", "str", "list", "dict")
     if expr.form == "literal":
         return type(expr.value).__name__ == kind.name or (kind == FLOAT and type(expr.value) is int)
     if kind.name == "record":

@@ -16,12 +16,37 @@ from ..subject import CodeUnderTest
 _HELPERS = (
     *("asyncio", "collections", "contextlib", "copy", "datetime", "decimal", "fractions", "importlib", "io"),
     *("itertools", "math", "operator", "pathlib", "pytest", "re", "uuid"),
+    *("ast", "dataclasses", "enum", "json", "sys", "types", "typing"),
 )
 # For what takes a statement, where a scenario has room only for an expression.
 _FUNCTIONS = {
     "entered": "def entered(manager):\n    with manager as value:\n        return value",
     "entered_async": "async def entered_async(manager):\n    async with manager as value:\n        return value",
     "collected": "async def collected(items):\n    return [item async for item in items]",
+    "make_file": """\
+def make_file(name, text):
+    pathlib.Path(name).parent.mkdir(parents=True, exist_ok=True)
+    pathlib.Path(name).write_text(text, "utf-8")
+    return name""",
+    "make_folder": """\
+def make_folder(name, files):
+    pathlib.Path(name).mkdir(parents=True, exist_ok=True)
+    for path, text in files.items():
+        make_file(f"{name}/{path}", text)
+    return name""",
+    "run_command": '''\
+def run_command(main, arguments):
+    """Its exit status, and what it printed."""
+    before, output = sys.argv.copy(), io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    sys.argv[:] = ["program", *arguments]
+    try:
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+            status = main()
+    except SystemExit as stop:
+        status = stop.code
+    finally:
+        sys.argv[:] = before
+    return status, output.buffer.getvalue().decode()''',
 }
 _LOCALS = ("result", "caught", "output", "warned", "value", "other", "given", "example", "seed", "settings", "st")
 _WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
@@ -87,6 +112,9 @@ class Names:
             return self._texts[id(value)]
         if not is_inspectable(value):
             return None
+        # Each test makes its own anew, so they are known by name.
+        if isinstance(value, type) and value.__module__ == "builtins" and value.__name__ in self.definitions:
+            return value.__name__ if value.__name__ in self.namespace else None
         home, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
         if not isinstance(home, str) or not isinstance(name, str):
             return None
@@ -116,6 +144,9 @@ class Names:
 
     def imports(self, source: str) -> list[str]:
         words = set(_WORD.findall(_STRING.sub("", source)))
+        for _ in range(2):  # a helper may need another
+            bodies = "\n".join(_FUNCTIONS[word] for word in words & _FUNCTIONS.keys())
+            words |= {word for word in _WORD.findall(bodies) if word in _HELPERS or word in _FUNCTIONS}
         return sorted(self._imports[word] for word in words if word in self._imports)
 
 

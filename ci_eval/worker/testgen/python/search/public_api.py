@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..subject import local_name
+from ..subject import WEB_FRAMEWORKS, local_name
 from .documents import Document
 from .entries import BUILDERS, RECEIVER, EntryPoint, Parameter
 from .expressions import Expr, walk
@@ -17,11 +18,14 @@ from .kinds import BOOL, ValueKind, conforms
 _CALLED = re.compile(
     r"(\w+)\(|auto(?:function|class|method):: [\w.]*?(\w+)$|:(?:func|class|meth):`[~\w.]*?(\w+)`", re.M
 )
-_BUILDERS = frozenset(entry.key for entry in BUILDERS)
+_BUILDERS = frozenset(entry.key for entry in BUILDERS) - {"types.SimpleNamespace"}
 
 
 class PublicApi:
-    def __init__(self, api: ApiWithKeywords, documents: Sequence[Document], examples: Sequence[Expr]) -> None:
+    def __init__(
+        self, api: ApiWithKeywords, documents: Sequence[Document], examples: Sequence[Expr], *, is_program: bool
+    ) -> None:
+        """A program, as against a library, is entered through its command line or its routes."""
         self._api = api
         subject, namespace = api.subject, api.names.namespace
         manuals = "\n".join(each.text for each in documents if not each.file)
@@ -41,6 +45,7 @@ class PublicApi:
             for node in ast.walk(file.tree)
             if isinstance(node, ast.Name | ast.Attribute)
         }
+        is_program = is_program or any(name in sys.modules for name in WEB_FRAMEWORKS)
         self.promised: set[str] = set()  # a crash in a call of one of these may be a bug
         self.public: set[str] = set()  # those, and what else there is reason to think that users call
         for key, entry in api.entries.items():
@@ -56,10 +61,12 @@ class PublicApi:
                 entry.function in subject.definitions and ast.get_docstring(subject.definitions[entry.function])
             )
             is_listed = entry.receiver and owner.rpartition(".")[2] in words and (is_described or key in self.shown)
-            if (is_offered and is_named) or (is_listed and not is_hidden) or key in api.names.definitions:
+            is_promised = (is_offered and is_named) or (is_listed and not is_hidden) or key in api.names.definitions
+            # A program's own callers decide what its functions are given, unless its docs show them to users.
+            if is_promised and not (is_program and owner not in self.shown and owner.rpartition(".")[2] not in words):
                 self.promised.add(key)
             is_root = owner == key and local_name(entry.function) == name not in used and not is_hidden
-            if is_offered or is_root or key in self.promised or (name in words and not is_hidden):
+            if is_offered or is_root or is_promised or (name in words and not is_hidden):
                 self.public.add(key)
 
     def is_public(self, scenario: Expr) -> bool:
@@ -104,5 +111,8 @@ class PublicApi:
 
 
 def _likeliest(kind: ValueKind) -> ValueKind:
-    likeliest: ValueKind = max(kind.parts, key=kind.parts.count) if kind.name == "union" else kind
-    return likeliest
+    if kind.name != "union":
+        return kind
+    # What is made up to fit the function is no evidence of what it takes.
+    parts = [each for each in kind.parts if each.name not in ("keyed", "stub")]
+    return _likeliest(parts[0]) if len(parts) == 1 < len(kind.parts) else max(parts, key=parts.count)

@@ -81,5 +81,7 @@ class ResultHarvester:
             if sole and expr.form in ("call", "part") and sum(1 for _ in walk(expr)) <= _MAX_INSTANCE_PARTS:
                 for name in filter(None, map(self._api.names.of, type(value).__mro__[:-1])):
                     keep_some(memory.instances[name], expr, rng)
+        elif type(value) is dict and value and (mapping := from_value(value)):
+            keep_some(memory.mappings, mapping, rng)
         elif type(value) is str and observer.is_stable(value) and (result := from_value(value)):
             keep_some(memory.results, result, rng, 100)

@@ -41,6 +41,7 @@ class Recording:
     suspect: bool = False
     usable: bool = True
     sets_context: bool = False  # it leaves a context variable set, which later tests would see
+    needs_isolation: bool = False  # it uses files in its working folder, or replaces standard input
     last: str = ""  # the last call, as it would stand alone
 
 
@@ -57,6 +58,9 @@ class ScenarioRecorder:
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
             name = ""
+            if scenario.value:
+                exec(text := f"sys.stdin = io.StringIO({write_literal(scenario.value)})", scope)
+                recording.lines.append(Line(text))
             for text in self._api.names.defined_for(source):
                 exec(compiled(text, "exec"), scope)
                 recording.lines.append(Line(text))
@@ -71,6 +75,8 @@ class ScenarioRecorder:
                 recording.lines += [
                     Line(text, spare or not changed) for text, spare in self.observer.lines(name, scope[name])
                 ]
+            if self._api.subject.guard.used_folder and not recording.suspect:
+                recording.lines += self.observer.files(source)
             # Looking at a result, too, may warn or print.
             recording.usable = recording.usable and not warned and not output.tell()
         recording.sets_context = self._api.subject.state.has_set_context()

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from ..effects import Guard
 from ..limits import TimedOut, attempt
 from ..mutants import LoadedMutant
 from ..state import Place
@@ -40,38 +39,8 @@ class ScenarioRun:
     changed: set[Place]
 
 
-class _Unreadable(list[str]):
-    """In place of the command line, which under a test runner is the runner's own."""
-
-    def __init__(self, guard: Guard) -> None:
-        super().__init__(["program"])
-        self._guard = guard
-
-    def __getitem__(self, index: Any) -> Any:
-        return "program" if index == 0 else self._guard.refuse("reads the command line")
-
-
-class _NoInput:
-    """In place of standard input, which a test runner does not let a test read."""
-
-    def __init__(self, guard: Guard) -> None:
-        self._guard = guard
-
-    def __getattr__(self, name: str) -> Any:
-        return self._guard.refuse("waits for input")
-
-    def __iter__(self) -> Any:
-        return self._guard.refuse("waits for input")
-
-    def isatty(self) -> bool:
-        return False
-
-    def close(self) -> None:
-        """The built-in `exit` calls this."""
-
-
 class ScenarioRunner:
-    def __init__(self, analysis: StaticAnalysis, marker: mmap.mmap) -> None:
+    def __init__(self, analysis: StaticAnalysis, marker: mmap.mmap, folder: str) -> None:
         self.executions = 0
         self.recorder = ScenarioRecorder(analysis)
         self.waits: Counter[str] = Counter()  # by entry
@@ -83,8 +52,7 @@ class ScenarioRunner:
         self._seconds = 0.0
         self._blocks.install()
         subject.guard.allows_sleep = False
-        sys.argv, sys.stdin = _Unreadable(subject.guard), _NoInput(subject.guard)
-        subject.guard.mode = "call"
+        subject.guard.confine_to(folder)
 
     def play(self, scenario: Expr, *, brief: bool = False) -> ScenarioRun | None:
         """None if it ran too long or tried to act on the world."""
@@ -94,6 +62,11 @@ class ScenarioRunner:
         is_short = self._count_work() <= _MAX_HITS
         self.hits = Counter(self._blocks.hits if trial and is_short else ())
         return trial if is_short else None
+
+    @property
+    def refusal(self) -> str:
+        """What the last scenario was stopped from doing, if anything."""
+        return self._subject.guard.blocked
 
     def _play(self, scenario: Expr, brief: bool) -> ScenarioRun | None:
         recording = Recording()
@@ -106,6 +79,7 @@ class ScenarioRunner:
         error = attempt(lambda: self.recorder.play(scenario, recording), _SECONDS, wall_seconds=_WALL_SECONDS)
         self._probes.room = 0
         changed = self._subject.state.restore()
+        recording.needs_isolation = self._subject.guard.tidy() or bool(scenario.value)
         if isinstance(error, TimedOut) and time.process_time() - started < _SECONDS / 10:
             self.waits[str(scenario.args[recording.played - 1].value)] += 1
         if error or self._subject.guard.blocked:
@@ -118,6 +92,7 @@ class ScenarioRunner:
 
     def passes(self, test: Callable[[], object]) -> bool:
         error = attempt(test, _SECONDS)
+        self._subject.guard.tidy()
         self._subject.state.restore()
         return error is None
 
@@ -146,6 +121,7 @@ class ScenarioRunner:
         self.executions += 1
         self._subject.guard.blocked = ""
         error = mutant.attempt(test, _GRACE_SECONDS + _SLOWDOWN * self._seconds)
+        self._subject.guard.tidy()
         self._subject.state.restore()
         if isinstance(error, TimedOut):
             self._blocks.hits.clear()

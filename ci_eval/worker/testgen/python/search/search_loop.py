@@ -32,6 +32,7 @@ _KILLING_SHARE = {"unit": 0.7, "fuzz": 0.45}
 _MEMBERS_PER_BLOCK = 12
 _TRIMS = 12
 _WAYS_SOUGHT = 4
+_ANSWERS = ("\n" * 8, "\n" * 8, "y\n" * 4, "n\n" * 4, "1\n" * 4, "2\nabc\n{}\n\n")  # to prompts
 _FORGETTING = 0.8  # of the moves' records, in each batch
 
 
@@ -125,12 +126,13 @@ class SearchLoop:
     def _try(self, example: Example, aim: str | None) -> float:
         """What it found, for the record of its move."""
         memory, runner, goals = self._memory, self._runner, self._goals
-        mark = hash((self._api.write(example.scenario, "_"), aim))
+        mark = hash((self._api.write(example.scenario, "_"), example.scenario.value, aim))
         if mark in memory.tried or example.scenario.args[-1].value in memory.banned:
             return 0
         memory.tried.add(mark)
         if not (trial := runner.play(example.scenario, brief=True)):
-            return 0
+            other = self._way_round(example.scenario) if runner.refusal else None
+            return self._try(Example(other), aim) if other else 0
         hits = runner.hits
         if trial.recording.suspect:
             self.tests += self._suspects.of_crash(trial)
@@ -161,6 +163,18 @@ class SearchLoop:
             self._write(trial, hits, aim)
             self._killing += runner.work - before
         return 1 if wanted else 0.1 * is_new
+
+    def _way_round(self, refused: Expr) -> Expr | None:
+        """A command may do without what it was refused. A prompt gets an answer, and at first each usual one."""
+        if unattended := self._analysis.commands.unattended(refused):
+            return unattended
+        if self._runner.refusal != "waits for input" or refused.value:
+            return None
+        memory, asker = self._memory, ("input", refused.args[-1].value)
+        memory.claims[asker] += 1
+        memory.queued += [refused._replace(value=each) for each in _ANSWERS if memory.claims[asker] <= _WAYS_SOUGHT]
+        word = self.generator.values.string()
+        return refused._replace(value=self.rng.choice([*_ANSWERS, f"{word}\n", self.generator.texts.passage() or "a"]))
 
     def _seek_documented_way(self, trial: ScenarioRun, trace: str) -> None:
         """The crash proves nothing as it stands, but the same text may cause it in a plainer call."""

@@ -35,6 +35,7 @@ class SearchMemory:
     arguments: dict[str, list[Expr]] = field(default_factory=lambda: defaultdict(list))
     instances: dict[str, list[Expr]] = field(default_factory=lambda: defaultdict(list))
     results: list[Expr] = field(default_factory=list)
+    mappings: list[Expr] = field(default_factory=list)  # results too, which another function may read back
     attempts: Counter[Any] = field(default_factory=Counter)  # by goal
     claims: Counter[Any] = field(default_factory=Counter)  # how often a test was offered for a goal
     solved: Counter[int] = field(default_factory=Counter)  # how often a comparison's boundary was looked for

@@ -23,17 +23,38 @@ def fresh_{label}(monkeypatch):
 _OWN_CONTEXT = """\
 def in_own_context(test):
     return lambda: contextvars.copy_context().run(test)"""
+_ISOLATED = '''\
+def isolated(test):
+    """Runs it in an empty folder, and puts standard input back."""
+
+    def run():
+        before, stdin = os.getcwd(), sys.stdin
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            try:
+                test()
+            finally:
+                os.chdir(before)
+                sys.stdin = stdin
+
+    return run'''
 
 
 def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str, Any]:
     label, case, manner = _name(api, trial)
     name, behaviour = (_as_words(f"test {label} {data} {manner}") for data in (case and f"of {case}", ""))
     code = f"def {name}():\n{textwrap.indent(_join(lines), '    ')}"
-    fixtures = [_fixture(place) for place in sorted(trial.changed) if not re.search("cache|memo", place[1], re.I)]
+    fixtures = fresh_state_fixtures(trial.changed)
     preamble = [*api.names.imports("\n".join([code, *fixtures])), *fixtures]
+    if trial.recording.needs_isolation:
+        code, preamble = f"@isolated\n{code}", [*preamble, "import os", "import sys", "import tempfile", _ISOLATED]
     if trial.recording.sets_context:
         code, preamble = f"@in_own_context\n{code}", [*preamble, "import contextvars", _OWN_CONTEXT]
     return {"name": name, "code": code, "preamble": preamble, "behaviour": behaviour, "case": case}
+
+
+def fresh_state_fixtures(changed: Iterable[Place]) -> list[str]:
+    return [_fixture(place) for place in sorted(changed) if not re.search("cache|memo", place[1], re.I)]
 
 
 def _join(lines: Iterable[Line]) -> str:

@@ -12,6 +12,7 @@ from ..mutants import LoadedMutant
 from ..subject import CodeUnderTest, local_name
 from . import constants
 from .block_coverage import BlockCoverage
+from .command_lines import Commands
 from .comparison_probes import ComparisonProbes
 from .constants import Constants
 from .documents import MAX_TEXT, Document, read_documents
@@ -20,6 +21,8 @@ from .examples import Example, from_docstrings
 from .expressions import Expr, walk
 from .keyword_options import ApiWithKeywords
 from .public_api import PublicApi
+from .python_samples import PythonSamples
+from .sample_definitions import SampleDefinitions
 from .script_reader import ScriptReader
 
 _MAX_EXAMPLES = 1500
@@ -56,8 +59,12 @@ class StaticAnalysis:
         found = {repr(each.scenario): each for _, examples in scripts for each in examples}
         self.examples = [each for each in from_docstrings(api) if each.promised]
         self.examples += list(found.values())[:_MAX_EXAMPLES]
+        self.samples = SampleDefinitions(api)
+        self.python_samples = PythonSamples(subject)
+        self.commands = Commands(api, self._documents)
+        self.examples += map(Example, self.commands.examples)
         manual = [each.scenario for page, examples in scripts if page.text and not page.file for each in examples]
-        self.public_api = PublicApi(api, self._documents, manual)
+        self.public_api = PublicApi(api, self._documents, manual, is_program=bool(self.commands.entries))
         self._of_module = {file.name: _literals(file.tree) for file in subject.files}
         for function in subject.definitions:  # here, and not again in each fork
             self._around(function)

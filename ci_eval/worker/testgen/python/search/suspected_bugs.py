@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import Any
 
 from ..failures import short_hash
@@ -13,6 +14,9 @@ from .search_memory import SearchMemory
 from .shrinking import shrink
 from .source_writer import write_test
 from .static_analysis import StaticAnalysis
+
+# Such an example speaks of its author's machine.
+_NAMES_A_FILE = re.compile(r"""["'](~|/(home|Users|tmp|etc|usr|var))/""")
 
 
 class SuspectFinder:
@@ -45,6 +49,7 @@ class SuspectFinder:
             or trial.recording.failure
             or len(trial.scenario.args) > 1
             or not trial.recording.last.endswith(")")
+            or _NAMES_A_FILE.search(trial.recording.last)
         ):
             return None
         try:
