@@ -35,6 +35,8 @@ def _adds_up(gains: tuple[float, float, float]) -> tuple[float, float, float]:
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Penalty = Annotated[float, Field(ge=0, le=10)]
+# Without a model, these two would only repeat `b2`.
+_USUAL_STRATEGIES = tuple(name for name in STRATEGIES if name not in ("frugal", "b3"))
 
 
 class BudgetLevel(Options):
@@ -110,7 +112,7 @@ class StudyOptions(Options):
     embedding: EmbeddingOptions = EmbeddingOptions()
     bugs: str | None = None
     repositories: tuple[StudiedRepository, ...] = Field(min_length=1)
-    strategies: tuple[StrategyName, ...] = Field(tuple(STRATEGIES), min_length=1)
+    strategies: tuple[StrategyName, ...] = Field(_USUAL_STRATEGIES, min_length=1)
     budgets: tuple[BudgetLevel, ...] = Field(min_length=1)
     seeds: int = Field(5, ge=1, le=1000)
     share_runs: bool = False

@@ -37,6 +37,7 @@ class LoopBudget:
         self.iterations = 0
         self.executions = 0
         self.spend = Spend()
+        self.reserved_seconds = 0.0  # for finishing, beyond its usual share
         self._limits = limits
         self._session = session
         # Finishing a package tries no mutants, or few.
@@ -56,7 +57,7 @@ class LoopBudget:
     @property
     def seconds_left(self) -> float | None:
         limits = self._limits
-        left = [limits.seconds * self._search_share - self.seconds] if limits.seconds else []
+        left = [limits.seconds * self._search_share - self.seconds - self.reserved_seconds] if limits.seconds else []
         left += [limits.cpu_seconds - self.cpu_seconds] if limits.cpu_seconds else []
         return max(0.0, min(left)) if left else None
 
@@ -78,7 +79,7 @@ class LoopBudget:
         limits = self._limits
         pairs = {
             "iterations": (self.iterations, limits.iterations),
-            "time": (self.seconds / self._search_share, limits.seconds),
+            "time": ((self.seconds + self.reserved_seconds) / self._search_share, limits.seconds),
             "CPU time": (self.cpu_seconds, limits.cpu_seconds),
             "money": (self.spend.usd, limits.usd),
         }

@@ -38,6 +38,7 @@ class Judged:
     # The mean likeness of each test to its nearest. A batch with nothing new in it is wholly redundant.
     redundancy: float = 1.0
     error: str = ""
+    failed: list[tuple[Test, Run]] = field(default_factory=list)  # with what became of each
 
 
 @dataclass(kw_only=True)
@@ -151,6 +152,7 @@ class CandidateFilter:
                 continue
             self.counts[run.status.value] += 1
             judged.error = f"{test.name}: {run.error}"
+            judged.failed.append((test, run))
             if run.status is RunStatus.CRASHED and run.trace not in self.suspects:
                 self.suspects[run.trace] = Suspect(test, run, test.function or focus)
                 judged.failures += run.trace not in self.dismissed
@@ -158,7 +160,7 @@ class CandidateFilter:
 
     def _kills_in_time(self, passing: Sequence[tuple[Test, Run]], focus: str) -> Iterator[frozenset[str]]:
         """Under a clock, tests are scored a few at a time, and those that time runs out for are left out."""
-        if not self.scores_fully:
+        if not self.scores_fully or any(test.kind == "routes" for test, _ in passing):
             yield from self._kills_at(focus, passing)
             return
         start, size = 0, len(passing) if self.loop_budget.seconds_left is None else _FIRST_SHARE

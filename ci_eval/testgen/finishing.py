@@ -10,14 +10,20 @@ from dataclasses import replace
 from ci_eval.testgen.filtering import CandidateFilter
 from ci_eval.testgen.kept import KeptTest, KeptTests
 from ci_eval.testgen.strategies.base import Keep
-from ci_eval.testgen.target import Module
+from ci_eval.testgen.target import Module, Test
+
+# Each has already passed in three set-ups, and costs a hundred times what another test does.
+ROUTE_RERUNS = 2
 
 
 def finish(candidate_filter: CandidateFilter, reruns: int, seed: int, *, minimises: bool = True) -> KeptTests:
     """Also takes the flaky ones out of `candidate_filter.suspects`, and counts both."""
     existing = [each for each in candidate_filter.pool.members if each.test.origin == "existing"]
     written = [each for each in candidate_filter.pool.members if each.test.origin != "existing"]
-    steady = _drop_flaky(candidate_filter, written, reruns, seed) if reruns else written
+    steady = written
+    for of_routes, times in ((False, reruns), (True, min(reruns, ROUTE_RERUNS))) if reruns else ():
+        flaky = _flaky(candidate_filter, written, times, seed, of_routes=of_routes)
+        steady = [each for each in steady if each.test not in flaky]
     candidate_filter.flaky = frozenset(each.test for each in written) - {each.test for each in steady}
     minimises = minimises and candidate_filter.keep is Keep.GATED
     is_worth_it = (minimises and not candidate_filter.loop_budget.is_overdue) or len(steady) < len(written)
@@ -69,18 +75,21 @@ def _wins(member: KeptTest) -> set[Hashable]:
     return {*member.run.lines, *member.run.branches, *member.kills}
 
 
-def _drop_flaky(candidate_filter: CandidateFilter, members: list[KeptTest], reruns: int, seed: int) -> list[KeptTest]:
-    suspects = list(candidate_filter.suspects.values())
-    tests = [each.test for each in members] + [each.test for each in suspects]
+def _flaky(
+    candidate_filter: CandidateFilter, members: list[KeptTest], reruns: int, seed: int, *, of_routes: bool
+) -> set[Test]:
+    kept = [each.test for each in members if (each.test.kind == "routes") == of_routes]
+    suspects = [each for each in candidate_filter.suspects.values() if (each.test.kind == "routes") == of_routes]
+    tests = kept + [each.test for each in suspects]
     passes = candidate_filter.session.rerun(tests, reruns, seed) if tests else []
-    steady = [each for each, results in zip(members, passes, strict=False) if all(results)]
-    if 0 < len(steady) < len(members):
+    steady = [each for each, results in zip(kept, passes, strict=False) if all(results)]
+    if 0 < len(steady) < len(kept):
         # Where one test is flaky, others were often lucky: the order of a set of two holds in every second run.
-        again = candidate_filter.session.rerun([each.test for each in steady], 2 * reruns, seed + 1)
+        again = candidate_filter.session.rerun(steady, 1 if of_routes else 2 * reruns, seed + 1)
         steady = [each for each, results in zip(steady, again, strict=True) if all(results)]
-    wavering = [each for each, results in zip(suspects, passes[len(members) :], strict=True) if any(results)]
+    wavering = [each for each, results in zip(suspects, passes[len(kept) :], strict=True) if any(results)]
     for suspect in wavering:
         del candidate_filter.suspects[suspect.run.trace]
-    candidate_filter.counts["rerun"] = len(tests)
-    candidate_filter.counts["flaky"] = len(members) - len(steady) + len(wavering)
-    return steady
+    candidate_filter.counts["rerun"] += len(tests)
+    candidate_filter.counts["flaky"] += len(kept) - len(steady) + len(wavering)
+    return set(kept) - set(steady)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, cast
@@ -14,7 +15,7 @@ from ci_eval.results import Spend
 from ci_eval.testgen.budget import LoopBudget, LoopLimits
 from ci_eval.testgen.embedding import Embedder
 from ci_eval.testgen.filtering import CandidateFilter, Suspect
-from ci_eval.testgen.finishing import finish
+from ci_eval.testgen.finishing import ROUTE_RERUNS, finish
 from ci_eval.testgen.kept import KeptTest, KeptTests
 from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import ModelConfig, ModelGenerator
@@ -24,23 +25,40 @@ from ci_eval.testgen.strategies.base import (
     MAX_BATCH,
     Action,
     Feedback,
+    Focus,
     Generator,
+    Keep,
     Observation,
     Parent,
     Strategy,
 )
 from ci_eval.testgen.suspects import rank
-from ci_eval.testgen.target import Kind, Module, ModuleSession, Mutant, PackageTarget, Request, Target, Test
+from ci_eval.testgen.target import (
+    Kind,
+    Module,
+    ModuleSession,
+    Mutant,
+    PackageTarget,
+    Request,
+    Run,
+    RunStatus,
+    Target,
+    Test,
+)
 
 _INPUTS = ("mixed", "boundary", "examples", "wide")
 GENERATORS = (
     Generator(name="model", uses_model=True),
+    Generator(name="repair", uses_model=True),
     Generator(name="unit", values=_INPUTS, fuzzes=True),
     Generator(name="fuzz", values=_INPUTS, fuzzes=True),
     Generator(name="property", values=_INPUTS, fuzzes=True),
     Generator(name="mutate", parents=1, fuzzes=True),
     Generator(name="cross", parents=2, fuzzes=True),
 )
+_CALLS = tuple(each.name for each in GENERATORS if each.uses_model)
+# The search has stalled on a function after so many batches that reach nothing new there, or this share of the budget.
+_STALLED_BATCHES, _STALLED_SHARE = 2, 0.5
 # Three barren batches at three functions do not show that the whole module is exhausted. So before a run is ended
 # for that, one long batch is aimed at every gap; a run with a clock can afford a longer one.
 _SWEEP_EFFORT, _TIMED_SWEEP_EFFORT = 400, 3000
@@ -49,6 +67,8 @@ _EXECUTIONS_PER_TEST = 20
 _MAX_SURVIVORS_LISTED = 200
 # A batch in a package costs more to start, and has more to find.
 _PACKAGE_BATCH_FACTOR = 8
+# Without a clock, a batch sends so many requests. The next will find about a fifth of what the last did.
+_ROUTE_STEPS, _MIN_ROUTE_SECONDS, _ROUTES_DECAY = 1500, 20, 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +131,8 @@ class _Loop:
         allowed = [each for each in GENERATORS if each.name in (plan.settings.generators or [each.name])]
         self._generators = tuple(each for each in allowed if plan.model_config or not each.uses_model)
         self._inspiration: list[Test] = []
+        self._searches = any(not each.uses_model for each in self._generators) and plan.strategy.keep is Keep.GATED
+        self._stalls: Counter[str] = Counter()  # batches of the search in a row that reached nothing, by function
         self._curve: list[Step] = []
         self._pool_sizes: list[int] = []  # after each step
         self._scorer = Scorer()
@@ -166,16 +188,39 @@ class _Loop:
                 return reached[0]
             if self._model_generator and self._model_generator.is_out_of_money:
                 return "money"
-            if patience and barren >= patience:
+            if self._is_routes_turn():
+                self._step(replace(self._sweep(), generator="routes", fuzz_budget=_ROUTE_STEPS))
+            elif patience and barren >= patience:
                 if not can_sweep or self._step(self._sweep()).gain <= settings.min_gain:
                     return "plateau"
                 barren = 0
             elif action := strategy.choose(self._observe()):
                 feedback = self._step(action)
                 strategy.learn(feedback)
-                barren = 0 if feedback.gain > settings.min_gain else barren + 1
+                # A call that fails says nothing of the other gaps, which the search has already given up.
+                is_call = self._searches and action.generator in _CALLS
+                barren = 0 if feedback.gain > settings.min_gain else barren + (not is_call)
             elif not self._keeps_going(can_sweep):
                 return "nothing left to try"
+
+    def _is_routes_turn(self) -> bool:
+        """First of all, and again once their last batch gained more for its cost than all the batches since.
+
+        No strategy is asked: a batch has to make the project's database first, so there is time for only a few.
+        """
+        plan = self._plan
+        if (
+            not self._pool.module.has_routes
+            or plan.is_brief
+            or "routes" not in (plan.settings.generators or ["routes"])
+        ):
+            return False
+        places = [n for n, step in enumerate(self._curve) if step.action["generator"] == "routes"]
+        if not places:
+            return self._plan.strategy.keep is Keep.GATED
+        last, since = self._curve[places[-1]], self._curve[places[-1] + 1 :][-2:]
+        is_in_time = (left := self._loop_budget.seconds_left) is None or left > _MIN_ROUTE_SECONDS
+        return is_in_time and len(since) == 2 and _yield_of([last]) > _ROUTES_DECAY * _yield_of(since)
 
     def _keeps_going(self, can_sweep: bool) -> bool:
         """A run that was given time, and told not to stop early, sweeps the gaps that its strategy has given up."""
@@ -191,12 +236,24 @@ class _Loop:
         members = enumerate(self._pool.members)
         return Observation(
             generators=self._generators,
-            focuses=tuple(self._pool.focuses()),
+            focuses=tuple(map(self._with_valid_calls, self._pool.focuses())),
             templates=tuple(self._plan.model_config.templates) if self._plan.model_config else (),
             parents=tuple(
-                Parent(id=str(n), focus=each.focus, fitness=each.fitness) for n, each in members if each.focus
+                Parent(id=str(n), focus=each.focus, fitness=each.fitness)
+                for n, each in members
+                if each.focus and each.test.kind != "routes"
             ),
             spent=self._loop_budget.spent,
+        )
+
+    def _with_valid_calls(self, focus: Focus) -> Focus:
+        """The model is asked only where the search has stalled, and repairs only what has failed."""
+        if not self._model_generator:
+            return focus
+        has_stalled = self._stalls[focus.id] >= _STALLED_BATCHES or self._loop_budget.spent >= _STALLED_SHARE
+        valid = {"model": has_stalled or not self._searches, "repair": self._model_generator.can_repair(focus.id)}
+        return replace(
+            focus, generators=frozenset(each.name for each in self._generators if valid.get(each.name, True))
         )
 
     def _sweep(self) -> Action:
@@ -207,10 +264,21 @@ class _Loop:
     def _step(self, action: Action) -> Feedback:
         pool, loop_budget, weights = self._pool, self._loop_budget, self._plan.settings.reward
         before = pool.coverage, pool.scores["mutation_score"], loop_budget.cost, loop_budget.spent
+        gaps = _gaps(pool) if self._model_generator else {}
         candidates = self._generate(action)
+        generated = loop_budget.seconds
         judged = self._candidate_filter.judge(candidates, action.focus)
-        if action.generator == "model" and self._model_generator and judged.error:
+        if action.generator == "routes":
+            loop_budget.reserved_seconds += min(self._plan.reruns, ROUTE_RERUNS) * (loop_budget.seconds - generated) / 2
+        if action.generator in _CALLS and self._model_generator and judged.error:
             self._model_generator.errors[action.focus] = judged.error
+            # A wrong guess that running has mended needs no call.
+            self._model_generator.note_failures(
+                action.focus, [each for each in judged.failed if not _is_mended(each[1])]
+            )
+        elif gaps and action.generator not in (*_CALLS, "property"):
+            for name, left in _gaps(pool).items():
+                self._stalls[name] = self._stalls[name] + 1 if left == gaps[name] else 0
         loop_budget.iterations += 1
         loop_budget.executions += _EXECUTIONS_PER_TEST * len(candidates)
         terms = {
@@ -249,9 +317,10 @@ class _Loop:
     def _generate(self, action: Action) -> Sequence[Test]:
         pool, module, loop_budget = self._pool, self._pool.module, self._loop_budget
         parents = tuple(pool.members[int(number)].test for number in action.parents)
-        if action.generator == "model" and self._model_generator:
+        if action.generator in _CALLS and (model := self._model_generator):
             with self._context.pool.waiting():
-                tests = self._model_generator.ask(action, parents[0] if parents else None)
+                is_repair = action.generator == "repair"
+                tests = model.repair(action) if is_repair else model.ask(action, parents[0] if parents else None)
             self._inspiration += tests
             return tests
         request = Request(
@@ -272,7 +341,7 @@ class _Loop:
             clock="wall" if self._plan.limits.seconds else "cpu",
         )
         batch = self._session.generate(request)
-        if request.kind != "property":
+        if request.kind in ("unit", "fuzz"):
             self._inspiration.clear()
         loop_budget.executions += batch.executions
         room = action.batch_size - len(batch.tests)
@@ -336,6 +405,18 @@ class _Loop:
 
     def _files(self, module: Module, tests: Sequence[Test]) -> dict[str, str]:
         return dict(self._session.format(self._target.syntax.render(module, tests))) if tests else {}
+
+
+def _gaps(pool: KeptTests) -> dict[str, int]:
+    return {each.id: each.missing_lines + each.missing_branches for each in pool.focuses()}
+
+
+def _is_mended(run: Run) -> bool:
+    return run.status is RunStatus.WRONG and run.repaired is not None
+
+
+def _yield_of(steps: Sequence[Step]) -> float:
+    return sum(each.terms["coverage"] for each in steps) / max(1e-9, sum(each.terms["cost"] for each in steps))
 
 
 def _described(mutant: Mutant, module: Module) -> dict[str, Any]:

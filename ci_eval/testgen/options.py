@@ -16,7 +16,7 @@ from ci_eval.testgen.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ci_eval.testgen.strategies.base import Schedule
 from ci_eval.toolchains.base import Argument, Program
 
-GeneratorName = Literal["model", "unit", "property", "fuzz", "mutate", "cross"]
+GeneratorName = Literal["model", "unit", "property", "fuzz", "mutate", "cross", "routes", "repair"]
 ScopeName = Literal["module", "package"]
 StrategyName = Annotated[str, OneOf(STRATEGIES.keys)]
 

@@ -1,4 +1,4 @@
-"""Asks a model for tests of one function."""
+"""Asks a model for tests of one function, and for repairs of those that fail."""
 
 from __future__ import annotations
 
@@ -16,22 +16,27 @@ from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from ci_eval.testgen.budget import LoopBudget
 from ci_eval.testgen.kept import KeptTests
 from ci_eval.testgen.strategies.base import Action
-from ci_eval.testgen.target import Module, Target, Test
+from ci_eval.testgen.target import Module, Run, Target, Test
 
 _MAX_SOURCE = 6000
 _MAX_LINES_SHOWN = 12
 _MAX_TESTS_ASKED = 6
+_MAX_DEFINITIONS, _MAX_DEFINITION_LINES = 2500, 25
+_MAX_REPAIRS, _MAX_FAILURES_SHOWN = 2, 4
 _REQUEST = re.compile(r"^\W*NEED:\s*(.+)$", re.MULTILINE)
 
 
-def built_in_templates(style: str) -> dict[str, PromptTemplate]:
-    names = ("completion",) if style == "completion" else ("unit", "property", "fuzz")
+def built_in_templates(style: str, *, searches: bool = False) -> dict[str, PromptTemplate]:
+    """If the run `searches` too, the model is needed only for what that cannot reach."""
+    names = ("completion",) if style == "completion" else ("gap",) if searches else ("unit", "property", "fuzz")
     return {name: PromptTemplate.built_in(f"tests-{name}.j2") for name in names}
 
 
 def blank_variables(target: Target, module: str, path: str) -> dict[str, Any]:
     """Every variable that a template may read."""
-    text = dict.fromkeys(("function", "source", "uncovered", "mutant", "error", "example", "template"), "")
+    text = dict.fromkeys(
+        ("function", "source", "uncovered", "mutant", "error", "example", "template", "definitions"), ""
+    )
     facts = {"language": target.language, "framework": target.framework, "module": module, "path": path}
     return {**facts, **text, "hints": [], "count": _MAX_TESTS_ASKED}
 
@@ -46,6 +51,14 @@ class ModelConfig:
     sample: SampleId = USUAL_SAMPLE
 
 
+@dataclass(frozen=True)
+class _Dialogue:
+    prompt: Prompt  # the last
+    reply: str
+    repairs: int = 0
+    failures: tuple[str, ...] = ()  # that are left to repair
+
+
 class ModelGenerator:
     """One run's exchanges with the model."""
 
@@ -56,6 +69,7 @@ class ModelGenerator:
         self.receipts: dict[str, float] = {}
         self.errors: dict[str, str] = {}  # the last, by function
         self.is_out_of_money = False
+        self._dialogues: dict[str, _Dialogue] = {}  # the last, by function
         self._model_config = model_config
         self._target = target
         self._pool = pool
@@ -66,17 +80,39 @@ class ModelGenerator:
         module = self._pool.module.home_of(action.focus)
         variables = self._variables(action, example)
         text = self._model_config.templates[variables["template"]].render(variables)
+        # A program that stands in for a model is handed the variables, and its replies are kept by them.
+        if not variables["definitions"] or variables["definitions"] not in text:
+            del variables["definitions"]
         prompt = Prompt(text=text, variables=variables, temperature=action.temperature)
         reply = self._complete(prompt, action.focus)
         if self._model_config.spec.style == "completion":
             reply = text.rpartition("\n\n")[2] + reply  # the prompt's last paragraph began the test
         tests = self._target.syntax.split(reply, module)
         if not tests and (asked := _REQUEST.search(reply)):
-            answer = f"{definitions(module, asked[1])}\n\nNow write the tests."
-            history = (("user", text), ("assistant", reply))
-            reply = self._complete(replace(prompt, text=answer, history=history), action.focus)  # type: ignore[arg-type]
+            prompt = _continued(prompt, reply, f"{definitions(module, asked[1])}\n\nNow write the tests.")
+            reply = self._complete(prompt, action.focus)
             tests = self._target.syntax.split(reply, module)
+        self._dialogues[action.focus] = _Dialogue(prompt, reply)
         return tests[: action.batch_size]
+
+    def note_failures(self, focus: str, failed: Sequence[tuple[Test, Run]]) -> None:
+        """Of the tests in the last reply."""
+        dialogue = self._dialogues[focus]
+        failures = (f"{test.name} fails with {run.error}\n{run.place}".strip() for test, run in failed)
+        if failed and dialogue.repairs < _MAX_REPAIRS and self._model_config.spec.style != "completion":
+            self._dialogues[focus] = replace(dialogue, failures=tuple(dict.fromkeys(failures))[:_MAX_FAILURES_SHOWN])
+
+    def can_repair(self, focus: str) -> bool:
+        return focus in self._dialogues and bool(self._dialogues[focus].failures)
+
+    def repair(self, action: Action) -> Sequence[Test]:
+        """Shows the model how its last tests of the function failed."""
+        dialogue = self._dialogues[action.focus]
+        text = PromptTemplate.built_in("tests-repair.j2").render({"failures": list(dialogue.failures)})
+        prompt = _continued(dialogue.prompt, dialogue.reply, text)
+        reply = self._complete(prompt, action.focus)
+        self._dialogues[action.focus] = _Dialogue(prompt, reply, dialogue.repairs + 1)
+        return self._target.syntax.split(reply, self._pool.module.home_of(action.focus))[: action.batch_size]
 
     def _complete(self, prompt: Prompt, focus: str) -> str:
         if not self._loop_budget.affords(self._model_config.spec.worst_cost(prompt)):
@@ -105,6 +141,7 @@ class ModelGenerator:
             "template": action.template or next(iter(self._model_config.templates)),
             "function": action.focus.rpartition(":")[2] if pool.module.members else action.focus,
             "source": _function_source(module, action.focus),
+            "definitions": _relied_on(pool.module, action.focus),
             "uncovered": "\n".join(
                 f"{line - module.offset}: {lines[line - 1].strip()}" for line in shown if line <= len(lines)
             ),
@@ -114,6 +151,33 @@ class ModelGenerator:
             "hints": list(action.hints),
             "count": min(action.batch_size, _MAX_TESTS_ASKED),
         }
+
+
+def _continued(prompt: Prompt, reply: str, text: str) -> Prompt:
+    return replace(prompt, text=text, history=(*prompt.history, ("user", prompt.text), ("assistant", reply)))
+
+
+def _relied_on(package: Module, function: str) -> str:
+    """The imports and constants that a function names, its class's constructor, and the starts of what it calls."""
+    words = set(re.findall(r"\w+", _function_source(package, function)))
+    prefix, _, local = function.rpartition(":")
+    owner = local.rpartition(".")[0]
+    heads = re.findall(r"^(?:(?:from \S+ )?import .*|\w+ = .*|class .*)", package.home_of(function).source, re.M)
+    found = [line for line in heads if (words | {owner}) & {*re.findall(r"\w+", line.partition("=")[0])} - {"import"}]
+
+    def closeness(name: str) -> int:
+        """0 if the function does not call it."""
+        home, _, other = name.rpartition(":")
+        cls, _, method = other.rpartition(".")
+        if method == "__init__":
+            return 3 if (home, cls) == (prefix, owner) else int(cls in words)
+        return (method in words and cls in ("", owner)) * (1 + (home == prefix))
+
+    called = [each.name for each in package.functions if each.name != function and closeness(each.name)]
+    for name in sorted(called, key=closeness, reverse=True):
+        text = "\n".join([f"# {name}", *_function_source(package, name).split("\n")[:_MAX_DEFINITION_LINES]])
+        found += [f"\n{text}"] * (sum(map(len, found)) + len(text) <= _MAX_DEFINITIONS)
+    return "\n".join(found)[:_MAX_DEFINITIONS]
 
 
 def definitions(module: Module, asked: str) -> str:

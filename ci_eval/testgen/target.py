@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ci_eval.sources import Snapshot
     from ci_eval.testgen.options import TargetOptions
 
-Kind = Literal["unit", "property", "fuzz"]
+Kind = Literal["unit", "property", "fuzz", "routes"]
 
 
 class Unusable(CiEvalError):
@@ -79,6 +79,7 @@ class Module:
     members: tuple[Member, ...] = ()
     offset: int = 0  # if it is a part of a package: what was added to the numbers of its lines
     framework: str = ""  # of its tests, if that is not the target's usual one
+    has_routes: bool = False  # it may be a web application, which a test client can send requests to
     is_narrowed: bool = False  # to some of its lines
     left_out: Mapping[str, str] = field(default_factory=dict)  # why, for each module that could not be a member
 
@@ -148,6 +149,7 @@ class Run:
     branches: frozenset[tuple[int, int]] = frozenset()
     paths: frozenset[tuple[str, str]] = frozenset()  # (function, a hash of one way through it)
     error: str = ""  # for people and for the next prompt
+    place: str = ""  # for a repair: the statement of the test that failed, and that of the module
     trace: str = ""  # if CRASHED: a hash of the exception's type and place, which survives edits elsewhere
     # If it failed: the test with observed values for guessed ones, or its sound part, where the language can tell.
     repaired: Test | None = None
@@ -216,7 +218,10 @@ class ModuleSession(Protocol):
         """
 
     def rerun(self, tests: Sequence[Test], times: int, seed: int) -> Sequence[Sequence[bool]]:
-        """For each test, whether it passed in each of so many fresh interpreters, with other hash seeds and orders."""
+        """For each test, whether it passed in each of so many fresh interpreters, with other hash seeds and orders.
+
+        Tests of routes come in a call of their own.
+        """
 
     def format(self, files: Mapping[str, str]) -> Mapping[str, str]:
         """Test files, as the project's formatter would leave them."""

@@ -1,5 +1,7 @@
 """Tests that a model writes: how each is judged, and what the model is told."""
 
+import hashlib
+
 import pytest
 
 from ci_eval.models.base import Reply
@@ -158,3 +160,65 @@ def test_a_limit_in_money_is_never_passed(rig):
     result = prompt_only(rig, Scripted("no"), limits=LoopLimits(usd=0.6), strategy="b0")
     assert (result.stop, result.spend.usd) == ("money", 0.5)
     assert result.receipts == {"call 1": 0.25, "call 2": 0.25}
+
+
+def test_a_failing_test_goes_back_with_its_error_twice_at_most(rig):
+    broken = (f"def test_x():\n    assert Van({number}, 2, 3, 4)\n" for number in range(3))
+    model = Scripted(*broken)
+    result = prompt_only(rig, model, generators=("model", "repair"), strategy="b3", iterations=4)
+    assert [step.action["generator"] for step in result.curve] == ["model", "repair", "repair"]
+    first, second, third = model.prompts
+    assert second.history == (("user", first.text), ("assistant", model.replies[0]))
+    assert "test_x fails with TypeError" in second.text
+    assert "assert Van(1, 2, 3, 4)" in third.text
+    assert len(third.history) == 4
+
+
+def test_a_fixture_that_applies_itself_serves_its_own_reply_alone(rig):
+    reply = """
+@pytest.fixture(autouse=True)
+def dear(monkeypatch):
+    monkeypatch.setitem(RATES, "letter", 7000)
+def test_patched():
+    assert price("letter", 1) >= 7000
+"""
+    model = Scripted(reply, "def test_plain():\n    assert price('letter', 1) == 100 < price('crate', 3000)\n")
+    result = prompt_only(rig, model, iterations=2, reruns=1, strategy="b0")
+    assert (result.tests, len(result.files), result.counts.get("flaky")) == (2, 2, None)
+
+
+SIGNED = f"""\
+import hashlib
+
+SALT = "pepper"
+
+def _digest(text):
+    return hashlib.md5((SALT + text).encode()).hexdigest()
+
+def unlock(word: str, times: int):
+    if _digest(word).startswith("{hashlib.md5(b"peppersesame seeds").hexdigest()[:12]}"):
+        if times > 500:
+            return "worn out"
+        opened = "open"
+        opened += "!"
+        return opened
+    return "shut"
+
+def easy(count: int):
+    if count > 3:
+        return "many"
+    return "few"
+"""
+
+
+def test_the_model_is_asked_only_where_the_search_stalls_and_the_search_varies_its_test(tmp_path):
+    model = Scripted("def test_it():\n    assert unlock('sesame seeds', 1) == 'open!'\n")
+    model_config = ModelConfig(spec=model, model=model, templates=built_in_templates("chat", searches=True))
+    settings = Settings(generators=["model", "repair", "fuzz"])
+    with open_rig(tmp_path, {"parcels/signed.py": SIGNED}) as rig:
+        result = rig.optimize("signed", model_config=model_config, settings=settings, strategy="frugal", iterations=20)
+    (prompt,) = model.prompts
+    assert prompt.variables["function"] == "unlock"
+    assert "def _digest(text):" in prompt.text
+    assert [step.action["generator"] for step in result.curve][:3] == ["fuzz"] * 3
+    assert "worn out" in "".join(result.files.values())

@@ -15,7 +15,7 @@ def command(
     project: Annotated[Path, typer.Argument(metavar="PROJECT", help="The project's folder.")],
     src: Annotated[str | None, typer.Option(metavar="PATH", help="The code to test, from PROJECT. Guessed.")] = None,
     strategy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="bandit, ucb, ppo, bayes, genetic, or b0, b1, b2.")
+        str | None, typer.Option(metavar="NAME", help="frugal, bandit, ucb, ppo, bayes, genetic, or b0 to b3.")
     ] = None,
     minutes: Annotated[float | None, typer.Option(metavar="M", help="Time after set-up. Default: 5.")] = None,
     iterations: Annotated[

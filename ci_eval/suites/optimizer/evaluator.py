@@ -34,7 +34,7 @@ from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import PackageTarget, Unusable, open_target
 
 # Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
-LOOP_VERSION = 5
+LOOP_VERSION = 6
 _MAX_OUTPUT = 20_000
 _MEAN_OR_POOLED = "The report's score and curves are means over the cases, while its metrics pool all their mutants."
 

@@ -20,7 +20,7 @@ from ci_eval.suites.optimizer.subject import OptimizerSubject
 from ci_eval.suites.subjects import choose_model
 from ci_eval.testgen.marks import Mark, read_marks
 from ci_eval.testgen.prompting import built_in_templates
-from ci_eval.testgen.strategies import NEEDS_MODEL, PLAIN_SEARCH
+from ci_eval.testgen.strategies import NEEDS_MODEL, PLAIN_SEARCH, SEARCH_THEN_MODEL
 from ci_eval.testgen.strategies.saved import read_policy
 
 OPTIONS = OptimizerOptions
@@ -55,7 +55,7 @@ class OptimizerSuite:
 
 
 def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> OptimizerSuite:
-    options = _with_defaults(section.parse(OPTIONS))
+    options = _with_defaults(section.parse(OPTIONS), tree)
     spec = _model(section, options, models)
     settings = options.settings()
     key = "embedding"
@@ -75,7 +75,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Optim
     )
 
 
-def _with_defaults(options: OptimizerOptions) -> OptimizerOptions:
+def _with_defaults(options: OptimizerOptions, tree: Tree) -> OptimizerOptions:
     """Those that depend on other keys."""
     given, scope = options.model_fields_set, options.scope
     if "scope" not in given and (options.seeds or options.iterations or options.minutes):
@@ -87,8 +87,22 @@ def _with_defaults(options: OptimizerOptions) -> OptimizerOptions:
     # The search would close the gaps first, and leave the model little to be measured by.
     if options.model and options.strategy != PLAIN_SEARCH:
         defaults["generators"] = ("model",)
+    if options.model and _searches(options) and _fits_policy(options, tree, SEARCH_THEN_MODEL):
+        defaults["strategy"] = SEARCH_THEN_MODEL
     unset = {key: value for key, value in defaults.items() if key not in given or getattr(options, key) is None}
     return options.model_copy(update=unset | {"scope": scope})
+
+
+def _searches(options: OptimizerOptions) -> bool:
+    """Beside a model."""
+    return bool({*(options.generators or ())} - {"model", "repair"})
+
+
+def _fits_policy(options: OptimizerOptions, tree: Tree, strategy: str) -> bool:
+    try:
+        return not options.policy or read_policy(tree.read(options.policy), options.policy, strategy) is not None
+    except ConfigError:
+        return False
 
 
 def _model(section: Section, options: OptimizerOptions, models: Mapping[str, ModelSpec]) -> ModelSpec | None:
@@ -96,6 +110,8 @@ def _model(section: Section, options: OptimizerOptions, models: Mapping[str, Mod
         raise section.at("generators").error(f"`{options.strategy}` only prompts; add `model` to the list")
     if options.generators and {*options.generators} <= {"mutate", "cross"}:
         raise section.at("generators").error("`mutate` and `cross` need tests to start from; add another generator")
+    if "repair" in (options.generators or ()) and "model" not in (options.generators or ()):
+        raise section.at("generators").error("`repair` mends the model's tests; add `model` to the list")
     if options.model is None:
         needs = {
             "strategy": options.strategy in NEEDS_MODEL,
@@ -110,7 +126,7 @@ def _model(section: Section, options: OptimizerOptions, models: Mapping[str, Mod
 
 def _templates(options: OptimizerOptions, tree: Tree, spec: ModelSpec | None) -> dict[str, PromptTemplate]:
     if spec is None or not options.prompts:
-        return built_in_templates(spec.style) if spec else {}
+        return built_in_templates(spec.style, searches=_searches(options)) if spec else {}
     names = [posixpath.splitext(posixpath.basename(path))[0] for path in options.prompts]
     if len(set(names)) < len(names):
         raise ConfigError("two prompts have the same file name, by which a strategy knows them; rename one")

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ci_eval.testgen.python.trees import bound_by, parse
+from ci_eval.testgen.python.trees import applies_itself, bound_by, parse
 from ci_eval.testgen.target import Module, Test
 
 _WIDTH = 100
@@ -17,7 +17,8 @@ _WIDTH = 100
 
 @dataclass
 class _File:
-    is_for_properties: bool
+    suffix: str  # of its name
+    fixtures: frozenset[str]
     meanings: dict[str, str] = field(default_factory=dict)  # name -> the statement that defines it
     preamble: dict[str, None] = field(default_factory=dict)
     tests: list[tuple[str, str]] = field(default_factory=list)
@@ -30,7 +31,8 @@ def standalone(test: Test) -> str:
 def lay_out(module: Module, tests: Sequence[Test]) -> tuple[dict[str, str], list[str]]:
     """The files by name, and what each test is called in them.
 
-    Properties go apart, so that the rest need no Hypothesis; so do tests whose helpers' names clash.
+    Properties go apart, so that the rest need no Hypothesis. So do tests of routes, which import the project's
+    fixtures, and tests whose helpers' names clash.
     """
     files: list[_File] = []
     names: dict[str, None] = {}
@@ -39,14 +41,18 @@ def lay_out(module: Module, tests: Sequence[Test]) -> tuple[dict[str, str], list
         names[name] = None
         meanings = _meanings(test)
         is_property = any("hypothesis" in each for each in test.preamble)
+        suffix = "routes" if test.kind == "routes" else "properties" if is_property else "generated"
+        # One that applies itself, as a model's patch may, must not reach the tests that did without it.
+        fixtures = frozenset(each for each in test.preamble if test.origin == "model" and applies_itself(each))
         fitting = (
             file
             for file in files
-            if file.is_for_properties == is_property
+            if file.suffix == suffix
+            and file.fixtures == fixtures
             and all(file.meanings.get(word, meaning) == meaning for word, meaning in meanings.items())
         )
         if not (file := next(fitting, None)):
-            files.append(file := _File(is_property))
+            files.append(file := _File(suffix, fixtures))
         file.meanings |= meanings
         file.preamble |= dict.fromkeys(test.preamble)
         code = re.sub(
@@ -55,7 +61,7 @@ def lay_out(module: Module, tests: Sequence[Test]) -> tuple[dict[str, str], list
         file.tests.append((name, code))
     texts: dict[str, str] = {}
     for file in files:
-        stem = f"test_{module.name.replace('.', '_')}_{'properties' if file.is_for_properties else 'generated'}"
+        stem = f"test_{module.name.replace('.', '_')}_{file.suffix}"
         path = next(each for n in range(1, len(files) + 1) if (each := f"{_numbered(stem, n)}.py") not in texts)
         texts[path] = _write(module, file)
     return texts, list(names)
@@ -77,7 +83,7 @@ def _meanings(test: Test) -> dict[str, str]:
 def _write(module: Module, file: _File) -> str:
     imports = [each for each in file.preamble if each.startswith(("import ", "from "))]
     helpers = [each for each in file.preamble if each not in imports]
-    what = "Properties of" if file.is_for_properties else "Tests of"
+    what = "Properties of" if file.suffix == "properties" else "Tests of"
     header = f'"""{what} {module.name}. They record what it did when they were generated, right or wrong."""'
     top = "\n\n".join([header, *_import_blocks(imports, module.name.partition(".")[0])])
     return "\n\n\n".join([top, *helpers, *(code for _, code in sorted(file.tests))]) + "\n"

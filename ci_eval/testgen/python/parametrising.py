@@ -64,6 +64,25 @@ def parametrise(tests: Sequence[Test]) -> list[Test]:
     return others + [test for group in groups.values() for test in _folded(group)]
 
 
+def join_classes(tests: Sequence[Test]) -> list[Test]:
+    """Tests of routes that are methods of the same base class, as one class."""
+    groups: dict[str, list[Test]] = defaultdict(list)
+    for test in tests:
+        groups[test.code.partition("\n")[0] if test.kind == "routes" and test.code.startswith("class ") else ""].append(
+            test
+        )
+    joined = groups.pop("", [])
+    for header, group in groups.items():
+        uses: Counter[str] = Counter()
+        methods = []
+        for method in sorted(test.code.partition("\n")[2] for test in group):
+            uses[name := re.findall(r"def (\w+)", method)[0]] += 1
+            methods.append(method.replace(name, _numbered(name, uses[name]), 1))
+        preamble = tuple(dict.fromkeys(each for test in group for each in test.preamble))
+        joined.append(replace(group[0], code=header + "\n" + "\n\n".join(methods), preamble=preamble))
+    return joined
+
+
 def _shaped(test: Test) -> _Shaped | None:
     tree = parse(test.code) if test.origin == "search" and "behaviour" in (test.recipe or {}) else None
     if not tree or "suspect" in test.recipe or not isinstance(function := tree.body[0], ast.FunctionDef):

@@ -12,7 +12,7 @@ from typing import cast
 
 from ci_eval.models.replies.fences import before_first_fence, code_blocks
 from ci_eval.models.replies.marks import answer_text
-from ci_eval.testgen.python.trees import MAX_CHARACTERS, Definition, bound_by, parse, statement, used_by
+from ci_eval.testgen.python.trees import MAX_CHARACTERS, Definition, applies_itself, bound_by, parse, statement, used_by
 from ci_eval.testgen.target import Kind, Module, Test
 
 _MAX_STATEMENTS = 400
@@ -106,5 +106,7 @@ def _standalone(node: ast.stmt, meanings: dict[str, str]) -> Test:
                     needed[meanings[name]] = None
 
     need(node, 0)
+    for name in [name for name, text in meanings.items() if applies_itself(text)]:
+        need(ast.Name(name), 0)
     kind: Kind = "property" if is_property else "unit"
     return Test(name=node.name, code=ast.unparse(node), preamble=tuple(needed), kind=kind, origin="model")

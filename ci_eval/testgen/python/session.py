@@ -13,7 +13,7 @@ from ci_eval.cache import digest
 from ci_eval.errors import SetupError
 from ci_eval.languages.layout import is_under
 from ci_eval.testgen.python.files import lay_out, standalone
-from ci_eval.testgen.python.trees import parse
+from ci_eval.testgen.python.trees import applies_itself, parse
 from ci_eval.testgen.python.workers import ModuleWorker
 from ci_eval.testgen.target import Batch, OwnTests, Request, Run, RunStatus, Test
 from ci_eval.toolchains.advice import likely_fix
@@ -84,17 +84,18 @@ class PythonSession:
         return [self._run(*pair) for pair in zip(tests, results, strict=True)]
 
     def kills(self, tests: Sequence[Test], mutants: Sequence[str], *, every: bool = False) -> Sequence[frozenset[str]]:
-        specs = list(map(_spec, tests))
+        # A test of routes is too slow to try on all that it reaches, so it has the kills that the search saw.
+        specs = [_spec(test) for test in tests if test.kind != "routes"]
         answer = self._worker.ask(
             "kills", dict[str, list[str]], tests=specs, mutants=list(mutants), every=every, exhaustive=self._exhaustive
         )
-        return [frozenset(answer[spec["key"]]) for spec in specs]
+        kills = (frozenset(answer[spec["key"]]) for spec in specs)
+        return [test.kills.intersection(mutants) if test.kind == "routes" else next(kills) for test in tests]
 
     def rerun(self, tests: Sequence[Test], times: int, seed: int) -> Sequence[Sequence[bool]]:
         files, names = lay_out(self.module, tests)
-        ask = partial(
-            self._worker.ask, "rerun", dict[str, bool], files=files, fixed=list(self._project.options.variables)
-        )
+        fixed, of_routes = list(self._project.options.variables), tests[0].kind == "routes"
+        ask = partial(self._worker.ask, "rerun", dict[str, bool], files=files, fixed=fixed, of_routes=of_routes)
         turns = [ask(seed=seed * times + turn) for turn in range(times)]
         return [[turn.get(name, False) for turn in turns] for name in names]
 
@@ -115,6 +116,7 @@ class PythonSession:
             return Run(
                 status=RunStatus(result["status"]),
                 error=result["error"],
+                place=result.get("place", ""),
                 trace=result.get("trace", ""),
                 is_skipped=result.get("is_skipped", False),
                 repaired=replace(test, code=result["repaired"]) if result.get("repaired") else None,
@@ -135,6 +137,9 @@ def _spec(test: Test) -> dict[str, Any]:
     if test.origin == "existing":
         return {"key": test.name, "node": test.name, "searched": False, "direct": False}
     recipe, source = test.recipe or {}, standalone(test)
+    if test.kind == "routes":
+        flags = {"route": True, "searched": False, "direct": False, "suspect": recipe.get("suspect")}
+        return {"key": digest(source), "name": test.name, "source": source, **flags}
     searched = test.origin == "search"
     spec = {"key": digest(source, searched), "name": test.name, "source": source, "searched": searched}
     spec |= {"direct": searched or _needs_no_pytest(test), "suspect": recipe.get("suspect")}
@@ -144,7 +149,7 @@ def _spec(test: Test) -> dict[str, Any]:
 def _needs_no_pytest(test: Test) -> bool:
     tree = parse(test.code)
     node = tree.body[0] if tree and tree.body else None
-    if not isinstance(node, ast.FunctionDef) or any("autouse" in each for each in test.preamble):
+    if not isinstance(node, ast.FunctionDef) or any(map(applies_itself, test.preamble)):
         return False
     if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node)):
         return False

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ci_eval.testgen.python.files import lay_out
-from ci_eval.testgen.python.parametrising import parametrise
+from ci_eval.testgen.python.parametrising import join_classes, parametrise
 from ci_eval.testgen.python.replies import split_reply
 from ci_eval.testgen.python.trees import Definition, parse
 from ci_eval.testgen.python.weaknesses import find_weaknesses
@@ -56,7 +56,7 @@ class PythonSyntax:
         return [replace(parents[0], code=code, preamble=preamble, origin="bred") for code in children if code]
 
     def render(self, module: Module, tests: Sequence[Test]) -> Mapping[str, str]:
-        return {f"tests/{name}": text for name, text in lay_out(module, parametrise(tests))[0].items()}
+        return {f"tests/{name}": text for name, text in lay_out(module, join_classes(parametrise(tests)))[0].items()}
 
 
 def _child(parents: Sequence[Test], rng: random.Random) -> str | None:

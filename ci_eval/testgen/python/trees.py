@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -59,3 +60,8 @@ def used_by(node: ast.AST) -> list[str]:
     """With parameters, since a test's name its fixtures."""
     names = (each.id if isinstance(each, ast.Name) else getattr(each, "arg", None) for each in ast.walk(node))
     return list(dict.fromkeys(filter(None, names)))
+
+
+def applies_itself(statement: str) -> bool:
+    """Whether pytest runs it around each test in its file."""
+    return bool(re.search(r"autouse=True|^def (setup|teardown)_(module|function)\(", statement))

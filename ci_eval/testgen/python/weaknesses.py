@@ -18,12 +18,14 @@ def find_weaknesses(tree: ast.AST) -> list[str]:
     calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
     checks = any(map(_CHECKERS.search, calls))
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}  # a private method is no state
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute) and id(node) not in called]
     found = {
         "no assertion": not claims and not checks,
         "tautology": bool(claims) and not checks and all(map(_is_tautology, claims)),
         "address": any(map(_ADDRESS.search, texts)) or any(map(_pins_identity, claims)),
         "clock": any(map(_CLOCK.search, calls)),
-        "private state": any(isinstance(node, ast.Attribute) and _is_private(node) for node in nodes),
+        "private state": any(map(_is_private, attributes)),
     }
     return [name for name, holds in found.items() if holds]
 

@@ -76,6 +76,7 @@ class ModuleWorker:
             source="\n".join(each.source for each in members),
             members=members if facts["is_package"] else (),
             left_out=left_out,
+            has_routes=facts["has_routes"],
             functions=tuple(Function(**each) for each in facts["functions"]),
             lines=frozenset(facts["lines"]),
             branches=frozenset(map(tuple, facts["branches"])),

@@ -13,13 +13,15 @@ STRATEGIES = {
     "ppo": "ppo:Ppo",
     "bayes": "bayes:Bayes",
     "genetic": "genetic:Genetic",
+    "frugal": "frugal:Frugal",
     "b0": "baselines:OnePass",
     "b1": "baselines:OnePassNewLines",
     "b2": "baselines:SearchOnly",
+    "b3": "frugal:EveryGap",
     "random": "baselines:RandomKnobs",
 }
 # docs/study.md has the evidence.
-DEFAULT_STRATEGY, PLAIN_SEARCH = "genetic", "b2"
+DEFAULT_STRATEGY, PLAIN_SEARCH, SEARCH_THEN_MODEL = "genetic", "b2", "frugal"
 # These only prompt, so without a model they have nothing to do.
 NEEDS_MODEL = frozenset({"b0", "b1"})
 

@@ -33,7 +33,7 @@ class TriedKnobs(Options):
 
 class Learned(Options):
     weights: dict[str, Annotated[float, Field(ge=-1e3, le=1e3)]] = {}
-    """By feature, for `bandit`, `ucb` and `ppo`."""
+    """By feature, for `bandit`, `ucb`, `ppo` and `frugal`."""
     variances: dict[str, Annotated[float, Field(ge=0, le=1e3)]] = {}
     """How unsure a bandit is of each weight."""
     trials: tuple[TriedKnobs, ...] = Field((), max_length=1000)

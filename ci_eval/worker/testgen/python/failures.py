@@ -23,6 +23,8 @@ _ALWAYS_BUGS = (NameError,)
 _LIKELY_BUGS = (IndexError, ZeroDivisionError, RecursionError)
 # Bugs only if the arguments are known to have the declared types.
 _TYPED_BUGS = (KeyError, TypeError, AttributeError)
+# A hint such as `Box[A]` does not say that A is a function, but the code's use of it does.
+_GIVEN_NO_FUNCTION = re.compile(r"'(int|float|bool|str|bytes|list|tuple|set|dict)' object is not callable")
 
 
 class ObservedFailure(NamedTuple):
@@ -35,6 +37,8 @@ class ObservedFailure(NamedTuple):
 
     def is_suspect(self, typed: bool) -> bool:
         if not self.inside or self.deliberate or self.expected:
+            return False
+        if isinstance(self.error, TypeError) and _GIVEN_NO_FUNCTION.fullmatch(str(self.error)):
             return False
         return isinstance(self.error, _ALWAYS_BUGS + _LIKELY_BUGS + (_TYPED_BUGS if typed else ()))
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import random
 import re
+import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -22,6 +25,8 @@ Spec = Mapping[str, Any]
 Runnable = Callable[[], object]
 
 _LOAD_SECONDS = 10
+_CONFIGS = {"pytest.ini": "", ".pytest.ini": "", "pyproject.toml": "[tool.pytest", "tox.ini": "[pytest]"}
+_CONFIGS |= {"setup.cfg": "[tool:pytest]"}
 _QUIET = ["-q", "--tb=no", "--assert=plain", "--capture=no", "-p", "no:randomly", "-p", "no:sugar"]
 
 
@@ -34,13 +39,15 @@ def with_runnables(specs: Sequence[Spec], action: Callable[[list[Runnable]], T])
 
     def work() -> T | None:
         with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
+            is_of_routes = specs[0].get("route")
+            os.chdir(os.curdir if is_of_routes else folder)
             if all(spec["direct"] for spec in specs):
                 return action([load(spec["source"], spec["name"]) for spec in specs])
             for number, spec in enumerate(specs):
-                with open(f"test_candidate_{number}.py", "w", encoding="utf-8") as file:
+                with open(os.path.join(folder, f"test_candidate_{number}.py"), "w", encoding="utf-8") as file:
                     file.write(spec["source"])
-            return under_pytest(bare_arguments(folder), lambda items: action(_by_file(specs, items)))
+            arguments = project_arguments(folder) if is_of_routes else bare_arguments(folder)
+            return under_pytest(arguments, lambda items: action(_by_file(specs, items)))
 
     return in_child(work)
 
@@ -59,7 +66,20 @@ def bare_arguments(folder: str) -> list[str]:
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
     alone = ["-c", os.devnull, "--noconftest", "-p", "no:cacheprovider"]
+    # A model that knows of it reaches for `mocker`.
+    alone += ["-p", "pytest_mock"] if importlib.util.find_spec("pytest_mock") else []
     return [*alone, "--rootdir", folder, "--basetemp", os.path.join(folder, "tmp"), folder]
+
+
+def project_arguments(folder: str) -> list[str]:
+    """Tests of routes use the project's fixtures, so they run in its folder, with its settings and plugins."""
+    sys.path.append(os.getcwd())  # as `python -m pytest` has it
+    configs = (
+        name for name, mark in _CONFIGS.items() if Path(name).is_file() and mark.encode() in Path(name).read_bytes()
+    )
+    settings = ["-c", next(configs, os.devnull), "--noconftest", "-o", f"cache_dir={folder}/cache"]
+    settings += ["-o", "python_files=test_*.py", "-o", "python_classes=Test", "-o", "python_functions=test"]
+    return [*settings, "--rootdir", os.curdir, "--basetemp", os.path.join(folder, "tmp"), folder]
 
 
 def under_pytest(
@@ -113,10 +133,12 @@ def last_error(log: str) -> str:
     return str(marked[-1] if marked else log.strip().rpartition("\n")[2])
 
 
-def run_items(items: Sequence[pytest.Item]) -> None:
+def run_items(items: Sequence[pytest.Item], *, keeps_session: bool = False) -> None:
+    """With `keeps_session`, the fixtures of the session, such as a database, stay for the next test."""
     for item in items:
         _raised.clear()
-        runtestprotocol(item, log=False, nextitem=None)
+        # pytest tears down whatever the next item does not lie in.
+        runtestprotocol(item, log=False, nextitem=cast(pytest.Item, item.session) if keeps_session else None)
         # unittest's cases report through the item and not by raising.
         _raised.extend(each.value for each in vars(item).pop("_excinfo", ()))
         expected = item.get_closest_marker("xfail")
@@ -127,27 +149,30 @@ def run_items(items: Sequence[pytest.Item]) -> None:
             raise _raised[0]
 
 
-def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str]) -> dict[str, bool]:
+def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str], *, of_routes: bool) -> dict[str, bool]:
     """Whether each test in a folder passes, by name, when all run in one process in a random order."""
 
     def run_all(items: list[pytest.Item]) -> dict[str, bool]:
         passed: dict[str, bool] = {}
         for item in random.Random(seed).sample(items, len(items)):
             name = item.nodeid.split("::")[1].partition("[")[0]
-            failed = attempt(lambda: run_items([item]), seconds)  # noqa: B023
+            failed = attempt(lambda: run_items([item], keeps_session=of_routes), seconds)  # noqa: B023
             passed[name] = passed.get(name, True) and not failed
         return passed
 
-    return under_pytest([*bare_arguments(folder), *flags], run_all)
+    return under_pytest([*(project_arguments if of_routes else bare_arguments)(folder), *flags], run_all)
 
 
 def _by_file(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:
     files = [f"test_candidate_{number}.py" for number in range(len(specs))]
-    return [runner([item for item in items if item.path.name == file], file) for file in files]
+    keeps_session = bool(specs[0].get("route"))
+    return [runner([item for item in items if item.path.name == file], file, keeps_session) for file in files]
 
 
-def runner(items: list[pytest.Item], file: str) -> Runnable:
-    return (lambda: run_items(items)) if items else _refusal(collection_errors.get(file, "pytest did not collect it"))
+def runner(items: list[pytest.Item], file: str, keeps_session: bool = False) -> Runnable:
+    if not items:
+        return _refusal(collection_errors.get(file, "pytest did not collect it"))
+    return lambda: run_items(items, keeps_session=keeps_session)
 
 
 def _refusal(reason: str) -> Runnable:

@@ -73,9 +73,9 @@ class OwnTests:
         """After a fork that ran some. A test that met what an earlier run left would fail, and pass for a kill."""
         if self._restore_point:
             self._restore_point.restore()
-            self._start_services()
+            self.start_services()
 
-    def _start_services(self) -> None:
+    def start_services(self) -> None:
         """With the data that set-up left. Those that ran before have ended with the last fork."""
         self._services.release()
         with unconfined():
@@ -89,7 +89,7 @@ class OwnTests:
             number_cases_of([item.nodeid.partition("[")[0] for item in items if "[" in item.nodeid])
             return action(dict(zip(steady_names(item.nodeid for item in items), items, strict=True)))
 
-        self._start_services()
+        self.start_services()
         sys.path.append(os.getcwd())  # as `python -m pytest` has it
         os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", "")
         cache = f"cache_dir={os.environ['TMPDIR']}/pytest-of-cache"

@@ -18,7 +18,7 @@ from .subject import start_framework
 
 _FILE_SECONDS = 600
 # They are slow, but some code notices pytest's import hook and its capture.
-_PLAIN_PYTEST = ("--assert=rewrite", "--capture=sys")
+_PLAIN_PYTEST = ("--assert=rewrite", "--capture=fd")
 
 
 def rerun(
@@ -27,20 +27,23 @@ def rerun(
     seed: int,
     package: Sequence[str] = (),
     fixed: Sequence[str] = (),
+    *,
+    of_routes: bool = False,
 ) -> dict[str, bool]:
     """Whether each test passed, by name. One that is missing did not.
 
-    Every other seed runs them as users will, under plain pytest in the project's folder. The rest run in an empty one.
+    Every other seed runs them as users will, under plain pytest in the project's folder. The rest run in an empty one,
+    unless they are tests of routes.
     """
     with tempfile.TemporaryDirectory() as folder:
-        cwd, flags = (os.curdir, _PLAIN_PYTEST) if seed % 2 else (folder, ())
+        cwd, flags = (os.curdir, _PLAIN_PYTEST) if seed % 2 else (os.curdir if of_routes else folder, ())
         for name, source in files.items():
             with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
                 file.write(source)
         # A file, and not `-c` like the worker, so that a test which has recorded the stack fails.
         with open(program := os.path.join(folder, "rerun.py"), "w", encoding="utf-8") as file:
             file.write(f"import sys; sys.path[:] = {[*import_roots, *sys.path]!r}; import {__name__} as it\n")
-            file.write(f"it.main({tuple(package)!r})")
+            file.write(f"it.main({tuple(package)!r}, {of_routes})")
         with suppress(subprocess.TimeoutExpired):
             done = subprocess.run(
                 [sys.executable, "-B", program, folder, cwd, str(seed), *flags],
@@ -54,13 +57,13 @@ def rerun(
     return {}
 
 
-def main(package: tuple[str, ...]) -> None:
+def main(package: tuple[str, ...], of_routes: bool) -> None:
     folder, cwd, seed, *flags = sys.argv[1:]
 
     def run() -> dict[str, bool]:
         disguise_machine((*package, os.path.join(folder, "test_")))
         start_framework()
         os.chdir(cwd)
-        return run_shuffled(folder, int(seed), 4 * TEST_SECONDS, flags)
+        return run_shuffled(folder, int(seed), (16 if of_routes else 4) * TEST_SECONDS, flags, of_routes=of_routes)
 
     json.dump(in_child(run) or {}, sys.stdout)

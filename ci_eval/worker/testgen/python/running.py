@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 import time
+import traceback
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -34,6 +34,9 @@ def run_tests(subject: CodeUnderTest, own: OwnTests, specs: Sequence[Spec]) -> l
 
     def run_each(runnables: list[Runnable]) -> list[dict[str, Any] | None]:
         pairs = list(zip(some, runnables, strict=True))
+        if some[0].get("route"):  # in one process, as they share a database that is slow to make
+            own.start_services()
+            return [_run(subject, *pair) for pair in pairs]
         # A worker is slow to fork, and the search has already seen its tests leave nothing behind.
         shared = pairs if some[0]["searched"] else []
         runs = list(from_child(lambda: (_run(subject, *pair) for pair in shared))) if shared else []
@@ -53,16 +56,18 @@ def run_tests(subject: CodeUnderTest, own: OwnTests, specs: Sequence[Spec]) -> l
 
 def by_harness(specs: Sequence[Spec]) -> list[list[Spec]]:
     """In groups that can be loaded together, the cheapest to run first."""
-    groups: list[list[Spec]] = [[], [], [], []]
+    groups: list[list[Spec]] = [[], [], [], [], []]
     for spec in specs:
-        groups[3 if "node" in spec else 0 if spec["searched"] else 1 if spec["direct"] else 2].append(spec)
+        needs_project = 4 if "node" in spec else 3 if spec.get("route") else 0
+        groups[needs_project or (0 if spec["searched"] else 1 if spec["direct"] else 2)].append(spec)
     return [group for group in groups if group]
 
 
 def _run(subject: CodeUnderTest, spec: Spec, runnable: Runnable) -> dict[str, Any]:
-    subject.state.restore()
+    if not spec.get("route"):  # whose fixtures do that, and may have set state for the whole session
+        subject.state.restore()
     trace = Trace(subject.offsets)
-    threading.settrace(trace.on_call)
+    trace.follow_threads()
     held = _count_examples(runnable)
 
     def traced() -> None:
@@ -92,7 +97,7 @@ def _run(subject: CodeUnderTest, spec: Spec, runnable: Runnable) -> dict[str, An
 
 
 def _seconds_for(spec: Spec) -> float:
-    return _OWN_TEST_SECONDS if "node" in spec else TEST_SECONDS
+    return _OWN_TEST_SECONDS if "node" in spec or spec.get("route") else TEST_SECONDS
 
 
 def _failed(subject: CodeUnderTest, spec: Spec, error: BaseException, held: int) -> dict[str, Any]:
@@ -100,12 +105,14 @@ def _failed(subject: CodeUnderTest, spec: Spec, error: BaseException, held: int)
         return {"status": "broken", "error": f"it did not end within {_seconds_for(spec)} seconds"}
     while inner := getattr(error, "exceptions", None):
         error = inner[0]
-    result: dict[str, Any] = {"status": "broken", "error": describe(error)}
+    result: dict[str, Any] = {"status": "broken", "error": describe(error), "place": _place(subject, spec, error)}
     failure = examine(error, subject)
     if "node" in spec:
         return result | {"is_skipped": isinstance(error, pytest.skip.Exception | pytest.xfail.Exception | SkipTest)}
     if spec.get("suspect"):
         return result | {"status": "crashed", "trace": spec["suspect"]}
+    if spec.get("route"):
+        return result
     # In a package the search takes the inputs over, and it knows whether they are of a documented kind.
     if failure.is_suspect(typed=False) and not subject.is_package:
         return result | {"status": "crashed", "trace": failure.trace}
@@ -119,6 +126,14 @@ def _failed(subject: CodeUnderTest, spec: Spec, error: BaseException, held: int)
     subject.state.restore()
     # The search guesses nothing, so a value that differs from the one it saw depends on where the test runs.
     return result | {"repaired": repair(spec) if spec["direct"] and not spec["searched"] else None}
+
+
+def _place(subject: CodeUnderTest, spec: Spec, error: BaseException) -> str:
+    frames, lines = traceback.extract_tb(error.__traceback__), spec.get("source", "").split("\n")
+    in_test = [each.lineno or 1 for each in frames if each.filename == "<test>" or "test_candidate_" in each.filename]
+    found = [lines[number - 1].strip() for number in in_test[-1:] if number <= len(lines)]
+    found += [f"in {each.name}: {each.line}" for each in frames if each.filename.startswith(subject.package)][-1:]
+    return "\n".join(each[:200] for each in found)
 
 
 def _count_examples(runnable: Any) -> list[int]:

@@ -23,6 +23,7 @@ from .mutants import LoadedMutant, load_mutants
 from .mutmut_adapter import find_mutants
 from .own_tests import OwnTests
 from .rerunning import rerun
+from .routes.route_batches import RouteBatches
 from .running import run_tests
 from .scoring import MutantScorer, Profile
 from .search.batch_generator import BatchGenerator
@@ -76,6 +77,10 @@ class ModuleServer:
         gc.freeze()  # or each fork's first collection would copy every page
         return known
 
+    @cached_property
+    def _routes(self) -> RouteBatches:
+        return RouteBatches(self._analysis, self._own.start_services, reads_tests=self._reads_tests)
+
     def _describe(self) -> Message:
         subject = self._subject
         files = [self._describe_file(file) for file in subject.measured]
@@ -90,6 +95,7 @@ class ModuleServer:
         return {
             "files": files,
             "is_package": subject.is_package,
+            "has_routes": bool(self._routes.setups),
             "functions": [self._function(name) for name, file in subject.homes.items() if file in subject.measured],
             "lines": sorted(line for file in subject.measured for line in file.file_coverage.lines),
             "branches": sorted(branch for file in subject.measured for branch in file.file_coverage.branches),
@@ -135,6 +141,7 @@ class ModuleServer:
 
     def reset(self) -> None:
         self._generator: BatchGenerator | None = None
+        self._routes.reset()
         self._profiles: dict[str, Profile] = {}
 
     def existing(self) -> Message:
@@ -143,6 +150,8 @@ class ModuleServer:
         return found | {"run_on_load": [name for name, each in self._mutants.items() if not ran.isdisjoint(each.lines)]}
 
     def generate(self, **request: Any) -> Message:
+        if request["kind"] == "routes":
+            return self._routes.generate(request)
         self._generator = self._generator or BatchGenerator(self._analysis)
         return self._generator.generate(request)
 
@@ -163,8 +172,15 @@ class ModuleServer:
         scorer = MutantScorer(self._subject, self._own, self._profiles, every=every, exhaustive=exhaustive)
         return scorer.kills(tests, [self._mutants[name] for name in mutants])
 
-    def rerun(self, files: dict[str, str], seed: int, fixed: list[str]) -> dict[str, bool]:
-        return rerun(files, self._subject.import_roots, seed, self._subject.package, fixed)
+    def rerun(self, files: dict[str, str], seed: int, fixed: list[str], of_routes: bool) -> dict[str, bool]:
+        subject = self._subject
+        if not of_routes:
+            return rerun(files, subject.import_roots, seed, subject.package, fixed)
+        self._own.start_services()
+        try:
+            return rerun(files, subject.import_roots, seed, subject.package, fixed, of_routes=True)
+        finally:
+            kill_descendants()
 
     def format(self, files: dict[str, str]) -> dict[str, str]:
         """In the project's own style if it sets one for ruff. An interpreter used as it stands may have no ruff."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dis
 import inspect
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Mapping
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 # From one line to the next. Minus a function's first line stands for its entry or exit.
 Arc = tuple[int, int]
@@ -20,6 +21,8 @@ _PAUSES = {dis.opmap[name] for name in ("YIELD_VALUE", "YIELD_FROM", "RESUME") i
 
 class Trace:
     """Starting a coverage.py session costs as much as a hundred small tests, and it cannot tell calls apart."""
+
+    _of_threads: ClassVar[Trace]
 
     def __init__(self, offsets: Mapping[str, int]) -> None:
         self.calls: list[tuple[int, set[Arc]]] = []  # each with the first line of its function
@@ -33,6 +36,11 @@ class Trace:
 
     def __exit__(self, *failure: object) -> None:
         sys.settrace(self._previous)
+
+    def follow_threads(self) -> None:
+        """Those that an earlier test started too, as a pool keeps its threads for the next."""
+        Trace._of_threads = self
+        threading.settrace(lambda *event: Trace._of_threads.on_call(*event))
 
     @property
     def arcs(self) -> set[Arc]:

@@ -1,0 +1,159 @@
+"""The ways in which a test can get a client: the project's base classes and fixtures, or else a fixture of ours."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import os
+import re
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from types import FunctionType
+
+from ....services.running import VARIABLE
+from ..inspecting import inspectable_vars
+from ..subject import WEB_FRAMEWORKS, CodeUnderTest, Definition, read_source
+
+CLASS_NAME = "TestRoutes"
+_OF_TESTS = re.compile(r"(^|/)(tests?|testing)(/|\.py$)|(^|/)(conftest|test_\w*|\w*_tests?|factories)\.py$")
+_MAX_BASES, _MAX_VARIANTS, _MAX_CLIENTS, _MAX_COMPANIONS = 4, 2, 2, 6
+_PLAIN = ("True", "False")
+_OWN_FIXTURES = {
+    "flask": "@pytest.fixture\ndef client():\n    application = {}\n    application.testing = True\n"
+    "    return application.test_client()",
+    "fastapi": "@pytest.fixture\ndef client():\n    with TestClient({}) as client:\n        yield client",
+}
+
+
+@dataclass(frozen=True)
+class ClientSetup:
+    preamble: tuple[str, ...]
+    base: str = ""  # the class that its tests are methods of
+    fixtures: tuple[str, ...] = ()
+    marker: str = ""  # of the plugin that runs its tests, if they are coroutines
+    # If not, nothing says that its database is one for tests, and nothing puts the application's globals back.
+    is_projects: bool = True
+
+    def write(self, name: str, body: str) -> str:
+        parameters = ", ".join(("self",) * bool(self.base) + self.fixtures)
+        start = f"@pytest.mark.{self.marker}\nasync def" if self.marker else "def"
+        function = f"{start} {name}({parameters}):\n{textwrap.indent(body, '    ')}"
+        return f"class {CLASS_NAME}({self.base}):\n{textwrap.indent(function, '    ')}" if self.base else function
+
+
+DJANGO_TEST_CASE = ClientSetup(("from django.test import TestCase",), "TestCase")
+
+
+def read_test_modules(subject: CodeUnderTest) -> dict[str, ast.Module]:
+    """The project's tests and their helpers, by the names that import them. Empty without a framework."""
+    found = {}
+    roots = sorted({*subject.import_roots, subject.root}, key=len, reverse=True)
+    for folder, inner, names in os.walk(subject.root) if any(each in sys.modules for each in WEB_FRAMEWORKS) else ():
+        inner[:] = sorted(name for name in inner if name.isidentifier() and name not in ("node_modules", "venv"))
+        for path in (os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")):
+            if _OF_TESTS.search(os.path.relpath(path, subject.root)):
+                root = next(each for each in roots if path.startswith(os.path.join(each, "")))
+                name = os.path.relpath(path, root).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+                with suppress(SyntaxError, ValueError, OSError):
+                    found[name] = ast.parse(read_source(path))
+    return found
+
+
+def find_setups(subject: CodeUnderTest, modules: Mapping[str, ast.Module]) -> list[ClientSetup]:
+    """Candidates, of which some will turn out to give no client."""
+    return [*_from_bases(modules), *_from_fixtures(modules), *_own(subject)]
+
+
+def _from_bases(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
+    classes = [(name, node) for name, tree in modules.items() for node in tree.body if isinstance(node, ast.ClassDef)]
+    with_tests = [
+        node for _, node in classes if any(getattr(each, "name", "").startswith("test") for each in node.body)
+    ]
+    uses = Counter(ast.unparse(base).rpartition(".")[2] for node in with_tests for base in node.bases)
+    bases = [(module, node) for module, node in classes if uses[node.name] and node not in with_tests]
+    for module, node in sorted(bases, key=lambda pair: -uses[pair[1].name])[:_MAX_BASES]:
+        preamble = (*_imports(_fixtures_for(module, modules)), f"from {module} import {node.name}")
+        yield ClientSetup(preamble, node.name)
+        heirs = [pair for pair in classes if pair[1] in with_tests and node.name in map(ast.unparse, pair[1].bases)]
+        variants = {settings: home for home, heir in heirs if (settings := _settings_of(heir))}
+        for number, (settings, home) in enumerate(list(variants.items())[:_MAX_VARIANTS], 2):
+            named = [
+                f"from {home} import {name}" for name in re.findall(r"= (\w+)$", settings, re.M) if name not in _PLAIN
+            ]
+            variant = f"class {node.name}{number}({node.name}):\n{textwrap.indent(settings, '    ')}"
+            yield ClientSetup((*preamble, *named, variant), f"{node.name}{number}")
+
+
+def _settings_of(cls: ast.ClassDef) -> str:
+    """What a class of tests sets for its base class to read, such as `config = WithAuthentication`."""
+    assignments = (each for each in cls.body if isinstance(each, ast.Assign))
+    plain = (each for each in assignments if isinstance(each.value, ast.Name) or _is_switch(each.value))
+    return "\n".join(map(ast.unparse, plain))
+
+
+def _is_switch(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) is bool
+
+
+def _from_fixtures(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
+    for module in (name for name in modules if name.rpartition(".")[2] == "conftest"):
+        fixtures = _fixtures_for(module, modules)
+        clients = [name for name, (home, _) in fixtures.items() if "client" in name and home == module]
+        for client in sorted(clients, key=len)[:_MAX_CLIENTS]:
+            is_async = isinstance(fixtures[client][1], ast.AsyncFunctionDef)
+            marker = ("anyio" if "anyio_backend" in fixtures else "asyncio") if is_async else ""
+            others = [
+                name
+                for name, (_, node) in fixtures.items()
+                if not re.search("client|event_loop|anyio", name)
+                if not re.search("autouse=True|scope='session'", "".join(map(ast.unparse, node.decorator_list)))
+            ]
+            others.sort(key=lambda name: not re.search("header|token|auth|user|login", name))
+            others = others[:_MAX_COMPANIONS]
+            preamble = ("import pytest",) * is_async + _imports(fixtures)
+            for extra in dict.fromkeys([(), *((name,) for name in others), tuple(others)]):
+                yield ClientSetup(preamble, fixtures=(client, *extra), marker=marker)
+
+
+def _fixtures_for(module: str, modules: Mapping[str, ast.Module]) -> dict[str, tuple[str, Definition]]:
+    """Those of each conftest.py above a module, with their homes. Written tests lie elsewhere, so they import them."""
+    packages = module.split(".")[:-1]
+    homes = [".".join([*packages[:depth], "conftest"]) for depth in range(len(packages) + 1)]
+    return {
+        node.name: (home, node)
+        for home in homes
+        for node in (modules[home].body if home in modules else ())
+        if isinstance(node, Definition) and any("fixture" in ast.unparse(each) for each in node.decorator_list)
+    }
+
+
+def _imports(fixtures: Mapping[str, tuple[str, Definition]]) -> tuple[str, ...]:
+    return tuple(f"from {home} import {name}" for name, (home, _) in fixtures.items())
+
+
+def _own(subject: CodeUnderTest) -> Iterator[ClientSetup]:
+    if "DJANGO_SETTINGS_MODULE" in os.environ and getattr(sys.modules["django.conf"].settings, "ROOT_URLCONF", None):
+        yield DJANGO_TEST_CASE
+    found: dict[int, ClientSetup] = {}
+    # With a server at hand, a test that has none of the project's fixtures would write to the developer's own data.
+    for module in () if VARIABLE in os.environ else subject.project:
+        for name, value in inspectable_vars(module).items():
+            is_factory = isinstance(value, FunctionType) and value.__module__ == module.__name__
+            if is_factory and not (re.search("app(lication)?$", name) and not required_parameters(value)):
+                continue
+            words = value.__code__.co_names if is_factory else [cls.__name__ for cls in type(value).__mro__]
+            if framework := next((each.lower() for each in ("Flask", "FastAPI") if each in words), None):
+                imports = ["import pytest", f"from {module.__name__} import {name}"]
+                imports += ["from fastapi.testclient import TestClient"] * (framework == "fastapi")
+                fixture = _OWN_FIXTURES[framework].format(name + "()" * is_factory)
+                found.setdefault(id(value), ClientSetup((*imports, fixture), fixtures=("client",), is_projects=False))
+    yield from list(found.values())[:_MAX_CLIENTS]
+
+
+def required_parameters(function: object) -> Sequence[inspect.Parameter]:
+    every = inspect.signature(function).parameters.values()  # type: ignore[arg-type]
+    return [each for each in every if each.default is each.empty and "VAR" not in each.kind.name]

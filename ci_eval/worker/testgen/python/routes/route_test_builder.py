@@ -1,0 +1,154 @@
+"""Makes a test of the steps that reached something new: as few as do so, with the assertions that hold twice."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ..failures import examine
+from ..search.goals import Goals
+from ..search.source_writer import fresh_state_fixtures
+from ..search.static_analysis import StaticAnalysis
+from .client_setups import CLASS_NAME, ClientSetup
+from .episodes import Episode, EpisodeRunner
+from .preparations import Call
+from .requests import Request
+from .steps import Step, uses, write_steps
+
+# Under a clock, shortening a test gets about so long. A set-up that hashes a password allows one or two tries.
+_SHORTENING_SECONDS, _MAX_SHORTENINGS = 0.4, 8
+_KILLING_SHARE, _MAX_MUTANTS = 0.15, 12
+
+
+class RouteTestBuilder:
+    def __init__(self, analysis: StaticAnalysis, runner: EpisodeRunner, goals: Goals, *, is_timed: bool) -> None:
+        self.replays = 0
+        self._analysis, self._runner, self._goals = analysis, runner, goals
+        self._is_timed = is_timed
+        self._started, self._killing_seconds = time.monotonic(), 0.0
+
+    def test_of(
+        self, setup: ClientSetup, steps: list[Step], wanted: set[int]
+    ) -> tuple[dict[str, Any], list[Step]] | None:
+        """With the steps that it came to. Those without assertions only prepare for the others."""
+        started, best = time.monotonic(), None
+        for shorter in (_without_unnamed(steps), steps):
+            if (best := self._replay(setup, shorter)) and wanted <= best[1]:
+                break
+        if not best or not (won := wanted & best[1]):
+            self._goals.claim(wanted, (), met=False)
+            return None
+        for spare in [each for each in reversed(best[0]) if not each.assertions][:_MAX_SHORTENINGS]:
+            if self._is_timed and time.monotonic() - started > _SHORTENING_SECONDS:
+                break
+            fewer = [each for each in best[0] if each is not spare]
+            is_named = any(uses(each.source, name) for each in fewer for name in spare.variables)
+            if not is_named and (again := self._replay(setup, fewer)) and won <= again[1]:
+                best = again if _count_assertions(again[0]) == _count_assertions(best[0]) else best
+        steps, reached = best
+        self._goals.claim(wanted - won, (), met=False)
+        self._goals.claim(won := self._goals.blocks & reached, (), met=True)
+        blocks = self._analysis.blocks.all
+        function = Counter(blocks[each].function for each in sorted(won)).most_common(1)[0][0]
+        test = self._write(setup, steps, function)
+        return test | {"kills": self._kills(setup, steps, won)}, steps
+
+    def suspect_of(self, setup: ClientSetup, steps: list[Step], trace: str) -> dict[str, Any] | None:
+        """A test whose last request makes the application crash."""
+        subject = self._analysis.api.subject
+
+        def crash(some: Sequence[Step]) -> str:
+            """The function that it happens in."""
+            errors = []
+
+            async def script(episode: Episode) -> None:
+                for step, source in zip(some, write_steps(some), strict=True):
+                    errors.append(await episode.run(source, step.imports))
+
+            self._runner.play(setup, script)
+            failure = examine(errors[-1], subject) if errors and errors[-1] and not any(errors[:-1]) else None
+            return failure.functions[-1] if failure and failure.trace == trace else ""
+
+        for spare in reversed(steps[:-1]):
+            steps = fewer if crash(fewer := [each for each in steps if each is not spare]) else steps
+        is_made_up = any(isinstance(each.action, Call) and each.action.is_made_up for each in steps)
+        function = "" if is_made_up else crash(steps)
+        return self._write(setup, steps, function, "does not crash") | {"suspect": trace} if function else None
+
+    def _replay(self, setup: ClientSetup, steps: Sequence[Step]) -> tuple[list[Step], set[int]] | None:
+        """Without the assertions that fail this time, and with the blocks that ran. None if a first assertion fails."""
+        held, hits = [], self._analysis.blocks.hits
+
+        async def script(episode: Episode) -> None:
+            for step in steps:
+                lines = [f"{step.variable or '_'} = {step.source}", *(" = ".join(each) for each in step.bindings)]
+                if await episode.run(lines[0], step.imports):
+                    return
+                holding = tuple([each for each in step.assertions if not await episode.run(each)])
+                if holding[:1] != step.assertions[:1]:
+                    return
+                for line in lines[1:]:
+                    await episode.run(line)
+                held.append(step._replace(assertions=holding) if holding else step)
+
+        hits.clear()
+        self.replays += 1
+        error = self._runner.play(setup, script)
+        return (held, set(hits)) if not error and len(held) == len(steps) else None
+
+    def _kills(self, setup: ClientSetup, steps: Sequence[Step], won: set[int]) -> list[str]:
+        """Each mutant costs a whole test with its fixtures, so only some of those in the new blocks are tried."""
+        source, imports = "\n".join(write_steps(steps)), [each for step in steps for each in step.imports]
+        guard, killed = self._analysis.api.subject.guard, []
+
+        async def script(episode: Episode) -> None:
+            if error := await episode.run(source, imports):
+                raise error
+
+        for name in self._goals.mutants_to_try(dict.fromkeys(sorted(won), 1), None)[:_MAX_MUTANTS]:
+            started = time.monotonic()
+            if self._is_timed and self._killing_seconds > _KILLING_SHARE * (started - self._started):
+                break
+            self.replays += 1
+            if self._runner.play(setup, script, self._analysis.mutants[name].attempt) and not guard.blocked:
+                # It counts only if the test still passes without it, as one may have spoilt what tests share.
+                if self._runner.play(setup, script):
+                    break
+                killed.append(name)
+            self._killing_seconds += time.monotonic() - started
+        self._goals.claim((), killed, met=True)
+        return killed
+
+    def _write(self, setup: ClientSetup, steps: Sequence[Step], function: str, outcome: str = "") -> dict[str, Any]:
+        action = steps[-1].action
+        what = f"{action.route.method} {action.route.path}" if isinstance(action, Request) else action.key
+        statuses = (re.search(r"status_code == (\d+)", each) for step in steps for each in step.assertions)
+        outcome = outcome or " and ".join(dict.fromkeys(found[1] for found in statuses if found))
+        words = f"test {re.sub(r'<[^>]*:', '', what)} {'gives ' * outcome[:1].isdigit()}{outcome}"
+        name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
+        fixtures = fresh_state_fixtures(self._runner.changed)
+        imports = [each for step in steps for each in step.imports]
+        imports += ["import copy", "import importlib"] * bool(fixtures)
+        return {
+            "name": CLASS_NAME if setup.base else name,
+            "code": setup.write(name, "\n".join(write_steps(steps))),
+            "preamble": list(dict.fromkeys([*imports, *setup.preamble, *fixtures])),
+            "function": function,
+        }
+
+
+def _count_assertions(steps: Sequence[Step]) -> int:
+    return sum(len(each.assertions) for each in steps)
+
+
+def _without_unnamed(steps: Sequence[Step]) -> list[Step]:
+    """Without the rows that no later step names."""
+    kept: list[Step] = []
+    for step in reversed(steps):
+        is_row = isinstance(step.action, Call) and step.action.is_made_up and not step.assertions
+        if not is_row or any(uses(each.source, step.variable) for each in kept):
+            kept.insert(0, step)
+    return kept

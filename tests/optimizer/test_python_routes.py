@@ -1,0 +1,218 @@
+"""Tests of web applications, through the real test clients of Flask, FastAPI and Django."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from ci_eval.config.tree import Tree
+from ci_eval.sources import fetch_source
+from ci_eval.testgen.embedding import LexicalEmbedder
+from ci_eval.testgen.loop import optimize_package
+from ci_eval.testgen.options import Settings, TargetOptions
+from ci_eval.testgen.target import open_target
+from tests.optimizer.python_kit import make_plan
+from tests.support.context import make_context
+from tests.support.needs import OWN_PYTEST
+from tests.support.repos import write_files
+
+pytestmark = pytest.mark.slow(minutes=1)
+
+FLASK = {
+    "memory.txt": "",
+    "notes/__init__.py": "",
+    "notes/app.py": """\
+        import os, uuid
+        from flask import Flask, abort, request
+
+        def create_app():
+            app, notes, tokens = Flask(__name__), {}, set()
+
+            @app.post("/tokens")
+            def sign_in():
+                tokens.add(token := uuid.uuid4().hex)
+                return {"token": token}
+
+            @app.post("/notes")
+            def add():
+                if request.headers.get("Authorization", "").removeprefix("Bearer ") not in tokens:
+                    abort(401)
+                data = request.get_json()
+                if data.get("colour") == "mauve":
+                    return {"error": "not that one"}, 400
+                notes[key := uuid.uuid4().hex] = data.get("text")
+                return {"id": key}, 201
+
+            @app.get("/notes/<id>")
+            def show(id):
+                if id not in notes:
+                    abort(404)
+                return {"text": notes[id], "found": True}
+
+            @app.get("/mean")
+            def mean():
+                return {"mean": 10 // len(notes)}
+
+            @app.post("/wipe")
+            def wipe():
+                os.remove("memory.txt")
+                return "wiped"
+
+            return app
+
+        def first_word(text: str):
+            return text.split()[0]
+        """,
+    "tests/conftest.py": """\
+        import pytest
+        from notes.app import create_app
+
+        @pytest.fixture
+        def app():
+            (app := create_app()).testing = True
+            return app
+
+        @pytest.fixture
+        def client(app):
+            return app.test_client()
+        """,
+}
+FASTAPI = {
+    "stock/__init__.py": "",
+    "stock/main.py": """\
+        from typing import Literal
+        from fastapi import FastAPI, HTTPException
+        from pydantic import BaseModel
+
+        app, ITEMS = FastAPI(), []
+
+        class Size(BaseModel):
+            unit: Literal["gram", "litre"]
+            count: int
+
+        class Item(BaseModel):
+            size: Size
+
+        @app.post("/items")
+        async def add(item: Item):
+            if item.size.unit == "litre":
+                raise HTTPException(409, "no liquids")
+            ITEMS.append(item)
+            return {"count": len(ITEMS)}
+
+        @app.get("/items/{number}")
+        def show(number: int):
+            if not 0 < number <= len(ITEMS):
+                raise HTTPException(404)
+            return ITEMS[number - 1]
+        """,
+}
+DJANGO = {
+    "requirements.txt": "django\n",
+    "manage.py": """\
+        import os, sys
+        from django.core.management import execute_from_command_line
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "conf")
+        execute_from_command_line(sys.argv)
+        """,
+    "conf.py": """\
+        SECRET_KEY, ROOT_URLCONF = "x", "shop.views"
+        DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "live.db"}}
+        INSTALLED_APPS = ["shop", *(f"django.contrib.{each}" for each in ("auth", "contenttypes", "sessions"))]
+        MIDDLEWARE = [
+            "django.contrib.sessions.middleware.SessionMiddleware",
+            "django.contrib.auth.middleware.AuthenticationMiddleware",
+        ]
+        PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+        """,
+    "shop/__init__.py": "",
+    "shop/models.py": """\
+        import uuid
+        from django.db import models
+
+        class Order(models.Model):
+            code = models.UUIDField(default=uuid.uuid4)
+            state = models.CharField(max_length=9, choices=[("open", "Open"), ("sent", "Sent")])
+
+            def label(self):
+                if self.state == "sent":
+                    return "on its way"
+                return "waiting"
+        """,
+    "shop/views.py": """\
+        from django import forms
+        from django.contrib.auth.decorators import login_required
+        from django.http import HttpResponse
+        from django.shortcuts import get_object_or_404
+        from django.urls import path
+        from shop.models import Order
+
+        class Notice(forms.Form):
+            email = forms.EmailField()
+            days = forms.IntegerField(min_value=2)
+
+        @login_required
+        def notify(request, code):
+            get_object_or_404(Order, code=code)
+            if Notice(request.POST).is_valid():
+                return HttpResponse("noted", status=202)
+            return HttpResponse("try again", status=400)
+
+        urlpatterns = [path("orders/<uuid:code>/notify", notify)]
+        """,
+}
+
+
+@pytest.fixture(scope="module")
+def search(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("routes")
+
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder / "site"]
+    subprocess.run([*install, "flask", "fastapi", "httpx"], check=True)
+
+    def search(name, files, generators=("routes",), iterations=1):
+        write_files(folder / name, files)
+        # Django's runner comes with the usual set-up, which takes far longer.
+        given = {} if "manage.py" in files else OWN_PYTEST | {"env": [f"PYTHONPATH={folder / 'site'}"]}
+        repository = TargetOptions(source={"type": "local", "path": name, "src_path": name}, **given)
+        source = fetch_source(repository.source, Tree.of_folder(folder), context.cache, context.environ, context.trust)
+        target = open_target(source, repository, context)
+        plan = make_plan(iterations=iterations, strategy="b2", reruns=1, settings=Settings(generators=generators))
+        results, _ = optimize_package(target, list(target.modules), plan, LexicalEmbedder(), context)
+        assert not results[0].counts.keys() & {"flaky", "broken", "wrong"}
+        return results, "\n".join(text for each in results for text in each.files.values())
+
+    with make_context(folder) as context:
+        yield search
+
+
+def test_flask_through_the_projects_own_fixtures(search):
+    (result,), suite = search("notes", FLASK, ("routes", "fuzz"), iterations=2)
+    assert "from tests.conftest import app, client" in suite
+    assert result.score("branch_coverage") == 1
+    assert 'note_id = response.json["id"]' in suite, "what is drawn at random is passed on, and not pinned"
+    assert 'response.json["found"] is True' in suite
+    assert "/wipe" not in suite
+    assert result.tallies["mutation_score"][0] > 10
+    # first_word("") crashes too, but only the application itself calls that.
+    (bug,) = result.bugs
+    assert bug.error.startswith("ZeroDivisionError")
+    assert bug.test.endswith('(client):\n    client.get("/mean")')
+
+
+def test_fastapi_with_no_fixtures_has_its_globals_put_back(search):
+    (result,), suite = search("stock", FASTAPI)
+    assert result.score("branch_coverage") == result.score("line_coverage") == 1
+    assert "with TestClient(app) as client" in suite
+    assert "def fresh_items(monkeypatch)" in suite
+    assert 'response.json()["detail"] == "no liquids"' in suite
+
+
+def test_django_signs_in_makes_rows_and_fills_in_forms(search):
+    results, suite = search("shop", DJANGO)
+    assert [each.score("branch_coverage") for each in results] == [1, 1]
+    assert re.search(r"self.client.force_login\(user\)", suite)
+    assert "/orders/{new_order.code}/notify" in suite
+    assert 'assert result == "on its way"' in suite
+    assert all(text.count("class TestRoutes") == 1 for each in results for text in each.files.values())
