@@ -76,6 +76,7 @@ class Guard:
         """From now on calls run in this empty folder, and may change what it holds. For good, so only in a fork."""
         tempfile.tempdir = self._folder = os.path.realpath(folder)
         os.chdir(folder)
+        self.refuse_native_clients()
         self.mode = "call"
 
     def tidy(self) -> bool:
