@@ -4,6 +4,7 @@
 
 PYTHON has the application's dependencies and the optimizer's tools. The application keeps its tests, for their fixtures
 and base classes, but none of them is run or read for inputs. Its tests and migrations count for no branch.
+A Django project needs pytest-django, and `--env DJANGO_SETTINGS_MODULE=...`.
 """
 
 import argparse
@@ -13,12 +14,23 @@ import re
 import shutil
 import sys
 import xml.etree.ElementTree as ElementTree
+from importlib.resources import files
 from pathlib import Path
 
 import mutation_kit as kit
 
+from ci_eval.toolchains.pytest.django import PLUGIN, runner_variables
+
 TESTS, ROUTES = "ci-eval-out/tests", "test_*_routes*.py"
 NOT_COUNTED = "*/tests/*,*/tests.py,*/test.py,*/test_*.py,*/conftest.py,*/migrations/*,*/alembic/*"
+
+
+def django_runner(project, work):
+    """The variables that the usual set-up would give a Django project, so that no network is needed."""
+    if not (project / "manage.py").exists():
+        return {}
+    (work / f"{PLUGIN}.py").write_bytes((files("ci_eval.worker.toolchains.pytest") / "django_runner.py").read_bytes())
+    return runner_variables({"manage.py": b""}, None) | {"PYTHONPATH": str(work)}
 
 
 def referee(project, options, variables):
@@ -61,9 +73,8 @@ def main():
     work.mkdir(exist_ok=True)
     variables = dict(each.split("=", 1) for each in options.env)
     source = {"type": "local", "path": f"../{project.name}"}
-    repository = {"source": source, "runner_command": options.python, "env": options.env}
-    if not (project / "manage.py").exists():  # Django's runner comes with the usual set-up
-        repository["setup_commands"] = []
+    repository = {"source": source, "runner_command": options.python, "setup_commands": []}
+    repository["env"] = [f"{name}={value}" for name, value in (variables | django_runner(project, work)).items()]
     config = {"version": 1, "suites": {"tests": {"kind": "optimizer", "repository": repository}}}
     (work / "ci-eval.yml").write_text(json.dumps(config))
     out = project / "ci-eval-out"
