@@ -21,6 +21,7 @@ from ci_eval.results import Cap
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox import make_sandbox
 from ci_eval.sandbox.setup_log import SetupLogs
+from ci_eval.toolchains.runtime_retries import RetryingSandbox
 from ci_eval.trust import Trust
 
 NOT_ISOLATED = "The {} sandbox does not isolate: generated code {} with this user's rights and network."
@@ -51,7 +52,7 @@ def open_context(cap: Cap, trust: Trust, request: RunRequest, progress: Progress
             yield RunContext(
                 budget=budget,
                 cache=cache,
-                sandbox=sandbox,
+                sandbox=RetryingSandbox(sandbox, cache),
                 environ=request.environ,
                 options=RunOptions(
                     jobs=request.jobs

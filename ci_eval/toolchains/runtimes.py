@@ -24,6 +24,10 @@ def version_check(choice: VersionChoice, after: str = "") -> Command:
     return titled(f"checking the version of {choice.runtime.title}", "sh", "-c", script.lstrip())
 
 
+def installs_runtime(recipe: Recipe) -> bool:
+    return any(file.path.endswith(_SCRIPT) for file in recipe.files)
+
+
 def with_runtime(recipe: Recipe, choice: VersionChoice, check: Command | None = None) -> Recipe:
     """`check` comes before the recipe's commands. If it is empty, one of those must be a `version_check`."""
     runtime, obstacle = choice.runtime, ""

@@ -17,9 +17,15 @@ from ci_eval.toolchains.external.scripts import Package
 from ci_eval.toolchains.pytest.manifest import Manifest
 from ci_eval.toolchains.services import equip
 from ci_eval.worker.core.changes import FileChanges
+from ci_eval.worker.toolchains.runtimes.install import FAILURE_FILE
 
 INSTALLED = "CI_EVAL_INSTALLED"  # the folder that set-up ran in, if that is not the root
-_ENTER = f'mkdir -p {OWN_FOLDER} && cd "./$0" && export CI_EVAL_TOP="$CI_EVAL_ROOT" CI_EVAL_ROOT="$PWD" && exec "$@"'
+_READ_IN_ROOT = tuple(f"{OWN_FOLDER}/{name}" for name in ("notes.txt", "warnings.txt", FAILURE_FILE))
+# The folder has links to those files, and a broken link stops a runner that searches the tree for tests.
+_ENTER = (
+    f'mkdir -p {OWN_FOLDER} && touch {" ".join(_READ_IN_ROOT)} && cd "./$0" && '
+    'export CI_EVAL_TOP="$CI_EVAL_ROOT" CI_EVAL_ROOT="$PWD" && exec "$@"'
+)
 # Versions of runtimes are often declared once for a whole repository.
 _INHERITED = re.compile(r"\.[\w.-]*versions?|\.nvmrc|\.sdkmanrc|\.?mise\.toml|\.github/workflows/[^/]+")
 _PROJECT_FILES = (*MANIFESTS, "requirements.txt", "Pipfile")
@@ -80,8 +86,9 @@ def recipe_in_workdir(make: Callable[[Project], Recipe], project: Project, langu
     inherited = [file for file in project.files if _INHERITED.fullmatch(file.path) and file.path not in own.contents]
     recipe = make(replace(own, files=(*own.files, *inherited)))
     inside = [replace(file, path=f"{folder}/{file.path}") for file in recipe.files if file not in inherited]
-    remarks = (f"{OWN_FOLDER}/{name}" for name in ("notes.txt", "warnings.txt"))  # they are read in the root
-    links = [File(f"{folder}/{path}", f"../{_from_workdir(path, project)}".encode(), is_link=True) for path in remarks]
+    links = [
+        File(f"{folder}/{path}", f"../{_from_workdir(path, project)}".encode(), is_link=True) for path in _READ_IN_ROOT
+    ]
     moved = f"${{CI_EVAL_ROOT}}/{folder}"
 
     def entered(command: Command) -> Command:

@@ -3,15 +3,24 @@
 import json
 import os
 import socket
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from ci_eval.config.tree import File
 from ci_eval.errors import SetupError
 from ci_eval.projects.judge import Judge
+from ci_eval.sandbox.base import Recipe
 from ci_eval.sandbox.containers import DEFAULT_IMAGE
+from ci_eval.sandbox.dependency_files import with_lower_layer
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.finding import find_toolchain, load_toolchain
+from ci_eval.toolchains.go import GO
+from ci_eval.toolchains.runtime_retries import RetryingSandbox
+from ci_eval.toolchains.runtimes import with_runtime
+from ci_eval.toolchains.versions import Declaration, Force, choose_version
+from ci_eval.worker.toolchains.external.build import write_script
 from tests.support.context import make_context
 
 WORKFLOW = ".github/workflows/test.yml"
@@ -205,3 +214,30 @@ def test_a_registry_that_cannot_be_reached_leaves_a_warning_and_the_image_s_vers
         with make_context(tmp_path, environ=environ) as context, context.pool.lease(recipe, lambda job: job):
             [warning] = context.pool.remarks(recipe).warnings
     assert warning.endswith("as it could not be installed; give `image: node:58-bookworm`.")
+
+
+def test_a_failed_download_is_tried_again_and_its_results_are_kept_only_until_that_works(tmp_path):
+    """The `go` on the PATH is too old, and names the folder of the right one once that has been "downloaded"."""
+    old, new = tmp_path / "bin/go", tmp_path / "release/bin/go"
+    write_script(str(old), f"[ $1 = version ] && echo go version go1.21.0 || ls -d {tmp_path}/release")
+    choice = choose_version(GO, [Declaration(">=1.30", "go.mod", Force.LIMIT)])
+    recipe = with_runtime(Recipe(name="shop", env={"UNIQUE": str(tmp_path)}), choice)  # set-ups outlive a test
+    recipe = with_lower_layer(recipe, recipe.commands[0], ())
+
+    def run(code=b""):
+        commit = replace(recipe, files=(*recipe.files, File("a.go", code)))
+        with make_context(tmp_path, environ={"PATH": f"{old.parent}:{os.environ['PATH']}"}) as context:
+            sandbox = RetryingSandbox(context.sandbox, context.cache)
+            identity = sandbox.fingerprint(commit)
+            with closing(sandbox.start(sandbox.prepare(commit))) as job:
+                return job.run(["go", "version"], timeout=60).stdout.split()[-1], identity
+
+    first = run()
+    assert first[0] == b"go1.21.0"
+    assert run() == first
+    write_script(str(new), "echo go version go1.30.0")
+    assert run(b"a later commit")[0] == b"go1.30.0"
+    third = run()
+    assert third[0] == b"go1.30.0"
+    assert third[1] != first[1]
+    assert run() == third

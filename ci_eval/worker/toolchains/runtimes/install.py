@@ -1,7 +1,7 @@
 """Installs a runtime that the image lacks. Copied into the project as a script, so it imports nothing of ours.
 
-Its argument names the JSON file beside it that says what is wanted. It never fails: the tests may well pass on the
-image's own version, so it leaves a warning, which comes first in whatever is said of the project.
+Its argument names the JSON file beside it that says what is wanted. Only a retry can fail: the tests may well pass
+on the image's own version, so it leaves a warning, which comes first in whatever is said of the project.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+FAILURE_FILE = "download-failed.txt"  # beside the script, if another try may go better
+RETRY_VARIABLE = "CI_EVAL_RUNTIME_RETRY"
 _OWN_FOLDER = Path(__file__).parent
 _CONDA_CLIENT = "py-rattler>=0.30,<0.31"
 # They are Java programs, and run on the JDK that the project asks for.
@@ -39,6 +41,10 @@ def main(name: str) -> None:
         except Exception as error:  # the client of conda has no class of errors in common
             _say(str(error))
             obstacle = "it could not be installed"
+            if type(error).__name__ != "SolverError":  # that one says that there is no such version
+                _record(FAILURE_FILE, f"{title} could not be downloaded.")
+                if os.environ.get(RETRY_VARIABLE):
+                    os._exit(1)
         else:
             if _fits(found := _version(wanted["probe"]), wanted):
                 why = f"it asks for {asked}, which the image lacks" if asked else f"the image has no {title}"
