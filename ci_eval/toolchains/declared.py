@@ -6,6 +6,7 @@ import io
 import json
 import posixpath
 from collections.abc import Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -14,6 +15,12 @@ def text_of(files: Mapping[str, bytes], path: str) -> str:
     """Empty if there is no such file. Its own tool will say what is wrong with one that is no text."""
     data = files.get(path, b"")
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+
+
+def read_json(data: bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        return table(json.loads(data))
+    return {}
 
 
 def table(value: Any, *keys: str) -> dict[str, Any]:

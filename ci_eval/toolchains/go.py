@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ci_eval.languages.layout import is_aside, is_under
-from ci_eval.sandbox.base import Recipe, titled
+from ci_eval.sandbox.base import OWN_FOLDER, Recipe, titled
 from ci_eval.toolchains.base import Project
 from ci_eval.toolchains.declared import text_of
 from ci_eval.toolchains.external.toolchain import ExternalToolchain
@@ -28,7 +28,14 @@ GO = Runtime(name="go", title="Go", package="go", probe=("go", "version"), usual
 # The official image keeps these outside HOME, where nothing is put back after an answer.
 _ENV = {"GOPATH": "${HOME}/go", "GOCACHE": "${HOME}/.cache/go-build", "GOFLAGS": "-modcacherw -buildvcs=false"}
 # Builds the tests and starts none. A package that does not build is the reference run's to report.
-_PREPARE = 'cd "$0" && go=$1 && shift && "$go" mod download && { "$go" test -exec=true "$@" ./... || true; }'
+# Before 1.16, Go completed go.mod and go.sum by itself, so a project of that time may never have committed all of them.
+_PREPARE = f"""notes=$PWD/{OWN_FOLDER}/notes.txt
+cd "$0" && go=$1 && shift && "$go" mod download || exit
+if [ ! -d vendor ] && "$go" list -deps -test ./... 2>&1 | grep -q -e 'missing go.sum entry' -e 'go.mod needed'; then
+  "$go" list -mod=mod -deps -test ./... >/dev/null && mkdir -p "${{notes%/*}}" &&
+  echo 'its go.sum or go.mod is stale, so set-up completed a copy; commit what `go mod tidy` writes.' >> "$notes"
+fi
+"$go" test -exec=true "$@" ./... || true"""
 
 
 class Go(ExternalToolchain):

@@ -6,7 +6,6 @@ import pytest
 import yaml
 
 from ci_eval.config.tree import File
-from ci_eval.errors import SetupError
 from ci_eval.projects.judge import Judge
 from ci_eval.toolchains.advice import known_fix, set_up_diagnosis
 from ci_eval.toolchains.advice.left_out import left_out_notes
@@ -117,6 +116,13 @@ def test_it_fits_the_project_and_keeps_what_the_key_has(error, files, options, l
     assert keys_in(known_fix(project(files, **options), error)) == yaml.safe_load(line)
 
 
+def test_npm_is_told_to_do_without_the_packages_from_a_git_host_and_not_to_get_ssh():
+    manifest = '{"dependencies": {"a.js": "o/a#v1", "b": "^1", "c": "file:../c"}, "overrides": {"d": "github:o/d"}}'
+    error = "npm error command git --no-replace-objects ls-remote ssh://git@example.com/o/a.git\nsh: 1: ssh: not found"
+    keys = keys_in(set_up_diagnosis(project({"package.json": manifest}))(error))
+    assert ProjectOptions(**keys).setup[0] == ("npm", "pkg", "delete", "dependencies[a.js]", "overrides.d")
+
+
 @pytest.mark.parametrize(
     ("error", "words"),
     [
@@ -164,14 +170,12 @@ GO = {
 
 
 @pytest.mark.slow
-def test_a_stale_go_sum_is_mended_by_the_advice_and_a_package_that_cannot_start_has_its_reason(tmp_path):
-    def judge(**options):
-        shop = project(GO, **options)
-        return Judge(shop, find_toolchain(shop), context)
-
+def test_a_stale_go_sum_is_completed_and_a_package_that_cannot_start_has_its_reason(tmp_path):
     need_program("go")
+    shop = project(GO)
     with make_context(tmp_path) as context:
-        with pytest.raises(SetupError, match=r"go\.sum or go\.mod is stale") as failed:
-            judge()
-        [note] = judge(**keys_in(str(failed.value))).notes
+        judge = Judge(shop, find_toolchain(shop), context)
+        assert judge.passes({"a.go": GO["a.go"].replace("Nil", "Max").encode()})
+        stale, note = judge.notes
+    assert stale.endswith("is stale, so set-up completed a copy; commit what `go mod tidy` writes.")
     assert re.search(r"do not load .*: shop/db \(.*DB_NAME is not set\); .*`env: \[DB_NAME=VALUE\]`", note)

@@ -14,6 +14,7 @@ _IN_SET_UP = (
     *dependencies.VERSIONS,
     *system.LIBRARIES,
     *dependencies.INSTALLING,
+    *dependencies.GIT_HOSTS,
     *system.PROGRAMS,
     *settings.VARIABLES,
 )

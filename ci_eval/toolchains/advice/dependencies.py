@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 from ci_eval.toolchains.advice.rules import Advise, Rule, Sign, config_list, folder_with
-from ci_eval.toolchains.declared import text_of
+from ci_eval.toolchains.declared import read_json, table, text_of
 
 # A class file's version is this much above that of its JDK.
 _CLASS_FILE_OFFSET = 44
+_IN_GIT = re.compile(r"(git(hub|lab)?|bitbucket)[:+@]|https://github\.com/|\w[\w.-]*/[\w.-]+(#|$)")
 _LISTS_PACKAGES = re.compile(r".*requirements.*\.(txt|in)|pyproject\.toml|Pipfile")
 
 
@@ -25,6 +27,22 @@ def _tidy(sign: Sign) -> str:
     step = "vendor" if "vendor" in sign.name else "tidy"
     stale = "vendor/" if step == "vendor" else "go.sum or go.mod"
     return f"its {stale} is stale; run `go mod {step}` and commit that, or give `setup_commands: [[go, [mod, {step}]]]`"
+
+
+def _from_git(sign: Sign) -> str:
+    manifest = read_json(sign.project.contents.get("package.json", b""))
+    keys = [
+        f"{part}[{name}]" if "." in name else f"{part}.{name}"
+        for part in ("dependencies", "devDependencies", "optionalDependencies", "overrides")
+        for name, version in table(manifest, part).items()
+        if _IN_GIT.match(str(version))
+    ]
+    cause = "npm cannot fetch a package from its git host; allow that host, or set HTTPS_PROXY"
+    if not keys:
+        return cause
+    install = "[npm, [install, --no-package-lock, --legacy-peer-deps, --ignore-scripts]]"
+    line = f"`setup_commands: [[npm, [pkg, delete, {json.dumps(keys)[1:]}], {install}]`"
+    return f"{cause}. If the tests do without those packages, give {line}"
 
 
 def _module(sign: Sign) -> str:
@@ -87,6 +105,8 @@ INSTALLING = (
     Rule(r"JavaScript heap out of memory|OutOfMemoryError", "it ran out of memory; give `sandbox: {memory: 8g}`"),
 )
 _OWN_COMMANDS = "give `setup_commands` that install the rest"
+# git's own error names a missing ssh or key, which npm needs only because HTTPS failed first.
+GIT_HOSTS = (Rule(r"npm (?:error|ERR!) (?:command git .*ls-remote|.*https://codeload\.github\.com)", _from_git),)
 DOWNLOADS = (
     Rule(
         r"Could not resolve host: ([\w.-]+)|(?:ENOTFOUND|EAI_AGAIN) ([\w.-]+)|UnknownHostException: ([\w.-]+)"

@@ -12,8 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from ci_eval.languages import suffixes_of
-from ci_eval.toolchains.declared import table
-from ci_eval.toolchains.external.scripts import read_json
+from ci_eval.toolchains.declared import read_json, table
 
 SUFFIXES = suffixes_of("typescript")
 _ANYTHING = "*"

@@ -10,14 +10,13 @@ import posixpath
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
 from ci_eval.languages import is_test_file, suffixes_of
 from ci_eval.languages.layout import is_aside
-from ci_eval.toolchains.declared import is_listed, table, texts
+from ci_eval.toolchains.declared import is_listed, read_json, table, texts
 
 _WORD = r"(?<![\w:.@-])(?:%s)(?![\w:/-]|\.\w*\.)"
 _RUNNERS = {
@@ -194,9 +193,3 @@ def _runner_of(step: str) -> str | None:
 
 def _is_check(script: str, step: str) -> bool:
     return bool(_CHECK.search(script) or (_CHECK.search(step) and not re.search("build|compile", script)))
-
-
-def read_json(data: bytes) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        return table(json.loads(data))
-    return {}
