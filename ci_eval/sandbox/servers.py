@@ -101,6 +101,8 @@ def mariadb(contents: Contents) -> Service:
         port=3306,
         initialize=(
             f'{_print([f"{each};" for each in statements])} > "$SERVICE_DATA/accounts.sql"\n'
+            # Debian's settings send its client to a socket in /run, whatever MYSQL_UNIX_PORT says.
+            f'{_print(["[client]", "protocol=tcp"])} > "$HOME/.my.cnf"\n'
             f"if mysqld --version | grep -q MariaDB; then mysql_install_db {options} --skip-test-db "
             f"--auth-root-authentication-method=normal >/dev/null; else mysqld {options} --initialize-insecure; fi"
         ),

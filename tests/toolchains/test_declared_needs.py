@@ -100,6 +100,18 @@ def test_a_workflow_is_followed_into_the_makefile_and_the_scripts():
     assert "`python seed.py`" in project.notes[1]
 
 
+def test_the_variables_that_make_is_called_with_reach_the_tests():
+    call = "A=1 make test DATABASE_URL=postgresql://clerk:pw@localhost:5432/shop LEVEL='2'"
+    files = {
+        WORKFLOW: json.dumps({"jobs": {"test": {"steps": [{"run": call}]}}}),
+        "Makefile": "LEVEL := 0\ntest:\n\tB=$(LEVEL) uv run python manage.py test\n",
+    }
+    project = complete(CODE | files)
+    assert [each.name for each in project.options.servers] == ["postgresql"]
+    assert {name: project.options.variables[name] for name in ("A", "B", "LEVEL")} == {"A": "1", "B": "2", "LEVEL": "2"}
+    assert 'CREATE DATABASE "shop"' in str(find_toolchain(project).recipe(project).commands)
+
+
 def test_a_compose_file_is_read_with_the_example_of_its_variables():
     files = {"compose.yml": COMPOSE, ".env.example": "DB_USER=clerk\nEMPTY=", "sql/1.sql": "", "alembic.ini": ""}
     project = complete(CODE | files)

@@ -1,17 +1,22 @@
 """Projects whose tests need a server, or a folder of their own."""
 
+import gzip
 import socket
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
+from ci_eval.config.tree import File
 from ci_eval.errors import SetupError
+from ci_eval.projects.declared.completion import completed
 from ci_eval.projects.judge import Judge
 from ci_eval.sandbox.services import beside_services
 from ci_eval.toolchains.finding import find_toolchain
 from tests.support.context import make_context
 from tests.support.needs import need_engine, need_program
+from tests.toolchains import tally
 from tests.toolchains.pytest_judge.kit import make_project, opened
 
 pytestmark = pytest.mark.slow
@@ -111,6 +116,45 @@ def test_any_command_can_have_the_services(shop):
     assert done.stdout == b"0|clerk\n", done.stderr
 
 
+INITIALIZED = {
+    "compose.yml": """
+        services:
+          db:
+            image: postgres:15
+            environment: {POSTGRES_USER: clerk, POSTGRES_DB: shop}
+            volumes: [./init:/docker-entrypoint-initdb.d]
+    """,
+    ".env.test": "TEST_DATABASE_URL=postgresql://tester:pw@db:5432/shop_test",
+    "init/1.sh": """
+        set -e
+        createuser tester
+        psql -v ON_ERROR_STOP=1 --username "$POSTGRES_USER" <<EOF
+        CREATE DATABASE shop_test;
+        CREATE TABLE item AS VALUES ('$POSTGRES_DB');
+        EOF
+    """,
+    "init/2.sql": "CREATE DATABASE shop_test; INSERT INTO item VALUES ('plain');",
+    "init/4.sql": "INSERT INTO missing VALUES (1);",
+}
+
+
+def test_the_init_scripts_of_a_compose_file_run_although_their_databases_are_there(tmp_path):
+    need_program("pg_ctlcluster")
+    port = str(free_port())
+    files = {path: text.replace("5432", port) for path, text in INITIALIZED.items()}
+    files["compose.yml"] = files["compose.yml"].replace("POSTGRES_DB:", f"PGPORT: {port}, POSTGRES_DB:")
+    project = make_project(files, installs=True, runner="junit", runner_command="true", reports="a.xml")
+    packed = File("init/3.sql.gz", gzip.compress(b"INSERT INTO item VALUES ('packed');"))
+    project = completed(replace(project, files=(*project.files, packed)))
+    with make_context(tmp_path) as context:
+        environment = context.sandbox.prepare(find_toolchain(project).recipe(project))
+        with closing(context.sandbox.start(environment)) as job:
+            done = job.run(beside_services(("psql", "-XAt", "-c", "TABLE item"), keep=False), timeout=60)
+            notes = job.get(".ci-eval/notes.txt")
+    assert done.stdout.split() == [b"shop", b"plain", b"packed"], done.stderr
+    assert notes == b"`init/4.sql`, which was found in its files, failed; `migrate_commands` replaces it.\n"
+
+
 def test_a_server_of_this_machine_is_never_taken_for_the_service(tmp_path):
     need_program("pg_ctlcluster")
     with socket.create_server(("127.0.0.1", 0)) as other, pytest.raises(SetupError, match="in use on this machine"):
@@ -163,6 +207,17 @@ def test_go_reuses_no_result_that_a_server_could_alter(tmp_path):
         judge = Judge(project, find_toolchain(project), context)
         judgement = judge.score({path: files[path].replace("pen", "ink").encode()}, fail_fast=False).judgement
     assert (judgement.failed_tests, judgement.route) == (("shop/b > TestGet",), "whole suite")
+
+
+def test_a_node_project_is_tested_in_its_folder(tmp_path):
+    need_program("npm")
+    project = tally.make_project("node:test", workdir="web app")
+    files = tuple(replace(file, path=f"web app/{file.path}") for file in project.files)
+    project, path = replace(project, files=files, src_path="web app/src"), "web app/src/sums.js"
+    with make_context(tmp_path) as context:
+        judge = Judge(project, find_toolchain(project), context)
+        verdicts = [judge.passes({path: project.contents[path].replace(b"a + b", each)}) for each in (b"b + a", b"a")]
+    assert verdicts == [True, False]
 
 
 @pytest.mark.docker

@@ -101,7 +101,7 @@ def _container(files: Files, path: str, name: str, given: Mapping[str, Any]) -> 
         source, _, target = (text_of(each) or f"{table(each).get('source')}:{table(each).get('target')}").partition(":")
         if target.startswith(_INIT_FOLDER):
             inside = (each for each in files if is_under(each, _beside(path, source)))
-            scripts += [each for each in inside if each.endswith((".sql", ".sh"))]
+            scripts += [each for each in inside if each.endswith((".sql", ".sql.gz", ".sh", ".js"))]
     image = text_of(given.get("image"))
     if not image and (kind := kind_named_in(" ".join(map(str, given["environment"])))):
         # An image of the project's own, made from the server's.

@@ -28,6 +28,22 @@ _NOT_HERE = re.compile(r"\b(docker|install|apt|apt-get|curl|wget|makemigrations|
 _SCRIPTS = ("db:migrate", "migrate", "migrate:up", "migrate:latest", "migration:run", "db:push")
 _MARKED_UP = re.compile(rb"(?m)^-- ?(\+goose Up|migrate:up|\+migrate Up)")
 _WITHOUT_DOWN = "sed -E '/^-- ?([+]goose Down|migrate:down|[+]migrate Down)/,$d'"
+_CLIENT = re.compile(r"\b(psql|mysql|mariadb|createdb|createuser)\b")
+# For bash. The users and databases that the project names are made beforehand, so a script that makes them goes on.
+_SKIP_EXISTING = """skip_existing() {
+  local said errors status=0
+  { said=$(command "$@" 2>&1 >&3) || status=$?; } 3>&1
+  echo "$said" >&2
+  errors=$(grep -E 'ERROR|error:' <<<"$said") || return $status
+  grep -qvE '(database|role) ".*" already exists|ERROR (1007|1396)' <<<"$errors" || return 0
+  [[ $status = 0 && $1 = psql && ! $* =~ ON_ERROR_STOP=(1|on) ]]
+}
+psql() { skip_existing psql "$@" -v ON_ERROR_STOP=0; }
+mysql() { skip_existing mysql "$@" --force; }
+mariadb() { mysql "$@"; }
+createdb() { skip_existing createdb "$@"; }
+createuser() { skip_existing createuser "$@"; }
+export -f skip_existing psql mysql mariadb createdb createuser"""
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,8 @@ def of_workflow(job: TestJob, workdir: str, *, has_servers: bool) -> Iterator[Mi
         folder = posixpath.relpath(f"/{step.folder}", f"/{workdir}")
         # Those that the tests have too are set already, and follow their server to another port.
         own = {name: value for name, value in step.env.items() if name.isidentifier() and name not in job.variables}
-        lines = [f"cd {shlex.quote(folder)}", *(f"export {name}={shlex.quote(own[name])}" for name in own), script]
+        lines = [f"cd {shlex.quote(folder)}", *(f"export {name}={shlex.quote(own[name])}" for name in own)]
+        lines += [_SKIP_EXISTING, script] if _CLIENT.search(script) else [script]
         shown = (each for each in script.splitlines() if not each.startswith(("cd ", "export ")))
         yield Migration(f"{'; '.join(shown):.100}", "\n".join(lines))
 
@@ -70,11 +87,18 @@ def fills_database(migration: Migration) -> bool:
 
 def of_container(container: Container, service: ServiceOptions, workdir: str) -> Iterator[Migration]:
     """What the server's image would run at its first start."""
-    for path in container.init_scripts if service.name in SQL_KINDS else ():
+    kinds = (".sh", ".sql", ".sql.gz") if service.name in SQL_KINDS else (".sh", ".js")
+    for path in (each for each in container.init_scripts if each.endswith(kinds)):
         quoted = shlex.quote(posixpath.relpath(f"/{path}", f"/{workdir}"))
         env = {"POSTGRES_USER": "postgres", "POSTGRES_DB": service.database or "postgres", **container.env}
         exports = shlex.join(["env", *(f"{name}={value}" for name, value in env.items())])
-        yield Migration(path, f"{exports} bash {quoted}" if path.endswith(".sh") else f"{_client(service)} < {quoted}")
+        if path.endswith(".sh"):
+            yield Migration(path, f"{_SKIP_EXISTING}\n{exports} bash {quoted}")
+        elif path.endswith(".js"):
+            address = shlex.quote(f"127.0.0.1:{service.port}/{service.database or 'test'}")
+            yield Migration(path, f'{exports} "$(command -v mongosh || echo mongo)" {address} {quoted}')
+        else:
+            yield Migration(path, f"{_SKIP_EXISTING}\nset -o pipefail; gzip -cdf < {quoted} | {_client(service)}")
 
 
 def by_convention(files: Files, services: Sequence[ServiceOptions]) -> Migration | None:
