@@ -56,17 +56,14 @@ def try_project(language, name, version, flags):
     image = images.get(name) or images.get(language)
     command = [sys.executable, "-m", "ci_eval", "run", "--reference", "--json", "--jobs", str(flags.jobs)]
     started = time.monotonic()
-    done = subprocess.run(
-        command,
-        cwd=folder,
-        env=os.environ | ({"CI_EVAL_IMAGE": image} if image else {}),
-        capture_output=True,
-        text=True,
-    )
+    log = folder.with_name(f"{folder.name}.log")  # can be watched during the run
+    with log.open("w") as progress:
+        environ = os.environ | ({"CI_EVAL_IMAGE": image} if image else {})
+        done = subprocess.run(command, cwd=folder, env=environ, stdout=subprocess.PIPE, stderr=progress, text=True)
     [report] = json.loads(done.stdout)["suites"] if done.stdout else [{}]
     passed = sum((case.get("head") or {}).get("outcome") == "passed" for case in report.get("cases", ()))
     works = passed == HOLES and not done.returncode
-    said = [*report.get("notes", ()), *([] if works else [report.get("cause", ""), done.stderr[-1500:]])]
+    said = [*report.get("notes", ()), *([] if works else [report.get("cause", ""), log.read_text()[-1500:]])]
     print(
         f"{'ok' if works else 'FAILS':<6}{name} ({time.monotonic() - started:.0f} s)", *said, sep="\n      ", flush=True
     )
