@@ -25,6 +25,7 @@ _PYTEST_FOLDER = re.compile(r".*?/pytest-of-[^/]+(/[^/]+){0,2}")
 _EVENTS = _ALTERING | _STARTING | _PRIVATE | {"open"}
 # These read source on behalf of the import system or of pytest's report, not of the test.
 _INCIDENTAL = frozenset(("_rewrite_test", "_read_pyc", "warning_record_to_str", "_formatwarnmsg_impl"))
+_INCIDENTAL |= {"_traceback_for_log"}
 # Hypothesis reads every module for values to try. Its tests must pass for any, so that cannot decide one.
 _INCIDENTAL |= {"constants_from_module"}
 
@@ -41,7 +42,7 @@ class EffectWatcher:
     def __init__(self, sources: Sources, on_start: Callable[[], None] = lambda: None) -> None:
         """`on_start` is called before each process starts."""
         self._on_start = on_start
-        self._is_starting = False
+        self.is_paused = False
         self._sources = sources
         self._root = os.getcwd()
         self._effects = Effects()
@@ -51,7 +52,7 @@ class EffectWatcher:
         events, notice = _EVENTS, self._notice
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in events and not self._is_starting:
+            if event in events and not self.is_paused:
                 notice(event, arguments)
 
         sys.addaudithook(audit)
@@ -84,11 +85,11 @@ class EffectWatcher:
         if event in _STARTING:
             if _asks_about_the_machine(sys._getframe()):
                 return
-            self._is_starting = True
+            self.is_paused = True
             try:
                 self._on_start()
             finally:
-                self._is_starting = False
+                self.is_paused = False
             self._listing = _list_files(self._root) if self._listing is None else self._listing
             return
         paths = arguments[:2] if event in ("os.rename", "os.link", "os.symlink") else arguments[:1]
@@ -109,7 +110,7 @@ class EffectWatcher:
 
 
 def _is_incidental(frame: FrameType | None) -> bool:
-    for _ in range(10):
+    for _ in range(14):
         if frame is None:
             break
         if frame.f_code.co_name == "get_data":  # pkgutil and linecache also read through a loader

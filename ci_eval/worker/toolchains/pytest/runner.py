@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
+import linecache
 import os
 import random
 import signal
@@ -148,7 +149,7 @@ class PytestPlugin(PlainOptions):
         if self.logs_left > 0 and not self._log:
             self.logs_left -= 1
             with suppress(Exception):
-                self._log = "".join(traceback.format_exception(type(error), error, failure.tb, limit=-4))[-3000:]
+                self._log = _traceback_for_log(error, failure.tb)
         try:
             return f"{type(error).__name__}: {error}".rstrip(": ")[:300]
         except Exception:
@@ -157,6 +158,16 @@ class PytestPlugin(PlainOptions):
     def _limit(self, seconds: float) -> None:
         # With no handler, the signal ends the process even inside a loop in C.
         signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
+def _traceback_for_log(error: BaseException, frames: Any) -> str:
+    """It leaves no source in memory, where a later test could read it unseen."""
+    known = set(linecache.cache)
+    try:
+        return "".join(traceback.format_exception(type(error), error, frames, limit=-4))[-3000:]
+    finally:
+        for filename in linecache.cache.keys() - known:
+            del linecache.cache[filename]
 
 
 def _stop_at_first_counterexample(test: Any) -> None:

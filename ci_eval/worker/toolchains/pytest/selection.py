@@ -9,10 +9,14 @@ from operator import or_
 from statistics import median
 from typing import Any
 
+from .change import CodeChange
 from .tables import EVERYTHING, Reach, Sharing, State, Unnamed, is_of_process, read_tests, write_tests
 
 # Code that mentions one of these can get at anything.
 REFLECTION = frozenset(("globals", "getmembers", "modules", "import_module", "__import__", "__subclasses__"))
+# With these words, an answer can change a library that the project does not use, and that nothing watches.
+_REACH_ANY_LIBRARY = REFLECTION | {"import", "exec", "eval"}
+TRAP = "SystemError"  # what is raised to choose holes
 # Where one failure is enough, so many quick tests go first, in so little time or so small a share of the suite's.
 _FEW_TESTS = 8
 _FEW_SECONDS = 0.02
@@ -83,8 +87,19 @@ class TestMap:
     def among(self, names: Collection[str]) -> int:
         return sum(1 << index for index, name in enumerate(self.tests) if name in names)
 
+    def affected_by(self, path: str, change: CodeChange) -> int:
+        reaching = self.reach.reaching(path, change)
+        # An import or a cache can keep a result where nothing sees it, as in a library's registry.
+        if self.reach.needs_import(path, change) or self.reach.depends_on_order(change):
+            return self.every
+        return self.every if reaching and change.words & _REACH_ANY_LIBRARY else reaching
+
+    def before_failure(self, tests: int, change: CodeChange) -> int:
+        """Adds those that must run for a failure among these to count. The trap fails whatever the state."""
+        return self.with_needs(tests) if TRAP in change.words else self.with_predecessors(tests)
+
     def select(self, reaching: int) -> Selection:
-        affected = self._spread(reaching)
+        affected = self.spread(reaching)
         # Watching the state can take longer than the tests that it would spare.
         later = self.every & _after_first(affected)
         edges = (affected ^ affected >> 1).bit_count()
@@ -119,7 +134,7 @@ class TestMap:
     def seeing(self, changed: Iterable[State]) -> int:
         return reduce(or_, map(self._reading, changed), 0)
 
-    def _spread(self, reaching: int) -> int:
+    def spread(self, reaching: int) -> int:
         """Adds the later tests that may see what an affected one leaves behind."""
         pairs = [(readers, writers) for writers, readers in self._shared]
         return _closed(reaching | self.sharing.unwatched & _after_first(reaching), pairs, _after_first)

@@ -9,15 +9,12 @@ from ...core.changes import apply_changes
 from .change import CodeChange
 from .events import Run
 from .forks import Forks
-from .selection import REFLECTION, Selection, TestMap, after, members
-from .tables import read_tests
+from .selection import TRAP, Selection, TestMap, after, members
+from .tables import read_tests, write_tests
 from .workspace import Workspace
 
 # An answer that keeps leaving new state behind is cheaper to run against every test.
 _ATTEMPTS = 3
-_TRAP = "SystemError"
-# With these words, an answer can change a library that the project does not use, and that nothing watches.
-_REACH_ANY_LIBRARY = REFLECTION | {"import", "exec", "eval"}
 
 
 @dataclass(frozen=True)
@@ -40,18 +37,12 @@ class Shortcut:
         The run is "confirmed" if a test fails that is known to pass on the intact code in this job.
         """
         test_map = self._map
-        reaching = affected = test_map.reach.reaching(self.path, self.change)
-        # An import or a cache can keep a result where nothing sees it, as in a library's registry.
-        if test_map.reach.needs_import(self.path, self.change) or test_map.reach.depends_on_order(self.change):
-            affected = test_map.every
-        if reaching and self.change.words & _REACH_ANY_LIBRARY:
-            affected = test_map.every
+        reaching = test_map.reach.reaching(self.path, self.change)
+        affected = test_map.affected_by(self.path, self.change)
         likely = (self._is_warm() and test_map.first_try(reaching)) or reaching
-        if self.fail_fast and likely not in (0, affected):
-            # The trap by which holes are chosen fails whatever the state.
-            prepared = test_map.with_needs if _TRAP in self.change.words else test_map.with_predecessors
-            if run := self._find_failure(prepared(likely)):
-                return run
+        tries_few = self.fail_fast and likely not in (0, affected)
+        if tries_few and (run := self._find_failure(test_map.before_failure(likely, self.change))):
+            return run
         for number in range(_ATTEMPTS):
             selection = test_map.select(test_map.every if number == _ATTEMPTS - 1 else affected)
             run = self._run(selection)
@@ -87,6 +78,9 @@ class Shortcut:
         if run is None:
             run, route = self.forks.import_anew(selection, self.fail_fast), "new import"
         self.workspace.restore()
+        if run.get("trace"):
+            ran = selection.chosen & self._map.among(run["tests"])
+            run["trace"] |= {"ran": write_tests(ran), "affected": write_tests(selection.affected)}
         return {"expected": self._map.names(selection.chosen), **run, "route": route}
 
     def _confirm(self, run: Run, selection: Selection) -> bool | None:
@@ -117,10 +111,10 @@ class Shortcut:
         apply_changes({self.path: self.contents})
         apart = self.workspace.run_whole(self.forks.suite.limits.timings, only=names)
         expected = None if run["expected"] is None else [*run["expected"], *names]
-        return {**run, **apart, "tests": run["tests"] | apart["tests"], "expected": expected}
+        return {**run, **apart, "tests": run["tests"] | apart["tests"], "expected": expected, "trace": None}
 
 
 def _is_own_error(detail: str, words: frozenset[str]) -> bool:
     """No machine or order of tests makes an answer use an unknown name, or raise what the holes' trap raises."""
-    found = re.fullmatch(rf"NameError: name '(\w+)' is not defined|({_TRAP})", detail)
+    found = re.fullmatch(rf"NameError: name '(\w+)' is not defined|({TRAP})", detail)
     return found is not None and (found[1] or found[2]) in words
