@@ -83,7 +83,10 @@ def test_a_packages_lower_layer_follows_its_requirements_and_not_its_code():
     assert first == edited != pinned
 
 
-@pytest.mark.parametrize(("package", "is_again"), [("esbuild", False), ("prisma", True)])
+@pytest.mark.parametrize(
+    ("package", "is_again"),
+    [("esbuild", False), ("resolve/test/sample", False), ("prisma", True), (".pnpm/a@1/node_modules/@a/b", True)],
+)
 def test_packages_are_installed_again_if_an_unknown_script_may_read_the_code(tmp_path, package, is_again):
     write_files(tmp_path, {f"node_modules/{package}/package.json": '{"scripts": {"postinstall": "node a.js"}}'})
     subprocess.run(again_with_code(("touch", "again")), cwd=tmp_path, check=True)

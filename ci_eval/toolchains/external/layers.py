@@ -17,6 +17,7 @@ _SELF_CONTAINED = (
 )
 _FIND_OTHERS = (
     'find node_modules -name package.json -exec grep -lE \'"(pre|post)?install" *: *"\' {} + | '
+    "grep -E 'node_modules/(@[^/]+/)?[^/]+/package.json$' | "  # and not one among a package's own test files
     f"grep -qvE 'node_modules/({'|'.join(_SELF_CONTAINED)})/package.json$'"
 )
 
