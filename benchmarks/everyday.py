@@ -151,6 +151,10 @@ def times(given):
                     yield work, f"{seconds / cold:.0%} of a cold run ({told})"
 
 
+def verdicts(cases):
+    return {(case["id"], case["head"]["outcome"], *case["head"]["tallies"]["tests_passed"]) for case in cases}
+
+
 def series(given):
     listed = ["git", "-C", given.clone, "rev-list", "--first-parent", "--reverse", f"-n{given.commits + 1}"]
     first, *commits = subprocess.check_output([*listed, given.revision], text=True).split()
@@ -162,10 +166,7 @@ def series(given):
             _, warm, told = run(scenario)
             with tempfile.TemporaryDirectory() as empty:
                 _, cold, _ = run(scenario, "--exhaustive", "--cache", empty)
-            ours, theirs = (
-                {(case["id"], case["head"]["outcome"], case["head"]["metrics"].get("tests_passed")) for case in cases}
-                for cases in (warm, cold)
-            )
+            ours, theirs = verdicts(warm), verdicts(cold)
             yield commit[:8], f"{len(ours & theirs)} of {len(theirs)} the same ({told}) {sorted(ours ^ theirs) or ''}"
 
 
