@@ -90,7 +90,8 @@ def answer(root, prompt):
     right = found[1] if found else ""
     if draw.random() < EXACT_SHARE:
         return right
-    return slip(right, draw) or draw.choice([line.strip() for line in text.splitlines() if line.strip()])
+    # From the prompt and not the file, or a cached reply would differ from the one that a later commit's cold run gets.
+    return slip(right, draw) or draw.choice([line.strip() for line in (prefix + suffix).splitlines() if line.strip()])
 
 
 def check_out(scenario, clone, revision):
