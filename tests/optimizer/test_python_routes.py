@@ -68,6 +68,13 @@ FLASK = {
         import pytest
         from notes.app import create_app
 
+        STARTS = []
+
+        @pytest.fixture(scope="session", autouse=True)
+        def database():
+            assert not STARTS, "it is slow, and should be made only once"
+            STARTS.append(1)
+
         @pytest.fixture
         def app():
             (app := create_app()).testing = True
@@ -189,7 +196,7 @@ def search(tmp_path_factory):
 
 def test_flask_through_the_projects_own_fixtures(search):
     (result,), suite = search("notes", FLASK, ("routes", "fuzz"), iterations=2)
-    assert "from tests.conftest import app, client" in suite
+    assert "from tests.conftest import app, client, database" in suite
     assert result.score("branch_coverage") == 1
     assert 'note_id = response.json["id"]' in suite, "what is drawn at random is passed on, and not pinned"
     assert 'response.json["found"] is True' in suite

@@ -34,6 +34,20 @@ class Unrunnable(Exception):
     """A test could not be loaded, or was skipped."""
 
 
+class SharedSessionFixtures:
+    """pytest sets up a fixture once for each file that imports it, and here each test has a file of its own."""
+
+    def __init__(self) -> None:
+        self._first: dict[object, Any] = {}  # by function
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> None:
+        if fixturedef.scope == "session" and not fixturedef.params:
+            first = self._first.setdefault(fixturedef.func, fixturedef)
+            if first is not fixturedef and first.cached_result and not first.cached_result[2]:
+                fixturedef.func = lambda **_: first.cached_result[0]
+
+
 def with_runnables(specs: Sequence[Spec], action: Callable[[list[Runnable]], T]) -> T | None:
     """The result of `action` in a fork, given one callable for each generated test; None if the fork dies."""
 
@@ -47,7 +61,8 @@ def with_runnables(specs: Sequence[Spec], action: Callable[[list[Runnable]], T])
                 with open(os.path.join(folder, f"test_candidate_{number}.py"), "w", encoding="utf-8") as file:
                     file.write(spec["source"])
             arguments = project_arguments(folder) if is_of_routes else bare_arguments(folder)
-            return under_pytest(arguments, lambda items: action(_by_file(specs, items)))
+            plugins = [SharedSessionFixtures()] if is_of_routes else []
+            return under_pytest(arguments, lambda items: action(_by_file(specs, items)), plugins=plugins)
 
     return in_child(work)
 
@@ -86,6 +101,7 @@ def under_pytest(
     arguments: Sequence[str],
     action: Callable[[list[pytest.Item]], T],
     on_exit: Callable[[int], None] = lambda code: None,
+    plugins: Sequence[object] = (),
 ) -> T:
     results: list[T] = []
     faults: list[Exception] = []
@@ -115,7 +131,7 @@ def under_pytest(
             return True
 
     try:
-        on_exit(pytest.main([*_QUIET, "--continue-on-collection-errors", *arguments], plugins=[Plugin()]))
+        on_exit(pytest.main([*_QUIET, "--continue-on-collection-errors", *arguments], plugins=[Plugin(), *plugins]))
     except (Exception, SystemExit):  # of a project's plugin, as it starts or tidies up
         traceback.print_exc()
         on_exit(pytest.ExitCode.INTERNAL_ERROR)

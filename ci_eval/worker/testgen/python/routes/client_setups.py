@@ -75,6 +75,9 @@ def _from_bases(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
     ]
     uses = Counter(ast.unparse(base).rpartition(".")[2] for node in with_tests for base in node.bases)
     bases = [(module, node) for module, node in classes if uses[node.name] and node not in with_tests]
+    # One that a more used base class builds on lacks that one's settings, such as turning CSRF checks off.
+    outdone = {name for _, node in bases for name in map(ast.unparse, node.bases) if uses[name] <= uses[node.name]}
+    bases = [(module, node) for module, node in bases if node.name not in outdone]
     for module, node in sorted(bases, key=lambda pair: -uses[pair[1].name])[:_MAX_BASES]:
         preamble = (*_imports(_fixtures_for(module, modules)), f"from {module} import {node.name}")
         yield ClientSetup(preamble, node.name)

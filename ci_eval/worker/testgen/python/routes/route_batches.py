@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from ..harness import project_arguments, under_pytest
+from ..harness import SharedSessionFixtures, project_arguments, under_pytest
 from ..limits import in_child
 from ..search.goals import Goals
 from ..search.search_memory import SearchMemory
@@ -57,4 +57,4 @@ class RouteBatches:
 
         self._start_services()
         write_probes(self.setups, folder)
-        return self._memory, under_pytest(project_arguments(folder), search)
+        return self._memory, under_pytest(project_arguments(folder), search, plugins=[SharedSessionFixtures()])
