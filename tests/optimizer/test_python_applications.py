@@ -7,12 +7,16 @@ import re
 
 import pytest
 
+from ci_eval.config.tree import Tree
 from ci_eval.errors import SetupError
-from ci_eval.testgen.options import Settings
-from ci_eval.testgen.target import Test
+from ci_eval.sources import fetch_source
+from ci_eval.testgen.options import Settings, TargetOptions
+from ci_eval.testgen.target import Test, open_target
 from tests.optimizer.python_kit import open_rig
 from tests.support.cli import ci_eval
+from tests.support.context import make_context
 from tests.support.needs import OWN_PYTEST, need_program
+from tests.support.repos import write_files
 
 pytestmark = pytest.mark.slow
 
@@ -264,3 +268,17 @@ def test_a_rerun_keeps_a_test_that_compares_with_the_machine_it_runs_on(rig):
     tests = [Test(name="test_it", code=f"def test_it(): assert {each}", preamble=preamble) for each in claims]
     with rig.target.session("parcels.about") as session:
         assert session.rerun(tests, 1, 0) == [[True], [False]]
+
+
+@pytest.mark.parametrize("prefix", ["", "apps."])
+def test_modules_have_the_names_that_the_project_imports_them_by(tmp_path, prefix):
+    views = f"from {prefix}shop.models import price\ndef show(): return price()\n"
+    write_files(tmp_path / "project/apps/shop", {"__init__.py": "", "models.py": "def price(): 1", "views.py": views})
+    repository = TargetOptions(source={"type": "local", "path": "project", "src_path": "apps"}, **OWN_PYTEST)
+    with make_context(tmp_path) as context:
+        tree = Tree.of_folder(tmp_path)
+        snapshot = fetch_source(repository.source, tree, context.cache, context.environ, context.trust)
+        assert sorted(open_target(snapshot, repository, context).modules) == [
+            f"{prefix}shop.models",
+            f"{prefix}shop.views",
+        ]

@@ -34,6 +34,7 @@ _BUILD = (
     'export PATH="$(cd "$(dirname "$0")" && pwd):$PATH"; '
     + 'cd "${CI_EVAL_TOP:-$CI_EVAL_ROOT}/$1" && shift && exec "$@"'
 )
+_IMPORTS_FROM = re.compile(rb"^from (\w+\.[\w.]+) import ", re.MULTILINE)
 _DEFINES = re.compile(rb"^[ \t]*(async[ \t]+)?def[ \t]", re.MULTILINE)
 
 
@@ -73,7 +74,7 @@ class PythonTarget:
     @cached_property
     def _all_modules(self) -> Mapping[str, str]:
         """With paths from `workdir`."""
-        roots = [f"{root}/".removeprefix("./") for root in import_roots(self._project)]
+        roots = [f"{root}/".removeprefix("./") for root in _import_roots(self._project)]
         found = {}
         for path, data in self._project.contents.items():
             if path.endswith(".py") and _DEFINES.search(data):
@@ -123,6 +124,19 @@ def _make_recipe(project: Project) -> Recipe:
     if options.build:
         commands.append(titled("building it", "sh", "-c", _BUILD, python, options.workdir or ".", *options.build))
     return replace(recipe, commands=tuple(commands), workers=("testgen.python", "toolchains.pytest", "services"))
+
+
+def _import_roots(project: Project) -> list[str]:
+    """Also a folder such as `apps`, which the project puts on the path itself, if its imports show that."""
+    folder = project.src_path.strip("/")
+    sources = [
+        data for path, data in project.contents.items() if path.startswith(f"{folder}/") and path.endswith(".py")
+    ]
+    imported = {each.decode().replace(".", "/") for data in sources for each in _IMPORTS_FROM.findall(data)}
+    own = folder.rpartition("/")[2] + "/"
+    is_root = any(f"{folder}/{each}.py" in project.contents for each in imported)
+    is_package = f"{folder}/__init__.py" in project.contents or any(each.startswith(own) for each in imported)
+    return [folder] * (is_root and not is_package) + import_roots(project)
 
 
 def _holds_tests(path: str, data: bytes) -> bool:
