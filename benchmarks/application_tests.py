@@ -73,7 +73,7 @@ def main():
     work.mkdir(exist_ok=True)
     variables = dict(each.split("=", 1) for each in options.env)
     source = {"type": "local", "path": f"../{project.name}"}
-    repository = {"source": source, "runner_command": options.python, "setup_commands": []}
+    repository = {"source": source, "runner_command": options.python, "setup_commands": [], "services": []}
     repository["env"] = [f"{name}={value}" for name, value in (variables | django_runner(project, work)).items()]
     config = {"version": 1, "suites": {"tests": {"kind": "optimizer", "repository": repository}}}
     (work / "ci-eval.yml").write_text(json.dumps(config))

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 FILES = {
     "pyproject.toml": '[project.scripts]\ncook = "recipes.cli:run"\n',
-    "README.md": "```\n$ cook --serves 4 soup\n```\n",
+    "README.md": "```\n$ cook --serves 4 soup\n```\n\n```python\nfrom recipes.shapes import steps\nsteps(2)\n```\n",
     "recipes/__init__.py": "",
     "recipes/cli.py": """\
         import argparse, socket, sys
@@ -72,7 +72,7 @@ FILES = {
             return "stop"
         """,
     "recipes/shapes.py": """\
-        import abc, ast, dataclasses, enum
+        import abc, ast, dataclasses, enum, uuid
 
         def printable(cls):
             def as_dict(self):
@@ -101,6 +101,24 @@ FILES = {
             if order["dish"]["spice"] == "hot":
                 return "careful"
             return "fine"
+
+        class NoText(TypeError):
+            pass
+
+        def shout(text: str):
+            if type(text) is not str:
+                raise NoText
+            return text.upper()
+
+        class Ticket:
+            def __init__(self, count: int):
+                self.key = uuid.uuid4()
+                if count > 2:
+                    count = 2
+                self.count = count
+
+        def steps(*args):
+            return list(range(*args)[:3])
 
         def imported(node: ast.ImportFrom):
             return node.level + len(node.names)

@@ -221,5 +221,6 @@ def test_django_signs_in_makes_rows_and_fills_in_forms(search):
     assert [each.score("branch_coverage") for each in results] == [1, 1]
     assert re.search(r"self.client.force_login\(user\)", suite)
     assert "/orders/{new_order.code}/notify" in suite
+    assert not re.search(r"client\.(put|patch|delete)", suite)
     assert 'assert result == "on its way"' in suite
     assert all(text.count("class TestRoutes") == 1 for each in results for text in each.files.values())

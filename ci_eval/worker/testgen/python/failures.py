@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import hashlib
+import inspect
 import linecache
 import re
 import traceback
@@ -23,6 +24,7 @@ _ALWAYS_BUGS = (NameError,)
 _LIKELY_BUGS = (IndexError, ZeroDivisionError, RecursionError)
 # Bugs only if the arguments are known to have the declared types.
 _TYPED_BUGS = (KeyError, TypeError, AttributeError)
+_WRONG_ARGUMENTS = re.compile(r"\b(expected|missing|takes|got) .*\barguments?\b")
 # A hint such as `Box[A]` does not say that A is a function, but the code's use of it does.
 _GIVEN_NO_FUNCTION = re.compile(r"'(int|float|bool|str|bytes|list|tuple|set|dict)' object is not callable")
 
@@ -78,6 +80,10 @@ def examine(error: BaseException, subject: CodeUnderTest) -> ObservedFailure:
     # has compiled and run, such as a template, unless the package itself raises it.
     files = (step.tb_frame.f_code.co_filename for step in steps[steps.index(ours[0]) :])
     inside = deliberate or not any(map(_WITHOUT_SOURCE.match, files))
+    # What takes `*args` and hands them on leaves it to another function to say which it needs.
+    hands_on = entry.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    if hands_on and not deliberate and isinstance(error, TypeError) and _WRONG_ARGUMENTS.search(str(error)):
+        inside = False
     place = f"{module} {where.co_name} {line.strip()}"
     functions = tuple(subject.function_of(step.tb_frame.f_code) for step in ours)
     return ObservedFailure(error, inside, deliberate, documented or protocol, place, functions)

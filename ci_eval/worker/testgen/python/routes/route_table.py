@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .fields import Field, from_json_schema
@@ -77,6 +79,14 @@ def _as_placeholder(group: re.Match[str]) -> str:
 
 
 def _methods_of(view: Any) -> list[str]:
-    """A function takes any. Those that it refuses soon get no more attention."""
     handlers = getattr(view, "actions", None) or dir(getattr(view, "view_class", None))
-    return [method for method in _METHODS if method in handlers] or list(_METHODS)
+    return [method for method in _METHODS if method in handlers] or _methods_named_by(inspect.unwrap(view))
+
+
+def _methods_named_by(function: Any) -> list[str]:
+    """It takes any, but tells the rare ones apart only if it names them, or is a library's and hands them on."""
+    with suppress(OSError, TypeError):
+        if "-packages" not in inspect.getfile(function):
+            source = inspect.getsource(function)
+            return [method for method in _METHODS if method in ("get", "post") or method.upper() in source]
+    return list(_METHODS)

@@ -7,8 +7,10 @@ import enum
 import functools
 import importlib.util
 import inspect
+import re
 import sys
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
@@ -21,6 +23,7 @@ from .expressions import Expr, write_collection, write_literal
 from .kinds import ANY, ValueKind
 from .names import Names, snake_case
 
+_ASKS_TYPE = re.compile(r"isinstance|_?is_(\w+_)?(str|string|int|integer|number|list|dict|sequence|mapping)")
 _STYLES = {"POSITIONAL_ONLY": "positional", "KEYWORD_ONLY": "keyword", "VAR_POSITIONAL": "*", "VAR_KEYWORD": "**"}
 
 
@@ -39,7 +42,7 @@ class Api:
         self._type_checkers = {
             subject.function_at(getattr(node, "lineno", 0) + file.offset)
             for file in subject.files
-            for node in self._mentions[file.name]["TypeError"]
+            for node in _type_checks(file)
         }
         # Inherited methods are met once for each class.
         self._parameters: dict[tuple[Any, ...], list[Parameter]] = {}
@@ -213,6 +216,17 @@ class Api:
             nodes = [inner for each in users for inner in _nodes_of(self.subject.definitions[each])]
             extra += kinds.from_members(nodes, name, scope, self.names) * 2
         return kinds.union([kind, *extra])
+
+
+def _type_checks(file: SourceFile) -> Iterator[ast.AST]:
+    """Where it names `TypeError` or a subclass, or asks something like `not is_string(text)`."""
+    scope = {"TypeError": TypeError, **vars(file.module)}
+    for node in ast.walk(file.tree):
+        if isinstance(node, ast.Name):
+            if type(named := scope.get(node.id)) is type and issubclass(named, TypeError):
+                yield node
+        elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not) and isinstance(node.operand, ast.Call):
+            yield from [node] * bool(_ASKS_TYPE.fullmatch(getattr(node.operand.func, "id", "")))
 
 
 @functools.cache

@@ -41,16 +41,18 @@ class Commands:
         """Adds an entry to `api` for each."""
         self.entries: list[EntryPoint] = []
         self.examples: list[Expr] = []
-        found = {id(main): (program, module, name, main) for program, module, name, main in _entry_points(api.subject)}
+        every = list(_entry_points(api.subject))
+        found = {id(main): (module, name, main) for _, module, name, main in every}
         self.options = list(dict.fromkeys(_options(api.subject))) if found else []
         known = [*(each.flag for each in self.options), *(each.text for each in documents if found)]
         self._unattended = list(map(literal, dict.fromkeys(_UNATTENDED.findall(" ".join(known)))))
-        for program, module, name, main in found.values():
+        for module, name, main in found.values():
+            programs = [program for program, _, _, other in every if other is main]
             text = api.names.bind(module, name, main)
             parameters = (Parameter("arguments", ValueKind("command line")),)
             entry = EntryPoint(f"{text} command", f"run_command({text}, {{0}})", parameters, f"{name}_command")
             self.entries.append(api.entries.setdefault(entry.key, entry))
-            lines = dict.fromkeys([(), ("--help",), *_shown_in(documents, api.subject, program)])
+            lines = dict.fromkeys([(), ("--help",), *_shown_in(documents, api.subject, programs)])
             for line in list(lines)[:_MAX_EXAMPLES]:
                 arguments = Expr("list", None, tuple(map(literal, line)))
                 self.examples.append(scenario(Expr("call", entry.key, (arguments,), ("arguments",))))
@@ -148,8 +150,8 @@ def _options(subject: CodeUnderTest) -> Iterator[Option]:
                 yield Option(flag.partition("/")[0], not is_switch, () if is_switch else values)
 
 
-def _shown_in(documents: Sequence[Document], subject: CodeUnderTest, program: str) -> Iterator[tuple[str, ...]]:
-    names = "|".join([re.escape(program), *(f"python3? -m {top.__name__}" for top in subject.tops)])
+def _shown_in(documents: Sequence[Document], subject: CodeUnderTest, programs: list[str]) -> Iterator[tuple[str, ...]]:
+    names = "|".join([*map(re.escape, programs), *(f"python3? -m {top.__name__}" for top in subject.tops)])
     for document in documents:
         for line in re.findall(rf"^[ $]*(?:{names}) +([^|<>#\n]+)", document.text.replace("\\\n", " "), re.MULTILINE):
             with suppress(ValueError):

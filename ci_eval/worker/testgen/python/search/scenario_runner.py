@@ -157,7 +157,8 @@ class ScenarioRunner:
 
         def watch(frame: FrameType, event: str, called: Any) -> None:
             if event == "c_call" and (
-                called.__name__ in _CHANCE
+                # A test that depends on a fresh UUID fails the second time, so it has been dropped by now.
+                (called.__name__ in _CHANCE and frame.f_code.co_name != "uuid4")
                 or (called.__name__ in _CLOCKS and frame.f_code.co_filename.startswith(self._subject.package))
             ):
                 unsteady.append(called)
