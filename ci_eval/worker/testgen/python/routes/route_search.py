@@ -35,7 +35,7 @@ from .steps import Step
 _STEPS_PER_EPISODE, _STEPS_PER_TARGET = 40, 6
 _MAX_HISTORY, _MAX_ERRORS = 14, 3
 # The search ends when so many steps in a row, and so many for each route, have found nothing.
-_PATIENCE, _PATIENCE_PER_ROUTE = 200, 30
+_PATIENCE, _PATIENCE_PER_ROUTE = 600, 30
 _UNDOES = re.compile(r"delete|remove|log_?out|sign_?out|exit|close|leave|revoke", re.IGNORECASE)
 _REFUSALS = (401, 403)
 
