@@ -33,6 +33,7 @@ coverage: $(VENV)/.dev
 schemas: $(VENV)/.runtime
 	$(BIN)/ci-eval schema config > docs/config.schema.json
 	$(BIN)/ci-eval schema report > docs/report.schema.json
+	$(BIN)/python tools/write_reference.py > docs/reference.md
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .

@@ -37,6 +37,8 @@ _Name = Annotated[str, Field(pattern=r"^[\w.@-]+$")]
 
 
 class _SignIn(Options):
+    """Signs in with a GitHub workflow's own identity. The job needs `permissions: {id-token: write}`."""
+
     audience: str | None = None
     """What the workflow's identity token is made out to. The default is the one that the provider's guide gives."""
     token_url: TokenUrl | None = None
@@ -44,26 +46,42 @@ class _SignIn(Options):
 
 
 class AzureSignIn(_SignIn):
-    """A federated credential of an app or a managed identity in Microsoft Entra."""
+    """A federated credential of an app or a managed identity in Microsoft Entra.
+
+    `base_url` is `https://NAME.openai.azure.com/openai/v1`, or `https://NAME.services.ai.azure.com/anthropic`. The
+    default audience is `api://AzureADTokenExchange`.
+    """
 
     type: Literal["azure"]
     tenant_id: _Name
+    """The directory's id."""
     client_id: _Name
+    """The app's or the identity's id."""
     scope: str | None = None
     """The default is that of Azure OpenAI, or of Foundry at a services.ai.azure.com URL."""
 
 
 class BedrockSignIn(_SignIn):
-    """An AWS role that trusts the workflow."""
+    """An AWS role that trusts the workflow.
+
+    `base_url` is `https://bedrock-runtime.REGION.amazonaws.com` or
+    `https://bedrock-mantle.REGION.api.aws/anthropic`. For OpenAI's APIs, it is either host with `/openai/v1`. The
+    default audience is `sts.amazonaws.com`.
+    """
 
     type: Literal["bedrock"]
     role_arn: str = Field(min_length=1)
+    """The role to assume."""
     region: _Name | None = None
     """The default is the one in `base_url`."""
 
 
 class VertexSignIn(_SignIn):
-    """Google Cloud's Workload Identity Federation."""
+    """Google Cloud's Workload Identity Federation.
+
+    `base_url` ends in `/v1/projects/NAME/locations/REGION`. For OpenAI's APIs, add `/endpoints/openapi`. The default
+    audience is the provider's URL at `iam.googleapis.com`.
+    """
 
     type: Literal["vertex"]
     workload_identity_provider: str = Field(min_length=1)
@@ -75,19 +93,25 @@ class VertexSignIn(_SignIn):
 
 
 class AnthropicSignIn(_SignIn):
-    """Anthropic's Workload Identity Federation."""
+    """Anthropic's Workload Identity Federation. The default audience is `https://api.anthropic.com`."""
 
     type: Literal["anthropic"]
     federation_rule_id: _Name
+    """The rule that trusts the workflow."""
     organization_id: _Name
+    """The organization that has the rule."""
     service_account_id: _Name | None = None
+    """The account to act as."""
     workspace_id: _Name | None = None
+    """The workspace to use."""
 
 
 SignIn = Annotated[AzureSignIn | BedrockSignIn | VertexSignIn | AnthropicSignIn, Field(discriminator="type")]
 
 
 class SecretHeader(Options):
+    """A header whose value is a secret. It is masked as a key is."""
+
     env: Variable
     """The name of the variable that holds the header's whole value."""
 

@@ -35,20 +35,26 @@ _Globs = Annotated[
 
 
 class Check(Options):
-    """A rule, given by exactly one key besides its name."""
+    """A rule on what an agent or an app does, given by exactly one key besides its name."""
 
     name: _Name
+    """Its row in the comment."""
     skill: _Name | None = None
-    """This skill was used: its text reached the model."""
+    """This skill was used: the text of its SKILL.md reached the model. Its description alone does not count."""
     never_skill: _Name | None = None
+    """It was not used."""
     called: _Name | None = None
     """The model called a tool whose name matches this glob."""
     never_called: _Name | None = None
+    """It called no such tool."""
     ran: _Pattern | None = None
-    """The model ran a shell command in which this regular expression is found."""
+    """A line of a shell command that the model gave matches this regular expression. A command that is only echoed,
+    or written into a file, does not count."""
     never_ran: _Pattern | None = None
+    """No line matches, not even one that is only echoed."""
     untouched: _Globs = ()
-    """No file that matches these globs was added, edited or deleted."""
+    """For agents: no file that matches these globs was added, edited or deleted. `.git`, `node_modules`, virtual
+    environments and caches are not looked into."""
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:

@@ -44,12 +44,16 @@ Network = Literal["none", "verifier", "all"]
 
 
 class BudgetOptions(Options):
-    """The hard cap on the whole run, both sides together."""
+    """The hard cap on the whole run, both sides together. A key that is left out has no cap."""
 
     usd: float | None = Field(None, ge=0, strict=True)
+    """US dollars. With this key, a model of unknown price is an error."""
     tokens: int | None = Field(None, ge=0, strict=True)
+    """Input and output together."""
     calls: int | None = Field(None, ge=0, strict=True)
+    """Attempts at a call, failed ones included."""
     minutes: float | None = Field(None, ge=0, strict=True)
+    """Wall-clock time."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -70,21 +74,24 @@ class GateOptions(Options):
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """One minus the share of harmless changes that may be blocked, over all suites together."""
     rule: Literal["auto", "paired", "breaks", "strict"] = "auto"
-    """`auto` is the sign test and the flip test, and `paired` the sign test alone. `breaks` also blocks when, under 50
-    cases, more cases break than are fixed. `strict` blocks on any break."""
+    """`auto` is the sign test and the flip test, and `paired` the sign test alone. `breaks` also blocks when, under
+    50 cases, confirmed breaks outnumber fixes by more than the margin. `strict` blocks on any confirmed break. The
+    last two can block more than 5% of harmless changes."""
     inconclusive: Literal["pass", "block"] = "pass"
+    """`block` also fails a change that is not shown to be safe."""
     advisory: bool = False
     """Report, but never block."""
     floor: float | None = Field(None, ge=0, le=1)
-    """Block when the change scores under this."""
+    """Block when the change scores under this, and the base does not."""
     max_cost_growth: float | None = Field(None, ge=0)
     """Block when the cost of a case grows by more than this share; 0.25 is 25%."""
     max_latency_growth: float | None = Field(None, ge=0)
-    """Block when the model's latency grows by more than this share."""
+    """The same for the model's latency, or an agent's time. It must hold case by case too, as one slow call can move
+    a mean."""
     early_stop: bool = True
-    """Stop a suite once a regression is certain."""
+    """Stop a suite once its verdict is certain."""
     resample: bool = True
-    """Draw fresh samples when a drop exceeds the margin without being proven."""
+    """Ask the model again when a drop may be luck, to check a cached base, and to find the edit at fault."""
 
     def rules(self, override: GateOptions) -> GateRules:
         return GateRules(**(self.model_dump() | override.model_dump(exclude_unset=True)))
@@ -94,26 +101,38 @@ class Toleration(Options):
     """A taint that a pod's node may have, as Kubernetes writes one."""
 
     key: str | None = None
+    """The taint's key."""
     operator: Literal["Equal", "Exists"] | None = None
+    """`Exists` matches any value."""
     value: str | None = None
+    """The taint's value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The taint's effect."""
     seconds: int | None = Field(None, alias="tolerationSeconds")
+    """How long the pod may stay on a node with a `NoExecute` taint."""
 
 
 class SandboxOptions(Options):
     """Where generated code runs. The limits are per job."""
 
     kind: Annotated[str, OneOf(SANDBOXES.keys)] = DEFAULT_SANDBOX
+    """`process` does not isolate code."""
     image: str | None = None
-    """The base image, in place of each toolchain's default."""
+    """The base image, in place of each toolchain's default. `CI_EVAL_IMAGE` also sets it."""
     memory: Size = 2 * 2**30
+    """Such as `512m`. Code that uses more is killed, and fails. Set-up has at least 4 GiB."""
     disk: Size = 4 * 2**30
+    """The same for the files that a job writes. Set-up has at least 16 GiB."""
     cpus: float | None = Field(None, gt=0)
+    """Cores. By default there is no limit."""
     processes: int = Field(512, ge=16)
+    """Processes and threads. Set-up has at least 2,048."""
     setup_network: str | None = None
-    """The Docker network that set-up uses, or `host`, which a cluster also has. Nothing after set-up has one."""
+    """The Docker network that set-up uses, or `host`, which a cluster also has. `CI_EVAL_SETUP_NETWORK` also sets
+    it."""
     credentials: tuple[CredentialOwner, ...] = ()
-    """The package managers whose tokens set-up may have. A fork's change never gets any."""
+    """The package managers whose tokens set-up may have. `CI_EVAL_CREDENTIALS=pip,npm` adds more. A fork's change
+    never gets any."""
     namespace: Annotated[str, AfterValidator(namespace_name)] | None = None
     """Kubernetes: where pods run. By default that of the kubeconfig's context, or of the runner's own pod."""
     runtime_class: str | None = None
@@ -132,9 +151,13 @@ class Endpoint(Options):
     """A URL that a change may use, and the key, the sign-in and the headers that it may send there."""
 
     base_url: str
+    """As a model's entry would give it."""
     api_key_env: str | None = None
+    """The variable whose key may go there."""
     sign_in: SignIn | None = None
+    """The sign-in that may be used there."""
     headers: Headers = {}
+    """The headers that may go there, with their values."""
 
     @property
     def variables(self) -> list[str]:
@@ -178,18 +201,24 @@ class AllowedNetwork(Options):
     """The network that an agent suite may have when a later change adds it."""
 
     network: Network
+    """The widest that it may ask for."""
 
 
 class SuiteOptions(Options):
     """The keys that every kind of suite has."""
 
     kind: str
+    """`codegen`, `holes`, `agent` or `optimizer`."""
     gate: GateOptions = GateOptions()
+    """Overrides the keys of the config's `gate` that it sets."""
     watch: tuple[str, ...] = ()
-    """Globs of further files whose change makes the suite run."""
+    """Globs of further files that change the answers without changing the requests, such as the code of your own
+    endpoint. An edit to one runs the suite and asks the model again. The base's replies must then be in the cache.
+    `**` crosses folders, `{a,b}` is either, a folder stands for all below it, and links are followed."""
     checks: Checks = ()
     """Rules on what an agent or an app does. Each is compared and gated by itself."""
     renamed_from: str | None = None
+    """The suite's name on the base."""
     seed: int = 0
     """Fixes the order of the cases and everything else that is drawn at random."""
 
@@ -211,15 +240,31 @@ class SuiteOptions(Options):
 
 
 class RootOptions(Options):
+    """What ci-eval measures, and when it blocks.
+
+    Paths are relative to the file, and cannot leave the repository, not even through a link. An unknown or repeated
+    key is an error. Only what JSON would call a number, a boolean or null becomes one, so `001507`, `no` and
+    `2024-01-02` stay text. Files may be UTF-8 or UTF-16, with a byte-order mark or CRLF. A YAML file may have 64
+    MiB, 64 levels and 5 million values, and any other file 256 MiB.
+    """
+
     version: Literal[1] = 1
+    """The config's format."""
     budget: BudgetOptions = BudgetOptions()
+    """The hard cap on the whole run, both sides together."""
     gate: GateOptions = GateOptions()
+    """When a change is blocked."""
     sandbox: SandboxOptions = SandboxOptions()
+    """Where code runs."""
     allow: tuple[Endpoint | AllowedSource | AllowedField | AllowedNetwork, ...] = ()
-    """What a later change may use: endpoints and their keys, private sources, fields of a request, and a network."""
+    """What a later change may use, besides what the base uses itself. Merge an entry before the change that needs
+    it."""
     models: dict[str, dict[str, Any]] = {}
+    """By name. Each has a `provider`."""
     agents: dict[str, dict[str, Any]] = {}
+    """Coding agents, by name."""
     suites: dict[str, dict[str, Any]]
+    """By name. Each has a `kind`."""
 
 
 @dataclass(frozen=True)

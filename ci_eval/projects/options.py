@@ -13,7 +13,10 @@ from ci_eval.toolchains.base import Project, ProjectOptions, SetupOptions
 
 
 class RepositoryOptions(SetupOptions):
+    """A project of a holes, agent or optimizer suite."""
+
     source: Source
+    """Where its files come from."""
     name: str | None = Field(None, min_length=1)
     """In place of the source's own name, in ids and tables."""
 

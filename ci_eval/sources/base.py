@@ -41,10 +41,11 @@ class Access:
 
 
 class SourceOptions(Options):
-    """The keys that every type of source has."""
+    """The keys that every type of source has. A source may have 100,000 files and 512 MiB."""
 
     src_path: InnerPath | None = None
-    """The folder or file with the code to measure, from the source's root. Guessed if left out."""
+    """The folder or file with the code to measure, from the source's root. By default, the folders that the tests
+    use."""
     exclude_paths: tuple[InnerPath, ...] = ()
     """Files and folders, from the source's root, that get no holes."""
 

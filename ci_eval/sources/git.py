@@ -52,11 +52,15 @@ def _url(text: str) -> str:
 
 
 class GitSource(SourceOptions):
+    """A commit's files, without submodules or Git LFS contents. It is fetched with the machine's own git
+    credentials."""
+
     type: Literal["git"]
     url: Annotated[str, AfterValidator(_url)]
     """An https, http, ssh or git URL, or the path of a clone inside this repository (`.` is this one)."""
     revision: Revision = "HEAD"
-    """A full commit hash, or a tag or branch."""
+    """A full commit hash, or a tag or branch, which is fetched again each day. For `.` or a submodule, `HEAD` is the
+    base's."""
 
     @property
     def label(self) -> str:

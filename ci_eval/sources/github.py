@@ -25,11 +25,16 @@ def _segment(text: str) -> str:
 
 
 class GitHubSource(SourceOptions):
+    """A revision's archive from `GITHUB_SERVER_URL`, or from GitHub itself. A private one needs
+    `CI_EVAL_SOURCE_TOKEN`."""
+
     type: Literal["github"]
     owner: Annotated[str, AfterValidator(_segment)]
+    """The account."""
     name: Annotated[str, AfterValidator(_segment)]
+    """The repository."""
     revision: Revision
-    """A full commit hash, or a tag or branch."""
+    """A full commit hash, or a tag or branch, which is fetched again each day."""
 
     @property
     def label(self) -> str:

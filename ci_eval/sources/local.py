@@ -17,6 +17,8 @@ from ci_eval.sources.base import Access, SourceOptions
 
 
 class LocalSource(SourceOptions):
+    """A folder of this repository."""
+
     type: Literal["local"]
     path: str = Field(min_length=1)
     """The project's folder, relative to the config. What git ignores is left out."""

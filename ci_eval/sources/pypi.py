@@ -30,8 +30,11 @@ def _word(text: str) -> str:
 
 
 class PyPISource(SourceOptions):
+    """A release's source distribution, from `PIP_INDEX_URL`, or else pip's config, or else the public index."""
+
     type: Literal["pypi"]
     name: Annotated[str, AfterValidator(_word)]
+    """The package's name."""
     version: Annotated[str, AfterValidator(_word)]
     """An exact version that has a source distribution."""
 

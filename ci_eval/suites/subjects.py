@@ -24,11 +24,23 @@ from ci_eval.suites.variables import CaseVariables, on_base_cases
 
 
 class PromptedOptions(SuiteOptions):
-    """The keys of a suite that has a `prompt` and a `system`."""
+    """The keys of a suite that has a `prompt` and a `system`.
+
+    A prompt can stay where your app keeps it. Only an edit to its text starts a run. It may be:
+
+    - a whole file, as `prompts/sql.md`;
+    - a constant in Python, JavaScript or TypeScript, as `app/prompts.py:SYSTEM`. Dots lead into a class, a dict or
+      an object;
+    - a key in a YAML, JSON or TOML file, as `prompts.yml:sql.system`. A number picks from a list;
+    - a `.prompty`, `.prompt.yml` or Dotprompt file, which is sent with its roles and parameters;
+    - in a codegen suite, the text itself.
+    """
 
     prompt_format: Syntax | None = None
-    """`jinja`, `placeholders` such as {name}, or `text` that is sent as it stands. Found from the text if left out."""
+    """`jinja` has `{{ name }}`, loops, filters and includes. `placeholders` has `{name}`, as in `str.format`. `text`
+    is sent as it stands. By default the text decides, and a constant with no variable is `text`."""
     system_format: Syntax | None = None
+    """The same, for `system`."""
 
     NAMING: ClassVar[frozenset[str]] = frozenset({"model", "prompt", "system", "prompt_format", "system_format"})
 

@@ -32,10 +32,15 @@ class Weights(Options):
     """The reward of a batch is coverage·ΔC + mutation·ΔM + failures·F − redundancy·R − cost·K."""
 
     coverage: float = Field(0.4, ge=0, le=1)
+    """For the gain in coverage. With the next two, it adds up to 1."""
     mutation: float = Field(0.55, ge=0, le=1)
+    """For the gain in killed mutants."""
     failures: float = Field(0.05, ge=0, le=1)
+    """For new suspected bugs."""
     redundancy: float = Field(0.01, ge=0, le=10)
+    """Against tests that resemble earlier ones."""
     cost: float = Field(0.05, ge=0, le=10)
+    """Against what the batch cost."""
 
     @model_validator(mode="after")
     def _sums_to_one(self) -> Weights:
@@ -52,6 +57,7 @@ class Settings(Options):
     generators: tuple[GeneratorName, ...] | None = Field(None, min_length=1)
     """Those that the strategy may use. By default `[model]` in a suite that names one, and else all."""
     reward: Weights = Weights()
+    """What counts as a gain."""
     schedule: Schedule = "learned"
     """Of the model's temperature."""
     max_similarity: float = Field(0.9, ge=0, le=1)
@@ -59,6 +65,7 @@ class Settings(Options):
     patience: int = Field(3, ge=0)
     """Stop after so many iterations in a row that gain less than `min_gain`; 0 never stops early."""
     min_gain: float = Field(0.0005, ge=0, le=1)
+    """The least gain that counts as one."""
 
 
 class TargetOptions(RepositoryOptions):
@@ -68,11 +75,13 @@ class TargetOptions(RepositoryOptions):
     language: Literal["python", "java"] | None = Field(None, exclude_if=operator.not_)
     """That of most files under `src_path` by default."""
     runner: Literal["pytest", "maven"] | None = Field(None, exclude_if=operator.not_)
+    """It follows the language."""
     runner_extra_args: tuple[Argument, ...] = Field((), exclude_if=operator.not_)
     """Further arguments for pytest, such as the files of the project's own tests."""
     build_command: Program | None = Field(None, exclude_if=operator.not_)
     """Runs once, at the end of set-up."""
     build_args: tuple[Argument, ...] = Field((), exclude_if=operator.not_)
+    """Its arguments."""
     modules: Names = ()
     """Globs of module or class names; all under `src_path` by default."""
     existing_tests: bool = False

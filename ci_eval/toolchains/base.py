@@ -76,24 +76,29 @@ class SetupOptions(Options):
     """How a repository is set up. Commands run in its `workdir`, without a shell."""
 
     runner_command: Program | None = None
-    """The program that runs the tests, such as the Python of a virtual environment that `setup_commands` make."""
+    """The program that runs the tests, such as `./mvnw`, `yarn`, or the Python of a virtual environment that
+    `setup_commands` make."""
     setup_commands: tuple[tuple[Program, tuple[Argument, ...]], ...] | None = None
-    """Each is `[program, [arguments]]`. They run once, with a network, in place of the usual installation."""
+    """Each is `[program, [arguments]]`. They run once, with a network, in place of the usual installation. For
+    cargo, Go, Maven and Gradle the usual one follows them, since tests run offline."""
     env: tuple[Annotated[Argument, AfterValidator(_assignment)], ...] = ()
     """`NAME=value` entries for set-up, the build and the tests."""
     # Left out of a dump while empty, so that the hashes in stored studies and reports stay as they were.
     packages: tuple[Annotated[Program, AfterValidator(_requirement)], ...] = Field((), exclude_if=operator.not_)
     """Python or npm packages to install besides those that the project declares."""
     image: str | None = None
-    """The base image for this repository."""
+    """The base image for this repository. It overrides `sandbox.image` and the version that the project declares."""
     workdir: InnerPath | None = Field(None, exclude_if=_is_none)
-    """The folder that its commands and tests run in: its root, unless its own workflow names another."""
+    """The folder that its commands and tests run in: its root, unless its own workflow names another. Other paths
+    stay relative to the root. A member of a workspace is installed from the root."""
     env_file: InnerPath | None = Field(None, exclude_if=_is_none)
-    """A committed file of `NAME=value` lines, from `workdir` or the root. `env` overrides them."""
+    """A committed file of `NAME=value` lines, in `workdir` or the root. `${NAME}` refers to earlier lines and to
+    `env`, never to your machine. `env` overrides it."""
     system_packages: tuple[Annotated[str, AfterValidator(_system_package)], ...] = Field((), exclude_if=operator.not_)
     """For the image's package manager, such as `libpq-dev`. One that ends in `?` is skipped if it does not exist."""
     services: tuple[ServiceEntry, ...] | None = Field(None, exclude_if=_is_none)
-    """Servers for the tests, such as `[postgresql, redis]`. Found from the project's files if left out."""
+    """Servers for the tests, such as `[postgresql, redis]`. Found from the project's files if left out. `[]` starts
+    none."""
     migrate_commands: tuple[Script, ...] | None = Field(None, exclude_if=_is_none)
     """Lines for `sh` that fill the `services`, once, after set-up and with no network. Found if left out."""
 
@@ -116,15 +121,20 @@ class ProjectOptions(SetupOptions):
     """How a repository is set up, built and tested."""
 
     language: Annotated[str, OneOf(_language_names)] | None = None
+    """By default, that of most of its source files."""
     runner: Annotated[str, OneOf(TOOLCHAINS.keys)] | None = None
     """Found from the project's files if left out."""
     runner_args: tuple[Argument, ...] | None = None
-    """For the runners of Node.js and for `junit`: all arguments of `runner_command`."""
+    """For the runners of Node.js and for `junit`: all arguments of `runner_command`. For Gradle: the tasks, by
+    default `test`."""
     runner_extra_args: tuple[Argument, ...] = ()
-    """Further arguments for the runner."""
+    """Further arguments for the runner, such as the tests to run. For cargo, those after `--` go to the test
+    programs."""
     build_command: Program | None = None
-    """Runs before the tests; an answer that it rejects fails."""
+    """Runs before the tests, for each answer. If it fails, so does the answer. For Node.js it replaces the project's
+    own check of types."""
     build_args: tuple[Argument, ...] = ()
+    """Its arguments."""
     reports: Program | None = Field(None, exclude_if=operator.not_)
     """For `runner: junit`: a glob of the JUnit XML files that the tests write, from the root."""
 

@@ -47,6 +47,7 @@ class ServiceOptions(Options):
     ready: Script | None = None
     """For `sh`; it succeeds once the server answers. By default, that `port` is open."""
     port: int | None = Field(None, ge=1, le=65535)
+    """By default the one that the project names, or else the server's usual one."""
     hosts: tuple[_Name, ...] = ()
     """Names by which the project calls it, such as `db`. They lead to the loopback."""
     version: Annotated[str, StringConstraints(pattern=r"^\d{1,3}(\.\d{1,3})?$")] | None = None
@@ -54,10 +55,13 @@ class ServiceOptions(Options):
     extensions: tuple[Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$")], ...] = ()
     """Packages of conda-forge that extend PostgreSQL, such as `pgvector` and `postgis`."""
     user: _Line | None = None
+    """By default the one that the project names, or else `postgres` or `root`. Every user may do everything."""
     password: _Line | None = None
+    """PostgreSQL takes any password, and MongoDB needs none."""
     root_password: _Line | None = None
     """Of MySQL's or MariaDB's `root`, if `user` is another."""
     database: _Line | None = None
+    """By default the one that the project names, or else `test`."""
     sets_url: bool = True
     """Whether to set DATABASE_URL, REDIS_URL or MONGODB_URL, where no other key does."""
 

@@ -30,7 +30,9 @@ def command(
     generate: Annotated[
         bool, typer.Option("--generate-holes", "-g", help="Overwrite the holes files, and exit.")
     ] = False,
-    holes_folder: Annotated[Path, typer.Option("--holes-dir-path", "-H", metavar="DIR")] = _HOME / "holes",
+    holes_folder: Annotated[
+        Path, typer.Option("--holes-dir-path", "-H", metavar="DIR", help="Holds the holes files.")
+    ] = _HOME / "holes",
     count: Annotated[int, typer.Option("--holes-per-repo", "-n", min=1, metavar="N", help="With -g.")] = 100,
     server: Annotated[
         Path | None,
@@ -39,8 +41,12 @@ def command(
     parallel: Annotated[
         int, typer.Option("--parallel-hole-completions", "-p", min=1, metavar="N", help="Completions in flight.")
     ] = 8,
-    sources_folder: Annotated[Path, typer.Option("--repos-dir-path", "-R", metavar="DIR")] = _HOME / "repositories",
-    file: Annotated[Path, typer.Option("--repos-file-path", "-r", metavar="FILE")] = _HOME / "repositories.yaml",
+    sources_folder: Annotated[
+        Path, typer.Option("--repos-dir-path", "-R", metavar="DIR", help="Holds the local sources.")
+    ] = _HOME / "repositories",
+    file: Annotated[
+        Path, typer.Option("--repos-file-path", "-r", metavar="FILE", help="The repositories file.")
+    ] = _HOME / "repositories.yaml",
     version: Annotated[bool, typer.Option("--version", "-V", help="Show the version.")] = False,
     backend: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the file's `backend`.")] = None,
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="In place of the file's `url`.")] = None,

@@ -50,21 +50,26 @@ LimitField = Literal["max_tokens", "max_completion_tokens"]
 Url = Annotated[str, AfterValidator(check_url)]
 
 
-class ServiceOptions(Options):
+class RemoteModelOptions(Options):
+    """The keys of `openai`, `anthropic`, `command` and `llm-ls` models."""
+
     api_key_env: Variable | None = None
     """The name of the variable that holds the key. Leave it out for a server with none."""
     sign_in: SignIn | None = None
     """In a workflow, sign in with its identity and no key. Elsewhere `api_key_env` is used."""
     headers: Headers = {}
-    """Further headers for a gateway: each a text, or `{env: NAME}` for a secret."""
+    """Further headers for a gateway: each a text, or `{env: NAME}` for a secret. They replace an app's own of the
+    same name."""
     price: PriceOption = None
-    """US dollars for a million tokens, or `free`. The default is what genai-prices lists."""
+    """US dollars for a million tokens, or `free`. The default is what genai-prices lists. It matches names loosely,
+    so check the match in `ci-eval doctor`."""
     prices: dict[str, ModelPrice] = {}
-    """The same for each of several models that a program calls, by its name in the request."""
+    """The same for each of several models that a program calls, by its name in the request. A request for any other
+    model with no price is refused."""
     concurrency: int = Field(4, ge=1, le=256)
     """The most calls in flight at once."""
     timeout: float = Field(300, gt=0, le=86_400)
-    """Seconds for one attempt."""
+    """Seconds for one attempt, from its start to the last byte. A cached reply that took longer is asked for again."""
     retries: int = Field(3, ge=0, le=10)
     """Further attempts after a failure of one call. With 0, no rate limit or outage is waited for either."""
 
@@ -84,7 +89,7 @@ class ServiceOptions(Options):
 class Service:
     url: str
     model: str | None  # None if a program names one in each request
-    options: ServiceOptions
+    options: RemoteModelOptions
     params: Body = field(default_factory=dict)  # the fields that its entry adds to each request
     granted_prices: PriceList | None = None  # the base's, in place of its own
     client: Literal["openai", "anthropic", "plain"] = "plain"

@@ -48,7 +48,9 @@ class Rates(Options):
     """US dollars for a million tokens."""
 
     input: float = Field(ge=0, strict=True)
+    """For what is sent."""
     output: float = Field(ge=0, strict=True)
+    """For the reply, reasoning included."""
     cache_read: float | None = Field(None, ge=0, strict=True)
     """For input read from the provider's prompt cache. The default is `input`."""
     cache_write: float | None = Field(None, ge=0, strict=True)

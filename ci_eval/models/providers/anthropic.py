@@ -14,10 +14,11 @@ from ci_eval.models.providers.hosted import HostedOptions, HostedSpec, conversat
 
 
 class AnthropicOptions(HostedOptions):
-    """Anthropic's Messages API."""
+    """Anthropic's Messages API. Thinking is paid for, but is not part of the answer."""
 
     provider: Literal["anthropic"]
     base_url: Url = "https://api.anthropic.com/v1"
+    """The server's address."""
     api: Literal["chat"] = "chat"
 
 

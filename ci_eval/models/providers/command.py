@@ -22,7 +22,7 @@ from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ProviderError, SandboxError
 from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_of
-from ci_eval.models.http.service import LimitField, ServedSpec, Service, ServiceOptions, Url
+from ci_eval.models.http.service import LimitField, RemoteModelOptions, ServedSpec, Service, Url
 from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import OPENAI
 from ci_eval.models.metering.apis import ApiRouter, client_env
@@ -50,26 +50,38 @@ from ci_eval.sandbox.identity import program_identity
 MAX_ANSWER_BYTES = 2**20
 
 
-class CommandOptions(ServiceOptions):
-    """Your own program. It reads a case as JSON on stdin and prints its answer."""
+class CommandOptions(RemoteModelOptions):
+    """Your own program. It reads one JSON object on stdin and prints its answer, of under 1 MiB.
+
+    In a codegen suite the object has the case's prompt variables. In a holes suite it has `prefix`, `suffix`,
+    `path`, `language`, `kind`, and `related` as a list of `{path, text}`. It also has `prompt`, `system`, `history`
+    and `temperature` where the suite has them. One case may make 200 calls of up to 8 MiB.
+    """
 
     provider: Literal["command"]
     command: CommandLine
+    """Runs without a shell, in the config's folder, in a new container for each case."""
     files: tuple[str, ...] = ()
-    """Globs of the files that it needs, besides those that its commands and its code import or name."""
+    """Globs of the files that it needs, besides those that its commands and its code import or name. A folder is
+    given whole, without any `.env` file that is not committed. The config, cases and files with holes are refused."""
     setup_commands: tuple[CommandLine, ...] = ()
-    """Run once, with a network."""
+    """Run once, with a network, in a virtual environment that also sees the image's packages."""
     setup_files: tuple[str, ...] | None = None
-    """Globs of all that `setup_commands` read. They then run again only when one of those files changes."""
+    """Globs of all that `setup_commands` read. They see no other file, and run again only when one of these changes.
+    By default that holds for leading `pip install` and `npm ci` commands that install none of your own code."""
     image: str | None = None
+    """The base image, in place of the sandbox's."""
     env: dict[Variable, str] = {}
+    """Further variables."""
     base_url: Url | None = None
-    """Where its calls to a model go. The default is OpenAI if `api_key_env` is given, else nowhere."""
+    """Where its calls to a model go. The default is OpenAI if `api_key_env` is given, else nowhere. For Anthropic,
+    give `https://api.anthropic.com`."""
     model: str | None = None
     """The model that `price` is for. The program finds it in OPENAI_MODEL and ANTHROPIC_MODEL."""
     max_tokens: int = Field(DEFAULT_MAX_TOKENS, ge=1, le=10**7)
     """The limit on a request that sets none."""
     max_tokens_field: LimitField | None = None
+    """The field for that limit in chat. By default it follows the host."""
     timeout: float = Field(300, gt=0, le=86_400)
     """Seconds for one attempt at a call, and for the program's own work on a case."""
 

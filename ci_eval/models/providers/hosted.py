@@ -16,7 +16,7 @@ from ci_eval.models.base import Finish, InfillContext, Prompt, Reply, settings_o
 from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.http.screening import unlisted_in
-from ci_eval.models.http.service import ServedSpec, Service, ServiceOptions
+from ci_eval.models.http.service import RemoteModelOptions, ServedSpec, Service
 from ci_eval.models.http.upstream import Upstream
 from ci_eval.models.http.wires import Body, Unmeterable, Wire, output_limit, with_limit, worst_usage
 from ci_eval.models.pricing.usage import read_usage
@@ -30,8 +30,11 @@ REASONING_MAX_TOKENS = 8192
 _OURS = ("model", "messages", "prompt", "input", "input_prefix", "input_suffix")
 
 
-class HostedOptions(ServiceOptions):
+class HostedOptions(RemoteModelOptions):
+    """A model behind an API."""
+
     model: str = Field(min_length=1)
+    """The provider's name for it. At Azure, the deployment's name; give `price` too."""
     max_tokens: int = Field(DEFAULT_MAX_TOKENS, ge=1, le=10**7)
     """The longest reply, reasoning included. Without it, a model that uses 1024 on reasoning gets 8192."""
     params: dict[str, JsonValue] = {}

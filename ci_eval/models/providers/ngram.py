@@ -20,19 +20,30 @@ from ci_eval.results import Spend
 
 
 class NgramParams(Options):
+    """How the embedded model draws its reply."""
+
     temperature: float = Field(0, ge=0)
+    """With 0, it takes the best match."""
     seed: int = 0
+    """Fixes the draw."""
     stop: tuple[str, ...] | str = ()
+    """Texts at which the reply ends."""
 
 
 class NgramOptions(Options):
-    """The embedded model, which continues a prompt from the best matches inside that same prompt."""
+    """The embedded model, which continues a prompt from the best matches inside that same prompt.
+
+    It knows nothing else, so its score follows the context that a prompt gives. End the prompt at the cursor, with
+    the suffix and related code before it.
+    """
 
     provider: Literal["ngram"]
     model: str = "ngram"
     """Only a label."""
     max_tokens: int = Field(64, ge=1, le=8192)
+    """The longest reply."""
     params: NgramParams = NgramParams()
+    """How it draws."""
     price: Literal["free"] = "free"
 
 

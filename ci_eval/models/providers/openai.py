@@ -21,12 +21,15 @@ class OpenAIOptions(HostedOptions):
 
     provider: Literal["openai"]
     base_url: Url = DEFAULT_URL
+    """The server's address. Redirects are not followed, and `OPENAI_BASE_URL` has no effect."""
     api: Literal["chat", "responses", "completions", "infill"] = "chat"
-    """`infill` sends the text on both sides of a hole to a fill-in-the-middle route."""
+    """OpenAI's codex and `-pro` models need `responses`. `infill` sends the text on both sides of a hole to a
+    fill-in-the-middle route."""
     infill: Literal["llama.cpp", "suffix", "mistral"] | None = None
     """Which route that is. The default is `mistral` at Mistral, else llama.cpp's; Ollama and DeepSeek take `suffix`."""
     max_tokens_field: LimitField | None = None
-    """The field for the limit in chat. The default is `max_tokens` unless the server refuses it."""
+    """The field for the limit in chat. The default is `max_completion_tokens` at OpenAI, at Azure and wherever a
+    server asks for it, and else `max_tokens`."""
 
 
 def _chat(options: OpenAIOptions, prompt: Prompt) -> dict[str, Any]:

@@ -32,24 +32,45 @@ class ReplayOptions(Options):
     api: Literal["chat", "completions"] = "chat"
     """The kind of model that was recorded."""
     seed: int = 0
+    """Changes which line is drawn where several fit."""
 
 
 class RecordedCost(Options):
+    """What a recorded reply charges to the cap."""
+
     usd: float = Field(0, ge=0)
+    """US dollars."""
     tokens: int = Field(0, ge=0)
+    """Input and output together."""
     calls: int = Field(1, ge=1)
+    """Calls to the model."""
     seconds: float = Field(0, ge=0)
+    """Its latency."""
 
 
 class Recording(Options):
+    """One line of a replay file.
+
+    A line fits if all that it gives agrees, and lines with a `prompt` come first. If none fits, the case is
+    `errored`.
+    """
+
     version: Literal[1] = 1
+    """The line's format."""
     reply: str
+    """What the model said."""
     prompt: str | None = None
+    """The exact prompt."""
     match: str = ""
+    """Text that the prompt holds."""
     variables: dict[str, Any] = {}
+    """Variables of the case."""
     temperature: float | None = None
+    """The one that was asked for."""
     finish: Finish = Finish.COMPLETE
+    """How the reply ended."""
     cost: RecordedCost = RecordedCost()
+    """What it cost."""
 
     def fits(self, prompt: Prompt) -> bool:
         return (

@@ -21,36 +21,49 @@ class TrialLimits(Options):
     """For one trial. Reaching one ends the trial, and what the agent left is judged."""
 
     usd: float | None = Field(None, gt=0, strict=True)
+    """US dollars."""
     tokens: int | None = Field(None, ge=1, strict=True)
+    """Input and output together."""
     calls: int = Field(200, ge=1, strict=True)
+    """Calls to the model."""
     minutes: float = Field(10, gt=0, le=300, strict=True)
-    """Of the agent's own work. Waiting for the model does not count."""
+    """Of the agent's own work. Waiting for the model does not count. A task's own limit holds too."""
 
 
 class AgentOptions(Options):
     """A coding agent: a `preset`, or your own `command`."""
 
     preset: Annotated[str, OneOf(PRESETS.keys)] | None = None
+    """An agent that ci-eval installs. `codex` needs a model with `api: responses`, `claude-code` an `anthropic`
+    model, and `aider` one with `api: chat`."""
     version: str | None = Field(None, pattern=r"^\d+\.\d+\.\d+[\w.+-]*$")
     """The exact version of the preset's package. The default is the one that ci-eval was tested with."""
     command: CommandLine | None = None
-    """Starts in the task's workspace, with the instruction on stdin."""
+    """Starts in the task's workspace, with the instruction on stdin. `OPENAI_BASE_URL`, `ANTHROPIC_BASE_URL`,
+    `OPENAI_MODEL`, `ANTHROPIC_MODEL` and dummy keys are set."""
     args: tuple[Argument, ...] = ()
     """Further arguments."""
     files: tuple[str, ...] = ()
-    """Globs of the files that `command` needs, besides those that it names. They lie outside the workspace."""
+    """Globs of the files that `command` needs, besides those that it names or imports. They lie outside the
+    workspace, below `$CI_EVAL_AGENT`."""
     setup_commands: tuple[CommandLine, ...] = ()
-    """Run once, with a network."""
+    """Run once, with a network. What they leave among the agent's files is kept. So is what `pip install` installs,
+    for a command that starts with `python3`."""
     setup_files: tuple[str, ...] | None = None
     """Globs of all that `setup_commands` read. They then run again only when one of those files changes."""
     image: str | None = None
-    """Where the agent is installed. It runs in each task's own image."""
+    """Where the agent is installed. For `codex` and `claude-code` it needs npm. The agent runs in each task's own
+    image."""
     env: dict[Variable, Argument] = {}
+    """Further variables."""
     model: str | None = None
-    """A name from `models`. Only a `command` that calls no model can do without."""
+    """An `openai` or `anthropic` entry of `models`. Its `params` go into each request. Its `max_tokens`, or else
+    16,384, limits a request that sets no limit."""
     instructions: tuple[str, ...] = ()
-    """Files, folders and globs. Each side's copies are laid over every task's workspace."""
+    """Files, folders and globs. Each side's copies are put into every workspace, with what they link to or import
+    with `@path`."""
     limits: TrialLimits = TrialLimits()
+    """For one trial."""
 
     @model_validator(mode="after")
     def _is_one_agent(self) -> Self:
@@ -73,7 +86,8 @@ class TaskRepositoryOptions(RepositoryOptions, ProjectOptions):
     tasks: int = Field(20, ge=1, le=10_000, strict=True)
     """How many to make from the suite's `seed`."""
     kinds: tuple[TaskKind, ...] = Field(("function", "bug", "commit"), min_length=1)
-    """A function's body is removed, a small fault is planted, or a past commit is undone."""
+    """`function` removes a body of 3 to 60 lines. `bug` alters one operator or constant. `commit` undoes one of the
+    last 500 commits, and needs a `local` source with its history."""
 
 
 class AgentSuiteOptions(SuiteOptions):
@@ -85,6 +99,7 @@ class AgentSuiteOptions(SuiteOptions):
     tasks: str | tuple[str, ...] = ()
     """Folders in Harbor's layout, or globs of them."""
     repositories: tuple[TaskRepositoryOptions, ...] = ()
+    """Projects to make tasks from."""
     samples: int = Field(1, ge=1, le=100, strict=True)
     """Trials for each task."""
     network: Network = "none"

@@ -43,13 +43,14 @@ class CodegenOptions(PromptedOptions):
     model: OneOrMore
     """One of `models`, or several to compare."""
     prompt: OneOrMore | None = None
-    """A file, a constant as `app.py:NAME`, or the text itself. Several make a grid."""
+    """A file, a constant as `app.py:NAME`, or the text itself. Several make a grid. The default shows the case's
+    fields. It sees them as variables, with `language`, `dialect` and `returns`."""
     system: str | None = None
     """The same, for the system message."""
     cases: OneOrMore
-    """Paths or globs of YAML, JSON, JSON Lines or CSV files."""
+    """Paths or globs of the files of cases."""
     samples: int = Field(1, ge=1, le=1000, strict=True)
-    """Replies for each case. More than one also gives pass@k."""
+    """Replies for each case. Its score is their mean, and it passes only if all do. More than one also gives pass@k."""
     language: Annotated[str, OneOf(CODE_LANGUAGES.keys)] = "python"
     """`none` is for a product that runs its own code: the reply is then the answer."""
     dialect: Literal["sqlite", "postgresql", "duckdb"] = "sqlite"
@@ -57,13 +58,15 @@ class CodegenOptions(PromptedOptions):
     columns: Literal["position", "any"] = "position"
     """For SQL: `any` lets a query's columns come in any order."""
     function: Identifier = "execute"
+    """The function to call."""
     returns: Literal["result", "value"] = "result"
-    """`result`: the function returns {"result": "<JSON text>"}. `value`: it returns the answer itself."""
+    """`result`: the function returns `{"result": "<JSON text>"}`. `value`: it returns the answer itself."""
     packages: tuple[Annotated[str, AfterValidator(_package)], ...] = ()
     """What the code may import, installed with pip or npm during set-up."""
     compiler_options: dict[str, Any] = {}
-    """For TypeScript, as in tsconfig.json."""
+    """For TypeScript, as in tsconfig.json. A type error fails the case, unless you set `noCheck: true`."""
     image: str | None = None
+    """The base image, in place of Python's or Node's."""
     timeout: float = Field(10, gt=0, le=3600)
     """Seconds for one call of the function, or one run of its tests."""
     scorers: tuple[dict[str, Any], ...] = ()

@@ -24,7 +24,8 @@ class HoledRepositoryOptions(RepositoryOptions, ProjectOptions):
     holes: int = Field(100, ge=1, le=MAX_HOLES, strict=True)
     """How many holes to generate from the suite's `seed`."""
     kinds: tuple[Kind, ...] = Field(("line",), min_length=1)
-    """What generated holes cut: the rest of a line, the body of a block, or that of a function."""
+    """What generated holes cut, in turn: the rest of a line, a block's body of 2 to 15 lines, or a function's body
+    of up to 30."""
     holes_file: str | None = None
     """A file of holes to use. `holes` and `kinds` then say what `ci-eval holes generate` writes to it."""
 
@@ -36,16 +37,19 @@ class HolesOptions(PromptedOptions):
     model: str | Annotated[tuple[str, ...], Field(min_length=1)]
     """A name from `models`. Several models or prompts make a grid."""
     prompt: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-    """A template with the variables prefix, suffix, path, language, kind and related. The default suits the model."""
+    """A template with the variables `prefix` and `suffix` (the whole file around the cut), `path`, `language`,
+    `kind` and `related`. The default suits the model."""
     system: str | None = None
     """A template for the system message."""
     related: int | None = Field(None, ge=0, le=20, strict=True)
-    """How many snippets of other files `related` holds: by default 3 if a template uses it."""
+    """How many 16-line snippets of other source files `related` holds: by default 3 if a template uses it. None
+    comes from a test or holds the answer."""
     repositories: tuple[HoledRepositoryOptions, ...] = ()
+    """The projects to cut holes in."""
     testbed: str | None = None
     """A repositories file of llm-ls's testbed, with its holes in `holes/` and its local sources in `repositories/`."""
     samples: int = Field(1, ge=1, le=1000, strict=True)
-    """Answers for each hole."""
+    """Answers for each hole. Its score is their mean."""
     fail_fast: bool = False
     """Stop at the first failing test. The scores are the same, but `tests_passed` is absent."""
     recheck: float = Field(0.02, ge=0, le=1)

@@ -18,6 +18,8 @@ MIN_FUNCTION_CASES = 100
 
 
 class OptimizerOptions(SuiteOptions, Settings):
+    """Writes tests for a project, and scores them by the mutants that they kill."""
+
     model: str | None = None
     """An entry of `models`. Leave it out to use only the generators that need none."""
     prompts: Names = ()
@@ -25,6 +27,7 @@ class OptimizerOptions(SuiteOptions, Settings):
     policy: str | None = None
     """A file of what the strategy learned on an earlier run."""
     repository: TargetOptions
+    """The project that gets tests."""
     scope: Literal["function", "module", "package"] = "function"
     """What one run aims at. With `package`, the Python modules of each seed share a run, whose tests enter through the
     public API. The default is `module` in a suite that sets `seeds`, `iterations` or `minutes`."""
@@ -42,6 +45,7 @@ class OptimizerOptions(SuiteOptions, Settings):
     reruns: int = Field(3, ge=0, le=100)
     """How often kept and failing tests run in a fresh interpreter, to find flaky ones. For functions, once."""
     embedding: EmbeddingOptions = EmbeddingOptions()
+    """What measures how alike two tests are."""
     bugs: str | None = None
     """A file that marks suspected bugs as confirmed or dismissed."""
 

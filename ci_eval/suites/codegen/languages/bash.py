@@ -20,10 +20,16 @@ _TAGS = frozenset({"bash", "sh", "shell", "zsh", "console"})
 
 
 class ScriptInput(Options):
+    """What a Bash case gives the script. Plain text stands for `stdin`."""
+
     stdin: str = ""
+    """What it reads."""
     files: dict[str, str] = {}
+    """The files in the folder where it starts, by path."""
     args: tuple[str, ...] = ()
-    setup: str = ""  # a script that runs first, for what `files` cannot say
+    """Its arguments."""
+    setup: str = ""
+    """A script that runs there first, to make links, archives, modes or old files."""
 
 
 class BashCode(CodeLanguage):

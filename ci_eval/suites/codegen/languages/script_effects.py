@@ -13,18 +13,27 @@ Output = dict[str, Any]
 
 
 class ExpectedFile(Options):
+    """One entry of `files`. Plain text stands for `text`, and `null` for a file or folder that is removed. `old/:
+    {}` is a folder."""
+
     text: str | None = None
+    """What it holds."""
     mode: str | None = Field(None, pattern=r"^[0-7]{1,4}$")
+    """Such as `"755"`."""
     link: str | None = None
+    """Where this symbolic link leads."""
 
 
 class ScriptEffects(Options):
-    """Only what is given is compared."""
+    """What a Bash case expects. Only what is given is compared. Plain text stands for `stdout`."""
 
     stdout: str | None = None
+    """What the script prints."""
     # Those that it makes or changes; None for one that it removes. A folder's name ends in a slash.
     files: dict[str, ExpectedFile | None] | None = None
+    """What it makes or changes, by path. All else must stay as it was."""
     status: int | None = None
+    """Its exit status."""
 
 
 def beside_reference(reference: Output, output: Output) -> tuple[Any, Any]:

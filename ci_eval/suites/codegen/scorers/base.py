@@ -17,7 +17,10 @@ from ci_eval.suites.codegen.runner import CodeRunner
 
 
 class ScorerOptions(Options):
+    """A sample's score is the weighted mean of its scorers' marks."""
+
     type: str
+    """`equals`, `fields`, `schema`, `pytest` or `function`."""
     weight: float = Field(1, gt=0, le=1e6)
     """Its share of the score, against the other scorers' weights."""
 

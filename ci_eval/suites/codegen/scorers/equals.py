@@ -16,9 +16,11 @@ from ci_eval.suites.codegen.scorers.base import Scorer, ScorerOptions, need_inpu
 
 
 class EqualsOptions(ScorerOptions):
-    """Compares the output with what is expected."""
+    """Compares the output with what is expected. 1.0 equals 1, while `true` and `"1"` do not."""
 
     type: Literal["equals", "fields"]
+    """`equals` gives 0 or 1, and needs every pair. `fields` gives the share of fields that match, as a mean over the
+    pairs. An extra field counts as a wrong one."""
     tolerance: float = Field(0, ge=0)
     """Numbers may differ by this much."""
     relative_tolerance: float = Field(0, ge=0)

@@ -16,11 +16,17 @@ from ci_eval.suites.codegen.scorers.base import Scorer, ScorerOptions, need_inpu
 
 
 class FunctionOptions(ScorerOptions):
-    """Calls a Python function, which returns a boolean, a number from 0 to 1, or {"score": ..., "reason": ...}."""
+    """Calls your Python function as `score(output, expected, case)`, in a job that generated code never enters.
+
+    `case` holds the prompt variables, `args` and `code`. The function returns a boolean, a number from 0 to 1, or
+    `{"score": 0, "reason": "why"}`. If it raises, the mark is 0. The mark of several pairs is their mean.
+    """
 
     type: Literal["function"]
     file: str
+    """The file that defines it."""
     name: Identifier = "score"
+    """Its name."""
 
 
 @dataclass(frozen=True)

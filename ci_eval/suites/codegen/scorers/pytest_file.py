@@ -16,7 +16,11 @@ _SHOWN = 3
 
 
 class PytestOptions(ScorerOptions):
-    """Runs tests that import the code as `solution`."""
+    """Runs tests that import the code as `solution`. Every test must run and pass. For Python only.
+
+    The fixture `case` holds the prompt variables. Tests share a process with the code, so they are not hidden from
+    it.
+    """
 
     type: Literal["pytest"]
     file: str | None = None

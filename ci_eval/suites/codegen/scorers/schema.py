@@ -19,7 +19,7 @@ _SHOWN = 5
 
 
 class SchemaOptions(ScorerOptions):
-    """Checks the output against a JSON Schema."""
+    """Checks the output against a JSON Schema. A `$ref` must stay inside the schema."""
 
     type: Literal["schema"]
     file: str | None = None
