@@ -208,3 +208,8 @@ def test_a_table_s_total_is_no_case_but_a_case_may_be_called_total(suite_of, las
     with pytest.raises(ConfigError, match=r"cases\.csv:4: this row looks like a total"):
         suite_of({"cases.csv": table + last})
     assert len(suite_of({"cases.csv": table + 'total,"[1, 2]",3'}).measures.tasks) == 3
+
+
+def test_an_empty_file_is_refused_beside_one_that_has_cases(suite_of):
+    with pytest.raises(ConfigError, match=r"there is no case in b\.jsonl"):
+        suite_of({"a.jsonl": GOOD, "b.jsonl": "\n"}, cases="*.jsonl")

@@ -98,4 +98,7 @@ def _entries(place: Section, patterns: tuple[str, ...], tree: Tree) -> Iterator[
             raise place.error(f"no cases file matches `{pattern}`; paths are relative to the config file")
         paths |= {tree.locate(path): path for path in found}
     for located, path in paths.items():
-        yield from read_entries(tree.read(path), located)
+        entries = list(read_entries(tree.read(path), located))
+        if not entries:
+            raise place.error(f"there is no case in {located}; add at least one, or remove the file")
+        yield from entries
