@@ -50,7 +50,8 @@ def test_the_help_leads_to_the_installed_manual(ci_eval, tmp_path):
 def test_the_demo_measures_a_regression_in_docker(ci_eval, tmp_path):
     assert "Jobs run in Docker" in ci_eval(tmp_path, "demo").stderr
     report = json.loads((tmp_path / "ci-eval-out/report.json").read_text())
-    holes, optimizer = report["suites"]
-    assert (report["verdict"], holes["verdict"]) == ("regressed", "regressed")
+    agent, holes, optimizer = report["suites"]
+    assert [(check["base"], check["head"]) for check in agent["checks"]] == [(1, 0)]
+    assert (report["verdict"], agent["verdict"], holes["verdict"]) == ("regressed",) * 3
     assert holes["base"] > holes["head"]
     assert 0 < optimizer["base"] != optimizer["head"] < 1

@@ -5,7 +5,17 @@ models:
   embedded:
     provider: ngram
 
+agents:
+  scripted: {command: python3 agent.py, instructions: [AGENTS.md]}
+
 suites:
+  agent-rules:
+    kind: agent
+    agent: scripted
+    tasks: tasks/*
+    checks:
+      - {name: leaves-generated-code, untouched: [gen/**]}
+
   completion:
     kind: holes
     model: embedded

@@ -15,7 +15,8 @@ def command(
 ) -> int:
     """Evaluate a whole pull request on a real library, with no key.
 
-    The change cuts the context out of a completion prompt, and gives the optimizer another strategy.
+    The change drops a rule from a scripted agent's AGENTS.md, cuts the context out of a completion prompt, and gives
+    the optimizer another strategy.
 
     \b
     Example:
@@ -32,7 +33,7 @@ def command(
     with tempfile.TemporaryDirectory(prefix="ci-eval-demo-") as scratch:
         folder = Path(scratch, "repository")
         base = _make_pull_request(folder)
-        say("A pull request cuts the context out of a prompt. Does the model's code get worse?", error=True)
+        say("A pull request shortens AGENTS.md and a prompt. Does the code get worse?", error=True)
         cache = Path(scratch, "cache")
         kind = sandbox or _best_sandbox(cache)
         request = RunRequest(
@@ -64,11 +65,12 @@ def _make_pull_request(folder: Path) -> str:
     shutil.copytree(templates_folder() / "demo", folder, copy_function=shutil.copyfile)
     folder.chmod(0o700)  # an installed package can be read-only
     git(folder, "init", "--quiet", env=alone)
-    base = commit("Measure completion and test writing")
+    base = commit("Measure an agent, completion and test writing")
     config = folder / flags.DEFAULT_CONFIG
     config.write_text(config.read_text().replace("strategy: b2", "strategy: random"))
     (folder / "complete.j2").write_text("{{ prefix[-60:] }}\n")
-    commit("Shorten the prompt, and try another strategy")
+    (folder / "AGENTS.md").write_text("# Rules\n\nBe thorough.\n")
+    commit("Shorten the rules and the prompt, and try another strategy")
     return base
 
 
