@@ -26,10 +26,15 @@ from tests.support.cli import ci_eval
 from tests.support.needs import PROJECT
 from tests.support.repos import IDENTITY
 from tests.support.scenario import KEY
+from tools import write_reference
 
 pytestmark = pytest.mark.slow
 
-PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")])
+PAGES = sorted(page for pattern in ("*.md", "docs/**/*.md", "benchmarks/**/*.md") for page in PROJECT.glob(pattern))
+
+
+def name_of(page):
+    return str(page.relative_to(PROJECT)).removeprefix("docs/")
 
 
 def blocks(page, language):
@@ -48,7 +53,7 @@ def commands(page):
 
 
 CONFIGS = {
-    f"{page.name}-{number}": block
+    f"{name_of(page)}-{number}": block
     for page in PAGES
     for number, block in enumerate(blocks(page, "yaml"))
     if block.startswith("version: 1") and "\nsuites:" in block
@@ -110,10 +115,9 @@ def for_codegen(scenario):
 
 
 def for_holes(scenario):
-    folder = scenario.repo.root
-    kit.write_shop(folder, files={"ci-eval.yml": kit.config([kit.shop(holes=2, holes_file="holes.json")])})
-    shutil.copytree(folder / "shop", folder.parent / "lib")
-    return folder
+    config = kit.config([kit.shop(holes=2, holes_file="holes.json")])
+    kit.write_shop(scenario.repo.root, files={"ci-eval.yml": config})
+    return scenario.repo.root
 
 
 def for_testbed(scenario):
@@ -123,16 +127,12 @@ def for_testbed(scenario):
 
 def for_agents(scenario):
     scenario.repo.commit(agent_kit.shop_config(scenario.server))
-    return scenario.repo.root
-
-
-def for_checks(scenario):
     scenario.repo.write({".claude/skills/tax/evals/evals.json": json.dumps({"evals": [{"prompt": "Add VAT."}]})})
     return scenario.repo.root
 
 
 def for_the_study(scenario):
-    scenario.repo.write({"my-study.yml": blocks(PROJECT / "docs/study.md", "yaml")[0]})
+    scenario.repo.write({"my-study.yml": blocks(PROJECT / "docs/internals/study.md", "yaml")[0]})
     return scenario.repo.root
 
 
@@ -140,13 +140,13 @@ def for_the_study(scenario):
 STAGES = {
     "README.md": (for_the_readme, []),
     "gate.md": (for_the_gate, []),
-    "codegen.md": (for_codegen, []),
-    "importing.md": (for_importing, []),
-    "holes.md": (for_holes, ["--sandbox", "process"]),
-    "testbed.md": (for_testbed, ["--sandbox", "process"]),
-    "agents.md": (for_agents, []),
-    "checks.md": (for_checks, []),
-    "study.md": (for_the_study, []),
+    "guides/app.md": (for_importing, []),
+    "guides/service.md": (for_holes, ["--sandbox", "process"]),
+    "guides/llm-ls.md": (for_testbed, ["--sandbox", "process"]),
+    "guides/agent-rules.md": (for_agents, []),
+    "internals/gate.md": (for_the_gate, []),
+    "internals/codegen.md": (for_codegen, []),
+    "internals/study.md": (for_the_study, []),
 }
 NOT_RUN = {
     r"^optimize ": "takes minutes",
@@ -162,10 +162,10 @@ def runnable(page):
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=name_of)
 def test_the_commands_of_a_page_run_in_their_order(page, scenario, monkeypatch):
     monkeypatch.setenv("TEST_KEY", KEY)
-    stage, flags = STAGES[page.name]
+    stage, flags = STAGES[name_of(page)]
     folder = stage(scenario)
     for words in runnable(page):
         ran = ci_eval(folder, *words, *flags)
@@ -188,7 +188,7 @@ def test_each_message_in_the_troubleshooting_page_is_one_that_ci_eval_gives():
     assert messages and [message for message in messages if message not in source] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     text = re.sub(r"^(`{3,}).*?^\1", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
@@ -203,3 +203,10 @@ def test_links_lead_somewhere(page):
 def test_the_published_schema_is_current(name, make):
     jsonschema.Draft202012Validator.check_schema(make())
     assert json.loads((PROJECT / f"docs/{name}.schema.json").read_text()) == make(), "run `make schemas`"
+
+
+def test_the_reference_is_current_and_has_every_key():
+    page = (PROJECT / "docs/reference.md").read_text()
+    assert page == write_reference.reference(), "run `make schemas`"
+    mappings = {name for name, each in config_schema()["$defs"].items() if "properties" in each}
+    assert mappings - {model.__name__ for model in write_reference.HEADINGS} == set()

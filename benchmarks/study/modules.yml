@@ -1,4 +1,4 @@
-# The study of single modules behind docs/study.md. It runs in the development environment, which has the Python tools.
+# The study of single modules behind README.md. It runs in the development environment, which has the Python tools.
 version: 1
 cap: {usd: 2}
 sandbox: {kind: process}

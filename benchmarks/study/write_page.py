@@ -1,4 +1,4 @@
-"""Rewrite the tables of docs/study.md from the committed results.
+"""Rewrite the tables of README.md from the committed results.
 
 python benchmarks/study/write_page.py [--replace NAME STUDY_JSON] [--out DIR]
 
@@ -15,7 +15,7 @@ from ci_eval.study.outputs import write_study
 from ci_eval.study.records import parse_study, read_study
 
 FOLDER = Path(__file__).parent
-PAGE = FOLDER.parents[1] / "docs/study.md"
+PAGE = FOLDER / "README.md"
 # <!-- modules.gains: 3 s --> ... <!-- end --> holds tables.gains(study, "3 s") for modules.json.gz.
 BLOCK = re.compile(r"^(<!-- ([\w-]+)\.(\w+)(?:: (.+?))? -->\n).*?^(<!-- end -->)", re.MULTILINE | re.DOTALL)
 

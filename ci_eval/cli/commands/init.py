@@ -24,7 +24,7 @@ Next:
      {branch} and add `ci-eval/ci-eval.yml`. A pull request can edit .github/workflows/, so require a review
      for that folder too.
 
-To measure a prompt that your app already has, or an agent's instructions, start from {recipes}"""
+To measure a prompt that your app already has, or an agent's instructions, see the guides in {guides}"""
 _CLUSTER_STEPS = """
 For the cluster: check that the runners' service account is {cluster.account_namespace}/{cluster.account}, and have an
 administrator run `kubectl apply -f {file}`. A config that was kept needs
@@ -103,9 +103,9 @@ def command(
         say(f"named the action in {os.path.relpath(path)}")
     if root != Path.cwd():
         say(f"\nThey are at the repository's root, so work from there: {root}")
-    say(_NEXT_STEPS.format(branch=choices.branch, recipes=manual_folder() / "recipes.md"))
+    say(_NEXT_STEPS.format(branch=choices.branch, guides=manual_folder() / "guides"))
     if cluster:
-        say(_CLUSTER_STEPS.format(file=CLUSTER_FILE, cluster=cluster, manual=manual_folder() / "kubernetes.md"))
+        say(_CLUSTER_STEPS.format(file=CLUSTER_FILE, cluster=cluster, manual=manual_folder() / "guides/cluster.md"))
     if unfinished_workflows(root):
         say(f"\nBefore you commit: in .github/workflows/, {ADVICE}.")
         say("`ci-eval init --yes --action OWNER/REPO@REF` does that. If you have only a wheel, see the recipes.")

@@ -1,4 +1,4 @@
-"""Gives the values that programs really return one form that JSON can hold. docs/codegen.md lists the forms."""
+"""Gives the values that programs really return one form that JSON can hold. docs/internals/codegen.md lists them."""
 
 from __future__ import annotations
 
