@@ -12,7 +12,6 @@ from ci_eval.context import RunContext
 from ci_eval.errors import CiEvalError
 from ci_eval.languages.layout import describe_folders
 from ci_eval.models.providers.command import CommandSpec
-from ci_eval.models.providers.programs import with_own_python
 from ci_eval.projects.judge import Judge
 from ci_eval.report.numbers import plural
 from ci_eval.results import Cap
@@ -52,7 +51,7 @@ def check_setups(side: SideConfig, request: RunRequest) -> Iterator[Check]:
 
 
 def _describe_program(spec: CommandSpec, context: RunContext) -> list[str]:
-    context.pool.prepare(with_own_python(spec.recipe))
+    context.pool.prepare(spec.job_recipe)
     return [f"is set up, and is given {plural(len(spec.files), 'file')}; an edit to any other starts no run"]
 
 

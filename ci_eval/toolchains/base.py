@@ -70,6 +70,7 @@ def _is_none(value: object) -> bool:
 Argument = Annotated[str, AfterValidator(_argument)]
 Program = Annotated[str, Field(min_length=1), AfterValidator(_argument)]
 InnerPath = Annotated[Program, AfterValidator(_inner_path)]
+SystemPackageName = Annotated[str, AfterValidator(_system_package)]
 
 
 class SetupOptions(Options):
@@ -94,7 +95,7 @@ class SetupOptions(Options):
     env_file: InnerPath | None = Field(None, exclude_if=_is_none)
     """A committed file of `NAME=value` lines, in `workdir` or the root. `${NAME}` refers to earlier lines and to
     `env`, never to your machine. `env` overrides it."""
-    system_packages: tuple[Annotated[str, AfterValidator(_system_package)], ...] = Field((), exclude_if=operator.not_)
+    system_packages: tuple[SystemPackageName, ...] = Field((), exclude_if=operator.not_)
     """For the image's package manager, such as `libpq-dev`. One that ends in `?` is skipped if it does not exist."""
     services: tuple[ServiceEntry, ...] | None = Field(None, exclude_if=_is_none)
     """Servers for the tests, such as `[postgresql, redis]`. Found from the project's files if left out. `[]` starts

@@ -12,6 +12,7 @@ from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError, SetupErr
 from ci_eval.models import read_model
 from ci_eval.models.base import Finish, InfillContext, Prompt
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
+from tests.support.needs import need_program
 from tests.support.provider import Fail, Say
 from tests.support.repos import write_files
 
@@ -331,3 +332,15 @@ def test_in_a_container_it_has_the_model_but_no_network_or_key(rig, program):
     answer, interfaces, environ = json.loads(rig.open(entry).complete(CASE, USUAL_SAMPLE).text)
     assert (answer, interfaces) == ("ok", ["lo"])
     assert rig.key not in str(environ)
+
+
+def test_each_case_has_the_database_as_set_up_left_it(rig, program):
+    need_program("pg_ctlcluster")
+    rig.write({"db/seed.sql": "CREATE TABLE item AS SELECT 'seed' AS name"})
+    code = (
+        """os.execvp("psql", ["psql", "-XAtq", os.environ["DATABASE_URL"], "-c", "DELETE FROM item RETURNING name"])"""
+    )
+    entry = program(code, services=["postgresql"], migrate_commands=["psql -X <db/seed.sql"])
+    assert rig.read(entry).files == ("app.py", "db/seed.sql")
+    model = rig.open(entry)
+    assert [model.complete(Prompt(text=each), USUAL_SAMPLE).text for each in "ab"] == ["seed\n"] * 2

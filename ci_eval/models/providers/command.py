@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import operator
+import re
 import shlex
 import threading
 from collections.abc import Collection
@@ -46,8 +48,13 @@ from ci_eval.results import PartKind, Spend
 from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
 from ci_eval.sandbox.dependency_files import with_dependencies
 from ci_eval.sandbox.identity import program_identity
+from ci_eval.sandbox.services import beside_services
+from ci_eval.toolchains.base import SetupOptions, SystemPackageName
+from ci_eval.toolchains.service_options import Script, ServiceEntry
+from ci_eval.toolchains.services import equip
 
 MAX_ANSWER_BYTES = 2**20
+_SCRIPT_WORD = re.compile(r"""[^\s"'<>|&;()=]+""")
 
 
 class CommandOptions(RemoteModelOptions):
@@ -73,6 +80,12 @@ class CommandOptions(RemoteModelOptions):
     """The base image, in place of the sandbox's."""
     env: dict[Variable, str] = {}
     """Further variables."""
+    system_packages: tuple[SystemPackageName, ...] = Field((), exclude_if=operator.not_)
+    """For the image's package manager, such as `libpq-dev`."""
+    services: tuple[ServiceEntry, ...] = Field((), exclude_if=operator.not_)
+    """Servers that it uses, such as `[postgresql]`. Each case has them as set-up left them."""
+    migrate_commands: tuple[Script, ...] = Field((), exclude_if=operator.not_)
+    """Lines for `sh` that fill the `services`, once, after set-up and with no network."""
     base_url: Url | None = None
     """Where its calls to a model go. The default is OpenAI if `api_key_env` is given, else nowhere. For Anthropic,
     give `https://api.anthropic.com`."""
@@ -111,6 +124,19 @@ class CommandSpec(ServedSpec):
     def files(self) -> tuple[str, ...]:
         return tuple(file.path for file in self.recipe.files)
 
+    @property
+    def job_recipe(self) -> Recipe:
+        """With what ci-eval puts around the program."""
+        options = self.options
+        around = SetupOptions.model_construct(
+            workdir=self.folder,
+            env=tuple(f"{name}={value}" for name, value in options.env.items()),
+            system_packages=options.system_packages,
+            services=options.services,
+            migrate_commands=options.migrate_commands,
+        )
+        return equip(with_own_python(self.recipe), around)
+
     def keeping_from(self, paths: Collection[str]) -> CommandSpec:
         kept = tuple(file for file in self.recipe.files if file.path in self.listed or file.path not in paths)
         return self if len(kept) == len(self.recipe.files) else replace(self, recipe=replace(self.recipe, files=kept))
@@ -131,7 +157,7 @@ class CommandModel:
         self._upstream = Upstream(spec.name, spec.service, context) if spec.service else None
         self._places = threading.Semaphore(spec.concurrency)
         self._runs_own_code = context.sandbox.isolates
-        self._recipe = with_own_python(spec.recipe)
+        self._recipe = spec.job_recipe
         self._identity = digest(
             program_identity(context.sandbox, self._recipe), spec.settings, spec.folder, spec.prices
         )
@@ -161,6 +187,8 @@ class CommandModel:
         meter = CallMeter(self._upstream, sample)
         router = ApiRouter(self._spec.service, meter, options.max_tokens, options.max_tokens_field)
         command = in_folder(self._spec.folder, options.command)
+        if options.services:
+            command = beside_services(command, keep=False)
         with self._places:
             budget.check()
             if self._upstream:
@@ -244,7 +272,9 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
     options = section.parse(OPTIONS)
     read_files(options.setup_files or (), section.at("setup_files"), tree)  # to name the key, if one matches nothing
     patterns = [*options.files, *(options.setup_files or ())]
-    files, reached = read_program(patterns, [options.command, *options.setup_commands], options.env, section, tree)
+    scripts = [*options.migrate_commands, *(each.command or "" for each in options.services)]
+    lines = [options.command, *options.setup_commands, *(tuple(_SCRIPT_WORD.findall(each)) for each in scripts if each)]
+    files, reached = read_program(patterns, lines, options.env, section, tree)
     if any(Tree(tree.store).locate(file.path) == section.file for file in files):
         raise section.at("files").error(
             "takes in the config, and with it perhaps the cases' answers; name only the program's own files"
