@@ -43,6 +43,10 @@ _MAVEN_ADDRESS = re.compile(
 )
 _SECRET_NAME = re.compile(r"token|pass(word|phrase)|secret|auth$|key$|httpHeaders/.*/value$", re.IGNORECASE)
 _QUERY = re.compile(r"(://[^\s?]*)\?([^\s,|]*)")
+_URL_PATH = re.compile(r"://[^\s/]*(/[^\s?,|]*)")
+# Some hosts put the token into the path. A part of a path is taken for a name if it is short, or is made of words.
+_SHORTEST_PATH_TOKEN = 16
+_WORD = re.compile(r"[a-z]*\d{0,8}|[A-Z]{0,8}|[a-z]*([A-Z][a-z]{2,})+\d{0,4}|[a-z\d]{1,7}")
 
 
 @dataclass
@@ -58,12 +62,15 @@ class IndexSettings:
     withheld: set[str] = field(default_factory=set)
 
     def address(self, owner: CredentialOwner, text: str) -> str:
-        """The login and the query of each URL in it are credentials."""
+        """The login and the query of each URL in it are credentials, and so is a token in its path."""
         if owner == "proxy" and "@" in text and "://" not in text:
             text = f"http://{text}"  # a proxy may be written with no scheme
-        if (bare := _bare(text)) == text:
+        bare, tokens = _bare(text), _tokens_in_paths(text)
+        for token in tokens:
+            bare = bare.replace(token, "withheld")
+        if bare == text:
             return text
-        self.secrets += logins_in(text)
+        self.secrets += (*logins_in(text), *tokens)
         self.secrets += (value for _, query in _QUERY.findall(text) for _, value in parse_qsl(query))
         return text if self.allows(owner) else bare
 
@@ -183,8 +190,9 @@ def _read_cargo(environ: Mapping[str, str], settings: IndexSettings) -> None:
         ):
             start = f"{table}.{json.dumps(name)}.{key} = "
             if key != "token":
-                settings.cargo += f"{start}{json.dumps(settings.address('cargo', value))}\n"
-                settings.cargo_addresses += f"{start}{json.dumps(_bare(value))}\n"
+                address = settings.address("cargo", value)
+                settings.cargo += f"{start}{json.dumps(address)}\n"
+                settings.cargo_addresses += f"{start}{json.dumps(_bare(address))}\n"
             elif settings.login("cargo", key, value):
                 settings.cargo += f"{start}{json.dumps(value)}\n"
     if proxy := config.get("http", {}).get("proxy"):
@@ -193,6 +201,15 @@ def _read_cargo(environ: Mapping[str, str], settings: IndexSettings) -> None:
 
 def _owner(key: str, manager: CredentialOwner) -> CredentialOwner:
     return "proxy" if key.endswith("proxy") else manager
+
+
+def _tokens_in_paths(text: str) -> list[str]:
+    parts = (part for path in _URL_PATH.findall(without_logins(text)) for part in path.split("/"))
+    return [
+        part
+        for part in parts
+        if len(part) >= _SHORTEST_PATH_TOKEN and not all(map(_WORD.fullmatch, re.split(r"%\w\w|[\W_]", part)))
+    ]
 
 
 def _bare(text: str) -> str:

@@ -60,3 +60,23 @@ def test_removal_goes_to_any_depth_and_follows_no_link(tmp_path, monkeypatch):
     trees.remove("doomed")
     trees.remove("doomed")
     assert [str(path.relative_to(tmp_path)) for path in sorted(tmp_path.rglob("*"))] == ["outside", "outside/file"]
+
+
+@pytest.mark.parametrize(
+    ("part", "is_token"),
+    [
+        ("Xk3pQ9zLm2VbT7aR", True),
+        ("qHxTbWkZpLnRvYcD", True),
+        ("1a2b3c-4D5e6F7g8H9i0JkLmN", True),
+        ("0f8fad5b-d9cb-469f-a165-70867728950e", True),
+        ("python-remote-virtual", False),
+        ("torch-2.4.0%2Bcu121.html", False),
+        ("InternalPackageFeed2", False),
+        ("manylinux_2_28_x86_64", False),
+    ],
+)
+def test_a_token_in_an_indexs_path_is_a_credential(part, is_token):
+    url, layout = f"http://127.0.0.1/{part}/simple", Layout("/job", ("/tmp",))
+    withheld, granted = (borrow({"PIP_INDEX_URL": url}, layout, each, sees_host=False) for each in ((), ["pip"]))
+    assert granted.env["PIP_INDEX_URL"] == url
+    assert (part in withheld.env["PIP_INDEX_URL"], part in granted.mask(url)) == (not is_token,) * 2
