@@ -1,4 +1,4 @@
-"""The files that tell an agent how to work: those listed, those that it reads unasked, and all that they import."""
+"""The files that tell an agent how to work: those listed, those that it reads unasked, and all that they name."""
 
 from __future__ import annotations
 
@@ -24,6 +24,9 @@ _NAMED = re.compile(r"\b(?:AGENTS|CLAUDE)\.md\b|\.mcp\.json\b")
 _SETTINGS = (".json", ".toml", ".yml", ".yaml")
 _FOLDER_VARIABLE = re.compile(r'\$\{?\w+\}?[\\"]*/')
 _IMPORT = re.compile(r"(?<![\w@])@((?:\\ |[^\s`])+)")
+_DOCUMENT = re.compile(r"[\w./-]+\.(?:md|mdx|mdc|rst|adoc)\b")
+# Instructions name these as files to write, and nearly every pull request edits them.
+_RECORDS_OF_CHANGES = re.compile(r"(?i)(change(log|s)|history|news|release[-_]?notes)\.\w+")
 
 
 def in_workspace(files: Iterable[File], folder: str) -> dict[str, File]:
@@ -65,6 +68,20 @@ def imported_by(files: Iterable[File], tree: Tree) -> list[File]:
     return found
 
 
+def documents_named_by(files: Iterable[File], project: Tree) -> list[File]:
+    """An agent that is told to follow a document reads it, though nothing imports it."""
+    present = {project.from_root(name): name for name in project.glob("**")}
+    paths = (
+        posixpath.normpath(posixpath.join(home, name.lstrip("/")))
+        for file in files
+        if file.path.lower().endswith(".md")
+        for name in _DOCUMENT.findall(file.data.decode(errors="replace"))
+        if not _RECORDS_OF_CHANGES.fullmatch(posixpath.basename(name))
+        for home in (posixpath.dirname(file.path), project.folder)
+    )
+    return read_named(sorted({present[path] for path in paths if path in present}), project)
+
+
 def project_instructions(folder: str, tree: Tree, listed: Collection[str], watched: Iterable[str]) -> dict[str, File]:
     """Those of a `local` source. Its code is the base's on both sides, but each side has its own of these.
 
@@ -81,7 +98,8 @@ def project_instructions(folder: str, tree: Tree, listed: Collection[str], watch
     chosen = (name for name in names if (_READ_UNASKED.fullmatch(name) or name in wanted))
     found = read_named((name for name in chosen if not name.startswith(copies)), project)
     started = started_by([file for file in found if not file.path.endswith(".md")], project)
-    own = [file for place, file in in_workspace([*found, *started], folder).items() if place not in listed]
+    named = documents_named_by([*found, *imported_by(found, tree)], project)
+    own = [file for place, file in in_workspace([*found, *started, *named], folder).items() if place not in listed]
     files = in_workspace([*own, *imported_by(own, tree)], folder)
     return {place: file for place, file in files.items() if place not in listed}
 
