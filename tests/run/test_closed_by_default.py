@@ -339,6 +339,8 @@ def test_what_a_prompt_in_the_config_includes_is_measured(scenario):
         ("open('prompts/RULES')", {}, "prompts/RULES"),
         ("os.popen('bin/rules.sh || true')", {}, "bin/rules.sh"),
         ("open(os.environ['RULES'])", {"env": {"RULES": "rules.md"}}, "rules.md"),
+        ("Path('prompts').glob('*.md')", {}, "prompts/listed.md"),
+        ("glob.glob('prompts/**/*.md')", {}, "prompts/sql/listed.md"),
         ("open('settings.json')", {}, "prompts/named.md"),
         ("import urllib.request", {}, "email.py"),
     ],

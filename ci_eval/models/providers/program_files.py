@@ -22,6 +22,8 @@ _ENDINGS = ("", *SCRIPT_SUFFIXES, ".json", *(f"/index{suffix}" for suffix in (".
 _PATH = r"[\w./@+-]{1,200}"
 _QUOTED = re.compile(r"""(?<=["'`}])[^"'`{}\n]{1,200}(?=["'`])""")
 _SETTINGS_SUFFIXES = (".json", ".yml", ".yaml", ".toml", ".ini", ".cfg")
+# A missing file crashes a program, but a missing folder may only give it an empty list.
+_LISTS_FOLDERS = re.compile(r"(?i)glob(?!al)|listdir|iterdir|scandir|walk|readdir|directory|\*\.\w")
 _DEEPEST_JOIN = 4
 _LARGEST_SCRIPT = 2**20
 
@@ -91,6 +93,8 @@ class _Finder:
         if here not in self._places:
             self._places.append(here)
         yield from self._named(words, near)
+        if _LISTS_FOLDERS.search(text):
+            yield from self._in_named_folders([*words, *(each.partition("*")[0] for each in quoted)], near)
         if is_shell:
             yield from self.started_by(re.findall(_PATH, text))
         for word in (word for word in words if word.startswith(("./", "../"))):
@@ -102,6 +106,15 @@ class _Finder:
             for modules, level in _imports(ast.parse(file.data)):
                 package = _joined(here, "../" * (level - 1))
                 yield from _module_files(modules, [package] if level else [*near, *self._places])
+
+    def _in_named_folders(self, words: Iterable[str], places: Sequence[str]) -> Iterator[str]:
+        """Their data. Code comes by its imports."""
+        names = {word.strip("/") for word in words if posixpath.basename(word.strip("/")) in self._names}
+        folders = tuple({f"{_joined(place, name)}/" for name in names for place in places})
+        inside = sorted(path for path in self._tracked if path.startswith(folders))
+        return (
+            path for path in inside if not (path.endswith(SCRIPT_SUFFIXES) or "/." in path) and self._may_be_named(path)
+        )
 
     def _named(self, words: Iterable[str], places: Sequence[str]) -> Iterator[str]:
         # A name with no suffix or folder is mostly a word, and a hidden file such as .env holds a machine's settings.
