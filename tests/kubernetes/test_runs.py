@@ -17,6 +17,7 @@ import pytest
 from ci_eval.results import Outcome, Verdict
 from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
+from ci_eval.sandbox import lost_jobs
 from tests.agent import kit
 from tests.support.cluster import eventually, kubectl, namespace
 from tests.support.llm_ls import stand_in
@@ -151,7 +152,8 @@ def throttled(space):
         kubectl("delete", "flowschema,prioritylevelconfiguration", space.name)
 
 
-def test_each_fault_of_the_cluster_costs_only_time(scenario, tmp_path):
+def test_each_fault_of_the_cluster_costs_only_time(scenario, tmp_path, monkeypatch):
+    monkeypatch.setattr(lost_jobs, "ATTEMPTS", 20)  # every fault hits the same case
     told, calls, waiting, go_on = Told(), Counter(), threading.Event(), threading.Event()
 
     def answer(call):
