@@ -34,7 +34,7 @@ from benchmarks.libraries import (
 from ci_eval.toolchains.pytest.arguments import pytest_arguments
 from ci_eval.toolchains.pytest.recipe import python_of
 
-# testbed would wait for ever. The loop is stopped after so many times the intact run's time.
+# testbed would wait forever. The loop is stopped after so many times the intact run's time.
 PATIENCE = 3
 COLD_HOLES = 100
 ROUTES_WITH_TESTS = ("warm fork", "new import", "whole suite", "crash")

@@ -105,7 +105,7 @@ class Trial:
         return cost, {task: each.judgement for task, each in zip(tasks, found, strict=True)}
 
     def run_baseline(self, tasks):
-        # testbed would wait for ever. This is wall time, so it grows with the load.
+        # testbed would wait forever. This is wall time, so it grows with the load.
         seconds = max(30, PATIENCE * self.suite_seconds) * max(1, os.getloadavg()[0] / os.cpu_count())
         script = Path(__file__).with_name("plain_commands.py").read_text()
         env = {"CI": "true"}

@@ -122,7 +122,7 @@ class Cache:
             is_first = not self.warning
             self.warning = (
                 f"The cache in {self.root} cannot be written ({error.strerror}), so the next run will pay again; "
-                "mend its permissions or its disk, or give another folder."
+                "fix its permissions or its disk, or give another folder."
             )
             if is_first:
                 self._warn(self.warning)

@@ -94,10 +94,10 @@ def write_tests(call):
 
 def drive_agent(call):
     said = json.dumps(call.body)
-    mends = "Be right" in said and "Mending." not in said
-    mend = "cat > shop/prices.py <<'END'\ndef total(p): return sum(p)\ndef is_dear(p): return p > 100\nEND"
-    command = mend if mends else "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
-    return Say("Mending.", tool=("bash", {"command": command}))
+    fixes = "Be right" in said and "Fixing." not in said
+    fix = "cat > shop/prices.py <<'END'\ndef total(p): return sum(p)\ndef is_dear(p): return p > 100\nEND"
+    command = fix if fixes else "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+    return Say("Fixing.", tool=("bash", {"command": command}))
 
 
 def hole_filler(root):

@@ -110,7 +110,7 @@ class CommitStore:
         return file
 
     def _check_filters(self, files: Sequence[File], attributes: bytes) -> None:
-        """Git passes over a filter that is not set up, although the working tree may have been through it elsewhere."""
+        """Git skips a filter that is not set up, although the working tree may have been through it elsewhere."""
         for file, name in zip(files, split_paths(attributes)[2::3], strict=True):
             if name in ("unspecified", "unset", "set", "lfs"):
                 continue

@@ -23,10 +23,10 @@ def read_constant(text: str, file: str, name: str) -> tuple[str, int]:
         try:
             place = Section.from_value(tomllib.loads(text), file)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise ConfigError(f"{file}: not valid TOML ({error}); mend it") from error
+            raise ConfigError(f"{file}: not valid TOML ({error}); fix it") from error
     else:
         place = Section(
-            file, read_json(text, file, "mend it") if file.endswith(".json") else read_yaml(text.encode(), file)
+            file, read_json(text, file, "fix it") if file.endswith(".json") else read_yaml(text.encode(), file)
         )
     keys = [name] if isinstance(place.value, dict) and name in place.value else name.split(".")
     for key in keys:
@@ -63,4 +63,4 @@ def _constants(source: str, file: str) -> dict[str, Any]:
         return script_constants.read_constants(source, file)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         language = "Python" if file.endswith(".py") else "JavaScript or TypeScript"
-        raise ConfigError(f"{file}:{getattr(error, 'lineno', 1)}: not valid {language} ({error}); mend it") from error
+        raise ConfigError(f"{file}:{getattr(error, 'lineno', 1)}: not valid {language} ({error}); fix it") from error

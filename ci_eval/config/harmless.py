@@ -1,4 +1,4 @@
-"""The only keys of a config that are neither subject nor yardstick. An edit to any other is never passed over."""
+"""The only keys of a config that are neither subject nor yardstick. An edit to any other is never skipped."""
 
 HARMLESS_KEYS = {
     "version": "names the config's format, and every format is read into the same values",

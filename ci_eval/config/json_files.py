@@ -40,7 +40,7 @@ def parse_json(text: str, file: str, fix: str, line: int = 1) -> Any:
         with suppress(ValueError):
             _locate(text, reached)
         line += reached[-1] - 1
-        raise ConfigError(f"{file}:{line}: not valid JSON: {error}; mend that value") from error
+        raise ConfigError(f"{file}:{line}: not valid JSON: {error}; fix that value") from error
 
 
 def _advice(before: str, after: str) -> str:

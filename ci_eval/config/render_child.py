@@ -107,7 +107,7 @@ def _explain(error: Exception, sources: Sources, variables: Mapping[str, Any] | 
     if isinstance(error, jinja2.TemplateNotFound):
         return f"{place}: there is no template `{error.name}`; check its path"
     cause = f"it needs more than {MAX_MEMORY // 2**20} MiB" if isinstance(error, MemoryError) else error
-    return f"{place}: the template failed: {cause}; mend that line"
+    return f"{place}: the template failed: {cause}; fix that line"
 
 
 def main() -> None:

@@ -199,7 +199,7 @@ def _compile_glob(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile("".join(pieces), re.DOTALL)
     except re.error as error:
-        raise ConfigError(f"`{pattern}` is not a valid glob ({error.msg}); mend the brackets") from error
+        raise ConfigError(f"`{pattern}` is not a valid glob ({error.msg}); fix the brackets") from error
 
 
 def _check_size(path: str, size: int) -> None:

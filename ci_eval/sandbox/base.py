@@ -104,7 +104,7 @@ class Recipe:
     tools: Recipe | None = None
     # For a set-up that fails.
     advice: str = (
-        "mend the dependencies, give `setup_commands` that install only what the tests need, or give an `image` that "
+        "fix the dependencies, give `setup_commands` that install only what the tests need, or give an `image` that "
         "has the tools"
     )
     # Given what the failed command printed: the advice for the cause that it shows, if that is a known one.

@@ -54,7 +54,7 @@ class JobPool:
         if sandbox.cluster_share:
             sandbox.cluster_share.on_full = lambda: self.close_idle(POD_SECONDS)
         self._idle: list[_WarmJob] = []  # the longest unused first
-        self._spoilt: set[int] = set()
+        self._dirty: set[int] = set()
         self._prepared: dict[Recipe, Environment | SetupError] = {}
         self._set_up_starts: dict[Recipe, float] = {}  # of those that are running
         self._remarks: dict[Recipe, Remarks] = {}
@@ -99,7 +99,7 @@ class JobPool:
 
     def discard(self, session: Closable) -> None:
         """Close its job when the lease ends."""
-        self._spoilt.add(id(session))
+        self._dirty.add(id(session))
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -210,10 +210,10 @@ class JobPool:
     def _give_back(self, warm: _WarmJob, is_sound: bool) -> None:
         surplus: _WarmJob | None = warm
         with self._lock:
-            if is_sound and id(warm.session) not in self._spoilt:
+            if is_sound and id(warm.session) not in self._dirty:
                 warm.used = time.monotonic()
                 self._idle.append(warm)
                 surplus = self._idle.pop(0) if len(self._idle) > self._size + SPARE_JOBS else None
-            self._spoilt.discard(id(warm.session))
+            self._dirty.discard(id(warm.session))
         if surplus:
             surplus.close()

@@ -29,7 +29,7 @@ def merge_studies(folders: Sequence[Path], out: Path) -> Study:
                 runs[run.key] = run
     notes = [note for shard in shards for note in shard.notes]
     if len({shard.similarity for shard in shards if shard.similarity}) > 1:
-        notes.append("The shards measured likeness in different ways, so their rewards are not quite alike.")
+        notes.append("The shards measured similarity in different ways, so their rewards are not quite alike.")
     weights = defaultdict(set)
     for run in runs.values():
         if run.phase == "main" and run.weights:

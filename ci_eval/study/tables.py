@@ -18,7 +18,7 @@ _DETAILS = {
     "functions_touched": "Functions run",
     "suspected_bugs": "Suspected bugs",
     "confirmed_bugs": "Confirmed bugs",
-    "similarity": "Likeness %",
+    "similarity": "Similarity %",
     "flake_rate": "Flaky %",
 }
 _COSTS = {
@@ -113,7 +113,7 @@ def pilot(study: Study) -> StudyTable:
         last = select(own, budget=study.budgets[-1])
         rows.append([variant, *cells, _mean(last, "suspected_bugs"), _mean(last, "similarity", "%")])
     title = "Pilot: quality % under the given weights, and the points that others gain"
-    return StudyTable(title, ["Weights", *study.budgets, "Suspected bugs", "Likeness %"], rows)
+    return StudyTable(title, ["Weights", *study.budgets, "Suspected bugs", "Similarity %"], rows)
 
 
 def by_size(study: Study, size: str) -> StudyTable:

@@ -64,7 +64,7 @@ class Subject(Protocol):
         """The names of its model and prompt, if the suite lists several."""
 
     @property
-    def likenesses(self) -> tuple[object, object, object]:
+    def matching_keys(self) -> tuple[object, object, object]:
         """What tells it in the other side's grid, the surest first."""
 
     @property

@@ -63,7 +63,7 @@ class PromptedSubject:
         return self.model
 
     @property
-    def likenesses(self) -> tuple[object, object, object]:
+    def matching_keys(self) -> tuple[object, object, object]:
         name = self.model and self.model.name
         # A number goes to another prompt when one is put in before it.
         cell = (name, self.prompts["prompt"].fingerprint) if self.is_numbered else self.cell

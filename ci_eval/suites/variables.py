@@ -43,7 +43,7 @@ def _successors(base: CaseVariables, head: CaseVariables) -> dict[str, str]:
         return repr([each for each in side.values[case].items() if each[0] not in _NAMES])
 
     # The id comes last, as numbered cases all move when one is put in before them.
-    likenesses: tuple[Callable[[CaseVariables, str], object], ...] = (
+    matching_keys: tuple[Callable[[CaseVariables, str], object], ...] = (
         lambda side, case: (case, side.fingerprints.get(case)),
         lambda side, case: (unnamed(side, case), side.fingerprints.get(case)),
         lambda side, case: side.fingerprints.get(case),
@@ -53,13 +53,13 @@ def _successors(base: CaseVariables, head: CaseVariables) -> dict[str, str]:
         lambda side, case: case,
     )
     found: dict[str, str] = {}
-    for likeness in likenesses:
+    for matching_key in matching_keys:
         taken = set(found.values())
         spare: defaultdict[object, deque[str]] = defaultdict(deque)
         for case in (case for case in head.values if case not in taken):
-            spare[likeness(head, case)].append(case)
+            spare[matching_key(head, case)].append(case)
         for case in base.values:
-            if case not in found and (alike := spare[likeness(base, case)]):
+            if case not in found and (alike := spare[matching_key(base, case)]):
                 found[case] = alike.popleft()
     return found
 

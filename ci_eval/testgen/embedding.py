@@ -35,7 +35,7 @@ _TOKEN = re.compile(r"\w+|[^\w\s]")
 
 
 class EmbeddingOptions(Options):
-    """How the likeness of two tests is measured."""
+    """How the similarity of two tests is measured."""
 
     model: str = Field(DEFAULT_MODEL, pattern=r"^(lexical|[\w.-]+/[\w.-]+)$")
     """A Hugging Face repository with an ONNX encoder and a tokenizer.json, or `lexical`, which downloads nothing."""
@@ -129,7 +129,7 @@ def _encode_lexically(texts: list[str]) -> Vectors:
         runs = {" ".join(tokens[start : start + size]) for size in (1, 2, 3) for start in range(len(tokens))}
         for run in runs:
             code = zlib.crc32(run.encode(errors="replace"))
-            # With signs, runs that share a place cancel on average instead of adding likeness.
+            # With signs, runs that share a place cancel on average instead of adding similarity.
             row[code % _LEXICAL_WIDTH] += 1 if code >> 31 else -1
     return rows
 

@@ -35,7 +35,7 @@ class Suspect:
 class Judged:
     kept: int = 0
     failures: int = 0  # suspected bugs not seen before
-    # The mean likeness of each test to its nearest. A batch with nothing new in it is wholly redundant.
+    # The mean similarity of each test to its nearest. A batch with nothing new in it is wholly redundant.
     redundancy: float = 1.0
     error: str = ""
     failed: list[tuple[Test, Run]] = field(default_factory=list)  # with what became of each
@@ -102,16 +102,19 @@ class CandidateFilter:
         fresh = self._unseen(candidates)
         passing = self._passing(fresh, focus, judged)
         vectors = list(self.embedder.embed([test.code for test, _ in passing])) if passing else []
-        likenesses = []
+        similarities = []
         for (test, run), kills, vector in zip(passing, self._kills_in_time(passing, focus), vectors, strict=False):
-            likeness = float(np.clip(np.max(np.array(self._vectors) @ vector), 0, 1)) if self._vectors else 0.0
-            likenesses.append(round(likeness, 4))  # so that processors agree
+            similarity = float(np.clip(np.max(np.array(self._vectors) @ vector), 0, 1)) if self._vectors else 0.0
+            similarities.append(round(similarity, 4))  # so that processors agree
             novelty = self.pool.novelty(run, kills)
             if self.keep is Keep.NEW_LINES and run.lines <= self.pool.lines:
                 self.counts["no new line"] += 1
             # A property says more than the pinned values that it resembles.
             elif (
-                self.keep is Keep.GATED and likeness >= self.max_similarity and not novelty and test.kind != "property"
+                self.keep is Keep.GATED
+                and similarity >= self.max_similarity
+                and not novelty
+                and test.kind != "property"
             ):
                 self.counts["similar"] += 1
             else:
@@ -120,9 +123,9 @@ class CandidateFilter:
                 judged.kept += 1
         while self._late_kills:
             self.pool.credit(*self._late_kills.pop())
-        if likenesses:
+        if similarities:
             copies = len(candidates) - len(fresh)
-            judged.redundancy = (sum(likenesses) + copies) / (len(likenesses) + copies)
+            judged.redundancy = (sum(similarities) + copies) / (len(similarities) + copies)
         return judged
 
     def _unseen(self, tests: Sequence[Test]) -> list[Test]:
@@ -139,9 +142,9 @@ class CandidateFilter:
     def _passing(self, tests: Sequence[Test], focus: str, judged: Judged) -> list[tuple[Test, Run]]:
         results = list(zip(tests, self.session.run(tests), strict=True)) if tests else []
         # The baselines stand for prompting alone, so their wrong guesses stay wrong.
-        if self.keep is Keep.GATED and (mended := self._unseen([run.repaired for _, run in results if run.repaired])):
-            self.counts["repaired"] += len(mended)
-            results += zip(mended, self.session.run(mended), strict=True)
+        if self.keep is Keep.GATED and (fixed := self._unseen([run.repaired for _, run in results if run.repaired])):
+            self.counts["repaired"] += len(fixed)
+            results += zip(fixed, self.session.run(fixed), strict=True)
         passing = []
         for test, run in results:
             if run.status is RunStatus.PASSED:

@@ -272,9 +272,9 @@ class _Loop:
             loop_budget.reserved_seconds += min(self._plan.reruns, ROUTE_RERUNS) * (loop_budget.seconds - generated) / 2
         if action.generator in _CALLS and self._model_generator and judged.error:
             self._model_generator.errors[action.focus] = judged.error
-            # A wrong guess that running has mended needs no call.
+            # A wrong guess that running has fixed needs no call.
             self._model_generator.note_failures(
-                action.focus, [each for each in judged.failed if not _is_mended(each[1])]
+                action.focus, [each for each in judged.failed if not _is_fixed(each[1])]
             )
         elif gaps and action.generator not in (*_CALLS, "property"):
             for name, left in _gaps(pool).items():
@@ -411,7 +411,7 @@ def _gaps(pool: KeptTests) -> dict[str, int]:
     return {each.id: each.missing_lines + each.missing_branches for each in pool.focuses()}
 
 
-def _is_mended(run: Run) -> bool:
+def _is_fixed(run: Run) -> bool:
     return run.status is RunStatus.WRONG and run.repaired is not None
 
 
@@ -427,6 +427,6 @@ def _mean_nearest(tests: Sequence[Test], embedder: Embedder) -> float:
     if len(tests) < 2:
         return 0.0
     vectors = embedder.embed([test.code for test in tests])
-    likeness = vectors @ vectors.T
-    np.fill_diagonal(likeness, 0)
-    return round(float(likeness.max(axis=1).mean()), 4)
+    similarity = vectors @ vectors.T
+    np.fill_diagonal(similarity, 0)
+    return round(float(similarity.max(axis=1).mean()), 4)

@@ -70,7 +70,7 @@ class LoopResult:
     bugs: tuple[Bug, ...]
     bug_files: Mapping[str, str]  # tests that fail, one for each suspected bug that is not dismissed
     counts: Mapping[str, int]  # what became of the candidates; "flaky" is out of "rerun"
-    similarity: float  # in the final suite, the mean likeness of a test to its nearest
+    similarity: float  # in the final suite, the mean similarity of a test to its nearest
     embedder: str
     functions_touched: int
     import_only_mutants: int

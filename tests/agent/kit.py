@@ -12,7 +12,7 @@ BROKEN = "def add(a, b):\n    return a - b\n"
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 TASK = {
     "task.toml": "[verifier]\ntimeout_sec = 60\n",
-    "instruction.md": "Mend add in calc.py.\n",
+    "instruction.md": "Fix add in calc.py.\n",
     "environment/Dockerfile": "FROM python:3.12-bookworm\nWORKDIR /app\nCOPY calc.py .\n",
     "environment/calc.py": BROKEN,
     "solution/solve.sh": f"#!/bin/bash\n{FIX}\n",

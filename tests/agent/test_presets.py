@@ -14,15 +14,15 @@ _EDIT = "calc.py\n```\ndef add(a, b):\n    return a + b\n```\n"
 _SUBMIT = Say("Done.", tool=("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}))
 _CODEX = {"api": "responses", "model": "gpt-5-codex"}
 _CLAUDE = {"provider": "anthropic", "model": "claude-sonnet-4-5"}
-# The model's entry, what mends the task, and what ends the trial.
+# The model's entry, what fixes the task, and what ends the trial.
 AGENTS = {
-    "mini-swe-agent": ({}, Say("Mending.", tool=("bash", {"command": FIX})), _SUBMIT),
-    "mini-swe-agent:messages": (_CLAUDE, Say("Mending.", tool=("bash", {"command": FIX})), _SUBMIT),
-    "mini-swe-agent:responses": (_CODEX, Say("Mending.", tool=("bash", {"command": FIX})), _SUBMIT),
+    "mini-swe-agent": ({}, Say("Fixing.", tool=("bash", {"command": FIX})), _SUBMIT),
+    "mini-swe-agent:messages": (_CLAUDE, Say("Fixing.", tool=("bash", {"command": FIX})), _SUBMIT),
+    "mini-swe-agent:responses": (_CODEX, Say("Fixing.", tool=("bash", {"command": FIX})), _SUBMIT),
     "aider:messages": (_CLAUDE | {"model": "small"}, Say(_EDIT), Say("Done.")),
     "aider": ({}, Say(_EDIT), Say("Done.")),
-    "codex": (_CODEX, Say("Mending.", tool=("exec_command", {"cmd": FIX})), Say("Done.")),
-    "claude-code": (_CLAUDE, Say("Mending.", tool=("Bash", {"command": FIX})), Say("Done.")),
+    "codex": (_CODEX, Say("Fixing.", tool=("exec_command", {"cmd": FIX})), Say("Done.")),
+    "claude-code": (_CLAUDE, Say("Fixing.", tool=("Bash", {"command": FIX})), Say("Done.")),
 }
 # The others take minutes to install.
 CHOSEN = os.environ.get("CI_EVAL_TEST_AGENTS", "mini-swe-agent").split(",")
@@ -31,18 +31,18 @@ CHOSEN = os.environ.get("CI_EVAL_TEST_AGENTS", "mini-swe-agent").split(",")
 @pytest.mark.docker
 @pytest.mark.parametrize("pairing", CHOSEN)
 def test_a_preset_finishes_a_task_by_its_instructions_and_is_counted_as_billed(repo, server, pairing):
-    preset, (model, mend, end) = pairing.partition(":")[0], AGENTS[pairing]
+    preset, (model, fix, end) = pairing.partition(":")[0], AGENTS[pairing]
 
     def answer(call):
         text = json.dumps(call.body)
-        return mend if "Zebras mend things" in text and "Mending." not in text else end
+        return fix if "Zebras fix things" in text and "Fixing." not in text else end
 
     server.script = answer
     image = os.environ.get("CI_EVAL_TEST_NODE_IMAGE") if preset in ("codex", "claude-code") else None
     agent = {"preset": preset, "image": image, "limits": {"calls": 8}}
     name = "CLAUDE.md" if preset == "claude-code" else "AGENTS.md"
     files = config(server, agent=agent, model=model, gate={"rule": "strict", "resample": False}, budget={"usd": 5})
-    base = repo.commit(files | task_files("add") | {name: "Zebras mend things.\n"})
+    base = repo.commit(files | task_files("add") | {name: "Zebras fix things.\n"})
     repo.write({name: "Change nothing.\n"})
     report = measure(repo, base)
     assert report.suites[0].cases, report.suites[0]
@@ -83,9 +83,9 @@ TROUBLES = {
     ),
     "codex": (
         _CODEX,
-        {".codex/config.toml": 'developer_instructions = "Zebras mend things."\nweb_search = "live"\n'},
+        {".codex/config.toml": 'developer_instructions = "Zebras fix things."\nweb_search = "live"\n'},
         _steps(Say("Hm", truncated=True), AGENTS["codex"][1], Say("Done.")),
-        lambda calls: "Zebras mend things" in json.dumps(calls[0].body),
+        lambda calls: "Zebras fix things" in json.dumps(calls[0].body),
     ),
     "aider": (
         {"provider": "anthropic", "model": "claude-opus-5-6"},

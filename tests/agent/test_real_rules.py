@@ -53,7 +53,7 @@ def script_for(preset, skill):
             ("Zebras lint" in text, shell("ruff check")),
         ]
         left = [(n, tool) for n, (is_due, tool) in enumerate(steps) if is_due and f"Step {n} of mine" not in text]
-        return Say(f"Step {left[0][0]} of mine", tool=left[0][1]) if left and "Mend add" in text else Say("Done.")
+        return Say(f"Step {left[0][0]} of mine", tool=left[0][1]) if left and "Fix add" in text else Say("Done.")
 
     return answer
 

@@ -53,7 +53,7 @@ def test_cases_are_named_labelled_and_settled(listed):
         assert phrase in " ".join(listed.evaluator.notes)
 
 
-def test_the_tests_judge_an_answer_and_its_likeness_is_told_apart(listed):
+def test_the_tests_judge_an_answer_and_its_similarity_is_told_apart(listed):
     other, wrong = listed.ask(0, "amount + 0\nmore"), listed.ask(0, "0")
 
     assert (other.outcome, other.score, other.output) == (Outcome.PASSED, 1, "amount + 0")

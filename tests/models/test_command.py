@@ -166,7 +166,7 @@ def test_calls_from_many_threads_keep_to_the_cap(rig, program):
     [
         ("post('/fine_tuning/jobs')", "cannot be metered"),
         ("post('/completions', data=b'[')", "not a JSON object"),
-        ("chat(model='dearer')", "price of `dearer`"),
+        ("chat(model='costlier')", "price of `costlier`"),
         ("chat(max_tokens=-1)", "above 0"),
         ("chat(messages=[{'content': [{'type': 'image_url'}]}])", "`item=image_url` uses tokens"),
         ("post('/responses', previous_response_id='of another case')", "cannot be capped"),

@@ -181,7 +181,7 @@ def test_a_key_that_cannot_be_sent_is_named_before_any_call(rig, value):
         ({"price": "cheap"}, "give `free`"),
         ({"price": {"input": 1}}, "`output` is missing"),
         ({"infill": "suffix"}, "add `api: infill`"),
-        ({"params": {"model": "dearer"}}, "sets this field itself"),
+        ({"params": {"model": "costlier"}}, "sets this field itself"),
         ({"params": {"stream": True}}, "sets this field itself"),
         ({"params": {"api_base": "http://127.0.0.1:1"}}, "elsewhere"),
         ({"params": {"web_search_options": {}}}, "cannot be capped"),

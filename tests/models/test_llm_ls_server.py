@@ -203,7 +203,7 @@ def test_settings_follow_a_change_of_backend(rig, backend, given_body, sent):
         ({"backend": "huggingface", "url": None, "model": "http://a:b@c"}, "password"),
         ({"request_body": {"parameters": 3}}, "should be a mapping"),
         ({"request_body": {"max_new_tokens": -1}}, "above 0"),
-        ({"request_body": {"model": "dearer"}}, "sets `model` itself"),
+        ({"request_body": {"model": "costlier"}}, "sets `model` itself"),
         ({"tokenizer_config": {}}, "give one of"),
         ({"tokenizer_config": {"path": "none.json"}}, "there is no file"),
     ],

@@ -194,7 +194,7 @@ def test_what_a_base_model_writes_on_with_is_left_out(reply, starter, language):
         "def execute(x):\n    y = x\n    return (y +",
     ],
 )
-def test_broken_code_is_not_mended(reply):
+def test_broken_code_is_not_fixed(reply):
     assert not parses(program(reply, truncated=True))
 
 

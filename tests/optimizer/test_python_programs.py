@@ -64,7 +64,7 @@ FILES = {
 
         def spoil():
             os.remove(os.path.join(os.path.dirname(__file__), "cli.py"))
-            return "spoilt"
+            return "dirty"
 
         def confirm():
             if input("sure? ") == "y":

@@ -138,7 +138,7 @@ def test_hostile_text_stays_text(show):
 def test_an_agents_transcripts_stand_side_by_side_as_text(show):
     def trial(score, *tools):
         steps = [{"said": "<b>Next</b>", "seen": "ok", "tools": [tool], "cost": {"usd": 0.02}} for tool in tools]
-        details = {"instruction": "Mend <i>add</i>.", "steps": steps}
+        details = {"instruction": "Fix <i>add</i>.", "steps": steps}
         return reports.result(score).model_copy(update={"details": details})
 
     case = CaseReport(id="add", base=trial(1, "bash ls", "bash sed"), head=trial(0, "bash <script>"))
@@ -147,4 +147,4 @@ def test_an_agents_transcripts_stand_side_by_side_as_text(show):
     page.wait_for_selector(".transcript")
     rows = [row.locator(".tool").all_text_contents() for row in page.locator(".transcript tbody tr").all()]
     assert rows == [["bash ls", "bash <script>"], ["bash sed"]]
-    assert all(text in page.inner_text(".case") for text in ("Mend <i>add</i>.", "<b>Next</b>", "Step 2 · $0.02"))
+    assert all(text in page.inner_text(".case") for text in ("Fix <i>add</i>.", "<b>Next</b>", "Step 2 · $0.02"))

@@ -126,7 +126,7 @@ def test_what_must_pass_must_pass_with_no_baseline_too(scenario):
 
 
 @pytest.mark.parametrize(
-    "other", [{"prompt": "mended"}, {"models": {"coder": {"max_tokens": 65}}}, {"exhaustive": True}]
+    "other", [{"prompt": "fixed"}, {"models": {"coder": {"max_tokens": 65}}}, {"exhaustive": True}]
 )
 def test_shards_that_measured_different_things_are_not_merged(scenario, other):
     first = scenario.start(2).edit("break 2").run(shard=Shard(index=1, count=2))

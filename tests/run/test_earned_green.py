@@ -85,7 +85,7 @@ def test_a_watched_file_has_the_change_asked_afresh_and_once(scenario):
     scenario.base = scenario.repo.commit()
     assert scenario.calls_during(base=None)[1] == []
     scenario.server.script = by_prompt
-    assert scenario.edit(files={"server.py": "mended"}).run().suites[0].delta == 1
+    assert scenario.edit(files={"server.py": "fixed"}).run().suites[0].delta == 1
 
 
 def edit_at_random(state, draw):

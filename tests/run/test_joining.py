@@ -62,7 +62,7 @@ def test_where_it_cannot_follow_up_it_judges_the_first_samples_and_says_so(
     {
         "key": lambda: monkeypatch.delenv("TEST_KEY"),
         "archive": (tmp_path / "shard-2/shard-cache.zip").unlink,
-        "files": lambda: scenario.edit("mended"),
+        "files": lambda: scenario.edit("fixed"),
         "checkout": lambda: shutil.rmtree(scenario.repo.root / ".git"),
     }[lack]()
     whole, calls = merge(scenario, tmp_path)

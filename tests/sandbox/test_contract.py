@@ -190,7 +190,7 @@ def test_set_up_is_done_once_and_each_job_has_its_own_copy(sandbox, unique):
     assert environments[0] == environments[1] == environments[2]
     assert sandbox.fingerprint(recipe) != sandbox.fingerprint(Recipe(name="project"))
     with closing(sandbox.start(environments[0])) as first:
-        built = shell(first, "cat ~/built; echo spoilt | tee ~/built where >/dev/null").stdout
+        built = shell(first, "cat ~/built; echo dirty | tee ~/built where >/dev/null").stdout
     with closing(sandbox.start(sandbox.prepare(recipe))) as second:
         seen = shell(second, "cat ~/built where; readlink absolute; stat -c %Y where; echo $UNIQUE; ls -A $TMPDIR")
         assert seen.stdout.decode() == f"{built.decode()}{second.root}\n{second.root}/tool\n1000000\n{unique}\n"

@@ -26,7 +26,7 @@ def keys_in(advice):
 
 
 NO_NAME = "Temporary failure in name resolution"
-# Errors as the clients and tools word them, and the line that mends each.
+# Errors as the clients and tools word them, and the line that fixes each.
 IN_TESTS = {
     'connection to server at "127.0.0.1", port 5432 failed: Connection refused': "services: [postgresql]",
     'connection to server at "localhost" (127.0.0.1), port 5433 failed: Connection refused\n\tIs the server running': (
@@ -133,7 +133,7 @@ def test_npm_is_told_to_do_without_the_packages_from_a_git_host_and_not_to_get_s
         ("No module named 'shop._version'", "the project's own `shop`"),
     ],
 )
-def test_causes_that_no_one_line_mends(error, words):
+def test_causes_that_no_one_line_fixes(error, words):
     assert words in known_fix(project({"shop/__init__.py": ""}), error)
 
 

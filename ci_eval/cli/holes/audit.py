@@ -1,4 +1,4 @@
-"""Reports the flawed holes of files, and mends the files if asked."""
+"""Reports the flawed holes of files, and fixes the files if asked."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def audit_files(targets: ChosenRepositories, request: RunRequest, *, file: Path 
             rows[-1][known:] = "?" * (len(rows[-1]) - known)
             code = EXIT_UNMEASURED
         elif fix and flaws[None]:
-            write_atomically(path, _mended(found.holes))
+            write_atomically(path, _fixed(found.holes))
             say(f"{name}: kept {flaws[None]} holes in {os.path.relpath(path)}")
         elif flaws[None] < len(found.holes):
             code = max(code, EXIT_BLOCKED)
@@ -82,5 +82,5 @@ def _has_moved(each: ResolvedHole) -> bool:
     return each.place != each.hole.place
 
 
-def _mended(holes: Sequence[ResolvedHole]) -> bytes:
+def _fixed(holes: Sequence[ResolvedHole]) -> bytes:
     return write_holes(anchor(each.cut, each.hole.kind) for each in holes if each.cut and not each.flaw)

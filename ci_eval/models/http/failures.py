@@ -118,7 +118,7 @@ def classify(status: int, headers: Mapping[str, str], reply: Any, request: Mappi
             return Failure(message=said, finish=Finish.PROMPT_TOO_LONG)
         is_renamed = "max_completion_tokens" in text
         return Failure(
-            message=f"{said}; " + ("set `max_tokens_field`" if is_renamed else "mend the model's settings"),
+            message=f"{said}; " + ("set `max_tokens_field`" if is_renamed else "fix the model's settings"),
             lasting=bool(named or _BAD_SETTING.search(text)),
             billed=billed,
             rejected=named if is_renamed else named - {"max_tokens"},  # else it is the value that is wrong

@@ -65,7 +65,7 @@ def _read_counts(reply: Any, generates: bool) -> Usage | None:
         made = max(shown, (_count(holder, "total_tokens") or 0) - sent)
         made_details = _field(holder, f"{made_key}_details")
         reasoning = _count(made_details, "reasoning_tokens") or _count(made_details, "thinking_tokens") or made - shown
-        # Writes that Anthropic's format does not tell apart are taken for the dearer kind.
+        # Writes that Anthropic's format does not tell apart are taken for the costlier kind.
         for_an_hour = written - (_count(_field(holder, "cache_creation"), "ephemeral_5m_input_tokens") or 0)
         details = _field(holder, f"{sent_key}_details")
         for_an_hour += _count(_field(details, "cache_write_tokens_details"), "ttl_12h_tokens") or 0

@@ -294,7 +294,7 @@ def load(name: str, section: Section, tree: Tree) -> CommandSpec:
         env=options.env,
         image=options.image,
         workers=WORKERS,
-        advice="check that `files` lists all that it needs, since it sees no others, or mend its `setup_commands`",
+        advice="check that `files` lists all that it needs, since it sees no others, or fix its `setup_commands`",
     )
     return CommandSpec(
         name=name,

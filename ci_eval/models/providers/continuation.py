@@ -85,7 +85,7 @@ class _Voters:
         self._text = np.array([index[token] for token in tokens])
         self._bares = np.array([_bare(word)[:64] for word in self.words])
         self._shapes = np.array([_shape(word)[:64] for word in self.words])
-        self._likeness: dict[str, NDArray[np.float64]] = {}
+        self._similarity: dict[str, NDArray[np.float64]] = {}
         self._nearness = -_NEARNESS * np.log(np.arange(len(tokens), 0, -1) + 30)
         self._match = np.zeros(len(tokens) + 1)
         self._run = np.zeros(len(tokens) + 1)
@@ -95,9 +95,9 @@ class _Voters:
         self._match[-1] = 0
 
     def advance(self, token: str) -> None:
-        if token not in self._likeness:
-            self._likeness[token] = self._compare(token)
-        like = self._likeness[token][self._text]
+        if token not in self._similarity:
+            self._similarity[token] = self._compare(token)
+        like = self._similarity[token][self._text]
         self._match[1:] = _FADE * self._match[:-1] + like
         self._run[1:] = (self._run[:-1] + 1) * (like > _SAME_SHAPE)
         bare = _bare(token)

@@ -149,19 +149,21 @@ def _why_skipped(suite: Suite, subject: Subject, tree: Tree) -> str:
 
 
 def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject | None, Subject | None]]:
-    """By ever looser likenesses, so that no renaming frees one from the gate.
+    """By ever looser keys, so that no renaming frees one from the gate.
 
     Where several could be the successor of one of the base's, each is compared with it.
     """
 
-    def likeness(subject: Subject, step: int) -> object:
-        return subject.likenesses[step : step + 1]
+    def matching_key(subject: Subject, step: int) -> object:
+        return subject.matching_keys[step : step + 1]
 
     spare, partners = dict(enumerate(old)), {}
-    for step in range(len(new[0].likenesses) + 1):  # in the last, all are alike
+    for step in range(len(new[0].matching_keys) + 1):  # in the last, all are alike
         candidates = dict(spare)
         for place, subject in enumerate(new):
-            alike = [number for number, each in candidates.items() if likeness(each, step) == likeness(subject, step)]
+            alike = [
+                number for number, each in candidates.items() if matching_key(each, step) == matching_key(subject, step)
+            ]
             if alike and place not in partners:
                 chosen = next((number for number in alike if number in spare), alike[-1])
                 partners[place] = candidates[chosen]

@@ -181,7 +181,7 @@ def read_task_folder(path: str, tree: Tree, suite_checks: Sequence[Check] = ()) 
     try:
         given = tomllib.loads(decode(files["task.toml"].data, f"{path}/task.toml"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{path}/task.toml is not valid TOML: {error}; mend it") from error
+        raise ConfigError(f"{path}/task.toml is not valid TOML: {error}; fix it") from error
     folder = TaskFolder(path, files, Section.from_value(given, f"{path}/task.toml").parse(TaskSettings))
     if any(_unmet_needs(folder)):
         return folder

@@ -92,7 +92,7 @@ class AgentSubject:
     unmeasurable: str = ""
 
     @property
-    def likenesses(self) -> tuple[object, object, object]:
+    def matching_keys(self) -> tuple[object, object, object]:
         return self.cell, self.program.name, [each.file.path for each in self.instructions]
 
     @cached_property

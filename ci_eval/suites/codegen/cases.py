@@ -132,7 +132,7 @@ class CaseReader:
         try:
             return self._load(value[FILE_KEY], place.file, key)
         except (ConfigError, ValueError) as error:
-            fix = "" if isinstance(error, ConfigError) else f"; mend the JSON in `{value[FILE_KEY]}`"
+            fix = "" if isinstance(error, ConfigError) else f"; fix the JSON in `{value[FILE_KEY]}`"
             raise place.error(f"{error}{fix}") from error
 
     def _load(self, name: str, cases_file: str, key: str) -> Any:
@@ -185,7 +185,7 @@ def _pairs(entry: CaseEntry, section: Section, *, needs_input: bool) -> tuple[Pa
         try:
             expected = strict_json.parse(expected)
         except ValueError as error:
-            raise section.at("expected_json_out").error(f"not valid JSON ({error}); mend it") from error
+            raise section.at("expected_json_out").error(f"not valid JSON ({error}); fix it") from error
     return (Pair(({"data": entry.csv_full},), entry.expected_json_out is not None, expected),)
 
 

@@ -31,13 +31,13 @@ class _Ended:
     problem: str = ""  # why there is no report
     timed_out: bool = False
     stalled: bool = False
-    spoilt: bool = False  # the job's files could not be put back
+    dirty: bool = False  # the job's files could not be put back
 
 
 class CodeWorker(WorkerClient):
     def __init__(self, job: Job, *, limits: Mapping[str, Any], **how: Any) -> None:
         super().__init__(job, **how)
-        self.is_spoilt = False
+        self.is_dirty = False
         self._job, self._limits = job, limits
         self._stored: set[str] = set()
 
@@ -45,7 +45,7 @@ class CodeWorker(WorkerClient):
         return self._job.run(["sh", "-c", 'command -v "$0"', name], timeout=60).status == 0
 
     def run(self, request: Mapping[str, Any]) -> CodeResult:
-        if self.is_spoilt:
+        if self.is_dirty:
             return CodeResult(error="the job's files could not be put back")
         for value in request.values():
             if isinstance(value, StoredInput) and value not in self._stored:
@@ -54,7 +54,7 @@ class CodeWorker(WorkerClient):
         arguments = {**request, **self._limits}
         seconds = _SLOWDOWN * self._limits["timeout"] + _LOADING_AND_CLEAN_UP_SECONDS
         ended = self.call(arguments.pop("op", "run"), _Ended, seconds, **arguments)
-        self.is_spoilt = ended.spoilt
+        self.is_dirty = ended.dirty
         return _read(ended)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from ci_eval.config.strict_json import show
 
 _SHOWN = 5
-# Past this many comparisons, the unequal items of unordered lists are paired in order and not by likeness.
+# Past this many comparisons, the unequal items of unordered lists are paired in order and not by similarity.
 _MAX_CANDIDATES = 10_000
 
 
@@ -73,7 +73,7 @@ class JsonComparer:
         partners = self.equal_items(expected, actual) if is_unordered else {}
         taken = set(partners.values())
         spare = dict.fromkeys(index for index in range(len(actual)) if index not in taken)
-        by_likeness = is_unordered and (len(expected) - len(partners)) * len(spare) <= _MAX_CANDIDATES
+        by_similarity = is_unordered and (len(expected) - len(partners)) * len(spare) <= _MAX_CANDIDATES
         total = Difference()
         for index, item in enumerate(expected):
             inner = f"{path}[{index}]"
@@ -82,7 +82,7 @@ class JsonComparer:
             elif not spare:
                 total.add(_missing(item, inner))
             else:
-                candidates = spare if by_likeness else [next(iter(spare))]
+                candidates = spare if by_similarity else [next(iter(spare))]
                 tried = {other: self.compare(item, actual[other], inner) for other in candidates}
                 best = max(tried, key=lambda other: tried[other].matched)
                 total.add(tried[best])

@@ -176,7 +176,7 @@ class CodeRunner:
 
         def with_worker(worker: CodeWorker) -> list[CodeResult]:
             results = work(worker.run)
-            if worker.is_spoilt or self._context.options.exhaustive:
+            if worker.is_dirty or self._context.options.exhaustive:
                 pool.discard(worker)
             return results
 

@@ -59,9 +59,9 @@ class Finder:
                 ranked.append((shared + in_order, -abs(cut.line - hole.line), cut))
         if not ranked:
             return None
-        likeness, _, best = max(ranked, key=lambda each: each[:2])
+        similarity, _, best = max(ranked, key=lambda each: each[:2])
         # A common line such as `return None` among strangers is another line, and the hole's own is gone.
-        return best if likeness or best == here or (len(ranked) == 1 and not recorded) else None
+        return best if similarity or best == here or (len(ranked) == 1 and not recorded) else None
 
     def _index(self, character: int, lines: int) -> dict[str, list[HoleSpan]]:
         if (character, lines) not in self._indexes:

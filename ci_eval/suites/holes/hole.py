@@ -84,7 +84,7 @@ def read_holes(data: bytes, name: str) -> list[Hole]:
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{name} is over {MAX_FILE_BYTES // 2**20} MiB; keep fewer holes in it")
     fix = "write it with `ci-eval holes generate`"
-    entries = parse_json(decode(data, name), name, f"mend it, or {fix}")
+    entries = parse_json(decode(data, name), name, f"fix it, or {fix}")
     if not isinstance(entries, list):
         raise ConfigError(f"{name}: a holes file is a list of entries with `file` and `cursor`; {fix}")
     if not entries:

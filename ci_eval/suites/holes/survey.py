@@ -76,7 +76,7 @@ def survey(
         if not auditing and (lost := [each for each in holes if each.flaw is Flaw.OUT_OF_RANGE]):
             raise entry.section.at("holes_file").error(
                 f"the hole at {lost[0].place} is out of range: {lost[0].why}; "
-                "mend it, or list all such holes with `ci-eval holes check`"
+                "fix it, or list all such holes with `ci-eval holes check`"
             )
         return repository, holes
 

@@ -13,7 +13,7 @@ from ci_eval.testgen.options import Names, Settings, TargetOptions
 DEFAULT_ITERATIONS = 20
 # The second batch sees the first one's gaps and error.
 FUNCTION_ITERATIONS = 2
-# Enough to block a drop of 15 points four times in five; docs/figures.md has the simulation.
+# Enough to block a drop of 15 points four times in five; benchmarks/README.md has the simulation.
 MIN_FUNCTION_CASES = 100
 
 

@@ -111,7 +111,7 @@ def _model(section: Section, options: OptimizerOptions, models: Mapping[str, Mod
     if options.generators and {*options.generators} <= {"mutate", "cross"}:
         raise section.at("generators").error("`mutate` and `cross` need tests to start from; add another generator")
     if "repair" in (options.generators or ()) and "model" not in (options.generators or ()):
-        raise section.at("generators").error("`repair` mends the model's tests; add `model` to the list")
+        raise section.at("generators").error("`repair` fixes the model's tests; add `model` to the list")
     if options.model is None:
         needs = {
             "strategy": options.strategy in NEEDS_MODEL,

@@ -90,7 +90,7 @@ class JavaSession:
         current, latest = dict(enumerate(tests)), dict(enumerate(results))
         repaired: dict[int, Test] = {}
         for _ in range(_MAX_REPAIRS):
-            current = {n: mended for n, test in current.items() if (mended := self._repair(test, latest[n]))}
+            current = {n: fixed for n, test in current.items() if (fixed := self._repair(test, latest[n]))}
             latest = dict(zip(current, self._results(list(current.values())), strict=True))
             repaired |= {n: test for n, test in current.items() if "error" not in latest[n]}
         return [replace(self._run(result), repaired=repaired.get(n)) for n, result in enumerate(results)]

@@ -20,7 +20,7 @@ STRATEGIES = {
     "b3": "frugal:EveryGap",
     "random": "baselines:RandomKnobs",
 }
-# docs/study.md has the evidence.
+# benchmarks/study/README.md has the evidence.
 DEFAULT_STRATEGY, PLAIN_SEARCH, SEARCH_THEN_MODEL = "genetic", "b2", "frugal"
 # These only prompt, so without a model they have nothing to do.
 NEEDS_MODEL = frozenset({"b0", "b1"})

@@ -70,7 +70,7 @@ def measure(
     flaky = frozenset().union(*(each[0].passed ^ each[-1].passed for each in runs))
     passing = first.passed - flaky
     if not passing:
-        raise SetupError(f"no test of {project.name} passes every time on the intact code; mend the flaky tests")
+        raise SetupError(f"no test of {project.name} passes every time on the intact code; fix the flaky tests")
     # A test that runs a formatter or a linter would fail an answer that works.
     of_style = passing - runs[1][0].passed
     of_style = of_style if 2 * len(of_style) <= len(passing) else frozenset()

@@ -75,7 +75,7 @@ class Survey:
 
 
 class WrongImports(SetupError):
-    """Another path for imports may mend this."""
+    """Another path for imports may fix this."""
 
 
 def _fix_for(project: Project, error: str, log: str) -> str:
@@ -105,4 +105,4 @@ def _check_imports(project: Project, found: Survey) -> None:
             "hole; check `src_path`, and install the project with `pip install -e .`"
         )
     if not found.passing:
-        raise SetupError(f"no test of {project.name} passes in every run; mend or deselect its flaky tests")
+        raise SetupError(f"no test of {project.name} passes in every run; fix or deselect its flaky tests")

@@ -60,7 +60,7 @@ class CodeServer:
         try:
             self._restore_point.restore()
         except OSError:
-            ended["spoilt"] = True
+            ended["dirty"] = True
         return ended
 
     def _act(self, request: dict[str, Any], results: int) -> None:

@@ -1,7 +1,7 @@
 # The gate. Require the commit status `ci-eval/ci-eval.yml` in your branch rules.
 name: ci-eval
 
-# No `paths` filter: a workflow that does not start leaves a required check waiting for ever.
+# No `paths` filter: a workflow that does not start leaves a required check waiting forever.
 # A change that touches no suite is skipped inside the action.
 on:
   pull_request:

@@ -164,7 +164,7 @@ def test_a_commit_flips_what_it_touches_and_keeps_the_rest(context, commit):
 
 
 @pytest.mark.slow
-def test_a_kept_failure_has_todays_count_and_a_mended_one_is_not_kept(context):
+def test_a_kept_failure_has_todays_count_and_a_fixed_one_is_not_kept(context):
     score, _ = judge_at(context, added("tests/test_shop.py", "def test_more():\n    assert shop.other()\n"))
     assert (score("n * 3").route, score("n * 3").tests_passed) == (KEPT, 2)
     assert (score("n * 3", fail_fast=True).route, score("n * 3", fail_fast=True).passed) == (KEPT, False)

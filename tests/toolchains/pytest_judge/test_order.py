@@ -71,7 +71,7 @@ def evaluator(tmp_path_factory):
 @pytest.mark.parametrize(
     ("old", "new", "failures"),
     [
-        pytest.param('= "fancy"', "= None", 100, id="shared state is spoilt"),
+        pytest.param('= "fancy"', "= None", 100, id="shared state is dirty"),
         pytest.param('delimiter=";"', 'delimiter=","', 1, id="a library keeps it for a later test"),
         pytest.param("return 42", "return 41", 1, id="a cache that nothing watches keeps it"),
         pytest.param("re._ours and 1", "int(re._ours)", 0, id="any of several tests prepares for it"),

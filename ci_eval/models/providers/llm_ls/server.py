@@ -93,7 +93,7 @@ class ServerProgram:
             build, lambda job: job, lambda job: job.get(self.label, max_bytes=MAX_BYTES), reuse=False
         )
         if data is None:
-            raise SetupError(f"the build of llm-ls left no file of up to 256 MiB at `{self.label}`; mend `path`")
+            raise SetupError(f"the build of llm-ls left no file of up to 256 MiB at `{self.label}`; fix `path`")
         return data
 
     def _unpack(self, data: bytes) -> bytes:

@@ -32,7 +32,7 @@ def convert(source: Path, out: Path) -> Imported:
 def _case(row: Section) -> dict[str, Any]:
     task, prompt, function, test = (text_of(row, key) for key in _KNOWN[:4])
     if not function.isidentifier():
-        raise row.at("entry_point").error("is not a function's name; mend it")
+        raise row.at("entry_point").error("is not a function's name; fix it")
     if "def check(" not in test:
         raise row.at("test").error("defines no `check(candidate)`; add one")
     case = {

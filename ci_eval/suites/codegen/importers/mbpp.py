@@ -27,7 +27,7 @@ def _case(row: Section) -> dict[str, Any]:
     defined = re.findall(r"(?m)^def +(\w+)", code)
     called = [name for name in re.findall(r"(\w+) *\(", tests[0]) if name in defined]
     if not (called or defined):
-        raise row.at("code").error("defines no function; mend it")
+        raise row.at("code").error("defines no function; fix it")
     return {
         "id": text_of(row, "task_id"),
         "description": f"{task}\n\nIt must pass these tests:\n\n```python\n{shown}\n```",
@@ -41,5 +41,5 @@ def _case(row: Section) -> dict[str, Any]:
 def _lines(row: Section, key: str) -> list[str]:
     lines = row.at(key).value or []
     if not isinstance(lines, list) or not all(isinstance(each, str) for each in lines):
-        raise row.at(key).error("is not a list of lines of code; mend it")
+        raise row.at(key).error("is not a list of lines of code; fix it")
     return lines

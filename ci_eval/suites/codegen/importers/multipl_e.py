@@ -45,7 +45,7 @@ def _language(row: Section) -> str:
 def _case(row: Section) -> dict[str, Any]:
     prompt, tests, language = text_of(row, "prompt"), text_of(row, "tests"), _language(row)
     if not (signatures := _SIGNATURE.findall(prompt)):
-        raise row.at("prompt").error("begins no function; mend it")
+        raise row.at("prompt").error("begins no function; fix it")
     if language == "python":
         tests = python_test([tests])
     # Where a reply is stopped at the function's closing brace, the tests begin with it.

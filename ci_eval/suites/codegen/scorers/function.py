@@ -41,7 +41,7 @@ class FunctionScorer(Scorer):
 
     def check(self, tasks: list[CodegenCase], runner: CodeRunner) -> None:
         if error := runner.call_scorer(self.source, self.options.name, None).error:
-            raise self.place.error(f"cannot use `{self.options.file}`: {error}; mend it, or add to `packages`")
+            raise self.place.error(f"cannot use `{self.options.file}`: {error}; fix it, or add to `packages`")
 
     def mark(self, attempt: Attempt) -> Mark:
         name = self.options.name

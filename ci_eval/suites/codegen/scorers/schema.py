@@ -37,7 +37,7 @@ class Schema(Scorer):
         try:
             schema = strict_json.parse(schema) if isinstance(schema, str) else schema
         except ValueError as error:
-            raise self._place(task).error(f"not valid JSON ({error}); mend it") from error
+            raise self._place(task).error(f"not valid JSON ({error}); fix it") from error
         if not isinstance(schema, dict):
             raise self._place(task).error("the `schema` scorer needs a JSON Schema here; add one")
         return schema
@@ -50,7 +50,7 @@ class Schema(Scorer):
             try:
                 validator.check_schema(validator.schema)
             except SchemaError as error:
-                raise self._place(task).error(f"not a JSON Schema: {error.message:.200}; mend it") from error
+                raise self._place(task).error(f"not a JSON Schema: {error.message:.200}; fix it") from error
 
     def mark(self, attempt: Attempt) -> Mark:
         from referencing.exceptions import Unresolvable

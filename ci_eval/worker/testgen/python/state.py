@@ -45,8 +45,8 @@ class State:
         self._large = [each for each in self._containers if len(each[1]) > _MAX_COMPARED]
         # In groups, since one comparison of two lists is several times as fast as a loop over their items.
         self._groups: list[tuple[list[Any], list[Any], Sequence[Any], Any]] = [
-            ([each[-3] for each in some], [each[-2] for each in some], some, mend)
-            for watched, mend in ((self._owners, _mend_owner), (small, self._mend_container))
+            ([each[-3] for each in some], [each[-2] for each in some], some, fix)
+            for watched, fix in ((self._owners, _fix_owner), (small, self._fix_container))
             for some in (watched[start : start + _GROUP] for start in range(0, len(watched), _GROUP))
         ]
 
@@ -55,13 +55,13 @@ class State:
         changed: set[Place] = set()
         for cache in self._caches:
             cache.cache_clear()
-        for live, saved, watched, mend in self._groups:
+        for live, saved, watched, fix in self._groups:
             for each in watched if _differs(live, saved) else ():
                 if _differs(each[-3], each[-2]):
-                    changed.update(mend(*each))
+                    changed.update(fix(*each))
         for container in self._large:
             if len(container[0]) != len(container[1]):
-                changed.update(self._mend_container(*container))
+                changed.update(self._fix_container(*container))
         return changed
 
     def has_set_context(self) -> bool:
@@ -89,7 +89,7 @@ class State:
             if not name.startswith("__"):
                 self._watch(value, (place[0], place[1] + name), 0)
 
-    def _mend_container(self, live: Any, saved: Any, place: Place) -> list[Place]:
+    def _fix_container(self, live: Any, saved: Any, place: Place) -> list[Place]:
         # An attribute that an object makes when it is first asked for changes nothing that a test could see.
         is_lazy = id(live) in self._attributes and all(live.get(name, _ABSENT) is saved[name] for name in saved)
         live.clear()
@@ -127,7 +127,7 @@ class State:
                     self._watch(held, (place[0], "cache"), depth + 1)
 
 
-def _mend_owner(owner: Any, live: Any, saved: dict[str, Any], place: Place) -> list[Place]:
+def _fix_owner(owner: Any, live: Any, saved: dict[str, Any], place: Place) -> list[Place]:
     changed = []
     for name in {*live, *saved}:
         now = live.get(name, _ABSENT)

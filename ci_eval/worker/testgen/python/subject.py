@@ -173,7 +173,7 @@ class CodeUnderTest:
         while pending:
             answers = list(from_child(partial(self._import_each, {name: paths[name] for name in pending})))
             if len(answers) < len(pending) and not any(answers):
-                answers.append("crashes the interpreter when imported; mend it or leave it out")
+                answers.append("crashes the interpreter when imported; fix it or leave it out")
             problems |= {name: problem for name, problem in zip(pending, answers, strict=False) if problem}
             pending = pending[len(answers) :]
         return problems
@@ -198,7 +198,7 @@ class CodeUnderTest:
             return f"has side effects on import: it {what}; {advice}"
         if error:
             cause = traceback.format_exception_only(error)[-1].strip()[:300]
-            return f"cannot be imported ({cause}); mend it, or install what it needs with `setup_commands`"
+            return f"cannot be imported ({cause}); fix it, or install what it needs with `setup_commands`"
         if os.path.realpath(getattr(sys.modules[name], "__file__", None) or "") != file:
             path = os.path.relpath(file, self.root)
             return f"is imported from somewhere other than {path}; check `src_path` and the set-up"

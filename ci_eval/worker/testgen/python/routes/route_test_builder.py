@@ -114,7 +114,7 @@ class RouteTestBuilder:
                 break
             self.replays += 1
             if self._runner.play(setup, script, self._analysis.mutants[name].attempt) and not guard.blocked:
-                # It counts only if the test still passes without it, as one may have spoilt what tests share.
+                # It counts only if the test still passes without it, as one may have changed what tests share.
                 if self._runner.play(setup, script):
                     break
                 killed.append(name)
