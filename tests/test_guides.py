@@ -27,7 +27,7 @@ CASES = json.dumps([{"id": str(n), "vars": {"task": f"Double {n}."}, "input": n,
 APP = """
     import json, sys
     from openai import OpenAI
-    from prompts import SYSTEM
+    from app.prompts import SYSTEM
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": json.load(sys.stdin)["task"]}]
     print(OpenAI().chat.completions.create(model="gpt-4.1-mini", messages=messages).choices[0].message.content)
 """

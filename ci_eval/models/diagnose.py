@@ -98,7 +98,7 @@ def probe(spec: ModelSpec, environ: Mapping[str, str], seconds: float = 10) -> D
         return Diagnosis(False, f"{service.url}: {error}")
     finally:
         connection.close()
-    if response.status in (404, 405):
+    if response.status in (404, 405, 501):
         return Diagnosis(True, f"{service.url} answers, but lists no models, so the key and the model are unchecked")
     if response.status != 200:
         return Diagnosis(

@@ -226,7 +226,8 @@ def _without_base(
     if had_base and lost:
         fault = f"{len(lost)} of its cases could not be measured: {commonest_reason(lost, Outcome.ERRORED)}"
     elif selection.is_whole and not any(case.head and case.head.score for case in cases):
-        fault = f"it scores 0. The commonest failure: {commonest_reason(cases, Outcome.FAILED)}"
+        first_line = commonest_reason(cases, Outcome.FAILED).splitlines()[0].rstrip(".")
+        fault = f"it scores 0. The commonest failure: {first_line}."
     elif had_base and failing:
         return Decision(Verdict.REGRESSED, f"The case {failing[0].id} must pass, and fails. {missing.cause}")
     else:

@@ -344,3 +344,8 @@ def test_each_case_has_the_database_as_set_up_left_it(rig, program):
     assert rig.read(entry).files == ("app.py", "db/seed.sql")
     model = rig.open(entry)
     assert [model.complete(Prompt(text=each), USUAL_SAMPLE).text for each in "ab"] == ["seed\n"] * 2
+
+
+def test_a_crash_is_headed_by_its_error(rig, program):
+    reply = rig.open(program("raise KeyError('first') from OSError('inner')")).complete(CASE, USUAL_SAMPLE)
+    assert reply.detail.splitlines()[0].endswith("exited with status 1: KeyError: 'first'")

@@ -206,6 +206,7 @@ def test_probing_is_never_billed(rig):
     assert not server.calls
     assert not probe(rig.read(rig.hosted(rig.serve(Fail(401)))), rig.environ).ok
     assert probe(rig.read(rig.hosted(rig.serve(Fail(404)))), rig.environ).ok
+    assert probe(rig.read(rig.hosted(rig.serve(Fail(501)))), rig.environ).ok
     assert not probe(rig.read(rig.hosted(rig.serve(Fail(0)))), rig.environ).ok
     assert probe(rig.read({"provider": "ngram"}), {}).ok
 

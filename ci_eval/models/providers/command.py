@@ -54,6 +54,7 @@ from ci_eval.toolchains.service_options import Script, ServiceEntry
 from ci_eval.toolchains.services import equip
 
 MAX_ANSWER_BYTES = 2**20
+_ERROR_LINE = re.compile(r"[\w.]*(Error|Exception)\b")
 _SCRIPT_WORD = re.compile(r"""[^\s"'<>|&;()=]+""")
 
 
@@ -225,7 +226,7 @@ class CommandModel:
 
     def _read(self, done: Completed, meter: CallMeter) -> Reply:
         if done.status != 0:
-            last_words = done.stderr.decode(errors="replace").strip()[-1000:]
+            last_words = _error_first(done.stderr.decode(errors="replace").strip()[-1000:])
             return meter.reply(
                 "", Finish.CRASHED, f"`{self.description}` exited with status {done.status}: {last_words}"
             )
@@ -252,6 +253,13 @@ class CommandModel:
             if text is not None and text.startswith(gap.prefix) and text.endswith(gap.suffix):
                 message = f"the model `{self._spec.name}` is given `{file.path}`, which holds the answer to a hole"
                 raise ProviderError(f"{message}; narrow its `files`", lasting=True)
+
+
+def _error_first(stderr: str) -> str:
+    """A headline shows one line, and a traceback has the error somewhere below its start."""
+    first, *_ = lines = stderr.splitlines() or [""]
+    error = next((line for line in reversed(lines) if _ERROR_LINE.match(line)), lines[-1])
+    return stderr if error == first else f"{error}\n{stderr}"
 
 
 def _stdin(prompt: Prompt) -> bytes:

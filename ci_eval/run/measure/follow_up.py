@@ -25,7 +25,8 @@ def redraw(run: SuiteRun, runner: CaseRunner) -> list[CaseReport]:
 
 def sample_again(run: SuiteRun, cases: list[CaseReport], places: Sequence[int], runner: CaseRunner) -> bool:
     """Adds a fresh sample of both sides to each of those `cases`. False if none could be drawn."""
-    runner.context.announce(f"{run.name}: sampling {len(places)} cases again")
+    turn = max((len(cases[place].redraws) for place in places), default=0) + 1
+    runner.context.announce(f"{run.name}: sampling {len(places)} cases again to rule out luck, round {turn}")
     requests = [
         run.case_set.request(side, place, run.case_set.samples[side].again(len(cases[place].redraws) + 1))
         for place in places
