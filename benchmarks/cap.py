@@ -28,6 +28,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from ci_eval.budget import Budget
 from ci_eval.cache import Cache
+from ci_eval.config.schema import SandboxOptions
 from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
@@ -40,6 +41,7 @@ from ci_eval.models.metering.meter import CallMeter
 from ci_eval.models.metering.proxy import ProxyRequest
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import Cap
+from ci_eval.sandbox import make_sandbox
 from tests.support.provider import Fail, Provider, Say
 
 IN_FLIGHT = 16
@@ -138,7 +140,9 @@ def run_once(seed, folder):
             Section.from_value(entry | {"concurrency": IN_FLIGHT, "timeout": TIMEOUT}, "cap"),
             Tree.of_folder(folder),
         )
-        context = RunContext(budget=budget, cache=Cache(folder / "cache"), sandbox=None, environ={})
+        cache = Cache(folder / "cache")
+        sandbox = make_sandbox(SandboxOptions(kind="process"), cache, {})  # it starts no job
+        context = RunContext(budget=budget, cache=cache, sandbox=sandbox, environ={})
         service = spec.service
         model, upstream = spec.open(context), Upstream("app", service, context)
 

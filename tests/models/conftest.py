@@ -28,10 +28,10 @@ class Rig:
         self.root.mkdir()
         self.cache = Cache(folder / "cache")
         self.environ = {"KEY": self.key}
-        self.sandbox = None
         self.budget = None
         self.waits = []
         self._stack = stack
+        self.use_sandbox()
 
     def serve(self, script="ok"):
         return self._stack.enter_context(Provider(script))
