@@ -50,6 +50,19 @@ def in_layers(recipe: Recipe) -> tuple[Recipe | None, Recipe]:
     )
 
 
+def setup_stages(recipe: Recipe) -> list[tuple[Recipe, bool]]:
+    """What is set up, one over the other, and whether each has a network."""
+    stages = [
+        (replace(layer, offline_commands=()), bool(layer.commands))
+        for layer in in_layers(recipe)
+        if layer and (layer.files or layer.commands)
+    ]
+    if recipe.offline_commands:
+        offline = replace(recipe, files=(), commands=recipe.offline_commands, offline_commands=(), dependencies=None)
+        stages.append((offline, False))
+    return stages
+
+
 def job_facts(set_up: str, options: SandboxOptions) -> tuple[object, ...]:
     """What jobs depend on."""
     return set_up, options.memory, options.disk, options.cpus, options.processes

@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ci_eval.cache import Cache, digest
@@ -17,7 +16,7 @@ from ci_eval.config.schema import SandboxOptions
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import containers, dockerfile, engine
 from ci_eval.sandbox.base import Environment, Finding, ImageBuild, Job, Recipe
-from ci_eval.sandbox.common import Jobs, in_layers, job_facts, recipe_digest, setup_limits
+from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, setup_limits, setup_stages
 from ci_eval.sandbox.containers import DEFAULT_IMAGE, LAYOUT, USER, RootStep
 from ci_eval.sandbox.engine import Container
 from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
@@ -85,17 +84,7 @@ class DockerSandbox:
         image, env = self._own(recipe, recipe.build) if recipe.build else (self._adapted(self._base_name(recipe)), {})
         for package in recipe.system_packages:
             image = self._extended(image, containers.installing(package))
-        layers = [
-            (replace(layer, offline_commands=()), self._setup_network if layer.commands else "none")
-            for layer in in_layers(recipe)
-            if layer and (layer.files or layer.commands)
-        ]
-        if recipe.offline_commands:
-            offline = replace(
-                recipe, files=(), commands=recipe.offline_commands, offline_commands=(), dependencies=None
-            )
-            layers.append((offline, "none"))
-        image = self._set_up(layers, image)
+        image = self._set_up(setup_stages(recipe), image)
         self._recipes[image] = recipe
         tools = self._volume(recipe.tools) if recipe.tools else None
         env |= recipe.env
@@ -217,14 +206,12 @@ class DockerSandbox:
         self._jobs.forget(container)
         step.check(log, settings)
 
-    def _set_up(self, layers: Sequence[tuple[Recipe, str]], base: str) -> str:
-        """Each layer comes with its network.
-
-        A saved set-up holds the layers below it too. Unpacked over those, it would keep the files that it had removed.
-        """
+    def _set_up(self, layers: Sequence[tuple[Recipe, bool]], base: str) -> str:
+        """A saved set-up holds the layers below it too. Unpacked over those, it would keep what it had removed."""
         if not layers:
             return base
-        image, (recipe, network) = base, layers[-1]
+        image, (recipe, has_network) = base, layers[-1]
+        network = self._setup_network if has_network else "none"
         for layer, _ in layers:
             # A set-up that had credentials may have kept them, so a run that grants none does not share it.
             image = f"ci-eval-env:{recipe_digest(layer, image, sorted(self._options.credentials))[:32]}"

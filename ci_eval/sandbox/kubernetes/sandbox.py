@@ -16,7 +16,7 @@ from ci_eval.config.tree import File
 from ci_eval.errors import SandboxError, SetupError
 from ci_eval.sandbox import containers, dockerfile
 from ci_eval.sandbox.base import ClusterShare, Environment, Finding, ImageBuild, Job, Recipe, SystemPackage
-from ci_eval.sandbox.common import Jobs, in_layers, job_facts, recipe_digest, setup_limits
+from ci_eval.sandbox.common import Jobs, job_facts, recipe_digest, setup_limits, setup_stages
 from ci_eval.sandbox.containers import DEFAULT_IMAGE, LAYOUT, USER_ID
 from ci_eval.sandbox.host_settings import HostSettings, borrow, certificates
 from ci_eval.sandbox.job import LinkedJob
@@ -96,14 +96,8 @@ class KubernetesSandbox:
 
     def prepare(self, recipe: Recipe) -> Environment:
         contents, env = self._own(recipe, recipe.build) if recipe.build else (self._plain(recipe), {})
-        for layer in in_layers(recipe):
-            if layer and (layer.files or layer.commands):
-                contents = self._set_up(replace(layer, offline_commands=()), contents, Reach.SET_UP)
-        if recipe.offline_commands:
-            offline = replace(
-                recipe, files=(), commands=recipe.offline_commands, offline_commands=(), dependencies=None
-            )
-            contents = self._set_up(offline, contents, Reach.NONE)
+        for stage, has_network in setup_stages(recipe):
+            contents = self._set_up(stage, contents, Reach.SET_UP if has_network else Reach.NONE)
         self._prepared[contents.key] = contents
         tools = self.prepare(recipe.tools).location if recipe.tools else None
         env |= recipe.env
