@@ -68,9 +68,9 @@ def imported_by(files: Iterable[File], tree: Tree) -> list[File]:
     return found
 
 
-def documents_named_by(files: Iterable[File], project: Tree) -> list[File]:
-    """An agent that is told to follow a document reads it, though nothing imports it."""
-    present = {project.from_root(name): name for name in project.glob("**")}
+def documents_named_by(files: Iterable[File], project: Tree, names: Iterable[str]) -> list[File]:
+    """An agent that is told to follow a document reads it, though nothing imports it. `names` are the project's."""
+    present = {project.from_root(name): name for name in names}
     paths = (
         posixpath.normpath(posixpath.join(home, name.lstrip("/")))
         for file in files
@@ -98,7 +98,7 @@ def project_instructions(folder: str, tree: Tree, listed: Collection[str], watch
     chosen = (name for name in names if (_READ_UNASKED.fullmatch(name) or name in wanted))
     found = read_named((name for name in chosen if not name.startswith(copies)), project)
     started = started_by([file for file in found if not file.path.endswith(".md")], project)
-    named = documents_named_by([*found, *imported_by(found, tree)], project)
+    named = documents_named_by([*found, *imported_by(found, tree)], project, names)
     own = [file for place, file in in_workspace([*found, *started, *named], folder).items() if place not in listed]
     files = in_workspace([*own, *imported_by(own, tree)], folder)
     return {place: file for place, file in files.items() if place not in listed}
