@@ -27,7 +27,8 @@ def run(tmp_path, hub):
     def run(name, trigger):
         # act has no `strategy` context.
         text = (PROJECT / "templates/init/workflows" / name).read_text().replace("${{ strategy.job-total }}", "4")
-        (tmp_path / name).write_text(text)
+        # Jobs of a matrix that act starts at once write to one unlocked map of local actions, which can crash it.
+        (tmp_path / name).write_text(text.replace("    strategy:\n", "    strategy:\n      max-parallel: 1\n"))
         return act.run(tmp_path / name, hub.prepare(trigger), project.KEY)
 
     return run
