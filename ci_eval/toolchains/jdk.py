@@ -24,6 +24,7 @@ JDK = Runtime(
     long_lived=(11, 17, 21, 25),
 )
 _HOME = f"{RUNTIMES}/{JDK.name}"
+_PROPERTY_DEPTH = 2  # one property often names another
 # The last JDK that compiles for each of the oldest levels.
 _LAST_FOR_LEVEL = {5: 8, 6: 11, 7: 19}
 # Maven and Gradle follow JAVA_HOME, so that is a link: to the image's JDK, until another is installed.
@@ -32,10 +33,17 @@ mkdir -p "{RUNTIMES}" && [ -z "$home" ] || ln -sfn "${{home%/jre}}" "{_HOME}" ""
 
 
 def build_text(project: Project, path: str) -> str:
-    """Without comments, and without Maven's profiles."""
-    return re.sub(
-        r"(?s)<!--.*?(-->|$)|<profiles>.*?(</profiles>|$)|(?<!\S)//[^\n]*", "", text_of(project.contents, path)
-    )
+    """Without comments and Maven's profiles, and with the values of a POM's properties in the place of their names."""
+
+    def read(path: str) -> str:
+        unused = r"(?s)<!--.*?(-->|$)|<profiles>.*?(</profiles>|$)|(?<!\S)//[^\n]*"
+        return re.sub(unused, "", text_of(project.contents, path))
+
+    text = read(path)
+    properties = dict(re.findall(r"<([\w.-]+)>\s*([^<\s]{1,60})\s*</", read("pom.xml") + text))
+    for _ in range(_PROPERTY_DEPTH):
+        text = re.sub(r"\$\{([\w.-]+)\}", lambda match: properties.get(match[1], match[0]), text)
+    return text
 
 
 def find_in_build_files(project: Project, names: tuple[str, ...], pattern: str) -> Iterator[tuple[int, str]]:

@@ -21,7 +21,7 @@ _LEVEL = r"<(?:java\.version|(?:maven\.compiler\.)?(?:release|source|target))>\s
 _TEST = ("test", "-Dmaven.test.failure.ignore=true")
 _FAILSAFE = "failsafe:integration-test"
 _INTEGRATION_TEST = re.compile(r"src/test/.*/(IT\w*|\w*IT|\w*ITCase)\.java$")
-# A check of style, licences or coverage must not decide a hole.
+# A check of style, licences, dependencies or coverage must not decide a hole.
 _CHECKS = (
     "checkstyle",
     "spotless.check",
@@ -36,6 +36,7 @@ _CHECKS = (
     "impsort",
     "spring-javaformat",
     "jacoco",
+    "cyclonedx",
     "maven.gitcommitid",
 )
 _NO_CHECKS = tuple(f"-D{name}.skip=true" for name in _CHECKS)

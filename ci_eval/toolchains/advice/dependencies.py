@@ -84,6 +84,14 @@ VERSIONS = (
         _version("JDK", "maven:3-eclipse-temurin-{}"),
     ),
     Rule(
+        r"Detected Maven Version:? \S+ is not in the allowed range \[?(\d+\.\d+(?:\.\d+)?)",
+        _version("Maven", "maven:{}"),
+    ),
+    Rule(
+        r"Detected JDK [Vv]ersion:? .* is not in the allowed range \[?([1-9]\d)\b",
+        _version("JDK", "maven:3-eclipse-temurin-{}"),
+    ),
+    Rule(
         r"more recent version of the Java Runtime \(class file version (\d\d)|class file has wrong version (\d\d)",
         _version("JDK", "maven:3-eclipse-temurin-{}", _CLASS_FILE_OFFSET),
     ),

@@ -6,6 +6,7 @@ from tests.toolchains.tally import open_tally
 pytestmark = pytest.mark.slow
 
 POM = (PROJECT / "tests/projects/tally-maven/pom.xml").read_text()
+LOMBOK = "<dependency><groupId>org.projectlombok</groupId><artifactId>lombok</artifactId><version>1.18.34</version>"
 TEST = """
 package tally;
 
@@ -27,6 +28,7 @@ public class OldTest {
 @pytest.fixture(scope="module")
 def tally(tmp_path_factory):
     pom = POM.replace("org.junit.jupiter", "junit").replace("junit-jupiter", "junit").replace("5.11.4", "4.13.2")
+    pom = pom.replace("</dependencies>", f"{LOMBOK}</dependency></dependencies>")
     files = {"pom.xml": pom, "src/test/java/tally/TallyTest.java": None, "src/test/java/tally/OldTest.java": TEST}
     with open_tally("maven", tmp_path_factory.mktemp("maven"), files, runner_extra_args=["-Dsum=5"]) as tally:
         yield tally
@@ -35,6 +37,12 @@ def tally(tmp_path_factory):
 def test_junit_4_runs_without_maven_and_gets_its_properties(tally):
     judgement = tally.judge("b + a")
     assert (judgement.passed, judgement.tests_passed, judgement.route) == (True, 2, "javac and JUnit")
+
+
+def test_an_annotation_processor_works_on_an_answer_without_maven(tally):
+    judgement = tally.judge("lombok.val sum = a + b; return sum", old="return a + b")
+    assert (judgement.passed, judgement.route) == (True, "javac and JUnit")
+    assert tally.judge("missing").reason.startswith("the build fails")
 
 
 def test_an_answer_that_makes_a_test_skip_itself_fails(tally):

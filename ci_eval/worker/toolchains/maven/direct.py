@@ -49,13 +49,21 @@ class Direct:
         self._outputs = {}
         for index, path in enumerate(map(os.path.abspath, build.changed)):
             calls = [call for call in self._plan["compilations"] if path in call["sources"]]
-            if len(calls) != 1:
+            # An annotation processor may make other files from this one's declarations.
+            if len(calls) != 1 or (calls[0]["has_processors"] and not build.shortcuts.get("bodies_only")):
                 raise ShortcutFailed
             options, output = list(calls[0]["options"]), f"{build.folder}/classes-{index}"
             os.mkdir(output)
             place = options.index("-d") + 1
             self._outputs[output], options[place] = options[place], output
-            if not self._javac(build, [*options, "-implicit:none", path]):
+            if "-s" in options:  # the folder of generated sources
+                options[options.index("-s") + 1] = output
+            is_built = self._javac(build, [*options, "-implicit:none", path])
+            # What it generates, or rejects, may depend on the files that it was not given.
+            generates = any(not name.endswith(".class") for _, _, names in os.walk(output) for name in names)
+            if calls[0]["has_processors"] and (generates or not is_built):
+                raise ShortcutFailed
+            if not is_built:
                 raise build.unbuilt()
 
     def test(self, build: Build) -> None:

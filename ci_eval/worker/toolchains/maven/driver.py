@@ -14,7 +14,7 @@ from ..external.reports import read_cases
 from . import maven_plan
 from .direct import Direct, record_test
 
-_PLUGIN = re.compile(r"\[INFO\] --- (?:maven-)?([\w.-]+?)(?:-maven)?(?:-plugin)?:")
+_PLUGIN = re.compile(r"\[INFO\] --- (?:maven-)?([\w.-]+?)(?:-maven)?(?:-plugin)?:(?:\S*:)?(\S*)")
 
 
 class MavenDriver:
@@ -45,21 +45,21 @@ class MavenDriver:
         self._run_maven(build)
 
     def _run_maven(self, build: Build) -> None:
-        plugins: set[str] = set()
+        goals: set[tuple[str, str]] = set()
 
-        def note_plugin(line: bytes) -> bool:
+        def note_goal(line: bytes) -> bool:
             if build.learn and (match := _PLUGIN.match(plain(line.decode(errors="replace")))):
-                plugins.add(match[1])
+                goals.add((match[1], match[2]))
             return False
 
         command = [*self._command, *(maven_plan.spy_flags(build.folder) if build.learn else ())]
-        status = build.run("tests", command, on_line=note_plugin, spare=self.warm_processes())
+        status = build.run("tests", command, on_line=note_goal, spare=self.warm_processes())
         if status:  # failing tests alone do not cause this
             raise BuildBroken(f"the tests end early: {build.first_error()}") if _report_folders() else build.unbuilt()
         for case in read_cases(path for folder in _report_folders() for path in folder.glob("TEST-*.xml")):
             record_test(build, *case)
         if build.learn:
-            build.learned = maven_plan.read(build.folder, plugins)
+            build.learned = maven_plan.read(build.folder, goals)
 
 
 def _report_folders() -> list[Path]:

@@ -16,12 +16,16 @@ from typing import Any
 
 from ..external.build import write_script
 
-# These neither judge a method's body nor alter a class, so the tests give the same without them.
+# These plugins, or goals of plugins, neither judge a method's body nor alter a class,
+# so the tests give the same without them.
 _BYSTANDERS = frozenset(
     {
         *("resources", "compiler", "surefire", "enforcer", "build-helper", "buildnumber", "remote-resources"),
         *("jacoco", "apache-rat", "bundle", "git-commit-id", "properties", "flatten", "dependency", "clean"),
-        # Checks of style, which the host tells Maven to skip.
+        # They write code or resources from files other than Java's.
+        *("spring-boot:build-info", "native:add-reachability-metadata", "openapi-generator:generate", "antlr4:antlr4"),
+        # Checks of style, and lists of dependencies, which the host tells Maven to skip.
+        "cyclonedx",
         *("checkstyle", "spotless", "pmd", "spotbugs", "license", "fmt", "formatter", "impsort", "spring-javaformat"),
     }
 )
@@ -60,13 +64,14 @@ def spy() -> None:
     os.execvp(tool(name), [tool(name), *stack, *arguments])
 
 
-def read(folder: str, plugins: Collection[str]) -> dict[str, Any]:
+def read(folder: str, goals: Collection[tuple[str, str]]) -> dict[str, Any]:
     """`forks` is empty if only Maven can run the tests. Paths are made independent of the job."""
     compilations, forks = (
         [json.loads(path.read_bytes()) for path in sorted(Path(folder).glob(f"{name}-*.json"))]
         for name in ("javac", "java")
     )
-    is_plain = "surefire" in plugins and _BYSTANDERS.issuperset(plugins) and all(forks) and all(compilations)
+    are_harmless = all({plugin, f"{plugin}:{goal}"} & _BYSTANDERS for plugin, goal in goals)
+    is_plain = ("surefire", "test") in goals and are_harmless and all(forks) and all(compilations)
     for fork in forks if is_plain else ():
         inherited = os.environ.items()
         fork["env"] = {name: value for name, value in fork["env"].items() if (name, value) not in inherited}
@@ -89,11 +94,12 @@ def _compilation(arguments: list[str]) -> dict[str, Any] | None:
     sources = [word for word in words if word.endswith(".java")]
     options = [word for word in words if not word.endswith(".java") and not word.startswith("-J")]
     classpath = options[options.index("-classpath") + 1].split(":")
-    # A processor or a module descriptor makes one file's classes depend on the others.
-    has_processors = "-proc:none" not in options and any(map(_has_processor, classpath))
-    if has_processors or any(re.search(r"^--?(processor|module-path|patch)|module-info", word) for word in words):
+    # A module descriptor makes one file's classes depend on the others.
+    if any(re.search(r"^--?(module-path|patch)|module-info", word) for word in words):
         return None
-    return {"options": options, "sources": sources}
+    is_named = any(word.startswith(("-processor", "--processor")) for word in options)
+    has_processors = is_named or ("-proc:none" not in options and any(map(_has_processor, classpath)))
+    return {"options": options, "sources": sources, "has_processors": has_processors}
 
 
 def _has_processor(entry: str) -> bool:
