@@ -71,6 +71,13 @@ def test_stopping_at_the_first_failure_gives_no_count_and_a_test_that_does_not_c
     assert (right.passed, wrong.passed, wrong.tests_passed, names(wrong.failed_tests)) == (True, False, None, {"adds"})
 
 
+def test_no_test_runs_long_after_the_first_failure_where_one_is_enough(tally):
+    if tally.runner in ("jest", "mocha", "node:test"):
+        run = tally.session.builder.run(dict([tally.filled("a - b")]), shortcuts={"stop_early": True})
+        assert run.failed
+        assert len(run.passed) < PASSING - 1
+
+
 def test_an_exit_with_status_0_is_no_pass(tally):
     judgement = tally.judge(tally.dialect.exits)
     assert not judgement.passed

@@ -112,11 +112,10 @@ class ExternalSession:
         self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
     ) -> Judgement:
         edit, shortcuts = self.project.single_edit(changes), Shortcuts()
-        stops_early = False
+        # A test that fails already would stop the runner before it came to those that count.
+        stops_early = fail_fast and not (exhaustive or intact.failing or intact.unloaded)
         if edit and not exhaustive and intact.has_shortcuts:
             shortcuts = self.toolchain.shortcuts(self.project, intact, edit)
-            # A test that failed already would stop the runner before it came to those that count.
-            stops_early = fail_fast and not (intact.failing or intact.flaky or intact.unloaded)
         elif not exhaustive and intact.has_shortcuts and self.toolchain.has_shortcuts_for_any_change:
             shortcuts = Shortcuts(self.toolchain.shortcuts_to_verify(self.project, intact.data["learned"]))
         shortcuts = self._sound(shortcuts)
@@ -132,7 +131,7 @@ class ExternalSession:
         counted = (name for test in intact.passing for name in (test, test.partition(" > ")[0]))
         is_cut_short = stops_early and outcome.failed and not outcome.passed.issuperset(intact.passing)
         if is_cut_short and outcome.failed.keys().isdisjoint(counted):
-            outcome = run(shortcuts=shortcuts.for_worker)  # what stopped it does not count, as a test of style does not
+            outcome = run(shortcuts=shortcuts.for_worker)  # what stopped it does not count, as a flaky test does not
         seconds = sum(cost for stage, cost in outcome.costs.items() if stage.endswith("tests"))
         facts: dict[str, Any] = {"fail_fast": fail_fast, "route": outcome.route, "test_seconds": seconds}
         if outcome.broken:

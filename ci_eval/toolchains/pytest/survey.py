@@ -59,6 +59,10 @@ class Survey:
             notes.append(f"{project.name}: the files that do not load hold about {unloaded} tests{hint}.")
         if self.unmapped:
             notes.append(f"The whole suite runs for each answer, which is slow, because {self.unmapped}.")
+        elif not self.data["map"]["is_watched"] and not project.options.services:
+            notes.append(
+                "Its modules hold too many objects to watch, so the whole suite runs for each answer that it reaches."
+            )
         folders = source_folders(project.contents, "python")
         return IntactRun(
             passing=self.passing,

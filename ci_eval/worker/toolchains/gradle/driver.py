@@ -44,6 +44,7 @@ class GradleDriver:
         if is_warm:
             self._start_daemon()
         command = [*self._command, "--daemon" if is_warm else "--no-daemon", "--continue", *self._tasks]
+        command += ["-PciEvalStopEarly"] if build.shortcuts.get("stop_early") else []
         daemons, self._daemons = self._daemons, []  # one that a test has hung or ended is not used again
         if build.run("warm tests" if daemons else "tests", command, spare=daemons):
             self._daemons = daemons

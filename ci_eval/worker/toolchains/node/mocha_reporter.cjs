@@ -14,9 +14,9 @@ module.exports = function (runner) {
     // By the test itself, as one that has passed can still fail, by calling `done` again.
     files.get(name).set(test, { ancestorTitles, title: test.title, status, failureMessages: error ? [`${error}`] : [] });
   };
-  (function goOnAfterFailure(suite) {
-    suite.bail(false);
-    suite.suites.forEach(goOnAfterFailure);
+  (function overrideBail(suite) {
+    suite.bail(process.argv.includes("--bail")); // which is there only if ci-eval has added it
+    suite.suites.forEach(overrideBail);
   })(runner.suite);
   runner.on("pass", record("passed"));
   runner.on("fail", record("failed"));

@@ -13,6 +13,7 @@ const RUNNERS = {
       // Jobs already share the cores, and one process loads the transformers once.
       ...(given.some((each) => /^(-i$|-w|--runInBand|--maxWorkers)/.test(each)) ? [] : ["--runInBand"]),
       ...(plan.cache && !given.some((each) => /cache/.test(each)) ? [`--cacheDirectory=${plan.cache}`] : []),
+      ...(plan.stopEarly ? ["--reporters=default", `--reporters=${path.join(__dirname, "jest_stop_reporter.cjs")}`] : []),
       ...["--json", "--ci", "--forceExit", "--passWithNoTests", "--coverage=false", "--bail=0", `--outputFile=${report}`],
       ...plan.files.map((file) => `^${file.replace(/[^\w/]/g, "\\$&")}$`),
     ],

@@ -4,12 +4,13 @@ const fs = require("fs");
 const path = require("path");
 
 const write = fs.writeFileSync;
-const { folder } = JSON.parse(fs.readFileSync(process.env.CI_EVAL_PLAN, "utf8"));
+const { folder, stopEarly } = JSON.parse(fs.readFileSync(process.env.CI_EVAL_PLAN, "utf8"));
 
 module.exports = async function* (events) {
   const files = new Map();
   const titles = [];
   let errors = "";
+  let isStopped = false;
   for await (const { type, data } of events) {
     if (type === "test:start") titles.splice(data.nesting, titles.length, data.name);
     if (type === "test:stderr") errors = (errors + data.message).slice(-4000);
@@ -28,7 +29,10 @@ module.exports = async function* (events) {
         status: data.skip || data.todo ? "skipped" : error ? "failed" : "passed",
         failureMessages: error ? [`${error.cause || error}`] : [],
       });
+      isStopped = stopEarly && Boolean(error) && !data.skip && !data.todo;
+      if (isStopped) break;
     }
   }
   write(path.join(folder, `report-${Date.now()}-${process.pid}.json`), JSON.stringify({ testResults: [...files.values()] }));
+  if (isStopped) process.exit(1);
 };

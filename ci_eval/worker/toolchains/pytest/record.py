@@ -9,6 +9,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection, Generator, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -26,7 +27,7 @@ from .preload import compiled_patterns, standard_modules
 from .runner import PytestPlugin
 from .selection import TestMap
 from .sharing import SharedState
-from .tables import Owner, Reach, State, Unnamed
+from .tables import Owner, Reach, Sharing, State, Unnamed
 
 _IMMUTABLE = (type(None), bool, int, float, bytes)
 
@@ -34,8 +35,9 @@ _IMMUTABLE = (type(None), bool, int, float, bytes)
 class ReachRecorder:
     """Also a pytest plugin, to see the fixtures that tests share."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, *, watches_state: bool) -> None:
         self._sources = sources
+        self._watches_state = watches_state
         self._fired = probes.install(SimpleNamespace())
         self._children = Children(sources)
         self._effects = EffectWatcher(sources, lambda: self._children.expect(self._probed, self._compile))
@@ -61,17 +63,20 @@ class ReachRecorder:
         forkable = is_alone and _count_descriptors() <= self._descriptors
         # A fork that imports the project anew can find these ready.
         libraries = standard_modules(self._sources)
-        try:
-            heap = Heap(self._sources, roots_of(items))
-            for each in heap.opaque:  # a generator's body has not begun when it is made
-                at_import.update(probes.probes_in(each.gi_code) if type(each) is GeneratorType else ())
-            state = SharedState(heap, self._sources, items, [self._compiled[path] for path in self._imported])
-            for index, fired, left in self._run_each(runner, items, list(range(len(items)))):
-                imported = [self._compiled[path] for path in self._imported]
-                state.add_test(index, fired, imported, self._used, left)
-            sharing = state.tables(self._stateful, self._probed)
-        except TooLarge:
-            return runner.emit(unmapped="its modules hold too many objects to watch")
+        state = None
+        with suppress(TooLarge):
+            if self._watches_state:
+                heap = Heap(self._sources, roots_of(items))
+                for each in heap.opaque:  # a generator's body has not begun when it is made
+                    at_import.update(probes.probes_in(each.gi_code) if type(each) is GeneratorType else ())
+                state = SharedState(heap, self._sources, items, [self._compiled[path] for path in self._imported])
+        for index, fired, left in self._run_each(runner, items, list(range(len(items)))):
+            try:
+                if state:
+                    state.add_test(index, fired, [self._compiled[path] for path in self._imported], self._used, left)
+            except TooLarge:
+                state = None
+        sharing = state.tables(self._stateful, self._probed) if state else Sharing()
         # A test that looks at `sys.modules` could tell that an import came early.
         late = [] if "modules" in sharing.readers else standard_modules(self._sources)
         read_at_import = sorted(self._sources.paths.values() if children.is_unknown else read)
@@ -79,11 +84,12 @@ class ReachRecorder:
             list(map(runner.name, items)),
             replace(self._reached(), at_import=sorted(at_import), read_at_import=read_at_import),
             sharing,
+            is_watched=state is not None,
             forkable=forkable,
             late_modules=[name for name in late if name not in libraries],
             late_patterns=compiled_patterns(),
         )
-        return runner.emit(
+        runner.emit(
             map=test_map.to_json(),
             probed=sorted(self._probed),
             loaded=sorted(self._children.loaded | {path for path in self._reading if self._children.have_run}),

@@ -21,8 +21,7 @@ class Routes:
         self._passing = frozenset(passing)
         self._timings = data["timings"]
         self._forks = None
-        # Any test may leave something in a server for any other, and nothing here sees it, so none can be left out.
-        if data["map"] and not workspace.has_own_build and not workspace.services:
+        if data["map"] and data["map"]["is_watched"] and not workspace.has_own_build:
             self._forks = Forks(workspace, MappedSuite.of(paths, passing, data), data["libraries"])
 
     def judge(self, changes: FileChanges, *, exhaustive: bool, fail_fast: bool) -> Run:

@@ -55,6 +55,8 @@ class TestMap:
     sharing: Sharing = field(default_factory=Sharing)
     needs: Mapping[int, int] = field(default_factory=dict)  # for some tests, the earlier ones that they need
     seconds: Sequence[float] = ()  # of each test
+    # Whether `sharing` is known. If not, the map only tells what no test reaches, and all run or none does.
+    is_watched: bool = False
     forkable: bool = False
     # What tests leave to the standard library on first use: modules, and patterns with their flags.
     late_modules: Sequence[str] = ()

@@ -88,7 +88,7 @@ def survey_project(workspace: Workspace, paths: list[str]) -> dict[str, Any]:
     flaky = set().union(*map(_passed, plain)) - passing
 
     best = max(mapped, key=lambda run: ("map" in run, len(_passed(run) & passing)))
-    unmapped = best.get("unmapped") or best.get("problem", "")
+    unmapped = best.get("problem", "")
     if not unmapped and list(dict.fromkeys(best["map"].tests)) != list(first["tests"]):
         unmapped = "its tests have other names or another order in each run"
     if workspace.services.run_project:
@@ -128,7 +128,7 @@ def _map_order(workspace: Workspace, paths: list[str], suite: MappedSuite, forwa
     """The map with what depends on the tests' order or is upset by probes."""
     test_map, timings = suite.test_map, suite.limits.timings
     assert timings
-    if workspace.services:  # the map then only tells what no test reaches, as all run in their order or none does
+    if not test_map.is_watched:
         return replace(
             test_map, reach=replace(test_map.reach, anywhere=test_map.reach.anywhere | test_map.among(upset))
         )
@@ -181,7 +181,8 @@ def _run_mapped(
     limits: TimeLimits = _UNTIMED,
 ) -> Run:
     def child(events: int) -> None:
-        recorder = ReachRecorder(sources)
+        # Any test may leave something in a server for any other, where nothing sees it.
+        recorder = ReachRecorder(sources, watches_state=not workspace.services)
         PytestPlugin(events, limits, partial(drive, recorder)).main(workspace.arguments, recorder)
 
     if workspace.has_own_build:
