@@ -43,6 +43,33 @@ FILES = {
         def after(number: int) -> int:
             return number + 1
     """,
+    "parcels/timed.py": """
+        import datetime, sys, threading
+        from time import monotonic
+
+        class Meter:
+            def __init__(self):
+                self.stream, self.last = sys.__stderr__, 0
+
+        METER = Meter()
+
+        class Timed:
+            def __init__(self, number: int):
+                began = monotonic()
+                threading.Thread(target=threading.Event().wait, daemon=True).start()
+                self.double, self.year = number * 2, datetime.date.today().year
+                self.seconds = round(monotonic() - began)
+
+        def is_sunday() -> bool:
+            return datetime.datetime.now().weekday() == 6
+
+        def is_new(clock=monotonic) -> bool:
+            return clock() < 0
+
+        def measure(number: int) -> int:
+            METER.last = number + 1
+            return METER.last
+    """,
     "tests/test_own.py": """
         import pytest, unittest
         from parcels.labels import mean_weight, parse_label
@@ -157,6 +184,16 @@ def test_awkward_code_gets_sound_tests(awkward):
     assert "erase(" not in suite, "it deletes files"
     assert "flaky" not in awkward.counts
     assert awkward.import_only_mutants == 2
+
+
+def test_code_may_read_a_clock_start_a_daemon_or_change_a_global_that_cannot_be_copied(rig):
+    result = rig.optimize("timed", iterations=3, strategy="b2", reruns=1)
+    suite = "".join(result.files.values())
+    assert "measure(" in suite
+    assert "timed.double == " in suite
+    for unsteady in ("is_sunday(", "is_new()", ".year", ".seconds"):
+        assert unsteady not in suite
+    assert "flaky" not in result.counts
 
 
 def test_planted_bugs_are_reported_shrunk_and_kept_apart(rig):

@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import tempfile
+import threading
 import time
 from types import FrameType
 from typing import Any, NoReturn
@@ -77,6 +78,9 @@ class Guard:
         tempfile.tempdir = self._folder = os.path.realpath(folder)
         os.chdir(folder)
         self.refuse_native_clients()
+        start = threading.Thread.start
+        # A daemon, such as a watchdog, would outlive its call. Tests are later run with it, and must pass then too.
+        threading.Thread.start = lambda thread: None if thread.daemon else start(thread)  # type: ignore[assignment,method-assign]
         self.mode = "call"
 
     def tidy(self) -> bool:

@@ -32,6 +32,7 @@ class CandidateBuilder:
         """Unless it `kills`, its mutants are left for later."""
         runner, goals, lines = self._runner, self._goals, self._holding(trial.recording.lines)
         wanted = goals.blocks.intersection(hits)
+        lines = runner.without_times(lines) if wanted and lines else lines
         is_sound = any(map(_says_something, lines))
         names = goals.mutants_to_try(hits, aim) if is_sound and kills else []
         caught = self._caught(lines, names)
@@ -126,9 +127,10 @@ class CandidateBuilder:
             for each in (*others, test):
                 each()
 
-        # A fixture serves every test in its file, so one that changes how they go is worse than no test.
+        # A fixture serves every test in its file, so one that changes how they go is worse than none. Nor can every
+        # object be copied, such as a parser of arguments that holds a stream. What such a test leaves must do no harm.
         if lasting and not runner.passes(run_under_fixtures):
-            return None
+            lasting = set()
         if trial.changed - lasting and not runner.passes(lambda: [each() for each in (test, test, *others)]):
             return None
         if len(bystanders) < _BYSTANDERS and not lasting:

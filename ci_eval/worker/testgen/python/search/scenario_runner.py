@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import mmap
+import random
 import sys
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -17,6 +20,7 @@ from ..state import Place
 from ..tracing import Arc, Trace
 from .assertions import Line
 from .expressions import Expr
+from .other_clocks import PACES, other_clock
 from .scenario_recorder import Recording, ScenarioRecorder, compiled
 from .static_analysis import StaticAnalysis
 
@@ -152,16 +156,44 @@ class ScenarioRunner:
         return len(self._blocks.hits)
 
     def is_steady(self, test: Callable[[], object]) -> bool:
-        """Whether it passes without reading a clock or drawing a random number, so will pass tomorrow too."""
-        unsteady = []
+        """Whether it draws no random number and passes whatever the time, so will pass tomorrow too."""
+        read = self._unsteady_calls(test)
+        if not read or read & _CHANCE:
+            return read == set()
+        tries = [partial(self._at_other_time, test, pace) for pace in PACES]
+        # A real clock that it still reads, such as one in a default argument, could not be replaced.
+        return self._unsteady_calls(tries[0]) == set() and all(map(self.passes, tries[1:]))
+
+    def without_times(self, lines: Sequence[Line]) -> Sequence[Line]:
+        """Without the assertions that fail at another time, as one on a date or a duration does."""
+        failing = set()
+
+        def each_line() -> None:
+            scope = dict(self._api.names.namespace)
+            for line in lines:
+                try:
+                    exec(compiled(line.text, "exec"), scope)
+                except AssertionError:
+                    failing.update([line] * line.text.startswith("assert "))
+
+        for pace in PACES[:2] if self._unsteady_calls(self.runnable(lines)) else ():
+            self.passes(partial(self._at_other_time, each_line, pace))
+        return [line for line in lines if line not in failing]
+
+    def _at_other_time(self, test: Callable[[], object], pace: tuple[float, float]) -> None:
+        with other_clock(self._subject.project, *pace):
+            test()
+
+    def _unsteady_calls(self, test: Callable[[], object]) -> set[str] | None:
+        """The clocks and the sources of chance that it reads; None if it fails."""
+        read = set()
 
         def watch(frame: FrameType, event: str, called: Any) -> None:
             if event == "c_call" and (
-                # A test that depends on a fresh UUID fails the second time, so it has been dropped by now.
-                (called.__name__ in _CHANCE and frame.f_code.co_name != "uuid4")
+                (called.__name__ in _CHANCE and not _draws_name(frame))
                 or (called.__name__ in _CLOCKS and frame.f_code.co_filename.startswith(self._subject.package))
             ):
-                unsteady.append(called)
+                read.add(called.__name__)
 
         def watched() -> None:
             sys.setprofile(watch)
@@ -170,8 +202,15 @@ class ScenarioRunner:
             finally:
                 sys.setprofile(None)
 
-        return self.passes(watched) and not unsteady
+        return read if self.passes(watched) else None
 
     def _mark(self, culprit: str) -> None:
         """Leaves word of who is to blame, should the fork die."""
         self._marker[:] = culprit.encode()[: len(self._marker)].ljust(len(self._marker))
+
+
+def _draws_name(frame: FrameType) -> bool:
+    """A test that depends on a fresh UUID or temporary name fails the second time, so it has been dropped by now."""
+    while frame.f_back and frame.f_code.co_filename == random.__file__:
+        frame = frame.f_back
+    return frame.f_code.co_name == "uuid4" or frame.f_code.co_filename == tempfile.__file__
