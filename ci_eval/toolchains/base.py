@@ -207,6 +207,8 @@ class IntactRun(_Stored):
     unloaded: tuple[str, ...] = ()  # files of tests that do not load
     reasons: dict[str, str] = {}  # the error of each of `failing` and `unloaded`
     folders: tuple[str, ...] = ()  # those of `source_folders` that the tests were seen to use
+    # By file, the lines from 1 that no test was seen to run. They are tried last for holes, and decide no answer.
+    unreached: dict[str, frozenset[int]] = {}
     has_shortcuts: bool = False  # whether an answer can be judged by less than the whole suite
     seconds: float = 0.0  # of one build and whole suite
     notes: tuple[str, ...] = ()  # sentences for the report

@@ -41,6 +41,7 @@ fi
 class Go(ExternalToolchain):
     runner = "go"
     language = "go"
+    measures_coverage = True
 
     def detect(self, project: Project) -> bool:
         return bool(_modules(project))

@@ -87,7 +87,7 @@ IN_SET_UP = {
     "go: go.mod requires go >= 1.24.0 (running go 1.22.1)": "image: golang:1.24-bookworm",
     "a more recent version of the Java Runtime (class file version 65.0)": "image: maven:3-eclipse-temurin-21",
     "Detected Maven Version: 3.8.7 is not in the allowed range [3.9.9,).": "image: maven:3.9.9",
-    "Detected JDK version 17.0.9 (JAVA_HOME=/j) is not in the allowed range [25,).": "image: maven:3-eclipse-temurin-25",
+    "Detected JDK version 17.0.9 is not in the allowed range [25,).": "image: maven:3-eclipse-temurin-25",
     "go: inconsistent vendoring in /job/project:": "setup_commands: [[go, [mod, vendor]]]",
 }
 

@@ -38,6 +38,14 @@ def test_the_reference_holds_the_tests_that_pass_and_they_see_env(tally):
     assert tally.reference.folders == ((tally.dialect.src_path,) if tally.runner != "junit" else ())
 
 
+def test_go_knows_the_lines_that_no_test_runs(tally):
+    if tally.runner == "go":
+        lines = tally.project.contents[tally.dialect.path].decode().split("\n")
+        unreached = "".join(lines[each - 1] for each in tally.reference.unreached[tally.dialect.path])
+        assert "Untested" in unreached
+        assert "a + b" not in unreached
+
+
 def test_each_run_of_the_intact_tests_is_counted(tally):
     assert [line.split()[:2] for line in tally.progress[:3]] == [["run", "1"], ["run", "2"], ["run", "3"]]
 

@@ -40,7 +40,12 @@ def generate_holes(repository: Repository, judge: Judge, seed: int, context: Run
 
     def generate() -> list[dict[str, object]]:
         context.announce(f"Choosing {options.holes} holes in {repository.name}")
-        tries = itertools.islice(_candidates(repository, kinds, seed), _tries(options.holes))
+        unreached = judge.intact.unreached
+        drawn = sorted(
+            _candidates(repository, kinds, seed),
+            key=lambda each: each[0].line + 1 in unreached.get(each[0].text.path, ()),
+        )
+        tries = drawn[: _tries(options.holes)]
         jobs, count = context.options.jobs, context.counting()
         kept: dict[tuple[str, int], Hole] = {}
         with closing(

@@ -38,6 +38,8 @@ class ExternalToolchain(ABC):
     has_shortcuts = True
     # Whether `shortcuts_to_verify` also hold when files are added or removed, or several change.
     has_shortcuts_for_any_change = False
+    # Whether its driver, given the shortcut "coverage", learns `IntactRun.unreached`.
+    measures_coverage = False
 
     def make_recipe(
         self, project: Project, commands: Sequence[Command], env: Mapping[str, str], image: str | None
@@ -103,7 +105,8 @@ class ExternalSession:
                 return self._sound(Shortcuts(toolchain.shortcuts_to_verify(project, learned))).for_worker
 
             intact = measure(self.builder, project, toolchain.sources(project), folders, shortcuts, on_progress)
-            return intact.model_copy(update={"has_shortcuts": intact.has_shortcuts and toolchain.has_shortcuts})
+            has_shortcuts = intact.has_shortcuts and toolchain.has_shortcuts
+            return intact.model_copy(update={"has_shortcuts": has_shortcuts, "unreached": self._unreached(intact)})
         except CodeFault as fault:
             advice = "raise the limits under `sandbox`, or leave out the test that does it"
             raise SetupError(f"{project.name} cannot be tested intact: {fault}; {advice}", fault.log) from fault
@@ -145,6 +148,13 @@ class ExternalSession:
 
     def close(self) -> None:
         self.builder.close()
+
+    def _unreached(self, intact: IntactRun) -> dict[str, frozenset[int]]:
+        if not self.toolchain.measures_coverage:
+            return {}
+        outcome = self.builder.run({}, shortcuts={"coverage": True})
+        lines = outcome.learned if outcome.learned and outcome.passed.issuperset(intact.passing) else {}
+        return {path: frozenset(each) for path, each in lines.items()}
 
     def _sound(self, shortcuts: Shortcuts) -> Shortcuts:
         if not self.project.options.services:

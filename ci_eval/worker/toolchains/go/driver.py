@@ -8,6 +8,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ..external.build import Build, BuildBroken
@@ -16,6 +17,7 @@ from ..external.build import Build, BuildBroken
 _UNBUILT = re.compile(r"FAIL\t(\S+) \[(build|setup) failed\]")
 _FRAMING = re.compile(r"\s*(=== |--- |(FAIL|PASS|ok)\b)")
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
+_BLOCK = re.compile(r"(?m)^(.+):(\d+)\.\d+,(\d+)\.\d+ \d+ (\d+)$")  # of a coverage profile
 _OUTCOMES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _OUTPUT_CHARACTERS = 2000
 _VET = "`go vet`"  # the part of it that `go test` runs
@@ -33,6 +35,9 @@ class GoDriver:
 
     def test(self, build: Build) -> None:
         build.run_build_command()
+        if build.shortcuts.get("coverage"):
+            build.learned = self._unreached(build)
+            return
         if build.checks is None:
             unbuilt = self._run(build, "-exec=true", "-vet=off").unbuilt
             vetted = self._run(build, "-exec=true")
@@ -47,6 +52,20 @@ class GoDriver:
         if not build.passed and not build.failed:
             raise BuildBroken(f"no test ran: {build.first_error()}")
         build.route = "changed packages" if build.shortcuts.get("cached") else build.route
+
+    def _unreached(self, build: Build) -> dict[str, list[int]] | None:
+        """None if a package's tests ended before they wrote what they had run, as at a panic."""
+        profile = Path(build.folder, "coverage")
+        events = self._run(build, "-vet=off", "-coverpkg=./...", f"-coverprofile={profile}")
+        modules = self._settings["modules"]
+        if len(modules) != 1 or not profile.exists() or events.tested - events.covered:
+            return None
+        [(folder, module)] = modules.items()
+        reached, unreached = defaultdict[str, set[int]](set), defaultdict[str, set[int]](set)
+        for name, first, last, count in _BLOCK.findall(profile.read_text()):
+            path = posixpath.join(folder, name.removeprefix(f"{module}/"))
+            (reached if int(count) else unreached)[path].update(range(int(first), int(last) + 1))
+        return {path: sorted(lines - reached[path]) for path, lines in unreached.items()}
 
     def _run(self, build: Build, *given: str) -> _Events:
         # Go's own cache of results knows each test program, and the files and variables that it read.
@@ -71,9 +90,10 @@ class GoDriver:
 class _Events:
     def __init__(self, build: Build) -> None:
         self.unbuilt: set[str] = set()
+        self.tested: set[str] = set()
+        self.covered: set[str] = set()  # the packages that have reported their coverage
         self.log = ""
         self._build = build
-        self._tested: set[str] = set()
         self._output: defaultdict[str, str] = defaultdict(str)
 
     def read(self, line: bytes) -> bool:
@@ -88,12 +108,14 @@ class _Events:
             self._note_unbuilt(output)
             self.log = (self.log + output)[-4 * _OUTPUT_CHARACTERS :]
             package = str(event.get("Package") or event.get("ImportPath")).partition(" ")[0]
-            if action == "fail" and package not in self._tested:  # it ended while starting, as in `TestMain`
+            if output.startswith("coverage: "):
+                self.covered.add(package)
+            if action == "fail" and package not in self.tested:  # it ended while starting, as in `TestMain`
                 self._build.record_unloaded(package, self._output[package])
             elif not _FRAMING.match(output):
                 self._output[package] = (self._output[package] + output)[:_OUTPUT_CHARACTERS]
         elif action in _OUTCOMES:
-            self._tested.add(str(event.get("Package")))
+            self.tested.add(str(event.get("Package")))
             self._build.record(name, _OUTCOMES[action], self._output.pop(name, ""))
         elif not _FRAMING.match(output):
             self._output[name] = (self._output[name] + output)[:_OUTPUT_CHARACTERS]

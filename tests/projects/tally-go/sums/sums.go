@@ -14,3 +14,5 @@ func Add(a, b int) int {
 func Double(a int) int {
 	return a * 2
 }
+
+func Untested() int { return 1 }
