@@ -85,6 +85,41 @@ FLASK = {
             return app.test_client()
         """,
 }
+# Its responses name no row, so only the database shows what there is to ask for.
+SQLALCHEMY = {
+    "teams/__init__.py": "",
+    "teams/app.py": """\
+        from flask import Flask, abort, redirect, request
+        from sqlalchemy import Column, String, create_engine
+        from sqlalchemy.orm import Session, declarative_base
+
+        class Team(declarative_base()):
+            __tablename__ = "team"
+            id = Column(String, primary_key=True)
+
+        def create_app():
+            app, session = Flask(__name__), Session(engine := create_engine("sqlite://"))
+            Team.metadata.create_all(engine)
+
+            @app.post("/ping")
+            def ping():
+                return redirect("/")
+
+            @app.post("/teams")
+            def add():
+                session.merge(Team(id="team-" + request.form["name"][::-1]))
+                session.commit()
+                return redirect("/")
+
+            @app.get("/teams/<team_id>")
+            def show(team_id):
+                if not session.get(Team, team_id):
+                    abort(404)
+                return "found"
+
+            return app
+        """,
+}
 FASTAPI = {
     "stock/__init__.py": "",
     "stock/main.py": """\
@@ -176,7 +211,7 @@ def search(tmp_path_factory):
     folder = tmp_path_factory.mktemp("routes")
 
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder / "site"]
-    subprocess.run([*install, "flask", "fastapi", "httpx"], check=True)
+    subprocess.run([*install, "flask", "fastapi", "httpx", "sqlalchemy"], check=True)
 
     def search(name, files, generators=("routes",), iterations=1):
         write_files(folder / name, files)
@@ -205,7 +240,14 @@ def test_flask_through_the_projects_own_fixtures(search):
     # first_word("") crashes too, but only the application itself calls that.
     (bug,) = result.bugs
     assert bug.error.startswith("ZeroDivisionError")
-    assert bug.test.endswith('(client):\n    client.get("/mean")')
+    assert bug.test.endswith('):\n    client.get("/mean")')
+
+
+def test_rows_that_a_request_makes_are_asked_for_and_requests_that_write_nothing_prepare_nothing(search):
+    (result,), suite = search("teams", SQLALCHEMY)
+    assert result.score("branch_coverage") == 1
+    assert 'client.get("/teams/team-' in suite
+    assert suite.count('"/ping"') == 1
 
 
 def test_fastapi_with_no_fixtures_has_its_globals_put_back(search):

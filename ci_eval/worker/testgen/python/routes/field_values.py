@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from ..inspecting import is_inspectable
 from ..search.expressions import write_literal
+from .database_writes import Row
 from .fields import Field
+from .responses import DRAWN
 
 NAME, PASSWORD = "alice", "correct-Horse-9"
 # The first row that matches a field's name and kind. One name throughout lets a request find what another has made.
@@ -21,6 +23,7 @@ _USUAL: tuple[tuple[str, tuple[Any, ...]], ...] = (
     (r"e_?mail", ("alice@example.org", "bob@example.org", "carol@example.org")),
     (r"uuid", ("00000000-0000-4000-8000-000000000001",)),
     (r"\b(array|list)|multiple", ([1], [NAME], [1, 2], [])),
+    (r"_id\b", (1, 2, NAME)),
     (r"\bint|integer|\b(page|limit|offset|count|size)\b", (1, 2, 3, 60, 3600)),
     (r"float|decimal|number\b|amount|price|weight", (10, "12.5", 1, 100)),
     (r"date-?time|timestamp|\b(after|before)\b", ("2020-01-15T12:30:00Z", "2020-01-15 12:30:00")),
@@ -71,9 +74,16 @@ def values_at_hand(objects: Mapping[str, Any], is_record: Callable[[Any], bool])
                 yield AtHand(f"str({text})" if type(each) is uuid.UUID else text, name, owner, type(each))
 
 
+def values_of_rows(rows: Iterable[Row]) -> Iterator[AtHand]:
+    for row in rows:
+        for name, value in row.values.items():
+            if value and name[0] != "_" and name != "password" and not DRAWN.search(str(value)):
+                yield AtHand(write_literal(value), name, row.model.__name__.lower(), type(value))
+
+
 def fitting_values(field: Field, path: str, at_hand: Iterable[AtHand]) -> list[tuple[str, int]]:
     """With weights. A path mostly names the class of what it takes, as `/checks/<code>` does."""
-    wanted, found = re.split(r"[-_]", field.path[-1].lower().replace("pk", "id")), []
+    wanted, found = re.split(r"[-_]", field.path[-1].lower().replace("pk", "id")), dict[str, int]()
     for each in at_hand:
         words = each.name.lower().split("_")
         is_named = words[-1] == wanted[-1] or (wanted[-1] == each.owner and words[-1] in ("id", "code", "slug"))
@@ -82,8 +92,8 @@ def fitting_values(field: Field, path: str, at_hand: Iterable[AtHand]) -> list[t
         if (is_named or is_typed) and not is_mistyped:
             noun = each.owner or words[0]
             closeness = 1 + 8 * (noun in wanted) + 6 * (noun in path) + 3 * ({*words} <= {*wanted})
-            found.append((each.source, closeness))
-    return found
+            found[each.source] = max(closeness, found.get(each.source, 0))
+    return list(found.items())
 
 
 def values_by_keyword(trees: Iterable[ast.AST]) -> dict[str, list[str]]:

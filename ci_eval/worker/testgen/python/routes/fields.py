@@ -10,6 +10,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ..search.kinds import looked_up_key
+
 _MAX_DEPTH, _MAX_CHOICES = 3, 12
 _HEADERS = re.compile(r"\b(headers|META)$")
 _DATA = re.compile(r"\b(args|GET|POST|form|values|query_params|params|json|get_json\(.*\)|data|payload|body)$")
@@ -37,6 +39,10 @@ class ValidationWatcher:
         self._watch("rest_framework.serializers", "Serializer", "run_validation", lambda it: _declared(it.fields))
         self._watch("pydantic.main", "BaseModel", "model_validate", _of_pydantic_model)
 
+    @property
+    def is_valid(self) -> bool:
+        return not self.complaints.strip(" []")
+
     def start(self) -> None:
         self.fields, self.complaints, self.saw_form = [], "", False
 
@@ -55,8 +61,10 @@ class ValidationWatcher:
                 self.complaints += f" {error}"
                 raise
             finally:
+                # A schema that is given an object, and not data, is making the response.
+                is_of_request = is_form or not arguments or isinstance(arguments[0], Mapping)
                 with suppress(Exception):
-                    self.fields += (found := list(describe(validator)))
+                    self.fields += (found := list(describe(validator)) if is_of_request else [])
                     self.saw_form = self.saw_form or (is_form and bool(found))
                     self.complaints += f" {list(validator.errors)}" if is_form else ""
 
@@ -114,20 +122,14 @@ def from_json_schema(
 
 
 def looked_up_in(function: ast.AST) -> Iterator[Field]:
-    """The keys of `request.args.get("page")`, `data["name"]` and `"force" in request.POST`."""
+    """The keys that it reads from a request's query, body or headers."""
     for node in ast.walk(function):
-        holder: Any = None
-        key: Any = None
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("get", "getlist", "pop") and node.args:
-            holder, key = node.func.value, node.args[0]  # type: ignore[attr-defined]
-        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
-            holder, key = node.value, node.slice
-        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
-            holder, key = node.comparators[0], node.left
-        if isinstance(key, ast.Constant) and isinstance(name := key.value, str) and re.fullmatch(r"[\w-]+", name):
-            text = ast.unparse(holder)
+        found = None if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del) else looked_up_key(node)
+        if found and re.fullmatch(r"[\w-]+", name := found[1]):
+            text = ast.unparse(found[0])
             if _HEADERS.search(text) and "request" in text:
-                yield Field("header", (name.removeprefix("HTTP_").replace("_", "-").title(),))
+                header = name.removeprefix("HTTP_").replace("_", "-").title()
+                yield from [Field("header", (header,))] * (header != "Authorization")  # which credentials fill
             elif _DATA.search(text):
                 place = "query" if _QUERY.search(text) else "data"
                 yield Field(place, (name,), required=isinstance(node, ast.Subscript))

@@ -17,6 +17,7 @@ from .field_values import NAME, PASSWORD, usual_values
 from .fields import Field
 
 _NOT_HELPERS = ("_", "test", "assert", "setup", "teardown", "pytest_")
+_USERS = ("user", "other_user")  # the second is refused what the first owns
 
 
 class Call(NamedTuple):
@@ -56,11 +57,13 @@ def django_calls(
     users = [source for source, value in objects.items() if user_model and isinstance(value, user_model)]
     if users:
         yield Call("sign in", f"{client}.force_login({_mostly_first(users, rng)})")
-    elif user_model:
-        names = dict.fromkeys((user_model.USERNAME_FIELD, *user_model.REQUIRED_FIELDS))
-        given = "".join(f"{name}={usual_values(Field('data', (name,)))[0]}, " for name in names)
-        source = f'get_user_model().objects.create_user({given}password="{PASSWORD}")'
-        yield Call("user", source, "user", ("from django.contrib.auth import get_user_model",))
+    if user_model and len(users) < len(_USERS):
+        names = [user_model.USERNAME_FIELD, *user_model.REQUIRED_FIELDS]
+        names += [each.name for each in user_model._meta.fields if each.name == "username"]
+        values = {name: usual_values(Field("data", (name,))) for name in names}
+        given = "".join(f"{name}={each[len(users) % len(each)]}, " for name, each in values.items())
+        source, name = f'get_user_model().objects.create_user({given}password="{PASSWORD}")', _USERS[len(users)]
+        yield Call(name, source, name, ("from django.contrib.auth import get_user_model",))
     for model in sys.modules["django.apps"].apps.get_models():
         if is_ours(model) and model is not user_model and (arguments := _row(model, objects, rng)) is not None:
             name, imports = model.__name__, (f"from {model.__module__} import {model.__name__}",)

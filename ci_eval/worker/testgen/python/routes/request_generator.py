@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,7 @@ from .responses import Response
 from .route_table import PLACEHOLDER, Route
 
 _MAX_KEPT = 8
+_LOGINS = ("username", "email", "id")  # the columns by which a row may sign in
 _OBJECTIONS = (400, 422)
 
 
@@ -26,10 +27,11 @@ class RouteKnowledge:
     fields: dict[Slot, Field] = field(default_factory=dict)
     accepted: dict[Slot, list[str]] = field(default_factory=lambda: defaultdict(list))
     rejected: dict[Slot, set[str]] = field(default_factory=lambda: defaultdict(set))
-    kept: list[Request] = field(default_factory=list)  # that did something new
+    kept: list[Request] = field(default_factory=list)  # that succeeded, and did something new
     constants: list[str] = field(default_factory=list)  # of the functions that it runs, as source
     takes_form: bool | None = None
     was_refused: bool = False  # last time, for its credentials
+    has_succeeded: bool = False
 
     def add(self, fields: Sequence[Field]) -> bool:
         """Whether any is new."""
@@ -84,7 +86,10 @@ class RequestGenerator:
             values["data", ("name",)] = write_literal(NAME)  # an empty form is not validated, and so shows no fields
         return Request(route, values, credentials, is_form)
 
-    def credentials(self, objects: Mapping[str, Any], at_hand: Sequence[AtHand]) -> Credentials:
+    def credentials(
+        self, objects: Mapping[str, Any], at_hand: Sequence[AtHand], accepted: Collection[Credentials]
+    ) -> Credentials:
+        """Mostly some that a route has `accepted` before."""
         rng = self._rng
         given = [
             Credentials(source)
@@ -101,8 +106,11 @@ class RequestGenerator:
             [each.strip("\"'") for key in keys for each in self._by_name.get(key, ())[:2]]
             for keys in (("username", "email"), ("password",))
         )
-        login = Credentials(login=(rng.choice([NAME, NAME, *names]), rng.choice([PASSWORD, NAME, *passwords])))
-        return rng.choice([*given * 4, *tokens, login, login, Credentials()])
+        made = [each.source.strip('"') for each in at_hand if each.name in _LOGINS and each.source.startswith('"')]
+        name = rng.choice(made if made and rng.random() < 0.8 else [NAME, NAME, *names])
+        login = Credentials(login=(name, rng.choice([PASSWORD, name, *passwords])))
+        known = [each for each in accepted if each.login or each in given or each in tokens]
+        return rng.choice(known if known and rng.random() < 0.7 else [*given * 4, *tokens, login, login, Credentials()])
 
     def _likely(self, field: Field, route: Route, known: RouteKnowledge, at_hand: Sequence[AtHand]) -> str:
         rng, slot = self._rng, (field.place, field.path)
@@ -112,7 +120,7 @@ class RequestGenerator:
         if accepted and rng.random() < 0.7:
             return accepted[0] if rng.random() < 0.5 else rng.choice(accepted)
         if fitting and rng.random() < (0.85 if field.place in ("path", "header") or "key" in slot[1][-1] else 0.3):
-            return rng.choices([source for source, _ in fitting], [weight**2 for _, weight in fitting])[0]
+            return rng.choices([source for source, _ in fitting], [weight**3 for _, weight in fitting])[0]
         usual, named = usual_values(field), self._named(field)
         untried = [each for each in usual if each not in known.rejected[slot]]
         if untried and rng.random() < (0.6 if named else 0.8):

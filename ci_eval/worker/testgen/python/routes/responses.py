@@ -14,13 +14,16 @@ from ..search.expressions import write_literal
 
 _MAX_FACTS, _MAX_PHRASES, _MAX_TEXT = 8, 2, 120
 _HANDLES = re.compile(r"(^|_)(id|uuid|code|slug|key|token|access|username)$", re.IGNORECASE)
-_DRAWN = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}|[\w-]{30}|\b1\d{9}")
+DRAWN = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}|[\w-]{30}|\b1\d{9}")
+_SIGN_IN = re.compile(r"log_?in|sign_?in|authenticate", re.IGNORECASE)
+_DJANGO = ("django", "rest_framework")
 
 
 class Response:
     def __init__(self, response: Any, dialect: str) -> None:
         self.status: int = response.status_code
         self._location: str = response.headers.get("Location", "")
+        self.sets_cookie = "Set-Cookie" in response.headers or bool(dialect in _DJANGO and response.cookies)
         self._json_source = "response.json" if dialect == "flask" else "response.json()"
         self._text_source = "response.text" if dialect in ("flask", "httpx") else "response.content.decode()"
         self.text, self._json = "", None
@@ -28,13 +31,18 @@ class Response:
             self.text = eval(self._text_source, {"response": response})
             self._json = json.loads(self.text) if "json" in response.headers.get("Content-Type", "") else None
 
+    @property
+    def is_refusal(self) -> bool:
+        """For want of credentials."""
+        return self.status in (401, 403) or bool(_SIGN_IN.search(self._location))
+
     def assertions(self, phrases: Iterable[str], is_stable: Callable[[str], bool]) -> list[str]:
         """That of the status first. `phrases` are the code's own, which a page may show."""
 
         def lasts(value: object) -> bool:
             text, year = str(value), datetime.date.today().year
             is_of_today = any(str(each) in text for each in (year - 1, year, year + 1))
-            return len(text) <= _MAX_TEXT and is_stable(text) and not is_of_today and not _DRAWN.search(text)
+            return len(text) <= _MAX_TEXT and is_stable(text) and not is_of_today and not DRAWN.search(text)
 
         found = [f"assert response.status_code == {self.status}"]
         if self._location and lasts(self._location):

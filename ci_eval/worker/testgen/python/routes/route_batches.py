@@ -17,7 +17,8 @@ from ..search.search_memory import SearchMemory
 from ..search.static_analysis import StaticAnalysis
 from .client_setups import find_setups, read_test_modules
 from .episodes import EpisodeRunner, write_probes
-from .route_search import RouteMemory, RouteSearch
+from .route_memory import RouteMemory
+from .route_search import RouteSearch
 
 
 class RouteBatches:

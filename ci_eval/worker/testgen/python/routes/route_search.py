@@ -8,7 +8,6 @@ import random
 import re
 import sys
 import time
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,56 +17,34 @@ from ..failures import examine
 from ..search.assertions import Observer
 from ..search.expressions import write_literal
 from ..search.goals import Goals
+from ..search.names import snake_case
 from ..search.search_memory import keep_some
 from ..search.static_analysis import StaticAnalysis
 from .client_setups import DJANGO_TEST_CASE, ClientSetup
+from .database_writes import WriteWatcher
 from .episodes import Episode, EpisodeRunner
-from .field_values import AtHand, objects_in, values_at_hand, values_by_keyword
+from .field_values import AtHand, objects_in, values_at_hand, values_by_keyword, values_of_rows
 from .fields import Field, ValidationWatcher, looked_up_in
 from .preparations import Call, django_calls, helper_calls, method_calls
-from .request_generator import RequestGenerator, RouteKnowledge
+from .request_generator import RequestGenerator
 from .requests import Credentials, Request, write_request
 from .responses import Response
+from .route_memory import RouteMemory, Start, Target, undoes
 from .route_table import Route, routes_behind
 from .route_test_builder import RouteTestBuilder
 from .steps import Step
 
-_STEPS_PER_EPISODE, _STEPS_PER_TARGET = 40, 6
+_STEPS_PER_EPISODE, _STEPS_PER_TARGET = 80, 6
 _MAX_HISTORY, _MAX_ERRORS = 14, 3
 # The search ends when so many steps in a row, and so many for each route, have found nothing.
 _PATIENCE, _PATIENCE_PER_ROUTE = 600, 30
-_UNDOES = re.compile(r"delete|remove|log_?out|sign_?out|exit|close|leave|revoke", re.IGNORECASE)
-_REFUSALS = (401, 403)
-
-
-@dataclass
-class Start:
-    """A state to go on from."""
-
-    setup: ClientSetup
-    steps: tuple[Step, ...] = ()
-    credentials: Credentials = field(default_factory=Credentials)
-    episodes: int = 0
-    finds: int = 0
-
-
-@dataclass
-class RouteMemory:
-    """What the search has learned in a session. Each batch runs in a fork and hands this back."""
-
-    starts: list[Start] = field(default_factory=list)
-    routes: dict[ClientSetup, list[Route]] = field(default_factory=dict)
-    knowledge: dict[Route, RouteKnowledge] = field(default_factory=lambda: defaultdict(RouteKnowledge))
-    # By route, or by the key of a call.
-    blocks: dict[Route | str, set[int]] = field(default_factory=lambda: defaultdict(set))
-    attention: Counter[Route | str] = field(default_factory=Counter)
-    reported: set[str] = field(default_factory=set)
 
 
 @dataclass
 class _Progress:
     """Of one episode."""
 
+    start: Start
     episode: Episode
     credentials: Credentials
     history: list[Step] = field(default_factory=list)  # the steps that may have changed the state
@@ -107,6 +84,7 @@ class RouteSearch:
         given = values_by_keyword((test_modules if request["reads_tests"] else support).values())
         self._generator = RequestGenerator(by_name | given, self._rng)
         self._watcher = ValidationWatcher()
+        self._writes = WriteWatcher()
 
     @property
     def executions(self) -> int:
@@ -140,7 +118,7 @@ class RouteSearch:
         progresses = []
 
         async def script(episode: Episode) -> None:
-            progresses.append(progress := _Progress(episode, start.credentials))
+            progresses.append(progress := _Progress(start, episode, start.credentials))
             for step in start.steps:
                 await self._take(step.action, progress)
             await self._prepare(progress, self._rng.choice((0, 0, 1, 3) if start.steps else (0, 2, 8, 8)))
@@ -149,6 +127,7 @@ class RouteSearch:
         start.episodes += 1
         self._steps += 1
         self._claimed.clear()
+        self._writes.rows.clear()
         self._runner.play(start.setup, script)
         for progress in progresses:
             for steps, wanted in progress.finds:
@@ -163,7 +142,9 @@ class RouteSearch:
                 self.tests += filter(None, [self._builder.suspect_of(start.setup, steps, trace)])
 
     def _keep_start(self, setup: ClientSetup, steps: Sequence[Step]) -> None:
-        lasting = tuple(each._replace(assertions=()) for each in steps if _changes_state(each) and not _undoes(each))
+        lasting = tuple(
+            each._replace(assertions=()) for each in steps if _changes_state(each) and not undoes(_target(each.action))
+        )
         credentials = [each.action.credentials for each in steps if isinstance(each.action, Request)]
         start = Start(setup, lasting, credentials[-1] if credentials else Credentials())
 
@@ -186,12 +167,15 @@ class RouteSearch:
 
     async def _wander(self, progress: _Progress) -> None:
         memory, rng, episode = self._memory, self._rng, progress.episode
-        promise, last = self._promises(), self._steps + _STEPS_PER_EPISODE
+        promises = memory.promises(self._analysis.blocks.all, self._goals.blocks)
+        last = self._steps + _STEPS_PER_EPISODE
         calls = {each.key: each for each in self._calls(episode) if not each.prepares}
-        targets: list[Route | str] = [*memory.routes[episode.setup], *calls]
+        targets: list[Target] = [*memory.routes[episode.setup], *calls]
         while self._steps < last and progress.errors < _MAX_ERRORS and len(progress.history) <= _MAX_HISTORY:
-            weights = [promise.get(each, 30) / (1 + memory.attention[each]) ** 1.5 for each in targets]
+            has_rows = bool(self._at_hand(episode))
+            weights = [memory.weight(each, promises, progress.start, has_rows=has_rows) for each in targets]
             target = rng.choices(targets, weights)[0]
+            progress.start.attention[target] += 1
             tries, found = 1 if isinstance(target, str) or target.method == "get" else 2, list[Step]()
             before, wanted = list(progress.history), set[int]()
             for number in range(_STEPS_PER_TARGET):
@@ -207,24 +191,14 @@ class RouteSearch:
                     self._claimed |= new
                 elif step and _changes_state(step):
                     found.append(step._replace(assertions=()))
-                if step and _changes_state(step) and _undoes(step):
+                if step and _changes_state(step) and undoes(target):
                     progress.errors = _MAX_ERRORS  # little is left to reach from here
+                if progress.errors >= _MAX_ERRORS or target in memory.pointless or (step and step.writes and not new):
                     break
             while found and not found[-1].assertions:
                 found.pop()
             if found:
                 progress.finds.append((before + found, wanted))
-
-    def _promises(self) -> dict[Route | str, float]:
-        """How much lies just behind the blocks that each target has run. What many of them run counts for little."""
-        blocks, behind = self._analysis.blocks.all, Counter[int]()
-        for number in self._goals.blocks:
-            behind[blocks[number].parent] += blocks[number].weight
-        sharers = Counter(each for run in self._memory.blocks.values() for each in run & behind.keys())
-        return {
-            target: 0.3 + sum(behind[each] / sharers[each] ** 0.7 for each in run & behind.keys())
-            for target, run in self._memory.blocks.items()
-        }
 
     def _calls(self, episode: Episode) -> list[Call]:
         objects, rng = objects_in(episode.scope), self._rng
@@ -240,13 +214,15 @@ class RouteSearch:
         def is_record(value: Any) -> bool:
             return self._is_ours(type(value)) or hasattr(type(value), "_meta")
 
-        return list(values_at_hand(objects_in(episode.scope), is_record))
+        rows = (each for each in self._writes.rows if self._is_ours(each.model))
+        return [*values_at_hand(objects_in(episode.scope), is_record), *dict.fromkeys(values_of_rows(rows))]
 
     def _draw(self, route: Route, progress: _Progress) -> Request:
         known, episode = self._memory.knowledge[route], progress.episode
         at_hand, credentials = self._at_hand(episode), progress.credentials
-        if known.was_refused or self._rng.random() < 0.02:
-            credentials = self._generator.credentials(objects_in(episode.scope), at_hand)
+        is_barred = known.was_refused and (credentials not in self._memory.credentials or self._rng.random() < 0.3)
+        if is_barred or self._rng.random() < 0.02:
+            credentials = self._generator.credentials(objects_in(episode.scope), at_hand, self._memory.credentials)
         return self._generator.draw(route, known, at_hand, credentials)
 
     async def _take(self, action: Request | Call, progress: _Progress) -> tuple[Step | None, set[int], bool]:
@@ -261,6 +237,8 @@ class RouteSearch:
             step = Step(action, action.source, action.variable)
         self._steps += 1
         self._watcher.start()
+        self._writes.start()
+        rows_before = len(self._writes.rows)
         hits.clear()
         error = await episode.run(f"{step.variable or '_'} = {step.source}", step.imports)
         run = set(hits)
@@ -272,10 +250,10 @@ class RouteSearch:
             return None, set(), has_fields
         new = (run & self._goals.blocks) - self._claimed
         if isinstance(action, Request):
-            step, is_refused = await self._read_response(step, action, progress, new)
-            has_fields = has_fields or is_refused
-            if unseen and step.assertions:
-                keep_some(self._memory.knowledge[action.route].kept, action, self._rng, 8)
+            response = Response(episode.scope["response"], episode.dialect)
+            step = await self._with_bindings(step, action.route, response, episode, rows_before)
+            step = step._replace(assertions=self._assertions(response, new))
+            has_fields = self._learn(action, response, step.writes, bool(unseen), progress) or has_fields
         elif not action.prepares and new:
             lines = self._observer.lines("result", episode.scope["result"])
             facts = [each.text for each in lines if not self._analysis.api.names.imports(each.text)]
@@ -284,31 +262,54 @@ class RouteSearch:
             progress.history.append(step._replace(assertions=()))
         return step, new, bool(unseen) or has_fields
 
-    async def _read_response(
-        self, step: Step, request: Request, progress: _Progress, new: set[int]
-    ) -> tuple[Step, bool]:
-        """With whether it says how to do better."""
-        episode, known = progress.episode, self._memory.knowledge[request.route]
-        response = Response(episode.scope["response"], episode.dialect)
+    async def _with_bindings(
+        self, step: Step, route: Route, response: Response, episode: Episode, rows_before: int
+    ) -> Step:
+        """If the request has changed something: with variables for its new rows, and for the ids and tokens it gave."""
+        handles, writes = response.handles(), self._writes
+        is_unseen = route.method != "get" and (response.sets_cookie or handles or not writes.sees_database)
+        if response.status >= 400 or not (writes.has_written(route.method) or (is_unseen and self._watcher.is_valid)):
+            return step
+        noun = re.findall(r"[a-z]+", re.sub("<.*?>", "", route.path.lower()))[-1:] or ["made"]
+        bindings = {f"{noun[0].removesuffix('s')}_{key}": text for key, text in handles.items()}
+        models = [row.model for row in writes.rows[rows_before:] if self._is_ours(row.model)]
+        models = [each for each in dict.fromkeys(models) if hasattr(each, "objects")]  # Django's
+        bindings |= {f"new_{snake_case(each.__name__)}": f"{each.__name__}.objects.last()" for each in models}
+        imports = tuple(f"from {each.__module__} import {each.__name__}" for each in models)
+        for name, text in bindings.items():
+            await episode.run(f"{name} = {text}", imports)
+        return step._replace(bindings=tuple(bindings.items()), binding_imports=imports, writes=True)
+
+    def _assertions(self, response: Response, new: set[int]) -> tuple[str, ...]:
+        if not new or response.status >= 500:
+            return ()
+        functions = dict.fromkeys(self._analysis.blocks.all[each].function for each in sorted(new))
+        phrases = [each for name in functions for each in sorted(self._analysis.words(name)) if each.count(" ") > 1]
+        return tuple(response.assertions(phrases, self._observer.is_stable))
+
+    def _learn(
+        self, request: Request, response: Response, has_written: bool, is_new: bool, progress: _Progress
+    ) -> bool:
+        """Whether the response says how to do better."""
+        memory, known = self._memory, self._memory.knowledge[request.route]
         has_fields = known.add(self._watcher.fields)
         known.learn(request, response, self._watcher, self._rng)
-        if known.was_refused and response.status < 400:
+        is_let_in = response.status < 400 and not response.is_refusal
+        if known.was_refused and is_let_in and request.credentials != Credentials():
             progress.credentials = request.credentials
-        known.was_refused = response.status in _REFUSALS
-        self._memory.attention[request.route] += 20 * (response.status == 405)
-        is_write = request.route.method != "get" and response.status < 400 and not self._watcher.complaints.strip(" []")
-        noun = re.findall(r"[a-z]+", re.sub("<.*?>", "", request.route.path.lower()))[-1:] or ["made"]
-        bindings = [
-            (f"{noun[0].removesuffix('s')}_{key}", text) for key, text in response.handles().items() if is_write
-        ]
-        for name, text in bindings:
-            await episode.run(f"{name} = {text}")
-        blocks = self._analysis.blocks.all
-        functions = dict.fromkeys(blocks[each].function for each in sorted(new))
-        phrases = [each for name in functions for each in sorted(self._analysis.words(name)) if each.count(" ") > 1]
-        assertions = response.assertions(phrases, self._observer.is_stable) if response.status < 500 else []
-        step = step._replace(bindings=tuple(bindings), assertions=tuple(assertions), writes=is_write)
-        return step, has_fields or (self._rng.random() < 0.5 and (known.was_refused or response.status in (400, 422)))
+            memory.credentials[request.credentials] = None
+        known.was_refused = response.is_refusal
+        is_valid = self._watcher.is_valid
+        # As the pages of a library's documentation are.
+        is_idle = response.status < 300 and not has_written and not memory.blocks[request.route]
+        if response.status == 405 or is_idle:
+            memory.pointless.add(request.route)
+        if is_valid and (response.status < 300 or (response.status < 400 and has_written)):
+            if is_new or not known.has_succeeded:
+                keep_some(known.kept, request, self._rng, 8)
+            known.has_succeeded = True
+        is_objection = known.was_refused or response.status in (400, 422) or not is_valid
+        return has_fields or (is_objection and self._rng.random() < 0.5)
 
     def _read_source(self, route: Route, unseen: set[int]) -> bool:
         """Whether the functions that it has newly run look up a field that was not known."""
@@ -337,17 +338,12 @@ class RouteSearch:
             progress.crashes.append(([*progress.history, step], failure.trace))
 
 
-def _target(action: Request | Call) -> Route | str:
+def _target(action: Request | Call) -> Target:
     return action.route if isinstance(action, Request) else action.key
 
 
 def _changes_state(step: Step) -> bool:
     return step.writes or (isinstance(step.action, Call) and step.action.prepares)
-
-
-def _undoes(step: Step) -> bool:
-    target = _target(step.action)
-    return bool(_UNDOES.search(target if isinstance(target, str) else f"{target.method} {target.path}"))
 
 
 def _has_tests(tree: ast.Module) -> bool:

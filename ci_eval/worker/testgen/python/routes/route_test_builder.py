@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..failures import examine
@@ -35,7 +35,7 @@ class RouteTestBuilder:
     ) -> tuple[dict[str, Any], list[Step]] | None:
         """With the steps that it came to. Those without assertions only prepare for the others."""
         started, best = time.monotonic(), None
-        for shorter in (_without_unnamed(steps), steps):
+        for shorter in _shortest_first(steps):
             if (best := self._replay(setup, shorter)) and wanted <= best[1]:
                 break
         if not best or not (won := wanted & best[1]):
@@ -45,8 +45,7 @@ class RouteTestBuilder:
             if self._is_timed and time.monotonic() - started > _SHORTENING_SECONDS:
                 break
             fewer = [each for each in best[0] if each is not spare]
-            is_named = any(uses(each.source, name) for each in fewer for name in spare.variables)
-            if not is_named and (again := self._replay(setup, fewer)) and won <= again[1]:
+            if not _is_named(spare, fewer) and (again := self._replay(setup, fewer)) and won <= again[1]:
                 best = again if _count_assertions(again[0]) == _count_assertions(best[0]) else best
         steps, reached = best
         self._goals.claim(wanted - won, (), met=False)
@@ -130,11 +129,12 @@ class RouteTestBuilder:
         words = f"test {re.sub(r'<[^>]*:', '', what)} {'gives ' * outcome[:1].isdigit()}{outcome}"
         name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
         fixtures = fresh_state_fixtures(self._runner.changed)
-        imports = [each for step in steps for each in step.imports]
+        body = "\n".join(write_steps(steps))
+        imports = [each for step in steps for each in step.imports if uses(body, each.rpartition(" ")[2])]
         imports += ["import copy", "import importlib"] * bool(fixtures)
         return {
             "name": CLASS_NAME if setup.base else name,
-            "code": setup.write(name, "\n".join(write_steps(steps))),
+            "code": setup.write(name, body),
             "preamble": list(dict.fromkeys([*imports, *setup.preamble, *fixtures])),
             "function": function,
         }
@@ -144,11 +144,23 @@ def _count_assertions(steps: Sequence[Step]) -> int:
     return sum(len(each.assertions) for each in steps)
 
 
-def _without_unnamed(steps: Sequence[Step]) -> list[Step]:
-    """Without the rows that no later step names."""
+def _shortest_first(steps: list[Step]) -> list[list[Step]]:
+    """With only the preparations that a later step names; then with all but the rows that none names; then all."""
+    ways = [
+        _without_unnamed(steps, lambda step: True),
+        _without_unnamed(steps, lambda step: isinstance(step.action, Call) and step.action.is_made_up),
+        steps,
+    ]
+    return list({len(each): each for each in ways}.values())
+
+
+def _without_unnamed(steps: Sequence[Step], is_spare: Callable[[Step], bool]) -> list[Step]:
     kept: list[Step] = []
     for step in reversed(steps):
-        is_row = isinstance(step.action, Call) and step.action.is_made_up and not step.assertions
-        if not is_row or any(uses(each.source, step.variable) for each in kept):
+        if step.assertions or not is_spare(step) or _is_named(step, kept):
             kept.insert(0, step)
     return kept
+
+
+def _is_named(step: Step, others: Sequence[Step]) -> bool:
+    return any(uses(each.source, name) for each in others for name in step.variables)

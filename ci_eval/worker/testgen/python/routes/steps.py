@@ -14,13 +14,14 @@ class Step(NamedTuple):
     action: Request | Call
     source: str  # an expression
     variable: str  # that its result is given
-    bindings: tuple[tuple[str, str], ...] = ()  # further variables, each with its source in the response
+    bindings: tuple[tuple[str, str], ...] = ()  # further variables, each with its source
     assertions: tuple[str, ...] = ()
     writes: bool = False  # it is a request that may have changed something
+    binding_imports: tuple[str, ...] = ()
 
     @property
     def imports(self) -> tuple[str, ...]:
-        return self.action.imports if isinstance(self.action, Call) else ()
+        return self.action.imports if isinstance(self.action, Call) else self.binding_imports
 
     @property
     def variables(self) -> list[str]:

@@ -198,6 +198,19 @@ def from_use(nodes: abc.Iterable[ast.AST], parameter: str, scope: dict[str, Any]
     return [kind for kind in found if kind != ANY]
 
 
+def looked_up_key(node: ast.AST) -> tuple[ast.expr, str] | None:
+    """The holder and the key of `data.get("page")`, `data["name"]` or `"force" in data`."""
+    if isinstance(node, ast.Subscript):
+        holder, key = node.value, node.slice
+    elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
+        holder, key = node.comparators[0], node.left
+    elif isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") in ("get", "getlist", "pop"):
+        holder, key = node.func.value, node.args[0]  # type: ignore[attr-defined]
+    else:
+        return None
+    return (holder, key.value) if isinstance(key, ast.Constant) and isinstance(key.value, str) else None
+
+
 def from_members(
     nodes: abc.Sequence[ast.AST], parameter: str, scope: dict[str, Any], names: Names, depth: int = 0
 ) -> list[ValueKind]:
@@ -205,18 +218,10 @@ def from_members(
     keys: dict[str, None] = {}
     attributes: dict[str, None] = {}
     for node in nodes:
-        holder: Any = None
-        key: Any = None
-        if isinstance(node, ast.Subscript):
-            holder, key = node.value, node.slice
-        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
-            holder, key = node.comparators[0], node.left
-        elif isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") in ("get", "pop"):
-            holder, key = node.func.value, node.args[0]  # type: ignore[attr-defined]
+        if (found_key := looked_up_key(node)) and _spelling(found_key[0]) == parameter:
+            keys[found_key[1]] = None
         elif isinstance(node, ast.Attribute) and _spelling(node.value) == parameter and node.attr[0] != "_":
             attributes[node.attr] = None
-        if isinstance(key, ast.Constant) and isinstance(key.value, str) and _spelling(holder) == parameter:
-            keys[key.value] = None
 
     def member(name: str, spelling: str) -> tuple[str, ValueKind]:
         inner = from_members(nodes, spelling, scope, names, depth + 1) if depth < 2 else []
