@@ -163,7 +163,7 @@ class CandidateFilter:
 
     def _kills_in_time(self, passing: Sequence[tuple[Test, Run]], focus: str) -> Iterator[frozenset[str]]:
         """Under a clock, tests are scored a few at a time, and those that time runs out for are left out."""
-        if not self.scores_fully or any(test.kind == "routes" for test, _ in passing):
+        if not self.scores_fully or any(test.is_of_routes for test, _ in passing):
             yield from self._kills_at(focus, passing)
             return
         start, size = 0, len(passing) if self.loop_budget.seconds_left is None else _FIRST_SHARE

@@ -78,8 +78,8 @@ def _wins(member: KeptTest) -> set[Hashable]:
 def _flaky(
     candidate_filter: CandidateFilter, members: list[KeptTest], reruns: int, seed: int, *, of_routes: bool
 ) -> set[Test]:
-    kept = [each.test for each in members if (each.test.kind == "routes") == of_routes]
-    suspects = [each for each in candidate_filter.suspects.values() if (each.test.kind == "routes") == of_routes]
+    kept = [each.test for each in members if each.test.is_of_routes == of_routes]
+    suspects = [each for each in candidate_filter.suspects.values() if each.test.is_of_routes == of_routes]
     tests = kept + [each.test for each in suspects]
     passes = candidate_filter.session.rerun(tests, reruns, seed) if tests else []
     steady = [each for each, results in zip(kept, passes, strict=False) if all(results)]

@@ -241,7 +241,7 @@ class _Loop:
             parents=tuple(
                 Parent(id=str(n), focus=each.focus, fitness=each.fitness)
                 for n, each in members
-                if each.focus and each.test.kind != "routes"
+                if each.focus and not each.test.is_of_routes
             ),
             spent=self._loop_budget.spent,
         )

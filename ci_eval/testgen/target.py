@@ -134,6 +134,11 @@ class Test:
     # JSON that only its language reads, such as the calls that it was rendered from.
     recipe: Any = field(default=None, compare=False, repr=False)
 
+    @property
+    def is_of_routes(self) -> bool:
+        """Such a test needs the project's fixtures and services, so it is slow and runs apart from the others."""
+        return self.kind == "routes"
+
 
 class RunStatus(StrEnum):
     PASSED = "passed"

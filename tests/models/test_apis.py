@@ -30,7 +30,6 @@ WITH_TOOL = Say("I will look.", tool=("read", {"path": "a.py"}), thinking="Hm.",
 @pytest.fixture
 def through(rig):
     """Runs a function of both clients against a relay in a job, and gives its result and the meter."""
-    rig.use_sandbox()
 
     def run(server, work, limits=USUAL_LIMITS, **entry):
         context = rig.context()
@@ -162,7 +161,6 @@ def test_a_subject_s_own_limit_ends_it_at_the_same_call_when_replayed(rig, throu
 
 
 def test_a_program_finds_the_proxy_by_anthropic_s_variables(rig):
-    rig.use_sandbox()
     code = "import anthropic\nclient = anthropic.Anthropic()"
     code += f"\nsaid = client.messages.create(model='small', max_tokens=9, messages={ASKED})"
     code += "\nprint(said.content[0].text)"

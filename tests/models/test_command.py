@@ -34,7 +34,6 @@ def chat(**body):
 
 @pytest.fixture
 def program(rig):
-    rig.use_sandbox()
 
     def write(code, server=None, **entry):
         rig.write({"app.py": PRELUDE + code})

@@ -22,7 +22,6 @@ PROGRAM = """
 @pytest.fixture(params=PROVIDERS)
 def entry(request, rig):
     server = rig.serve("ok")
-    rig.use_sandbox()
     rig.write({"app.py": PROGRAM, "replies.jsonl": '{"reply": "ok", "cost": {"usd": 0.01, "tokens": 9}}'})
     return {
         "openai": rig.hosted(server),

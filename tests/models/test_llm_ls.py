@@ -24,11 +24,6 @@ def hole(prefix="def f():\n    return 1 + ", suffix="\nx = 2\n", language="pytho
     return Prompt(text="", gap=InfillContext(prefix=prefix, suffix=suffix, path="src/a b.py", language=language))
 
 
-@pytest.fixture(autouse=True)
-def sandbox(rig):
-    rig.use_sandbox()
-
-
 @each_release
 @pytest.mark.parametrize(
     ("backend", "paths", "settings"),

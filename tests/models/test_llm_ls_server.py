@@ -23,11 +23,6 @@ def hole(prefix="x = "):
     return Prompt(text="", gap=InfillContext(prefix=prefix, suffix="\n", path="a.py", language="python"))
 
 
-@pytest.fixture(autouse=True)
-def sandbox(rig):
-    rig.use_sandbox()
-
-
 @pytest.mark.parametrize(
     ("word", "seconds", "detail"),
     [

@@ -10,7 +10,6 @@ from ci_eval.sandbox.base import Recipe
 
 
 def test_waiting_for_the_model_uses_none_of_the_subject_s_time(rig):
-    rig.use_sandbox()
     job = rig.sandbox.start(rig.sandbox.prepare(Recipe(name="empty", workers=("relay",))))
     answers = []
 

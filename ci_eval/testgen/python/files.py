@@ -41,7 +41,7 @@ def lay_out(module: Module, tests: Sequence[Test]) -> tuple[dict[str, str], list
         names[name] = None
         meanings = _meanings(test)
         is_property = any("hypothesis" in each for each in test.preamble)
-        suffix = "routes" if test.kind == "routes" else "properties" if is_property else "generated"
+        suffix = "routes" if test.is_of_routes else "properties" if is_property else "generated"
         # One that applies itself, as a model's patch may, must not reach the tests that did without it.
         fixtures = frozenset(each for each in test.preamble if test.origin == "model" and applies_itself(each))
         fitting = (

@@ -68,7 +68,7 @@ def join_classes(tests: Sequence[Test]) -> list[Test]:
     """Tests of routes that are methods of the same base class, as one class."""
     groups: dict[str, list[Test]] = defaultdict(list)
     for test in tests:
-        groups[test.code.partition("\n")[0] if test.kind == "routes" and test.code.startswith("class ") else ""].append(
+        groups[test.code.partition("\n")[0] if test.is_of_routes and test.code.startswith("class ") else ""].append(
             test
         )
     joined = groups.pop("", [])

@@ -85,16 +85,16 @@ class PythonSession:
 
     def kills(self, tests: Sequence[Test], mutants: Sequence[str], *, every: bool = False) -> Sequence[frozenset[str]]:
         # A test of routes is too slow to try on all that it reaches, so it has the kills that the search saw.
-        specs = [_spec(test) for test in tests if test.kind != "routes"]
+        specs = [_spec(test) for test in tests if not test.is_of_routes]
         answer = self._worker.ask(
             "kills", dict[str, list[str]], tests=specs, mutants=list(mutants), every=every, exhaustive=self._exhaustive
         )
         kills = (frozenset(answer[spec["key"]]) for spec in specs)
-        return [test.kills.intersection(mutants) if test.kind == "routes" else next(kills) for test in tests]
+        return [test.kills.intersection(mutants) if test.is_of_routes else next(kills) for test in tests]
 
     def rerun(self, tests: Sequence[Test], times: int, seed: int) -> Sequence[Sequence[bool]]:
         files, names = lay_out(self.module, tests)
-        fixed, of_routes = list(self._project.options.variables), tests[0].kind == "routes"
+        fixed, of_routes = list(self._project.options.variables), tests[0].is_of_routes
         ask = partial(self._worker.ask, "rerun", dict[str, bool], files=files, fixed=fixed, of_routes=of_routes)
         turns = [ask(seed=seed * times + turn) for turn in range(times)]
         return [[turn.get(name, False) for turn in turns] for name in names]
@@ -137,7 +137,7 @@ def _spec(test: Test) -> dict[str, Any]:
     if test.origin == "existing":
         return {"key": test.name, "node": test.name, "searched": False, "direct": False}
     recipe, source = test.recipe or {}, standalone(test)
-    if test.kind == "routes":
+    if test.is_of_routes:
         flags = {"route": True, "searched": False, "direct": False, "suspect": recipe.get("suspect")}
         return {"key": digest(source), "name": test.name, "source": source, **flags}
     searched = test.origin == "search"

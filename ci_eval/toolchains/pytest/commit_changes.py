@@ -20,7 +20,7 @@ from ci_eval.worker.toolchains.pytest.probes import (
 )
 
 # With these, code can find a function whose name it does not spell out.
-REFLECTIVE = frozenset(
+NAME_LOOKUPS = frozenset(
     "getattr hasattr globals locals vars dir eval exec getmembers attrgetter methodcaller "  # noqa: SIM905
     "__dict__ __getattribute__ __globals__ f_globals".split()
 )
@@ -131,7 +131,7 @@ def _dump(tree: ast.Module, left_out: Collection[Function]) -> str:
 @lru_cache(maxsize=4096)
 def reflecting_functions(source: bytes) -> frozenset[str]:
     """The outermost ones that may look a name up in a module. "" stands for the code outside their bodies."""
-    if not REFLECTIVE.intersection(re.findall(r"\w+", source.decode(errors="replace"))):
+    if not NAME_LOOKUPS.intersection(re.findall(r"\w+", source.decode(errors="replace"))):
         return frozenset()
     try:
         tree = ast.parse(source, "<lenient>")
@@ -143,8 +143,8 @@ def reflecting_functions(source: bytes) -> frozenset[str]:
         id(node): name for name, each in outermost_functions(tree) for line in each.body for node in ast.walk(line)
     }
     words = ((node, getattr(node, "id", None) or getattr(node, "attr", None)) for node in nodes)
-    renamed = any(isinstance(node, ast.alias) and node.asname and node.name in REFLECTIVE for node in nodes)
-    found = (owners.get(id(node), "") for node, word in words if word in REFLECTIVE and id(node) not in harmless)
+    renamed = any(isinstance(node, ast.alias) and node.asname and node.name in NAME_LOOKUPS for node in nodes)
+    found = (owners.get(id(node), "") for node, word in words if word in NAME_LOOKUPS and id(node) not in harmless)
     return frozenset([*found, *[""] * renamed])
 
 

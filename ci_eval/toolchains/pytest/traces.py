@@ -10,7 +10,7 @@ from operator import or_
 from typing import Any
 
 from ci_eval.toolchains.base import FileEdit, IntactRun
-from ci_eval.toolchains.pytest.commit_changes import REFLECTIVE, CommitChanges, reflecting_functions
+from ci_eval.toolchains.pytest.commit_changes import NAME_LOOKUPS, CommitChanges, reflecting_functions
 from ci_eval.worker.toolchains.pytest.change import ChangeKind, CodeChange, compare
 from ci_eval.worker.toolchains.pytest.probes import function_probe, outermost_functions
 from ci_eval.worker.toolchains.pytest.selection import TestMap, after, members
@@ -101,7 +101,7 @@ class TraceChecker:
             return True
         if not changes.names:
             return False
-        if change.words & REFLECTIVE:
+        if change.words & NAME_LOOKUPS:
             return True
         for path in probed:
             found = reflecting_functions(self._files[path])

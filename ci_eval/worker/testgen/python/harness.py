@@ -25,8 +25,9 @@ Spec = Mapping[str, Any]
 Runnable = Callable[[], object]
 
 _LOAD_SECONDS = 10
-_CONFIGS = {"pytest.ini": "", ".pytest.ini": "", "pyproject.toml": "[tool.pytest", "tox.ini": "[pytest]"}
-_CONFIGS |= {"setup.cfg": "[tool:pytest]"}
+# In pytest's order. It would look for them beside the tests, and those lie outside the project.
+_CONFIGS = dict.fromkeys(("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"), "")
+_CONFIGS |= {"pyproject.toml": "[tool.pytest", "tox.ini": "[pytest]", "setup.cfg": "[tool:pytest]"}
 _QUIET = ["-q", "--tb=no", "--assert=plain", "--capture=no", "-p", "no:randomly", "-p", "no:sugar"]
 
 
