@@ -8,7 +8,7 @@ from typing import Any
 
 from ci_eval.languages.layout import is_aside, is_under
 from ci_eval.sandbox.base import OWN_FOLDER, Recipe, titled
-from ci_eval.toolchains.base import Project
+from ci_eval.toolchains.base import IntactRun, Project
 from ci_eval.toolchains.declared import text_of
 from ci_eval.toolchains.external.toolchain import ExternalToolchain
 from ci_eval.toolchains.runtimes import with_runtime
@@ -41,7 +41,6 @@ fi
 class Go(ExternalToolchain):
     runner = "go"
     language = "go"
-    measures_coverage = True
 
     def detect(self, project: Project) -> bool:
         return bool(_modules(project))
@@ -70,6 +69,13 @@ class Go(ExternalToolchain):
 
     def shortcuts_to_verify(self, project: Project, learned: Any) -> dict[str, Any]:
         return {"cached": True}
+
+    def coverage_shortcuts(self, intact: IntactRun) -> dict[str, Any]:
+        """A test that fails may do so by a panic, after which its package reports no coverage."""
+        failing, passing = (
+            {test.partition(" > ")[2].partition("/")[0] for test in tests} for tests in (intact.failing, intact.passing)
+        )
+        return {"coverage": True, "skipped": sorted(filter(str.isidentifier, failing - passing))}
 
 
 def _least_version(project: Project) -> tuple[Version, str]:

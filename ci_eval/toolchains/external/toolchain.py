@@ -38,8 +38,6 @@ class ExternalToolchain(ABC):
     has_shortcuts = True
     # Whether `shortcuts_to_verify` also hold when files are added or removed, or several change.
     has_shortcuts_for_any_change = False
-    # Whether its driver, given the shortcut "coverage", learns `IntactRun.unreached`.
-    measures_coverage = False
 
     def make_recipe(
         self, project: Project, commands: Sequence[Command], env: Mapping[str, str], image: str | None
@@ -71,6 +69,10 @@ class ExternalToolchain(ABC):
 
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
         """Those that must give the intact project its usual results, or else none is ever taken."""
+        return {}
+
+    def coverage_shortcuts(self, intact: IntactRun) -> Mapping[str, Any]:
+        """Those with which its driver learns `IntactRun.unreached`, if it can."""
         return {}
 
     def sources(self, project: Project) -> Sequence[str]:
@@ -150,9 +152,9 @@ class ExternalSession:
         self.builder.close()
 
     def _unreached(self, intact: IntactRun) -> dict[str, frozenset[int]]:
-        if not self.toolchain.measures_coverage:
+        if not (shortcuts := self.toolchain.coverage_shortcuts(intact)):
             return {}
-        outcome = self.builder.run({}, shortcuts={"coverage": True})
+        outcome = self.builder.run({}, shortcuts=shortcuts)
         lines = outcome.learned if outcome.learned and outcome.passed.issuperset(intact.passing) else {}
         return {path: frozenset(each) for path, each in lines.items()}
 

@@ -56,7 +56,8 @@ class GoDriver:
     def _unreached(self, build: Build) -> dict[str, list[int]] | None:
         """None if a package's tests ended before they wrote what they had run, as at a panic."""
         profile = Path(build.folder, "coverage")
-        events = self._run(build, "-vet=off", "-coverpkg=./...", f"-coverprofile={profile}")
+        skip = [f"-skip=^({'|'.join(names)})$"] if (names := build.shortcuts["skipped"]) else []
+        events = self._run(build, "-vet=off", "-coverpkg=./...", f"-coverprofile={profile}", *skip)
         modules = self._settings["modules"]
         if len(modules) != 1 or not profile.exists() or events.tested - events.covered:
             return None

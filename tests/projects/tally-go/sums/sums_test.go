@@ -8,8 +8,10 @@ func expect(t *testing.T, got, wanted int) {
 	}
 }
 
-func Test_adds(t *testing.T)          { expect(t, Add(2, 3), 5) }
-func Test_adds_zero(t *testing.T)     { expect(t, Add(2, 0), 2) }
-func Test_doubles(t *testing.T)       { expect(t, Double(4), 8) }
-func Test_already_fails(t *testing.T) { expect(t, 1, 2) }
-func Test_is_skipped(t *testing.T)    { t.Skip() }
+func Test_adds(t *testing.T)       { expect(t, Add(2, 3), 5) }
+func Test_adds_zero(t *testing.T)  { expect(t, Add(2, 0), 2) }
+func Test_doubles(t *testing.T)    { expect(t, Double(4), 8) }
+func Test_is_skipped(t *testing.T) { t.Skip() }
+
+// Last, as a panic ends the tests of its package.
+func Test_already_fails(t *testing.T) { panic("it does") }
