@@ -38,12 +38,13 @@ def test_the_reference_holds_the_tests_that_pass_and_they_see_env(tally):
     assert tally.reference.folders == ((tally.dialect.src_path,) if tally.runner != "junit" else ())
 
 
-def test_go_knows_the_lines_that_no_test_runs(tally):
+def test_go_knows_the_lines_that_no_test_runs_and_why_a_test_is_left_out(tally):
     if tally.runner == "go":
         lines = tally.project.contents[tally.dialect.path].decode().split("\n")
         unreached = "".join(lines[each - 1] for each in tally.reference.unreached[tally.dialect.path])
         assert "Untested" in unreached
         assert "a + b" not in unreached
+        assert tally.reference.reasons[tally.reference.failing[0]].startswith("panic: it does")
 
 
 def test_each_run_of_the_intact_tests_is_counted(tally):

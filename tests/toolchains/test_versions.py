@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -21,6 +23,7 @@ from ci_eval.toolchains.runtime_retries import RetryingSandbox
 from ci_eval.toolchains.runtimes import with_runtime
 from ci_eval.toolchains.versions import Declaration, Force, choose_version
 from ci_eval.worker.toolchains.external.build import write_script
+from ci_eval.worker.toolchains.runtimes.install import from_conda_forge
 from tests.support.context import make_context
 
 WORKFLOW = ".github/workflows/test.yml"
@@ -200,6 +203,15 @@ def test_a_version_that_cannot_be_had_is_the_first_thing_said(tmp_path):
     with make_context(tmp_path) as context, pytest.raises(SetupError) as failed:
         judge(context, files, setup_commands=())
     assert str(failed.value).startswith("shop: it asks for Node.js >=99 (in package.json) but ")
+
+
+@pytest.mark.slow
+def test_a_version_that_conda_forge_lacks_gives_way_to_the_next(tmp_path):
+    program = "from_conda_forge(['zlib >=99', 'tzdata'], Path('found')); os._exit(0)"
+    imports = f"import os; from pathlib import Path; from {from_conda_forge.__module__} import from_conda_forge"
+    environ = os.environ | {"CI_EVAL_SCRATCH": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", f"{imports}; {program}"], cwd=tmp_path, env=environ, check=True)
+    assert (tmp_path / "found/share/zoneinfo/UTC").exists()
 
 
 def test_an_image_of_the_user_s_own_is_left_as_it_is(tmp_path):

@@ -16,6 +16,7 @@ from ..external.build import Build, BuildBroken
 # Before Go 1.24 this is the only word of a package that does not build.
 _UNBUILT = re.compile(r"FAIL\t(\S+) \[(build|setup) failed\]")
 _FRAMING = re.compile(r"\s*(=== |--- |(FAIL|PASS|ok)\b)")
+_COMPLAINT = re.compile(r"\s+\S+\.go:\d+:|panic: ")
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 _BLOCK = re.compile(r"(?m)^(.+):(\d+)\.\d+,(\d+)\.\d+ \d+ (\d+)$")  # of a coverage profile
 _OUTCOMES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
@@ -119,7 +120,9 @@ class _Events:
             self.tested.add(str(event.get("Package")))
             self._build.record(name, _OUTCOMES[action], self._output.pop(name, ""))
         elif not _FRAMING.match(output):
-            self._output[name] = (self._output[name] + output)[:_OUTPUT_CHARACTERS]
+            # What the code has logged before says less than the test's first complaint.
+            before = "" if _COMPLAINT.match(output) and not _COMPLAINT.match(self._output[name]) else self._output[name]
+            self._output[name] = (before + output)[:_OUTPUT_CHARACTERS]
         return True
 
     def _note_unbuilt(self, text: str) -> None:

@@ -121,6 +121,7 @@ def from_conda_forge(specs: Sequence[str], folder: Path, beside: Sequence[str] =
 
 async def _solve_and_install(specs: Sequence[str], folder: Path, cache: Path, beside: Sequence[str]) -> None:
     import rattler
+    from rattler.exceptions import SolverError
 
     gateway, machine = rattler.Gateway(cache_dir=cache), rattler.VirtualPackage.detect()
     for spec in specs:
@@ -128,7 +129,7 @@ async def _solve_and_install(specs: Sequence[str], folder: Path, cache: Path, be
             solving = rattler.solve(["conda-forge"], [spec, *beside], gateway=gateway, virtual_packages=machine)
             records = await asyncio.wait_for(solving, _SOLVING_SECONDS)
             break
-        except rattler.exceptions.SolverError:
+        except SolverError:
             if spec == specs[-1]:
                 raise
     if (package := spec.split()[0]) in _WITHOUT_DEPENDENCIES:

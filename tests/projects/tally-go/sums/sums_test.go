@@ -14,4 +14,4 @@ func Test_doubles(t *testing.T)    { expect(t, Double(4), 8) }
 func Test_is_skipped(t *testing.T) { t.Skip() }
 
 // Last, as a panic ends the tests of its package.
-func Test_already_fails(t *testing.T) { panic("it does") }
+func Test_already_fails(t *testing.T) { println("noise"); panic("it does") }
