@@ -11,7 +11,9 @@ from ci_eval.sandbox.services import Service
 
 MYSQL_SOCKET = "${CI_EVAL_SCRATCH}/mysql.sock"
 _OWN_SERVERS = "/opt/ci-eval"
-_CLIENTS = "psql pg_dump pg_restore pg_isready createdb dropdb createuser mysql mysqladmin mysqldump mongo"
+_LINKED_PROGRAMS = (
+    "psql pg_dump pg_restore pg_isready createdb dropdb createuser mysql mysqladmin mysqldump mongo mongod"
+)
 # Debian 12's, which the usual images are built on. A project that names a later one may need it.
 _PACKAGED_POSTGRESQL = 15
 _INITDB = 'initdb -D "$SERVICE_DATA" -U postgres -E UTF8 --locale=C.UTF-8 --wal-segsize=1 --no-sync'
@@ -180,7 +182,8 @@ def _from_conda_forge(service: Service, choices: list[str], beside: tuple[str, .
         f"printf %s {shlex.quote(source)} > install.py && "
         "{ python3 -c 'import ensurepip' || add_package python3-venv; } && "
         f"python3 -u -c {shlex.quote(f'{call}; os._exit(0)')} && "
-        f"for each in {_CLIENTS}; do [ ! -x {folder}/bin/$each ] || ln -sf {folder}/bin/$each /usr/local/bin; done && "
+        f"for each in {_LINKED_PROGRAMS}; do "
+        f"[ ! -x {folder}/bin/$each ] || ln -sf {folder}/bin/$each /usr/local/bin; done && "
         'rm -rf "$CI_EVAL_SCRATCH" "$HOME"'
     )
     package = SystemPackage(choices[-1], f"test -x {folder}/bin/{service.program}", install)

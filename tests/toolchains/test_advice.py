@@ -49,6 +49,9 @@ IN_TESTS = {
     f"Error -3 connecting to cache:6380. {NO_NAME}.": "services: [{name: redis, hosts: [cache], port: 6380}]",
     f"Can't connect to MySQL server on 'db' ([Errno -3] {NO_NAME})": "services: [{name: mysql, hosts: [db]}]",
     "MongoServerSelectionError: getaddrinfo EAI_AGAIN store": "services: [{name: mongodb, hosts: [store]}]",
+    'Download failed for url "https://fastdl.mongodb.org/a.tgz", Details: getaddrinfo EAI_AGAIN fastdl.mongodb.org': (
+        "services: [mongodb]\nenv: [MONGOMS_SYSTEM_BINARY=/usr/local/bin/mongod]"
+    ),
     'FATAL:  role "shop" does not exist': "services: [{name: postgresql, user: shop, password: ITS PASSWORD}]",
     "Error 1049: Unknown database 'shop'": "services: [{name: mysql, database: shop}]",
     'extension "vector" is not available': "services: [{name: postgresql, extensions: [pgvector]}]",

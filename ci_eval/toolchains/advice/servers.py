@@ -84,6 +84,11 @@ def _unresolved(sign: Sign) -> str:
     return f"the tests call a host `{sign.name}`, which jobs do not have; give {line}"
 
 
+def _downloads_mongod(sign: Sign) -> str:
+    env = config_list("env", [*sign.project.options.env, "MONGOMS_SYSTEM_BINARY=/usr/local/bin/mongod"])
+    return f"the tests download MongoDB, and jobs have no network; give {_services(sign, 'mongodb')} and {env}"
+
+
 def _login(kind: str) -> Advise:
     return lambda sign: (
         f"{kind} does not let `{sign.name}` in; give {_services(sign, kind, user=sign.name, password='ITS PASSWORD')}"
@@ -122,6 +127,7 @@ _NO_DOCKER = Rule(
 )
 RULES = (
     _NO_DOCKER,
+    Rule(r"Download failed for url \S*fastdl\.mongodb", _downloads_mongod),  # the package mongodb-memory-server
     Rule(_UNRESOLVED, _unresolved),
     Rule(_REFUSED, _refused),
     Rule(r'password authentication failed for user "([\w.-]+)"|role "([\w.-]+)" does not exist', _login("postgresql")),
