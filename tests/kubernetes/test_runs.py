@@ -19,7 +19,7 @@ from ci_eval.run.engine import run
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox import lost_jobs
 from tests.agent import kit
-from tests.support.cluster import eventually, kubectl, namespace
+from tests.support.cluster import eventually, find_process, kubectl, namespace
 from tests.support.llm_ls import stand_in
 from tests.support.needs import need_program
 from tests.support.provider import Provider
@@ -155,6 +155,7 @@ def throttled(space):
 def test_each_fault_of_the_cluster_costs_only_time(scenario, tmp_path, monkeypatch):
     monkeypatch.setattr(lost_jobs, "ATTEMPTS", 20)  # every fault hits the same case
     told, calls, waiting, go_on = Told(), Counter(), threading.Event(), threading.Event()
+    lost = set()
 
     def answer(call):
         calls[call.prompt] += 1
@@ -164,8 +165,10 @@ def test_each_fault_of_the_cluster_costs_only_time(scenario, tmp_path, monkeypat
         return by_prompt(call) if "break" in call.prompt else RIGHT
 
     def running():
+        """The pods that run the app. A fault that meets one while it starts loses no work, and so shows nothing."""
         pods = (pod for pod in space.list() if "deletionTimestamp" not in pod["metadata"])
-        return [pod["metadata"]["name"] for pod in pods if pod["status"]["phase"] == "Running"]
+        pods = (pod for pod in pods if find_process(pod, lambda path: b"app.py" in (path / "cmdline").read_bytes()))
+        return {pod["metadata"]["name"] for pod in pods}
 
     def evict():
         for name in running():
@@ -218,8 +221,9 @@ def test_each_fault_of_the_cluster_costs_only_time(scenario, tmp_path, monkeypat
             try:
                 eventually(lambda: waiting.is_set() or measuring.done())
                 for fault in (evict, delete, drop_streams, restart_api_server, throttle, leave_no_node, fill_the_quota):
-                    eventually(lambda: len(running()) == 2 or measuring.done())
+                    eventually(lambda: len(running() - lost) == 2 or measuring.done())
                     assert not measuring.done(), told.messages
+                    lost.update(running())
                     before = told.said("Trying again")
                     fault()
                     eventually(lambda before=before: told.said("Trying again") > before)

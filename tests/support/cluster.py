@@ -102,12 +102,20 @@ def eventually(condition, seconds=120):
 
 def first_process(pod):
     """This machine's number for process 1 of a pod's job, or None before it runs."""
+
+    def is_first(path):
+        return (path / "status").read_text().partition("NSpid:")[2].splitlines()[0].split()[1:] == ["1"]
+
+    return find_process(pod, is_first)
+
+
+def find_process(pod, is_wanted):
+    """This machine's number for a process of a pod's job. `is_wanted` is given its folder in /proc."""
     state = next(iter(pod["status"].get("containerStatuses", ())), {})
     container = state.get("containerID", "none").rpartition("/")[2]
     for path in Path("/proc").glob("[0-9]*"):
         try:
-            is_first = (path / "status").read_text().partition("NSpid:")[2].splitlines()[0].split()[1:] == ["1"]
-            if is_first and container in (path / "cgroup").read_text():
+            if container in (path / "cgroup").read_text() and is_wanted(path):
                 return int(path.name)
         except OSError:
             continue
