@@ -56,13 +56,14 @@ class GoDriver:
 
     def _unreached(self, build: Build) -> dict[str, list[int]] | None:
         """None if a package's tests ended before they wrote what they had run, as at a panic."""
+        if len(modules := self._settings["modules"]) != 1:  # each would overwrite the last one's profile
+            return None
+        [(folder, module)] = modules.items()
         profile = Path(build.folder, "coverage")
         skip = [f"-skip=^({'|'.join(names)})$"] if (names := build.shortcuts["skipped"]) else []
         events = self._run(build, "-vet=off", "-coverpkg=./...", f"-coverprofile={profile}", *skip)
-        modules = self._settings["modules"]
-        if len(modules) != 1 or not profile.exists() or events.tested - events.covered:
+        if not profile.exists() or events.tested - events.covered:
             return None
-        [(folder, module)] = modules.items()
         reached, unreached = defaultdict[str, set[int]](set), defaultdict[str, set[int]](set)
         for name, first, last, count in _BLOCK.findall(profile.read_text()):
             path = posixpath.join(folder, name.removeprefix(f"{module}/"))
