@@ -12,6 +12,7 @@ from ci_eval.errors import SetupError
 from ci_eval.sources import fetch_source
 from ci_eval.testgen.options import Settings, TargetOptions
 from ci_eval.testgen.target import Test, open_target
+from ci_eval.worker.testgen.python.machine import other_variables
 from tests.optimizer.python_kit import open_rig
 from tests.support.cli import ci_eval
 from tests.support.context import make_context
@@ -268,6 +269,15 @@ def test_a_rerun_keeps_a_test_that_compares_with_the_machine_it_runs_on(rig):
     tests = [Test(name="test_it", code=f"def test_it(): assert {each}", preamble=preamble) for each in claims]
     with rig.target.session("parcels.about") as session:
         assert session.rerun(tests, 1, 0) == [[True], [False]]
+
+
+def test_a_rerun_has_another_key_for_signing_unless_the_config_sets_it(tmp_path, monkeypatch):
+    keys = {"SECRET_KEY": "0f" * 16, "JWT_SECRET": "abc", "HASH_SALT": "set", "DB_PASSWORD": "kept"}
+    for name, value in keys.items():
+        monkeypatch.setenv(name, value)
+    other = other_variables(str(tmp_path), fixed=["HASH_SALT"])
+    assert {name for name in keys if other[name] != keys[name]} == {"SECRET_KEY", "JWT_SECRET"}
+    assert len(bytes.fromhex(other["SECRET_KEY"])) == 16
 
 
 @pytest.mark.parametrize("prefix", ["", "apps."])

@@ -71,6 +71,46 @@ FILES = {
                 return "go"
             return "stop"
         """,
+    "recipes/units.py": """\
+        import functools, threading
+
+        @functools.singledispatch
+        def _weigh(amount):
+            return "some"
+
+        @_weigh.register(list)
+        def _(amounts):
+            if len(amounts) > 2:
+                return "many"
+            return "few"
+
+        @_weigh.register(int)
+        def _(grams):
+            if grams == 1731:
+                return "a pot"
+            return "a cup"
+
+        def weigh(amount):
+            return _weigh(amount)
+
+        class Doubled:
+            def __get__(self, holder, owner):
+                if holder is None:
+                    return "unbound"
+                return 2
+
+        class Scale:
+            @classmethod
+            def use(cls, name: str):
+                cls.lock = threading.Lock()
+                return name
+
+            @classmethod
+            def read(cls, grams: int):
+                cls.lock = getattr(cls, "lock", threading.Lock())
+                with cls.lock:
+                    return grams + 1
+        """,
     "recipes/shapes.py": """\
         import abc, ast, dataclasses, enum, uuid
 
@@ -165,6 +205,12 @@ def test_files_are_made_and_checked_in_a_folder_of_the_tests_own(results):
 def test_classes_and_objects_are_made_to_fit(results):
     suite = written(results, "shapes")
     for part in ("@printable", "class ConcreteOven(Oven)", "types.SimpleNamespace(", "ast.parse("):
+        assert part in suite
+
+
+def test_registered_functions_descriptors_and_names_that_a_call_creates_get_tests(results):
+    suite = written(results, "units")
+    for part in ('"many"', '"a pot"', '"unbound"', "Scale.read(", 'monkeypatch.delattr(owner, "lock")'):
         assert part in suite
 
 

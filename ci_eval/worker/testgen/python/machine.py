@@ -27,6 +27,7 @@ _OTHER_VARIABLES = {
     "LINES": "47",
     "TZ": "XYZ-5:45",
 }
+_SIGNING_KEY = re.compile(r"SECRET(_KEY)?$|SALT$|SIGNING_KEY$")
 _TEXTS = {
     platform: ("platform", "machine", "node", "release", "version", "processor", "python_compiler", "python_version"),
     socket: ("gethostname",),
@@ -60,6 +61,8 @@ def machine_facts(subject: CodeUnderTest) -> re.Pattern[str]:
 def other_variables(folder: str, fixed: Collection[str]) -> dict[str, str]:
     """The environment of another user in another place, but for the variables that the project has `fixed`."""
     other = _OTHER_VARIABLES | {"PATH": os.environ.get("PATH", "") + os.pathsep + folder}
+    # A workflow's key for signing is not the one on a developer's machine. Its length and alphabet may be checked.
+    other |= {name: _other_secret(value) for name, value in os.environ.items() if _SIGNING_KEY.search(name)}
     for name in {"HOME", "TMPDIR"} & os.environ.keys():  # by a link, as set-up may have left files there
         os.symlink(os.environ[name], link := os.path.join(folder, f".{name.lower()}"))
         other[name] = link
@@ -89,6 +92,10 @@ def disguise_machine(package: tuple[str, ...]) -> None:
     alter(platform, "freedesktop_os_release", lambda real: {name: _other_text(each) for name, each in real.items()})
     alter(importlib.metadata, "version", _other_text)
     sys.version = re.sub(r"^\d+\.\d+\.\d+", lambda found: _other_text(found[0]), sys.version)
+
+
+def _other_secret(text: str) -> str:
+    return re.sub(r"^[A-Za-z0-9]", lambda first: "b" if first[0] == "a" else "a", text)
 
 
 def _other_text(text: str) -> str:

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
+from itertools import filterfalse
 from types import ModuleType
 from typing import Any
 
@@ -70,18 +71,24 @@ class State:
 
     def is_filled_on_demand(self, place: Place) -> bool:
         """Whether it is private and starts out empty, as a cache or a shared instance does."""
-        module, dotted = place
-        owner, _, name = dotted.rpartition(".")
-        saved = next((saved for _, _, saved, at in self._owners if at == (module, owner and f"{owner}.")), {})
-        value = saved.get(name)
+        name = place[1].rpartition(".")[2]
+        value = self._saved_beside(place).get(name)
         return name.startswith("_") and (value is None or (issubclass(type(value), _CONTAINERS) and not value))
+
+    def starts_unset(self, place: Place) -> bool:
+        """Whether its module or class has no such name of its own after import."""
+        return place[1].rpartition(".")[2] not in self._saved_beside(place)
 
     def copy_deeply(self, places: Iterable[Place]) -> None:
         """As a test's fixture would. `restore` undoes it."""
-        for module, dotted in places:
+        for module, dotted in filterfalse(self.starts_unset, places):
             *path, name = dotted.split(".")
             owner = functools.reduce(getattr, path, sys.modules[module])
-            setattr(owner, name, copy.deepcopy(getattr(owner, name, None)))
+            setattr(owner, name, copy.deepcopy(getattr(owner, name)))
+
+    def _saved_beside(self, place: Place) -> dict[str, Any]:
+        module, owner = place[0], place[1].rpartition(".")[0]
+        return next((saved for _, _, saved, at in self._owners if at == (module, owner and f"{owner}.")), {})
 
     def _watch_owner(self, owner: Any, place: Place) -> None:
         self._owners.append((owner, vars(owner), dict(vars(owner)), place))

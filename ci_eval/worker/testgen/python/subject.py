@@ -259,7 +259,9 @@ def first_line(node: Definition) -> int:
 def definitions(body: list[ast.stmt], prefix: str = "") -> Iterator[tuple[str, Definition]]:
     """Functions and methods by dotted name. Nested functions count as part of the one around them."""
     for node in body:
-        if isinstance(node, Definition):
+        if isinstance(node, Definition) and node.name == "_":  # each one that a decorator registers has this name
+            yield f"{prefix}_at_line_{node.lineno}", node
+        elif isinstance(node, Definition):
             roles = [each.attr for each in node.decorator_list if isinstance(each, ast.Attribute)]
             role = next((f".{role}" for role in roles if role in ("setter", "deleter")), "")
             yield prefix + node.name + role, node

@@ -128,10 +128,10 @@ class RouteTestBuilder:
         outcome = outcome or " and ".join(dict.fromkeys(found[1] for found in statuses if found))
         words = f"test {re.sub(r'<[^>]*:', '', what)} {'gives ' * outcome[:1].isdigit()}{outcome}"
         name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
-        fixtures = fresh_state_fixtures(self._runner.changed)
+        fixtures = fresh_state_fixtures(self._analysis.api.subject.state, self._runner.changed)
         body = "\n".join(write_steps(steps))
         imports = [each for step in steps for each in step.imports if uses(body, each.rpartition(" ")[2])]
-        imports += ["import copy", "import importlib"] * bool(fixtures)
+        imports += self._analysis.api.names.imports("\n".join(fixtures))
         return {
             "name": CLASS_NAME if setup.base else name,
             "code": setup.write(name, body),

@@ -280,7 +280,10 @@ def _mentions(tree: ast.Module) -> dict[str, list[ast.AST]]:
 def by_called_name(subject: CodeUnderTest) -> dict[str, list[str]]:
     """The functions that a call of each word may mean."""
     found = defaultdict(list)
-    for name in subject.definitions:
+    for name, node in subject.definitions.items():
+        # With `functools.singledispatch`, a call of one function leads to those that were registered with it.
+        for dispatcher in re.findall(r"(\w+)\.register\b", "\n".join(map(ast.unparse, node.decorator_list))):
+            found[dispatcher].append(name)
         owner, _, last = local_name(name).rpartition(".")
         found[owner.rpartition(".")[2] if last in ("__init__", "__new__", "__post_init__") else last].append(name)
     return found

@@ -92,6 +92,8 @@ OPERATORS = {
     "__setitem__": "{0}[{1}] = {2};",
     "__delitem__": "del {0}[{1}];",
     "__call__": "{0}(",
+    **{f"__{name}__": f"{{0}}.__{name}__(" for name in ("get", "set", "delete")},
+    "__getattr__": "getattr({0}, {1})",
     **dict.fromkeys(("__enter__", "__exit__"), "entered({0})"),
     **dict.fromkeys(("__aenter__", "__aexit__"), "entered_async({0})"),
     **dict.fromkeys(("__aiter__", "__anext__"), "collected({0})"),

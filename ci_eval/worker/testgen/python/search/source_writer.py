@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..state import Place
+from ..state import Place, State
 from .api import Api
 from .assertions import Line
 from .expressions import Expr
@@ -18,7 +18,10 @@ _FRESH_STATE = """\
 @pytest.fixture(autouse=True)
 def fresh_{label}(monkeypatch):
     owner = importlib.import_module("{module}"){path}
-    monkeypatch.setattr(owner, "{name}", copy.deepcopy(getattr(owner, "{name}", None)), raising=False)"""
+    {change}"""
+_COPY = 'monkeypatch.setattr(owner, "{name}", copy.deepcopy(owner.{name}))'
+# Code may ask whether the name exists, so `None` will not do. Setting it first has pytest delete it at the end.
+_UNSET = 'monkeypatch.setattr(owner, "{name}", None, raising=False)\n    monkeypatch.delattr(owner, "{name}")'
 # No fixture can unset a context variable.
 _OWN_CONTEXT = """\
 def in_own_context(test):
@@ -44,7 +47,7 @@ def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str,
     label, case, manner = _name(api, trial)
     name, behaviour = (_as_words(f"test {label} {data} {manner}") for data in (case and f"of {case}", ""))
     code = f"def {name}():\n{textwrap.indent(_join(lines), '    ')}"
-    fixtures = fresh_state_fixtures(trial.changed)
+    fixtures = fresh_state_fixtures(api.subject.state, trial.changed)
     preamble = [*api.names.imports("\n".join([code, *fixtures])), *fixtures]
     if trial.recording.needs_isolation:
         code, preamble = f"@isolated\n{code}", [*preamble, "import os", "import sys", "import tempfile", _ISOLATED]
@@ -53,8 +56,8 @@ def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str,
     return {"name": name, "code": code, "preamble": preamble, "behaviour": behaviour, "case": case}
 
 
-def fresh_state_fixtures(changed: Iterable[Place]) -> list[str]:
-    return [_fixture(place) for place in sorted(changed) if not re.search("cache|memo", place[1], re.I)]
+def fresh_state_fixtures(state: State, changed: Iterable[Place]) -> list[str]:
+    return [_fixture(state, place) for place in sorted(changed) if not re.search("cache|memo", place[1], re.I)]
 
 
 def _join(lines: Iterable[Line]) -> str:
@@ -66,11 +69,12 @@ def _join(lines: Iterable[Line]) -> str:
     return re.sub(once, lambda match: f"assert {match['call']}{match['rest']}", text, flags=re.MULTILINE)
 
 
-def _fixture(place: Place) -> str:
+def _fixture(state: State, place: Place) -> str:
     module, dotted = place
     *owners, name = dotted.split(".")
     label = snake_case(dotted.replace("._", "_").replace(".", "_"))
-    return _FRESH_STATE.format(label=label, module=module, path="".join(f".{each}" for each in owners), name=name)
+    change = (_UNSET if state.starts_unset(place) else _COPY).format(name=name)
+    return _FRESH_STATE.format(label=label, module=module, path="".join(f".{each}" for each in owners), change=change)
 
 
 def _name(api: Api, trial: ScenarioRun) -> tuple[str, str, str]:
