@@ -16,6 +16,7 @@ _PACKAGE_SEARCH_SHARE, _LONG_SECONDS = 0.87, 120
 # Of the time that is left. The rest is for scoring the batch.
 _GENERATING_SHARE = 0.6
 _LONGEST_BATCH = 0.12
+_ROUTES_SHARE = 0.85
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +68,11 @@ class LoopBudget:
             return None
         whole = min(filter(None, (self._limits.seconds, self._limits.cpu_seconds)))
         return min(left * _GENERATING_SHARE, whole if is_sweep else whole * _LONGEST_BATCH)
+
+    @property
+    def seconds_for_routes(self) -> float | None:
+        """For generating and for confirming, which may take longer."""
+        return None if (left := self.seconds_left) is None else left * _ROUTES_SHARE
 
     @property
     def is_overdue(self) -> bool:

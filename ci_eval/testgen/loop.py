@@ -323,6 +323,7 @@ class _Loop:
                 tests = model.repair(action) if is_repair else model.ask(action, parents[0] if parents else None)
             self._inspiration += tests
             return tests
+        seconds = loop_budget.seconds_for_batch(is_sweep=not action.focus)
         request = Request(
             kind="unit" if parents else cast(Kind, action.generator),
             seed=action.seed,
@@ -337,7 +338,7 @@ class _Loop:
             branches=module.branches - pool.branches,
             mutants=tuple(each.id for each in pool.survivors),
             inspiration=tuple(self._inspiration),
-            seconds=loop_budget.seconds_for_batch(is_sweep=not action.focus),
+            seconds=loop_budget.seconds_for_routes if action.generator == "routes" else seconds,
             clock="wall" if self._plan.limits.seconds else "cpu",
         )
         batch = self._session.generate(request)

@@ -11,7 +11,7 @@ from ci_eval.config.tree import Tree
 from ci_eval.errors import SetupError
 from ci_eval.sources import fetch_source
 from ci_eval.testgen.options import Settings, TargetOptions
-from ci_eval.testgen.target import Test, open_target
+from ci_eval.testgen.target import RunStatus, Test, open_target
 from ci_eval.worker.testgen.python.machine import other_variables
 from tests.optimizer.python_kit import open_rig
 from tests.support.cli import ci_eval
@@ -269,6 +269,20 @@ def test_a_rerun_keeps_a_test_that_compares_with_the_machine_it_runs_on(rig):
     tests = [Test(name="test_it", code=f"def test_it(): assert {each}", preamble=preamble) for each in claims]
     with rig.target.session("parcels.about") as session:
         assert session.rerun(tests, 1, 0) == [[True], [False]]
+
+
+def test_threads_do_not_count_as_much_memory(rig):
+    code = """\
+def test_it():
+    threads = [threading.Timer(60, bytes) for _ in range(40)]
+    for each in threads:
+        each.daemon = True
+        each.start()
+    assert threading.active_count() > 40"""
+    tests = [Test(name="test_it", code=code, preamble=("import threading",), origin="model")]
+    with rig.target.session("parcels.about") as session:
+        assert session.run(tests)[0].status is RunStatus.PASSED
+        assert session.rerun(tests * 5, 1, 0) == [[True]] * 5
 
 
 def test_a_rerun_has_another_key_for_signing_unless_the_config_sets_it(tmp_path, monkeypatch):

@@ -120,6 +120,45 @@ SQLALCHEMY = {
             return app
         """,
 }
+ACCOUNTS = {
+    "club/__init__.py": "",
+    "club/app.py": """\
+        from flask import Flask, abort, request, session
+        from werkzeug.security import check_password_hash, generate_password_hash
+
+        def create_app(*users):
+            (app := Flask(__name__)).secret_key = "x"
+            hashes = {user["email"]: generate_password_hash(user["password"]) for user in users}
+
+            @app.post("/enter")
+            def enter():
+                if not check_password_hash(hashes.get(request.form["a"], ""), request.form["b"]):
+                    abort(401)
+                session["is_chair"] = request.form["a"] == users[1]["email"]
+                return "welcome"
+
+            @app.get("/minutes")
+            def minutes():
+                if not session.get("is_chair"):
+                    abort(403)
+                return "all agreed"
+
+            return app
+        """,
+    "tests/base.py": """\
+        import unittest
+        from club.app import create_app
+
+        class Base(unittest.TestCase):
+            def setUp(self):
+                app = create_app(dict(email="m@club.test", password="k3"), dict(email="c@club.test", password="z9"))
+                self.client = app.test_client()
+
+            def login(self, email="m@club.test", password="k3"):
+                self.client.post("/enter", data={"a": email, "b": password})
+        """,
+    "tests/test_club.py": "from tests.base import Base\nclass TestIt(Base):\n    def test_it(self): pass\n",
+}
 FASTAPI = {
     "stock/__init__.py": "",
     "stock/main.py": """\
@@ -176,6 +215,7 @@ DJANGO = {
         class Order(models.Model):
             code = models.UUIDField(default=uuid.uuid4)
             state = models.CharField(max_length=9, choices=[("open", "Open"), ("sent", "Sent")])
+            due = models.DateField()
 
             def label(self):
                 if self.state == "sent":
@@ -187,7 +227,7 @@ DJANGO = {
         from django.contrib.auth.decorators import login_required
         from django.http import HttpResponse
         from django.shortcuts import get_object_or_404
-        from django.urls import path
+        from django.urls import path, set_script_prefix
         from shop.models import Order
 
         class Notice(forms.Form):
@@ -201,7 +241,13 @@ DJANGO = {
                 return HttpResponse("noted", status=202)
             return HttpResponse("try again", status=400)
 
-        urlpatterns = [path("orders/<uuid:code>/notify", notify)]
+        def books(request):
+            if not request.user.is_superuser:
+                return HttpResponse("staff only", status=403)
+            set_script_prefix("/office/")
+            return HttpResponse("balanced")
+
+        urlpatterns = [path("orders/<uuid:code>/notify", notify), path("books", books)]
         """,
 }
 
@@ -250,6 +296,12 @@ def test_rows_that_a_request_makes_are_asked_for_and_requests_that_write_nothing
     assert suite.count('"/ping"') == 1
 
 
+def test_the_projects_helper_signs_in_as_each_user_that_its_fixtures_make(search):
+    _, suite = search("club", ACCOUNTS)
+    assert 'self.login(email="c@club.test", password="z9")' in suite
+    assert '"all agreed"' in suite
+
+
 def test_fastapi_with_no_fixtures_has_its_globals_put_back(search):
     (result,), suite = search("stock", FASTAPI)
     assert result.score("branch_coverage") == result.score("line_coverage") == 1
@@ -261,7 +313,8 @@ def test_fastapi_with_no_fixtures_has_its_globals_put_back(search):
 def test_django_signs_in_makes_rows_and_fills_in_forms(search):
     results, suite = search("shop", DJANGO)
     assert [each.score("branch_coverage") for each in results] == [1, 1]
-    assert re.search(r"self.client.force_login\(user\)", suite)
+    assert "self.client.force_login(admin)" in suite
+    assert '"balanced"\n        urls.clear_script_prefix()' in suite, "or later tests would be sent elsewhere"
     assert "/orders/{new_order.code}/notify" in suite
     assert not re.search(r"client\.(put|patch|delete)", suite)
     assert 'assert result == "on its way"' in suite

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import importlib.util
 import os
 import random
@@ -10,14 +11,17 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import pytest
+from _pytest.config.findpaths import load_config_dict_from_file
 from _pytest.runner import runtestprotocol
 
 from ...toolchains.pytest.plain_options import PlainOptions
 from .limits import attempt, in_child
+from .slow_calls import keep_slow_results
 
 T = TypeVar("T")
 # With `key`, and either `node` (one of the project's own) or `source`, `name` and `direct`.
@@ -26,8 +30,7 @@ Runnable = Callable[[], object]
 
 _LOAD_SECONDS = 10
 # In pytest's order. It would look for them beside the tests, and those lie outside the project.
-_CONFIGS = dict.fromkeys(("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"), "")
-_CONFIGS |= {"pyproject.toml": "[tool.pytest", "tox.ini": "[pytest]", "setup.cfg": "[tool:pytest]"}
+_CONFIGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _QUIET = ["-q", "--tb=no", "--assert=plain", "--capture=no", "-p", "no:randomly", "-p", "no:sugar"]
 
 
@@ -90,9 +93,7 @@ def bare_arguments(folder: str) -> list[str]:
 def project_arguments(folder: str) -> list[str]:
     """Tests of routes use the project's fixtures, so they run in its folder, with its settings and plugins."""
     sys.path.append(os.getcwd())  # as `python -m pytest` has it
-    configs = (
-        name for name, mark in _CONFIGS.items() if Path(name).is_file() and mark.encode() in Path(name).read_bytes()
-    )
+    configs = (name for name in _CONFIGS if os.path.isfile(name) and load_config_dict_from_file(Path(name)) is not None)
     settings = ["-c", next(configs, os.devnull), "--noconftest", "-o", f"cache_dir={folder}/cache"]
     settings += ["-o", "python_files=test_*.py", "-o", "python_classes=Test", "-o", "python_functions=test"]
     return [*settings, "--rootdir", os.curdir, "--basetemp", os.path.join(folder, "tmp"), folder]
@@ -152,6 +153,8 @@ def last_error(log: str) -> str:
 
 def run_items(items: Sequence[pytest.Item], *, keeps_session: bool = False) -> None:
     """With `keeps_session`, the fixtures of the session, such as a database, stay for the next test."""
+    if keeps_session:
+        keep_slow_results()
     for item in items:
         _raised.clear()
         # pytest tears down whatever the next item does not lie in.
@@ -171,9 +174,11 @@ def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str], *
 
     def run_all(items: list[pytest.Item]) -> dict[str, bool]:
         passed: dict[str, bool] = {}
+        context = contextvars.copy_context()  # what one test leaves in it, the next will see under plain pytest too
         for item in random.Random(seed).sample(items, len(items)):
             name = item.nodeid.split("::")[1].partition("[")[0]
-            failed = attempt(lambda: run_items([item], keeps_session=of_routes), seconds)  # noqa: B023
+            test = partial(context.run, run_items, [item], keeps_session=of_routes)
+            failed = attempt(test, seconds, wall_seconds=2 * seconds)
             passed[name] = passed.get(name, True) and not failed
         return passed
 

@@ -77,13 +77,13 @@ def in_child(compute: Callable[[], T]) -> T | None:
 
 @contextmanager
 def unconfined() -> Iterator[None]:
-    """For starting a server, which would inherit a child's limit on memory."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
-    _lower(resource.RLIMIT_AS, hard)
+    """Without a child's limit on memory, which is meant for one test."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    _lower(resource.RLIMIT_DATA, hard)
     try:
         yield
     finally:
-        _lower(resource.RLIMIT_AS, soft)
+        _lower(resource.RLIMIT_DATA, soft)
 
 
 def _send_each(produce: Callable[[], Iterable[Any]], results: int) -> None:
@@ -103,8 +103,9 @@ def _confine() -> None:
         signal.signal(number, _interrupt)
     _lower(resource.RLIMIT_CORE, 0)
     _lower(resource.RLIMIT_CPU, 24 * 3600)
+    # Not on the address space, of which each thread reserves up to 128 MiB that it never uses.
     with suppress(OSError), open("/proc/self/statm") as status:
-        _lower(resource.RLIMIT_AS, int(status.read().split()[0]) * resource.getpagesize() + _EXTRA_MEMORY)
+        _lower(resource.RLIMIT_DATA, int(status.read().split()[5]) * resource.getpagesize() + _EXTRA_MEMORY)
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from .harness import run_shuffled
-from .limits import in_child
+from .limits import in_child, unconfined
 from .machine import disguise_machine, other_variables
 from .running import TEST_SECONDS
 from .subject import start_framework
@@ -64,6 +64,8 @@ def main(package: tuple[str, ...], of_routes: bool) -> None:
         disguise_machine((*package, os.path.join(folder, "test_")))
         start_framework()
         os.chdir(cwd)
-        return run_shuffled(folder, int(seed), (16 if of_routes else 4) * TEST_SECONDS, flags, of_routes=of_routes)
+        seconds = (16 if of_routes else 4) * TEST_SECONDS
+        with unconfined():
+            return run_shuffled(folder, int(seed), seconds, flags, of_routes=of_routes)
 
     json.dump(in_child(run) or {}, sys.stdout)

@@ -6,6 +6,7 @@ import ast
 import glob
 import inspect
 import os
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -70,6 +71,7 @@ def write_probes(setups: Sequence[ClientSetup], folder: str) -> None:
 class EpisodeRunner:
     def __init__(self, subject: CodeUnderTest, setups: Sequence[ClientSetup], items: Sequence[pytest.Item]) -> None:
         self.changed: set[Place] = set()  # by any episode, if nothing of the project's puts globals back
+        self.start_seconds = 0.0  # of the first episode, which makes the database
         self._subject = subject
         self._items: dict[ClientSetup, Any] = {}
         self._started: set[ClientSetup] = set()
@@ -103,7 +105,9 @@ class EpisodeRunner:
         seconds = _SECONDS if setup in self._started else _FIRST_SECONDS
         self._started.add(setup)
         guard.mode = "" if setup.is_projects else "request without fixtures"
+        started = time.monotonic()
         error = attempt(lambda: run_items([item], keeps_session=True), seconds)
+        self.start_seconds = self.start_seconds or time.monotonic() - started
         guard.mode = ""
         if setup.is_projects:
             return error

@@ -35,6 +35,11 @@ _USUAL: tuple[tuple[str, tuple[Any, ...]], ...] = (
     (r"", (NAME, "bob", 1, "Some longer text", True)),
 )
 ODD = tuple(map(write_literal, ("", " ", 0, -1, 999_999, "a" * 300, "not valid!", "é", True, False, "1", "0", [])))
+_MAX_VALUES = 6
+_ACCOUNT_FIELDS = ("username", "email", "password")
+
+# The source of a user's password, and of what else signs them in, by name.
+Account = Mapping[str, str]
 
 
 class AtHand(NamedTuple):
@@ -99,6 +104,20 @@ def fitting_values(field: Field, path: str, at_hand: Iterable[AtHand]) -> list[t
 def values_by_keyword(trees: Iterable[ast.AST]) -> dict[str, list[str]]:
     """Such as the password that a fixture gives its user."""
     found: dict[str, dict[str, None]] = defaultdict(dict)
+    for given in _given_together(trees):
+        for name, value in given.items():
+            found[name][value] = None
+    return {name: list(values)[:_MAX_VALUES] for name, values in found.items()}
+
+
+def accounts_in(trees: Iterable[ast.AST]) -> list[Account]:
+    """The users that fixtures make or sign in as."""
+    found = ({name: given[name] for name in _ACCOUNT_FIELDS if name in given} for given in _given_together(trees))
+    return list({str(each): each for each in found if "password" in each and len(each) > 1}.values())[:_MAX_VALUES]
+
+
+def _given_together(trees: Iterable[ast.AST]) -> Iterator[dict[str, str]]:
+    """The literals in each call and dictionary, by name."""
     for node in (each for tree in trees for each in ast.walk(tree)):
         pairs: list[tuple[Any, Any]] = []
         if isinstance(node, ast.Call):
@@ -106,7 +125,8 @@ def values_by_keyword(trees: Iterable[ast.AST]) -> dict[str, list[str]]:
             pairs += [(getattr(node.func, "attr", "").removeprefix("set_"), each) for each in node.args[:1]]
         elif isinstance(node, ast.Dict):
             pairs = [(getattr(key, "value", ""), value) for key, value in zip(node.keys, node.values, strict=True)]
-        for name, value in pairs:
-            if isinstance(name, str) and isinstance(value, ast.Constant) and type(value.value) in (str, int):
-                found[name][write_literal(value.value)] = None
-    return {name: list(values)[:6] for name, values in found.items()}
+        yield {
+            name: write_literal(value.value)
+            for name, value in pairs
+            if isinstance(name, str) and isinstance(value, ast.Constant) and type(value.value) in (str, int)
+        }

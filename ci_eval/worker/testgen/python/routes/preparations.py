@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -13,11 +14,23 @@ from ..inspecting import inspectable_vars
 from ..search.expressions import write_literal
 from ..search.names import snake_case
 from .client_setups import required_parameters
-from .field_values import NAME, PASSWORD, usual_values
+from .field_values import NAME, PASSWORD, Account, objects_in, usual_values
 from .fields import Field
+from .responses import SIGN_IN
 
 _NOT_HELPERS = ("_", "test", "assert", "setup", "teardown", "pytest_")
 _USERS = ("user", "other_user")  # the second is refused what the first owns
+SIGNS_IN = "sign in"
+# The keys of the calls that most routes need.
+FIRST_CALLS = (SIGNS_IN, "user", "admin")
+# By the class of a model's field. A fixed date would age.
+_TIMES = {
+    "datetime": "timezone.now()",
+    "date": "timezone.now().date()",
+    "duration": "datetime.timedelta(hours=1)",
+    "timefield": "datetime.time(12)",
+}
+_FOR_TIMES = ("import datetime", "from django.utils import timezone")
 
 
 class Call(NamedTuple):
@@ -31,22 +44,33 @@ class Call(NamedTuple):
 
 
 def helper_calls(
-    scope: Mapping[str, Any], objects: Mapping[str, Any], helpers: list[ModuleType], rng: random.Random
+    scope: Mapping[str, Any], helpers: list[ModuleType], accounts: Sequence[Account], rng: random.Random
 ) -> Iterator[Call]:
     """`helpers` are the project's modules of test code."""
-    homes = {module.__name__ for module in helpers}
+    homes, objects = {module.__name__ for module in helpers}, objects_in(scope)
     for cls in type(scope["self"]).__mro__ if "self" in scope else ():
         for name, value in vars(cls).items() if cls.__module__ in homes else ():
             if isinstance(value, FunctionType) and not name.lower().startswith(_NOT_HELPERS):
-                arguments = _arguments(getattr(scope["self"], name), objects, rng)
-                yield Call(name, f"self.{name}({arguments})", _noun(name))
+                yield _helper_call(f"self.{name}", getattr(scope["self"], name), objects, accounts, rng)
     for module in helpers:
         for name, value in inspectable_vars(module).items():
             if getattr(value, "__module__", None) == module.__name__ and not name.lower().startswith(_NOT_HELPERS):
-                is_factory = isinstance(value, type) and name.endswith("Factory")
-                if is_factory or (isinstance(value, FunctionType) and not hasattr(value, "_pytestfixturefunction")):
-                    source = f"{name}({'' if is_factory else _arguments(value, objects, rng)})"
-                    yield Call(name, source, _noun(name), (f"from {module.__name__} import {name}",))
+                imports = (f"from {module.__name__} import {name}",)
+                if isinstance(value, type) and name.endswith("Factory"):
+                    yield Call(name, f"{name}()", _noun(name), imports)
+                elif isinstance(value, FunctionType) and not hasattr(value, "_pytestfixturefunction"):
+                    yield _helper_call(name, value, objects, accounts, rng)._replace(imports=imports)
+
+
+def _helper_call(
+    source: str, helper: Any, objects: Mapping[str, Any], accounts: Sequence[Account], rng: random.Random
+) -> Call:
+    name, parameters = source.removeprefix("self."), inspect.signature(helper).parameters
+    if not SIGN_IN.search(name):
+        return Call(name, f"{source}({_arguments(helper, objects, rng)})", _noun(name))
+    account = rng.choice([{}, *accounts]) if "password" in parameters else {}
+    given = {each: value for each, value in account.items() if each in parameters}
+    return Call(SIGNS_IN, f"{source}({_arguments(helper, objects, rng, given)})", _noun(name))
 
 
 def django_calls(
@@ -56,17 +80,19 @@ def django_calls(
     user_model = sys.modules["django.contrib.auth"].get_user_model() if "django.contrib.auth" in sys.modules else None
     users = [source for source, value in objects.items() if user_model and isinstance(value, user_model)]
     if users:
-        yield Call("sign in", f"{client}.force_login({_mostly_first(users, rng)})")
-    if user_model and len(users) < len(_USERS):
+        yield Call(SIGNS_IN, f"{client}.force_login({_mostly_first(users, rng)})")
+    if user_model:
         names = [user_model.USERNAME_FIELD, *user_model.REQUIRED_FIELDS]
         names += [each.name for each in user_model._meta.fields if each.name == "username"]
         values = {name: usual_values(Field("data", (name,))) for name in names}
         given = "".join(f"{name}={each[len(users) % len(each)]}, " for name, each in values.items())
-        source, name = f'get_user_model().objects.create_user({given}password="{PASSWORD}")', _USERS[len(users)]
-        yield Call(name, source, name, ("from django.contrib.auth import get_user_model",))
+        makers = dict.fromkeys(_USERS[len(users) :][:1], "create_user") | {"admin": "create_superuser"}
+        for name, maker in makers.items():
+            source = f'get_user_model().objects.{maker}({given}password="{PASSWORD}")'
+            yield Call(name, source, name, ("from django.contrib.auth import get_user_model",))
     for model in sys.modules["django.apps"].apps.get_models():
         if is_ours(model) and model is not user_model and (arguments := _row(model, objects, rng)) is not None:
-            name, imports = model.__name__, (f"from {model.__module__} import {model.__name__}",)
+            name, imports = model.__name__, (f"from {model.__module__} import {model.__name__}", *_FOR_TIMES)
             yield Call(name, f"{name}.objects.create({arguments})", f"new_{snake_case(name)}", imports, is_made_up=True)
     packages = {
         model.__module__.partition(".")[0] for model in sys.modules["django.apps"].apps.get_models() if is_ours(model)
@@ -96,8 +122,8 @@ def _members(cls: type, is_ours: Callable[[type], bool]) -> list[tuple[str, Any]
     ]
 
 
-def _arguments(function: Any, objects: Mapping[str, Any], rng: random.Random) -> str:
-    written = []
+def _arguments(function: Any, objects: Mapping[str, Any], rng: random.Random, given: Account | None = None) -> str:
+    written, left = [], dict(given or {})
     for parameter in required_parameters(function):
         hint = str(getattr(parameter.annotation, "__name__", parameter.annotation))
         named = [
@@ -106,9 +132,10 @@ def _arguments(function: Any, objects: Mapping[str, Any], rng: random.Random) ->
             if parameter.name in (source.rpartition(".")[2], snake_case(type(value).__name__))
             or (hint == type(value).__name__ and hint not in ("str", "int"))
         ]
-        value = _mostly_first(named or usual_values(Field("data", (parameter.name,), hint)), rng)
+        usual = named or usual_values(Field("data", (parameter.name,), hint))
+        value = left.pop(parameter.name, None) or _mostly_first(usual, rng)
         written.append(f"{parameter.name}={value}" if parameter.kind is parameter.KEYWORD_ONLY else value)
-    return ", ".join(written)
+    return ", ".join([*written, *(f"{name}={value}" for name, value in left.items())])
 
 
 def _row(model: Any, objects: Mapping[str, Any], rng: random.Random) -> str | None:
@@ -123,9 +150,8 @@ def _row(model: Any, objects: Mapping[str, Any], rng: random.Random) -> str | No
                 given[field.name] = _mostly_first(parents, rng)
             elif not field.null:
                 return None
-        elif "date" in kind or "duration" in kind:
-            if is_needed:
-                return None  # whatever it held would age
+        elif time := next((source for word, source in _TIMES.items() if word in kind), None):
+            given |= {field.name: time} if is_needed else {}
         elif not field.primary_key and "uuid" not in kind:
             choices = tuple(value for value, _ in field.flatchoices if type(value) in (str, int))
             if choices and (not field.has_default() or rng.random() < 0.5):

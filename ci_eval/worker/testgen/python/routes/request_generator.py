@@ -11,10 +11,10 @@ from typing import Any
 
 from ..search.expressions import write_literal
 from ..search.search_memory import keep_some
-from .field_values import NAME, ODD, PASSWORD, AtHand, fitting_values, usual_values
+from .field_values import NAME, ODD, PASSWORD, Account, AtHand, fitting_values, usual_values
 from .fields import Field, ValidationWatcher
 from .requests import Credentials, Request, Slot
-from .responses import Response
+from .responses import SIGN_IN, Response
 from .route_table import PLACEHOLDER, Route
 
 _MAX_KEPT = 8
@@ -59,9 +59,9 @@ class RouteKnowledge:
 
 
 class RequestGenerator:
-    def __init__(self, by_name: Mapping[str, Sequence[str]], rng: random.Random) -> None:
+    def __init__(self, by_name: Mapping[str, Sequence[str]], accounts: Sequence[Account], rng: random.Random) -> None:
         """`by_name` has the source of the values that the project gives each name."""
-        self._by_name, self._rng = by_name, rng
+        self._by_name, self._accounts, self._rng = by_name, accounts, rng
 
     def draw(self, route: Route, known: RouteKnowledge, at_hand: Sequence[AtHand], credentials: Credentials) -> Request:
         rng = self._rng
@@ -82,6 +82,9 @@ class RequestGenerator:
             for slot, each in known.fields.items()
             if each.required or each.place == "path" or rng.random() < appetite
         }
+        if self._accounts and SIGN_IN.search(route.path) and rng.random() < 0.6:
+            account = rng.choice(self._accounts)
+            values |= {slot: account[slot[1][-1]] for slot in known.fields if slot[1][-1] in account}
         if route.method not in ("get", "delete") and not any(place == "data" for place, _ in known.fields):
             values["data", ("name",)] = write_literal(NAME)  # an empty form is not validated, and so shows no fields
         return Request(route, values, credentials, is_form)

@@ -15,15 +15,15 @@ from ..search.expressions import write_literal
 _MAX_FACTS, _MAX_PHRASES, _MAX_TEXT = 8, 2, 120
 _HANDLES = re.compile(r"(^|_)(id|uuid|code|slug|key|token|access|username)$", re.IGNORECASE)
 DRAWN = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}|[\w-]{30}|\b1\d{9}")
-_SIGN_IN = re.compile(r"log_?in|sign_?in|authenticate", re.IGNORECASE)
-_DJANGO = ("django", "rest_framework")
+SIGN_IN = re.compile(r"log_?in|sign_?in|authenticate", re.IGNORECASE)
+DJANGO_DIALECTS = ("django", "rest_framework")
 
 
 class Response:
     def __init__(self, response: Any, dialect: str) -> None:
         self.status: int = response.status_code
         self._location: str = response.headers.get("Location", "")
-        self.sets_cookie = "Set-Cookie" in response.headers or bool(dialect in _DJANGO and response.cookies)
+        self.sets_cookie = "Set-Cookie" in response.headers or bool(dialect in DJANGO_DIALECTS and response.cookies)
         self._json_source = "response.json" if dialect == "flask" else "response.json()"
         self._text_source = "response.text" if dialect in ("flask", "httpx") else "response.content.decode()"
         self.text, self._json = "", None
@@ -34,7 +34,7 @@ class Response:
     @property
     def is_refusal(self) -> bool:
         """For want of credentials."""
-        return self.status in (401, 403) or bool(_SIGN_IN.search(self._location))
+        return self.status in (401, 403) or bool(SIGN_IN.search(self._location))
 
     def assertions(self, phrases: Iterable[str], is_stable: Callable[[str], bool]) -> list[str]:
         """That of the status first. `phrases` are the code's own, which a page may show."""

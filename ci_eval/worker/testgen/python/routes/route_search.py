@@ -23,12 +23,12 @@ from ..search.static_analysis import StaticAnalysis
 from .client_setups import DJANGO_TEST_CASE, ClientSetup
 from .database_writes import WriteWatcher
 from .episodes import Episode, EpisodeRunner
-from .field_values import AtHand, objects_in, values_at_hand, values_by_keyword, values_of_rows
+from .field_values import AtHand, accounts_in, objects_in, values_at_hand, values_by_keyword, values_of_rows
 from .fields import Field, ValidationWatcher, looked_up_in
-from .preparations import Call, django_calls, helper_calls, method_calls
+from .preparations import FIRST_CALLS, SIGNS_IN, Call, django_calls, helper_calls, method_calls
 from .request_generator import RequestGenerator
 from .requests import Credentials, Request, write_request
-from .responses import Response
+from .responses import DJANGO_DIALECTS, Response
 from .route_memory import RouteMemory, Start, Target, undoes
 from .route_table import Route, routes_behind
 from .route_test_builder import RouteTestBuilder
@@ -36,6 +36,7 @@ from .steps import Step
 
 _STEPS_PER_EPISODE, _STEPS_PER_TARGET = 80, 6
 _MAX_HISTORY, _MAX_ERRORS = 14, 3
+_CONFIRMING_RUNS = 3
 # The search ends when so many steps in a row, and so many for each route, have found nothing.
 _PATIENCE, _PATIENCE_PER_ROUTE = 600, 30
 
@@ -81,8 +82,9 @@ class RouteSearch:
             name: [write_literal(each.value) for each in values if type(each.value) in (str, int)]
             for name, values in analysis.api.values.items()
         }
-        given = values_by_keyword((test_modules if request["reads_tests"] else support).values())
-        self._generator = RequestGenerator(by_name | given, self._rng)
+        read = (test_modules if request["reads_tests"] else support).values()
+        self._accounts = accounts_in(read)
+        self._generator = RequestGenerator(by_name | values_by_keyword(read), self._accounts, self._rng)
         self._watcher = ValidationWatcher()
         self._writes = WriteWatcher()
 
@@ -97,10 +99,16 @@ class RouteSearch:
         starts = memory.starts
         patience = _PATIENCE + _PATIENCE_PER_ROUTE * max(map(len, memory.routes.values()), default=0)
         while starts and self._goals.blocks and self._steps - self._last_find < patience:
-            if time.monotonic() > deadline if deadline else self.executions >= self._request["effort"]:
+            if self._is_late(deadline) if deadline else self.executions >= self._request["effort"]:
                 return
             weights = [(1 + each.finds) * (1 + len(each.steps)) ** 0.5 / (1 + each.episodes) ** 2 for each in starts]
             self._explore(self._rng.choices(starts, weights)[0], deadline)
+
+    def _is_late(self, deadline: float) -> bool:
+        """The time is for confirming the tests too, which starts the session and runs each of them several times."""
+        # A slow start alone must leave some time to search.
+        starts = min(_CONFIRMING_RUNS * self._runner.start_seconds, self._request["seconds"] / 4)
+        return bool(time.monotonic() + starts + _CONFIRMING_RUNS * self._builder.test_seconds > deadline)
 
     def _try_setups(self) -> None:
         """Ours are used only if none of the project's gives a client."""
@@ -131,7 +139,7 @@ class RouteSearch:
         self._runner.play(start.setup, script)
         for progress in progresses:
             for steps, wanted in progress.finds:
-                is_late = deadline and time.monotonic() > deadline
+                is_late = deadline and self._is_late(deadline)
                 wanted &= self._goals.blocks
                 if wanted and not is_late and (built := self._builder.test_of(start.setup, steps, wanted)):
                     self.tests.append(built[0])
@@ -149,7 +157,8 @@ class RouteSearch:
         start = Start(setup, lasting, credentials[-1] if credentials else Credentials())
 
         def outline(each: Start) -> object:
-            return each.setup, {_target(step.action) for step in each.steps}, each.credentials
+            done = {step.source if _target(step.action) == SIGNS_IN else _target(step.action) for step in each.steps}
+            return each.setup, done, each.credentials
 
         if len(lasting) < _MAX_HISTORY and outline(start) not in map(outline, self._memory.starts):
             self._memory.starts.append(start)
@@ -158,9 +167,9 @@ class RouteSearch:
         for _ in range(count):
             done = {_target(each.action) for each in progress.history}
             calls = [each for each in self._calls(progress.episode) if each.prepares and each.key not in done]
+            calls = [each for each in calls if not undoes(each.key)]
             weights = [
-                (20 if each.key in ("sign in", "user") else 1) / (1 + self._memory.attention[each.key])
-                for each in calls
+                (20 if each.key in FIRST_CALLS else 1) / (1 + self._memory.attention[each.key]) for each in calls
             ]
             if calls and not progress.errors:
                 await self._take(self._rng.choices(calls, weights)[0], progress)
@@ -202,8 +211,11 @@ class RouteSearch:
 
     def _calls(self, episode: Episode) -> list[Call]:
         objects, rng = objects_in(episode.scope), self._rng
-        calls = [*helper_calls(episode.scope, objects, self._helpers, rng), *method_calls(objects, self._is_ours, rng)]
-        if episode.dialect in ("django", "rest_framework"):
+        calls = [
+            *helper_calls(episode.scope, self._helpers, self._accounts, rng),
+            *method_calls(objects, self._is_ours, rng),
+        ]
+        if episode.dialect in DJANGO_DIALECTS:
             calls += django_calls(episode.client_source, objects, self._is_ours, rng)
         return calls
 

@@ -13,6 +13,7 @@ from ..search.goals import Goals
 from ..search.source_writer import fresh_state_fixtures
 from ..search.static_analysis import StaticAnalysis
 from .client_setups import CLASS_NAME, ClientSetup
+from .django_state import read_django_state
 from .episodes import Episode, EpisodeRunner
 from .preparations import Call
 from .requests import Request
@@ -26,6 +27,9 @@ _KILLING_SHARE, _MAX_MUTANTS = 0.15, 12
 class RouteTestBuilder:
     def __init__(self, analysis: StaticAnalysis, runner: EpisodeRunner, goals: Goals, *, is_timed: bool) -> None:
         self.replays = 0
+        self.test_seconds = 0.0  # that one run of all the tests takes
+        self._replay_seconds = 0.0
+        self._resets: set[tuple[str, str]] = set()  # that the test in progress has to end with
         self._analysis, self._runner, self._goals = analysis, runner, goals
         self._is_timed = is_timed
         self._started, self._killing_seconds = time.monotonic(), 0.0
@@ -35,6 +39,7 @@ class RouteTestBuilder:
     ) -> tuple[dict[str, Any], list[Step]] | None:
         """With the steps that it came to. Those without assertions only prepare for the others."""
         started, best = time.monotonic(), None
+        self._resets.clear()
         for shorter in _shortest_first(steps):
             if (best := self._replay(setup, shorter)) and wanted <= best[1]:
                 break
@@ -48,11 +53,12 @@ class RouteTestBuilder:
             if not _is_named(spare, fewer) and (again := self._replay(setup, fewer)) and won <= again[1]:
                 best = again if _count_assertions(again[0]) == _count_assertions(best[0]) else best
         steps, reached = best
+        self.test_seconds += self._replay_seconds
         self._goals.claim(wanted - won, (), met=False)
         self._goals.claim(won := self._goals.blocks & reached, (), met=True)
         blocks = self._analysis.blocks.all
         function = Counter(blocks[each].function for each in sorted(won)).most_common(1)[0][0]
-        test = self._write(setup, steps, function)
+        test = self._write(setup, steps, function, resets=sorted(self._resets))
         return test | {"kills": self._kills(setup, steps, won)}, steps
 
     def suspect_of(self, setup: ClientSetup, steps: list[Step], trace: str) -> dict[str, Any] | None:
@@ -82,6 +88,7 @@ class RouteTestBuilder:
         held, hits = [], self._analysis.blocks.hits
 
         async def script(episode: Episode) -> None:
+            before = read_django_state()
             for step in steps:
                 lines = [f"{step.variable or '_'} = {step.source}", *(" = ".join(each) for each in step.bindings)]
                 if await episode.run(lines[0], step.imports):
@@ -92,10 +99,13 @@ class RouteTestBuilder:
                 for line in lines[1:]:
                     await episode.run(line)
                 held.append(step._replace(assertions=holding) if holding else step)
+            self._resets.update(reset for reset, value in read_django_state().items() if value != before[reset])
 
         hits.clear()
         self.replays += 1
+        started = time.monotonic()
         error = self._runner.play(setup, script)
+        self._replay_seconds = time.monotonic() - started
         return (held, set(hits)) if not error and len(held) == len(steps) else None
 
     def _kills(self, setup: ClientSetup, steps: Sequence[Step], won: set[int]) -> list[str]:
@@ -121,7 +131,14 @@ class RouteTestBuilder:
         self._goals.claim((), killed, met=True)
         return killed
 
-    def _write(self, setup: ClientSetup, steps: Sequence[Step], function: str, outcome: str = "") -> dict[str, Any]:
+    def _write(
+        self,
+        setup: ClientSetup,
+        steps: Sequence[Step],
+        function: str,
+        outcome: str = "",
+        resets: Sequence[tuple[str, str]] = (),
+    ) -> dict[str, Any]:
         action = steps[-1].action
         what = f"{action.route.method} {action.route.path}" if isinstance(action, Request) else action.key
         statuses = (re.search(r"status_code == (\d+)", each) for step in steps for each in step.assertions)
@@ -129,8 +146,9 @@ class RouteTestBuilder:
         words = f"test {re.sub(r'<[^>]*:', '', what)} {'gives ' * outcome[:1].isdigit()}{outcome}"
         name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
         fixtures = fresh_state_fixtures(self._analysis.api.subject.state, self._runner.changed)
-        body = "\n".join(write_steps(steps))
+        body = "\n".join([*write_steps(steps), *(call for _, call in resets)])
         imports = [each for step in steps for each in step.imports if uses(body, each.rpartition(" ")[2])]
+        imports += [statement for statement, _ in resets]
         imports += self._analysis.api.names.imports("\n".join(fixtures))
         return {
             "name": CLASS_NAME if setup.base else name,
