@@ -110,7 +110,7 @@ def values_by_keyword(trees: Iterable[ast.AST]) -> dict[str, list[str]]:
     return {name: list(values)[:_MAX_VALUES] for name, values in found.items()}
 
 
-def accounts_in(trees: Iterable[ast.AST]) -> list[Account]:
+def accounts_in(trees: Iterable[ast.AST]) -> list[dict[str, str]]:
     """The users that fixtures make or sign in as."""
     found = ({name: given[name] for name in _ACCOUNT_FIELDS if name in given} for given in _given_together(trees))
     return list({str(each): each for each in found if "password" in each and len(each) > 1}.values())[:_MAX_VALUES]
