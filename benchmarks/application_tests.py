@@ -46,7 +46,7 @@ def referee(project, options, variables):
         f"--source={options.src}",
         f"--omit={NOT_COUNTED}",
     ]
-    pytest, tests, failing = ["-m", "pytest", "-q", "--junitxml=junit.xml", TESTS], 0, 0
+    pytest, tests, failing = ["-m", "pytest", "-q", "-o", "addopts=", "--junitxml=junit.xml", TESTS], 0, 0
     if (project / "manage.py").exists():
         kit.timed([*run, "manage.py", "test", TESTS, "--pattern", ROUTES], project, **variables)
         log = (project / "log.txt").read_text()

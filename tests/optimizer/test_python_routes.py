@@ -146,10 +146,9 @@ ACCOUNTS = {
             return app
         """,
     "tests/base.py": """\
-        import unittest
         from club.app import create_app
 
-        class Base(unittest.TestCase):
+        class Members:
             def setUp(self):
                 app = create_app(dict(email="m@club.test", password="k3"), dict(email="c@club.test", password="z9"))
                 self.client = app.test_client()
@@ -157,7 +156,14 @@ ACCOUNTS = {
             def login(self, email="m@club.test", password="k3"):
                 self.client.post("/enter", data={"a": email, "b": password})
         """,
-    "tests/test_club.py": "from tests.base import Base\nclass TestIt(Base):\n    def test_it(self): pass\n",
+    "tests/test_club.py": """\
+        import unittest
+        from tests.base import Members
+
+        class TestIt(Members, unittest.TestCase):
+            def test_it(self):
+                self.login()
+        """,
 }
 FASTAPI = {
     "stock/__init__.py": "",
@@ -299,6 +305,7 @@ def test_rows_that_a_request_makes_are_asked_for_and_requests_that_write_nothing
 def test_the_projects_helper_signs_in_as_each_user_that_its_fixtures_make(search):
     _, suite = search("club", ACCOUNTS)
     assert 'self.login(email="c@club.test", password="z9")' in suite
+    assert "class TestRoutes(Members, unittest.TestCase)" in suite
     assert '"all agreed"' in suite
 
 

@@ -22,6 +22,7 @@ class _Shaped:
     shape: str  # its body, with a numbered blank for each literal
     names: tuple[str, ...]  # what each blank would be called
     data: tuple[str, ...]
+    marks: tuple[str, ...]
 
 
 class _Blanking(ast.NodeTransformer):
@@ -58,7 +59,7 @@ def parametrise(tests: Sequence[Test]) -> list[Test]:
     others = []
     for test in tests:
         if shaped := _shaped(test):
-            groups[shaped.shape, test.preamble].append(shaped)
+            groups[shaped.shape, shaped.marks, test.preamble].append(shaped)
         else:
             others.append(test)
     return others + [test for group in groups.values() for test in _folded(group)]
@@ -87,7 +88,8 @@ def _shaped(test: Test) -> _Shaped | None:
     tree = parse(test.code) if test.origin == "search" and "behaviour" in (test.recipe or {}) else None
     if not tree or "suspect" in test.recipe or not isinstance(function := tree.body[0], ast.FunctionDef):
         return None
-    if function.decorator_list:  # it is for a test without arguments
+    marks = tuple(f"@{ast.unparse(each)}" for each in function.decorator_list)
+    if not all(each.startswith("@pytest.mark.") for each in marks):  # another is for a test without arguments
         return None
     blanking = _Blanking()
     body = ast.Module([blanking.visit(node) for node in function.body], [])  # type: ignore[misc]
@@ -96,6 +98,7 @@ def _shaped(test: Test) -> _Shaped | None:
         ast.unparse(ast.If(ast.Name("_"), body.body, [])).partition("\n")[2],
         (*blanking.names,),
         (*blanking.data,),
+        marks,
     )
 
 
@@ -121,7 +124,7 @@ def _folded(group: list[_Shaped]) -> list[Test]:
     name, listed = first.test.recipe["behaviour"], ", ".join(names.values())
     header = ["@pytest.mark.parametrize(", f'    "{listed}",', "    [", *rows, "    ],", ")", f"def {name}({listed}):"]
     preamble = tuple(dict.fromkeys((*first.test.preamble, "import pytest")))
-    return [replace(first.test, name=name, code="\n".join([*header, body]), preamble=preamble)]
+    return [replace(first.test, name=name, code="\n".join([*first.marks, *header, body]), preamble=preamble)]
 
 
 def _numbered(name: str, number: int) -> str:

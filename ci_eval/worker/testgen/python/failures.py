@@ -40,6 +40,8 @@ class ObservedFailure(NamedTuple):
     def is_suspect(self, typed: bool) -> bool:
         if not self.inside or self.deliberate or self.expected:
             return False
+        if type(self.error).__name__ == "ZoneInfoNotFoundError":
+            return False  # the machine may lack it
         if isinstance(self.error, TypeError) and _GIVEN_NO_FUNCTION.fullmatch(str(self.error)):
             return False
         return isinstance(self.error, _ALWAYS_BUGS + _LIKELY_BUGS + (_TYPED_BUGS if typed else ()))

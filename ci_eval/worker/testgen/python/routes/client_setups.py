@@ -65,7 +65,8 @@ def read_test_modules(subject: CodeUnderTest) -> dict[str, ast.Module]:
 
 def find_setups(subject: CodeUnderTest, modules: Mapping[str, ast.Module]) -> list[ClientSetup]:
     """Candidates, of which some will turn out to give no client."""
-    return [*_from_bases(modules), *_from_fixtures(modules), *_own(subject)]
+    by_base = {each.base: each for each in _from_bases(modules)}
+    return [*by_base.values(), *_from_fixtures(modules), *_own(subject)]
 
 
 def _from_bases(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
@@ -80,15 +81,32 @@ def _from_bases(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
     bases = [(module, node) for module, node in bases if node.name not in outdone]
     for module, node in sorted(bases, key=lambda pair: -uses[pair[1].name])[:_MAX_BASES]:
         preamble = (*_imports(_fixtures_for(module, modules)), f"from {module} import {node.name}")
-        yield ClientSetup(preamble, node.name)
         heirs = [pair for pair in classes if pair[1] in with_tests and node.name in map(ast.unparse, pair[1].bases)]
+        # A mixin with factories gives no client by itself, so it comes with the bases that it is mostly used with.
+        lists = Counter(", ".join(map(ast.unparse, heir.bases)) for _, heir in heirs)
+        base = max(lists, key=lists.__getitem__, default=node.name)
+        trees = [modules[home] for home, heir in heirs if ", ".join(map(ast.unparse, heir.bases)) == base]
+        others = [_import_of(name, trees[0], classes) for name in base.split(", ") if name != node.name]
+        base, preamble = (base, (*preamble, *others)) if all(others) else (node.name, preamble)
+        yield ClientSetup(preamble, base)
         variants = {settings: home for home, heir in heirs if (settings := _settings_of(heir))}
         for number, (settings, home) in enumerate(list(variants.items())[:_MAX_VARIANTS], 2):
             named = [
                 f"from {home} import {name}" for name in re.findall(r"= (\w+)$", settings, re.M) if name not in _PLAIN
             ]
-            variant = f"class {node.name}{number}({node.name}):\n{textwrap.indent(settings, '    ')}"
+            variant = f"class {node.name}{number}({base}):\n{textwrap.indent(settings, '    ')}"
             yield ClientSetup((*preamble, *named, variant), f"{node.name}{number}")
+
+
+def _import_of(base: str, tree: ast.Module, classes: Sequence[tuple[str, ast.ClassDef]]) -> str:
+    """The statement that lets another file name what a module has as a base class; empty if none is known."""
+    name = base.partition(".")[0]
+    for node in tree.body:
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+            for alias in (each for each in node.names if (each.asname or each.name) == name):
+                start = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+                return f"{start}import {ast.unparse(alias)}"
+    return next((f"from {module} import {name}" for module, node in classes if node.name == name), "")
 
 
 def _settings_of(cls: ast.ClassDef) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 
 # The module, its function that reads the state, and the one that resets it.
 _STATES = (
@@ -17,5 +18,6 @@ def read_django_state() -> dict[tuple[str, str], object]:
     found = {}
     for module, read, reset in _STATES if "django.urls" in sys.modules else ():
         package, _, name = module.rpartition(".")
-        found[f"from {package} import {name}", f"{name}.{reset}()"] = getattr(sys.modules[module], read)()
+        with suppress(KeyError):  # the machine has no table of time zones
+            found[f"from {package} import {name}", f"{name}.{reset}()"] = getattr(sys.modules[module], read)()
     return found

@@ -87,6 +87,7 @@ def _declared(fields: Mapping[str, Any], outer: tuple[str, ...] = ()) -> Iterato
             continue
         listed = next(filter(None, (getattr(each, "choices", None) for each in (field, *validators))), ())
         choices = (each[0] if isinstance(each, list | tuple) else each for each in islice(listed, _MAX_CHOICES))
+        choices = (getattr(each, "value", each) for each in choices)  # of a row, or of an enum's member
         kind = " ".join(type(each).__name__ for each in (field, *validators)).lower()
         plain = tuple(each for each in choices if type(each) in (str, int) and each != "")
         yield Field("data", path, kind, plain, bool(getattr(field, "required", "required" in kind)))

@@ -52,8 +52,8 @@ class RouteBatches:
             subject.guard.refuse_native_clients()
             goals = Goals(analysis, self._memory[1], request, random.Random(request["seed"]))
             runner = EpisodeRunner(subject, self.setups, items)
-            found = RouteSearch(analysis, self._memory[0], runner, goals, self._test_modules, request)
-            found.run(deadline)
+            found = RouteSearch(analysis, self._memory[0], runner, goals, self._test_modules, request, deadline)
+            found.run()
             return {"tests": found.tests, "executions": found.executions}
 
         self._start_services()

@@ -7,7 +7,6 @@ import importlib
 import random
 import re
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +24,7 @@ from .database_writes import WriteWatcher
 from .episodes import Episode, EpisodeRunner
 from .field_values import AtHand, accounts_in, objects_in, values_at_hand, values_by_keyword, values_of_rows
 from .fields import Field, ValidationWatcher, looked_up_in
+from .finds import Finds
 from .preparations import FIRST_CALLS, SIGNS_IN, Call, django_calls, helper_calls, method_calls
 from .request_generator import RequestGenerator
 from .requests import Credentials, Request, write_request
@@ -36,7 +36,6 @@ from .steps import Step
 
 _STEPS_PER_EPISODE, _STEPS_PER_TARGET = 80, 6
 _MAX_HISTORY, _MAX_ERRORS = 14, 3
-_CONFIRMING_RUNS = 3
 # The search ends when so many steps in a row, and so many for each route, have found nothing.
 _PATIENCE, _PATIENCE_PER_ROUTE = 600, 30
 
@@ -49,8 +48,6 @@ class _Progress:
     episode: Episode
     credentials: Credentials
     history: list[Step] = field(default_factory=list)  # the steps that may have changed the state
-    finds: list[tuple[list[Step], set[int]]] = field(default_factory=list)
-    crashes: list[tuple[list[Step], str]] = field(default_factory=list)
     errors: int = 0
 
 
@@ -63,15 +60,17 @@ class RouteSearch:
         goals: Goals,
         test_modules: Mapping[str, ast.Module],
         request: Mapping[str, Any],
+        deadline: float | None,
     ) -> None:
         self.tests: list[dict[str, Any]] = []
         self._analysis, self._memory, self._runner, self._goals = analysis, memory, runner, goals
         self._subject, self._request = analysis.api.subject, request
         self._rng = random.Random(request["seed"])
-        self._builder = RouteTestBuilder(analysis, runner, goals, is_timed=request["seconds"] is not None)
+        self._builder = RouteTestBuilder(analysis, runner, goals, is_timed=deadline is not None)
+        self._finds = Finds(self._builder, runner, goals, deadline)
+        self._is_timed = deadline is not None
         self._observer = Observer(self._subject, analysis.api.names)
         self._steps = self._last_find = 0
-        self._claimed: set[int] = set()  # by the episode in progress
         support = {name: tree for name, tree in test_modules.items() if not _has_tests(tree)}
         for name in (name for name in support if "factor" in name):
             with suppress(Exception):
@@ -92,23 +91,21 @@ class RouteSearch:
     def executions(self) -> int:
         return self._steps + self._builder.replays
 
-    def run(self, deadline: float | None) -> None:
+    def run(self) -> None:
         memory = self._memory
         if not memory.routes:
             self._try_setups()
         starts = memory.starts
         patience = _PATIENCE + _PATIENCE_PER_ROUTE * max(map(len, memory.routes.values()), default=0)
+        finds = self._finds
         while starts and self._goals.blocks and self._steps - self._last_find < patience:
-            if self._is_late(deadline) if deadline else self.executions >= self._request["effort"]:
-                return
+            if finds.is_late() if self._is_timed else self.executions >= self._request["effort"]:
+                break
             weights = [(1 + each.finds) * (1 + len(each.steps)) ** 0.5 / (1 + each.episodes) ** 2 for each in starts]
-            self._explore(self._rng.choices(starts, weights)[0], deadline)
-
-    def _is_late(self, deadline: float) -> bool:
-        """The time is for confirming the tests too, which starts the session and runs each of them several times."""
-        # A slow start alone must leave some time to search.
-        starts = min(_CONFIRMING_RUNS * self._runner.start_seconds, self._request["seconds"] / 4)
-        return bool(time.monotonic() + starts + _CONFIRMING_RUNS * self._builder.test_seconds > deadline)
+            self._explore(self._rng.choices(starts, weights)[0])
+            if finds.are_due():
+                self.tests += finds.write_tests()
+        self.tests += finds.write_tests()
 
     def _try_setups(self) -> None:
         """Ours are used only if none of the project's gives a client."""
@@ -122,32 +119,19 @@ class RouteSearch:
             if not (is_ours and memory.starts) and not self._runner.play(setup, list_routes) and memory.routes[setup]:
                 memory.starts.append(Start(setup))
 
-    def _explore(self, start: Start, deadline: float | None) -> None:
-        progresses = []
-
+    def _explore(self, start: Start) -> None:
         async def script(episode: Episode) -> None:
-            progresses.append(progress := _Progress(start, episode, start.credentials))
+            progress = _Progress(start, episode, start.credentials)
             for step in start.steps:
                 await self._take(step.action, progress)
-            await self._prepare(progress, self._rng.choice((0, 0, 1, 3) if start.steps else (0, 2, 8, 8)))
+            counts = (0, 0, 1, 3) if start.steps else (0, 2, 8, 8) if start.episodes > 1 else (8,)
+            await self._prepare(progress, self._rng.choice(counts))
             await self._wander(progress)
 
         start.episodes += 1
         self._steps += 1
-        self._claimed.clear()
         self._writes.rows.clear()
         self._runner.play(start.setup, script)
-        for progress in progresses:
-            for steps, wanted in progress.finds:
-                is_late = deadline and self._is_late(deadline)
-                wanted &= self._goals.blocks
-                if wanted and not is_late and (built := self._builder.test_of(start.setup, steps, wanted)):
-                    self.tests.append(built[0])
-                    self._last_find = self._steps
-                    start.finds += 1
-                    self._keep_start(start.setup, steps)
-            for steps, trace in progress.crashes:
-                self.tests += filter(None, [self._builder.suspect_of(start.setup, steps, trace)])
 
     def _keep_start(self, setup: ClientSetup, steps: Sequence[Step]) -> None:
         lasting = tuple(
@@ -171,12 +155,12 @@ class RouteSearch:
             weights = [
                 (20 if each.key in FIRST_CALLS else 1) / (1 + self._memory.attention[each.key]) for each in calls
             ]
-            if calls and not progress.errors:
+            if calls and progress.errors < _MAX_ERRORS - 1:
                 await self._take(self._rng.choices(calls, weights)[0], progress)
 
     async def _wander(self, progress: _Progress) -> None:
         memory, rng, episode = self._memory, self._rng, progress.episode
-        promises = memory.promises(self._analysis.blocks.all, self._goals.blocks)
+        promises = memory.promises(self._analysis.blocks.all, self._goals.blocks - self._finds.blocks)
         last = self._steps + _STEPS_PER_EPISODE
         calls = {each.key: each for each in self._calls(episode) if not each.prepares}
         targets: list[Target] = [*memory.routes[episode.setup], *calls]
@@ -196,8 +180,8 @@ class RouteSearch:
                 tries += has_learned and isinstance(target, Route)
                 if step and new and step.assertions:
                     found.append(step)
-                    wanted |= new
-                    self._claimed |= new
+                    wanted |= self._goals.blocks.intersection(self._analysis.blocks.hits)
+                    self._finds.blocks |= new
                 elif step and _changes_state(step):
                     found.append(step._replace(assertions=()))
                 if step and _changes_state(step) and undoes(target):
@@ -207,7 +191,10 @@ class RouteSearch:
             while found and not found[-1].assertions:
                 found.pop()
             if found:
-                progress.finds.append((before + found, wanted))
+                self._finds.add(episode.setup, before + found, wanted)
+                self._keep_start(episode.setup, before + found)
+                self._last_find = self._steps
+                progress.start.finds += 1
 
     def _calls(self, episode: Episode) -> list[Call]:
         objects, rng = objects_in(episode.scope), self._rng
@@ -260,7 +247,7 @@ class RouteSearch:
         if error:
             self._note_error(error, step, progress)
             return None, set(), has_fields
-        new = (run & self._goals.blocks) - self._claimed
+        new = (run & self._goals.blocks) - self._finds.blocks
         if isinstance(action, Request):
             response = Response(episode.scope["response"], episode.dialect)
             step = await self._with_bindings(step, action.route, response, episode, rows_before)
@@ -280,7 +267,8 @@ class RouteSearch:
         """If the request has changed something: with variables for its new rows, and for the ids and tokens it gave."""
         handles, writes = response.handles(), self._writes
         is_unseen = route.method != "get" and (response.sets_cookie or handles or not writes.sees_database)
-        if response.status >= 400 or not (writes.has_written(route.method) or (is_unseen and self._watcher.is_valid)):
+        is_refused = response.status >= 400 or (response.is_refusal and not writes.has_written(route.method))
+        if is_refused or not (writes.has_written(route.method) or (is_unseen and self._watcher.is_valid)):
             return step
         noun = re.findall(r"[a-z]+", re.sub("<.*?>", "", route.path.lower()))[-1:] or ["made"]
         bindings = {f"{noun[0].removesuffix('s')}_{key}": text for key, text in handles.items()}
@@ -347,7 +335,7 @@ class RouteSearch:
             and failure.trace not in self._memory.reported
         ):
             self._memory.reported.add(failure.trace)
-            progress.crashes.append(([*progress.history, step], failure.trace))
+            self._finds.add_crash(progress.episode.setup, [*progress.history, step], failure.trace)
 
 
 def _target(action: Request | Call) -> Target:

@@ -79,7 +79,10 @@ def _as_placeholder(group: re.Match[str]) -> str:
 
 
 def _methods_of(view: Any) -> list[str]:
-    handlers = getattr(view, "actions", None) or dir(getattr(view, "view_class", None))
+    cls = getattr(view, "view_class", None)
+    # Django's views of forms take a PUT, and then see no data.
+    own = (name for name in dir(cls) if name != "put" or not cls.put.__module__.startswith("django.views"))  # type: ignore[union-attr]
+    handlers = getattr(view, "actions", None) or list(own)
     return [method for method in _METHODS if method in handlers] or _methods_named_by(inspect.unwrap(view))
 
 

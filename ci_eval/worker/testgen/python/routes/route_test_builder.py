@@ -22,6 +22,8 @@ from .steps import Step, uses, write_steps
 # Under a clock, shortening a test gets about so long. A set-up that hashes a password allows one or two tries.
 _SHORTENING_SECONDS, _MAX_SHORTENINGS = 0.4, 8
 _KILLING_SHARE, _MAX_MUTANTS = 0.15, 12
+# Where a test takes longer, the time is better spent on another test than on a mutant.
+_QUICK_SECONDS = 0.15
 
 
 class RouteTestBuilder:
@@ -34,10 +36,8 @@ class RouteTestBuilder:
         self._is_timed = is_timed
         self._started, self._killing_seconds = time.monotonic(), 0.0
 
-    def test_of(
-        self, setup: ClientSetup, steps: list[Step], wanted: set[int]
-    ) -> tuple[dict[str, Any], list[Step]] | None:
-        """With the steps that it came to. Those without assertions only prepare for the others."""
+    def test_of(self, setup: ClientSetup, steps: list[Step], wanted: set[int]) -> dict[str, Any] | None:
+        """The steps without assertions only prepare for the others."""
         started, best = time.monotonic(), None
         self._resets.clear()
         for shorter in _shortest_first(steps):
@@ -59,7 +59,7 @@ class RouteTestBuilder:
         blocks = self._analysis.blocks.all
         function = Counter(blocks[each].function for each in sorted(won)).most_common(1)[0][0]
         test = self._write(setup, steps, function, resets=sorted(self._resets))
-        return test | {"kills": self._kills(setup, steps, won)}, steps
+        return test | {"kills": self._kills(setup, steps, won)}
 
     def suspect_of(self, setup: ClientSetup, steps: list[Step], trace: str) -> dict[str, Any] | None:
         """A test whose last request makes the application crash."""
@@ -77,6 +77,7 @@ class RouteTestBuilder:
             failure = examine(errors[-1], subject) if errors and errors[-1] and not any(errors[:-1]) else None
             return failure.functions[-1] if failure and failure.trace == trace else ""
 
+        steps = steps[-1:] if len(steps) > 2 and crash(steps[-1:]) else steps
         for spare in reversed(steps[:-1]):
             steps = fewer if crash(fewer := [each for each in steps if each is not spare]) else steps
         is_made_up = any(isinstance(each.action, Call) and each.action.is_made_up for each in steps)
@@ -99,7 +100,7 @@ class RouteTestBuilder:
                 for line in lines[1:]:
                     await episode.run(line)
                 held.append(step._replace(assertions=holding) if holding else step)
-            self._resets.update(reset for reset, value in read_django_state().items() if value != before[reset])
+            self._resets.update(reset for reset, value in read_django_state().items() if value != before.get(reset))
 
         hits.clear()
         self.replays += 1
@@ -119,7 +120,8 @@ class RouteTestBuilder:
 
         for name in self._goals.mutants_to_try(dict.fromkeys(sorted(won), 1), None)[:_MAX_MUTANTS]:
             started = time.monotonic()
-            if self._is_timed and self._killing_seconds > _KILLING_SHARE * (started - self._started):
+            has_time = self._killing_seconds <= _KILLING_SHARE * (started - self._started)
+            if self._is_timed and not (has_time and self._replay_seconds < _QUICK_SECONDS):
                 break
             self.replays += 1
             if self._runner.play(setup, script, self._analysis.mutants[name].attempt) and not guard.blocked:
@@ -145,7 +147,7 @@ class RouteTestBuilder:
         outcome = outcome or " and ".join(dict.fromkeys(found[1] for found in statuses if found))
         words = f"test {re.sub(r'<[^>]*:', '', what)} {'gives ' * outcome[:1].isdigit()}{outcome}"
         name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
-        fixtures = fresh_state_fixtures(self._analysis.api.subject.state, self._runner.changed)
+        fixtures = fresh_state_fixtures(self._analysis.api.subject.state, self._runner.changed, autouse=True).values()
         body = "\n".join([*write_steps(steps), *(call for _, call in resets)])
         imports = [each for step in steps for each in step.imports if uses(body, each.rpartition(" ")[2])]
         imports += [statement for statement, _ in resets]

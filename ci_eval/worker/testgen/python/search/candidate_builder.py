@@ -124,11 +124,9 @@ class CandidateBuilder:
 
         def run_under_fixtures() -> None:
             state.copy_deeply(lasting)
-            for each in (*others, test):
-                each()
+            test()
 
-        # A fixture serves every test in its file, so one that changes how they go is worse than none. Nor can every
-        # object be copied, such as a parser of arguments that holds a stream. What such a test leaves must do no harm.
+        # Not every object can be copied, such as a parser that holds a stream. What such a test leaves must do no harm.
         if lasting and not runner.passes(run_under_fixtures):
             lasting = set()
         if trial.changed - lasting and not runner.passes(lambda: [each() for each in (test, test, *others)]):

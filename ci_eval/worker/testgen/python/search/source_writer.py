@@ -10,13 +10,13 @@ from typing import Any
 from ..state import Place, State
 from .api import Api
 from .assertions import Line
-from .expressions import Expr
+from .expressions import Expr, write_literal
 from .names import snake_case
 from .scenario_runner import ScenarioRun
 
 _FRESH_STATE = """\
-@pytest.fixture(autouse=True)
-def fresh_{label}(monkeypatch):
+@pytest.fixture{options}
+def {label}(monkeypatch):
     owner = importlib.import_module("{module}"){path}
     {change}"""
 _COPY = 'monkeypatch.setattr(owner, "{name}", copy.deepcopy(owner.{name}))'
@@ -48,16 +48,31 @@ def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str,
     name, behaviour = (_as_words(f"test {label} {data} {manner}") for data in (case and f"of {case}", ""))
     code = f"def {name}():\n{textwrap.indent(_join(lines), '    ')}"
     fixtures = fresh_state_fixtures(api.subject.state, trial.changed)
-    preamble = [*api.names.imports("\n".join([code, *fixtures])), *fixtures]
+    preamble = [*api.names.imports("\n".join([code, *fixtures.values()])), *fixtures.values()]
     if trial.recording.needs_isolation:
         code, preamble = f"@isolated\n{code}", [*preamble, "import os", "import sys", "import tempfile", _ISOLATED]
     if trial.recording.sets_context:
         code, preamble = f"@in_own_context\n{code}", [*preamble, "import contextvars", _OWN_CONTEXT]
+    if fixtures:  # only for this test, as a copy may not do for another, which compares a part of it by identity
+        code = f"@pytest.mark.usefixtures({', '.join(map(write_literal, fixtures))})\n{code}"
     return {"name": name, "code": code, "preamble": preamble, "behaviour": behaviour, "case": case}
 
 
-def fresh_state_fixtures(state: State, changed: Iterable[Place]) -> list[str]:
-    return [_fixture(state, place) for place in sorted(changed) if not re.search("cache|memo", place[1], re.I)]
+def fresh_state_fixtures(state: State, changed: Iterable[Place], *, autouse: bool = False) -> dict[str, str]:
+    """The source of each, by its name."""
+    found: dict[str, str] = {}
+    for module, dotted in sorted(each for each in changed if not re.search("cache|memo", each[1], re.I)):
+        *owners, name = dotted.split(".")
+        label = "fresh_" + snake_case(dotted.replace("._", "_").replace(".", "_"))
+        label += f"_of_{_as_words(module)}" * (label in found)
+        found[label] = _FRESH_STATE.format(
+            options="(autouse=True)" * autouse,
+            label=label,
+            module=module,
+            path="".join(f".{each}" for each in owners),
+            change=(_UNSET if state.starts_unset((module, dotted)) else _COPY).format(name=name),
+        )
+    return found
 
 
 def _join(lines: Iterable[Line]) -> str:
@@ -67,14 +82,6 @@ def _join(lines: Iterable[Line]) -> str:
         r"^result = (?P<call>[^\W\d][\w.]*\(.*\))\nassert result(?P<rest> (?:==|is) .*)$(?!\nassert [^\n]*\bresult\b)"
     )
     return re.sub(once, lambda match: f"assert {match['call']}{match['rest']}", text, flags=re.MULTILINE)
-
-
-def _fixture(state: State, place: Place) -> str:
-    module, dotted = place
-    *owners, name = dotted.split(".")
-    label = snake_case(dotted.replace("._", "_").replace(".", "_"))
-    change = (_UNSET if state.starts_unset(place) else _COPY).format(name=name)
-    return _FRESH_STATE.format(label=label, module=module, path="".join(f".{each}" for each in owners), change=change)
 
 
 def _name(api: Api, trial: ScenarioRun) -> tuple[str, str, str]:
