@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import operator
 import posixpath
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +20,7 @@ from ci_eval.config.tree import File
 from ci_eval.languages import all_languages
 from ci_eval.sandbox.base import Command, Job, Recipe
 from ci_eval.toolchains import TOOLCHAINS
-from ci_eval.toolchains.service_options import Script, ServiceEntry, ServiceOptions
+from ci_eval.toolchains.service_options import Script, ServiceEntry, ServiceOptions, SystemPackageName
 from ci_eval.worker.core.changes import FileChanges
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
@@ -57,12 +56,6 @@ def _inner_path(text: str) -> str:
     return path
 
 
-def _system_package(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w.+:=~-]*\??", text, re.ASCII):
-        raise ValueError(f"{text!r:.80} is not the name of a package; give one name to an entry, such as libpq-dev")
-    return text
-
-
 def _is_none(value: object) -> bool:
     return value is None
 
@@ -70,7 +63,6 @@ def _is_none(value: object) -> bool:
 Argument = Annotated[str, AfterValidator(_argument)]
 Program = Annotated[str, Field(min_length=1), AfterValidator(_argument)]
 InnerPath = Annotated[Program, AfterValidator(_inner_path)]
-SystemPackageName = Annotated[str, AfterValidator(_system_package)]
 
 
 class SetupOptions(Options):

@@ -1,11 +1,12 @@
-"""The servers that a repository's tests need, as a config names them."""
+"""The servers and system packages that a repository's tests or an app need, as a config names them."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from ci_eval.config.section import OneOf, Options, suggest
 
@@ -35,6 +36,15 @@ HOST_NAME = r"^[A-Za-z0-9][\w.-]{0,62}$"
 _Name = Annotated[str, StringConstraints(pattern=HOST_NAME)]
 _Line = Annotated[str, StringConstraints(pattern=r"^[^\x00\r\n]*$")]
 Script = Annotated[str, StringConstraints(pattern=r"^[^\x00]+$")]
+
+
+def _system_package(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.+:=~-]*\??", text, re.ASCII):
+        raise ValueError(f"{text!r:.80} is not the name of a package; give one name to an entry, such as libpq-dev")
+    return text
+
+
+SystemPackageName = Annotated[str, AfterValidator(_system_package)]
 
 
 class ServiceOptions(Options):

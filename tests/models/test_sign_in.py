@@ -158,7 +158,8 @@ def test_a_bad_entry_is_explained(rig, more, message):
     assert "hunter2" not in str(caught.value)
 
 
-def test_no_sdk_is_imported_for_a_model_with_a_key():
+def test_no_sdk_and_no_server_code_is_imported_for_an_app_with_a_key():
     code = "import sys, ci_eval.models.providers.command, ci_eval.models.http.transport; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"openai", "anthropic", "botocore"}.isdisjoint(loaded)
+    assert {"ci_eval.toolchains.base", "ci_eval.sandbox.services"}.isdisjoint(loaded)

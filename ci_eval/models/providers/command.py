@@ -48,10 +48,7 @@ from ci_eval.results import PartKind, Spend
 from ci_eval.sandbox.base import Completed, Ending, Job, Recipe, WorkerLost
 from ci_eval.sandbox.dependency_files import with_dependencies
 from ci_eval.sandbox.identity import program_identity
-from ci_eval.sandbox.services import beside_services
-from ci_eval.toolchains.base import SetupOptions, SystemPackageName
-from ci_eval.toolchains.service_options import Script, ServiceEntry
-from ci_eval.toolchains.services import equip
+from ci_eval.toolchains.service_options import Script, ServiceEntry, SystemPackageName
 
 MAX_ANSWER_BYTES = 2**20
 _ERROR_LINE = re.compile(r"[\w.]*(Error|Exception)\b")
@@ -128,7 +125,12 @@ class CommandSpec(ServedSpec):
     @property
     def job_recipe(self) -> Recipe:
         """With what ci-eval puts around the program."""
-        options = self.options
+        options, recipe = self.options, with_own_python(self.recipe)
+        if not (options.system_packages or options.services or options.migrate_commands):
+            return recipe
+        from ci_eval.toolchains.base import SetupOptions
+        from ci_eval.toolchains.services import equip
+
         around = SetupOptions.model_construct(
             workdir=self.folder,
             env=tuple(f"{name}={value}" for name, value in options.env.items()),
@@ -136,7 +138,7 @@ class CommandSpec(ServedSpec):
             services=options.services,
             migrate_commands=options.migrate_commands,
         )
-        return equip(with_own_python(self.recipe), around)
+        return equip(recipe, around)
 
     def keeping_from(self, paths: Collection[str]) -> CommandSpec:
         kept = tuple(file for file in self.recipe.files if file.path in self.listed or file.path not in paths)
@@ -189,6 +191,8 @@ class CommandModel:
         router = ApiRouter(self._spec.service, meter, options.max_tokens, options.max_tokens_field)
         command = in_folder(self._spec.folder, options.command)
         if options.services:
+            from ci_eval.sandbox.services import beside_services
+
             command = beside_services(command, keep=False)
         with self._places:
             budget.check()
