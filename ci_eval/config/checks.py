@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ci_eval.config.section import Options
+from ci_eval.worker.agent.skipped_folders import SKIPPED_FOLDERS
 
 
 def _is_pattern(text: str) -> str:
@@ -20,16 +21,20 @@ def _is_pattern(text: str) -> str:
     return text
 
 
-def _is_relative(glob: str) -> str:
+def _can_match(glob: str) -> str:
     if glob.startswith(("/", "~")) or ".." in glob.split("/"):
         raise ValueError(f"`{glob}` is outside the workspace; give paths from its top, such as gen/**")
+    if re.search(r"\\(?!\[)", glob):
+        raise ValueError(f"`{glob}` would match no file; write `/` between folders")
+    if skipped := [part for part in glob.split("/") if part in SKIPPED_FOLDERS]:
+        raise ValueError(f"changes in `{skipped[0]}` are not seen, so this check could never fail; use `never_ran`")
     return glob
 
 
 _Name = Annotated[str, Field(min_length=1)]
 _Pattern = Annotated[_Name, AfterValidator(_is_pattern)]
 _Globs = Annotated[
-    tuple[Annotated[_Name, AfterValidator(_is_relative)], ...],
+    tuple[Annotated[_Name, AfterValidator(_can_match)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
 ]
 
@@ -54,7 +59,7 @@ class Check(Options):
     """No line matches, not even one that is only echoed."""
     untouched: _Globs = ()
     """For agents: no file that matches these globs was added, edited or deleted. `.git`, `node_modules`, virtual
-    environments and caches are not looked into."""
+    environments and caches are not looked into, so a glob may not name one."""
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:

@@ -92,6 +92,8 @@ def test_a_check_that_neither_side_keeps_measures_nothing(repo, server):
         ([{"name": "both", "skill": "a", "ran": "b"}], "exactly one of"),
         ([{"name": "bad", "ran": "pytest ("}], "not a regular expression"),
         ([{"name": "far", "untouched": "/etc/**"}], "outside the workspace"),
+        ([{"name": "windows", "untouched": "gen\\**"}], "write `/` between folders"),
+        ([{"name": "unseen", "untouched": "web/node_modules/**"}], "could never fail"),
         ([CHECKS[0], CHECKS[0]], "two checks are called"),
     ],
 )

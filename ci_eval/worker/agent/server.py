@@ -15,6 +15,7 @@ from typing import Any
 from ..core.files import get, put
 from ..core.rpc import serve
 from ..core.trees import remove
+from .skipped_folders import DEPENDENCY_FOLDERS, SKIPPED_FOLDERS
 
 # By path: the kind (`file`, `program` or `link`) and the contents in base64. None deletes.
 EncodedEdits = dict[str, list[str] | None]
@@ -24,8 +25,6 @@ MAX_FILES = 2000
 _MAX_TOUCHED = 50_000
 _TOO_MANY = f"it changed over {_MAX_TOUCHED:,} files"
 _MODES = {"file": "100644", "program": "100755", "link": "120000"}
-_DEPENDENCIES = (".ci-eval", "node_modules", ".venv")
-_NO_WORK = (".git", "__pycache__", ".pytest_cache", *_DEPENDENCIES)
 _MARKS_OF_NO_WORK = {"CACHEDIR.TAG", "pyvenv.cfg"}
 _BUILT = ("target", "build", "dist", ".gradle", ".nyc_output", "coverage")
 
@@ -58,7 +57,7 @@ class WorkspaceServer:
         remove(os.path.expanduser("~/.cache/go-build"))
         for folder, folders, files in os.walk("."):
             here = Path(folder)
-            is_dependency = any(part in _DEPENDENCIES for part in here.parts)
+            is_dependency = any(part in DEPENDENCY_FOLDERS for part in here.parts)
             for name in [*folders]:
                 is_build = name in _BUILT and not is_dependency and str(here / name) not in own
                 if is_build or (name in (".vite", ".cache") and here.name == "node_modules"):
@@ -76,7 +75,7 @@ class WorkspaceServer:
         repositories = []
         for folder, folders, files in os.walk("."):
             repositories += [f"{folder}/.git"] * (".git" in (*folders, *files))
-            folders[:] = [name for name in folders if name not in _NO_WORK]
+            folders[:] = [name for name in folders if name not in SKIPPED_FOLDERS]
         is_in_one = any((folder / ".git").exists() for folder in Path.cwd().parents)
         if history == "untouched" or (history == "kept" and (repositories or is_in_one)):
             stamps = _stamps()
@@ -90,7 +89,7 @@ class WorkspaceServer:
         os.mkdir(".git/info")
         stamps = _stamps()
         unreadable = (f"/{path}" for path in stamps if not os.access(path, os.R_OK, follow_symlinks=False))
-        Path(".git/info/exclude").write_bytes(os.fsencode("\n".join((*_NO_WORK, ".aider*", *unreadable, ""))))
+        Path(".git/info/exclude").write_bytes(os.fsencode("\n".join((*SKIPPED_FOLDERS, ".aider*", *unreadable, ""))))
         _git("add", "--all")
         _git("commit", "--quiet", "--allow-empty", "--no-verify", "--message=Start")
         entries = (entry.partition("\t") for entry in _git("ls-files", "-z", "--stage").split("\0") if entry)
@@ -187,7 +186,7 @@ def _files() -> Iterator[str]:
         if prefix and _MARKS_OF_NO_WORK.intersection(files):
             folders.clear()
             continue
-        folders[:] = [name for name in folders if not (name in _NO_WORK or name.startswith(".aider"))]
+        folders[:] = [name for name in folders if not (name in SKIPPED_FOLDERS or name.startswith(".aider"))]
         links = [name for name in folders if os.path.islink(prefix + name)]
         if prefix.count("/") > 100:  # deeper than any project, and short of Python's limit on recursion
             folders.clear()
