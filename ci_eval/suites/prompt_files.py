@@ -56,7 +56,9 @@ def load_prompt(
         template = PromptTemplate.with_includes(tree, path, text, line)
     else:
         template = PromptTemplate.of_text(path, text, chosen, line)
-    if is_whole_file and path.endswith(_SOURCE_SUFFIXES) and not syntax:
+    if not (is_inline or text.strip()):
+        warning = f"`{value}` is empty, so no text is sent as the {role}; write it, or name another."
+    elif is_whole_file and path.endswith(_SOURCE_SUFFIXES) and not syntax:
         warning = f"The whole source of {path} is sent as the {role}; to send one constant, write `{value}:NAME`."
     elif unfilled and chosen != "placeholders" and not syntax:
         warning = (

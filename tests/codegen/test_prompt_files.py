@@ -31,6 +31,7 @@ FILES = {
     "ask.md": '# Task {#task}\n{question} as {"a": 1}\n',
     "old.md": "{{ question }} {question}\n",
     "old.j2": "{question}",
+    "empty.md": "",
 }
 
 
@@ -54,6 +55,7 @@ def prompts(suite_of):
         ({"prompt": "ask.md"}, '# Task {#task}\nWhy {this}? as {"a": 1}\n', ""),
         ({"prompt": "old.md"}, "Why {this}? {question}", "is sent unfilled"),
         ({"prompt": "old.j2"}, "{question}", "is sent unfilled"),
+        ({"prompt": "empty.md"}, "", "`empty.md` is empty"),
         ({"prompt": "写一个函数。"}, "写一个函数。", ""),
         ({"prompt": "回答{question}"}, "回答Why {this}?", ""),
     ],
@@ -62,6 +64,11 @@ def test_what_is_sent(prompts, settings, text, warning):
     template = prompts(**settings)[next(iter(settings))]
     assert template.render(CASES[0]["vars"]) == text
     assert warning in template.warning and bool(warning) == bool(template.warning)
+
+
+def test_a_default_prompt_that_hides_the_cases_variables_is_warned_of(prompts):
+    assert "does not show the cases' `question`" in prompts()["prompt"].warning
+    assert prompts(language="none")["prompt"].warning == ""
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from ci_eval.cache import digest, unordered_digest
 from ci_eval.config.prompts import PromptTemplate, Syntax
@@ -14,6 +14,7 @@ from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.models.base import ModelSpec
 from ci_eval.suites.codegen.case_files import READERS, read_entries
+from ci_eval.suites.codegen.entry import CaseEntry
 from ci_eval.suites.codegen.evaluator import CodegenEvaluator
 from ci_eval.suites.codegen.languages.base import load_language
 from ci_eval.suites.codegen.options import CodegenOptions
@@ -23,6 +24,7 @@ from ci_eval.suites.subjects import PromptedSubject, choose_model, make_grid
 from ci_eval.suites.variables import CaseVariables
 
 OPTIONS = CodegenOptions
+_SUITE_VARIABLES = ("language", "dialect", "function", "returns")
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
     options = section.parse(OPTIONS)
     measures = Yardstick.read(section, tree, _entries(section.at("cases"), options.cases, tree))
     variables = {task.id: task.variables for task in measures.tasks}
-    names = {"language", "dialect", "function", "returns", *(name for each in variables.values() for name in each)}
+    names = {*_SUITE_VARIABLES, *(name for each in variables.values() for name in each)}
     hidden = {
         task.id: unordered_digest([(pair.arguments, pair.expected) for pair in task.pairs], task.test)
         for task in measures.tasks
@@ -72,7 +74,7 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
                 f"`{model.name}` is given `{leaked[0]}`, which holds the answers; take it out of that model's files"
             )
         prompt = (
-            PromptTemplate.built_in(load_language(options.language).default_prompt)
+            _default_prompt(options.language, names, model)
             if text.value is None
             else template(text, options.prompt_format)
         )
@@ -83,6 +85,16 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Codeg
         section, subject, lambda text, number: text if names_a_file(text, tree) else f"prompt {number}"
     )
     return CodegenSuite(options, subjects, measures)
+
+
+def _default_prompt(language: str, variables: Collection[str], model: ModelSpec) -> PromptTemplate:
+    """A program reads the variables on its stdin, whatever the prompt shows."""
+    prompt = PromptTemplate.built_in(load_language(language).default_prompt)
+    own = {*variables} - {*CaseEntry.model_fields, *_SUITE_VARIABLES}
+    if model.style == "program" or not own or "vars" in prompt.variables:
+        return prompt
+    warning = f"The default prompt does not show the cases' `{min(own)}`; give the suite a `prompt` that does."
+    return replace(prompt, warning=warning)
 
 
 def _entries(place: Section, patterns: tuple[str, ...], tree: Tree) -> Iterator[Section]:
