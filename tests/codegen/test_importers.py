@@ -59,7 +59,12 @@ def test_an_infilling_task_keeps_its_suffix_and_an_mbpp_task_its_set_up(tmp_path
         "canonical_solution": " * 2",
     }
     (filling,), _ = imported(tmp_path / "a", "humaneval", gap)
-    task = {"task_id": 7, "text": "Undo it.", "code": "def test_undo(x):\r\n  return -x", "test_setup_code": "one = 1"}
+    task = {
+        "task_id": 7.0,
+        "text": "Undo it.",
+        "code": "def test_undo(x):\r\n  return -x",
+        "test_setup_code": "one = 1",
+    }
     task |= {"test_list": ["assert abs(test_undo(one)) == 1", "assert test_undo(2) == -2"], "harder": ["assert 0"]}
     (plain,), message = imported(tmp_path / "b", "mbpp", task)
     assert (plain["function"], "harder" in message) == ("test_undo", True)
@@ -175,7 +180,7 @@ def promptfoo_project(folder, table="task,lang\nmerge,Go\n"):
         "tests/one.yaml": yaml.safe_dump(tests, sort_keys=False),
         "tests/shared.yaml": "task: beside the test",
         "shared.yaml": "task: beside the config",
-        "more.yaml": "long: {task: '1e3'}",
+        "more.yaml": "long: {task: '1e3', hint: null}",
         "tasks/a.txt": " a\n",
         "tasks/b.txt": "b",
         "lang.yaml": "name: Go",
@@ -200,6 +205,13 @@ def test_promptfoos_paths_and_nested_variables_give_what_promptfoo_sends(tmp_pat
     ]
 
 
+def test_a_variable_to_which_no_promptfoo_test_gives_a_value_is_named(tmp_path):
+    config = {"prompts": ["{{task}} in {{lang}}"], "providers": ["openai:a"], "tests": "file://t.csv"}
+    write_files(tmp_path, {"p.yaml": json.dumps(config), "t.csv": "Task,lang\nsum,Go\n"})
+    said = import_file("promptfoo", tmp_path / "p.yaml", tmp_path / "evals")
+    assert "No test gives a value to `task`, which a prompt uses; check the spelling." in said
+
+
 @pytest.mark.parametrize(
     "table",
     [
@@ -220,7 +232,7 @@ def test_a_promptfoo_table_is_read_however_it_was_saved(tmp_path, table):
         (
             "bird",
             "dev_databases",
-            {"SQL": "SELECT a, b FROM t", "question_id": 0, "difficulty": "simple"},
+            {"SQL": "SELECT a, b FROM t", "question_id": 0.0, "difficulty": "simple"},
             [1, 0, 1, 0],
         ),
     ],

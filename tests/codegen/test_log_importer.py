@@ -120,6 +120,13 @@ def test_each_shape_gives_the_same_prompt_and_cases(tmp_path, shape, indent):
     assert "Skipped" not in said
 
 
+def test_a_role_may_have_any_letter_case_and_an_unknown_one_is_named(tmp_path):
+    rows = [{"messages": [message(role, SYSTEM), message("User", role)]} for role in ("SYSTEM", "narrator")]
+    files, cases, said = imported(tmp_path, lines(*rows))
+    assert (files["logged-system.j2"], [case["vars"] for case in cases]) == (SYSTEM + "\n", [{"question": "SYSTEM"}])
+    assert "Skipped 1 row: the role `narrator` is unknown" in said
+
+
 def test_what_cannot_be_a_case_or_a_reference_is_counted(tmp_path):
     conversation, picture = chat("and then"), chat([{"type": "image_url", "image_url": {"url": "x"}}])
     conversation["request"]["messages"] += [message("assistant", "so"), message("user", "go on")]

@@ -12,6 +12,7 @@ from typing import Any
 from ci_eval.suites.codegen.importers.telemetry import Row, as_log_rows, is_telemetry, parsed
 
 _MAX_WRAPPERS = 3
+_ROLES = ("system", "user", "assistant", "tool", "function")
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _REASONING_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _WHOLE_ANSWERS = ("stop", "end_turn", "stop_sequence", "completed", None)
@@ -78,6 +79,8 @@ def _call(row: Row) -> LoggedCall:
         answer = turns.pop()[1]  # as in a file for fine-tuning
     if not any(text for _, text in turns) and not any(role == "tool" for role, _ in turns):
         raise _Unusable("no text was recorded; turn on the capture of messages' content")
+    if unknown := [role for role, _ in turns if role not in _ROLES]:
+        raise _Unusable(f"the role `{unknown[0]:.40}` is unknown; name it one of {', '.join(_ROLES)}")
     questions = [turn for turn in turns if turn[0] != "system"]
     if [role for role, _ in questions] != ["user"]:
         raise _Unusable("a conversation of several turns, and a case has one question")
@@ -132,8 +135,8 @@ def _answer(reply: Row) -> str | None:
 
 
 def _role(message: Any) -> str:
-    role = message.get("role", "tool") if isinstance(message, dict) else "tool"
-    return "system" if role == "developer" else str(role)
+    role = str(message.get("role", "tool")).strip().lower() if isinstance(message, dict) else "tool"
+    return "system" if role == "developer" else role
 
 
 def _kind(part: Any) -> Any:

@@ -44,6 +44,7 @@ def convert(source: Path, out: Path) -> Imported:
     models, prompts = reader.models(given.get("providers") or given.get("targets")), reader.prompts(given["prompts"])
     used = reader.variables(prompts)
     cases = CaseConverter(source.parent, used, reader.left_out).cases(given.get("tests"), given.get("defaultTest"))
+    empty = [f"`{name}`" for name in sorted(used) if cases and all(case["vars"][name] == "" for case in cases)]
     # A case's `id` is ours, so such a variable takes another name.
     renaming = "{% set id = test_id %}" * ("id" in used)
     for case in cases:
@@ -64,6 +65,8 @@ def convert(source: Path, out: Path) -> Imported:
         plural(len(each), name) for name, each in (("prompt", prompts), ("model", models), ("case", cases))
     )
     messages = [f"Wrote {config} with {counts}."]
+    if empty:
+        messages.append(f"No test gives a value to {', '.join(empty)}, which a prompt uses; check the spelling.")
     if reader.left_out:
         messages += ["These were not carried over:", *(f"- {each}" for each in reader.left_out)]
     messages.append(

@@ -95,7 +95,7 @@ class CaseConverter:
     def _loaded(self, value: Any, test: str) -> Any:
         """A file that is one variable's value lies beside the config, wherever its test is."""
         if not isinstance(value, str):
-            return value
+            return "" if value is None else value  # as Nunjucks prints it
         if not value.startswith((FILE, "package:")):
             return value.removesuffix("\n")
         path = self._folder / value.removeprefix(FILE).replace("\\", "/")

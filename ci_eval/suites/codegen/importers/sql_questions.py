@@ -35,7 +35,8 @@ def import_questions(
 
     def case(row: Section) -> dict[str, Any]:
         name, own = text_of(row, "db_id"), make(row)
-        ids.add(case_id := unused_name(str(row.value.get("question_id", numbers[id(row)])), ids))
+        number = str(numbers[id(row)]) if row.at("question_id").value is None else text_of(row, "question_id")
+        ids.add(case_id := unused_name(number, ids))
         pairs = [{"input": {FILE_KEY: f"{_FOLDER}/{name}/{path.name}"}} for path in found[name]]
         variables = {"schema": {FILE_KEY: f"{_FOLDER}/{name}/schema.sql"}, **own.pop("vars")}
         return {"id": case_id, "vars": variables, **own, **(pairs[0] if len(pairs) == 1 else {"pairs": pairs})}

@@ -81,9 +81,11 @@ def text_of(row: Section, *keys: str) -> str:
     """The first of these fields that is there."""
     key = next((key for key in keys if row.at(key).value is not None), keys[0])
     value = row.at(key).value
-    if not isinstance(value, str | int if key == "task_id" else str):
+    if key.endswith("_id") and isinstance(value, int | float):
+        return str(value).removesuffix(".0")  # as a data frame exports a whole number
+    if not isinstance(value, str):
         raise row.error(f"`{key}` is missing or is not text; check that the file is of this format")
-    return str(value).replace("\r\n", "\n")
+    return value.replace("\r\n", "\n")
 
 
 def python_test(statements: list[str]) -> str:
