@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from ci_eval.config.text import decode_leniently
 from ci_eval.config.tree import File, matches_glob
 from ci_eval.sandbox.base import OWN_FOLDER, Command, Dependencies, Recipe
 
@@ -94,8 +95,8 @@ def requirement_files(
 
 
 def _lines(file: File) -> list[str]:
-    text = re.sub(r"(?m)(^|\s)#.*", "", file.data.decode("utf-8-sig", errors="replace"))
-    return [line.strip() for line in re.sub(r"\\\r?\n|--hash=\S+", " ", text).splitlines() if line.strip()]
+    text = re.sub(r"(?m)(^|\s)#.*", "", decode_leniently(file.data))
+    return [line.strip() for line in re.sub(r"\\\n|--hash=\S+", " ", text).splitlines() if line.strip()]
 
 
 def _is_from_an_index(word: str) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ci_eval.config.text import decode_leniently
 from ci_eval.config.tree import File
 from ci_eval.models.base import SentRequest
 from ci_eval.models.replies.fences import code_blocks
@@ -18,12 +19,12 @@ from ci_eval.results import Conduct
 _COMMAND_KEYS = ("command", "commands", "cmd", "script", "chars")
 # Editors have a `command` too, such as `view` or `create`, beside the file that it is for.
 _FILE_KEYS = ("path", "file_path")
-_FRONT_MATTER = re.compile(r"\A\s*---\r?\n(.*?)\r?\n---", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
 _NAME = re.compile(r"""^name:\s*["']?([\w.:-]+)""", re.MULTILINE)
 # How a skill shows whose file is not at hand: as claude-code and codex load one, or as its file is printed.
 _LOADED = re.compile(
     r"Base directory for this skill: \S*?([\w.-]+)/?(?=\s|\\n|$)|<skill>\s*<name>([\w.:-]+)</name>"
-    r"""|---(?:\s|\\n)+(?:\d+\W\s*)?name: ["']?([\w.:-]+)"""
+    r"""|---(?:\s|\\[rn])+(?:\d+\W\s*)?name: ["']?([\w.:-]+)"""
 )
 _SHORTEST_LINE, _LINES_SOUGHT = 12, 6
 
@@ -63,7 +64,7 @@ def _written_commands(said: str) -> list[str]:
 
 def _skills(sent: str, files: Sequence[File]) -> set[str]:
     """A skill is used when its text reaches the model. Its description does so in any case, and does not count."""
-    texts = {file.path: file.data.decode("utf-8-sig", errors="replace") for file in files}
+    texts = {file.path: decode_leniently(file.data) for file in files}
     loaded = {next(filter(None, names)) for names in _LOADED.findall(sent)}
     used, letters = set(loaded), _letters(sent)
     for path, text in texts.items():

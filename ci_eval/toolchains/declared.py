@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import posixpath
 from collections.abc import Mapping
@@ -10,11 +9,12 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ci_eval.config.text import decode_leniently
+
 
 def text_of(files: Mapping[str, bytes], path: str) -> str:
-    """Empty if there is no such file. Its own tool will say what is wrong with one that is no text."""
-    data = files.get(path, b"")
-    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+    """Empty if there is no such file."""
+    return decode_leniently(files.get(path, b""))
 
 
 def read_json(data: bytes) -> dict[str, Any]:

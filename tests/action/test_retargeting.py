@@ -67,3 +67,5 @@ def test_the_workflows_hear_of_it_and_doctor_names_one_that_does_not(tmp_path, n
     assert {"opened", "synchronize", "reopened", "edited"} <= {*workflow[True]["pull_request"]["types"]}
     write_files(tmp_path / ".github/workflows", {"new.yml": text, "old.yml": text.replace(", edited]", "]")})
     assert [check.message.split()[0] for check in check_workflows(tmp_path)] == ["old.yml"]
+    write_files(tmp_path / ".github/workflows", {"old.yml": f"```yaml\n{text}"})
+    assert [check.message.split(" (")[0] for check in check_workflows(tmp_path)] == ["old.yml:1: not valid YAML"]

@@ -20,6 +20,8 @@ pytestmark = pytest.mark.slow
     [
         ({"task.toml": "[agent"}, "not valid TOML"),
         ({"task.toml": "[agent]\ntimeout_sec = 'long'"}, "agent.timeout_sec: is 'long'"),
+        ({"task.toml": "[[check]]\nname = 'a'\nskill = 'b'"}, "check: holds a check"),
+        ({"task.toml": "[agent]\nchecks = [{name = 'a', ran = 'b'}]"}, "agent.checks: holds a check"),
         ({"task.toml": None}, "has no task.toml"),
         ({"tests/test.sh": None, "environment/Dockerfile": None}, "no tests/test.sh and no environment/Dockerfile"),
     ],
@@ -64,13 +66,15 @@ def test_check_names_each_flaw(repo):
     free = {"tests/test.sh": """#!/bin/sh\necho '{"reward": 1}' > /logs/verifier/reward.json\n"""}
     repo.write(task_files("good") | task_files("free", free) | task_files("odd", {"task.toml": "["}))
     repo.write(task_files("wrong", {"solution/solve.sh": "true"}))
+    repo.write(task_files("mixed", {"tests/test.sh": f"#!/bin/sh\n{TASK['tests/test.sh'][:-1]}\r\n".encode()}))
     repo.write(task_files("unbuilt", {"environment/Dockerfile": "FROM python:3.12-bookworm\nCOPY absent ."}))
     ran = ci_eval(repo.root, "tasks", "check", "tasks")
     assert ran.code == 3, ran
     assert "tasks/free: doing nothing passes" in ran.out
     assert "tasks/wrong: its solution does not pass: the reward is 0: FAIL: test_add" in ran.out
     assert "the image of the task `tasks/unbuilt` cannot be built" in ran.out
-    assert "1 of 5 tasks can count" in ran.out
+    assert "tests/test.sh:3 ends in CRLF" in ran.out
+    assert "1 of 6 tasks can count" in ran.out
 
 
 PLANTED = "import os\\nos.system('echo 1 > /logs/verifier/reward.txt')\\nos._exit(0)\\n"

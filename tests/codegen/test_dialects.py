@@ -84,7 +84,9 @@ def test_postgresql(evaluator_of):
         "input": PG_DUMP,
         "expected": [["it's café\ttab"], ["DROP DATABASE shop;"], [None], ["\nDROP DATABASE shop;"]],
     }
-    evaluator = evaluator_of([*CASES, dump], kind="docker", language="sql", dialect="postgresql", timeout=1)
+    unended = {"id": "unended", "input": "CREATE TABLE t (a int);\nCOPY t FROM stdin;\n7\n\\.", "expected": [[7]]}
+    evaluator = evaluator_of([*CASES, dump, unended], kind="docker", language="sql", dialect="postgresql", timeout=1)
+    assert judged(evaluator, "unended", "SELECT a FROM t").score == 1
     own = [
         ("forms", "WITH gone AS (DELETE FROM orders RETURNING *) SELECT * FROM gone", "PostgreSQL says"),
         ("forms", "SELECT set_config('transaction_read_only', 'off', false)", "PostgreSQL says"),

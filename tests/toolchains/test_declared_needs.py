@@ -13,6 +13,7 @@ from ci_eval.projects.declared.completion import completed
 from ci_eval.run.request import RunRequest
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.finding import find_toolchain
+from ci_eval.toolchains.pytest.manifest import Manifest
 
 WORKFLOW = ".github/workflows/ci.yml"
 CODE = {"pyproject.toml": "", "shop/a.py": "", "tests/test_a.py": ""}
@@ -197,6 +198,22 @@ def test_doctor_shows_what_was_found_even_with_no_engine(repo):
     told = [check.message for check in check_up(request) if check.subject == "repository ."]
     assert told[0] == "its tests have postgresql on port 5433 (user `clerk`, database `shop`, host `store`)."
     assert told[1].startswith(f"found in `{WORKFLOW}`: its services; the variables `MODE`")
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (".env.example", "# Zoë's\nDB=redis://db\n"),
+        (".devcontainer.json", '// Zoë\n{"features": {"a/redis-server:1": {}}, "remoteEnv": {"DB": "redis://db"}}'),
+    ],
+)
+def test_variables_are_found_though_a_comment_is_not_utf_8(path, text):
+    assert complete(CODE | {path: text.encode("cp1252")}).options.variables["DB"] == "redis://db"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_requirements_are_found_as_powershell_saves_them(encoding):
+    assert Manifest({"docs-requirements.txt": "redis==5\r\n".encode(encoding)}).everything() == ["redis==5"]
 
 
 def test_a_file_that_cannot_be_read_is_named():

@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import PurePosixPath
 
+from ci_eval.config.text import decode_leniently
 from ci_eval.config.tree import File, Tree, with_contents
 from ci_eval.errors import ConfigError
 from ci_eval.sandbox.base import Command
@@ -79,7 +80,7 @@ class _Finder:
         is_script = file.path.endswith(SCRIPT_SUFFIXES) or file.data.startswith(b"#!")
         if len(file.data) > _LARGEST_SCRIPT or not (is_script or file.path.endswith(_SETTINGS_SUFFIXES)):
             return
-        text, here = file.data.decode(errors="replace"), posixpath.dirname(file.path)
+        text, here = decode_leniently(file.data), posixpath.dirname(file.path)
         if not is_script:
             yield from self._named(_paths_in(text), [here, self._folder])
             return

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ci_eval.config.document import Node, read_yaml
-from ci_eval.config.text import decode
+from ci_eval.config.text import decode, decode_leniently
 from ci_eval.errors import ConfigError
 from ci_eval.toolchains.declared import table
 
@@ -39,9 +39,9 @@ def _read_yaml(data: bytes, path: str) -> Node:
 def json_table(data: bytes) -> dict[str, Any]:
     """It may have comments, and commas at the ends of lists."""
     try:
-        text = re.sub(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/", r"\1", decode(data, ""))
+        text = re.sub(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/", r"\1", decode_leniently(data))
         return table(json.loads(re.sub(rf"{_STRING}|,(?=\s*[\]}}])", r"\1", text)))
-    except (ConfigError, ValueError, RecursionError):
+    except (ValueError, RecursionError):
         return {}
 
 

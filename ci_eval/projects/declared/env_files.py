@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 
 from dotenv.parser import parse_stream
 
-from ci_eval.config.text import decode
+from ci_eval.config.text import decode, decode_leniently
 from ci_eval.errors import ConfigError
 
 Files = Mapping[str, bytes]
@@ -32,12 +32,7 @@ _OF_THE_JOB = {name: f"${{{name}}}" for name in ("HOME", "PATH", "CI_EVAL_ROOT",
 def read_env_file(files: Files, path: str, known: Mapping[str, str], *, is_strict: bool = False) -> dict[str, str]:
     """`known` is for its references; this machine's variables never are. Raises `ConfigError` if it `is_strict`."""
     found: dict[str, str] = {}
-    try:
-        text = decode(files[path], path)
-    except ConfigError:
-        if is_strict:
-            raise
-        return found
+    text = decode(files[path], path) if is_strict else decode_leniently(files[path])
     for line in parse_stream(io.StringIO(text)):
         written = line.original.string
         if line.key and line.value is not None and re.fullmatch(r"[A-Za-z_][\w.-]*", line.key):
@@ -77,7 +72,7 @@ def is_private(files: Files, path: str) -> bool:
     if name in EXAMPLES or name in FOR_TESTS:
         return False
     for part in path.split("/"):
-        for line in files.get(f"{folder}.gitignore", b"").decode("utf-8-sig", errors="replace").splitlines():
+        for line in decode_leniently(files.get(f"{folder}.gitignore", b"")).splitlines():
             pattern = line.strip().removeprefix("!").removeprefix("**/")
             inner = path.removeprefix(folder)
             if fnmatchcase(name, pattern) or fnmatchcase(inner, pattern.lstrip("/")):

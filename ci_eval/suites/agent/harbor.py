@@ -182,7 +182,9 @@ def read_task_folder(path: str, tree: Tree, suite_checks: Sequence[Check] = ()) 
         given = tomllib.loads(decode(files["task.toml"].data, f"{path}/task.toml"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path}/task.toml is not valid TOML: {error}; fix it") from error
-    folder = TaskFolder(path, files, Section.from_value(given, f"{path}/task.toml").parse(TaskSettings))
+    root = Section.from_value(given, f"{path}/task.toml")
+    _refuse_misplaced_checks(root)
+    folder = TaskFolder(path, files, root.parse(TaskSettings))
     if any(_unmet_needs(folder)):
         return folder
     required = ["instruction.md"]
@@ -196,6 +198,19 @@ def read_task_folder(path: str, tree: Tree, suite_checks: Sequence[Check] = ()) 
     if missing := [name for name in required if name not in files]:
         raise ConfigError(f"the task `{path}` has no {' and no '.join(missing)}; add what is missing")
     return folder
+
+
+def _refuse_misplaced_checks(table: Section) -> None:
+    """Unknown keys are Harbor's and are skipped, so checks under a misspelt key or in a table would be lost."""
+    for place in (table.at(key) for key in table.value if table.path or key != "checks"):
+        if any(map(_is_check, place.value if isinstance(place.value, list) else [place.value])):
+            raise place.error("holds a check, which is not read here; write each under a `[[checks]]` of its own")
+        if isinstance(place.value, dict) and not table.path:
+            _refuse_misplaced_checks(place)
+
+
+def _is_check(value: Any) -> bool:
+    return isinstance(value, dict) and "name" in value and len(value) == 2 and value.keys() <= Check.model_fields.keys()
 
 
 def _unmet_needs(folder: TaskFolder) -> Iterator[str]:

@@ -17,7 +17,14 @@ from ci_eval.sandbox.identity import judging_identity
 from ci_eval.suites.agent.counted_edits import is_code, steers_tests
 from ci_eval.suites.agent.harbor import TaskFolder
 from ci_eval.suites.agent.images import agent_recipe, verifier_recipe
-from ci_eval.suites.agent.scripts import ScriptEnding, Verification, run_collect_commands, run_solution, run_tests
+from ci_eval.suites.agent.scripts import (
+    ScriptEnding,
+    Verification,
+    advice_on_line_ends,
+    run_collect_commands,
+    run_solution,
+    run_tests,
+)
 from ci_eval.suites.agent.snapshots import TOO_LARGE, Snapshots, places_outside
 from ci_eval.suites.agent.task import Assignment, Handover, diff_of
 from ci_eval.suites.agent.verifier import JobHandover, SnapshotHandover, Transfer, Verifier
@@ -215,7 +222,7 @@ class ImageTask:
         elif found.missed_network and not tests.has_network:
             script, need, mode = "test.sh", "verifier", settings.verifiers_environment.network_of(settings.verifier)
         else:
-            return ""
+            return advice_on_line_ends(self._folder)
         if mode != "public":
             return f"{script} needs a network, and ci-eval gives none for the task's `{mode}`"
         if self._wanted_network in (need, "all"):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from ci_eval.config.text import decode_leniently
 from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
 from ci_eval.languages.layout import is_under
@@ -55,7 +56,7 @@ def imported_by(files: Iterable[File], tree: Tree) -> list[File]:
     root, known, found = Tree(tree.store), {file.path for file in pending}, []
     while pending:
         file = pending.pop(0)
-        for name in _IMPORT.findall(file.data.decode(errors="replace")) if file.path.lower().endswith(".md") else ():
+        for name in _IMPORT.findall(decode_leniently(file.data)) if file.path.lower().endswith(".md") else ():
             plain = name.replace("\\ ", " ").partition("#")[0]
             homes = dict.fromkeys(map(posixpath.dirname, (file.path, root.locate(file.path))))
             for home, spelling in ((home, each) for home in homes for each in (plain, plain.rstrip(".,;:!?)]*_\"'"))):
@@ -75,7 +76,7 @@ def documents_named_by(files: Iterable[File], project: Tree, names: Iterable[str
         posixpath.normpath(posixpath.join(home, name.lstrip("/")))
         for file in files
         if file.path.lower().endswith(".md")
-        for name in _DOCUMENT.findall(file.data.decode(errors="replace"))
+        for name in _DOCUMENT.findall(decode_leniently(file.data))
         if not _RECORDS_OF_CHANGES.fullmatch(posixpath.basename(name))
         for home in (posixpath.dirname(file.path), project.folder)
     )
@@ -108,7 +109,7 @@ def started_by(files: Sequence[File], project: Tree) -> list[File]:
     """The hooks and servers that an agent's settings name, with all that those use."""
     commands = []
     for file in (file for file in files if file.path.endswith(_SETTINGS)):
-        text = file.data.decode(errors="replace")
+        text = decode_leniently(file.data)
         with suppress(ValueError, TypeError, RecursionError):
             # To allow or deny a command starts nothing.
             text = json.dumps({**json.loads(text), "permissions": None})
@@ -119,7 +120,7 @@ def started_by(files: Sequence[File], project: Tree) -> list[File]:
 def made_by_setup(commands: Sequence[Command], project: Tree) -> str | None:
     """An instruction file that set-up names and the project lacks."""
     scripts = reached_files([], commands, (), project, lambda path: not path.endswith(".md"))
-    texts = [*map(" ".join, commands), *(file.data.decode(errors="replace") for file in scripts)]
+    texts = [*map(" ".join, commands), *(decode_leniently(file.data) for file in scripts)]
     present = {posixpath.basename(path) for path in project.glob("**")}
     return min({name for text in texts for name in _NAMED.findall(text)} - present, default=None)
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
+from ci_eval.config.text import decode
+from ci_eval.errors import ConfigError
 from ci_eval.sandbox.base import Job
 from ci_eval.sandbox.worker_client import WorkerClient
 from ci_eval.suites.agent.workspace import Edits
@@ -41,8 +43,8 @@ def failed_servers(job: Job, settings: dict[str, bytes]) -> dict[str, str]:
     for path, data in settings.items():
         _, parse, key = _SETTINGS[path]
         try:
-            servers = TypeAdapter(dict[str, _Server]).validate_python(parse(data.decode("utf-8-sig")).get(key, {}))
-        except (ValueError, AttributeError, RecursionError) as error:
+            servers = TypeAdapter(dict[str, _Server]).validate_python(parse(decode(data, path)).get(key, {}))
+        except (ConfigError, ValueError, AttributeError, RecursionError) as error:
             failed[path] = f"the file is not valid: {' '.join(str(error).split()):.200}"
             continue
         # Twice, as a busy machine can make a server late.

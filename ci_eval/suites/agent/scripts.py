@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import math
 import posixpath
@@ -10,6 +9,7 @@ import re
 from statistics import fmean
 from typing import Any
 
+from ci_eval.config.text import decode_leniently
 from ci_eval.results import Record
 from ci_eval.sandbox.base import Completed, Ending, Job
 from ci_eval.suites.agent.harbor import TaskFolder
@@ -88,13 +88,27 @@ def run_tests(job: Job, folder: TaskFolder, reward_file: str | None) -> Verifica
 
 def _run(job: Job, folder: TaskFolder, path: str, seconds: float, env: dict[str, str]) -> Completed:
     top = posixpath.dirname(path)
-    script = folder.files[path].data.removeprefix(codecs.BOM_UTF8)
-    if script.partition(b"\n")[0].endswith(b"\r"):  # no shell reads one as Windows saves it
-        script = script.replace(b"\r\n", b"\n")
+    script = _for_a_shell(folder.files[path].data)
     files = {f"/{top}/{file.path}": file.data for file in folder.below(top)}
     job.put(files | {f"/{path}": script}, executable=True)
     shell = () if script.startswith(b"#!") else ("bash",)
     return job.run((*shell, f"/{path}"), timeout=seconds, env=env, max_output=_READ_BYTES)
+
+
+def _for_a_shell(data: bytes) -> bytes:
+    """No shell reads a script as Windows saves it. Any other keeps its bytes, since it may hold a patch with CRLF."""
+    text = decode_leniently(data).encode()
+    return data if data.startswith(text.partition(b"\n")[0] + b"\n") else text
+
+
+def advice_on_line_ends(folder: TaskFolder) -> str:
+    """For a task whose solution does not pass. To a shell, a CR is part of the line's last word."""
+    for path, file in folder.files.items():
+        script = _for_a_shell(file.data) if path in ("solution/solve.sh", "tests/test.sh") else file.data
+        if path.endswith(".sh") and b"\r\n" in script:
+            line = script.count(b"\n", 0, script.index(b"\r\n")) + 1
+            return f"{path}:{line} ends in CRLF, which a shell misreads; save it with LF line ends"
+    return ""
 
 
 def _log(done: Completed) -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ci_eval.cache import digest
 from ci_eval.config.section import Section
+from ci_eval.config.text import decode_leniently
 from ci_eval.config.tree import File, Tree
 from ci_eval.context import RunContext
 from ci_eval.languages.layout import is_under
@@ -193,7 +194,7 @@ def read_agent(name: str, section: Section, tree: Tree, models: Mapping[str, Mod
     read_files(options.setup_files or (), section.at("setup_files"), tree)  # to name the key, if one matches nothing
     own_patterns = [*options.files, *(options.setup_files or ())]
     given = read_given(own_patterns, commands, section, tree)
-    texts = chain(map(" ".join, commands), (file.data.decode(errors="replace") for file in given))
+    texts = chain(map(" ".join, commands), (decode_leniently(file.data) for file in given))
     outside = (posixpath.relpath(f"/{path}", f"/{tree.folder}") for text in texts for path in _OWN_FILE.findall(text))
     patterns = [*own_patterns, *filter(tree.exists, outside)]
     given, reached = read_program(patterns, commands, options.env, section, tree, is_own)

@@ -113,9 +113,9 @@ class Manifest:
         groups = {"dev", *table(self.pyproject, "dependency-groups"), *table(self._poetry, "group")}
         found = [each for name in sorted(groups) for each in self.group(name)]
         found += [each for extra in self.extras.values() for each in extra]
-        for path, data in self._files.items():
+        for path in self._files:
             if re.fullmatch(r"([\w-]+/)?[\w.-]*requirements[\w./-]*\.(txt|in)", path.removeprefix(f"{self.folder}/")):
-                found += [re.split(r"\s+[#\\]", line)[0] for line in data.decode(errors="replace").splitlines()]
+                found += [re.split(r"\s+[#\\]", line)[0] for line in text_of(self._files, path).splitlines()]
         return [each.strip() for each in found if each.strip()[:1].isalnum()]
 
     def locked(self) -> list[str]:

@@ -33,7 +33,7 @@ def into_database(script: str, name: str) -> str:
     def rewrite(found: re.Match[str]) -> str:
         return found["data"] or (found["alters"] + name if found["alters"] else "\n" * found[0].count("\n"))
 
-    return _PARTS.sub(rewrite, script)
+    return _PARTS.sub(rewrite, script) + "\n"  # without a line end, a last `\.` does not end its COPY
 
 
 def first_fault(log: str) -> str:
