@@ -303,11 +303,11 @@ def print_optimizer(pool, runs):
 
 def print_stated(pool, runs):
     def cells(model):
-        found = by_size(pool, stated_drop_caught, model, SIZES[3:], runs // 2)
+        found = by_size(pool, stated_drop_caught, model, SIZES[2:], runs // 2)
         return [f"{100 * cell[0]:.0f}: {cell[1]:.0%}" if cell else "–" for cell in found]
 
     rows = ((name, cells(model)) for name, model in MODELS.items())
-    print_table("Stated drop in points, and how often it is caught", SIZES[3:], rows)
+    print_table("Stated drop in points, and how often it is caught", SIZES[2:], rows)
 
 
 def print_stops(pool, runs):

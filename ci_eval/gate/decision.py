@@ -121,7 +121,7 @@ class Gate:
         if self.rules.rule == "strict":
             return min(fmean(scores), fall * -math.log(1 - power.POWER) / count)
         level = self.allowance * _FLIPS_SHARE
-        variance = power.chance_variance(paired)
+        variance = power.chance_variance(paired, fall)
         drop = power.detectable_drop(count, variance, fall, level, self.rules.margin)
         least = fmean(scores) * power.share_to_break(sum(map(bool, scores)) * count // len(scores), count, level)
         lost = [case.model_copy(update={"head": _NOTHING, "redraws": ()}) for case in paired]

@@ -20,14 +20,15 @@ _FEW = 25
 _quantile = NormalDist().inv_cdf
 
 
-def chance_variance(paired: Sequence[CaseReport]) -> float:
+def chance_variance(paired: Sequence[CaseReport], fall: float) -> float:
     """The variance that a harmless change would show: twice that of the side to which fewer cases moved.
 
-    Few moves say little, and the lesser of two counts is too low, so one standard error is added.
+    Few moves say little, and the lesser of two counts is too low, so one standard error is added. A run in
+    which nothing moved does not show that nothing can, and takes `fall` as the size of a move.
     """
     moves = [case.pair[1] - case.pair[0] for case in paired if case.pair]
     up, down = [each**2 for each in moves if each > TINY], [each**2 for each in moves if each < -TINY]
-    lesser, typical = min(up, down, key=sum), fmean([*up, *down] or [0])
+    lesser, typical = min(up, down, key=sum), fmean([*up, *down] or [fall**2])
     variance = 2 * (sum(lesser) + math.sqrt(sum(each**2 for each in lesser) + typical**2)) / len(moves)
     varies = any((each.base, each.head) != case.pair for case in paired for each in case.redraws)
     return variance * (_LEFT_BY_FRESH_SAMPLES if varies else 1)

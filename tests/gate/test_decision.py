@@ -242,12 +242,15 @@ def test_a_collapse_of_few_cases_is_sampled_again_and_stands_unless_it_was_luck(
     assert decide(cases("small", _10=2) + cases("large", _01=30, _11=200)).fallen_groups == {"small"}
 
 
-@pytest.mark.parametrize(
-    ("scores", "drop"), [([0.4] * 2, None), ([1] * 2, 0.8**0.5), ([1] * 3 + [0] * 30, None), ([1], None)]
-)
+@pytest.mark.parametrize(("scores", "drop"), [([0.4] * 2, None), ([1] * 2, 1), ([1] * 3 + [0] * 30, None), ([1], None)])
 def test_a_suite_claims_to_catch_a_drop_only_if_losing_every_point_would_block(scores, drop):
     found = [graded(score, score) for score in scores]
     assert gate_for(found, resample=True).detectable_drop(found) == pytest.approx(drop)
+
+
+def test_a_run_in_which_nothing_moved_states_the_same_drop_as_one_in_which_cases_broke():
+    runs = [cases(_10=broke, _11=7 - broke, _00=2) for broke in (0, 1, 4)]
+    assert [gate_for(each).detectable_drop(each) for each in runs] == pytest.approx([0.48] * 3, abs=0.01)
 
 
 def test_the_first_cases_of_a_run_that_was_cut_short_are_no_collapse():
