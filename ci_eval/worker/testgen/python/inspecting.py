@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from typing import Any
 
 # What `isinstance`, `inspect` and the naming of an object ask it for.
@@ -19,6 +21,15 @@ def is_inspectable(value: object) -> bool:
 
 def inspectable_vars(owner: object) -> dict[str, Any]:
     return {name: value for name, value in list(vars(owner).items()) if is_inspectable(value)}
+
+
+def signature_of(target: Any) -> inspect.Signature:
+    """From Python 3.14 a hint is evaluated when it is asked for, and it may name what only type checkers import."""
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return inspect.signature(target, annotation_format=annotationlib.Format.STRING)
+    return inspect.signature(target)
 
 
 def look_up(module: object, name: str) -> Any:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from types import FunctionType
 
 from ....services.running import VARIABLE
-from ..inspecting import inspectable_vars
+from ..inspecting import inspectable_vars, signature_of
 from ..subject import WEB_FRAMEWORKS, CodeUnderTest, Definition, read_source
 
 CLASS_NAME = "TestRoutes"
@@ -176,5 +176,5 @@ def _own(subject: CodeUnderTest) -> Iterator[ClientSetup]:
 
 
 def required_parameters(function: object) -> Sequence[inspect.Parameter]:
-    every = inspect.signature(function).parameters.values()  # type: ignore[arg-type]
+    every = signature_of(function).parameters.values()
     return [each for each in every if each.default is each.empty and "VAR" not in each.kind.name]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from ..inspecting import inspectable_vars
+from ..inspecting import inspectable_vars, signature_of
 from ..search.expressions import write_literal
 from ..search.names import snake_case
 from .client_setups import required_parameters
@@ -65,7 +64,7 @@ def helper_calls(
 def _helper_call(
     source: str, helper: Any, objects: Mapping[str, Any], accounts: Sequence[Account], rng: random.Random
 ) -> Call:
-    name, parameters = source.removeprefix("self."), inspect.signature(helper).parameters
+    name, parameters = source.removeprefix("self."), signature_of(helper).parameters
     if not SIGN_IN.search(name):
         return Call(name, f"{source}({_arguments(helper, objects, rng)})", _noun(name))
     account = rng.choice([{}, *accounts]) if "password" in parameters else {}

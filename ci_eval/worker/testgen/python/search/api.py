@@ -15,7 +15,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
-from ..inspecting import is_inspectable
+from ..inspecting import is_inspectable, signature_of
 from ..subject import CodeUnderTest, Definition, SourceFile, local_name
 from . import kinds
 from .entries import BUILDERS, CALL_RESULT, OPERATOR_LABELS, OPERATORS, RECEIVER, EntryPoint, Parameter
@@ -115,10 +115,10 @@ class Api:
         try:
             inner = inspect.unwrap(getattr(target, "__func__", target))
             code = getattr(inner, "__code__", None)
-            signature = inspect.signature(signed or target) if code or not signed else inspect.Signature()
+            signature = signature_of(signed or target) if code or not signed else inspect.Signature()
             if signed and not code:
                 with suppress(ValueError):
-                    signature = inspect.signature(signed)
+                    signature = signature_of(signed)
         except (TypeError, ValueError):
             return None
         subject = self.subject

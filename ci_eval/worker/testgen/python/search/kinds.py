@@ -264,9 +264,12 @@ def from_name(parameter: str) -> list[ValueKind]:
 
 @functools.cache
 def _attributes_of(cls: type) -> set[str]:
+    found = set(dir(cls))
+    with contextlib.suppress(NameError):  # of a hint that is evaluated only now
+        found.update(getattr(cls, "__annotations__", ()))
     with contextlib.suppress(AttributeError):
-        return {*dir(cls), *getattr(cls, "__annotations__", ()), *cls.__init__.__code__.co_names}  # type: ignore[misc]
-    return {*dir(cls), *getattr(cls, "__annotations__", ())}
+        found.update(cls.__init__.__code__.co_names)  # type: ignore[misc]
+    return found
 
 
 def conforms(expr: Expr, kind: ValueKind, *, loosely: bool = False) -> bool:
