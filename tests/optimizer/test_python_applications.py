@@ -285,11 +285,11 @@ def test_it():
         assert session.rerun(tests * 5, 1, 0) == [[True]] * 5
 
 
-def test_a_rerun_has_another_key_for_signing_unless_the_config_sets_it(tmp_path, monkeypatch):
-    keys = {"SECRET_KEY": "0f" * 16, "JWT_SECRET": "abc", "HASH_SALT": "set", "DB_PASSWORD": "kept"}
+def test_a_rerun_has_another_key_for_signing(tmp_path, monkeypatch):
+    keys = {"SECRET_KEY": "0f" * 16, "JWT_SECRET": "abc", "DB_PASSWORD": "kept"}
     for name, value in keys.items():
         monkeypatch.setenv(name, value)
-    other = other_variables(str(tmp_path), fixed=["HASH_SALT"])
+    other = other_variables(str(tmp_path), fixed=list(keys))
     assert {name for name in keys if other[name] != keys[name]} == {"SECRET_KEY", "JWT_SECRET"}
     assert len(bytes.fromhex(other["SECRET_KEY"])) == 16
 

@@ -64,7 +64,8 @@ FLASK = {
         def first_word(text: str):
             return text.split()[0]
         """,
-    "tests/conftest.py": """\
+    "tests/conftest.py": "from tests.fixtures import *\n",
+    "tests/fixtures.py": """\
         import pytest
         from notes.app import create_app
 
@@ -79,14 +80,18 @@ FLASK = {
         def app():
             (app := create_app()).testing = True
             return app
-
-        @pytest.fixture
-        def client(app):
-            return app.test_client()
         """,
 }
 # Its responses name no row, so only the database shows what there is to ask for.
 SQLALCHEMY = {
+    "conftest.py": """\
+        import pytest
+        from teams.app import create_app
+
+        @pytest.fixture
+        def web_client():
+            return create_app().test_client()
+        """,
     "teams/__init__.py": "",
     "teams/app.py": """\
         from flask import Flask, abort, redirect, request
@@ -283,7 +288,7 @@ def search(tmp_path_factory):
 
 def test_flask_through_the_projects_own_fixtures(search):
     (result,), suite = search("notes", FLASK, ("routes", "fuzz"), iterations=2)
-    assert "from tests.conftest import app, client, database" in suite
+    assert "from tests.fixtures import app, database" in suite
     assert result.score("branch_coverage") == 1
     assert 'note_id = response.json["id"]' in suite, "what is drawn at random is passed on, and not pinned"
     assert 'response.json["found"] is True' in suite
@@ -298,7 +303,7 @@ def test_flask_through_the_projects_own_fixtures(search):
 def test_rows_that_a_request_makes_are_asked_for_and_requests_that_write_nothing_prepare_nothing(search):
     (result,), suite = search("teams", SQLALCHEMY)
     assert result.score("branch_coverage") == 1
-    assert 'client.get("/teams/team-' in suite
+    assert 'web_client.get("/teams/team-' in suite
     assert suite.count('"/ping"') == 1
 
 

@@ -61,12 +61,12 @@ def machine_facts(subject: CodeUnderTest) -> re.Pattern[str]:
 def other_variables(folder: str, fixed: Collection[str]) -> dict[str, str]:
     """The environment of another user in another place, but for the variables that the project has `fixed`."""
     other = _OTHER_VARIABLES | {"PATH": os.environ.get("PATH", "") + os.pathsep + folder}
-    # A workflow's key for signing is not the one on a developer's machine. Its length and alphabet may be checked.
-    other |= {name: _other_secret(value) for name, value in os.environ.items() if _SIGNING_KEY.search(name)}
     for name in {"HOME", "TMPDIR"} & os.environ.keys():  # by a link, as set-up may have left files there
         os.symlink(os.environ[name], link := os.path.join(folder, f".{name.lower()}"))
         other[name] = link
-    return {**os.environ, **{name: value for name, value in other.items() if name not in fixed}}
+    # A workflow's key for signing is not the one on a developer's machine. Its length and alphabet may be checked.
+    keys = {name: _other_secret(value) for name, value in os.environ.items() if _SIGNING_KEY.search(name)}
+    return {**os.environ, **keys, **{name: value for name, value in other.items() if name not in fixed}}
 
 
 def disguise_machine(package: tuple[str, ...]) -> None:

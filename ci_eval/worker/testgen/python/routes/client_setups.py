@@ -22,6 +22,8 @@ CLASS_NAME = "TestRoutes"
 _OF_TESTS = re.compile(r"(^|/)(tests?|testing)(/|\.py$)|(^|/)(conftest|test_\w*|\w*_tests?|factories)\.py$")
 _MAX_BASES, _MAX_VARIANTS, _MAX_CLIENTS, _MAX_COMPANIONS = 4, 2, 2, 6
 _PLAIN = ("True", "False")
+_APPLICATION = re.compile(r"(\w+_)?app(lication)?")
+_CLIENT_OF_FIXTURE = "@pytest.fixture\ndef client({0}):\n    return {0}.test_client()"
 _OWN_FIXTURES = {
     "flask": "@pytest.fixture\ndef client():\n    application = {}\n    application.testing = True\n"
     "    return application.test_client()",
@@ -123,21 +125,37 @@ def _is_switch(node: ast.expr) -> bool:
 def _from_fixtures(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
     for module in (name for name in modules if name.rpartition(".")[2] == "conftest"):
         fixtures = _fixtures_for(module, modules)
-        clients = [name for name, (home, _) in fixtures.items() if "client" in name and home == module]
-        for client in sorted(clients, key=len)[:_MAX_CLIENTS]:
-            is_async = isinstance(fixtures[client][1], ast.AsyncFunctionDef)
+        own = [name for name, (home, _) in fixtures.items() if home in _with_its_imports(module, modules)]
+        clients = dict.fromkeys(sorted((name for name in own if "client" in name), key=len), tuple[str, ...]())
+        if not clients and "flask" in sys.modules and (app := next(filter(_APPLICATION.fullmatch, own), "")):
+            clients["client"] = ("import pytest", _CLIENT_OF_FIXTURE.format(app))
+        others = _companions(fixtures)
+        for client, definition in list(clients.items())[:_MAX_CLIENTS]:
+            is_async = not definition and isinstance(fixtures[client][1], ast.AsyncFunctionDef)
             marker = ("anyio" if "anyio_backend" in fixtures else "asyncio") if is_async else ""
-            others = [
-                name
-                for name, (_, node) in fixtures.items()
-                if not re.search("client|event_loop|anyio", name)
-                if not re.search("autouse=True|scope='session'", "".join(map(ast.unparse, node.decorator_list)))
-            ]
-            others.sort(key=lambda name: not re.search("header|token|auth|user|login", name))
-            others = others[:_MAX_COMPANIONS]
-            preamble = ("import pytest",) * is_async + _imports(fixtures)
+            preamble = ("import pytest",) * is_async + _imports(fixtures) + definition
             for extra in dict.fromkeys([(), *((name,) for name in others), tuple(others)]):
                 yield ClientSetup(preamble, fixtures=(client, *extra), marker=marker)
+
+
+def _companions(fixtures: Mapping[str, tuple[str, Definition]]) -> list[str]:
+    """Those worth taking beside a client: some that may sign in, and some that build on many others."""
+
+    def needs(name: str) -> set[str]:
+        found = [name]
+        for each in found:
+            found += {arg.arg for arg in fixtures[each][1].args.args if arg.arg in fixtures} - {*found}
+        return set(found)
+
+    usable = [
+        name
+        for name, (_, node) in fixtures.items()
+        if not re.search("client|event_loop|anyio", name) and not _APPLICATION.fullmatch(name)
+        if not re.search("autouse=True|scope='session'", "".join(map(ast.unparse, node.decorator_list)))
+    ]
+    of_users = [name for name in usable if re.search("header|token|auth|user|login", name)]
+    deepest = sorted(usable, key=lambda name: -len(needs(name)))
+    return list(dict.fromkeys([*of_users[: _MAX_COMPANIONS - 2], *deepest]))[:_MAX_COMPANIONS]
 
 
 def _fixtures_for(module: str, modules: Mapping[str, ast.Module]) -> dict[str, tuple[str, Definition]]:
@@ -146,10 +164,23 @@ def _fixtures_for(module: str, modules: Mapping[str, ast.Module]) -> dict[str, t
     homes = [".".join([*packages[:depth], "conftest"]) for depth in range(len(packages) + 1)]
     return {
         node.name: (home, node)
-        for home in homes
-        for node in (modules[home].body if home in modules else ())
+        for conftest in homes
+        for home in _with_its_imports(conftest, modules)
+        for node in modules[home].body
         if isinstance(node, Definition) and any("fixture" in ast.unparse(each) for each in node.decorator_list)
     }
+
+
+def _with_its_imports(conftest: str, modules: Mapping[str, ast.Module]) -> list[str]:
+    """The modules whose fixtures it offers: those that it imports from or lists as plugins, and then itself."""
+    found = []
+    for node in modules[conftest].body if conftest in modules else ():
+        if isinstance(node, ast.ImportFrom):
+            package = conftest.split(".")[: -node.level] if node.level else []
+            found.append(".".join(filter(None, [*package, node.module])))
+        elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "pytest_plugins":
+            found += [str(each.value) for each in ast.walk(node.value) if isinstance(each, ast.Constant)]
+    return [name for name in (*found, conftest) if name in modules]
 
 
 def _imports(fixtures: Mapping[str, tuple[str, Definition]]) -> tuple[str, ...]:
