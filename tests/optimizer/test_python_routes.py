@@ -67,6 +67,7 @@ FLASK = {
     "tests/conftest.py": "from tests.fixtures import *\n",
     "tests/fixtures.py": """\
         import pytest
+        from flask import current_app
         from notes.app import create_app
 
         STARTS = []
@@ -75,9 +76,11 @@ FLASK = {
         def database():
             assert not STARTS, "it is slow, and should be made only once"
             STARTS.append(1)
+            create_app().app_context().push()
 
         @pytest.fixture
         def app():
+            assert current_app.name
             (app := create_app()).testing = True
             return app
         """,

@@ -21,6 +21,7 @@ from _pytest.runner import runtestprotocol
 
 from ...toolchains.pytest.plain_options import PlainOptions
 from .limits import attempt, in_child
+from .session_fixtures import SharedSessionFixtures
 from .slow_calls import keep_slow_results
 
 T = TypeVar("T")
@@ -36,20 +37,6 @@ _QUIET = ["-q", "--tb=no", "--assert=plain", "--capture=no", "-p", "no:randomly"
 
 class Unrunnable(Exception):
     """A test could not be loaded, or was skipped."""
-
-
-class SharedSessionFixtures:
-    """pytest sets up a fixture once for each file that imports it, and here each test has a file of its own."""
-
-    def __init__(self) -> None:
-        self._first: dict[object, Any] = {}  # by function
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: Any) -> None:
-        if fixturedef.scope == "session" and not fixturedef.params:
-            first = self._first.setdefault(fixturedef.func, fixturedef)
-            if first is not fixturedef and first.cached_result and not first.cached_result[2]:
-                fixturedef.func = lambda **_: first.cached_result[0]
 
 
 def with_runnables(specs: Sequence[Spec], action: Callable[[list[Runnable]], T]) -> T | None:

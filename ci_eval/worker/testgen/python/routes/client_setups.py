@@ -19,14 +19,13 @@ from ..inspecting import inspectable_vars, signature_of
 from ..subject import WEB_FRAMEWORKS, CodeUnderTest, Definition, read_source
 
 CLASS_NAME = "TestRoutes"
-_OF_TESTS = re.compile(r"(^|/)(tests?|testing)(/|\.py$)|(^|/)(conftest|test_\w*|\w*_tests?|factories)\.py$")
+_OF_TESTS = re.compile(r"(^|/)(tests?|testing)(/|\.py$)|(^|/)(conftest|test_\w*|\w*_tests?)\.py$")
+_MAKES_TEST_DATA = re.compile(r"^(from|import) (factory|faker|model_bakery|polyfactory)\b", re.MULTILINE)
 _MAX_BASES, _MAX_VARIANTS, _MAX_CLIENTS, _MAX_COMPANIONS = 4, 2, 2, 6
 _PLAIN = ("True", "False")
 _APPLICATION = re.compile(r"(\w+_)?app(lication)?")
-_CLIENT_OF_FIXTURE = "@pytest.fixture\ndef client({0}):\n    return {0}.test_client()"
 _OWN_FIXTURES = {
-    "flask": "@pytest.fixture\ndef client():\n    application = {}\n    application.testing = True\n"
-    "    return application.test_client()",
+    "flask": "@pytest.fixture\ndef client():\n    application = {}\n    application.testing = True\n",
     "fastapi": "@pytest.fixture\ndef client():\n    with TestClient({}) as client:\n        yield client",
 }
 
@@ -57,12 +56,19 @@ def read_test_modules(subject: CodeUnderTest) -> dict[str, ast.Module]:
     for folder, inner, names in os.walk(subject.root) if any(each in sys.modules for each in WEB_FRAMEWORKS) else ():
         inner[:] = sorted(name for name in inner if name.isidentifier() and name not in ("node_modules", "venv"))
         for path in (os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")):
-            if _OF_TESTS.search(os.path.relpath(path, subject.root)):
+            if _OF_TESTS.search(os.path.relpath(path, subject.root)) or _is_test_factories(path):
                 root = next(each for each in roots if path.startswith(os.path.join(each, "")))
                 name = os.path.relpath(path, root).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
                 with suppress(SyntaxError, ValueError, OSError):
                     found[name] = ast.parse(read_source(path))
     return found
+
+
+def _is_test_factories(path: str) -> bool:
+    """An application may have factories of its own under the same name."""
+    with suppress(SyntaxError, ValueError, OSError):
+        return path.endswith("/factories.py") and bool(_MAKES_TEST_DATA.search(read_source(path)))
+    return False
 
 
 def find_setups(subject: CodeUnderTest, modules: Mapping[str, ast.Module]) -> list[ClientSetup]:
@@ -128,7 +134,7 @@ def _from_fixtures(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
         own = [name for name, (home, _) in fixtures.items() if home in _with_its_imports(module, modules)]
         clients = dict.fromkeys(sorted((name for name in own if "client" in name), key=len), tuple[str, ...]())
         if not clients and "flask" in sys.modules and (app := next(filter(_APPLICATION.fullmatch, own), "")):
-            clients["client"] = ("import pytest", _CLIENT_OF_FIXTURE.format(app))
+            clients["client"] = ("import pytest", f"@pytest.fixture\ndef client({app}):\n{_flask_client_of(app)}")
         others = _companions(fixtures)
         for client, definition in list(clients.items())[:_MAX_CLIENTS]:
             is_async = not definition and isinstance(fixtures[client][1], ast.AsyncFunctionDef)
@@ -202,8 +208,15 @@ def _own(subject: CodeUnderTest) -> Iterator[ClientSetup]:
                 imports = ["import pytest", f"from {module.__name__} import {name}"]
                 imports += ["from fastapi.testclient import TestClient"] * (framework == "fastapi")
                 fixture = _OWN_FIXTURES[framework].format(name + "()" * is_factory)
+                fixture += _flask_client_of("application") * (framework == "flask")
                 found.setdefault(id(value), ClientSetup((*imports, fixture), fixtures=("client",), is_projects=False))
     yield from list(found.values())[:_MAX_CLIENTS]
+
+
+def _flask_client_of(application: str) -> str:
+    """The end of a fixture. A form's token is drawn at random and hidden in a page, so no test would send it."""
+    setting = f'    {application}.config["WTF_CSRF_ENABLED"] = False\n' * ("flask_wtf" in sys.modules)
+    return f"{setting}    return {application}.test_client()"
 
 
 def required_parameters(function: object) -> Sequence[inspect.Parameter]:

@@ -10,11 +10,12 @@ from typing import Any
 
 import pytest
 
-from ..harness import SharedSessionFixtures, project_arguments, under_pytest
+from ..harness import project_arguments, under_pytest
 from ..limits import in_child
 from ..search.goals import Goals
 from ..search.search_memory import SearchMemory
 from ..search.static_analysis import StaticAnalysis
+from ..session_fixtures import SharedSessionFixtures
 from .client_setups import find_setups, read_test_modules
 from .episodes import EpisodeRunner, write_probes
 from .route_memory import RouteMemory
