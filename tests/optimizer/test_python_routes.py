@@ -176,11 +176,12 @@ ACCOUNTS = {
 FASTAPI = {
     "stock/__init__.py": "",
     "stock/main.py": """\
+        import typing
         from typing import Literal
         from fastapi import FastAPI, HTTPException
         from pydantic import BaseModel
 
-        app, ITEMS = FastAPI(), []
+        app, ITEMS, LAST = FastAPI(), [], {"library": typing}
 
         class Size(BaseModel):
             unit: Literal["gram", "litre"]
@@ -194,6 +195,7 @@ FASTAPI = {
             if item.size.unit == "litre":
                 raise HTTPException(409, "no liquids")
             ITEMS.append(item)
+            LAST["item"] = item
             return {"count": len(ITEMS)}
 
         @app.get("/items/{number}")
@@ -322,6 +324,7 @@ def test_fastapi_with_no_fixtures_has_its_globals_put_back(search):
     assert result.score("branch_coverage") == result.score("line_coverage") == 1
     assert "with TestClient(app) as client" in suite
     assert "def fresh_items(monkeypatch)" in suite
+    assert "fresh_last" not in suite, "a module cannot be copied"
     assert 'response.json()["detail"] == "no liquids"' in suite
 
 

@@ -109,7 +109,8 @@ def _failed(subject: CodeUnderTest, spec: Spec, error: BaseException, held: int)
     failure = examine(error, subject)
     if "node" in spec:
         return result | {"is_skipped": isinstance(error, pytest.skip.Exception | pytest.xfail.Exception | SkipTest)}
-    if spec.get("suspect"):
+    # A test of routes may fail in a fixture instead, which says nothing of the bug.
+    if spec.get("suspect") and (not spec.get("route") or failure.trace == spec["suspect"]):
         return result | {"status": "crashed", "trace": spec["suspect"]}
     if spec.get("route"):
         return result

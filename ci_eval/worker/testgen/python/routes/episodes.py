@@ -111,7 +111,13 @@ class EpisodeRunner:
         guard.mode = ""
         if setup.is_projects:
             return error
-        self.changed |= self._subject.state.restore()
+        state = self._subject.state
+        # What cannot be copied, such as an object that holds a module, gets no fixture. Reruns show if that matters.
+        for place in state.restore() - self.changed:
+            with suppress(Exception):
+                state.copy_deeply([place])
+                self.changed.add(place)
+        state.restore()
         return error or (Blocked("opens a database") if _holds_file_in(self._subject.top) else None)
 
 

@@ -19,6 +19,7 @@ from .route_table import PLACEHOLDER, Route
 
 _MAX_KEPT = 8
 _LOGINS = ("username", "email", "id")  # the columns by which a row may sign in
+_SIGN_IN_FIELDS = ("login", "user", "identity", "username")  # which may take a name or an address
 _OBJECTIONS = (400, 422)
 
 
@@ -84,7 +85,8 @@ class RequestGenerator:
         }
         if self._accounts and SIGN_IN.search(route.path) and rng.random() < 0.6:
             account = rng.choice(self._accounts)
-            values |= {slot: account[slot[1][-1]] for slot in known.fields if slot[1][-1] in account}
+            given = {**dict.fromkeys(_SIGN_IN_FIELDS, next(iter(account.values()))), **account}
+            values |= {slot: given[slot[1][-1]] for slot in known.fields if slot[1][-1] in given}
         if route.method not in ("get", "delete") and not any(place == "data" for place, _ in known.fields):
             values["data", ("name",)] = write_literal(NAME)  # an empty form is not validated, and so shows no fields
         return Request(route, values, credentials, is_form)

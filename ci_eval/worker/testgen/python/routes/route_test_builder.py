@@ -147,7 +147,8 @@ class RouteTestBuilder:
         outcome = outcome or " and ".join(dict.fromkeys(found[1] for found in statuses if found))
         words = f"test {re.sub(r'<[^>]*:', '', what)} {'gives ' * outcome[:1].isdigit()}{outcome}"
         name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
-        fixtures = fresh_state_fixtures(self._analysis.api.subject.state, self._runner.changed, autouse=True).values()
+        changed = () if setup.is_projects else self._runner.changed
+        fixtures = fresh_state_fixtures(self._analysis.api.subject.state, changed, autouse=True).values()
         body = "\n".join([*write_steps(steps), *(call for _, call in resets)])
         imports = [each for step in steps for each in step.imports if uses(body, each.rpartition(" ")[2])]
         imports += [statement for statement, _ in resets]
