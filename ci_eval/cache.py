@@ -32,8 +32,6 @@ FORMAT_VERSION = 2
 DEFAULT_FOLDER = ".ci-eval-cache"
 _ENTRY = re.compile(r"([a-z-]+)/[0-9a-f]{2}/([0-9a-f]{64})")
 _MARKER = "ci-eval-cache-format"
-# A shorter secret may be a word, and masking that in a test's name or in a reply would alter results.
-_SHORTEST_TOKEN = 16
 
 
 def digest(*parts: Any) -> str:
@@ -109,12 +107,12 @@ class Cache:
             with suppress(OSError):
                 os.utime(path)  # pruning goes by last use
             self._used.add(path)
-            return json.loads(zlib.decompress(body))
-        except (OSError, ValueError, zlib.error):
+            return json.loads(self._secrets.reveal(zlib.decompress(body).decode()))
+        except (OSError, ValueError, KeyError, zlib.error):
             return None
 
     def put(self, kind: str, key: str, value: Any) -> None:
-        body = zlib.compress(self._secrets.mask(json.dumps(value), _SHORTEST_TOKEN).encode(), 1)
+        body = zlib.compress(self._secrets.conceal(json.dumps(value)).encode(), 1)
         try:
             write_atomically(self._path(kind, key), digest(kind, key, body).encode() + b"\n" + body)
             self._used.add(self._path(kind, key))

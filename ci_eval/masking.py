@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
@@ -19,6 +21,7 @@ MASK = "***"
 SHORTEST_KEY = 8
 _LOGIN = re.compile(r"(?<=://)([^/\s]*)@")
 _TELLING_PART = 16  # characters of a secret that no other text has by chance
+_REFERENCE = re.compile("\0([0-9a-f]+)\0")  # JSON has no bare NUL
 
 
 def without_logins(text: str) -> str:
@@ -60,6 +63,33 @@ class Secrets:
                 for part in (part for size in sizes for part in (spelling[:size], spelling[-size:])):
                     text = text.replace(part, MASK)
         return text
+
+    def conceal(self, json_text: str) -> str:
+        """For storage. A short secret may be a word, and to mask that in a test's name or in a reply would alter
+        results. So it gives way to a reference, which `reveal` resolves where the secret is known."""
+        text = self.mask(json_text, _TELLING_PART)
+        if present := [each for each in self._short_spellings if each in text]:
+            return re.sub("|".join(map(re.escape, present)), lambda found: f"\0{self._references[found[0]]}\0", text)
+        return text
+
+    def reveal(self, concealed: str) -> str:
+        """Raises `KeyError` if it refers to a secret that is not among these."""
+        if "\0" not in concealed:
+            return concealed
+        spellings = {reference: spelling for spelling, reference in self._references.items()}
+        return _REFERENCE.sub(lambda found: spellings[found[1]], concealed)
+
+    @cached_property
+    def _short_spellings(self) -> list[str]:
+        return [each for each in self.spellings if SHORTEST_KEY <= len(each) < _TELLING_PART]
+
+    @cached_property
+    def _references(self) -> dict[str, str]:
+        """By a hash for passwords, since a short one could be guessed from a fast hash."""
+        return {
+            each: hashlib.scrypt(each.encode(errors="replace"), salt=b"ci-eval", n=2**14, r=8, p=1, dklen=8).hex()
+            for each in self._short_spellings
+        }
 
     def mask_record(self, record: M) -> M:
         return record.model_validate(self._mask_value(record.model_dump())) if self.spellings else record

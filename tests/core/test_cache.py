@@ -1,11 +1,13 @@
 import os
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from ci_eval.cache import Cache, digest, unordered_digest
 from ci_eval.errors import ConfigError
+from ci_eval.masking import Secrets
 from ci_eval.models.cache_migration import migrate
 from tests.support.needs import PROJECT
 
@@ -14,6 +16,15 @@ KEY = digest("key")
 
 def entry(root):
     return next(path for path in (root / "v2").rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("secret", ["password", "12345678", 'with-"quotes"', "fifteen-letters"])
+def test_a_short_secret_is_not_stored_and_alters_no_value(tmp_path, secret):
+    value = {f"test_{secret}": f"\0 {secret}", "count": 9123456789}
+    Cache(tmp_path, secrets=Secrets.of([secret])).put("k", KEY, value)
+    assert secret[:8].encode() not in zlib.decompress(entry(tmp_path).read_bytes().partition(b"\n")[2])
+    assert Cache(tmp_path, secrets=Secrets.of(["another-key", secret])).get("k", KEY) == value
+    assert Cache(tmp_path, secrets=Secrets.of(["another-key"])).get("k", KEY) is None
 
 
 def test_threads_that_ask_at_once_compute_once(tmp_path):
