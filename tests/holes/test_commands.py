@@ -6,6 +6,7 @@ import pytest
 from ci_eval.cli.holes.llm_ls import llm_ls_model
 from ci_eval.cli.holes.targets import from_testbed
 from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
 from ci_eval.results import read_report
 from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.testbed import read_testbed
@@ -134,6 +135,15 @@ def test_a_suite_takes_its_repositories_and_unset_request_settings_from_testbed(
     [entry], settings = suite.entries, suite.subjects[0].model.settings
     assert (entry.options.label, entry.options.source.path) == ("shop", "crates/testbed/repositories/shop")
     assert (settings["model"], settings["context_window"]) == ("mine", 777)
+
+
+@pytest.mark.parametrize(
+    ("top", "meant"), [({"context_windw": 777}, "context_window"), ({"fim": {"enabled": True, "prefx": "<"}}, "prefix")]
+)
+def test_a_suite_refuses_an_unknown_key_in_testbeds_file(tmp_path, top, meant):
+    write_testbed(tmp_path, [DISCOUNT], top=top)
+    with pytest.raises(ConfigError, match=rf"repositories.yaml:\d+: .*did you mean `{meant}`"):
+        load_suite(tmp_path, testbed="crates/testbed/repositories.yaml")
 
 
 @pytest.mark.parametrize(("name", "holes"), [("repositories.yaml", 1210), ("repositories-ci.yaml", 130)])

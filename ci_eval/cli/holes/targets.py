@@ -95,8 +95,8 @@ def from_testbed(
     root = Path(os.path.commonpath([path.resolve() for path in paths]))
     targets = ChosenRepositories(root, Tree.of_folder(root), ())
     testbed = read_testbed(targets.tree, *map(targets.relative, (file, holes, sources)))
-    for key in testbed.ignored:
-        say(f"{key} is not a key of testbed, and does nothing", error=True)
+    for unknown_key in testbed.ignored:
+        say(f"Ignored, as testbed does: {unknown_key}", error=True)
     found = []
     for options, section in testbed.repositories:
         if folder := folders.get(options.label):

@@ -89,4 +89,7 @@ def list_repositories(
 
 def _testbed(path: str, tree: Tree) -> TestbedFile:
     folder = posixpath.dirname(path)
-    return read_testbed(tree, path, posixpath.join(folder, "holes"), posixpath.join(folder, "repositories"))
+    testbed = read_testbed(tree, path, posixpath.join(folder, "holes"), posixpath.join(folder, "repositories"))
+    if testbed.ignored:
+        raise testbed.ignored[0]
+    return testbed

@@ -1,16 +1,17 @@
-"""Reads the repositories file of llm-ls's testbed as testbed does, which is without minding unknown keys."""
+"""Reads the repositories file of llm-ls's testbed and lists the unknown keys, which testbed itself ignores."""
 
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
 
-from ci_eval.config.section import Section
+from ci_eval.config.section import Section, suggest
 from ci_eval.config.tree import Tree
+from ci_eval.errors import ConfigError
 from ci_eval.models import read_model
 from ci_eval.models.base import ModelSpec
 from ci_eval.sources import SOURCES
@@ -34,7 +35,7 @@ class TestbedFile:
     root: Section
     # Their paths are from the tree's folder, like those of a config.
     repositories: tuple[tuple[HoledRepositoryOptions, Section], ...]
-    ignored: tuple[str, ...]  # unknown keys, each as "file:line: key"
+    ignored: tuple[ConfigError, ...]  # one for each unknown key
 
     @property
     def request(self) -> dict[str, Any]:
@@ -44,7 +45,7 @@ class TestbedFile:
         if values["request_body"] is None:
             values["request_body"] = self.root.at("request_params").value
         for key, known in _INNER_KEYS.items():
-            values[key] = _known(self.root.at(key), dict.fromkeys(known), [])
+            values[key] = _known(self.root.at(key), known, [])
         return {key: value for key, value in values.items() if value is not None}
 
 
@@ -53,8 +54,10 @@ def read_testbed(tree: Tree, path: str, holes_folder: str, sources_folder: str) 
     listing = root.at("repositories")
     if not isinstance(listing.value, list) or not listing.value:
         raise listing.error("should be a list of one or more repositories; give a repositories file of testbed")
-    ignored: list[str] = []
-    _known(root, dict.fromkeys([*REQUEST_KEYS, "request_params", "repositories"]), ignored)
+    ignored: list[ConfigError] = []
+    _known(root, [*REQUEST_KEYS, "request_params", "repositories"], ignored)
+    _known(root.at("fim"), _INNER_KEYS["fim"], ignored)
+    _known(root.at("tokenizer_config"), [*_INNER_KEYS["tokenizer_config"], "api_token"], ignored)
     repositories = []
     for section in (listing.at(index) for index in range(len(listing.value))):
         value = _known(section, HoledRepositoryOptions.model_fields, ignored)
@@ -83,8 +86,9 @@ def with_request_settings(model: ModelSpec, testbed: TestbedFile, tree: Tree) ->
     return read_model(model.name, Section.from_value(settings, testbed.root.file), tree)
 
 
-def _known(section: Section, keys: Mapping[str, Any], ignored: list[str]) -> Any:
+def _known(section: Section, keys: Collection[str], ignored: list[ConfigError]) -> Any:
     if not isinstance(section.value, dict):
         return section.value
-    ignored += [f"{section.file}:{section.at(key).node.line}: {key}" for key in section.value if key not in keys]
+    unknown = (key for key in section.value if key not in keys)
+    ignored += [section.at(key).error(f"is not a key of testbed; {suggest(str(key), keys)}") for key in unknown]
     return {key: value for key, value in section.value.items() if key in keys and value is not None}
