@@ -216,9 +216,25 @@ def test_requirements_are_found_as_powershell_saves_them(encoding):
     assert Manifest({"docs-requirements.txt": "redis==5\r\n".encode(encoding)}).everything() == ["redis==5"]
 
 
-def test_a_file_that_cannot_be_read_is_named():
-    [note] = complete(CODE | {"compose.yml": "services:\n\tdb: {image: postgres}"}).notes
-    assert note.startswith("shop: no services were taken from compose.yml:2: not valid YAML")
+BAD_COMPOSE = "services:\n\tdb: {image: postgres}"
+
+
+@pytest.mark.parametrize(
+    ("files", "place"),
+    [
+        ({"compose.yml": BAD_COMPOSE}, "compose.yml:2"),
+        ({"docker/compose.yml": BAD_COMPOSE}, "docker/compose.yml:2"),
+        ({WORKFLOW: f"jobs:\n{BAD_COMPOSE}"}, f"{WORKFLOW}:3"),
+        ({".devcontainer.json": '/* a\nb */{"features": {"a/redis-server:1": {}} "name": 1}'}, "json:2"),
+        ({".devcontainer/devcontainer.json": '{"dockerComposeFile": "dev.yml"'}, "json:1"),
+        ({".devcontainer.json": '{"dockerComposeFile": "dev.yml"}', "dev.yml": BAD_COMPOSE}, "dev.yml:2"),
+    ],
+)
+def test_servers_in_a_file_that_cannot_be_read_stop_the_run_unless_the_config_names_the_services(files, place):
+    with pytest.raises(ConfigError, match=f"{place}: not valid"):
+        complete(CODE | files)
+    assert servers(complete(CODE | files, services=[])) == []
+    assert servers(complete(CODE | files | {WORKFLOW: WITH_POSTGRES}))[0][0] == "postgresql"
 
 
 @pytest.mark.parametrize(

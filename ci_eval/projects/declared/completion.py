@@ -13,13 +13,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ci_eval.config.section import suggest
+from ci_eval.config.text import decode_leniently
 from ci_eval.errors import ConfigError
 from ci_eval.languages import all_languages
 from ci_eval.languages.layout import MANIFESTS, describe_folders, is_under
 from ci_eval.projects.declared import migrations
-from ci_eval.projects.declared.compose import Composition, find_composition
-from ci_eval.projects.declared.containers import Container, services_in
-from ci_eval.projects.declared.documents import yaml_fault
+from ci_eval.projects.declared.compose import Composition, composition_files, find_composition
+from ci_eval.projects.declared.containers import Container, kinds_named_in, services_in
+from ci_eval.projects.declared.documents import why_unreadable
 from ci_eval.projects.declared.env_files import EXAMPLES, FOR_TESTS, first_of, is_private, read_env_file
 from ci_eval.projects.declared.migrations import Migration
 from ci_eval.projects.declared.services import find_services, merged_services
@@ -32,7 +33,8 @@ from ci_eval.toolchains.services import servers_of
 
 # Such code picks the workflow's database by them.
 _OF_GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_WORKFLOW": "tests"}
-_MAY_NAME_SERVERS = re.compile(r"(\.github/workflows/[^/]+|(docker-)?compose[\w.-]*)\.ya?ml")
+_WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
+_DEV_CONTAINER_SERVER_KEYS = re.compile(r"features|dockerComposeFile|(container|remote)Env")
 _LIBRARIES = re.compile(r"lib.*|gettext|.*gdal.*|graphviz|ffmpeg|poppler.*|imagemagick|tesseract.*|tzdata")
 
 
@@ -65,6 +67,8 @@ def completed(project: Project) -> Project:
 
     found = find_services(declared.containers, declared.variables, code, sets_url=not followed)
     services = merged_services(options.services, list(found), given)
+    if options.services is None:
+        _refuse_lost_servers(project, job, workdir, services)
     packages = [f"{each}?" for each in job.system_packages if _LIBRARIES.fullmatch(each)] if job else []
     update = {
         "workdir": workdir or options.workdir,
@@ -101,6 +105,23 @@ def _check_workdir(project: Project) -> None:
         raise ConfigError(
             f"`workdir` is `{workdir}`, which {project.name} does not have; {suggest(workdir, folders[:30])}"
         )
+
+
+def _refuse_lost_servers(project: Project, job: TestJob | None, workdir: str, found: Sequence[ServiceOptions]) -> None:
+    """Without its server a test fails from the start and is left out, so the answers that break it would pass."""
+    files = project.contents
+    paths = list(filter(_WORKFLOW.fullmatch, files))
+    if not (job and _tells_all(job) and job.compose_files is None):
+        paths += composition_files(files, workdir, (job and job.compose_files) or ())
+    for path in paths:
+        text = decode_leniently(files[path])
+        lacks_one = set(kinds_named_in(text)) - {each.name for each in found} or ("dockerCompose" in text and not found)
+        declares = _DEV_CONTAINER_SERVER_KEYS.search(text) if path.endswith(".json") else "services" in text
+        if lacks_one and declares and (fault := why_unreadable(files[path], path)):
+            raise ConfigError(
+                f"{project.name} declares services in a file that cannot be read: {fault}. "
+                "Or give the repository's `services`, which may be `[]`"
+            )
 
 
 def _has_servers(job: TestJob) -> bool:
@@ -230,9 +251,6 @@ def _notes(
     project: Project, given_workdir: str | None, declared: _Declared, steps: Sequence[Migration]
 ) -> Iterator[str]:
     options = project.options
-    for path, data in project.contents.items() if options.services is None else ():
-        if _MAY_NAME_SERVERS.fullmatch(path) and b"services" in data and (fault := yaml_fault(data, path)):
-            yield f"{project.name}: no services were taken from {fault}."
     if servers := servers_of(options):
         yield f"{project.name}: its tests have {' and '.join(each.description for each in servers)}."
     facts = [f"the folder `{options.workdir}`"] * (options.workdir != given_workdir)

@@ -40,6 +40,14 @@ def find_composition(files: Files, workdir: str, named: Sequence[str] = ()) -> C
     return next((each for each in choices if any(container.kind for container in each.containers)), None)
 
 
+def composition_files(files: Files, workdir: str, named: Sequence[str] = ()) -> list[str]:
+    """All that `find_composition` may read."""
+    folders = (posixpath.join(top, each).rstrip("/") for top in (workdir, "") for each in ("", *_FOLDERS))
+    paths = [*named, *(path for folder in folders for path in _usual(files, folder))]
+    paths += (path for each in _of_dev_containers(files) for path in each.paths)
+    return [path for path in dict.fromkeys(paths) if path in files]
+
+
 def _usual(files: Files, folder: str) -> list[str]:
     """The main one, and what is laid over it for tests or else for development."""
     inside = (path for path in files if posixpath.dirname(path) == folder)

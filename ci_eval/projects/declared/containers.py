@@ -74,7 +74,11 @@ class Container:
 
 
 def kind_named_in(text: str) -> str | None:
-    return next((kind for kind, word in _WORDS.items() if re.search(word, text, re.IGNORECASE)), None)
+    return next(kinds_named_in(text), None)
+
+
+def kinds_named_in(text: str) -> Iterator[str]:
+    return (kind for kind, word in _WORDS.items() if re.search(word, text, re.IGNORECASE))
 
 
 def services_in(variables: Mapping[str, str]) -> Iterator[ServiceOptions]:

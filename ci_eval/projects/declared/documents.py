@@ -12,6 +12,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.toolchains.declared import table
 
 _STRING = r'("(?:\\.|[^"\\])*")'
+_STRING_OR_COMMENT = re.compile(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/")
 
 
 def yaml_table(data: bytes) -> dict[str, Any]:
@@ -22,10 +23,10 @@ def yaml_table(data: bytes) -> dict[str, Any]:
         return {}
 
 
-def yaml_fault(data: bytes, path: str) -> str:
-    """Why it cannot be read, if so."""
+def why_unreadable(data: bytes, path: str) -> str:
+    """Empty if it can be read."""
     try:
-        _read_yaml(data, path)
+        (_read_json if path.endswith(".json") else _read_yaml)(data, path)
     except ConfigError as error:
         return str(error)
     return ""
@@ -37,12 +38,21 @@ def _read_yaml(data: bytes, path: str) -> Node:
 
 
 def json_table(data: bytes) -> dict[str, Any]:
-    """It may have comments, and commas at the ends of lists."""
     try:
-        text = re.sub(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/", r"\1", decode_leniently(data))
-        return table(json.loads(re.sub(rf"{_STRING}|,(?=\s*[\]}}])", r"\1", text)))
-    except (ValueError, RecursionError):
+        return table(_read_json(data, ""))
+    except ConfigError:
         return {}
+
+
+def _read_json(data: bytes, path: str) -> Any:
+    """It may have comments, and commas at the ends of lists."""
+    text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), decode_leniently(data))
+    try:
+        return json.loads(re.sub(rf"{_STRING}|,(?=\s*[\]}}])", r"\1", text))
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path}:{error.lineno}: not valid JSON ({error.msg}); fix that line") from error
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: not valid JSON ({error}); fix that value") from error
 
 
 def listed(value: Any) -> list[Any]:
