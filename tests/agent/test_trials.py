@@ -134,14 +134,14 @@ def test_each_kind_of_task_is_made_and_its_solution_passes(repo, server):
         ({"docs/deep.md": "Hurry."}, "docs/deep.md"),
         ({"docs/deep.md": None}, "docs/deep.md is no longer used"),
         ({"shop/CLAUDE.md": "Hurry."}, "shop/CLAUDE.md"),
-        ({"docs/style.md": "Hurry.", "docs/CHANGELOG.md": "More."}, "docs/style.md"),
+        ({"docs/style.md": "Hurry."}, "docs/style.md"),
     ],
 )
 def test_imports_of_imports_and_a_local_sources_own_instructions_are_each_sides_own(repo, server, edit, named):
     server.script = once(f"[ $(cat docs/deep.md docs/style.md shop/CLAUDE.md | grep -c Calm) = 3 ] && {FIX}")
     files = {"AGENTS.md": "See @docs/rules.md, or ask @someone.", "docs/rules.md": "@deep.md and @../shop/prices.py"}
-    files["AGENTS.md"] += " Follow [the style](docs/style.md), and add to docs/CHANGELOG.md."
-    calm = dict.fromkeys(("docs/deep.md", "docs/style.md", "shop/CLAUDE.md", "docs/CHANGELOG.md"), "Calm.\n")
+    files["AGENTS.md"] += " Follow [the style](docs/style.md)."
+    calm = dict.fromkeys(("docs/deep.md", "docs/style.md", "shop/CLAUDE.md"), "Calm.\n")
     base = repo.commit(shop_config(server, gate={"resample": False}) | files | calm)
     repo.write(edit)
     [suite] = measure(repo, base).suites

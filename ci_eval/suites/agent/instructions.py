@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from urllib.parse import unquote
 
 from ci_eval.config.text import decode_leniently
 from ci_eval.config.tree import File, Tree
 from ci_eval.errors import ConfigError
+from ci_eval.languages import is_test_file
 from ci_eval.languages.layout import is_under
 from ci_eval.models.providers.program_files import reached_files
 from ci_eval.models.providers.programs import read_named
@@ -25,9 +27,15 @@ _NAMED = re.compile(r"\b(?:AGENTS|CLAUDE)\.md\b|\.mcp\.json\b")
 _SETTINGS = (".json", ".toml", ".yml", ".yaml")
 _FOLDER_VARIABLE = re.compile(r'\$\{?\w+\}?[\\"]*/')
 _IMPORT = re.compile(r"(?<![\w@])@((?:\\ |[^\s`])+)")
-_DOCUMENT = re.compile(r"[\w./-]+\.(?:md|mdx|mdc|rst|adoc)\b")
-# Instructions name these as files to write, and nearly every pull request edits them.
-_RECORDS_OF_CHANGES = re.compile(r"(?i)(change(log|s)|history|news|release[-_]?notes)\.\w+")
+_MENTIONS = (re.compile(r"[\w./+-]+"), re.compile(r"[`\"'<(]([^`\"'<>()#\n]+)"))  # bare, or set off and with spaces
+_DOCUMENT = re.compile(
+    r"(.*/)?([^/]+\.(?i:md|mdx|mdc|markdown|rst|adoc|asciidoc|txt|text|org|tex)|[A-Z][A-Z_-]+|\.\w+rules)"
+    r"|(.*/)?(docs?|documentation)/.*\.(html?|json|ya?ml|toml|xml|csv|tsv)"
+)
+# Named like documents, but part of the project's build, which is the base's on both sides.
+_BUILD_FILE = re.compile(
+    r"(.*/)?([^/]*(requirements|constraints)[\w.-]*\.txt|requirements/[^/]+\.txt|CMakeLists\.txt|BUILD|WORKSPACE|VERSION)"
+)
 
 
 def in_workspace(files: Iterable[File], folder: str) -> dict[str, File]:
@@ -70,17 +78,43 @@ def imported_by(files: Iterable[File], tree: Tree) -> list[File]:
 
 
 def documents_named_by(files: Iterable[File], project: Tree, names: Iterable[str]) -> list[File]:
-    """An agent that is told to follow a document reads it, though nothing imports it. `names` are the project's."""
-    present = {project.from_root(name): name for name in names}
-    paths = (
-        posixpath.normpath(posixpath.join(home, name.lstrip("/")))
-        for file in files
-        if file.path.lower().endswith(".md")
-        for name in _DOCUMENT.findall(decode_leniently(file.data))
-        if not _RECORDS_OF_CHANGES.fullmatch(posixpath.basename(name))
-        for home in (posixpath.dirname(file.path), project.folder)
-    )
-    return read_named(sorted({present[path] for path in paths if path in present}), project)
+    """An agent that is told to follow a document reads it, though nothing imports it, and goes on to those it names.
+
+    `names` are the project's.
+    """
+    unread = {project.from_root(name): name for name in names if _is_document(name)}
+    pending, found = [file for file in files if _is_document(file.path)], []
+    while pending and unread:
+        mentioned = _paths_mentioned_in(pending.pop(), project.folder)
+        # A folder stands for its documents, but for the data that tests keep as text.
+        reached = [
+            path
+            for path, name in unread.items()
+            if path in mentioned or (not is_test_file(name) and not mentioned.isdisjoint(_folders_of(path)))
+        ]
+        found += (loaded := read_named([unread.pop(path) for path in reached], project))
+        pending += loaded
+    return sorted(found, key=lambda file: file.path)
+
+
+def _is_document(path: str) -> bool:
+    return bool(_DOCUMENT.fullmatch(path)) and not _BUILD_FILE.fullmatch(path)
+
+
+def _paths_mentioned_in(file: File, project_folder: str) -> set[str]:
+    """From the repository's root. One that could be a folder is there with a slash at its end too."""
+    text, paths = decode_leniently(file.data), set()
+    for name in {unquote(each).rstrip(". ") for pattern in _MENTIONS for each in pattern.findall(text)}:
+        for home in (posixpath.dirname(file.path), project_folder):
+            paths.add(path := posixpath.normpath(posixpath.join(home, name.lstrip("/"))))
+            # A word with no slash, such as "docs", is seldom meant as a path.
+            if "/" in name and re.search(r"\w", name):
+                paths.add(f"{path}/")
+    return paths
+
+
+def _folders_of(path: str) -> Iterator[str]:
+    return (path[: slash.end()] for slash in re.finditer("/", path))
 
 
 def project_instructions(folder: str, tree: Tree, listed: Collection[str], watched: Iterable[str]) -> dict[str, File]:
@@ -96,10 +130,14 @@ def project_instructions(folder: str, tree: Tree, listed: Collection[str], watch
     # A generated task has a copy of the project.
     copies = tuple(f"{name.removesuffix('task.toml')}environment/" for name in names if name.endswith("/task.toml"))
     wanted = {posixpath.relpath(f"/{path}", f"/{folder}") for path in watched}
-    chosen = (name for name in names if (_READ_UNASKED.fullmatch(name) or name in wanted))
-    found = read_named((name for name in chosen if not name.startswith(copies)), project)
+    names = [name for name in names if not name.startswith(copies)]
+    found = read_named((name for name in names if _READ_UNASKED.fullmatch(name) or name in wanted), project)
     started = started_by([file for file in found if not file.path.endswith(".md")], project)
-    named = documents_named_by([*found, *imported_by(found, tree)], project, names)
+    # A task's own files are the yardstick's, and may hold its answer.
+    tasks = tuple(each.removesuffix("environment/") for each in copies)
+    documents = (name for name in names if not name.startswith(tasks))
+    naming = [*found, *read_named((name for name in names if name in listed), project)]
+    named = documents_named_by([*naming, *imported_by(naming, tree)], project, documents)
     own = [file for place, file in in_workspace([*found, *started, *named], folder).items() if place not in listed]
     files = in_workspace([*own, *imported_by(own, tree)], folder)
     return {place: file for place, file in files.items() if place not in listed}
