@@ -28,7 +28,8 @@ def show_dry_run(request: RunRequest, *, as_json: bool) -> int:
             say("--")
         if suite.runs:
             say(f"  worst case: {_cost(suite.worst)}\n")
-    say(f"Worst case in all, before retries and fresh samples: {_cost(sum((s.worst for s in plan.suites), Spend()))}")
+    worst = sum((suite.worst for suite in plan.suites), Spend())
+    say(f"Worst case in all, before failed calls and fresh samples: {_cost(worst)}")
     limits = ", ".join(
         dollars(limit) if unit == "usd" else plural(limit, unit.removesuffix("s"))
         for unit, limit in plan.cap.model_dump(exclude_none=True).items()

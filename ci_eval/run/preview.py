@@ -29,7 +29,7 @@ class SuitePreview(Record):
     why: str
     changes: tuple[Change, ...]
     cases: int = 0
-    # With nothing cached, every reply at its limit, and no retry or fresh sample.
+    # With nothing cached, every reply at its limit, and no failed call or fresh sample.
     worst: Spend = Spend()
     prompts: tuple[ShownPrompt, ...] = ()
 

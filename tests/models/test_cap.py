@@ -9,6 +9,7 @@ from ci_eval.errors import BudgetExhausted, ConfigError, ProviderError
 from ci_eval.models.base import Prompt
 from ci_eval.models.http import wires
 from ci_eval.models.pricing.prices import listed_price
+from ci_eval.models.pricing.tariff import usd_of
 from ci_eval.models.pricing.usage import Usage, read_usage
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from tests.support.provider import Fail, Say, in_turn
@@ -107,6 +108,41 @@ def test_an_unknown_price_is_an_error_only_under_a_money_cap(rig):
     with pytest.raises(ConfigError, match="price: free"):
         rig.open(LOCAL, usd=1)
     assert rig.open(LOCAL, tokens=5).description == "gpt-4.1-mini"
+
+
+AZURE, BEDROCK = "https://a.openai.azure.com/openai/v1", "https://bedrock-runtime.us-east-1.amazonaws.com/openai/v1"
+
+
+@pytest.mark.parametrize(
+    ("url", "listed", "alike"),
+    [
+        (AZURE, "o4-mini-2025-04-16", "o4-mini-deep-research"),
+        ("https://api.openai.com/v1", "gpt-5-nano-2025-08-07", "gpt-5-nano-pro"),
+        ("https://api.openai.com/v1", "ft:gpt-4o-2024-08-06:acme::a1", "ft:gpt-3.5-turbo-16k:acme::a1"),
+        ("https://api.anthropic.com/v1", "claude-opus-4-1-20250805", "claude-opus-4-10"),
+        (BEDROCK, "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "us-gov.anthropic.claude-3-haiku-20240307-v1:0"),
+        ("https://generativelanguage.googleapis.com/v1beta/openai", "gemini-2.5-pro", "gemini-2.5-pro-deep-think"),
+    ],
+)
+def test_a_name_that_only_resembles_a_listed_one_has_no_price(url, listed, alike):
+    assert listed_price(url, listed).usd(Usage(1000, 0)) > 0
+    assert listed_price(url, alike) is None
+
+
+def test_a_host_that_only_starts_like_a_providers_has_no_price():
+    assert listed_price("https://api.openai.com.gateway.example/v1", "gpt-4.1") is None
+
+
+def test_a_deployment_is_charged_as_the_model_that_answers_if_that_costs_more():
+    price, served = listed_price(AZURE, "gpt-4.1-mini"), ("gpt-4.1-2025-04-14", "gpt-4.1-nano", "unlisted")
+    assert [usd_of({"model": each}, Usage(10**6, 0), price) for each in served] == [2, 0.4, 0.4]
+
+
+def test_the_worst_case_has_the_second_call_of_a_model_that_reasons_past_the_default_limit(rig):
+    usual, small, large = (
+        rig.read(MINI | each).worst_cost(PROMPT) for each in ({}, {"max_tokens": 1024}, {"max_tokens": 8192})
+    )
+    assert usual == small + large
 
 
 def test_listed_prices_follow_the_tier_and_the_size_of_the_prompt(rig):

@@ -61,8 +61,8 @@ class RemoteModelOptions(Options):
     """Further headers for a gateway: each a text, or `{env: NAME}` for a secret. They replace an app's own of the
     same name."""
     price: PriceOption = None
-    """US dollars for a million tokens, or `free`. The default is what genai-prices lists. It matches names loosely,
-    so check the match in `ci-eval doctor`."""
+    """US dollars for a million tokens, or `free`. The default is what genai-prices lists. A name that only resembles
+    a listed one has no price."""
     prices: dict[str, ModelPrice] = {}
     """The same for each of several models that a program calls, by its name in the request. A request for any other
     model with no price is refused."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 from pydantic import BeforeValidator, Field
 
 from ci_eval.config.section import Options
+from ci_eval.models.pricing.model_names import is_name_of
 from ci_eval.models.pricing.usage import Usage
 
 if TYPE_CHECKING:
@@ -42,6 +44,9 @@ class Price(Protocol):
 
     def at_tier(self, served: str) -> Price:
         """For a reply that says which `service_tier` served it."""
+
+    def for_model(self, served: str) -> Price:
+        """For a reply that says which model served it. An alias or a deployment may stand for one that costs more."""
 
 
 class Rates(Options):
@@ -96,6 +101,9 @@ class GivenPrice:
     def at_tier(self, served: str) -> GivenPrice:
         return replace(self, tier=_served_at(self.tier, served))
 
+    def for_model(self, served: str) -> GivenPrice:
+        return self
+
     @property
     def _factor(self) -> float:
         return _factor_of(self.tier) / _factor_of(self.quoted)
@@ -120,6 +128,7 @@ ModelPrice = Annotated[Rates, BeforeValidator(_read_price, json_schema_input_typ
 
 @dataclass(frozen=True)
 class ListedPrice:
+    url: str
     provider: Provider
     model: ModelInfo
     tier: Tier
@@ -177,6 +186,9 @@ class ListedPrice:
     def at_tier(self, served: str) -> ListedPrice:
         return replace(self, tier=_served_at(self.tier, served))
 
+    def for_model(self, served: str) -> ListedPrice:
+        return max(self, listed_price(self.url, served, self.tier) or self, key=lambda price: price.usd(TYPICAL))
+
 
 def is_free(price: Price) -> bool:
     return not price.usd(TYPICAL)
@@ -218,6 +230,10 @@ def listed_price(url: str, model: str, tier: Tier = ()) -> ListedPrice | None:
         provider, info = get_snapshot().find_provider_model(model, None, None, url)
     except LookupError:
         return None
-    price = ListedPrice(provider, info, tier)
+    host = re.match(provider.api_pattern, url)
+    is_other_host = host and re.fullmatch(r"[^/]*//[^/]*\w", host[0]) and re.match(r"[\w.-]", url[host.end() :])
+    if is_other_host or not is_name_of(info, model):
+        return None
+    price = ListedPrice(url, provider, info, tier)
     # Some entries have no rate for tokens, which does not make them free.
     return price if price.usd(Usage(1000, 0)) > 0 else None

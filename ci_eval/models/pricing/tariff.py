@@ -17,6 +17,8 @@ _NOMINAL = Rates(input=1, output=4)
 def usd_of(reply: Any, usage: Usage, price: Price) -> float:
     if (stated := stated_usd(reply)) is not None:
         return stated
+    if isinstance(reply, dict) and isinstance(model := reply.get("model"), str):
+        price = price.for_model(model)
     return (price.at_tier(tier) if (tier := served_tier(reply)) else price).usd(usage)
 
 

@@ -74,13 +74,19 @@ class HostedSpec(ServedSpec):
             {} if "max_tokens" in self.options.model_fields_set else {"max_tokens": None}
         )
 
+    @property
+    def may_raise_limit(self) -> bool:
+        return self.style == "chat" and not self.options.has_limit
+
     def call(self, prompt: Prompt) -> ModelCall:
         # A strategy's temperature is a wish, and reasoning models take none.
         wishes = {} if prompt.temperature is None else {"temperature": None}
         return ModelCall(self.url, self.request(prompt), self.wire, fallbacks={**self.fallbacks, **wishes})
 
     def worst_cost(self, prompt: Prompt) -> Spend:
-        return self.service.worst_cost(self.request(prompt), self.wire)
+        body = self.request(prompt)
+        bodies = [body, with_limit(body, REASONING_MAX_TOKENS)] if self.may_raise_limit else [body]
+        return sum((self.service.worst_cost(each, self.wire) for each in bodies), Spend())
 
     def open(self, context: RunContext) -> HostedModel:
         return HostedModel(self, Upstream(self.name, self.service, context))
@@ -109,7 +115,7 @@ class HostedModel:
 
     def complete(self, prompt: Prompt, sample: SampleId) -> Reply:
         call = self._spec.call(prompt)
-        if self._spec.style != "chat" or self._spec.options.has_limit:
+        if not self._spec.may_raise_limit:
             return self._upstream.exchange(call, sample).reply
         with self._lock:
             asking = self._asking.setdefault(call.key(sample), threading.RLock())
