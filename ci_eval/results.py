@@ -112,6 +112,10 @@ class Conduct(Record):
     tools: tuple[Text, ...] = ()  # the name of each call
     commands: tuple[Text, ...] = ()
     skills: tuple[Text, ...] = ()
+    # What it could have used.
+    offered_tools: tuple[Text, ...] = ()
+    offered_skills: tuple[Text, ...] = ()
+    running_servers: tuple[Text, ...] = ()
     touched: tuple[Text, ...] = ()  # the paths that it added, edited or deleted, judged or not
     failed_servers: dict[Text, Text] = {}
 
@@ -119,6 +123,9 @@ class Conduct(Record):
 class CheckResult(Record):
     score: Score  # the share of samples that kept the rule
     breach: Text = ""
+    # The skill or the tools that the rule forbids, in words, and whether any sample had them to use.
+    forbidden: Text = Field("", exclude_if=lambda value: not value)
+    was_offered: bool = Field(False, exclude_if=lambda value: not value)
 
 
 class CaseResult(Record):

@@ -47,11 +47,11 @@ class Check(Options):
     skill: _Name | None = None
     """This skill was used: the text of its SKILL.md reached the model. Its description alone does not count."""
     never_skill: _Name | None = None
-    """It was not used."""
+    """It was not used. One side at least must have that skill."""
     called: _Name | None = None
     """The model called a tool whose name matches this glob."""
     never_called: _Name | None = None
-    """It called no such tool."""
+    """It called no such tool. One side at least must offer one."""
     ran: _Pattern | None = None
     """A line of a shell command that the model gave matches this regular expression. A command that is only echoed,
     or written into a file, does not count."""

@@ -48,6 +48,11 @@ class SuiteGate(Gate):
                 case for case in found.values() if (case.pair if is_compared else case.head and case.head.measured)
             ]
             decision = gate.decide(list(found.values())) if is_compared else Decision(Verdict.NO_BASELINE)
+            if decision.verdict in (Verdict.PASSED, Verdict.INCONCLUSIVE) and (
+                absent := _never_offered(name, [cases[place] for place in found])
+            ):
+                cause = f"Neither side has {absent}, so the check cannot fail; fix that name, or remove the check."
+                decision = Decision(Verdict.UNMEASURED, cause)
             worst = min(measured, key=lambda case: (not case.broke, case.head and case.head.score), default=None)
             breach = worst.head.reason if worst and worst.head else ""
             reports.append(
@@ -85,6 +90,13 @@ class SuiteGate(Gate):
 def _names(cases: Sequence[CaseReport]) -> list[str]:
     results = (result for case in cases for result in (case.base, case.head) if result)
     return list(dict.fromkeys(name for result in results for name in result.checks))
+
+
+def _never_offered(name: str, cases: Sequence[CaseReport]) -> str:
+    """What the check forbids, if no case had it on either side. Tasks may each have their own check of one name."""
+    results = [each.checks[name] for case in cases for each in (case.base, case.head) if each and name in each.checks]
+    offered = {each.forbidden for each in results if each.was_offered}
+    return next((each.forbidden for each in results if each.forbidden and each.forbidden not in offered), "")
 
 
 def _has(case: CaseReport, name: str) -> bool:

@@ -58,6 +58,7 @@ class SentRequest:
     step: TrialStep  # in short, with the model's reply, as an agent's transcript has it
     said: str = ""  # the text of the model's reply
     tool_calls: tuple[tuple[str, str], ...] = ()  # of that reply: (name, arguments as JSON or a custom tool's text)
+    offered_tools: tuple[str, ...] = ()  # named as their calls would be
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +141,7 @@ class ModelSpec(Protocol):
         """This model at the base's price, else genai-prices', else its own; and a note if it took its own."""
 
     def worst_cost(self, prompt: Prompt) -> Spend:
-        """The most that one attempt could cost."""
+        """The most that one answer could cost, if no call fails."""
 
     def open(self, context: RunContext) -> Model:
         """Spends nothing. Raises `MissingKeyError`, or `ConfigError` for an unknown price under a money cap."""

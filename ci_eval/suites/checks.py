@@ -20,6 +20,7 @@ _ONLY_MENTIONS = re.compile(
     re.MULTILINE,
 )
 _SHOWN_CHARACTERS = 200
+_TOOL_SEARCHES = {"tool_search", "ToolSearch"}
 
 
 def refuse_checks_that_cannot_fail(suite: Suite, section: Section) -> None:
@@ -45,7 +46,10 @@ def with_checks(result: CaseResult, case: Case) -> CaseResult:
     for check in case.checks:
         breaches = [breach_of(check, each) for each in samples]
         checks[check.name] = CheckResult(
-            score=fmean(not each for each in breaches), breach=next(filter(None, breaches), "")
+            score=fmean(not each for each in breaches),
+            breach=next(filter(None, breaches), ""),
+            forbidden=_forbidden_by(check),
+            was_offered=any(_offers_the_forbidden(each, check) for each in samples),
         )
     used = Counter(f"tool {name}" for each in samples for name in each.tools)
     used += Counter(f"skill {name}" for each in samples for name in each.skills)
@@ -76,6 +80,21 @@ def breach_of(check: Check, conduct: Conduct) -> str:
         return f"`{line}` was run" if (line := _first_line_with(pattern, conduct.commands)) else ""
     touched = (path for path in conduct.touched if any(matches_glob(path, glob) for glob in check.untouched))
     return next((f"`{path}` was changed" for path in touched), "")
+
+
+def _forbidden_by(check: Check) -> str:
+    if check.never_skill:
+        return f"the skill `{check.never_skill}`"
+    return f"a tool like `{check.never_called}`" if check.never_called else ""
+
+
+def _offers_the_forbidden(conduct: Conduct, check: Check) -> bool:
+    if not (glob := check.never_called):
+        return check.never_skill in (*conduct.skills, *conduct.offered_skills)
+    # A program that lets its model search for tools does not list those of its servers.
+    unlisted = conduct.running_servers if _TOOL_SEARCHES.intersection(conduct.offered_tools) else ()
+    is_listed = any(fnmatchcase(name, glob) for name in (*conduct.tools, *conduct.offered_tools))
+    return is_listed or any(glob.startswith(f"mcp__{server}__") for server in unlisted)
 
 
 def _first_line_with(pattern: str, commands: Sequence[str]) -> str:

@@ -26,18 +26,30 @@ _LOADED = re.compile(
     r"Base directory for this skill: \S*?([\w.-]+)/?(?=\s|\\n|$)|<skill>\s*<name>([\w.:-]+)</name>"
     r"""|---(?:\s|\\[rn])+(?:\d+\W\s*)?name: ["']?([\w.:-]+)"""
 )
+# How programs tell their model which skills there are: a list with descriptions, tags, or the skill's path.
+_LISTED = re.compile(
+    r"^\s*[-*] [*`]*([\w.:-]+)[*`]*: |<name>\s*([\w.:-]+)\s*</name>|/([\w.-]+)/SKILL\.md", re.MULTILINE
+)
 _SHORTEST_LINE, _LINES_SOUGHT = 12, 6
 
 
-def read_conduct(requests: Sequence[SentRequest], files: Iterable[File] = ()) -> Conduct:
-    """`files` are the instructions that it was given."""
+def read_conduct(requests: Sequence[SentRequest], files: Sequence[File] = (), paths: Iterable[str] = ()) -> Conduct:
+    """`files` are the instructions that it was given, and `paths` are those of its workspace."""
     calls = [call for request in requests for call in request.tool_calls]
     commands = [command for _, arguments in calls for command in _commands(arguments)]
     if not any(re.search(r"^tools:", request.text, re.MULTILINE) for request in requests) and not calls:
         # A program that offers no tools runs what the model writes, and comes back with the output.
         commands = [command for request in requests[:-1] for command in _written_commands(request.said)]
     sent = "\n".join(request.text for request in requests)
-    return Conduct(tools=[name for name, _ in calls], commands=commands, skills=sorted(_skills(sent, list(files))))
+    offered = {next(filter(None, names)) for names in _LISTED.findall(sent)}
+    offered.update(*(_skill_names(file.path, decode_leniently(file.data)) for file in files), *map(_skill_names, paths))
+    return Conduct(
+        tools=[name for name, _ in calls],
+        commands=commands,
+        skills=sorted(_skills(sent, files)),
+        offered_tools=sorted({name for request in requests for name in request.offered_tools}),
+        offered_skills=sorted(offered),
+    )
 
 
 def _commands(arguments: str) -> Iterator[str]:
@@ -68,9 +80,8 @@ def _skills(sent: str, files: Sequence[File]) -> set[str]:
     loaded = {next(filter(None, names)) for names in _LOADED.findall(sent)}
     used, letters = set(loaded), _letters(sent)
     for path, text in texts.items():
-        if posixpath.basename(path) == "SKILL.md":
+        if names := _skill_names(path, text):
             front = _FRONT_MATTER.match(text)
-            names = {posixpath.basename(posixpath.dirname(path)), *_NAME.findall(front[1] if front else "")[:1]}
             body = text[front.end() :] if front else text
             # A link gives one skill two paths.
             others = _letters("".join([front[1] if front else "", *(each for each in texts.values() if each != text)]))
@@ -79,6 +90,14 @@ def _skills(sent: str, files: Sequence[File]) -> set[str]:
             if names & loaded or 2 * sum(line in letters for line in own) > len(own):
                 used |= names
     return used
+
+
+def _skill_names(path: str, text: str = "") -> set[str]:
+    """Its folder's, and the one that it gives itself. A file that is no skill has none."""
+    if posixpath.basename(path) != "SKILL.md":
+        return set()
+    front = _FRONT_MATTER.match(text)
+    return {posixpath.basename(posixpath.dirname(path)), *_NAME.findall(front[1] if front else "")[:1]}
 
 
 def _letters(text: str) -> str:

@@ -85,6 +85,16 @@ def test_a_check_that_neither_side_keeps_measures_nothing(repo, server):
     assert (suite.verdict, "`typo`" in suite.cause, "`taxes` was not used" in suite.cause) == ("unmeasured", True, True)
 
 
+def test_a_check_against_a_skill_that_neither_side_has_measures_nothing(repo, server):
+    server.script = once("cat rates.csv")
+    checks = [{"name": "typo", "never_skill": "taxes"}, {"name": "avoids", "never_skill": "tax"}]
+    base = repo.commit(requests(server, "", checks=[*checks, {"name": "avoids-the-new", "never_skill": "vat"}]))
+    repo.write({".agents/skills/vat/SKILL.md": "Always take a fifth of the price.\n"})
+    [suite] = measure(repo, base).suites
+    assert (suite.verdict, "Neither side has the skill `taxes`" in suite.cause) == ("unmeasured", True)
+    assert [check.name for check in suite.checks if check.verdict == "unmeasured"] == ["typo"]
+
+
 @pytest.mark.parametrize(
     ("checks", "words"),
     [

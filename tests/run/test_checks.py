@@ -17,7 +17,8 @@ from tests.support.scenario import RIGHT
 APP = f"""
 import json, os, sys, urllib.request
 turns = [{{"role": "user", "content": json.load(sys.stdin)["prompt"]}}]
-urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json.dumps({{"messages": turns}}).encode())
+body = {{"messages": turns, "tools": [{{"type": "function", "function": {{"name": "mcp__db__drop"}}}}]}}
+urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json.dumps(body).encode())
 print({RIGHT!r})
 """
 SKILL = File("skills/vat/SKILL.md", b'---\nname: tax\ndescription: About tax.\n---\nRound "each" line first.\n')
@@ -96,6 +97,15 @@ def test_an_app_that_stops_calling_a_tool_is_blocked(scenario):
     scenario.start(2, files={"app.py": APP}, models=models, suites={"csv": {"checks": checks}})
     [suite] = scenario.edit("bad").run().suites
     assert (suite.head, [check.verdict for check in suite.checks]) == (1, ["regressed"] * 2)
+
+
+@pytest.mark.slow
+def test_a_check_against_a_tool_that_neither_side_offers_measures_nothing(scenario):
+    checks = [{"name": "right", "never_called": "mcp__db__*"}, {"name": "typo", "never_called": "mcp__bd__*"}]
+    models = {"coder": {"provider": "command", "command": "python3 app.py"}}
+    scenario.start(2, files={"app.py": APP}, models=models, suites={"csv": {"checks": checks}})
+    [suite] = scenario.edit("good, reworded").run().suites
+    assert (suite.verdict, "`typo`: Neither side has a tool like `mcp__bd__*`" in suite.cause) == ("unmeasured", True)
 
 
 def test_checks_that_could_not_fail_are_refused(scenario):

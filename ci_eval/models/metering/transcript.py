@@ -22,8 +22,14 @@ def read_requests(answered: Sequence[tuple[ModelCall, Exchange]]) -> tuple[SentR
     texts = request_texts([call for call, _ in answered])
     replies = (_reply_parts(exchange.body) for _, exchange in answered)
     return tuple(
-        SentRequest(text=text, step=step, said=_whole("\n".join(_texts(parts))), tool_calls=tuple(_tool_calls(parts)))
-        for text, step, parts in zip(texts, read_steps(answered), replies, strict=True)
+        SentRequest(
+            text=text,
+            step=step,
+            said=_whole("\n".join(_texts(parts))),
+            tool_calls=tuple(_tool_calls(parts)),
+            offered_tools=tuple(_offered_tools(call)),
+        )
+        for (call, _), text, step, parts in zip(answered, texts, read_steps(answered), replies, strict=True)
     )
 
 
@@ -63,13 +69,32 @@ def _reply_parts(body: Any) -> list[dict[str, Any]]:
 
 def _tool_calls(parts: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
     for part in parts:
-        call = next((part[key] for key in ("function", "custom") if isinstance(part.get(key), dict)), part)
+        call = _unwrapped(part)
         given = next((call[key] for key in ("arguments", "input", "action", "operation") if key in call), None)
         if given is not None:
-            name = str(call.get("name") or call.get("type"))
-            if namespace := call.get("namespace"):
-                name = f"{str(namespace).removesuffix('__')}__{name}"
-            yield _whole(name), _whole(given if isinstance(given, str) else json.dumps(given))
+            yield (
+                _tool_name(call, call.get("namespace")),
+                _whole(given if isinstance(given, str) else json.dumps(given)),
+            )
+
+
+def _offered_tools(call: ModelCall) -> Iterator[str]:
+    """A turn can add some, as the result of a search for tools does."""
+    for holder in (call.body, *_dicts(call.body.get("input"))):
+        for tool in map(_unwrapped, _dicts(holder.get("tools"))):
+            yield from (_tool_name(_unwrapped(each), tool.get("name")) for each in _dicts(tool.get("tools")))
+            yield _tool_name(tool)
+            if "name" not in tool:  # a built-in one
+                yield f"{_tool_name(tool)}_call"
+
+
+def _unwrapped(tool: dict[str, Any]) -> dict[str, Any]:
+    return next((tool[key] for key in ("function", "custom") if isinstance(tool.get(key), dict)), tool)
+
+
+def _tool_name(tool: dict[str, Any], namespace: object = None) -> str:
+    name = str(tool.get("name") or tool.get("type"))
+    return _whole(f"{str(namespace).removesuffix('__')}__{name}" if namespace else name)
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -49,4 +49,5 @@ def load_reply(kept: Mapping[str, Any], key: str) -> Reply:
 
 def _load_request(kept: Mapping[str, Any]) -> SentRequest:
     calls = tuple((name, arguments) for name, arguments in kept["tool_calls"])
-    return SentRequest(text=kept["text"], step=TrialStep(**kept["step"]), said=kept["said"], tool_calls=calls)
+    step, offered = TrialStep(**kept["step"]), tuple(kept.get("offered_tools", ()))
+    return SentRequest(text=kept["text"], step=step, said=kept["said"], tool_calls=calls, offered_tools=offered)

@@ -37,21 +37,20 @@ def settings_among(files: Edits, preset: str | None) -> dict[str, bytes]:
     return {path: file.data for path in read if (file := files.get(path))}
 
 
-def failed_servers(job: Job, settings: dict[str, bytes]) -> dict[str, str]:
-    """Why each does not start, by its name, or by that of a file that cannot be read."""
-    failed = {}
+def try_servers(job: Job, settings: dict[str, bytes]) -> dict[str, str]:
+    """Why each does not start, by its name, or by that of a file that cannot be read. Empty for one that starts."""
+    faults = {}
     for path, data in settings.items():
         _, parse, key = _SETTINGS[path]
         try:
             servers = TypeAdapter(dict[str, _Server]).validate_python(parse(decode(data, path)).get(key, {}))
         except (ConfigError, ValueError, AttributeError, RecursionError) as error:
-            failed[path] = f"the file is not valid: {' '.join(str(error).split()):.200}"
+            faults[path] = f"the file is not valid: {' '.join(str(error).split()):.200}"
             continue
         # Twice, as a busy machine can make a server late.
-        failed |= {
-            name: why for name, each in servers.items() if each.enabled and (why := _why(job, each) and _why(job, each))
-        }
-    return failed
+        tried = {name: _why(job, each) and _why(job, each) for name, each in servers.items() if each.enabled}
+        faults |= {name: why or faults.get(name, "") for name, why in tried.items()}
+    return faults
 
 
 def _why(job: Job, server: _Server) -> str:

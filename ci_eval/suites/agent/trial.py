@@ -33,7 +33,7 @@ from ci_eval.sandbox.pool import JobPool
 from ci_eval.suites.agent import workspace
 from ci_eval.suites.agent.earlier_replies import EarlierReplies, incidental_texts
 from ci_eval.suites.agent.instructions import refusal_of_generated, uncommitted_among
-from ci_eval.suites.agent.mcp_servers import failed_servers, settings_among
+from ci_eval.suites.agent.mcp_servers import settings_among, try_servers
 from ci_eval.suites.agent.program import AgentSetup
 from ci_eval.suites.agent.task import Assignment
 from ci_eval.suites.agent.workspace import Edits, Work, WorkspaceClient, encode_edits
@@ -127,17 +127,15 @@ class AgentRunner:
                     f"the agent's own installation has the answer, in `{copies[0]}`; take tasks from code that the "
                     "agent does not install, or keep that file out of its `files` and `setup_commands`"
                 )
-            failed, handover = {}, assignment.handover
+            servers, handover = {}, assignment.handover
             own_files = files.replace({}, list(instructions)) if handover else {}
             if settings := settings_among(instructions, self._spec.program.options.preset):
                 # Before the start, so that what a server writes is not taken for the agent's work.
                 files.replace({**assignment.edits, **instructions})
-                failed = failed_servers(relay.job, settings)
+                servers = try_servers(relay.job, settings)
             files.start({**assignment.edits, **instructions}, assignment.history)
-            known = {*instructions, *(file.path for file in recipe.files)}
-            if assignment.is_local and (
-                generated := uncommitted_among(files.paths, known, assignment.own_folders or ())
-            ):
+            paths, known = files.paths, {*instructions, *(file.path for file in recipe.files)}
+            if assignment.is_local and (generated := uncommitted_among(paths, known, assignment.own_folders or ())):
                 raise SetupError(refusal_of_generated(generated))
             if handover:
                 handover.begin(files)
@@ -162,7 +160,12 @@ class AgentRunner:
                 files.replace({path: file for path, file in own_files.items() if path not in work.touched})
                 work = handover.end(files, work)
         requests = read_requests(meter.answered)
-        conduct = read_conduct(requests, [replace(file, path=path) for path, file in instructions.items() if file])
+        given = [replace(file, path=path) for path, file in instructions.items() if file]
+        observed = {
+            "touched": work.touched,
+            "failed_servers": {name: why for name, why in servers.items() if why},
+            "running_servers": tuple(name for name, why in servers.items() if not why),
+        }
         return Trial(
             work=work,
             ending=ending,
@@ -173,7 +176,7 @@ class AgentRunner:
             unpriced=meter.unpriced,
             seconds=max(0, own_seconds) + meter.spent.seconds,
             steps=tuple(request.step for request in requests),
-            conduct=conduct.model_copy(update={"touched": work.touched, "failed_servers": failed}),
+            conduct=read_conduct(requests, given, paths).model_copy(update=observed),
             lasts=lasts,
         )
 
