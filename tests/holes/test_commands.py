@@ -88,7 +88,7 @@ def test_testbed_scores_every_hole_of_a_local_copy(tmp_path, capsys):
     printed = capsys.readouterr()
     assert re.search(r"Total +4 .* 68\.75% +25\.00%", printed.out)  # (2 + 2 + 4 + 3) of 16 tests
     assert "1 of 4 holes need no answer" in printed.out
-    assert re.search(r"repositories.yaml:\d+: colour is not a key", printed.err)
+    assert re.search(r"repositories.yaml:\d+: .*colour: is not a key", printed.err)
 
 
 def test_testbed_generates_holes(tmp_path):
