@@ -1,15 +1,20 @@
 """What counts as a call, a command or the use of a skill, and the checks of an app."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from ci_eval.config.checks import Check
 from ci_eval.config.tree import File
 from ci_eval.errors import ConfigError
-from ci_eval.models.base import SentRequest
-from ci_eval.results import Conduct, TrialStep
-from ci_eval.suites.checks import breach_of
+from ci_eval.models.base import Reply, SentRequest
+from ci_eval.models.http.calls import ModelCall
+from ci_eval.models.http.wires import OPENAI
+from ci_eval.models.metering.transcript import read_requests
+from ci_eval.results import CaseResult, Conduct, TrialStep
+from ci_eval.suites.base import Case
+from ci_eval.suites.checks import breach_of, with_checks
 from ci_eval.suites.conduct import read_conduct
 from tests.support.provider import Say
 from tests.support.scenario import RIGHT
@@ -111,3 +116,26 @@ def test_a_check_against_a_tool_that_neither_side_offers_measures_nothing(scenar
 def test_checks_that_could_not_fail_are_refused(scenario):
     with pytest.raises(ConfigError, match="provider: command"):
         scenario.start(suites={"csv": {"checks": [{"name": "a", "never_called": "*"}]}}).run(base=None)
+
+
+DOCS = {"type": "namespace", "name": "mcp__docs__", "tools": [{"type": "function", "name": "search"}]}
+
+
+@pytest.mark.parametrize(
+    ("body", "glob", "was_offered"),
+    [
+        ({"tools": [{"name": "mcp__docs__search", "input_schema": {}}]}, "mcp__docs__search", True),
+        ({"tools": [DOCS]}, "mcp__docs__search", True),
+        ({"tools": [DOCS]}, "mcp__docs__serach", False),
+        ({"input": [{"type": "tool_search_output", "tools": [DOCS]}]}, "mcp__docs__*", True),
+        ({"tools": [{"type": "local_shell"}]}, "local_shell_call", True),
+        ({"tools": [{"type": "tool_search"}]}, "mcp__docs__search", True),
+        ({"tools": [{"type": "tool_search"}]}, "mcp__doc__search", False),
+    ],
+)
+def test_an_offered_tool_is_known_in_each_api(body, glob, was_offered):
+    exchange = SimpleNamespace(reply=Reply(text=""), body={})
+    conduct = read_conduct(read_requests([(ModelCall("http://127.0.0.1/v1", body, OPENAI), exchange)]))
+    result = CaseResult(outcome="passed", conduct=[conduct.model_copy(update={"running_servers": ("docs",)})])
+    case = Case(id="a", fingerprint="a", checks=(Check(name="a", never_called=glob),))
+    assert with_checks(result, case).checks["a"].was_offered == was_offered
