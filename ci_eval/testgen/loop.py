@@ -159,7 +159,7 @@ class _Loop:
             self._result(
                 stop,
                 KeptTests(part, final.members),
-                [each for each in final.members if home(each.focus) == part.name],
+                [each for each in final.members if home("" if each.test.needs_one_file else each.focus) == part.name],
                 [(place, each) for place, each in suspects if home(each.function) == part.name],
             )
             for part in parts

@@ -131,6 +131,8 @@ class Test:
     # From the search of a package: the function where it gains most or crashes, and the mutants seen to fail it.
     function: str = field(default="", compare=False)
     kills: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    # All such tests of a run are written to the same module's file, as they share a fixture that must run only once.
+    needs_one_file: bool = field(default=False, compare=False)
     # JSON that only its language reads, such as the calls that it was rendered from.
     recipe: Any = field(default=None, compare=False, repr=False)
 

@@ -91,15 +91,26 @@ SQLALCHEMY = {
         import pytest
         from teams.app import create_app
 
+        @pytest.fixture(scope="session")
+        def mail_server():
+            return "started"
+
         @pytest.fixture
         def web_client():
             return create_app().test_client()
         """,
     "teams/__init__.py": "",
+    "teams/health.py": """\
+        from flask import redirect
+
+        def ping():
+            return redirect("/")
+        """,
     "teams/app.py": """\
         from flask import Flask, abort, redirect, request
         from sqlalchemy import Column, String, create_engine
         from sqlalchemy.orm import Session, declarative_base
+        from teams.health import ping
 
         class Team(declarative_base()):
             __tablename__ = "team"
@@ -109,9 +120,7 @@ SQLALCHEMY = {
             app, session = Flask(__name__), Session(engine := create_engine("sqlite://"))
             Team.metadata.create_all(engine)
 
-            @app.post("/ping")
-            def ping():
-                return redirect("/")
+            app.post("/ping")(ping)
 
             @app.post("/teams")
             def add():
@@ -306,8 +315,9 @@ def test_flask_through_the_projects_own_fixtures(search):
 
 
 def test_rows_that_a_request_makes_are_asked_for_and_requests_that_write_nothing_prepare_nothing(search):
-    (result,), suite = search("teams", SQLALCHEMY)
-    assert result.score("branch_coverage") == 1
+    (result, health), suite = search("teams", SQLALCHEMY)
+    assert result.score("branch_coverage") == health.score("line_coverage") == 1
+    assert (len(result.files), len(health.files)) == (1, 0), "a second file would start the mail server again"
     assert 'web_client.get("/teams/team-' in suite
     assert suite.count('"/ping"') == 1
 

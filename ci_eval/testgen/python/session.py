@@ -72,6 +72,7 @@ class PythonSession:
                 preamble=tuple(each["preamble"]),
                 kind=request.kind,
                 function=each.get("function", ""),
+                needs_one_file=each.get("needs_one_file", False),
                 kills=frozenset(each.get("kills", ())),
                 recipe={key: each[key] for key in ("plain", "suspect", "behaviour", "case") if key in each},
             )

@@ -38,6 +38,8 @@ class ClientSetup:
     marker: str = ""  # of the plugin that runs its tests, if they are coroutines
     # If not, nothing says that its database is one for tests, and nothing puts the application's globals back.
     is_projects: bool = True
+    # It imports a fixture of the session, which pytest would set up again for each further file that imports it.
+    needs_one_file: bool = False
 
     def write(self, name: str, body: str) -> str:
         parameters = ", ".join(("self",) * bool(self.base) + self.fixtures)
@@ -88,7 +90,8 @@ def _from_bases(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
     outdone = {name for _, node in bases for name in map(ast.unparse, node.bases) if uses[name] <= uses[node.name]}
     bases = [(module, node) for module, node in bases if node.name not in outdone]
     for module, node in sorted(bases, key=lambda pair: -uses[pair[1].name])[:_MAX_BASES]:
-        preamble = (*_imports(_fixtures_for(module, modules)), f"from {module} import {node.name}")
+        fixtures = _fixtures_for(module, modules)
+        preamble, one_file = (*_imports(fixtures), f"from {module} import {node.name}"), _has_shared(fixtures)
         heirs = [pair for pair in classes if pair[1] in with_tests and node.name in map(ast.unparse, pair[1].bases)]
         # A mixin with factories gives no client by itself, so it comes with the bases that it is mostly used with.
         lists = Counter(", ".join(map(ast.unparse, heir.bases)) for _, heir in heirs)
@@ -96,14 +99,14 @@ def _from_bases(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
         trees = [modules[home] for home, heir in heirs if ", ".join(map(ast.unparse, heir.bases)) == base]
         others = [_import_of(name, trees[0], classes) for name in base.split(", ") if name != node.name]
         base, preamble = (base, (*preamble, *others)) if all(others) else (node.name, preamble)
-        yield ClientSetup(preamble, base)
+        yield ClientSetup(preamble, base, needs_one_file=one_file)
         variants = {settings: home for home, heir in heirs if (settings := _settings_of(heir))}
         for number, (settings, home) in enumerate(list(variants.items())[:_MAX_VARIANTS], 2):
             named = [
                 f"from {home} import {name}" for name in re.findall(r"= (\w+)$", settings, re.M) if name not in _PLAIN
             ]
             variant = f"class {node.name}{number}({base}):\n{textwrap.indent(settings, '    ')}"
-            yield ClientSetup((*preamble, *named, variant), f"{node.name}{number}")
+            yield ClientSetup((*preamble, *named, variant), f"{node.name}{number}", needs_one_file=one_file)
 
 
 def _import_of(base: str, tree: ast.Module, classes: Sequence[tuple[str, ast.ClassDef]]) -> str:
@@ -141,7 +144,9 @@ def _from_fixtures(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
             marker = ("anyio" if "anyio_backend" in fixtures else "asyncio") if is_async else ""
             preamble = ("import pytest",) * is_async + _imports(fixtures) + definition
             for extra in dict.fromkeys([(), *((name,) for name in others), tuple(others)]):
-                yield ClientSetup(preamble, fixtures=(client, *extra), marker=marker)
+                yield ClientSetup(
+                    preamble, fixtures=(client, *extra), marker=marker, needs_one_file=_has_shared(fixtures)
+                )
 
 
 def _companions(fixtures: Mapping[str, tuple[str, Definition]]) -> list[str]:
@@ -187,6 +192,11 @@ def _with_its_imports(conftest: str, modules: Mapping[str, ast.Module]) -> list[
         elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "pytest_plugins":
             found += [str(each.value) for each in ast.walk(node.value) if isinstance(each, ast.Constant)]
     return [name for name in (*found, conftest) if name in modules]
+
+
+def _has_shared(fixtures: Mapping[str, tuple[str, Definition]]) -> bool:
+    decorators = (ast.unparse(each) for _, node in fixtures.values() for each in node.decorator_list)
+    return any(re.search("scope='(session|package)'", each) for each in decorators)
 
 
 def _imports(fixtures: Mapping[str, tuple[str, Definition]]) -> tuple[str, ...]:

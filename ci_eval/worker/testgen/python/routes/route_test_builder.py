@@ -158,6 +158,7 @@ class RouteTestBuilder:
             "code": setup.write(name, body),
             "preamble": list(dict.fromkeys([*imports, *setup.preamble, *fixtures])),
             "function": function,
+            "needs_one_file": setup.needs_one_file,
         }
 
 
