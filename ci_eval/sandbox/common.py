@@ -120,6 +120,15 @@ class Jobs:
                 self._starting -= 1
                 self._changed.notify_all()
 
+    def close_later(self, thing: Closable) -> None:
+        """For what `track` made. Removing a container with many files can take as long as installing them did."""
+
+        def close() -> None:
+            thing.close()
+            self.forget(thing)
+
+        threading.Thread(target=close, daemon=True).start()
+
     def forget(self, thing: Closable) -> None:
         with self._changed:
             self._live.discard(thing)

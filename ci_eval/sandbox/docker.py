@@ -8,7 +8,7 @@ import tarfile
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
 from ci_eval.cache import Cache, digest
@@ -229,9 +229,11 @@ class DockerSandbox:
             make = functools.partial(
                 Container, self._api, archive, {"network_mode": "none"}, labels=self.labels, **config
             )
-            with closing(container := self._jobs.track(make)):
+            container = self._jobs.track(make)
+            try:
                 container.commit(image)
-            self._jobs.forget(container)
+            finally:
+                self._jobs.close_later(container)
             return True
         return False
 
@@ -243,7 +245,8 @@ class DockerSandbox:
             made.append(self._launch(base, setup_limits(self._options), network, of))
             return made[0]
 
-        with closing(self._jobs.start(launch, LAYOUT, recipe.env)) as job:
+        with ExitStack() as on_failure:
+            job = on_failure.enter_context(closing(self._jobs.start(launch, LAYOUT, recipe.env)))
             started = time.monotonic()
             set_up(job, recipe, self._borrow(), self._logs)
             seconds = time.monotonic() - started
@@ -251,6 +254,8 @@ class DockerSandbox:
             if not self._options.credentials:  # others can read a cache, and an install script can keep a token
                 with suppress(SandboxError):
                     self._saved.save(image, f"{recipe.name} {recipe.commands}", made[0].export(LAYOUT.top), seconds)
+            on_failure.pop_all()
+        self._jobs.close_later(job)
 
     def _borrow(self) -> HostSettings:
         return borrow(self._environ, LAYOUT, self._options.credentials, sees_host=False)

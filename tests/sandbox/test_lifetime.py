@@ -131,6 +131,7 @@ def test_only_unused_containers_and_images_are_leftovers(tmp_path, unique, monke
             return {each.name: each for each in listed if not each.name.startswith("ci-eval-base")}
 
         environment = sandbox.prepare(Recipe(name="project", files=(File("name", unique.encode()),)))
+        eventually(lambda: not containers(sandbox.labels[RUN_LABEL]))  # set-up's own is removed meanwhile
         with closing(sandbox.start(environment)):
             assert found() == {}
         api.create_container(environment.location, name=f"ci-eval-{unique}", labels=sandbox.labels)
@@ -140,4 +141,5 @@ def test_only_unused_containers_and_images_are_leftovers(tmp_path, unique, monke
         assert found() == {}
         with closing(sandbox.start(environment)) as job:  # the image is built again
             assert job.get("name") == unique.encode()
+        eventually(lambda: not containers(sandbox.labels[RUN_LABEL]))
         found()[environment.location].remove()
