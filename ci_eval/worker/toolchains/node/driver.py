@@ -5,17 +5,16 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..external.build import Build, BuildBroken, ShortcutFailed, plain
+from .typescript_parser import TypeScriptParser
 
 _HOOK = Path(__file__).with_name("node_hook.cjs")
 _NODE_TEST_REPORTER = _HOOK.with_name("node_test_reporter.cjs")
-_SYNTAX, _DOES_NOT_PARSE = _HOOK.with_name("node_syntax.cjs"), 3
 _TYPE_ERROR = re.compile(r"error TS(\d+)")
 # That something is declared and never used is a matter of style.
 _UNUSED = frozenset(("6133", "6138", "6192", "6196", "6198", "6199", "6205", "7028"))
@@ -25,18 +24,21 @@ class NodeDriver:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
         self._cache = f"{os.environ['CI_EVAL_SCRATCH']}/transforms"
+        self._parser = TypeScriptParser()
 
     def kept_folders(self) -> list[str]:
         return []
 
     def warm_processes(self) -> list[int]:
-        return []
+        return self._parser.pids
 
     def test(self, build: Build) -> None:
-        _check_syntax(build)
+        self._check_syntax(build)
+        spare = self.warm_processes()
         for step in _reached(self._settings["builds"], build):
-            build.record_check(step["name"], not build.run("workspace build", ["sh", "-c", step["script"]]))
-        build.run_build_command()
+            status = build.run("workspace build", ["sh", "-c", step["script"]], spare=spare)
+            build.record_check(step["name"], not status)
+        build.run_build_command(spare)
         selected = build.shortcuts.get("files", [])
         is_jest = self._settings["runner"] == "jest"
         plan = {
@@ -52,7 +54,7 @@ class NodeDriver:
         if self._settings["runner"] == "node:test":
             options += f" --test-reporter={json.dumps(str(_NODE_TEST_REPORTER), ensure_ascii=False)}"
         env = {"NODE_OPTIONS": options.strip(), "CI_EVAL_PLAN": f"{build.folder}/plan"}
-        build.run("tests", self._settings["command"], env=env)
+        build.run("tests", self._settings["command"], env=env, spare=spare)
         reported = set()
         for report in sorted(Path(build.folder).glob("report-*.json")):
             with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
@@ -67,8 +69,15 @@ class NodeDriver:
         log = build.log
         for step in _reached(self._settings["checks"], build):
             if build.wants(step["name"]) and build.failed.keys().isdisjoint(build.decisive):
-                build.record_check(step["name"], _passes_check(build, step["script"]))
+                build.record_check(step["name"], _passes_check(build, step["script"], spare))
         build.log = log
+
+    def _check_syntax(self, build: Build) -> None:
+        """The runner would find this too, but only after starting a worker for every test file."""
+        for path, intact in build.originals.items():
+            if path.endswith((".ts", ".tsx", ".mts", ".cts")) and (error := self._parser.first_error(path, intact)):
+                build.log = error
+                raise build.unbuilt()
 
 
 def _reached(steps: list[dict[str, Any]], build: Build) -> Iterator[dict[str, Any]]:
@@ -78,7 +87,7 @@ def _reached(steps: list[dict[str, Any]], build: Build) -> Iterator[dict[str, An
             yield step
 
 
-def _passes_check(build: Build, script: str) -> bool:
+def _passes_check(build: Build, script: str, spare: list[int]) -> bool:
     errors: set[str] = set()
 
     def is_of_style(line: bytes) -> bool:
@@ -86,18 +95,8 @@ def _passes_check(build: Build, script: str) -> bool:
         errors.update(found)
         return bool(found) and _UNUSED.issuperset(found)
 
-    status = build.run("checked build", ["sh", "-c", script], on_line=is_of_style)
+    status = build.run("checked build", ["sh", "-c", script], on_line=is_of_style, spare=spare)
     return not status or (bool(errors) and errors <= _UNUSED)
-
-
-def _check_syntax(build: Build) -> None:
-    """The runner would find this too, but only after starting a worker for every test file."""
-    for path, intact in build.originals.items():
-        if path.endswith((".ts", ".tsx", ".mts", ".cts")) and shutil.which("node"):
-            copy = Path(build.folder, "intact")
-            copy.write_bytes(intact)
-            if build.run("syntax", ["node", str(_SYNTAX), f"./{path}", str(copy)]) == _DOES_NOT_PARSE:
-                raise build.unbuilt()
 
 
 def _record(build: Build, file: Mapping[str, Any]) -> str:
