@@ -17,7 +17,6 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from collections import Counter
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -32,6 +31,7 @@ from tests.support.scenario import Scenario
 IN_FLIGHT, DELAY = 8, 2
 # It shows as much of the file as the default prompt does.
 PROMPT = "Complete the line in <PATH>{{ path }}<CODE>{{ prefix[-6000:] }}<CURSOR>{{ suffix[:2000] }}<END>"
+STATEMENT = re.compile(r"(return|raise|throw|const|let) |[\w.]+ = ")
 NEW_FUNCTION = {
     ".py": "\n\ndef added_helper(value):\n    return value\n",
     ".ts": "\nexport function addedHelper(value: string) {\n  return value;\n}\n",
@@ -109,8 +109,7 @@ def run(scenario, *arguments):
     cases = suite["cases"]
     if not cases or any(case["head"]["outcome"] == "errored" for case in cases):
         raise SystemExit(f"not all was measured: {suite.get('cause')} {suite.get('notes')} {cases[:1]}")
-    routes = Counter(case["head"]["details"]["route"] for case in cases)
-    told = f"{timing.seconds:.1f} s, {len(scenario.server.calls) - before} calls, {routes['kept']} answers kept"
+    told = f"{timing.seconds:.1f} s, {len(scenario.server.calls) - before} calls"
     return timing.seconds, cases, told
 
 
@@ -127,8 +126,11 @@ def times(given):
         check_out(scenario, given.clone, given.revision)
         cold, cases, told = run(scenario)
         yield "A cold run", f"{told}, {len(cases)} holes"
-        draw = random.Random(0)
-        hole = draw.choice([case["source"] for case in cases if case["source"]["text"].startswith("return ")])
+        holes = [case["source"] for case in cases]
+        # Statements cannot go above a line that continues another.
+        if not (starts := [each for each in holes if STATEMENT.match(each["text"])]):
+            raise SystemExit("no hole starts a statement; raise --holes")
+        hole = random.Random(0).choice([each for each in starts if each["text"].startswith("return ")] or starts)
         path, text = hole["path"], (repo.root / hole["path"]).read_text()
         edited = four_lines_in(text, hole["line"] - 1, "_ = 0" if path.endswith(".py") else "void 0;")
         commits = {

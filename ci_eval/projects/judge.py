@@ -6,7 +6,7 @@ import posixpath
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,6 @@ from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.languages import suffixes_of
-from ci_eval.projects.earlier_judgements import EarlierJudgements
-from ci_eval.sandbox.base import Recipe
 from ci_eval.sandbox.identity import judging_identity
 from ci_eval.sandbox.worker_client import CodeFault
 from ci_eval.toolchains.advice.left_out import left_out_notes
@@ -47,7 +45,13 @@ class Judge:
         """Raises `SetupError` if the intact project cannot be set up or tested."""
         self._project, self._toolchain, self._context = project, toolchain, context
         self._recipe = toolchain.recipe(project)
-        self._identity = self._identity_of(self._recipe)
+        self._identity = digest(
+            JUDGE_VERSION,
+            judging_identity(context.sandbox, self._recipe),
+            type(toolchain).__qualname__,
+            project.options.model_dump(mode="json"),
+            project.src_path,
+        )
         # How often the cached run of the intact code turned out not to hold here.
         self._moves = 0
         self._is_checked_here = False
@@ -146,7 +150,6 @@ class Judge:
         self, changes: FileChanges, *, fail_fast: bool, exhaustive: bool, fresh: bool = False, rerun: str = ""
     ) -> TimedJudgement:
         key, moves = self.key, self._moves
-        earlier = None if exhaustive or fresh or rerun else self._earlier
 
         def key_for(stops_early: bool) -> str:
             return digest(key, changes, stops_early, exhaustive, rerun)
@@ -158,16 +161,11 @@ class Judge:
             if probed and probed["judgement"]["passed"]:
                 return {**probed, "judgement": probed["judgement"] | {"tests_passed": len(self.intact.passing)}}
             found = None if exhaustive else self._decide(changes, fail_fast)
-            if not found and earlier and (before := earlier.find(changes, fail_fast=fail_fast)):
-                return before
             found = found or self._test(changes, fail_fast, exhaustive)
             stored = found.judgement.model_dump(mode="json")
             if not fresh:
                 stored |= {"log": stored["log"][-_LOG_CHARACTERS:], "failed_tests": stored["failed_tests"][:20]}
-            entry = {"judgement": stored, "seconds": found.seconds}
-            if earlier and found.judgement.trace and lasts(entry):
-                earlier.keep(changes, entry, found.judgement.trace, fail_fast=fail_fast)
-            return entry
+            return {"judgement": stored, "seconds": found.seconds}
 
         def lasts(found: dict[str, Any]) -> bool:
             return self._moves == moves and not found["judgement"]["stalled"]
@@ -223,19 +221,6 @@ class Judge:
         self.intact = IntactRun.model_validate(stored)
         # All that a judgement depends on, besides the changes.
         self.key = digest(self._identity, sorted(self.intact.passing))
-        self._earlier = None
-        if "installed" in self.intact.data:
-            set_up = self._identity_of(replace(self._recipe, files=(), dependencies=None))
-            self._earlier = EarlierJudgements(self._project, self.intact, self._context.cache, set_up, self.key)
-
-    def _identity_of(self, recipe: Recipe) -> str:
-        return digest(
-            JUDGE_VERSION,
-            judging_identity(self._context.sandbox, recipe),
-            type(self._toolchain).__qualname__,
-            self._project.options.model_dump(mode="json"),
-            self._project.src_path,
-        )
 
     def _run_intact(self) -> dict[str, Any]:
         with self._context.pool.lease(self._recipe, self._open) as session:

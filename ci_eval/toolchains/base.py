@@ -153,7 +153,7 @@ class Project:
     options: ProjectOptions = field(default_factory=ProjectOptions)
     src_path: str = ""  # the folder or file, from the root, where holes are expected
     notes: tuple[str, ...] = ()  # what its options were found to be, in sentences
-    is_moving: bool = False  # its files change from commit to commit, so it pays to keep what a commit leaves alone
+    is_moving: bool = False  # its files change from commit to commit, so its dependencies are set up apart
 
     @cached_property
     def in_workdir(self) -> Project:
@@ -220,7 +220,6 @@ class Judgement(_Stored):
     # A test that it fails was seen to pass on the intact code in the same job, so the machine is not the cause.
     is_confirmed: bool = Field(False, exclude=True)
     route: str = ""  # how it was decided, in a word or two, such as "syntax" or "whole suite"
-    trace: dict[str, Any] | None = Field(None, exclude=True)  # what its run used of the project, if that was followed
 
 
 class Session(Protocol):

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import posixpath
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 from ci_eval.errors import SetupError
 from ci_eval.sandbox.base import Job, WorkerLost
@@ -31,7 +29,6 @@ class _Tested:
     seconds: float = 0.0
     stalled: bool = False
     confirmed: bool = False
-    trace: dict[str, Any] | None = None
 
 
 class PytestSession:
@@ -57,7 +54,7 @@ class PytestSession:
         request = {"changes": encode_changes(changes), "exhaustive": exhaustive, "fail_fast": fail_fast}
         tested = self._worker.call("judge", _Tested, 600 + 100 * intact.seconds, **request)
         facts = {"route": tested.route, "test_seconds": tested.seconds, "log": tested.log, "stalled": tested.stalled}
-        facts |= {"is_confirmed": tested.confirmed, "trace": tested.trace}
+        facts["is_confirmed"] = tested.confirmed
         if tested.broken:
             return judge_broken(tested.broken, fail_fast=fail_fast, failed_tests=tested.failed, **facts)
         return judge_tests(intact, tested.failed, fail_fast=fail_fast, detail=tested.detail, **facts)
@@ -83,9 +80,7 @@ class PytestSession:
         if import_path:
             folders = [posixpath.normpath(f"{self._job.root}/{folder}") for folder in import_path]
             env["PYTHONPATH"] = ":".join(filter(None, [*folders, "${PYTHONPATH}"]))
-        traced = self._project.contents if self._project.is_moving else {}
         opening = {
-            "traced": {path: hashlib.sha256(data).hexdigest() for path, data in traced.items()},
             "arguments": pytest_arguments(self._project),
             "build": options.build,
             "has_own_build": has_own_build(options),

@@ -4,7 +4,6 @@ import os
 import sys
 import textwrap
 from contextlib import closing, contextmanager
-from dataclasses import replace
 
 from ci_eval.config.tree import File
 from ci_eval.toolchains.base import Project, ProjectOptions
@@ -47,7 +46,6 @@ class OpenProject:
 
 @contextmanager
 def opened(folder, project, kind="process", **context):
-    project = replace(project, is_moving=True)  # as a local source, whose runs are traced besides
     with make_context(folder, kind, **context) as made:
         environment = made.sandbox.prepare(find_toolchain(project).recipe(project))
         with closing(made.sandbox.start(environment)) as job:

@@ -42,7 +42,7 @@ class EffectWatcher:
     def __init__(self, sources: Sources, on_start: Callable[[], None] = lambda: None) -> None:
         """`on_start` is called before each process starts."""
         self._on_start = on_start
-        self.is_paused = False
+        self._is_starting = False
         self._sources = sources
         self._root = os.getcwd()
         self._effects = Effects()
@@ -52,7 +52,7 @@ class EffectWatcher:
         events, notice = _EVENTS, self._notice
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in events and not self.is_paused:
+            if event in events and not self._is_starting:
                 notice(event, arguments)
 
         sys.addaudithook(audit)
@@ -85,11 +85,11 @@ class EffectWatcher:
         if event in _STARTING:
             if _asks_about_the_machine(sys._getframe()):
                 return
-            self.is_paused = True
+            self._is_starting = True
             try:
                 self._on_start()
             finally:
-                self.is_paused = False
+                self._is_starting = False
             self._listing = _list_files(self._root) if self._listing is None else self._listing
             return
         paths = arguments[:2] if event in ("os.rename", "os.link", "os.symlink") else arguments[:1]

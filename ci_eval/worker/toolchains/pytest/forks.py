@@ -34,8 +34,7 @@ class Forks:
             workspace = self._workspace
             import_all(self._libraries)
             gc.freeze()
-            traces = workspace.opened is not None
-            self._warm = Warm(self.suite, workspace.arguments, workspace.isolate, workspace.spare, traces)
+            self._warm = Warm(self.suite, workspace.arguments, workspace.isolate, workspace.spare)
             workspace.spare[:] = [self._warm.child.pid]
             workspace.on_fork = self._warm.detach
             # Files made by an import would have to be there for a fork, and absent for a new import.

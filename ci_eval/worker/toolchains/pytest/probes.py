@@ -13,26 +13,10 @@ from typing import Any
 
 HOLDER = "__ci_eval_probes__"
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def entry_probe(path: str, function: ast.stmt) -> str:
     return f"@{path}:{function.lineno}"
-
-
-def function_probe(path: str, name: str) -> str:
-    """Unlike an entry probe, it stays the same when lines move."""
-    return f"@{path}:{name}"
-
-
-def outermost_functions(node: ast.AST, classes: str = "") -> Iterator[tuple[str, Function]]:
-    """Each with its name, after those of its classes. No other function runs unless one of these has."""
-    for statement in (each for block in blocks(node) for each in block):
-        if isinstance(statement, FUNCTIONS):
-            yield classes + statement.name, statement
-        else:
-            inner = f"{classes}{statement.name}." if isinstance(statement, ast.ClassDef) else classes
-            yield from outermost_functions(statement, inner)
 
 
 def probe_before(path: str, block: list[ast.stmt], index: int) -> str:
@@ -68,16 +52,6 @@ def compile_with_probes(source: bytes, path: str, filename: str, preamble: str) 
     _add_probes(tree, path, in_function=False)
     futures = sum(isinstance(each, ast.ImportFrom) and each.module == "__future__" for each in tree.body)
     tree.body.insert(has_docstring(tree.body) + futures, ast.parse(f"exec({preamble!r}, {{}})").body[0])
-    return compile(tree, filename, "exec", dont_inherit=True)
-
-
-def compile_with_function_probes(source: bytes, path: str, filename: str) -> CodeType:
-    tree = ast.parse(source, filename)
-    for name, function in outermost_functions(tree):
-        first = has_docstring(function.body)
-        function.body.insert(
-            first, _probe(function_probe(path, name), function.body[min(first, len(function.body) - 1)])
-        )
     return compile(tree, filename, "exec", dont_inherit=True)
 
 

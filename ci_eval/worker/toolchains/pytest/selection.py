@@ -101,7 +101,7 @@ class TestMap:
         return self.with_needs(tests) if TRAP in change.words else self.with_predecessors(tests)
 
     def select(self, reaching: int) -> Selection:
-        affected = self.spread(reaching)
+        affected = self._spread(reaching)
         # Watching the state can take longer than the tests that it would spare.
         later = self.every & _after_first(affected)
         edges = (affected ^ affected >> 1).bit_count()
@@ -136,7 +136,7 @@ class TestMap:
     def seeing(self, changed: Iterable[State]) -> int:
         return reduce(or_, map(self._reading, changed), 0)
 
-    def spread(self, reaching: int) -> int:
+    def _spread(self, reaching: int) -> int:
         """Adds the later tests that may see what an affected one leaves behind."""
         pairs = [(readers, writers) for writers, readers in self._shared]
         return _closed(reaching | self.sharing.unwatched & _after_first(reaching), pairs, _after_first)

@@ -9,7 +9,6 @@ from typing import Any
 
 from ...core.changes import EncodedChanges, decode_changes
 from ...core.rpc import serve
-from .file_inputs import installation_digest
 from .names import number_cases_of
 from .routes import Routes
 from .survey import survey_project
@@ -19,9 +18,7 @@ _MAX_LOG = 8000
 
 
 class PytestServer:
-    def __init__(
-        self, paths: list[str], passing: list[str], data: dict[str, Any], traced: dict[str, str], **settings: Any
-    ) -> None:
+    def __init__(self, paths: list[str], passing: list[str], data: dict[str, Any], **settings: Any) -> None:
         warnings.filterwarnings("ignore", module="<lenient>")
         os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", "")
         # In the project, its caches would count as files that an import leaves, and be built again for every answer.
@@ -29,24 +26,16 @@ class PytestServer:
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", f"{os.environ['CI_EVAL_SCRATCH']}/hypothesis")
         number_cases_of(data.get("numbered", []))
         self._paths, self._passing = paths, passing
-        self._installed = installation_digest(traced) if traced and not data else None
-        self._workspace = Workspace(**settings, traced=traced)
+        self._workspace = Workspace(**settings)
         self._routes = Routes(self._workspace, paths, passing, data) if data else None
 
     def survey(self) -> dict[str, Any]:
-        found, opened = survey_project(self._workspace, self._paths), self._workspace.opened
-        if opened and "data" in found:
-            found["data"] |= {"installed": self._installed, "opened": opened.paths}
-        return found
+        return survey_project(self._workspace, self._paths)
 
     def judge(self, changes: EncodedChanges, exhaustive: bool, fail_fast: bool) -> dict[str, Any]:
         assert self._routes
         run = self._routes.judge(decode_changes(changes), exhaustive=exhaustive, fail_fast=fail_fast)
-        summary = _summarise(run, self._passing, fail_fast)
-        if opened := self._workspace.opened:
-            is_certain = "broken" not in summary and (not summary["failed"] or summary["confirmed"])
-            summary["trace"] = {"opened": opened.paths, "code": run.get("trace") if is_certain else None}
-        return summary
+        return _summarise(run, self._passing, fail_fast)
 
 
 def main() -> None:

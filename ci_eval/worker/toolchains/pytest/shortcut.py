@@ -10,7 +10,7 @@ from .change import CodeChange
 from .events import Run
 from .forks import Forks
 from .selection import TRAP, Selection, TestMap, after, members
-from .tables import read_tests, write_tests
+from .tables import read_tests
 from .workspace import Workspace
 
 # An answer that keeps leaving new state behind is cheaper to run against every test.
@@ -78,9 +78,6 @@ class Shortcut:
         if run is None:
             run, route = self.forks.import_anew(selection, self.fail_fast), "new import"
         self.workspace.restore()
-        if run.get("trace"):
-            ran = selection.chosen & self._map.among(run["tests"])
-            run["trace"] |= {"ran": write_tests(ran), "affected": write_tests(selection.affected)}
         return {"expected": self._map.names(selection.chosen), **run, "route": route}
 
     def _confirm(self, run: Run, selection: Selection) -> bool | None:
@@ -111,7 +108,7 @@ class Shortcut:
         apply_changes({self.path: self.contents})
         apart = self.workspace.run_whole(self.forks.suite.limits.timings, only=names)
         expected = None if run["expected"] is None else [*run["expected"], *names]
-        return {**run, **apart, "tests": run["tests"] | apart["tests"], "expected": expected, "trace": None}
+        return {**run, **apart, "tests": run["tests"] | apart["tests"], "expected": expected}
 
 
 def _is_own_error(detail: str, words: frozenset[str]) -> bool:

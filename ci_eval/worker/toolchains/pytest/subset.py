@@ -15,7 +15,7 @@ from .limits import TimeLimits
 from .runner import PytestPlugin
 from .selection import Selection, TestMap, after, members
 from .state import StateWatcher
-from .tables import State, of_process, write_tests
+from .tables import of_process, write_tests
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def run_subset(
     state: StateWatcher | None,
     selection: Selection,
     fail_fast: bool,
-) -> dict[int, list[State]]:
-    """Sends "more" if the run must be done again with these tests affected too. Returns what they were seen to leave.
+) -> None:
+    """Sends "more" if the run must be done again with these tests affected too.
 
     The tests keep their order. Any other could fail one that passes in the whole suite.
     """
@@ -46,7 +46,6 @@ def run_subset(
     left_out = test_map.every & ~chosen & ~test_map.apart
     effects = EffectWatcher(suite.sources) if affected and left_out else None
     positions = members(chosen)
-    looks: dict[int, list[State]] = {}
 
     def go_on(item: Any, passed: bool) -> bool:
         index = next(positions)
@@ -68,14 +67,12 @@ def run_subset(
             changed = {of_process("too many objects")}
         if is_affected and _garbage_complains():
             changed.add(of_process("garbage"))
-        looks.update({index: list(changed)} if is_affected else {})
         more = test_map.seeing(changed) & after(index) & ~affected if is_affected else 0
         if more:
             runner.emit(more=write_tests(more))
         return not more
 
     runner.run_all([items[index] for index in members(chosen)], go_on)
-    return looks
 
 
 def _garbage_complains() -> bool:

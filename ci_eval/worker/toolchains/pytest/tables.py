@@ -123,8 +123,8 @@ class Sharing:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Sharing:
         return cls(
-            {read_state(state): read_tests(tests) for state, tests in data["readers"]},
-            {read_state(state): read_tests(tests) for state, tests in data["writers"]},
+            {_read_state(state): read_tests(tests) for state, tests in data["readers"]},
+            {_read_state(state): read_tests(tests) for state, tests in data["writers"]},
             frozenset(data["test_names"]),
             read_tests(data["unwatched"]),
             data["look_seconds"],
@@ -147,7 +147,7 @@ class _ReadOnDemand(Mapping[str, int]):
         return len(self._written)
 
 
-def read_state(written: str | list[str]) -> State:
+def _read_state(written: str | list[str]) -> State:
     return written if isinstance(written, str) else Unnamed(Owner(written[0]), written[1])
 
 

@@ -21,13 +21,12 @@ from .runner import PytestPlugin
 from .selection import Selection
 from .state import StateWatcher
 from .subset import MappedSuite, run_subset
-from .tracing import CodeTracer
 
 
 class Warm:
     """The handle that the server holds."""
 
-    def __init__(self, suite: MappedSuite, arguments: list[str], isolate: Any, spare: list[int], traces: bool) -> None:
+    def __init__(self, suite: MappedSuite, arguments: list[str], isolate: Any, spare: list[int]) -> None:
         self._link, theirs = Pipe()
 
         def child(events: int) -> None:
@@ -36,8 +35,7 @@ class Warm:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             isolate()
             self._link.close()
-            template = _Template(suite, theirs, CodeTracer(suite.sources) if traces else None)
-            PytestPlugin(events, suite.limits, template.serve).main(arguments)
+            PytestPlugin(events, suite.limits, _Template(suite, theirs).serve).main(arguments)
 
         self.child = Child(child, suite.limits.stall(None), spare)
         theirs.close()
@@ -63,8 +61,7 @@ class Warm:
 
 
 class _Template:
-    def __init__(self, suite: MappedSuite, link: Connection, tracer: CodeTracer | None) -> None:
-        self._tracer = tracer
+    def __init__(self, suite: MappedSuite, link: Connection) -> None:
         self._suite = suite
         self._link = link
         self._functions: dict[tuple[str, int], list[FunctionType]] = defaultdict(list)
@@ -74,8 +71,6 @@ class _Template:
         if [runner.name(item) for item in items] != suite.test_map.tests:
             return
         adopt_orphans()
-        if self._tracer:
-            self._tracer.end_import()
         heap = Heap(suite.sources, roots_of(items))
         preload(suite.test_map.late_modules, suite.test_map.late_patterns)
         state = StateWatcher(heap)
@@ -109,11 +104,8 @@ class _Template:
             for function, code in swaps:
                 function.__code__ = _relocate(code, function.__code__.co_filename)
             state.accept([function for function, _ in swaps])
-            if self._tracer:
-                self._tracer.begin_tests()
-            looks = run_subset(runner, items, self._suite, state, *choice)
-            trace = self._tracer and self._tracer.report()
-            runner.emit(trace=trace and {**trace, "looks": looks}, end=True)
+            run_subset(runner, items, self._suite, state, *choice)
+            runner.emit(end=True)
 
         try:
             return run_tests(case, self._suite.limits)

@@ -13,17 +13,13 @@ from ...core.channel import connect
 from ...core.restore import RestorePoint
 from ...services.running import ProjectServiceError, Services
 from .events import Run, run_tests
-from .file_inputs import OpenedFiles
 from .limits import TimeLimits
 
 _BUILD_LIMIT = 1800
 
 
 class Workspace:
-    def __init__(
-        self, arguments: list[str], build: list[str] | None, *, has_own_build: bool, traced: Collection[str]
-    ) -> None:
-        """`traced` is every file of a project whose judgements are to outlast a commit, and otherwise empty."""
+    def __init__(self, arguments: list[str], build: list[str] | None, *, has_own_build: bool) -> None:
         self.arguments = arguments
         self.has_own_build = has_own_build  # one that does more than compile
         self.spare: list[int] = []
@@ -32,20 +28,15 @@ class Workspace:
         self.services = Services()
         self._build = build
         self._restore_point = RestorePoint()
-        self.opened = OpenedFiles(traced) if traced else None
 
     def restore(self) -> list[str]:
         changed = self._restore_point.restore(self.spare)
         self.services.release()
-        if self.opened:
-            self.opened.update(changed)
         return changed
 
     def isolate(self) -> None:
         """Makes a fork of this process look like `python -m pytest`, with no hold on the host's stream."""
         self._restore_point.close()
-        if self.opened:
-            self.opened.close()
         connect().close()
         self.on_fork()
         sys.path.insert(0, os.getcwd())
