@@ -1,6 +1,6 @@
 """What a team waits for when its own repository is the source, and each run starts on a new machine with the cache.
 
-python -m benchmarks.everyday times CLONE [--revision COMMIT] [--holes 100] [--keys JSON]
+python -m benchmarks.everyday times CLONE [--revision COMMIT] [--holes 100] [--image NAME] [--keys JSON]
 python -m benchmarks.everyday series CLONE [--revision COMMIT] [--holes 30] [--commits 10]
 
 `times` measures a cold run, a pull request that edits the prompt, and commits of four lines. `series` follows the last
@@ -65,12 +65,12 @@ def team(given, delay):
         tempfile.TemporaryDirectory() as folder,
         Provider() as server,
         closing(engine.connect(os.environ)) as api,
-        closing(Machine(api, os.environ.get("CI_EVAL_IMAGE", DEFAULT_IMAGE))) as machine,
+        closing(Machine(api, given.image)) as machine,
     ):
         scenario = Scenario(Repo(Path(folder)), server)
         scenario.environ["CI_EVAL_IMAGE"] = machine.image
         source = {"type": "local", "path": "."}
-        repository = {"source": source, "name": "own", "holes": given.holes, **json.loads(given.keys)}
+        repository = {"source": source, "name": "own", "holes": given.holes, **given.keys}
         scenario.config |= {
             "sandbox": {"kind": "docker"},
             "models": {"coder": scenario.model | {"concurrency": IN_FLIGHT}},
@@ -181,8 +181,11 @@ def main():
     parser.add_argument("--holes", type=int, default=100)
     parser.add_argument("--commits", type=int, default=10)
     parser.add_argument("--rows", type=int, nargs="*", default=range(3), help="of `times`, after the cold run, from 0")
-    parser.add_argument("--keys", default="{}", help="further keys of the repository")
+    parser.add_argument("--keys", type=json.loads, default={}, help="further keys of the repository")
+    parser.add_argument("--image", default=os.environ.get("CI_EVAL_IMAGE", DEFAULT_IMAGE), help="one that is pulled")
     given = parser.parse_args()
+    if "image" in given.keys:
+        parser.error("what is built on a repository's own `image` would stay on the new machine; use --image")
     for row in {"times": times, "series": series}[given.measure](given):
         print("| {} | {} |".format(*row), flush=True)
 
