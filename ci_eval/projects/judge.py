@@ -131,6 +131,10 @@ class Judge:
         """For choosing cases. Always by the shortcuts, so that an exhaustive run has the same cases to compare."""
         return self._judge(self._real(changes), fail_fast=True, exhaustive=False).judgement
 
+    def seek_failure(self, changes: FileChanges) -> Judgement:
+        """As `probe`, for a case that is dropped if this passes. So a pass needs no proof, and has none."""
+        return self._judge(self._real(changes), fail_fast=True, exhaustive=False, seeks_failure=True).judgement
+
     def failures(self, changes: FileChanges) -> Judgement:
         """As `probe`, but run anew and to the end, so that it names every test that fails."""
         return self._judge(self._real(changes), fail_fast=False, exhaustive=False, fresh=True).judgement
@@ -147,12 +151,20 @@ class Judge:
         return real
 
     def _judge(
-        self, changes: FileChanges, *, fail_fast: bool, exhaustive: bool, fresh: bool = False, rerun: str = ""
+        self,
+        changes: FileChanges,
+        *,
+        fail_fast: bool,
+        exhaustive: bool,
+        fresh: bool = False,
+        rerun: str = "",
+        seeks_failure: bool = False,
     ) -> TimedJudgement:
+        manner = {"fail_fast": fail_fast, "exhaustive": exhaustive, "seeks_failure": seeks_failure}
         key, moves = self.key, self._moves
 
         def key_for(stops_early: bool) -> str:
-            return digest(key, changes, stops_early, exhaustive, rerun)
+            return digest(key, changes, stops_early, exhaustive, rerun, seeks_failure)
 
         def compute() -> dict[str, Any]:
             self._context.budget.check()
@@ -161,7 +173,7 @@ class Judge:
             if probed and probed["judgement"]["passed"]:
                 return {**probed, "judgement": probed["judgement"] | {"tests_passed": len(self.intact.passing)}}
             found = None if exhaustive else self._decide(changes, fail_fast)
-            found = found or self._test(changes, fail_fast, exhaustive)
+            found = found or self._test(changes, **manner)
             stored = found.judgement.model_dump(mode="json")
             if not fresh:
                 stored |= {"log": stored["log"][-_LOG_CHARACTERS:], "failed_tests": stored["failed_tests"][:20]}
@@ -172,7 +184,7 @@ class Judge:
 
         kept = compute() if fresh else self._context.cache.fetch("judgement", key_for(fail_fast), compute, lasts)
         if self._moves != moves:
-            return self._judge(changes, fail_fast=fail_fast, exhaustive=exhaustive, fresh=fresh, rerun=rerun)
+            return self._judge(changes, fresh=fresh, rerun=rerun, **manner)
         return TimedJudgement(Judgement.model_validate(kept["judgement"]), kept["seconds"])
 
     def _decide(self, changes: FileChanges, fail_fast: bool) -> TimedJudgement | None:
@@ -183,10 +195,10 @@ class Judge:
         judgement = self._toolchain.decide(self._project, self.intact, edit, fail_fast=fail_fast) if edit else None
         return TimedJudgement(judgement, time.monotonic() - started) if judgement else None
 
-    def _test(self, changes: FileChanges, fail_fast: bool, exhaustive: bool) -> TimedJudgement:
+    def _test(self, changes: FileChanges, *, fail_fast: bool, **manner: bool) -> TimedJudgement:
         def test(session: Session) -> TimedJudgement:
             started = time.monotonic()
-            judgement = session.judge(self.intact, changes, exhaustive=exhaustive, fail_fast=fail_fast)
+            judgement = session.judge(self.intact, changes, fail_fast=fail_fast, **manner)
             return TimedJudgement(judgement, time.monotonic() - started)
 
         try:

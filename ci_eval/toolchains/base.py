@@ -232,9 +232,19 @@ class Session(Protocol):
         """Raises `SetupError` if no test passes, or if the tests do not use the project's own files."""
 
     def judge(
-        self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
+        self,
+        intact: IntactRun,
+        changes: FileChanges,
+        *,
+        exhaustive: bool = False,
+        fail_fast: bool = False,
+        seeks_failure: bool = False,
     ) -> Judgement:
-        """Whatever the code does (a crash, an endless loop, an exit) is a failed judgement, or else a `CodeFault`."""
+        """Whatever the code does (a crash, an endless loop, an exit) is a failed judgement, or else a `CodeFault`.
+
+        With `seeks_failure`, which needs `fail_fast`, a pass proves nothing: the tests that do not reach the change
+        and the checks that follow the tests may be left out.
+        """
 
     def close(self) -> None: ...
 

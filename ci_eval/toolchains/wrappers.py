@@ -142,12 +142,10 @@ class _SessionInWorkdir:
         folders = tuple(posixpath.normpath(f"{top}/{each}") for each in intact.folders or [""])
         return intact.model_copy(update={"folders": folders})
 
-    def judge(
-        self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
-    ) -> Judgement:
+    def judge(self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, **manner: bool) -> Judgement:
         moved = {_from_workdir(path, self.project): data for path, data in changes.items()}
         is_unseen = any(path.startswith("../") for path in moved)  # the shortcuts know only the folder's own files
-        return self.inner.judge(intact, moved, exhaustive=exhaustive or is_unseen, fail_fast=fail_fast)
+        return self.inner.judge(intact, moved, exhaustive=exhaustive or is_unseen, **manner)
 
     def close(self) -> None:
         self.inner.close()

@@ -123,6 +123,10 @@ def test_tests_that_do_not_load_count_as_failed(tally, quick):
     if tally.dialect.path.endswith(".ts"):
         assert (broken.route, broken.test_seconds, thorough.route) == ("build", 0, "build")
         assert "src/sums.ts:" in broken.reason
+        if tally.project.options.image:  # where no other project's parser is in sight
+            end_parser = 'kill -9 $(grep -l "node_synta[x]" /proc/[0-9]*/cmdline | cut -d/ -f3)'
+            assert tally.job.run(("sh", "-c", end_parser), timeout=60).status == 0
+            assert tally.judge("a + )").reason == broken.reason
     if tally.runner == "go":  # `go test` vets what it builds, unless the intact code does not pass that
         unvetted = "a + b + 0*len(string(a))"
         assert "conversion from int to string" in tally.judge(unvetted).reason

@@ -60,7 +60,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def shop_project(port, **options):
+def shop_project(port, files=None, **options):
     keys = {
         "workdir": "api",
         "services": ["postgres"],
@@ -68,7 +68,7 @@ def shop_project(port, **options):
         "setup_commands": [["sh", ["-c", 'psql -X "$DATABASE_URL" -f schema.sql']]],
         "migrate_commands": ["psql -X -c 'CREATE TABLE later ()'"],
     }
-    return make_project(SHOP, "", **keys | options)
+    return make_project(SHOP | (files or {}), "", **keys | options)
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +104,19 @@ def test_a_test_that_sees_an_answer_only_through_the_database_still_judges_it(sh
     quick, whole = shop.quick(CODE, answer), shop.whole(CODE, answer)
     assert quick.failed_tests == whole.failed_tests == ("tests/test_shop.py::test_what_the_first_left",)
     assert shop.quick(CODE, shop.edited(CODE, "return 1", "return 2")).route == "not reached"
+
+
+def test_what_an_import_puts_in_the_database_is_there_for_each_answer(tmp_path):
+    need_program("pg_ctlcluster")
+    test = """
+        import shop
+        shop.sql("INSERT INTO item VALUES ('early')")
+        def test_add(): assert shop.add("pen") and "spoilt" not in shop.sql("TABLE item")
+    """
+    with opened(tmp_path, shop_project(free_port(), {"api/tests/test_shop.py": test})) as shop:
+        deed = "sql(\"UPDATE item SET name = 'spoilt' WHERE name = 'early'\"); return name"
+        judgement = shop.quick(CODE, shop.edited(CODE, "return name", deed))
+    assert (judgement.passed, judgement.route) == (False, "whole suite")
 
 
 def test_a_change_outside_the_folder_is_judged(shop):
@@ -234,3 +247,19 @@ def test_in_a_container_the_host_name_leads_to_the_loopback_and_migrations_have_
             runs = [job.run(beside_services(("sh", "-c", script), keep=False), timeout=60) for _ in range(2)]
     for done in runs:
         assert done.stdout.split() == [b"127.0.0.1", b"cache", b"0", b"1", b"OK", b"/usr/bin/tree"], done.stderr
+
+
+@pytest.mark.docker
+def test_in_a_container_each_fork_of_one_import_gets_a_new_server(tmp_path):
+    need_engine()
+    path = "lib/__init__.py"
+    files = {
+        path: "import subprocess\ndef count():\n    return int(subprocess.check_output(['redis-cli', 'incr', 'a']))\n",
+        "tests/test_a.py": "import lib\ndef test_a(): assert lib.count() == 1\ndef test_b(): assert lib.count() == 2",
+    }
+    project = make_project(files, installs=True, services=["redis"], setup_commands=[["pip", ["install", "pytest"]]])
+    with opened(tmp_path, project, "docker") as counter:
+        found = [
+            counter.quick(path, counter.edited(path, "'incr', 'a'", f"'incrby', 'a', '{each}'")) for each in (2, 1)
+        ]
+    assert [(each.route, each.tests_passed) for each in found] == [("warm fork", 0), ("warm fork", 2)]

@@ -23,7 +23,7 @@ from ci_eval.threads import in_order
 from ci_eval.toolchains.advice.left_out import left_out_notes
 
 # Raise it when the same seed would now give other holes.
-GENERATOR_VERSION = 1
+GENERATOR_VERSION = 2
 # Bounds the work on a repository whose tests decide next to nothing.
 _TRIES_PER_HOLE = 20
 _MIN_TRIES = 500
@@ -125,7 +125,7 @@ def _validated(cut: HoleSpan, site: HoleCandidate, judge: Judge) -> Hole | None:
         wrong = cut.text.replaced(*edit)
         if _breaks_syntax(cut.text, wrong):
             continue
-        judgement = judge.probe({cut.text.path: wrong})
+        judgement = judge.seek_failure({cut.text.path: wrong})
         if judgement.passed:
             return None
         if judgement.failed_tests:

@@ -114,7 +114,13 @@ class ExternalSession:
             raise SetupError(f"{project.name} cannot be tested intact: {fault}; {advice}", fault.log) from fault
 
     def judge(
-        self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
+        self,
+        intact: IntactRun,
+        changes: FileChanges,
+        *,
+        exhaustive: bool = False,
+        fail_fast: bool = False,
+        seeks_failure: bool = False,
     ) -> Judgement:
         edit, shortcuts = self.project.single_edit(changes), Shortcuts()
         # A test that fails already would stop the runner before it came to those that count.
@@ -124,6 +130,7 @@ class ExternalSession:
         elif not exhaustive and intact.has_shortcuts and self.toolchain.has_shortcuts_for_any_change:
             shortcuts = Shortcuts(self.toolchain.shortcuts_to_verify(self.project, intact.data["learned"]))
         shortcuts = self._sound(shortcuts)
+        for_worker = {**shortcuts.for_worker, "skip_checks": True} if seeks_failure else shortcuts.for_worker
         run = partial(
             self.builder.run,
             changes,
@@ -132,11 +139,11 @@ class ExternalSession:
             checks=intact.data["checks"],
             decisive=intact.passing if fail_fast and intact.data["checks"] else (),
         )
-        outcome = run(shortcuts={**shortcuts.for_worker, "stop_early": True} if stops_early else shortcuts.for_worker)
+        outcome = run(shortcuts={**for_worker, "stop_early": True} if stops_early else for_worker)
         counted = (name for test in intact.passing for name in (test, test.partition(" > ")[0]))
         is_cut_short = stops_early and outcome.failed and not outcome.passed.issuperset(intact.passing)
         if is_cut_short and outcome.failed.keys().isdisjoint(counted):
-            outcome = run(shortcuts=shortcuts.for_worker)  # what stopped it does not count, as a flaky test does not
+            outcome = run(shortcuts=for_worker)  # what stopped it does not count, as a flaky test does not
         seconds = sum(cost for stage, cost in outcome.costs.items() if stage.endswith("tests"))
         facts: dict[str, Any] = {"fail_fast": fail_fast, "route": outcome.route, "test_seconds": seconds}
         if outcome.broken:

@@ -48,11 +48,17 @@ class PytestSession:
                 raise error from None
 
     def judge(
-        self, intact: IntactRun, changes: FileChanges, *, exhaustive: bool = False, fail_fast: bool = False
+        self,
+        intact: IntactRun,
+        changes: FileChanges,
+        *,
+        exhaustive: bool = False,
+        fail_fast: bool = False,
+        seeks_failure: bool = False,
     ) -> Judgement:
         self._worker = self._worker or self._start(intact.data["import_path"], intact)
         request = {"changes": encode_changes(changes), "exhaustive": exhaustive, "fail_fast": fail_fast}
-        tested = self._worker.call("judge", _Tested, 600 + 100 * intact.seconds, **request)
+        tested = self._worker.call("judge", _Tested, 600 + 100 * intact.seconds, seeks_failure=seeks_failure, **request)
         facts = {"route": tested.route, "test_seconds": tested.seconds, "log": tested.log, "stalled": tested.stalled}
         facts["is_confirmed"] = tested.confirmed
         if tested.broken:

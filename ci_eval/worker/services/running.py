@@ -18,7 +18,7 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +28,7 @@ VARIABLE = "CI_EVAL_SERVICES"  # JSON: the arguments of each `RunningService`
 NOBODY = 65534  # whom servers run as in a job of root's, since they refuse to be root
 _START_SECONDS = 120
 _PORT_SECONDS = 500
+_ONLY_BY_TCP = ("postgresql", "redis", "mongodb")  # as they are started here
 
 
 class ServiceError(RuntimeError):
@@ -204,6 +205,13 @@ class Services:
                 if keep:
                     each.add_accounts()
 
+    def watch_use(self) -> Callable[[], bool]:
+        """Gives a function that tells whether anything may have reached one of them since now."""
+        if not self._all:
+            return lambda: False
+        before = _connections_made() if all(each.name in _ONLY_BY_TCP for each in self._all) else None
+        return lambda: before is None or _connections_made() != before
+
     def release(self) -> None:
         """Call this once their processes have been killed."""
         for each in self._all:
@@ -234,6 +242,15 @@ class Services:
 def _is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return not probe.connect_ex((HOST, port))
+
+
+def _connections_made() -> int | None:
+    """By every process that shares this network. None if the kernel does not count them."""
+    with suppress(OSError, ValueError):
+        lines = Path("/proc/net/snmp").read_text().splitlines()
+        names, values = (line.split() for line in lines if line.startswith("Tcp:"))
+        return int(values[names.index("ActiveOpens")]) or None  # each server was connected to when it started
+    return None
 
 
 def _free_port() -> int:

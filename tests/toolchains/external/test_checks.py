@@ -63,6 +63,7 @@ def test_a_member_that_another_imports_as_built_output_is_built_and_its_types_ar
         ill_typed = judge(source, "a * 2", "`${a * 2}`")
         assert (ill_typed.passed, ill_typed.tests_passed) == (False, 0)
         assert ill_typed.reason.startswith("`tsc --noEmit` in packages/core fails: src/index.js(2,")
+        assert judge(source, "a * 2", "`${a * 2}`", fail_fast=True, seeks_failure=True).passed
         assert judge(source, "return a * 2", "const unused = 1; return a + a").passed
 
 

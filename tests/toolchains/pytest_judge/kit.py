@@ -40,6 +40,9 @@ class OpenProject:
         decided = self.toolchain.decide(self.project, self.reference, edit, fail_fast=fail_fast)
         return decided or self.session.judge(self.reference, {path: contents}, fail_fast=fail_fast)
 
+    def seek_failure(self, path, contents):
+        return self.session.judge(self.reference, {path: contents}, fail_fast=True, seeks_failure=True)
+
     def whole(self, path, contents, **manner):
         return self.session.judge(self.reference, {path: contents}, exhaustive=True, **manner)
 

@@ -93,5 +93,6 @@ def test_both_paths_agree(seed, is_crowded, tmp_path):
                 assert (quick.passed, quick.tests_passed) == (whole.passed, whole.tests_passed), story
                 assert quick.failed_tests == whole.failed_tests, story
                 assert evaluator.quick(path, contents, fail_fast=True).passed == whole.passed, story
+                assert set(evaluator.seek_failure(path, contents).failed_tests) <= set(whole.failed_tests), story
                 routes.add(quick.route)
         assert routes & {"warm fork", "new import"}

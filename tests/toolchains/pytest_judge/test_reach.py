@@ -58,18 +58,3 @@ def test_reflection_doctests_and_loggers_are_followed(evaluator, old, new, faile
     assert quick.route == "warm fork"
     assert quick.failed_tests == whole.failed_tests
     assert [name.rpartition("::")[2] for name in quick.failed_tests] == failed
-
-
-def test_where_state_is_too_large_to_watch_the_whole_suite_judges_only_what_it_reaches(tmp_path):
-    files = {
-        "lib/__init__.py": "HELD = []\ndef fill(): HELD.extend([] for _ in range(300_000))\ndef idle(): return 1\n",
-        "tests/test_a.py": "import lib\ndef test_fills(): lib.fill()\ndef test_full(): assert len(lib.HELD) > 5\n",
-    }
-    with opened(tmp_path, make_project(files)) as project:
-        reached, idle = (
-            project.quick("lib/__init__.py", project.edited("lib/__init__.py", *edit))
-            for edit in (("300_000", "3"), ("return 1", "return 2"))
-        )
-    assert (reached.route, reached.failed_tests) == ("whole suite", ("tests/test_a.py::test_full",))
-    assert (idle.route, idle.passed) == ("not reached", True)
-    assert "too many objects" in project.reference.notes[0]

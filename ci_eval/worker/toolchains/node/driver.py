@@ -65,6 +65,8 @@ class NodeDriver:
             raise BuildBroken(f"{self._settings['runner']} gave no results: {build.first_error()}")
         if selected:
             build.route = "related tests"
+        if build.shortcuts.get("skip_checks"):
+            return
         # These come last, as the tests may generate what they need, and must not find what they write.
         log = build.log
         for step in _reached(self._settings["checks"], build):

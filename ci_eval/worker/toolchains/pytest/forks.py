@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from types import CodeType
 from typing import Any
 
@@ -26,6 +27,7 @@ class Forks:
         self._workspace = workspace
         self._libraries = libraries
         self._warm: Warm | None = None
+        self._variables: dict[str, str] = {}  # those that the warm process has
         self._seen_intact: dict[tuple[int, int], bool] = {}
 
     def start(self) -> bool:
@@ -34,17 +36,26 @@ class Forks:
             workspace = self._workspace
             import_all(self._libraries)
             gc.freeze()
+            workspace.services.start()
+            self._variables, may_be_used = dict(os.environ), workspace.services.watch_use()
             self._warm = Warm(self.suite, workspace.arguments, workspace.isolate, workspace.spare)
+            uses_services = may_be_used()
             workspace.spare[:] = [self._warm.child.pid]
             workspace.on_fork = self._warm.detach
-            # Files made by an import would have to be there for a fork, and absent for a new import.
-            leaves_files = bool(workspace.restore())
-            self.can_be_warm = self._warm.is_ready and self.suite.test_map.forkable and not leaves_files
+            # Files or rows made by an import would have to be there for a fork, and absent for a new import.
+            leaves_something = bool(workspace.restore()) or uses_services
+            self.can_be_warm = self._warm.is_ready and self.suite.test_map.forkable and not leaves_something
         return self._warm.is_ready
 
     def run_warm(self, path: str, codes: tuple[CodeType, ...], selection: Selection, fail_fast: bool) -> Run | None:
         """None if it cannot be done so. Raises `EOFError` if the warm process is gone."""
-        return self._warm.run(path, codes, selection, fail_fast) if self._warm and self.can_be_warm else None
+        if not (self._warm and self.can_be_warm):
+            return None
+        if services := self._workspace.services:
+            services.start()
+            if os.environ != self._variables:  # a server has had to take another port
+                return None
+        return self._warm.run(path, codes, selection, fail_fast)
 
     def import_anew(self, selection: Selection, fail_fast: bool) -> Run:
         """If other tests are collected than the map has, all run, and "expected" is None."""

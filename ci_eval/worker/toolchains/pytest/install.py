@@ -23,7 +23,7 @@ _UV_SETTINGS = {
     "PIP_PROXY": "ALL_PROXY",
 }
 # With `exec` hidden, pytest rewrites and caches each test module without running it.
-# A report holds the time, and would make each set-up differ from the last.
+# It leaves no report of its own among the files that the tests see.
 _CACHE_TESTS = """
 import pytest, _pytest.assertion.rewrite as rewrite
 rewrite.exec = lambda *arguments: None

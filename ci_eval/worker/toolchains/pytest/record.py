@@ -78,7 +78,7 @@ class ReachRecorder:
                 state = None
         sharing = state.tables(self._stateful, self._probed) if state else Sharing()
         # A test that looks at `sys.modules` could tell that an import came early.
-        late = [] if "modules" in sharing.readers else standard_modules(self._sources)
+        late = [] if state is None or "modules" in sharing.readers else standard_modules(self._sources)
         read_at_import = sorted(self._sources.paths.values() if children.is_unknown else read)
         test_map = TestMap(
             list(map(runner.name, items)),

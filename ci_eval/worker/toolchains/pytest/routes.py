@@ -12,6 +12,7 @@ from .events import Run
 from .forks import Forks
 from .shortcut import Shortcut
 from .subset import MappedSuite
+from .unwatched import UnwatchedShortcut
 from .workspace import Workspace
 
 
@@ -21,17 +22,17 @@ class Routes:
         self._passing = frozenset(passing)
         self._timings = data["timings"]
         self._forks = None
-        if data["map"] and data["map"]["is_watched"] and not workspace.has_own_build:
+        if data["map"] and not workspace.has_own_build:
             self._forks = Forks(workspace, MappedSuite.of(paths, passing, data), data["libraries"])
 
-    def judge(self, changes: FileChanges, *, exhaustive: bool, fail_fast: bool) -> Run:
+    def judge(self, changes: FileChanges, *, exhaustive: bool, fail_fast: bool, seeks_failure: bool) -> Run:
         """The run, with its "route", and under "expected" the tests that should have run (None for all)."""
         run = None
         try:
             if len(changes) == 1 and not exhaustive:
                 [(path, contents)] = changes.items()
                 with suppress(ChildCrashed):  # a shortcut that fails only sends this answer the slow way
-                    run = None if contents is None else self._take_shortcut(path, contents, fail_fast)
+                    run = None if contents is None else self._take_shortcut(path, contents, fail_fast, seeks_failure)
             return run or self._run_whole(changes, fail_fast)
         finally:
             self._workspace.restore()
@@ -49,7 +50,7 @@ class Routes:
         run = self._workspace.run_whole(self._timings, self._passing if fail_fast else ())
         return {**run, "route": "whole suite", "expected": None}
 
-    def _take_shortcut(self, path: str, contents: bytes, fail_fast: bool) -> Run | None:
+    def _take_shortcut(self, path: str, contents: bytes, fail_fast: bool, seeks_failure: bool) -> Run | None:
         forks = self._forks
         if forks is None or not forks.suite.sources.find(path) or not forks.suite.test_map.reach.covers(path):
             return None
@@ -61,8 +62,10 @@ class Routes:
         if change.kind is ChangeKind.ANYTHING or not forks.start():
             return None
         moves_lines = original.count(b"\n") != contents.count(b"\n")
+        kind = Shortcut if forks.suite.test_map.is_watched else UnwatchedShortcut
+        shortcut = kind(self._workspace, forks, path, contents, change, moves_lines, fail_fast)
         try:
-            return Shortcut(self._workspace, forks, path, contents, change, moves_lines, fail_fast).judge()
+            return shortcut.seek_failure() if seeks_failure else shortcut.judge()
         except EOFError:  # the answer ended its parent process
             forks.close()
             return None

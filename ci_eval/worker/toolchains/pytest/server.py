@@ -32,9 +32,9 @@ class PytestServer:
     def survey(self) -> dict[str, Any]:
         return survey_project(self._workspace, self._paths)
 
-    def judge(self, changes: EncodedChanges, exhaustive: bool, fail_fast: bool) -> dict[str, Any]:
+    def judge(self, changes: EncodedChanges, fail_fast: bool, **manner: bool) -> dict[str, Any]:
         assert self._routes
-        run = self._routes.judge(decode_changes(changes), exhaustive=exhaustive, fail_fast=fail_fast)
+        run = self._routes.judge(decode_changes(changes), fail_fast=fail_fast, **manner)
         return _summarise(run, self._passing, fail_fast)
 
 

@@ -39,7 +39,7 @@ class Shortcut:
         test_map = self._map
         reaching = test_map.reach.reaching(self.path, self.change)
         affected = test_map.affected_by(self.path, self.change)
-        likely = (self._is_warm() and test_map.first_try(reaching)) or reaching
+        likely = self._likely_to_fail(reaching)
         tries_few = self.fail_fast and likely not in (0, affected)
         if tries_few and (run := self._find_failure(test_map.before_failure(likely, self.change))):
             return run
@@ -54,6 +54,22 @@ class Shortcut:
             return None
         is_decided = "problem" in run or (self.fail_fast and confirmed)
         return {**(run if is_decided or not test_map.apart else self._add_apart(run)), "confirmed": confirmed}
+
+    def seek_failure(self) -> Run | None:
+        """As `judge`, but it passes once the tests that reach the change do."""
+        test_map = self._map
+        if test_map.apart or test_map.reach.needs_import(self.path, self.change):
+            return self.judge()
+        reaching = test_map.reach.reaching(self.path, self.change)
+        for tests in dict.fromkeys((self._likely_to_fail(reaching), reaching)):
+            selection = Selection(0, test_map.before_failure(tests, self.change))
+            run = self._run(selection)
+            if confirmed := self._confirm(run, selection):
+                break
+        return self.judge() if confirmed is None else {**run, "confirmed": confirmed}
+
+    def _likely_to_fail(self, reaching: int) -> int:
+        return (self._is_warm() and self._map.first_try(reaching)) or reaching
 
     def _find_failure(self, tests: int) -> Run | None:
         """Only a failure counts here, so no test need be watched."""

@@ -8,7 +8,7 @@ import os
 from collections import defaultdict
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from types import CodeType, FunctionType
+from types import AsyncGeneratorType, CodeType, CoroutineType, FunctionType, GeneratorType
 from typing import Any
 
 from ...core.processes import adopt_orphans
@@ -21,6 +21,8 @@ from .runner import PytestPlugin
 from .selection import Selection
 from .state import StateWatcher
 from .subset import MappedSuite, run_subset
+
+_CODE_OF_RESUMABLE = {GeneratorType: "gi_code", CoroutineType: "cr_code", AsyncGeneratorType: "ag_code"}
 
 
 class Warm:
@@ -65,19 +67,23 @@ class _Template:
         self._suite = suite
         self._link = link
         self._functions: dict[tuple[str, int], list[FunctionType]] = defaultdict(list)
+        self._resumable: set[tuple[str | None, int]] = set()  # an import has made these, and their code cannot change
 
     def serve(self, runner: PytestPlugin, items: list[Any]) -> None:
         suite = self._suite
         if [runner.name(item) for item in items] != suite.test_map.tests:
             return
         adopt_orphans()
-        heap = Heap(suite.sources, roots_of(items))
+        heap = Heap(suite.sources, roots_of(items)) if suite.test_map.is_watched else None
         preload(suite.test_map.late_modules, suite.test_map.late_patterns)
-        state = StateWatcher(heap)
+        state = StateWatcher(heap) if heap else None
         gc.unfreeze()
         for thing in gc.get_objects():
             if type(thing) is FunctionType and (path := suite.sources.find(thing.__code__.co_filename)):
                 self._functions[path, thing.__code__.co_firstlineno].append(thing)
+            elif type(type(thing)) is type and (name := _CODE_OF_RESUMABLE.get(type(thing))):
+                code = getattr(thing, name)
+                self._resumable.add((suite.sources.find(code.co_filename), code.co_firstlineno))
         gc.freeze()
         runner.emit(ready=True, end=True)
         os.close(runner.events)
@@ -92,10 +98,18 @@ class _Template:
                 _empty_capture(items[0].config)
 
     def _run(
-        self, runner: PytestPlugin, items: list[Any], state: StateWatcher, path: str, codes: Any, *choice: Any
+        self, runner: PytestPlugin, items: list[Any], state: StateWatcher | None, path: str, codes: Any, *choice: Any
     ) -> Run | None:
-        swaps = [(function, code) for code in codes for function in self._functions[path, code.co_firstlineno]]
+        swaps = [
+            (function, code)
+            for code in codes
+            for function in self._functions[path, code.co_firstlineno]
+            # From Python 3.14, a function's annotations are another function on the same line.
+            if function.__code__.co_name != "__annotate__" or code.co_name == "__annotate__"
+        ]
         if any(_shape(function.__code__) != _shape(code) for function, code in swaps):
+            return None
+        if any((path, code.co_firstlineno) in self._resumable for code in codes):
             return None
 
         def case(events: int) -> None:
@@ -103,7 +117,8 @@ class _Template:
             runner.adopt(events)
             for function, code in swaps:
                 function.__code__ = _relocate(code, function.__code__.co_filename)
-            state.accept([function for function, _ in swaps])
+            if state:
+                state.accept([function for function, _ in swaps])
             run_subset(runner, items, self._suite, state, *choice)
             runner.emit(end=True)
 

@@ -37,6 +37,7 @@ class Workspace:
     def isolate(self) -> None:
         """Makes a fork of this process look like `python -m pytest`, with no hold on the host's stream."""
         self._restore_point.close()
+        self.services.release()  # or a process that stays would hold their ports
         connect().close()
         self.on_fork()
         sys.path.insert(0, os.getcwd())
