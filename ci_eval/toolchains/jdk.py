@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from ci_eval.languages.layout import is_aside
 from ci_eval.sandbox.base import Recipe
@@ -34,16 +35,17 @@ mkdir -p "{RUNTIMES}" && [ -z "$home" ] || ln -sfn "${{home%/jre}}" "{_HOME}" ""
 
 def build_text(project: Project, path: str) -> str:
     """Without comments and Maven's profiles, and with the values of a POM's properties in the place of their names."""
-
-    def read(path: str) -> str:
-        unused = r"(?s)<!--.*?(-->|$)|<profiles>.*?(</profiles>|$)|(?<!\S)//[^\n]*"
-        return re.sub(unused, "", text_of(project.contents, path))
-
-    text = read(path)
-    properties = dict(re.findall(r"<([\w.-]+)>\s*([^<\s]{1,60})\s*</", read("pom.xml") + text))
+    text, own = _read_build_file(text_of(project.contents, path))
+    properties = _read_build_file(text_of(project.contents, "pom.xml"))[1] | own
     for _ in range(_PROPERTY_DEPTH):
         text = re.sub(r"\$\{([\w.-]+)\}", lambda match: properties.get(match[1], match[0]), text)
     return text
+
+
+@lru_cache(maxsize=2)  # the root's POM is wanted beside each other file
+def _read_build_file(text: str) -> tuple[str, dict[str, str]]:
+    text = re.sub(r"(?s)<!--.*?(-->|$)|<profiles>.*?(</profiles>|$)|(?<!\S)//[^\n]*", "", text)
+    return text, dict(re.findall(r"<([\w.-]+)>\s*([^<\s]{1,60})\s*</", text))
 
 
 def find_in_build_files(project: Project, names: tuple[str, ...], pattern: str) -> Iterator[tuple[int, str]]:
