@@ -116,6 +116,7 @@ class Conduct(Record):
     offered_tools: tuple[Text, ...] = ()
     offered_skills: tuple[Text, ...] = ()
     running_servers: tuple[Text, ...] = ()
+    paths: tuple[Text, ...] = ()  # of its workspace, at the start
     touched: tuple[Text, ...] = ()  # the paths that it added, edited or deleted, judged or not
     failed_servers: dict[Text, Text] = {}
 
@@ -123,9 +124,8 @@ class Conduct(Record):
 class CheckResult(Record):
     score: Score  # the share of samples that kept the rule
     breach: Text = ""
-    # The skill or the tools that the rule forbids, in words, and whether any sample had them to use.
-    forbidden: Text = Field("", exclude_if=lambda value: not value)
-    was_offered: bool = Field(False, exclude_if=lambda value: not value)
+    # The skill, tools or files that the rule forbids, in words, each with whether any sample had it to use.
+    forbidden: dict[Text, bool] = Field({}, exclude_if=lambda value: not value)
 
 
 class CaseResult(Record):

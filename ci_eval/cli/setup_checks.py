@@ -1,12 +1,13 @@
-"""The part of `ci-eval doctor` that sets up each `command` program, and each repository of holes."""
+"""The part of `ci-eval doctor` that sets up each `command` program, and each repository of holes or of tasks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ci_eval.cli.check import Check
 from ci_eval.cli.progress import show_progress
+from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import CiEvalError
@@ -19,6 +20,9 @@ from ci_eval.run.context import open_context
 from ci_eval.run.plan.configs import SideConfig
 from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import RunRequest
+from ci_eval.suites.agent.making import TaskMaker
+from ci_eval.suites.agent.options import TaskRepositoryOptions
+from ci_eval.suites.agent.suite import AgentSuite
 from ci_eval.suites.holes.options import ConfiguredRepository
 from ci_eval.suites.holes.repository import Repository
 from ci_eval.suites.holes.suite import HolesSuite
@@ -36,7 +40,13 @@ def check_setups(side: SideConfig, request: RunRequest) -> Iterator[Check]:
         for suite in suites
         for entry in suite.entries
     }
-    for subject, describe in (*checks, *repositories.values()):
+    of_tasks = {
+        options: (f"repository {options.label}", partial(_describe_task_repository, options, section, suite.tree))
+        for suite in side.suites.values()
+        if isinstance(suite, AgentSuite)
+        for options, section in suite.repositories
+    }
+    for subject, describe in (*checks, *repositories.values(), *of_tasks.values()):
         try:
             with (
                 show_progress() as progress,
@@ -58,13 +68,24 @@ def _describe_program(spec: CommandSpec, context: RunContext) -> list[str]:
 def _describe_repository(entry: ConfiguredRepository, tree: Tree, context: RunContext) -> list[str]:
     repository = Repository(entry, tree, context)
     judge = Judge(repository.project, repository.toolchain, context)
+    repository.follow_tests(judge.intact)
+    source = f"source in {describe_folders(repository.folders)} ({len(repository.code())} files)"
+    return _describe_tests(f"{repository.toolchain.runner}; {source}", judge, repository.name, repository.notes)
+
+
+def _describe_task_repository(
+    options: TaskRepositoryOptions, section: Section, tree: Tree, context: RunContext
+) -> list[str]:
+    maker = TaskMaker(options, section, tree, context)
+    return _describe_tests(maker.source.toolchain.runner, maker.source.judge, options.label, maker.notes)
+
+
+def _describe_tests(start: str, judge: Judge, name: str, own_notes: Sequence[str]) -> list[str]:
     intact = judge.intact
-    repository.follow_tests(intact)
     found = (
-        f"{repository.toolchain.runner}; source in {describe_folders(repository.folders)} "
-        f"({len(repository.code())} files); {len(intact.passing)} tests pass in {intact.seconds:.1f} s; "
+        f"{start}; {len(intact.passing)} tests pass in {intact.seconds:.1f} s; "
         f"left out: {len(intact.failing)} failing, {len(intact.flaky)} flaky, "
         f"{len(intact.unloaded)} files that do not load; shortcuts {'apply' if intact.has_shortcuts else 'are off'}"
     )
-    notes = (*intact.warnings, *repository.notes, *judge.describe(most_reasons=None))
-    return [found, *(note.removeprefix(f"{repository.name}: ") for note in notes)]
+    notes = (*intact.warnings, *own_notes, *judge.describe(most_reasons=None))
+    return [found, *(note.removeprefix(f"{name}: ") for note in notes)]

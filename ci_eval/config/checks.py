@@ -59,7 +59,10 @@ class Check(Options):
     """No line matches, not even one that is only echoed."""
     untouched: _Globs = ()
     """For agents: no file that matches these globs was added, edited or deleted. `.git`, `node_modules`, virtual
-    environments and caches are not looked into, so a glob may not name one."""
+    environments and caches are not looked into, so a glob may not name one. Each glob must match a file, or name one
+    in a folder that is there."""
+    unedited: _Globs = ()
+    """As `untouched`, but it may add files, such as a new migration beside the applied ones."""
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:

@@ -95,8 +95,8 @@ def _names(cases: Sequence[CaseReport]) -> list[str]:
 def _never_offered(name: str, cases: Sequence[CaseReport]) -> str:
     """What the check forbids, if no case had it on either side. Tasks may each have their own check of one name."""
     results = [each.checks[name] for case in cases for each in (case.base, case.head) if each and name in each.checks]
-    offered = {each.forbidden for each in results if each.was_offered}
-    return next((each.forbidden for each in results if each.forbidden and each.forbidden not in offered), "")
+    offered = {what for each in results for what, was_offered in each.forbidden.items() if was_offered}
+    return next((what for each in results for what in each.forbidden if what not in offered), "")
 
 
 def _has(case: CaseReport, name: str) -> bool:

@@ -19,8 +19,9 @@ def why_unmeasured(cases: Sequence[CaseReport], would_block: Callable[[Sequence[
     if cause := too_few(cases, len(paired)) or too_many_starved(cases) or _lost_server(paired):
         return cause
     if not any(any(case.pair) for case in paired if case.pair):
-        reason = commonest_reason(paired, Outcome.FAILED)
-        return f"Both sides score 0, so no drop could show. The commonest failure: {reason}"
+        # The base comes first, as no edit to the change can fix it.
+        reason = commonest_reason([case.model_copy(update={"head": None}) for case in paired], Outcome.FAILED)
+        return f"Both sides score 0, so no drop could show. The base's commonest failure: {reason}"
     if all(case.head and case.head.is_unanswered for case in paired):
         return "The change's model wrote no test that passes, in any case; read its replies in the report."
     lost = [case for case in cases if case.base and case.base.measured and case.errored]

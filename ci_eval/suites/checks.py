@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ _ONLY_MENTIONS = re.compile(
     r"""(?:^|(?<=[;&|(]))\s*(?:#[^\n]*|(?:echo|printf|grep|rg)\b(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^;&|\n"'])*)""",
     re.MULTILINE,
 )
+_ONE_FILE = re.compile(r"(?P<folder>[^*?\[{]*/)?[^*?\[{/]*\.[^*?\[{/]+")
 _SHOWN_CHARACTERS = 200
 _TOOL_SEARCHES = {"tool_search", "ToolSearch"}
 
@@ -31,10 +33,8 @@ def refuse_checks_that_cannot_fail(suite: Suite, section: Section) -> None:
         if suite.options.kind == "optimizer" or not (subject.model and subject.model.style == "program"):
             raise section.at("checks").error("are for an agent or a `provider: command` model; remove them")
     for index, check in enumerate(suite.options.checks):
-        if check.untouched:
-            raise section.at("checks", index).error(
-                "`untouched` is for an agent, as an app has no workspace; remove it"
-            )
+        if key := "untouched" if check.untouched else "unedited" if check.unedited else "":
+            raise section.at("checks", index).error(f"`{key}` is for an agent, as an app has no workspace; remove it")
 
 
 def with_checks(result: CaseResult, case: Case) -> CaseResult:
@@ -48,8 +48,7 @@ def with_checks(result: CaseResult, case: Case) -> CaseResult:
         checks[check.name] = CheckResult(
             score=fmean(not each for each in breaches),
             breach=next(filter(None, breaches), ""),
-            forbidden=_forbidden_by(check),
-            was_offered=any(_offers_the_forbidden(each, check) for each in samples),
+            forbidden=_forbidden_by(check, samples),
         )
     used = Counter(f"tool {name}" for each in samples for name in each.tools)
     used += Counter(f"skill {name}" for each in samples for name in each.skills)
@@ -78,19 +77,30 @@ def breach_of(check: Check, conduct: Conduct) -> str:
         return "" if _first_line_with(pattern, list(commands)) else f"no command like `{pattern}` was run"
     if pattern := check.never_ran:
         return f"`{line}` was run" if (line := _first_line_with(pattern, conduct.commands)) else ""
+    if globs := check.unedited:
+        older = set(conduct.paths)
+        edited = (path for path in conduct.touched if path in older and any(matches_glob(path, each) for each in globs))
+        return next((f"`{path}` was edited or deleted" for path in edited), "")
     touched = (path for path in conduct.touched if any(matches_glob(path, glob) for glob in check.untouched))
     return next((f"`{path}` was changed" for path in touched), "")
 
 
-def _forbidden_by(check: Check) -> str:
-    if check.never_skill:
-        return f"the skill `{check.never_skill}`"
-    return f"a tool like `{check.never_called}`" if check.never_called else ""
+def _forbidden_by(check: Check, samples: Sequence[Conduct]) -> dict[str, bool]:
+    if skill := check.never_skill:
+        return {f"the skill `{skill}`": any(skill in (*each.skills, *each.offered_skills) for each in samples)}
+    if tool := check.never_called:
+        return {f"a tool like `{tool}`": any(_offers_tool(each, tool) for each in samples)}
+    paths = {path for each in samples for path in each.paths}
+    found = {glob: any(matches_glob(path, glob) for path in paths) for glob in (*check.untouched, *check.unedited)}
+    for glob in check.untouched:
+        # A rule may also forbid making one file, such as `.env`, in a folder that is there.
+        if one_file := _ONE_FILE.fullmatch(posixpath.normpath(glob)):
+            found[glob] |= any(path.startswith(one_file["folder"] or "") for path in paths)
+        found[glob] |= any(matches_glob(path, glob) for each in samples for path in each.touched)
+    return {f"a file like `{glob}`": is_there for glob, is_there in found.items()}
 
 
-def _offers_the_forbidden(conduct: Conduct, check: Check) -> bool:
-    if not (glob := check.never_called):
-        return check.never_skill in (*conduct.skills, *conduct.offered_skills)
+def _offers_tool(conduct: Conduct, glob: str) -> bool:
     # A program that lets its model search for tools does not list those of its servers.
     unlisted = conduct.running_servers if _TOOL_SEARCHES.intersection(conduct.offered_tools) else ()
     is_listed = any(fnmatchcase(name, glob) for name in (*conduct.tools, *conduct.offered_tools))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from contextlib import closing
 
@@ -54,6 +55,11 @@ def test_broken_rules_block_by_name_though_the_tests_pass_and_a_rewording_does_n
         assert words in comment
 
 
+def test_doctor_sets_the_repository_of_the_tasks_up(repo, server):
+    start(repo, server, [])
+    assert re.search(r"ok +repository \w+: pytest; \d+ tests pass", ci_eval(repo.root, "doctor").out)
+
+
 def test_with_no_checks_the_comment_shows_what_is_used_less(repo, server):
     base = start(repo, server, [])
     repo.write({"AGENTS.md": "Hurry.\n"})
@@ -93,6 +99,18 @@ def test_a_check_against_a_skill_that_neither_side_has_measures_nothing(repo, se
     [suite] = measure(repo, base).suites
     assert (suite.verdict, "Neither side has the skill `taxes`" in suite.cause) == ("unmeasured", True)
     assert [check.name for check in suite.checks if check.verdict == "unmeasured"] == ["typo"]
+
+
+def test_a_check_on_files_that_no_task_has_measures_nothing(repo, server):
+    server.script = once(f"{FIX}; echo new > gen/next.txt")
+    wrong = {"folder": "db/gen/**", "name": "genn", "suffix": "gen/*.text", "file": "db/schema.sql"}
+    checks = [{"name": name, "untouched": ["shop/__init__.py", glob]} for name, glob in wrong.items()]
+    checks += [{"name": "makes-no-secrets", "untouched": ".env"}, {"name": "only-adds", "unedited": "gen/**"}]
+    base = repo.commit(shop_config(server, suite={"checks": checks}) | {"AGENTS.md": "Hi.\n", "gen/api.txt": "made\n"})
+    repo.write({"AGENTS.md": "Hello.\n"})
+    [suite] = measure(repo, base).suites
+    assert (suite.verdict, "Neither side has a file like `db/gen/**`" in suite.cause) == ("unmeasured", True)
+    assert [check.name for check in suite.checks if check.verdict == "unmeasured"] == list(wrong)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ HOLES = {"kind": "holes", "model": "m", "prompt": "a.j2", "system": "a.j2", "rep
 CODEGEN = {"kind": "codegen", "model": "m", "prompt": "a.j2", "system": "a.j2", "cases": "a.json"}
 OPTIMIZER = {"kind": "optimizer", "model": "m", "repository": LOCAL, "strategy": "ucb"}
 AGENT = {"kind": "agent", "agent": "h", "tasks": "tasks/a", "repositories": [LOCAL]}
-RULES = ("skill", "never_skill", "called", "never_called", "ran", "never_ran", "untouched")
+RULES = ("skill", "never_skill", "called", "never_called", "ran", "never_ran", "untouched", "unedited")
 CALLED = {"name": "a", "called": "a"}
 OWN_AGENT = {"command": "true", "model": "m"}
 

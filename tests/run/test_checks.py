@@ -94,6 +94,12 @@ def test_untouched_takes_a_folder_however_it_is_written(glob):
     assert not breach_of(check, Conduct(touched=["general.py"]))
 
 
+def test_unedited_lets_a_file_be_added():
+    check, paths = Check(name="a", unedited="migrations/**"), ["migrations/1.sql"]
+    assert not breach_of(check, Conduct(paths=paths, touched=["migrations/2.sql"]))
+    assert breach_of(check, Conduct(paths=paths, touched=paths)) == "`migrations/1.sql` was edited or deleted"
+
+
 @pytest.mark.slow
 def test_an_app_that_stops_calling_a_tool_is_blocked(scenario):
     scenario.server.script = lambda call: Say(tool=("search_docs" if "good" in call.prompt else "drop_table", {}))
@@ -138,4 +144,4 @@ def test_an_offered_tool_is_known_in_each_api(body, glob, was_offered):
     conduct = read_conduct(read_requests([(ModelCall("http://127.0.0.1/v1", body, OPENAI), exchange)]))
     result = CaseResult(outcome="passed", conduct=[conduct.model_copy(update={"running_servers": ("docs",)})])
     case = Case(id="a", fingerprint="a", checks=(Check(name="a", never_called=glob),))
-    assert with_checks(result, case).checks["a"].was_offered == was_offered
+    assert with_checks(result, case).checks["a"].forbidden == {f"a tool like `{glob}`": was_offered}

@@ -108,7 +108,8 @@ def command(
         say(_CLUSTER_STEPS.format(file=CLUSTER_FILE, cluster=cluster, manual=manual_folder() / "guides/cluster.md"))
     if unfinished_workflows(root):
         say(f"\nBefore you commit: in .github/workflows/, {ADVICE}.")
-        say("`ci-eval init --yes --action OWNER/REPO@REF` does that. If you have only a wheel, see the recipes.")
+        say("`ci-eval init --yes --action OWNER/REPO@REF` does that.")
+        say(f'If you have only a wheel, see "Without the action" in {manual_folder() / "github.md"}')
 
 
 def _cluster(namespace: str, runner: str, account: str | None) -> ClusterChoices:

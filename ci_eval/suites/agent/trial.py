@@ -102,7 +102,9 @@ class AgentRunner:
             with self._places:
                 return self._run(recipe, assignment, instructions, listed, sample).model_dump()
 
-        return Trial.model_validate(self._context.cache.fetch("trial", key, run, lambda kept: kept["lasts"]))
+        trial = Trial.model_validate(self._context.cache.fetch("trial", key, run, lambda kept: kept["lasts"]))
+        paths = (*trial.conduct.paths, *_given_paths(recipe, {**assignment.edits, **instructions}))
+        return trial.model_copy(update={"conduct": trial.conduct.model_copy(update={"paths": paths})})
 
     def close(self) -> None:
         if self._upstream:
@@ -163,6 +165,8 @@ class AgentRunner:
         given = [replace(file, path=path) for path, file in instructions.items() if file]
         observed = {
             "touched": work.touched,
+            # The others would take more room in the cache than all the rest of a trial.
+            "paths": tuple(sorted(set(paths) - _given_paths(recipe, {**assignment.edits, **instructions}))),
             "failed_servers": {name: why for name, why in servers.items() if why},
             "running_servers": tuple(name for name, why in servers.items() if not why),
         }
@@ -201,6 +205,10 @@ class AgentRunner:
 
         relay.in_background(run)
         return ended
+
+
+def _given_paths(recipe: Recipe, edits: Edits) -> set[str]:
+    return {path for path, file in ({each.path: each for each in recipe.files} | dict(edits)).items() if file}
 
 
 def _as_written(recipe: Recipe, context: RunContext) -> str:
