@@ -15,7 +15,7 @@ FILES = {
         ROWS = set()
         IMPORTER = os.getpid()
 
-        def add(row):
+        def add(row: str) -> str:
             ROWS.add(row)
             return row
 
