@@ -97,7 +97,7 @@ class Shortcut:
         return {"expected": self._map.names(selection.chosen), **run, "route": route}
 
     def _confirm(self, run: Run, selection: Selection) -> bool | None:
-        """Whether the run's first failure is the answer's. None if leaving tests out may be its cause."""
+        """Whether the run's first failure is the answer's. None if the fork, or leaving tests out, may be its cause."""
         test_map, passing = self._map, self.forks.suite.passing
         if "absent" in run or (run["uncollected"] and run["expected"] is None and set(passing) - run["tests"].keys()):
             return True  # the warm process has collected them all
@@ -112,7 +112,7 @@ class Shortcut:
             return True
         test, before = 1 << index, selection.chosen & ~after(index)
         if run["expected"] is None or before == test_map.every & ~after(index):
-            return self.forks.passes_intact(test_map.with_needs(test), test)
+            return self.forks.passes_intact(test_map.with_needs(test), test) or None
         is_cheaper_alone = selection.affected and run["route"] == "warm fork" and test_map.take_long(before)
         is_confirmed = (is_cheaper_alone and self._find_failure(test_map.with_needs(test))) or self.forks.passes_intact(
             before, test
