@@ -24,6 +24,9 @@ def finish(candidate_filter: CandidateFilter, reruns: int, seed: int, *, minimis
     for of_routes, times in ((False, reruns), (True, min(reruns, ROUTE_RERUNS))) if reruns else ():
         flaky = _flaky(candidate_filter, written, times, seed, of_routes=of_routes)
         steady = [each for each in steady if each.test not in flaky]
+    if reruns:
+        upset = _failing_after_routes(candidate_filter, [each.test for each in steady], seed)
+        steady = [each for each in steady if each.test not in upset]
     candidate_filter.flaky = frozenset(each.test for each in written) - {each.test for each in steady}
     minimises = minimises and candidate_filter.keep is Keep.GATED
     is_worth_it = (minimises and not candidate_filter.loop_budget.is_overdue) or len(steady) < len(written)
@@ -73,6 +76,18 @@ def minimise(
 
 def _wins(member: KeptTest) -> set[Hashable]:
     return {*member.run.lines, *member.run.branches, *member.kills}
+
+
+def _failing_after_routes(candidate_filter: CandidateFilter, tests: Sequence[Test], seed: int) -> set[Test]:
+    """What a fixture of the session sets up, such as Flask's context, is there for the tests of other files too."""
+    first = next((each for each in tests if each.needs_one_file), None)
+    others = [each for each in tests if not each.is_of_routes]
+    if not (first and others):
+        return set()
+    _, *passes = candidate_filter.session.rerun([first, *others], 1, seed)
+    failing = {each for each, results in zip(others, passes, strict=True) if not all(results)}
+    candidate_filter.counts["flaky"] += len(failing)
+    return failing
 
 
 def _flaky(

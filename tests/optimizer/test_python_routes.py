@@ -24,7 +24,7 @@ FLASK = {
     "notes/__init__.py": "",
     "notes/app.py": """\
         import os, uuid
-        from flask import Flask, abort, request
+        from flask import Flask, abort, has_app_context, request
 
         def create_app():
             app, notes, tokens = Flask(__name__), {}, set()
@@ -60,6 +60,9 @@ FLASK = {
                 return "wiped"
 
             return app
+
+        def is_serving():
+            return has_app_context()
 
         def first_word(text: str):
             return text.split()[0]
@@ -284,7 +287,7 @@ def search(tmp_path_factory):
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder / "site"]
     subprocess.run([*install, "flask", "fastapi", "httpx", "sqlalchemy"], check=True)
 
-    def search(name, files, generators=("routes",), iterations=1):
+    def search(name, files, generators=("routes",), iterations=1, flaky=0):
         write_files(folder / name, files)
         # Django's runner comes with the usual set-up, which takes far longer.
         given = {} if "manage.py" in files else OWN_PYTEST | {"env": [f"PYTHONPATH={folder / 'site'}"]}
@@ -293,7 +296,8 @@ def search(tmp_path_factory):
         target = open_target(source, repository, context)
         plan = make_plan(iterations=iterations, strategy="b2", reruns=1, settings=Settings(generators=generators))
         results, _ = optimize_package(target, list(target.modules), plan, LexicalEmbedder(), context)
-        assert not results[0].counts.keys() & {"flaky", "broken", "wrong"}
+        assert not results[0].counts.keys() & {"broken", "wrong"}
+        assert results[0].counts.get("flaky", 0) == flaky
         return results, "\n".join(text for each in results for text in each.files.values())
 
     with make_context(folder) as context:
@@ -301,12 +305,13 @@ def search(tmp_path_factory):
 
 
 def test_flask_through_the_projects_own_fixtures(search):
-    (result,), suite = search("notes", FLASK, ("routes", "fuzz"), iterations=2)
+    (result,), suite = search("notes", FLASK, ("routes", "fuzz"), iterations=2, flaky=1)
     assert "from tests.fixtures import app, database" in suite
     assert result.score("branch_coverage") == 1
     assert 'note_id = response.json["id"]' in suite, "what is drawn at random is passed on, and not pinned"
     assert 'response.json["found"] is True' in suite
     assert "/wipe" not in suite
+    assert "is_serving" not in suite, "it is true once the fixture of the session has run"
     assert result.tallies["mutation_score"][0] > 10
     # first_word("") crashes too, but only the application itself calls that.
     (bug,) = result.bugs

@@ -157,12 +157,12 @@ def run_items(items: Sequence[pytest.Item], *, keeps_session: bool = False) -> N
 
 
 def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str], *, of_routes: bool) -> dict[str, bool]:
-    """Whether each test in a folder passes, by name, when all run in one process in a random order."""
+    """Whether each test in a folder passes, by name, when all run in one process in a random order, routes first."""
 
     def run_all(items: list[pytest.Item]) -> dict[str, bool]:
         passed: dict[str, bool] = {}
         context = contextvars.copy_context()  # what one test leaves in it, the next will see under plain pytest too
-        for item in random.Random(seed).sample(items, len(items)):
+        for item in sorted(random.Random(seed).sample(items, len(items)), key=lambda each: not _is_of_routes(each)):
             name = item.nodeid.split("::")[1].partition("[")[0]
             test = partial(context.run, run_items, [item], keeps_session=of_routes)
             failed = attempt(test, seconds, wall_seconds=2 * seconds)
@@ -170,6 +170,10 @@ def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str], *
         return passed
 
     return under_pytest([*(project_arguments if of_routes else bare_arguments)(folder), *flags], run_all)
+
+
+def _is_of_routes(item: pytest.Item) -> bool:
+    return bool(re.search(r"_routes(_\d+)?$", item.path.stem))
 
 
 def _by_file(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:
