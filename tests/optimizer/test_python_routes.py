@@ -54,6 +54,12 @@ FLASK = {
             def mean():
                 return {"mean": 10 // len(notes)}
 
+            app.get("/sorted", endpoint="sorted")(lambda: notes.sort())
+
+            @app.get("/first")
+            def first():
+                return notes.sort()[0]
+
             @app.post("/wipe")
             def wipe():
                 os.remove("memory.txt")
@@ -314,7 +320,8 @@ def test_flask_through_the_projects_own_fixtures(search):
     assert "is_serving" not in suite, "it is true once the fixture of the session has run"
     assert result.tallies["mutation_score"][0] > 10
     # first_word("") crashes too, but only the application itself calls that.
-    (bug,) = result.bugs
+    unsorted, bug = sorted(result.bugs, key=lambda each: each.error)
+    assert unsorted.error.endswith("has no attribute 'sort'"), "once for both routes"
     assert bug.error.startswith("ZeroDivisionError")
     assert bug.test.endswith('):\n    client.get("/mean")')
 

@@ -329,12 +329,10 @@ class RouteSearch:
         self._memory.attention[_target(step.action)] += 3
         # A database refuses all else in a transaction that has failed.
         progress.errors += _MAX_ERRORS if re.search("db|sql", type(error).__module__) else 1
-        if (
-            isinstance(step.action, Request)
-            and failure.is_suspect(typed=True)
-            and failure.trace not in self._memory.reported
-        ):
-            self._memory.reported.add(failure.trace)
+        # An attribute that a class lacks is one fault wherever it is used. `None` may come from anywhere.
+        cause = str(error) if isinstance(error, AttributeError) and "NoneType" not in str(error) else failure.trace
+        if isinstance(step.action, Request) and failure.is_suspect(typed=True) and cause not in self._memory.reported:
+            self._memory.reported.add(cause)
             self._finds.add_crash(progress.episode.setup, [*progress.history, step], failure.trace)
 
 
