@@ -179,6 +179,6 @@ def test_tests_that_fail_to_load_a_broken_file_do_not_make_a_hole_decided(is_rea
         fails = is_reached or b"g(\n" in contents
         return Judgement(passed=not fails, failed_tests=("t",) * fails)
 
-    hole = _validated(HoleSpan(text, site.cursors[-1], site.end), site, SimpleNamespace(probe=as_jest_does))
+    hole = _validated(HoleSpan(text, site.cursors[-1], site.end), site, SimpleNamespace(seek_failure=as_jest_does))
 
     assert bool(hole) is is_reached
