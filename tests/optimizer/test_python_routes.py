@@ -258,6 +258,7 @@ DJANGO = {
         """,
     "shop/views.py": """\
         from django import forms
+        from django.conf import settings
         from django.contrib.auth.decorators import login_required
         from django.http import HttpResponse
         from django.shortcuts import get_object_or_404
@@ -274,6 +275,9 @@ DJANGO = {
             if Notice(request.POST).is_valid():
                 return HttpResponse("noted", status=202)
             return HttpResponse("try again", status=400)
+
+        def allowed_hosts():
+            return settings.ALLOWED_HOSTS
 
         def books(request):
             if not request.user.is_superuser:
@@ -351,8 +355,9 @@ def test_fastapi_with_no_fixtures_has_its_globals_put_back(search):
 
 
 def test_django_signs_in_makes_rows_and_fills_in_forms(search):
-    results, suite = search("shop", DJANGO)
+    results, suite = search("shop", DJANGO, ("routes", "fuzz"), iterations=2, flaky=1)
     assert [each.score("branch_coverage") for each in results] == [1, 1]
+    assert "allowed_hosts" not in suite, "a test runner adds one"
     assert "self.client.force_login(admin)" in suite
     assert '"balanced"\n        urls.clear_script_prefix()' in suite, "or later tests would be sent elsewhere"
     assert "/orders/{new_order.code}/notify" in suite

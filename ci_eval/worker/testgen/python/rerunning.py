@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import subprocess
@@ -63,6 +64,9 @@ def main(package: tuple[str, ...], of_routes: bool) -> None:
     def run() -> dict[str, bool]:
         disguise_machine((*package, os.path.join(folder, "test_")))
         start_framework()
+        if "DJANGO_SETTINGS_MODULE" in os.environ and not of_routes:
+            # Every runner of Django's changes some settings, and these tests run without pytest-django.
+            importlib.import_module("django.test.utils").setup_test_environment(debug=False)
         os.chdir(cwd)
         seconds = (16 if of_routes else 4) * TEST_SECONDS
         with unconfined():
