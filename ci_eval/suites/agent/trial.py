@@ -94,16 +94,16 @@ class AgentRunner:
             own = replace(assignment.recipe, workers=workers, tools=tools, has_network=assignment.has_network)
             self._recipes.setdefault(given, (own, _as_written(own, self._context)))
         recipe, place = self._recipes[given]
-        edits = encode_edits({**assignment.edits, **instructions})
+        edits = {**assignment.edits, **instructions}
         terms = assignment.seconds, assignment.history, assignment.handover and assignment.handover.identity
-        key = digest(self._identity, place, assignment.instruction, terms, edits, listed, sample.name)
+        key = digest(self._identity, place, assignment.instruction, terms, encode_edits(edits), listed, sample.name)
 
         def run() -> dict[str, Any]:
             with self._places:
                 return self._run(recipe, assignment, instructions, listed, sample).model_dump()
 
         trial = Trial.model_validate(self._context.cache.fetch("trial", key, run, lambda kept: kept["lasts"]))
-        paths = (*trial.conduct.paths, *_given_paths(recipe, {**assignment.edits, **instructions}))
+        paths = (*trial.conduct.paths, *_given_paths(recipe, edits))
         return trial.model_copy(update={"conduct": trial.conduct.model_copy(update={"paths": paths})})
 
     def close(self) -> None:
@@ -129,13 +129,13 @@ class AgentRunner:
                     f"the agent's own installation has the answer, in `{copies[0]}`; take tasks from code that the "
                     "agent does not install, or keep that file out of its `files` and `setup_commands`"
                 )
-            servers, handover = {}, assignment.handover
+            servers, handover, edits = {}, assignment.handover, {**assignment.edits, **instructions}
             own_files = files.replace({}, list(instructions)) if handover else {}
             if settings := settings_among(instructions, self._spec.program.options.preset):
                 # Before the start, so that what a server writes is not taken for the agent's work.
-                files.replace({**assignment.edits, **instructions})
+                files.replace(edits)
                 servers = try_servers(relay.job, settings)
-            files.start({**assignment.edits, **instructions}, assignment.history)
+            files.start(edits, assignment.history)
             paths, known = files.paths, {*instructions, *(file.path for file in recipe.files)}
             if assignment.is_local and (generated := uncommitted_among(paths, known, assignment.own_folders or ())):
                 raise SetupError(refusal_of_generated(generated))
@@ -166,7 +166,7 @@ class AgentRunner:
         observed = {
             "touched": work.touched,
             # The others would take more room in the cache than all the rest of a trial.
-            "paths": tuple(sorted(set(paths) - _given_paths(recipe, {**assignment.edits, **instructions}))),
+            "paths": tuple(sorted(set(paths) - _given_paths(recipe, edits))),
             "failed_servers": {name: why for name, why in servers.items() if why},
             "running_servers": tuple(name for name, why in servers.items() if not why),
         }

@@ -134,7 +134,8 @@ def _is_switch(node: ast.expr) -> bool:
 def _from_fixtures(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
     for module in (name for name in modules if name.rpartition(".")[2] == "conftest"):
         fixtures = _fixtures_for(module, modules)
-        own = [name for name, (home, _) in fixtures.items() if home in _with_its_imports(module, modules)]
+        homes, one_file = _with_its_imports(module, modules), _has_shared(fixtures)
+        own = [name for name, (home, _) in fixtures.items() if home in homes]
         clients = dict.fromkeys(sorted((name for name in own if "client" in name), key=len), tuple[str, ...]())
         if not clients and "flask" in sys.modules and (app := next(filter(_APPLICATION.fullmatch, own), "")):
             clients["client"] = ("import pytest", f"@pytest.fixture\ndef client({app}):\n{_flask_client_of(app)}")
@@ -144,9 +145,7 @@ def _from_fixtures(modules: Mapping[str, ast.Module]) -> Iterator[ClientSetup]:
             marker = ("anyio" if "anyio_backend" in fixtures else "asyncio") if is_async else ""
             preamble = ("import pytest",) * is_async + _imports(fixtures) + definition
             for extra in dict.fromkeys([(), *((name,) for name in others), tuple(others)]):
-                yield ClientSetup(
-                    preamble, fixtures=(client, *extra), marker=marker, needs_one_file=_has_shared(fixtures)
-                )
+                yield ClientSetup(preamble, fixtures=(client, *extra), marker=marker, needs_one_file=one_file)
 
 
 def _companions(fixtures: Mapping[str, tuple[str, Definition]]) -> list[str]:

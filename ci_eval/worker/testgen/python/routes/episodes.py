@@ -113,11 +113,12 @@ class EpisodeRunner:
             return error
         state = self._subject.state
         # What cannot be copied, such as an object that holds a module, gets no fixture. Reruns show if that matters.
-        for place in state.restore() - self.changed:
-            with suppress(Exception):
-                state.copy_deeply([place])
-                self.changed.add(place)
-        state.restore()
+        if new := state.restore() - self.changed:
+            for place in new:
+                with suppress(Exception):
+                    state.copy_deeply([place])
+                    self.changed.add(place)
+            state.restore()
         return error or (Blocked("opens a database") if _holds_file_in(self._subject.top) else None)
 
 

@@ -13,7 +13,7 @@ from ..inspecting import inspectable_vars, signature_of
 from ..search.expressions import write_literal
 from ..search.names import snake_case
 from .client_setups import required_parameters
-from .field_values import NAME, PASSWORD, Account, objects_in, usual_values
+from .field_values import NAME, PASSWORD, Account, usual_values
 from .fields import Field
 from .responses import SIGN_IN
 
@@ -43,10 +43,14 @@ class Call(NamedTuple):
 
 
 def helper_calls(
-    scope: Mapping[str, Any], helpers: list[ModuleType], accounts: Sequence[Account], rng: random.Random
+    scope: Mapping[str, Any],
+    objects: Mapping[str, Any],
+    helpers: list[ModuleType],
+    accounts: Sequence[Account],
+    rng: random.Random,
 ) -> Iterator[Call]:
     """`helpers` are the project's modules of test code."""
-    homes, objects = {module.__name__ for module in helpers}, objects_in(scope)
+    homes = {module.__name__ for module in helpers}
     for cls in type(scope["self"]).__mro__ if "self" in scope else ():
         for name, value in vars(cls).items() if cls.__module__ in homes else ():
             if isinstance(value, FunctionType) and not name.lower().startswith(_NOT_HELPERS):
@@ -64,9 +68,10 @@ def helper_calls(
 def _helper_call(
     source: str, helper: Any, objects: Mapping[str, Any], accounts: Sequence[Account], rng: random.Random
 ) -> Call:
-    name, parameters = source.removeprefix("self."), signature_of(helper).parameters
+    name = source.removeprefix("self.")
     if not SIGN_IN.search(name):
         return Call(name, f"{source}({_arguments(helper, objects, rng)})", _noun(name))
+    parameters = signature_of(helper).parameters
     account = rng.choice([{}, *accounts]) if "password" in parameters else {}
     given = {each: value for each, value in account.items() if each in parameters}
     return Call(SIGNS_IN, f"{source}({_arguments(helper, objects, rng, given)})", _noun(name))

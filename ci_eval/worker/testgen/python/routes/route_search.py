@@ -199,7 +199,7 @@ class RouteSearch:
     def _calls(self, episode: Episode) -> list[Call]:
         objects, rng = objects_in(episode.scope), self._rng
         calls = [
-            *helper_calls(episode.scope, self._helpers, self._accounts, rng),
+            *helper_calls(episode.scope, objects, self._helpers, self._accounts, rng),
             *method_calls(objects, self._is_ours, rng),
         ]
         if episode.dialect in DJANGO_DIALECTS:
