@@ -1,10 +1,10 @@
 """How much faster ci-eval judges holes than testbed's loop does, in a Go, Rust, TypeScript or Maven project.
 
-python -m benchmarks.toolchain_speed PROJECT --test COMMAND [--entry YAML] [--sample N] [--sandbox KIND]
+python -m benchmarks.toolchain_speed PROJECT --test COMMAND [--slips] [--entry YAML] [--sample N] [--sandbox KIND]
 
 Holes are a seeded draw of the lines in functions. `ngram` answers them, and then seeded ones get the original until
-40% are exact. Set-up is left out of both sides; starting and ending the jobs is counted in both, and so is
-the entry's build command.
+40% are exact. Few of the others build. With `--slips`, they are the original with one slip, so most need tests.
+Set-up is left out of both sides; starting and ending the jobs is counted in both, and so is the entry's build command.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from benchmarks.hole_speed import PATIENCE, Cost
-from benchmarks.libraries import EXACT_SHARE, Meter, Task
+from benchmarks.libraries import EXACT_SHARE, Meter, Task, slip
 from ci_eval.budget import Budget
 from ci_eval.cache import Cache
 from ci_eval.config.schema import SandboxOptions
@@ -63,22 +63,22 @@ class Trial:
         self.repository = Repository(suite.entries[0], tree, context)
         self.commands = [*filter(None, [self.repository.project.options.build]), shlex.split(given.test)]
         self.environment = context.sandbox.prepare(self.repository.toolchain.recipe(self.repository.project))
-        self.tasks = self.fix_answers(suite.subjects[0], given.holes)
+        self.tasks = self.fix_answers(suite.subjects[0], given.holes, given.slips)
 
-    def fix_answers(self, subject, count):
+    def fix_answers(self, subject, count, slips):
         draw, tasks = random.Random(0), []
         sites = [
             (text, site) for text in self.repository.code() for site in Placer(text, language_of(text.path)).sites()
         ]
-        lines = draw.sample([(text, site) for text, site in sites if site.kind == "line"], count)
-        cuts = [HoleSpan(text, draw.choice(site.cursors), site.end) for text, site in lines]
-        with closing(subject.model.open(self.context)) as model:
-            replies = [
-                model.complete(build_prompt(self.repository, cut, "line", subject), USUAL_SAMPLE) for cut in cuts
-            ]
-        answers = [
-            cut_answer(reply.text, cut, "line", "continuation") for reply, cut in zip(replies, cuts, strict=True)
-        ]
+        lines = [(text, site) for text, site in sites if site.kind == "line"]
+        if slips:
+            whole = [HoleSpan(text, min(site.cursors), site.end) for text, site in lines]
+            fitting = [cut for cut in whole if slip(cut.original, draw)]
+            cuts = draw.sample(fitting, count := min(count, len(fitting)))
+            answers = [slip(cut.original, draw) for cut in cuts]
+        else:
+            cuts = [HoleSpan(text, draw.choice(site.cursors), site.end) for text, site in draw.sample(lines, count)]
+            answers = self.ask(subject, cuts)
         missing = int(EXACT_SHARE * count) - sum(a == cut.original for a, cut in zip(answers, cuts, strict=True))
         for cut, answer in zip(cuts, answers, strict=True):
             if missing > 0 and answer != cut.original:
@@ -86,6 +86,12 @@ class Trial:
             path = cut.text.path
             tasks.append(Task(f"{path}:{cut.line}", "line", path, cut.start, cut.end, answer, answer == cut.original))
         return draw.sample(tasks, count)
+
+    def ask(self, subject, cuts):
+        with closing(subject.model.open(self.context)) as model:
+            prompts = [build_prompt(self.repository, cut, "line", subject) for cut in cuts]
+            replies = [model.complete(prompt, USUAL_SAMPLE).text for prompt in prompts]
+        return [cut_answer(reply, cut, "line", "continuation") for reply, cut in zip(replies, cuts, strict=True)]
 
     @contextmanager
     def timed(self):
@@ -102,6 +108,7 @@ class Trial:
             self.suite_seconds = judge.intact.seconds
             with ThreadPoolExecutor(2 * self.context.options.jobs) as pool:
                 found = list(pool.map(lambda t: judge.score({t.path: t.contents(repository)}, fail_fast=False), tasks))
+        self.seconds = {task: each.seconds for task, each in zip(tasks, found, strict=True)}
         return cost, {task: each.judgement for task, each in zip(tasks, found, strict=True)}
 
     def run_baseline(self, tasks):
@@ -158,7 +165,11 @@ def measure(trial, sample):
     exact, passed = sum(task.is_exact for task in judgements), sum(each.passed for each in judgements.values())
     yield "Verdicts", f"{same} of {len(verdicts)} as the baseline's; {exact} answers are exact and {passed} pass"
     routes = Counter(each.route for each in judgements.values())
-    yield "Routes", ", ".join(f"{number} {route}" for route, number in routes.most_common())
+    for route, number in routes.most_common():
+        spent = {task: trial.seconds[task] for task, each in judgements.items() if each.route == route}
+        slowest = max(spent, key=spent.get)
+        longest = f"the longest {spent[slowest]:.1f} s ({judgements[slowest].reason[:60]})"
+        yield f"Route {route}", f"{number} in {sum(spent.values()):.1f} s; {longest}"
     yield "Load", f"{os.getloadavg()[1]:.1f}"
 
 
@@ -170,6 +181,7 @@ def main():
     )
     parser.add_argument("--test", required=True, help="what runs the whole suite, such as 'cargo test --offline'")
     parser.add_argument("--holes", type=int, default=50)
+    parser.add_argument("--slips", action="store_true", help="answer with slips, and not with `ngram`")
     parser.add_argument("--sample", type=int, help="time the baseline on so many answers that build, and that do not")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--sandbox", choices=("docker", "process"), default="docker")
