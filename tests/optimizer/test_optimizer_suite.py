@@ -58,7 +58,8 @@ def silenced(repo, tmp_path, files, module, reply, **keys):
 
 def test_by_default_a_prompt_that_gets_no_test_regresses(repo, tmp_path):
     files = {"parcels/broken.py": "import nowhere\ndef f(): return 1\n", "parcels/sums.py": SUMS}
-    request = silenced(repo, tmp_path, files, ["*.sums", "*.broken"], TESTS_OF_SUMS)
+    files["parcels/broken_too.py"] = files["parcels/broken.py"]
+    request = silenced(repo, tmp_path, files, ["*.sums", "*.broken*"], TESTS_OF_SUMS)
 
     (first,) = run(request, Progress()).suites
     assert first.verdict == "regressed"
@@ -66,7 +67,8 @@ def test_by_default_a_prompt_that_gets_no_test_regresses(repo, tmp_path):
     measured = [case for case in first.cases if case.pair]
     assert {(case.id.split(":")[2], *case.pair) for case in measured} == {("after", 1, 0), ("both", 0.5, 0)}
     assert len({case.base.details["seed"] for case in measured}) == len(measured)
-    assert any("parcels.broken cannot be imported" in note for note in first.notes)
+    [left_out] = [note for note in first.notes if "cannot be imported" in note]
+    assert left_out.startswith("Left out: parcels.broken ") and left_out.endswith("holds for 1 other module.")
     drawn = suite_charts(first)[0]["series"]
     assert [each["points"][-1]["y"] for each in drawn] == [round(first.base, 4), 0]
     assert first.metrics.base["mutation_score"] != first.base

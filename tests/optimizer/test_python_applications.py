@@ -306,3 +306,43 @@ def test_modules_have_the_names_that_the_project_imports_them_by(tmp_path, prefi
             f"{prefix}shop.models",
             f"{prefix}shop.views",
         ]
+
+
+@pytest.mark.parametrize(
+    ("start", "refusal"),
+    [
+        ("os.makedirs('data/uploads', exist_ok=True); os.makedirs(sys.prefix, exist_ok=True)", ""),
+        ("logging.getLogger('app').addHandler(logging.FileHandler('app.log'))", ""),
+        ("key = pathlib.Path('key.txt'); key.exists() or key.write_text('x')", ""),
+        ("pathlib.Path('export.csv').write_text('x')", "writes a file"),
+        ("open('parcels/labels.py', 'a').write('x')", "writes a file"),
+        ("os.remove('parcels/labels.py')", "changes files"),
+        ("os.mkdir(os.path.join(sys.prefix, 'data'))", "changes files"),
+    ],
+)
+def test_an_import_may_add_to_the_project_and_may_change_nothing(tmp_path, start, refusal):
+    files = {
+        "parcels/starts.py": f"import logging, os, pathlib, sys\n{start}\ndef double(n): return 2 * n\n",
+        "parcels/other.py": "def half(n): return n / 2\n",
+    }
+    modules = ["parcels.other", "parcels.starts"]
+    with open_rig(tmp_path, files) as rig, rig.target.package_session(modules, reads_tests=False) as session:
+        left_out = session.module.left_out
+    assert list(left_out) == ["parcels.starts"] * bool(refusal)
+    assert refusal in left_out.get("parcels.starts", "")
+
+
+@pytest.mark.parametrize(
+    ("reading", "passes"),
+    [("os.environ.get('LOG_LEVEL', 'info')", [[False], [True], [True]]), ("os.environ['LOG_LEVEL']", [[True]] * 3)],
+)
+def test_a_test_may_rely_on_a_variable_of_a_workflow_only_if_the_project_needs_it(tmp_path, reading, passes):
+    workflow = "on: push\njobs: {test: {env: {LOG_LEVEL: debug}, steps: [{run: pytest}]}}\n"
+    source = f"import os\nLEVEL = {reading}\ndef double(n): return 2 * n\n"
+    claims = ("LEVEL == 'debug'", "double(1) == 2", "double(2) == 4")
+    preamble = ("from parcels.logs import LEVEL, double",)
+    tests = [Test(name="test_it", code=f"def test_it(): assert {each}", preamble=preamble) for each in claims]
+    files = {"parcels/logs.py": source, ".github/workflows/ci.yml": workflow}
+    with open_rig(tmp_path, files) as rig, rig.target.session("parcels.logs") as session:
+        assert session.run(tests)[0].status is RunStatus.PASSED
+        assert session.rerun(tests, 1, 0) == passes

@@ -17,6 +17,7 @@ from ci_eval.models.base import Model, ModelSpec, Prompt
 from ci_eval.models.http.service import ServedSpec
 from ci_eval.models.sample_id import USUAL_SAMPLE, SampleId
 from ci_eval.parts import fingerprint
+from ci_eval.report.numbers import plural
 from ci_eval.results import CaseResult, Outcome
 from ci_eval.sources import fetch_source
 from ci_eval.suites.base import Case
@@ -75,6 +76,7 @@ class OptimizerEvaluator:
             f"{self._name}:{id}": aim for id, aim in find_aims(options, self._target, modules, context).items()
         }
         self._notes = dict.fromkeys((*self._snapshot.notes, *self._target.notes))
+        self._left_out: dict[str, set[str]] = {}  # modules, by the rest of the sentence that starts with their name
         # The other keys only say which cases there are.
         measures = options.model_dump(mode="json", include=set(options.MEASURING - {"repository", "seeds"}))
         self._measures = digest(measures, repository.model_dump(mode="json", exclude={"modules"}))
@@ -102,7 +104,8 @@ class OptimizerEvaluator:
         counts = [
             f"{states.count(state)} {state}" for state in ("suspected", "confirmed", "dismissed") if state in states
         ]
-        return [*sorted(self._notes), *([f"Bugs in {self._name}: {', '.join(counts)}."] if counts else [])]
+        notes = [*self._notes, *(_describe_left_out(names, why) for why, names in self._left_out.items())]
+        return [*sorted(notes), *([f"Bugs in {self._name}: {', '.join(counts)}."] if counts else [])]
 
     def prompts(self, case: Case, subject: OptimizerSubject) -> Sequence[Prompt]:
         module = self._aims[case.id].module
@@ -237,7 +240,8 @@ class OptimizerEvaluator:
         """With the marks of today, which a cached run may not have had."""
         details = result.details
         if result.outcome is Outcome.SKIPPED:
-            self._notes[f"Left out: {result.reason}."] = None
+            name, _, why = result.reason.partition(" ")
+            self._left_out.setdefault(why, set()).add(name)
             return result
         if details["embedder"] != self._options.embedding.model or details["embedder"] == "lexical":
             self._notes[f"Similarity between tests: {details['embedder']}."] = None
@@ -250,6 +254,11 @@ class OptimizerEvaluator:
 def _asks_model(subject: OptimizerSubject) -> bool:
     is_allowed = "model" in (subject.settings["generators"] or ["model"])
     return bool(subject.model) and is_allowed and subject.settings["strategy"] != PLAIN_SEARCH
+
+
+def _describe_left_out(names: set[str], why: str) -> str:
+    others = f" The same holds for {plural(len(names) - 1, 'other module')}." if len(names) > 1 else ""
+    return f"Left out: {min(names)} {why}.{others}"
 
 
 def _skipped(reason: str) -> CaseResult:

@@ -23,8 +23,10 @@ TEST_FUNCTION = re.compile(rb"(?m)^\s*(?:async )?def test")
 
 
 class PythonSession:
-    def __init__(self, worker: ModuleWorker, project: Project, *, exhaustive: bool) -> None:
+    def __init__(self, worker: ModuleWorker, project: Project, guessed: Sequence[str], *, exhaustive: bool) -> None:
+        """`guessed` are the variables that come from the project's Compose file or workflow."""
         self._project = project
+        self._guessed = list(guessed)
         self.module = worker.module
         self._worker = worker
         self._exhaustive = exhaustive
@@ -97,7 +99,11 @@ class PythonSession:
         files, names = lay_out(self.module, tests)
         fixed, of_routes = list(self._project.options.variables), tests[0].is_of_routes
         ask = partial(self._worker.ask, "rerun", dict[str, bool], files=files, fixed=fixed, of_routes=of_routes)
-        turns = [ask(seed=seed * times + turn) for turn in range(times)]
+        turns = [ask(seed=seed * times, unset=self._guessed)]
+        # A developer's machine has them only if the project needs them, and then most tests fail without.
+        if self._guessed and 2 * sum(turns[0].values()) < len(names):
+            turns, self._guessed = [], []
+        turns += [ask(seed=seed * times + turn, unset=[]) for turn in range(len(turns), times)]
         return [[turn.get(name, False) for turn in turns] for name in names]
 
     def format(self, files: Mapping[str, str]) -> Mapping[str, str]:

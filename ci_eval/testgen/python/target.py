@@ -51,6 +51,7 @@ class PythonTarget:
         self._context = context
         self._recipe = equip(recipe_in_workdir(_make_recipe, whole, self.language), whole.options)
         self._arguments = pytest_arguments(self._project)
+        self._guessed = sorted(whole.options.variables.keys() - {*repository.variables, "DJANGO_SETTINGS_MODULE"})
         self.notes = whole.notes
 
     def _start(self, job: Job) -> ModuleWorkers:
@@ -107,7 +108,7 @@ class PythonTarget:
             except Unusable as error:
                 refusal = error  # the job itself is sound, so it is kept
             else:
-                yield PythonSession(worker, self._project, exhaustive=self._context.options.exhaustive)
+                yield PythonSession(worker, self._project, self._guessed, exhaustive=self._context.options.exhaustive)
                 return
         raise refusal
 

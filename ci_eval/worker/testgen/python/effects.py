@@ -41,6 +41,7 @@ _PATHS |= {"shutil.rmtree": 1, "os.chdir": 1, "sqlite3.connect": 1, "os.rename":
 _PATH_TYPES = (str, bytes, os.PathLike)
 _LOOPBACK = re.compile(r"'(127\.0\.0\.1|localhost|::1)'")
 _IN_MEMORY = re.compile(r"^(file:)?:memory:|[?&]mode=memory|^$")
+_LOG = re.compile(r"(\.log|/logs?/[^/]*)$")
 _YIELDING_SECONDS = 0.05
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -53,6 +54,9 @@ class Guard:
     def __init__(self, root: str, package: tuple[str, ...]) -> None:
         self.mode = ""  # "import", "call", "request", "request without fixtures", or off
         self.used_folder = False  # since `tidy`
+        self.has_made_file = False  # in an import
+        self.may_make_files = True
+        self._job = os.path.dirname(root)
         self._folder = ""  # where a call may read and write
         self._temporary = os.path.realpath(tempfile.gettempdir())
         sys.argv = self._arguments = Arguments(self._on_read)
@@ -127,12 +131,25 @@ class Guard:
         if event == "open" and paths != [os.devnull] and arguments[2] & _WRITING:
             what = "writes a file"
         if self.mode == "import":
-            if what and is_projects_doing(self._package):
+            if what and is_projects_doing(self._package) and not self._only_adds(event, paths, arguments):
                 self.refuse(what)
         elif self.mode == "call":
             self._check_call(event, what, paths)
         elif what or event == "sqlite3.connect":
             self._check_request(event, what, paths, arguments)
+
+    def _only_adds(self, event: str, paths: list[str], arguments: tuple[Any, ...]) -> bool:
+        """As an application does when it starts: it makes its folders, opens its log, and stores a new secret key."""
+        if event not in ("os.mkdir", "open") or not paths:
+            return False
+        [path] = paths
+        is_new = not os.path.lexists(path)
+        if not (_lies_in(path, self._job) or _lies_in(path, self._temporary)):
+            return event == "os.mkdir" and not is_new
+        if event == "os.mkdir" or (arguments[2] & os.O_APPEND and _LOG.search(path)):
+            return True
+        self.has_made_file |= is_new
+        return is_new and self.may_make_files
 
     def _check_call(self, event: str, what: str, paths: list[str]) -> None:
         if event in _READS and not what and paths and self._is_readable(event, paths[0]):

@@ -30,6 +30,7 @@ def rerun(
     fixed: Sequence[str] = (),
     *,
     of_routes: bool = False,
+    unset: Sequence[str] = (),
 ) -> dict[str, bool]:
     """Whether each test passed, by name. One that is missing did not.
 
@@ -45,10 +46,11 @@ def rerun(
         with open(program := os.path.join(folder, "rerun.py"), "w", encoding="utf-8") as file:
             file.write(f"import sys; sys.path[:] = {[*import_roots, *sys.path]!r}; import {__name__} as it\n")
             file.write(f"it.main({tuple(package)!r}, {of_routes})")
+        env = {name: value for name, value in other_variables(folder, fixed).items() if name not in unset}
         with suppress(subprocess.TimeoutExpired):
             done = subprocess.run(
                 [sys.executable, "-B", program, folder, cwd, str(seed), *flags],
-                env=other_variables(folder, fixed) | {"PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
+                env=env | {"PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_FILE_SECONDS,

@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import zip_longest
 from typing import Any
 
@@ -172,13 +172,16 @@ class ModuleServer:
         scorer = MutantScorer(self._subject, self._own, self._profiles, every=every, exhaustive=exhaustive)
         return scorer.kills(tests, [self._mutants[name] for name in mutants])
 
-    def rerun(self, files: dict[str, str], seed: int, fixed: list[str], of_routes: bool) -> dict[str, bool]:
+    def rerun(
+        self, files: dict[str, str], seed: int, fixed: list[str], of_routes: bool, unset: list[str]
+    ) -> dict[str, bool]:
         subject = self._subject
+        run = partial(rerun, files, subject.import_roots, seed, subject.package, fixed, unset=unset)
         if not of_routes:
-            return rerun(files, subject.import_roots, seed, subject.package, fixed)
+            return run()
         self._own.start_services()
         try:
-            return rerun(files, subject.import_roots, seed, subject.package, fixed, of_routes=True)
+            return run(of_routes=True)
         finally:
             kill_descendants()
 

@@ -171,18 +171,26 @@ class CodeUnderTest:
         problems = {name: taken for name in paths if name in sys.modules and not self._is_ours(sys.modules[name])}
         pending = [name for name in paths if name not in problems]
         while pending:
-            answers = list(from_child(partial(self._import_each, {name: paths[name] for name in pending})))
+            answers = self._import_in_fork({name: paths[name] for name in pending})
             if len(answers) < len(pending) and not any(answers):
                 answers.append("crashes the interpreter when imported; fix it or leave it out")
             problems |= {name: problem for name, problem in zip(pending, answers, strict=False) if problem}
             pending = pending[len(answers) :]
         return problems
 
-    def _import_each(self, paths: Mapping[str, str]) -> Iterator[str]:
+    def _import_in_fork(self, paths: Mapping[str, str], may_make_files: bool = True) -> list[str]:
+        """An import may make a file that is missing. A second one shows whether it would also write over one."""
+        answers = list(from_child(partial(self._import_each, paths, may_make_files)))
+        if may_make_files and any(has_made_file for _, has_made_file in answers):
+            return self._import_in_fork(paths, may_make_files=False)
+        return [problem for problem, _ in answers]
+
+    def _import_each(self, paths: Mapping[str, str], may_make_files: bool) -> Iterator[tuple[str, bool]]:
         """Up to the first that fails, which may have left anything behind."""
         sys.settrace(None)
+        self.guard.may_make_files = may_make_files
         for name, file in paths.items():
-            yield (problem := self._try_import(name, file))
+            yield (problem := self._try_import(name, file)), self.guard.has_made_file
             if problem:
                 return
 
