@@ -128,7 +128,6 @@ def test_tests_that_do_not_load_count_as_failed(tally, quick):
             assert tally.job.run(("sh", "-c", end_parser), timeout=60).status == 0
             assert tally.judge("a + )").reason == broken.reason
     if tally.runner == "go":  # `go test` vets what it builds, unless the intact code does not pass that
-        assert (broken.route, broken.test_seconds, "sums/sums.go:" in broken.reason) == ("build", 0, True)
         unvetted = "a + b + 0*len(string(a))"
         assert "conversion from int to string" in tally.judge(unvetted).reason
         as_intact = tally.session.builder.run(dict([tally.filled(unvetted)]), checks=None)

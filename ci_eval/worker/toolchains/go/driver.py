@@ -6,10 +6,8 @@ import json
 import os
 import posixpath
 import re
-import subprocess
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +35,6 @@ class GoDriver:
         return []
 
     def test(self, build: Build) -> None:
-        self._check_syntax(build)
         build.run_build_command()
         if build.shortcuts.get("coverage"):
             build.learned = self._unreached(build)
@@ -56,23 +53,6 @@ class GoDriver:
         if not build.passed and not build.failed:
             raise BuildBroken(f"no test ran: {build.first_error()}")
         build.route = "changed packages" if build.shortcuts.get("cached") else build.route
-
-    @cached_property
-    def _gofmt(self) -> Path:
-        """That of the project's version of Go, as an older one would reject newer syntax."""
-        root = subprocess.run([self._settings["program"], "env", "GOROOT"], capture_output=True).stdout
-        return Path(os.fsdecode(root.strip()), "bin", "gofmt")
-
-    def _check_syntax(self, build: Build) -> None:
-        """The compiler would find this too, but only after `go test` has loaded every package."""
-        for path, intact in build.originals.items():
-            if not (path.endswith(".go") and self._gofmt.is_file()):
-                continue
-            done = subprocess.run([self._gofmt, "-l", "--", path], capture_output=True)
-            has_error = done.stderr.startswith(os.fsencode(f"{path}:"))
-            if has_error and not subprocess.run([self._gofmt], input=intact, capture_output=True).returncode:
-                build.log = done.stderr.decode(errors="replace")
-                raise build.unbuilt()
 
     def _unreached(self, build: Build) -> dict[str, list[int]] | None:
         """None if a package's tests ended before they wrote what they had run, as at a panic."""
