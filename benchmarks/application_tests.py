@@ -22,12 +22,13 @@ import mutation_kit as kit
 from ci_eval.toolchains.pytest.django import PLUGIN, runner_variables
 
 TESTS, ROUTES = "ci-eval-out/tests", "test_*_routes*.py"
+SETTINGS = "DJANGO_SETTINGS_MODULE"
 NOT_COUNTED = "*/tests/*,*/tests.py,*/test.py,*/test_*.py,*/conftest.py,*/migrations/*,*/alembic/*"
 
 
-def django_runner(project, work):
+def django_runner(variables, work):
     """The variables that the usual set-up would give a Django project, so that no network is needed."""
-    if not (project / "manage.py").exists():
+    if SETTINGS not in variables:
         return {}
     (work / f"{PLUGIN}.py").write_bytes((files("ci_eval.worker.toolchains.pytest") / "django_runner.py").read_bytes())
     return runner_variables({"manage.py": b""}, None) | {"PYTHONPATH": str(work)}
@@ -47,7 +48,7 @@ def referee(project, options, variables):
         f"--omit={NOT_COUNTED}",
     ]
     pytest, tests, failing = ["-m", "pytest", "-q", "-o", "addopts=", "--junitxml=junit.xml", TESTS], 0, 0
-    if (project / "manage.py").exists():
+    if SETTINGS in variables and (project / "manage.py").exists():
         kit.timed([*run, "manage.py", "test", TESTS, "--pattern", ROUTES], project, **variables)
         log = (project / "log.txt").read_text()
         tests = int(re.search(r"(?m)^Ran (\d+) test", log)[1])
@@ -74,7 +75,7 @@ def main():
     variables = dict(each.split("=", 1) for each in options.env)
     source = {"type": "local", "path": f"../{project.name}"}
     repository = {"source": source, "runner_command": options.python, "setup_commands": [], "services": []}
-    repository["env"] = [f"{name}={value}" for name, value in (variables | django_runner(project, work)).items()]
+    repository["env"] = [f"{name}={value}" for name, value in (variables | django_runner(variables, work)).items()]
     config = {"version": 1, "suites": {"tests": {"kind": "optimizer", "repository": repository}}}
     (work / "ci-eval.yml").write_text(json.dumps(config))
     out = project / "ci-eval-out"
