@@ -364,3 +364,40 @@ def test_django_signs_in_makes_rows_and_fills_in_forms(search):
     assert not re.search(r"client\.(put|patch|delete)", suite)
     assert 'assert result == "on its way"' in suite
     assert all(text.count("class TestRoutes") == 1 for each in results for text in each.files.values())
+
+
+UPLOADS = {
+    "uploads/__init__.py": """\
+        import os
+        import flask
+        FOLDER = os.path.join(os.path.dirname(__file__), "data")
+        os.makedirs(FOLDER, exist_ok=True)
+        app = flask.Flask(__name__)
+
+        @app.get("/count")
+        def count():
+            if app.config.get("IS_OPEN"):
+                return {"count": len(os.listdir(FOLDER))}
+            return "closed", 403
+        """,
+    "tests/__init__.py": "",
+    "tests/conftest.py": "from tests.fixtures import *\n",
+    "tests/fixtures/__init__.py": "from .web import *\n",
+    "tests/fixtures/web.py": """\
+        import shutil
+        import pytest
+        import uploads
+
+        @pytest.fixture(scope="session")
+        def client():
+            uploads.app.config["IS_OPEN"] = True
+            yield uploads.app.test_client()
+            shutil.rmtree(uploads.FOLDER)
+        """,
+}
+
+
+def test_a_package_of_fixtures_is_followed_and_may_remove_the_folders_that_the_import_made(search):
+    _, suite = search("uploads", UPLOADS)
+    assert "from tests.fixtures.web import client" in suite
+    assert '"count": 0' in suite or '["count"] == 0' in suite

@@ -13,6 +13,8 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -57,6 +59,7 @@ class Guard:
         self.has_made_file = False  # in an import
         self.may_make_files = True
         self._job = os.path.dirname(root)
+        self._made_folders: list[str] | None = None  # in `keeping_folders`
         self._folder = ""  # where a call may read and write
         self._temporary = os.path.realpath(tempfile.gettempdir())
         sys.argv = self._arguments = Arguments(self._on_read)
@@ -76,6 +79,21 @@ class Guard:
     def refuse(self, what: str) -> NoReturn:
         self.blocked = what
         raise Blocked(what)
+
+    @contextmanager
+    def keeping_folders(self) -> Iterator[None]:
+        """Later forks get the folders that are made in here. An import runs once, and a fixture may remove them."""
+        self._made_folders = made = []
+        yield
+        self._made_folders = None
+        kept = [each for each in made if _lies_in(each, self._job) and os.path.isdir(each)]
+
+        def make_again() -> None:
+            for folder in kept:
+                if not os.path.lexists(folder):
+                    os.makedirs(folder)
+
+        os.register_at_fork(after_in_child=make_again)
 
     def confine_to(self, folder: str) -> None:
         """From now on calls run in this empty folder, and may change what it holds. For good, so only in a fork."""
@@ -125,6 +143,8 @@ class Guard:
             return
         what = _ACTS.get(event, "")
         self.processes += event in _NEW_PROGRAMS
+        if event == "os.mkdir" and self._made_folders is not None:
+            self._made_folders.append(os.path.abspath(os.fsdecode(arguments[0])))
         if not self.mode or (event == "builtins.input" and sys.stdin is not self._input):
             return
         paths = [os.fsdecode(each) for each in arguments[: _PATHS.get(event, 0)] if isinstance(each, _PATH_TYPES)]

@@ -76,7 +76,7 @@ class CodeUnderTest:
             end += _count_lines(paths[name])
         self.offsets = {paths[name]: offsets[name] for name in names}  # of the files that are measured
         self.import_trace = ImportTrace(self.offsets)
-        with self.import_trace:
+        with self.guard.keeping_folders(), self.import_trace:
             top_names = dict.fromkeys(name.partition(".")[0] for name in names)
             self.tops = [_import(name) for name in top_names]
             self.always_imported = {name for name in names if name in sys.modules and len(self.tops) == 1}

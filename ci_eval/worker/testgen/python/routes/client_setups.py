@@ -190,7 +190,21 @@ def _with_its_imports(conftest: str, modules: Mapping[str, ast.Module]) -> list[
             found.append(".".join(filter(None, [*package, node.module])))
         elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "pytest_plugins":
             found += [str(each.value) for each in ast.walk(node.value) if isinstance(each, ast.Constant)]
-    return [name for name in (*found, conftest) if name in modules]
+    return [name for name in (*_with_star_imports(found, modules), conftest) if name in modules]
+
+
+def _with_star_imports(names: Sequence[str], modules: Mapping[str, ast.Module]) -> list[str]:
+    """A package of fixtures often gathers those of its modules with `from .users import *`."""
+    found = list(names)
+    for name in found:
+        parts = (
+            f"{name}.__init__".split(".") if any(each.startswith(f"{name}.") for each in modules) else name.split(".")
+        )
+        for node in modules[name].body if name in modules else ():
+            if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+                home = ".".join(filter(None, [*parts[: -node.level], node.module]))
+                found += [home] * (home not in found)
+    return found
 
 
 def _has_shared(fixtures: Mapping[str, tuple[str, Definition]]) -> bool:
