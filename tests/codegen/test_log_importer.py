@@ -120,6 +120,12 @@ def test_each_shape_gives_the_same_prompt_and_cases(tmp_path, shape, indent):
     assert "Skipped" not in said
 
 
+def test_a_span_of_an_unknown_operation_is_named(tmp_path):
+    unknown = {"attributes": span("b")["attributes"] | {"gen_ai.operation.name": "converse"}}
+    _, cases, said = imported(tmp_path, lines(span("a"), unknown))
+    assert (len(cases), "Skipped 1 row: a span whose operation is 'converse'" in said) == (1, True)
+
+
 def test_a_role_may_have_any_letter_case_and_an_unknown_one_is_named(tmp_path):
     rows = [{"messages": [message(role, SYSTEM), message("User", role)]} for role in ("SYSTEM", "narrator")]
     files, cases, said = imported(tmp_path, lines(*rows))

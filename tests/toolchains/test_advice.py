@@ -121,6 +121,11 @@ def test_it_fits_the_project_and_keeps_what_the_key_has(error, files, options, l
     assert keys_in(known_fix(project(files, **options), error)) == yaml.safe_load(line)
 
 
+def test_a_list_of_requirements_in_another_encoding_is_named():
+    error = "error: failed to decode file `requirements.txt`: stream did not contain valid UTF-8"
+    assert "requirements.txt is not UTF-8 text; save" in set_up_diagnosis(project({}))(error)
+
+
 def test_npm_is_told_to_do_without_the_packages_from_a_git_host_and_not_to_get_ssh():
     manifest = '{"dependencies": {"a.js": "o/a#v1", "b": "^1", "c": "file:../c"}, "overrides": {"d": "github:o/d"}}'
     error = "npm error command git --no-replace-objects ls-remote ssh://git@example.com/o/a.git\nsh: 1: ssh: not found"

@@ -110,6 +110,7 @@ INSTALLING = (
         r"verifying (\S+?)(?:/go\.mod)?: checksum mismatch",
         "{name} is not what its go.sum records; if you trust it, remove its lines from go.sum, and run `go mod tidy`",
     ),
+    Rule(r"failed to decode file `([^`]+)`", "{name} is not UTF-8 text; save the file as UTF-8"),
     Rule(r"JavaScript heap out of memory|OutOfMemoryError", "it ran out of memory; give `sandbox: {memory: 8g}`"),
 )
 _OWN_COMMANDS = "give `setup_commands` that install the rest"

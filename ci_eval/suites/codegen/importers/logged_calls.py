@@ -43,7 +43,7 @@ def read_calls(text: str) -> tuple[list[LoggedCall], Counter[str]]:
     for row in _rows(text, skipped):
         (telemetry if is_telemetry(row) else plain).append(row)
     calls = []
-    for row in (*plain, *as_log_rows(telemetry)):
+    for row in (*plain, *as_log_rows(telemetry, skipped)):
         try:
             calls.append(_call(row))
         except _Unusable as reason:

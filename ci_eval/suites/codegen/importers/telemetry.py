@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -12,8 +12,9 @@ from typing import Any
 Row = dict[str, Any]
 
 _ENVELOPES = ("resourceSpans", "scopeSpans", "spans", "resourceLogs", "scopeLogs", "logRecords", "batches")
-# Other operations, such as an agent's, repeat the messages of the calls inside them.
 _MODEL_CALLS = ("chat", "text_completion", "generate_content", None)
+# These ask no model for text, or repeat the messages of the calls inside them.
+_OTHER_OPERATIONS = ("create_agent", "embeddings", "execute_tool", "invoke_agent", "invoke_workflow", "retrieval")
 _SETTINGS = {"stop_sequences": "stop"}
 _NUMBERED = re.compile(r"gen_ai\.(prompt|completion)\.(\d+)\.(\w+)")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(\w+)\.message")
@@ -31,7 +32,7 @@ def is_telemetry(row: Row) -> bool:
     return any(key in _ENVELOPES for key in row) or any(key.startswith("gen_ai.") for key in _attributes(row))
 
 
-def as_log_rows(rows: Iterable[Row]) -> Iterator[Row]:
+def as_log_rows(rows: Iterable[Row], skipped: Counter[str]) -> Iterator[Row]:
     """One for each call of a model, whose span and events may lie in several rows."""
     spans: defaultdict[object, list[Row]] = defaultdict(list)
     for record in (record for row in rows for record in _records(row)):
@@ -41,8 +42,11 @@ def as_log_rows(rows: Iterable[Row]) -> Iterator[Row]:
     for records in spans.values():
         attributes = {key: value for record in records for key, value in _attributes(record).items()}
         is_genai = any(key.startswith("gen_ai.") for key in attributes)
-        if is_genai and attributes.get("gen_ai.operation.name") in _MODEL_CALLS:
+        operation = attributes.get("gen_ai.operation.name")
+        if is_genai and operation in _MODEL_CALLS:
             yield _row(attributes, records)
+        elif is_genai and operation not in _OTHER_OPERATIONS:
+            skipped[f"a span whose operation is {operation!r:.40}, and not 'chat'"] += 1
 
 
 def _row(attributes: Row, records: list[Row]) -> Row:
