@@ -11,6 +11,7 @@ import tree_sitter_typescript
 from tree_sitter import Language, Node, Parser
 
 from ci_eval.config.python_constants import MAX_CHARACTERS, Computed
+from ci_eval.syntax_nodes import node_text, walk
 
 _NAMES = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
 # These give the value that is first inside them.
@@ -30,7 +31,7 @@ def read_constants(source: str, file: str) -> dict[str, Any]:
     grammar = tree_sitter_typescript.language_typescript() if is_typescript else tree_sitter_typescript.language_tsx()
     root = Parser(Language(grammar)).parse(source.encode(errors="replace")).root_node
     if root.has_error:
-        place = next((node for node in _walk(root) if node.is_error or node.is_missing), root)
+        place = next((node for node in walk(root) if node.is_error or node.is_missing), root)
         raise SyntaxError("it does not parse", (file, place.start_point[0] + 1, 1, ""))
     return _Module(root).names
 
@@ -40,10 +41,10 @@ class _Module:
         self.names: dict[str, Any] = {}
         self._uses: defaultdict[str, list[Node]] = defaultdict(list)
         reflection = None
-        for node in _walk(root):
+        for node in walk(root):
             if node.type in _NAMES:
-                self._uses[_text(node)].append(node)
-            is_reflective = node.type.endswith("identifier") and _text(node) in _REFLECTION
+                self._uses[node_text(node)].append(node)
+            is_reflective = node.type.endswith("identifier") and node_text(node) in _REFLECTION
             if is_reflective or node.type == "with_statement" or _is_built_in_prototype(node):
                 reflection = node
         exports = [self._declare(statement) for statement in _children(root)]
@@ -65,22 +66,22 @@ class _Module:
             case "class_declaration" | "enum_declaration":
                 self._bind(_field(statement, "name"), self._entry(statement))
             case "function_declaration":
-                self.names[_text(_field(statement, "name"))] = _unknown(statement)
+                self.names[node_text(_field(statement, "name"))] = _unknown(statement)
             case "expression_statement" if first.type == "assignment_expression":
                 return first
         return None
 
     def _bind(self, name: Node, value: Any) -> None:
         """Every mention of the name counts, even where it means another variable."""
-        others = (each for each in self._uses[_text(name)] if each != name)
+        others = (each for each in self._uses[node_text(name)] if each != name)
         altering = next((each for each in others if _is_written(each) or not _is_only_read(each, [value])), None)
-        self.names[_text(name)] = _unknown(altering) if altering else value
+        self.names[node_text(name)] = _unknown(altering) if altering else value
 
     def _add_common_js(self, assignments: list[Node]) -> None:
         exported: dict[str, Any] = {}
         followed = []
         for each in assignments:
-            if found := re.fullmatch(r"module\.exports|(?:module\.)?exports\.(\w+)", _text(_field(each, "left"))):
+            if found := re.fullmatch(r"module\.exports|(?:module\.)?exports\.(\w+)", node_text(_field(each, "left"))):
                 value = self._entry(_field(each, "right"))
                 exported |= {found[1]: value} if found[1] else value if isinstance(value, dict) else {"default": value}
                 followed.append((each.start_byte, found[1]))
@@ -105,16 +106,16 @@ class _Module:
         parts = _children(node)
         match node.type:
             case "string":
-                value = _unescaped(_text(node)[1:-1], node)
+                value = _unescaped(node_text(node)[1:-1], node)
             case "template_string":
                 value = self._template(node, is_raw=False)
-            case "number" if re.fullmatch(r"0|[1-9]\d{0,14}", _text(node)):
-                value = int(_text(node))
+            case "number" if re.fullmatch(r"0|[1-9]\d{0,14}", node_text(node)):
+                value = int(node_text(node))
             case "identifier" | "shorthand_property_identifier":
-                value = self.names.get(_text(node), value)
+                value = self.names.get(node_text(node), value)
             case kind if kind in _WRAPPERS:
                 value = self._value(parts[0])
-            case "binary_expression" if _text(_field(node, "operator")) == "+":
+            case "binary_expression" if node_text(_field(node, "operator")) == "+":
                 sides = [self._value(each) for each in parts]
                 value = _joined("", sides, node) if any(isinstance(each, str) for each in sides) else value
             case "array" if not any(map(_is_gap, node.children)) and "spread_element" not in _types(parts):
@@ -132,25 +133,25 @@ class _Module:
     def _members(self, node: Node) -> dict[str, Any]:
         members = {}
         # Through `this`, a method can alter any member.
-        if {"this", "super", "decorator", "class_heritage"} & _types(_walk(node)):
+        if {"this", "super", "decorator", "class_heritage"} & _types(walk(node)):
             raise _unknown(node)
         for each in _children(node.child_by_field_name("body") or node):
             key = each.child_by_field_name("key") or each.child_by_field_name("name") or each
             if key.type not in ("property_identifier", "shorthand_property_identifier", "string", "number"):
                 raise _unknown(each)
             if node.type != "class_declaration" or "static" in _types(each.children):
-                name = self._value(key) if key.type in ("string", "number") else _text(key)
+                name = self._value(key) if key.type in ("string", "number") else node_text(key)
                 members[str(name)] = self._entry(each.child_by_field_name("value") or each)
         return members
 
     def _call(self, node: Node) -> Any:
         function, given = _field(node, "function"), _field(node, "arguments")
-        if _text(function) == "String.raw" and given.type == "template_string" and self._is_built_in("String"):
+        if node_text(function) == "String.raw" and given.type == "template_string" and self._is_built_in("String"):
             return self._template(given, is_raw=True)
         if function.type != "member_expression" or given.type != "arguments":
             raise _unknown(node)
         arguments = list(map(self._value, _children(given)))
-        if _text(function) == "Object.freeze" and len(arguments) == 1 and self._is_built_in("Object"):
+        if node_text(function) == "Object.freeze" and len(arguments) == 1 and self._is_built_in("Object"):
             return arguments[0]
         match self._value(_field(function, "object")), _key(function), arguments:
             case str(text), method, [] if method in _TRIMS:
@@ -186,7 +187,7 @@ def _is_only_read(node: Node, values: list[Any]) -> bool:
     if parent.type in _WRAPPERS:
         return _is_only_read(parent, holders)
     holder = _parent(parent) if parent.type == "object" else parent
-    is_assigned = holder.type == "assignment_expression" and _text(_field(holder, "left")) == "module.exports"
+    is_assigned = holder.type == "assignment_expression" and node_text(_field(holder, "left")) == "module.exports"
     if holder.type == "export_statement" or (is_assigned and _parent(_parent(holder)).type == "program"):
         return True  # `_add_common_js` sees to other uses of `module`
     if parent.type not in _MEMBERS or _field(parent, "object") != node or _is_written(parent):
@@ -211,7 +212,7 @@ def _is_written(node: Node) -> bool:
     if parent.type == "variable_declarator":  # `var` may declare a name again, in any block
         return _field(parent, "name") == node and _parent(parent).type == "variable_declaration"
     is_target = parent.type in ("assignment_expression", "augmented_assignment_expression", "for_in_statement")
-    is_deleted = parent.type == "unary_expression" and _text(parent).startswith("delete")
+    is_deleted = parent.type == "unary_expression" and node_text(parent).startswith("delete")
     return (is_target and _field(parent, "left") == node) or is_deleted or parent.type == "update_expression"
 
 
@@ -221,7 +222,9 @@ def _is_called(node: Node) -> bool:
 
 def _is_built_in_prototype(node: Node) -> bool:
     return (
-        node.type == "member_expression" and _key(node) == "prototype" and _text(node).startswith(("String", "Array"))
+        node.type == "member_expression"
+        and _key(node) == "prototype"
+        and node_text(node).startswith(("String", "Array"))
     )
 
 
@@ -232,8 +235,8 @@ def _is_gap(node: Node) -> bool:
 def _key(member: Node) -> str | None:
     """None if it is computed."""
     if name := member.child_by_field_name("property"):
-        return _text(name)
-    found = re.fullmatch(r"""(0|[1-9]\d*)|"([^"\\]*)"|'([^'\\]*)'""", _text(_field(member, "index")))
+        return node_text(name)
+    found = re.fullmatch(r"""(0|[1-9]\d*)|"([^"\\]*)"|'([^'\\]*)'""", node_text(_field(member, "index")))
     return found and (found[1] or found[2] or found[3] or "")
 
 
@@ -267,13 +270,6 @@ def _unknown(node: Node) -> Computed:
     return Computed(node.start_point[0] + 1)
 
 
-def _walk(root: Node) -> Iterator[Node]:
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        pending += reversed(node.children)
-
-
 def _children(node: Node) -> list[Node]:
     return [each for each in node.named_children if each.type != "comment"]
 
@@ -288,7 +284,3 @@ def _field(node: Node, name: str) -> Node:
 
 def _parent(node: Node) -> Node:
     return node.parent or node
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode()

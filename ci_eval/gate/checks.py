@@ -8,6 +8,7 @@ from statistics import fmean
 
 from ci_eval.gate.decision import Decision, Gate
 from ci_eval.gate.pooling import result_of
+from ci_eval.listing import first_few
 from ci_eval.results import CaseReport, CaseResult, CheckReport, Outcome, Redraw, Verdict
 
 _NAMED = 5
@@ -28,7 +29,7 @@ class SuiteGate(Gate):
         decision = self._of_score(cases).decide(cases)
         checks = self.check_reports(cases)
         if broken := [f"`{check.name}`" for check in checks if check.verdict is Verdict.REGRESSED]:
-            names = ", ".join(broken[:_NAMED]) + (f" and {len(broken) - _NAMED} more" if broken[_NAMED:] else "")
+            names = first_few(broken, _NAMED)
             start = f"The checks {names} are" if broken[1:] else f"The check {names} is"
             also = f" {decision.cause}" if decision.verdict is Verdict.REGRESSED else ""
             return replace(decision, verdict=Verdict.REGRESSED, cause=f"{start} no longer kept.{also}")

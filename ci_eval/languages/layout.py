@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from ci_eval.languages import is_test_file, suffixes_of
+from ci_eval.listing import first_few
 
 _ASIDE = re.compile(
     r"\..*|(.*[-_])?tests?|tests?[-_].*|testing|test(data|apps?|project|suite)|specs?|e2e|(__)?fixtures(__)?|docs?"
@@ -59,8 +60,7 @@ def source_folders(paths: Collection[str], family: str) -> list[str]:
 
 
 def describe_folders(folders: Iterable[str]) -> str:
-    names = [f"`{folder or '.'}`" for folder in folders]
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
+    return first_few([f"`{folder or '.'}`" for folder in folders], 8)
 
 
 def _package(path: str, paths: Collection[str], projects: Collection[str]) -> str:

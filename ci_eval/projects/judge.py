@@ -14,6 +14,7 @@ from ci_eval.cache import digest
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError
 from ci_eval.languages import suffixes_of
+from ci_eval.listing import first_few
 from ci_eval.sandbox.identity import judging_identity
 from ci_eval.sandbox.worker_client import CodeFault
 from ci_eval.toolchains.advice.left_out import left_out_notes
@@ -79,8 +80,7 @@ class Judge:
         name, intact = self._project.name, self.intact
         notes = [*self._project.notes, *intact.notes]
         if tests := intact.flaky:
-            more = f" and {len(tests) - _LISTED_FLAKY} more" if tests[_LISTED_FLAKY:] else ""
-            notes.append(f"{name}: left out as flaky on the intact code: {', '.join(tests[:_LISTED_FLAKY])}{more}.")
+            notes.append(f"{name}: left out as flaky on the intact code: {first_few(tests, _LISTED_FLAKY)}.")
         notes += left_out_notes(self._project.in_workdir, intact, most=most_reasons)
         if self._moved:
             notes.append(

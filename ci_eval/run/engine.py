@@ -18,7 +18,7 @@ from ci_eval.run.plan.configs import Configs, read_configs, read_side
 from ci_eval.run.plan.planned import Final
 from ci_eval.run.plan.planner import make_plan
 from ci_eval.run.recorded import history_at_hand
-from ci_eval.run.request import BY_HAND, Progress, RunRequest
+from ci_eval.run.request import Progress, RunRequest
 from ci_eval.run.verdict import Circumstances, reports_of
 
 _INTERRUPTED = "This run was interrupted, and shows only what it had measured. Run it again to resume from the cache."
@@ -50,7 +50,7 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
             if request.shard and request.shard_cache:
                 context.cache.export_used(request.shard_cache)
             notes += (context.cache.warning,) if context.cache.warning else ()
-    notes += (_FRESH,) if request.draw.startswith(BY_HAND) else ()
+    notes += (_FRESH,) if request.has_fresh_flag else ()
     circumstances = Circumstances(
         selection=request.selection,
         uncommitted=configs.uncommitted,
@@ -86,7 +86,7 @@ def _command(configs: Configs, request: RunRequest) -> str:
         words += ["--sandbox", str(request.sandbox)]
     if request.exhaustive:
         words.append("--exhaustive")
-    if request.draw.startswith(BY_HAND):
+    if request.has_fresh_flag:
         words.append("--fresh")
     if request.use_reference:
         words.append("--reference")

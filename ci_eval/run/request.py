@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ci_eval.github.history import History
 
 # How the name of a draw starts that `--fresh` made.
-BY_HAND = "fresh-"
+FRESH_PREFIX = "fresh-"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +56,10 @@ class RunRequest:
     @property
     def is_fresh(self) -> bool:
         return self.draw != USUAL_SAMPLE.draw
+
+    @property
+    def has_fresh_flag(self) -> bool:
+        return self.draw.startswith(FRESH_PREFIX)
 
 
 class Progress:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import posixpath
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -11,8 +12,10 @@ from typing import Any
 
 from ci_eval.config.text import decode_leniently
 
+WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 
-def text_of(files: Mapping[str, bytes], path: str) -> str:
+
+def file_text(files: Mapping[str, bytes], path: str) -> str:
     """Empty if there is no such file."""
     return decode_leniently(files.get(path, b""))
 

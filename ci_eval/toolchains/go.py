@@ -9,7 +9,7 @@ from typing import Any
 from ci_eval.languages.layout import is_aside, is_under
 from ci_eval.sandbox.base import OWN_FOLDER, Recipe, titled
 from ci_eval.toolchains.base import IntactRun, Project
-from ci_eval.toolchains.declared import text_of
+from ci_eval.toolchains.declared import file_text
 from ci_eval.toolchains.external.toolchain import ExternalToolchain
 from ci_eval.toolchains.runtimes import with_runtime
 from ci_eval.toolchains.version_files import pins
@@ -82,7 +82,7 @@ def _least_version(project: Project) -> tuple[Version, str]:
     """The highest that the project names, and the file that does."""
     paths = ("go.work", *(posixpath.join(folder, "go.mod") for folder in _modules(project)))
     pattern = r"(?m)^(?:go\s+|toolchain\s+go)(1\.\d{1,3}(?:\.\d{1,3})?)"
-    named = [(each, path) for path in paths for each in re.findall(pattern, text_of(project.contents, path))]
+    named = [(each, path) for path in paths for each in re.findall(pattern, file_text(project.contents, path))]
     named += [(each.text.split()[0], each.path) for each in pins(project, GO)]
     return max(((parse_version(each), path) for each, path in named), default=((), ""))
 

@@ -10,7 +10,7 @@ from typing import Any
 from ci_eval.config.tree import File
 from ci_eval.sandbox.base import Recipe, titled
 from ci_eval.toolchains.base import Project
-from ci_eval.toolchains.declared import text_of
+from ci_eval.toolchains.declared import file_text
 from ci_eval.toolchains.external.toolchain import ExternalToolchain
 from ci_eval.toolchains.jdk import choose_jdk, find_in_build_files, image_line, with_jdk
 from ci_eval.toolchains.runtimes import version_check, with_runtime
@@ -66,7 +66,7 @@ class Gradle(ExternalToolchain):
         return any(name in project.contents for name in _BUILD_FILES)
 
     def recipe(self, project: Project) -> Recipe:
-        named = re.search(r"(?m)^distributionUrl.*gradle-(\d{1,3}\.\d{1,3})", text_of(project.contents, _WRAPPER))
+        named = re.search(r"(?m)^distributionUrl.*gradle-(\d{1,3}\.\d{1,3})", file_text(project.contents, _WRAPPER))
         version = parse_version(named[1]) if named else None
         gradle = choose_version(GRADLE, [Declaration(named[1], _WRAPPER, Force.PIN)] if named else ())
         jdk = _choose_jdk(project, version)

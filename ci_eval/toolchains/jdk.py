@@ -10,7 +10,7 @@ from functools import lru_cache
 from ci_eval.languages.layout import is_aside
 from ci_eval.sandbox.base import Recipe
 from ci_eval.toolchains.base import Project
-from ci_eval.toolchains.declared import text_of
+from ci_eval.toolchains.declared import file_text
 from ci_eval.toolchains.runtimes import RUNTIMES, version_check, with_runtime
 from ci_eval.toolchains.version_files import hints, pins
 from ci_eval.toolchains.versions import Declaration, Force, Runtime, VersionChoice, choose_version
@@ -35,8 +35,8 @@ mkdir -p "{RUNTIMES}" && [ -z "$home" ] || ln -sfn "${{home%/jre}}" "{_HOME}" ""
 
 def build_text(project: Project, path: str) -> str:
     """Without comments and Maven's profiles, and with the values of a POM's properties in the place of their names."""
-    text, own = _read_build_file(text_of(project.contents, path))
-    properties = _read_build_file(text_of(project.contents, "pom.xml"))[1] | own
+    text, own = _read_build_file(file_text(project.contents, path))
+    properties = _read_build_file(file_text(project.contents, "pom.xml"))[1] | own
     for _ in range(_PROPERTY_DEPTH):
         text = re.sub(r"\$\{([\w.-]+)\}", lambda match: properties.get(match[1], match[0]), text)
     return text

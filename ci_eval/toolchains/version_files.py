@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from ci_eval.toolchains.base import Project
-from ci_eval.toolchains.declared import table, text_of, texts
+from ci_eval.toolchains.declared import WORKFLOW, file_text, table, texts
 from ci_eval.toolchains.versions import Declaration, Force, Runtime, dotted
 
 _NUMBER = r"(\d+(?:\.\d+)*)"
@@ -32,7 +32,6 @@ _IMAGES = {
     "node": r"node:",
     "java": r"(?:eclipse-temurin|openjdk|amazoncorretto):|(?:maven|gradle):\S*?(?:jdk|temurin|corretto)-?",
 }
-_WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 
 
 def enclosing_folders(project: Project) -> list[str]:
@@ -45,7 +44,7 @@ def pins(project: Project, runtime: Runtime) -> Iterator[Declaration]:
     shared = rf"^{runtime.name}(?:js|lang)?[ \t=]+(?:\{{ *version *=)?{_VALUE}"
     for folder in enclosing_folders(project):
         for name, pattern in (_OWN_FILES[runtime.name] | dict.fromkeys(_SHARED_FILES, shared)).items():
-            text = text_of(project.contents, path := posixpath.join(folder, name))
+            text = file_text(project.contents, path := posixpath.join(folder, name))
             text = re.sub(r"lts/(\w+)", lambda match: str(_NODE_NAMES.get(match[1].lower(), "")), text)
             if found := re.findall(pattern, text, re.MULTILINE):
                 yield Declaration(_as_range(found, runtime), path, Force.PIN)
@@ -53,13 +52,13 @@ def pins(project: Project, runtime: Runtime) -> Iterator[Declaration]:
 
 def hints(project: Project, runtime: Runtime) -> Iterator[Declaration]:
     files = project.contents
-    tested = {path: list(_in_workflow(files, path, runtime)) for path in sorted(files) if _WORKFLOW.fullmatch(path)}
+    tested = {path: list(_in_workflow(files, path, runtime)) for path in sorted(files) if WORKFLOW.fullmatch(path)}
     if versions := [each for found in tested.values() for each in found]:
         yield Declaration(_as_range(versions, runtime), max(tested, key=lambda path: len(tested[path])), Force.HINT)
     pattern = rf"(?im)^FROM\s+(?:--\S+\s+)*(?:\S+/)?(?:{_IMAGES[runtime.name]}){_NUMBER}"
     for folder in enclosing_folders(project):
         for path in (posixpath.join(folder, name) for name in ("Dockerfile", "Containerfile", "docker/Dockerfile")):
-            if found := re.findall(pattern, text_of(files, path)):
+            if found := re.findall(pattern, file_text(files, path)):
                 yield Declaration(_as_range(found[:1], runtime), path, Force.HINT)
 
 
@@ -72,7 +71,7 @@ def _as_range(versions: list[str], runtime: Runtime) -> str:
 def _in_workflow(files: Mapping[str, bytes], path: str, runtime: Runtime) -> Iterator[str]:
     workflow: Any = None
     with suppress(yaml.YAMLError, RecursionError):
-        workflow = yaml.load(text_of(files, path), yaml.BaseLoader)  # which keeps 3.10 apart from 3.1
+        workflow = yaml.load(file_text(files, path), yaml.BaseLoader)  # which keeps 3.10 apart from 3.1
     for job in map(table, table(workflow, "jobs").values()):
         matrix = table(job, "strategy", "matrix")
         places = [matrix, *_items(matrix.get("include")), table(job, "env"), table(workflow, "env")]

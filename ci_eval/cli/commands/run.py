@@ -49,7 +49,7 @@ def command(
     from ci_eval.cli.progress import show_progress
     from ci_eval.run.engine import run
     from ci_eval.run.outputs import SHARD_CACHE_FILE
-    from ci_eval.run.request import BY_HAND, RunRequest
+    from ci_eval.run.request import FRESH_PREFIX, RunRequest
 
     request = RunRequest(
         config=config,
@@ -68,7 +68,7 @@ def command(
     if fresh and request.shard:
         raise ConfigError("shards have to agree on their samples; give `--fresh` or `--shard`, not both")
     if fresh:
-        request = replace(request, draw=BY_HAND + uuid.uuid4().hex)
+        request = replace(request, draw=FRESH_PREFIX + uuid.uuid4().hex)
     if dry_run:
         from ci_eval.cli.dry_run import show_dry_run
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from ci_eval.cache import digest, unordered_digest
 from ci_eval.config.section import Section
+from ci_eval.listing import first_few
 from ci_eval.parts import Part
 from ci_eval.results import Change, PartKind
 from ci_eval.run.plan.diffs import diff_contents, diff_texts
@@ -68,19 +69,18 @@ def describe(edit: Edit, suite: Section, model: Section) -> Change:
                 {f"{case}: {name}": str(value) for case in cases[:_SHOWN] for name, value in side.get(case, {}).items()}
                 for side in (before, after)
             )
-            return Change(what=kind, summary=some(cases), diff=diff_texts(*texts))
+            return Change(what=kind, summary=short_list(cases), diff=diff_texts(*texts))
         case PartKind.WATCH:
             paths = sorted(_differing(before["files"], after["files"]))
             shown = ({path: side[path] for path in paths[:_SHOWN] if path in side} for side in (old, new))
-            return Change(what=kind, summary=some(paths), path=paths[0], diff=diff_contents(*shown))
+            return Change(what=kind, summary=short_list(paths), path=paths[0], diff=diff_contents(*shown))
     place = suite if kind is PartKind.SETTINGS else model
     summary, diff = _contrast(before, after), diff_contents(old, new)
     return Change(what=kind, summary=summary, path=place.file, line=place.node.line, diff=diff)
 
 
-def some(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more
+def short_list(items: Sequence[str]) -> str:
+    return first_few(items, _SHOWN)
 
 
 def _facts(part: Part | None) -> Mapping[str, Any]:
@@ -130,7 +130,7 @@ def _contrast(base: Mapping[str, Any], head: Mapping[str, Any]) -> str:
         return f"{key}: edited" if is_hash else f"{key}: {_show(before.get(key))} → {_show(after.get(key))}"
 
     # With the same values throughout, what differs is the order of keys, or one that holds nothing.
-    return some(list(map(contrast, _differing(before, after) or _differing(base, head))))
+    return short_list(list(map(contrast, _differing(before, after) or _differing(base, head))))
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

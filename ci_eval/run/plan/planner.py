@@ -15,7 +15,7 @@ from ci_eval.models.http.service import ServedSpec
 from ci_eval.models.sample_id import USUAL_SAMPLE
 from ci_eval.parts import fingerprint
 from ci_eval.results import Cap, Cell, GateRules, PartKind, Verdict
-from ci_eval.run.plan.changes import describe, find_edits, some
+from ci_eval.run.plan.changes import describe, find_edits, short_list
 from ci_eval.run.plan.configs import Configs, SideConfig
 from ci_eval.run.plan.planned import (
     Absence,
@@ -143,9 +143,11 @@ def _why_skipped(suite: Suite, subject: Subject, tree: Tree) -> str:
     """With what a user may have left short."""
     cause = "Nothing that this suite measures has changed."
     if subject.model and subject.model.files:
-        cause += f" The program `{subject.model.name}` is given only {some(subject.model.files)}; `files` adds more."
+        cause += (
+            f" The program `{subject.model.name}` is given only {short_list(subject.model.files)}; `files` adds more."
+        )
     idle = [f"`{glob}`" for glob in suite.options.watch if not (tree.watched_by(glob) or tree.submodules(glob))]
-    return cause + (f" Its `watch` matches no file with {some(idle)}." if idle else "")
+    return cause + (f" Its `watch` matches no file with {short_list(idle)}." if idle else "")
 
 
 def _pair_cells(old: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject | None, Subject | None]]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ci_eval.languages import language_of
+from ci_eval.syntax_nodes import node_text, walk
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -38,7 +39,7 @@ def without_tests(path: str, data: bytes, tests: Collection[str]) -> bytes | Non
     kept += data[end:]
     kept = _without_unused_imports(kept, language) if language.family == "go" else kept
     tree = language.parse(kept)
-    return kept if not tree.has_error and any(node.type in language.functions for node in _walk(tree)) else None
+    return kept if not tree.has_error and any(node.type in language.functions for node in walk(tree)) else None
 
 
 def source_of(path: str, data: bytes, test: str) -> str:
@@ -57,9 +58,9 @@ def _definitions(data: bytes, language: Language, test: str) -> list[Node]:
     plain = _PARAMETERS.sub("", test)
     words = re.findall(r"\w+", plain)
     functions, titled = [], []
-    for node in _walk(language.parse(data)):
+    for node in walk(language.parse(data)):
         name = node.child_by_field_name("name") if node.type in language.functions else None
-        if name and words and _text(name) == (words[-1] if language.family != "go" else _go_name(words)):
+        if name and words and node_text(name) == (words[-1] if language.family != "go" else _go_name(words)):
             is_decorated = node.parent is not None and node.parent.type == "decorated_definition"
             functions.append(node.parent if is_decorated and node.parent else node)
         elif node.type == "expression_statement" and (title := _title(node)) and test.endswith(title):
@@ -70,9 +71,13 @@ def _definitions(data: bytes, language: Language, test: str) -> list[Node]:
 
 def _without_unused_imports(data: bytes, language: Language) -> bytes:
     """Go refuses to build a file that has one."""
-    for node in [each for each in _walk(language.parse(data)) if each.type == "import_spec"][::-1]:
+    for node in [each for each in walk(language.parse(data)) if each.type == "import_spec"][::-1]:
         alias, path = node.child_by_field_name("name"), node.child_by_field_name("path")
-        name = _text(alias) if alias else re.sub(r"[./]v\d+$", "", _text(path)[1:-1] if path else "").rpartition("/")[2]
+        name = (
+            node_text(alias)
+            if alias
+            else re.sub(r"[./]v\d+$", "", node_text(path)[1:-1] if path else "").rpartition("/")[2]
+        )
         if path and name.isidentifier() and not re.search(rb"\b%b\." % name.encode(), data[node.end_byte :]):
             data = data[: node.start_byte] + b"_ " + data[path.start_byte :]
     return data
@@ -87,7 +92,7 @@ def _title(statement: Node) -> str:
     function, arguments = call.child_by_field_name("function"), call.child_by_field_name("arguments")
     if not (function and arguments and arguments.named_children and _DECLARES.fullmatch(function.text or b"")):
         return ""
-    return _text(arguments.named_children[0])[1:-1]
+    return node_text(arguments.named_children[0])[1:-1]
 
 
 def _class_of(node: Node) -> str:
@@ -95,15 +100,4 @@ def _class_of(node: Node) -> str:
     while outer and not outer.type.startswith("class_d"):
         outer = outer.parent
     name = outer.child_by_field_name("name") if outer else None
-    return _text(name) if name else ""
-
-
-def _walk(top: Node) -> Iterator[Node]:
-    pending = [top]
-    while pending:
-        yield (node := pending.pop())
-        pending += reversed(node.named_children)
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
+    return node_text(name) if name else ""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ci_eval.languages import language_of
+from ci_eval.syntax_nodes import node_text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -37,7 +38,7 @@ def lazy_answers(path: str, shown: bytes, intact: bytes) -> Iterator[tuple[str, 
 
 def _bodies(family: str, function: Node) -> list[str]:
     declared = next(filter(None, map(function.child_by_field_name, ("type", "result", "return_type"))), None)
-    returned = _text(declared)
+    returned = node_text(declared)
     match family:
         case "python":
             return ["pass", *(f"return {value}" for value in ("True", "False", '""', "[]", "{}"))]
@@ -46,7 +47,7 @@ def _bodies(family: str, function: Node) -> list[str]:
             return [value and f"return {value};" for value in values]
         case "go":
             listed = declared.named_children if declared and declared.type == "parameter_list" else []
-            kinds = [_text(each.child_by_field_name("type")) for each in listed] or [returned] * bool(returned)
+            kinds = [node_text(each.child_by_field_name("type")) for each in listed] or [returned] * bool(returned)
             return ["return " + ", ".join(f"*new({kind})" for kind in kinds), *["return true"] * (returned == "bool")]
         case "rust":
             zero = "Ok(Default::default())" if re.search(r"\bResult\b", returned) else "Default::default()"
@@ -54,7 +55,3 @@ def _bodies(family: str, function: Node) -> list[str]:
     typed = {": boolean": ["true", "false"], ": number": ["0"], ": string": ['""'], ": void": [""]}
     values = typed.get(returned, ["undefined as any", "[]"] if returned else ["", "true", "false", "0", '""', "[]"])
     return [value and f"return {value};" for value in values]
-
-
-def _text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""

@@ -7,7 +7,8 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ci_eval.testgen.jvm.trees import parse, replace, text, walk
+from ci_eval.syntax_nodes import node_text, walk
+from ci_eval.testgen.jvm.trees import parse, replace
 from ci_eval.testgen.target import Test
 
 JUNIT_4 = "JUnit 4"
@@ -60,7 +61,7 @@ def _made_public(member: str) -> str:
         is_marked = node.type == "method_declaration" and len(keywords) < len(modifiers)
         first = next(iter(keywords), node.child_by_field_name("type"))
         if is_marked and first and not {each.type for each in keywords} & {"public", "private", "protected"}:
-            return replace(member, [(first, f"public {text(first)}")])
+            return replace(member, [(first, f"public {node_text(first)}")])
     return member
 
 

@@ -12,8 +12,9 @@ from tree_sitter import Node
 
 from ci_eval.models.replies.fences import code_blocks
 from ci_eval.models.replies.marks import Setting, answer_text
+from ci_eval.syntax_nodes import node_text, walk
 from ci_eval.testgen.jvm.files import JUNIT_4, render_files
-from ci_eval.testgen.jvm.trees import field, parse, replace, text, walk
+from ci_eval.testgen.jvm.trees import field, parse, replace
 from ci_eval.testgen.target import Module, Test
 
 _MAX_REPLY_CHARACTERS = 100_000
@@ -33,9 +34,9 @@ class JavaSyntax:
         # Plain asserts and @Test are always imported, so a reply that names those of the other JUnit still runs.
         other = r"jupiter\.api\.(Test|Assertions)" if module.framework == JUNIT_4 else "(Test|Assert)"
         imports = [
-            text(node)
+            node_text(node)
             for node in walk(root, skip=_MEMBERS)
-            if node.type == "import_declaration" and not re.search(rf"org\.junit\.{other}\b", text(node))
+            if node.type == "import_declaration" and not re.search(rf"org\.junit\.{other}\b", node_text(node))
         ]
         members = [node for node in walk(root, skip=_MEMBERS) if node.type in _MEMBERS and not node.has_error]
         tests = [node for node in members if node.type == "method_declaration" and _MARK.search(_modifiers(node))]
@@ -53,7 +54,7 @@ class JavaSyntax:
         for node in walk(root, skip=frozenset({"string_literal"})):
             if node.type == "string_literal" or not (node.children or node.type.endswith("comment")):
                 is_member = node.prev_sibling is not None and node.prev_sibling.type == "."
-                words.append(text(node) if is_member else renamed.get(text(node), text(node)))
+                words.append(node_text(node) if is_member else renamed.get(node_text(node), node_text(node)))
         return " ".join(word for word in words if word != "public")
 
     def weaknesses(self, test: Test) -> Sequence[str]:
@@ -78,7 +79,7 @@ class JavaSyntax:
         codes = []
         for _ in range(size if inputs else 0):
             node = rng.choice(inputs)
-            alike = [text(donor) for donor in donors if donor.type == node.type and len(parents) > 1]
+            alike = [node_text(donor) for donor in donors if donor.type == node.type and len(parents) > 1]
             codes.append(replace(parent.code, [(node, rng.choice(alike or _twists(node)))]))
         return [changed(parent, code=code, origin="bred") for code in dict.fromkeys(codes) if code != parent.code]
 
@@ -92,20 +93,20 @@ def with_expected(test: Test, line: int, literal: str) -> Test | None:
         name, arguments = call.child_by_field_name("name"), _arguments(call)
         if name is None or not call.start_point[0] < line <= call.end_point[0] + 1:
             continue
-        if text(name) == "assertEquals" and len(arguments) > 1 and not _calls_anything(arguments[0]):
+        if node_text(name) == "assertEquals" and len(arguments) > 1 and not _calls_anything(arguments[0]):
             return changed(test, code=replace(test.code, [(arguments[0], literal)]))
-        if text(name) in ("assertTrue", "assertFalse") and literal in ("true", "false"):
+        if node_text(name) in ("assertTrue", "assertFalse") and literal in ("true", "false"):
             is_plain = bool(arguments) and arguments[0].type == "method_invocation"
             return changed(test, code=replace(test.code, [(name, f"assert{literal.title()}")])) if is_plain else None
     return None
 
 
 def _modifiers(method: Node) -> str:
-    return "".join(text(child) for child in method.children if child.type == "modifiers")
+    return "".join(node_text(child) for child in method.children if child.type == "modifiers")
 
 
 def _dedented(node: Node) -> str:
-    return textwrap.dedent(" " * node.start_point[1] + text(node).expandtabs(1))
+    return textwrap.dedent(" " * node.start_point[1] + node_text(node).expandtabs(1))
 
 
 def _assertions(root: Node) -> list[Node]:
@@ -123,7 +124,7 @@ def _calls_anything(root: Node) -> bool:
 
 def _is_tautology(call: Node) -> bool:
     arguments = _arguments(call)
-    is_same = len(arguments) > 1 and text(arguments[0]) == text(arguments[1])
+    is_same = len(arguments) > 1 and node_text(arguments[0]) == node_text(arguments[1])
     return field(call, "name") != "fail" and (is_same or not any(map(_calls_anything, arguments)))
 
 
@@ -134,7 +135,7 @@ def _inputs(root: Node) -> list[Node]:
 
 
 def _twists(node: Node) -> list[str]:
-    old = text(node)
+    old = node_text(node)
     if node.type == "string_literal":
         return ['""', '" "', old[:-1] + old[1:], '" ' + old[1:]]
     if node.type in ("true", "false"):

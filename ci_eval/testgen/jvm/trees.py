@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from tree_sitter import Node
 
 from ci_eval.languages.java import JAVA
+from ci_eval.syntax_nodes import node_text, walk
 from ci_eval.testgen.target import Function
 
 TYPES = frozenset({"class_declaration", "enum_declaration", "record_declaration", "interface_declaration"})
@@ -17,22 +18,8 @@ def parse(source: str) -> Node:
     return JAVA.parse(source.encode(errors="replace"))
 
 
-def text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
-
-
 def field(node: Node, name: str) -> str:
-    return text(node.child_by_field_name(name))
-
-
-def walk(root: Node, *, skip: frozenset[str] = frozenset()) -> Iterator[Node]:
-    """In the order of the source, and not below the types in `skip`."""
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        yield node
-        if node.type not in skip:
-            pending.extend(reversed(node.children))
+    return node_text(node.child_by_field_name(name))
 
 
 def replace(source: str, edits: Iterable[tuple[Node, str]]) -> str:
@@ -44,7 +31,7 @@ def replace(source: str, edits: Iterable[tuple[Node, str]]) -> str:
 
 def package_of(root: Node) -> str:
     declared = [node for node in root.children if node.type == "package_declaration"]
-    return text(declared[0].named_children[-1]) if declared and declared[0].named_children else ""
+    return node_text(declared[0].named_children[-1]) if declared and declared[0].named_children else ""
 
 
 def functions_of(declaration: Node) -> tuple[Function, ...]:

@@ -6,7 +6,7 @@ import json
 import re
 
 from ci_eval.toolchains.advice.rules import Advise, Rule, Sign, config_list, folder_with
-from ci_eval.toolchains.declared import read_json, table, text_of
+from ci_eval.toolchains.declared import file_text, read_json, table
 
 # A class file's version is this much above that of its JDK.
 _CLASS_FILE_OFFSET = 44
@@ -56,7 +56,7 @@ def _module(sign: Sign) -> str:
     # A module's name is seldom safe to install: the package of that name may be anybody's.
     spelt = name.replace("_", "[-_.]")
     provider = rf"""(?im)(?:^|["'])((?:python-|django-|py)?{spelt}(?:[-_]\w+)?)(?= *[\[<>=~;"'\n])"""
-    lists = (f"{text_of(files, path)}\n" for path in files if _LISTS_PACKAGES.fullmatch(path))
+    lists = (f"{file_text(files, path)}\n" for path in files if _LISTS_PACKAGES.fullmatch(path))
     if declared := min((each for text in lists for each in re.findall(provider, text)), key=len, default=None):
         return _package(sign, declared)
     return f"`{name}` is not installed; look up the package that provides it, and give `packages: [ITS NAME]`"

@@ -7,7 +7,7 @@ import re
 from ci_eval.languages.layout import MANIFESTS
 from ci_eval.toolchains.advice.rules import Advise, Rule, Sign, config_list
 from ci_eval.toolchains.base import Project
-from ci_eval.toolchains.declared import text_of
+from ci_eval.toolchains.declared import file_text
 from ci_eval.toolchains.service_options import KINDS
 
 # Words by which an error, or the client that raised it, gives away the kind of its server.
@@ -43,7 +43,7 @@ def _kind_of(sign: Sign, port: int | None = None) -> str | None:
 def _database_of(project: Project) -> str | None:
     """The first whose client it depends on."""
     paths = (path for path in project.contents if "requirements" in path or path in (*MANIFESTS, "Pipfile"))
-    text = " ".join(text_of(project.contents, path) for path in paths)
+    text = " ".join(file_text(project.contents, path) for path in paths)
     return next((name for name in ("postgresql", "mysql", "mongodb") if re.search(_CLIENTS[name], text)), None)
 
 

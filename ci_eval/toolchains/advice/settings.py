@@ -6,7 +6,7 @@ import posixpath
 import re
 
 from ci_eval.toolchains.advice.rules import Rule, Sign, config_list, folder_with
-from ci_eval.toolchains.declared import text_of
+from ci_eval.toolchains.declared import file_text
 
 _NAME = r"([A-Z][A-Z\d]*(?:_+[A-Z\d]+)+|[A-Z]{4,})"
 _QUOTED = rf"""[\\"'`$]{{0,3}}\b{_NAME}\b[\\"'`]{{0,3}}"""
@@ -32,7 +32,7 @@ def _variables(sign: Sign, names: list[str]) -> str | None:
         return None
     cause = f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} not set"
     for path in sorted(filter(_ENV_FILE.fullmatch, files), key=lambda path: ("test" not in path, path.count("/"))):
-        text = text_of(files, path)
+        text = file_text(files, path)
         if "prod" not in path and all(re.search(rf"(?m)^(export +)?{name} *= *[^\s#]", text) for name in names):
             return f"{cause}; give `env_file: {path}`"
     return f"{cause}; give {config_list('env', (f'{name}=VALUE' for name in names))}"

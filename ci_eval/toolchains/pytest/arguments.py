@@ -7,9 +7,9 @@ import re
 
 from ci_eval.languages.layout import is_under
 from ci_eval.toolchains.base import Project
-from ci_eval.toolchains.pytest.dependencies import PYTEST_CONFIGS
 from ci_eval.toolchains.pytest.django import find_settings
 from ci_eval.toolchains.pytest.manifest import Manifest
+from ci_eval.worker.toolchains.pytest.configs import PYTEST_CONFIGS
 
 _TAKES_VALUE = ("-k", "-m", "-p", "-o", "-c", "-W", "--ignore", "--deselect", "--rootdir", "--ignore-glob")
 _PYTESTS_NAMES = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")

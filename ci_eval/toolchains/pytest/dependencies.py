@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from ci_eval.languages import is_test_file
 from ci_eval.toolchains.pytest.manifest import Manifest
 from ci_eval.toolchains.pytest.tox import read_tox
+from ci_eval.worker.toolchains.pytest.configs import PYTEST_CONFIGS
 
 _FOR_TESTS = ("test", "tests", "testing")
 _FOR_DEVELOPMENT = ("dev", "develop", "development", "local")
-PYTEST_CONFIGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 # pytest refuses to start if `addopts` holds the flag of a missing plugin.
 _PLUGINS = {
     "pytest-cov": rb"addopts[^\[]*\[?[^\[]*--cov\b",

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from ci_eval.languages.layout import is_aside
-from ci_eval.toolchains.declared import is_listed, table, text_of, texts
+from ci_eval.toolchains.declared import file_text, is_listed, table, texts
 from ci_eval.toolchains.versions import Declaration, Force
 
 _REQUIREMENTS_FILES = (
@@ -37,7 +37,7 @@ class Manifest:
         return self.path(name) in self._files
 
     def text(self, name: str) -> str:
-        return text_of(self._files, self.path(name))
+        return file_text(self._files, self.path(name))
 
     def toml(self, name: str) -> dict[str, Any]:
         try:
@@ -115,7 +115,7 @@ class Manifest:
         found += [each for extra in self.extras.values() for each in extra]
         for path in self._files:
             if re.fullmatch(r"([\w-]+/)?[\w.-]*requirements[\w./-]*\.(txt|in)", path.removeprefix(f"{self.folder}/")):
-                found += [re.split(r"\s+[#\\]", line)[0] for line in text_of(self._files, path).splitlines()]
+                found += [re.split(r"\s+[#\\]", line)[0] for line in file_text(self._files, path).splitlines()]
         return [each.strip() for each in found if each.strip()[:1].isalnum()]
 
     def locked(self) -> list[str]:

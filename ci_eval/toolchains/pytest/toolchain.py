@@ -15,10 +15,10 @@ from ci_eval.toolchains.base import (
     judge_broken,
     judge_tests,
 )
-from ci_eval.toolchains.pytest.dependencies import PYTEST_CONFIGS
 from ci_eval.toolchains.pytest.recipe import python_recipe
 from ci_eval.toolchains.pytest.session import PytestSession, has_own_build
 from ci_eval.worker.toolchains.pytest.change import ChangeKind, compare
+from ci_eval.worker.toolchains.pytest.configs import PYTEST_CONFIGS
 from ci_eval.worker.toolchains.pytest.tables import Reach
 
 
