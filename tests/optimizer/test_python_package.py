@@ -655,3 +655,11 @@ def test_a_crash_in_a_special_method_of_a_listed_class_is_a_suspected_bug(tmp_pa
     (bug,) = results["recipes.model"].bugs
     assert bug.error.startswith("ZeroDivisionError")
     assert "len(" in bug.test
+
+
+def test_a_rerun_imports_the_tests_of_routes_before_the_others():
+    files = {
+        "test_a_generated.py": "import os\nKEY = os.getenv('KEY')\ndef test_unset(): assert not KEY\n",
+        "test_a_routes.py": "import os\nos.environ['KEY'] = 'x'\ndef test_route(): pass\n",
+    }
+    assert rerunning.rerun(files, [], 0) == {"test_route": True, "test_unset": False}

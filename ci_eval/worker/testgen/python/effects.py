@@ -83,7 +83,8 @@ class Guard:
     @contextmanager
     def keeping_folders(self) -> Iterator[None]:
         """Later forks get the folders that are made in here. An import runs once, and a fixture may remove them."""
-        self._made_folders = made = []
+        made: list[str] = []
+        self._made_folders = made
         yield
         self._made_folders = None
         kept = [each for each in made if _lies_in(each, self._job) and os.path.isdir(each)]

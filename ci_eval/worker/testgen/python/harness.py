@@ -19,6 +19,7 @@ import pytest
 from _pytest.config.findpaths import load_config_dict_from_file
 from _pytest.runner import runtestprotocol
 
+from ...toolchains.pytest.configs import PYTEST_CONFIGS
 from ...toolchains.pytest.plain_options import PlainOptions
 from .limits import attempt, in_child
 from .session_fixtures import SharedSessionFixtures
@@ -30,8 +31,6 @@ Spec = Mapping[str, Any]
 Runnable = Callable[[], object]
 
 _LOAD_SECONDS = 10
-# In pytest's order. It would look for them beside the tests, and those lie outside the project.
-_CONFIGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _QUIET = ["-q", "--tb=no", "--assert=plain", "--capture=no", "-p", "no:randomly", "-p", "no:sugar"]
 
 
@@ -80,7 +79,9 @@ def bare_arguments(folder: str) -> list[str]:
 def project_arguments(folder: str) -> list[str]:
     """Tests of routes use the project's fixtures, so they run in its folder, with its settings and plugins."""
     sys.path.append(os.getcwd())  # as `python -m pytest` has it
-    configs = (name for name in _CONFIGS if os.path.isfile(name) and load_config_dict_from_file(Path(name)) is not None)
+    # pytest would look for its settings beside the tests, and those lie outside the project.
+    present = filter(os.path.isfile, PYTEST_CONFIGS)
+    configs = (name for name in present if load_config_dict_from_file(Path(name)) is not None)
     settings = ["-c", next(configs, os.devnull), "--noconftest", "-o", f"cache_dir={folder}/cache"]
     settings += ["-o", "python_files=test_*.py", "-o", "python_classes=Test", "-o", "python_functions=test"]
     return [*settings, "--rootdir", os.curdir, "--basetemp", os.path.join(folder, "tmp"), folder]
@@ -162,18 +163,23 @@ def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str], *
     def run_all(items: list[pytest.Item]) -> dict[str, bool]:
         passed: dict[str, bool] = {}
         context = contextvars.copy_context()  # what one test leaves in it, the next will see under plain pytest too
-        for item in sorted(random.Random(seed).sample(items, len(items)), key=lambda each: not _is_of_routes(each)):
+        for item in sorted(
+            random.Random(seed).sample(items, len(items)), key=lambda each: not _is_of_routes(each.path)
+        ):
             name = item.nodeid.split("::")[1].partition("[")[0]
             test = partial(context.run, run_items, [item], keeps_session=of_routes)
             failed = attempt(test, seconds, wall_seconds=2 * seconds)
             passed[name] = passed.get(name, True) and not failed
         return passed
 
-    return under_pytest([*(project_arguments if of_routes else bare_arguments)(folder), *flags], run_all)
+    *options, _ = (project_arguments if of_routes else bare_arguments)(folder)
+    # Those of routes are also imported first, with a conftest.py that may set variables for all the others.
+    files = sorted(Path(folder).glob("test_*.py"), key=lambda path: (not _is_of_routes(path), path))
+    return under_pytest([*options, *flags, *map(str, files)], run_all)
 
 
-def _is_of_routes(item: pytest.Item) -> bool:
-    return bool(re.search(r"_routes(_\d+)?$", item.path.stem))
+def _is_of_routes(path: Path) -> bool:
+    return bool(re.search(r"_routes(_\d+)?$", path.stem))
 
 
 def _by_file(specs: Sequence[Spec], items: list[pytest.Item]) -> list[Runnable]:
