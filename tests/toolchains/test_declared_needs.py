@@ -252,3 +252,23 @@ def test_servers_in_a_file_that_cannot_be_read_stop_the_run_unless_the_config_na
 def test_a_wrong_key_says_how_to_fix_it(options, message):
     with pytest.raises(ConfigError, match=message):
         complete(CODE | {"bad.env": "A=1\n\nnot a variable"}, **options)
+
+
+def with_service(image):
+    return complete({WORKFLOW: f"jobs: {{test: {{services: {{db: {{image: '{image}'}}}}, steps: [{{run: pytest}}]}}}}"})
+
+
+@pytest.mark.parametrize("image", ["postgres:${{ vars.PG }}", "postgres:20240101"])
+def test_a_server_is_started_whatever_its_tag(image):
+    assert [each.name for each in with_service(image).options.servers] == ["postgresql"]
+
+
+@pytest.mark.parametrize("image", ["elasticsearch:8", "${{ vars.IMAGE }}"])
+def test_a_lone_container_that_nothing_stands_in_for_is_named(image):
+    assert f"nothing stands in for `{image}`" in with_service(image).notes[-1]
+
+
+@pytest.mark.parametrize("pattern", ["secrets/", "/secrets", "secrets", "secrets/*"])
+def test_a_file_in_a_folder_that_git_ignores_is_never_read(pattern):
+    with pytest.raises(ConfigError, match="which git ignores"):
+        complete(CODE | {"secrets/app.env": "KEY=live", ".gitignore": pattern}, env_file="secrets/app.env")

@@ -27,13 +27,13 @@ from ci_eval.projects.declared.services import find_services, merged_services
 from ci_eval.projects.declared.variables import Code, for_tests, stand_in, usable
 from ci_eval.projects.declared.workflows import TestJob, find_test_jobs
 from ci_eval.toolchains.base import Project
+from ci_eval.toolchains.declared import WORKFLOW
 from ci_eval.toolchains.finding import load_toolchain
 from ci_eval.toolchains.service_options import ServiceOptions
 from ci_eval.toolchains.services import servers_of
 
 # Such code picks the workflow's database by them.
 _OF_GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_WORKFLOW": "tests"}
-_WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 _DEV_CONTAINER_SERVER_KEYS = re.compile(r"features|dockerComposeFile|(container|remote)Env")
 _LIBRARIES = re.compile(r"lib.*|gettext|.*gdal.*|graphviz|ffmpeg|poppler.*|imagemagick|tesseract.*|tzdata")
 
@@ -110,7 +110,7 @@ def _check_workdir(project: Project) -> None:
 def _refuse_lost_servers(project: Project, job: TestJob | None, workdir: str, found: Sequence[ServiceOptions]) -> None:
     """Without its server a test fails from the start and is left out, so the answers that break it would pass."""
     files = project.contents
-    paths = list(filter(_WORKFLOW.fullmatch, files))
+    paths = list(filter(WORKFLOW.fullmatch, files))
     if not (job and _tells_all(job) and job.compose_files is None):
         paths += composition_files(files, workdir, (job and job.compose_files) or ())
     for path in paths:
@@ -260,6 +260,7 @@ def _notes(
     if facts:
         origins = describe_folders(dict.fromkeys(declared.origins)) or "its files"
         yield f"{project.name}: found in {origins}: {'; '.join(facts)}."
-    if others := [each.image for each in declared.containers if each.image and not each.kind and options.services]:
+    others = [each.image for each in declared.containers if each.image and not each.kind]
+    if others and options.services != ():
         fix = "if the tests need one, add it to `services` with a `command`"
         yield f"{project.name}: nothing stands in for {describe_folders(others)}; {fix}."

@@ -66,7 +66,9 @@ class Container:
         if kind in ("mysql", "mariadb"):
             root = self._setting("(MYSQL|MARIADB)_ROOT_PASSWORD")
             keys |= {"root_password": root} if keys["user"] not in (None, "root") else {"password": root}
-        return _valid(name=kind, **keys)
+        # A tag may be a date, and a login one that no server here can have.
+        choices = (keys, keys | {"version": None}, {"port": port})
+        return next(filter(None, (_valid(name=kind, **each) for each in choices)), None)
 
     def _setting(self, names: str, form: str = ".+") -> str | None:
         values = (value for name, value in self.env.items() if re.fullmatch(names, name))

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 from dotenv.parser import parse_stream
 
@@ -74,8 +75,9 @@ def is_private(files: Files, path: str) -> bool:
     for part in path.split("/"):
         for line in decode_leniently(files.get(f"{folder}.gitignore", b"")).splitlines():
             pattern = line.strip().removeprefix("!").removeprefix("**/")
-            inner = path.removeprefix(folder)
-            if fnmatchcase(name, pattern) or fnmatchcase(inner, pattern.lstrip("/")):
+            inner = PurePosixPath(path.removeprefix(folder))
+            ways = [way for each in (inner, *inner.parents[:-1]) for way in (each.name, str(each))]
+            if any(fnmatchcase(way, pattern.strip("/")) for way in ways):
                 is_ignored = not line.startswith("!")
         folder += f"{part}/"
     return is_ignored

@@ -24,6 +24,10 @@ class Context:
         parts = [self._value(part) if index % 2 else part for index, part in enumerate(_EXPRESSION.split(text))]
         return None if None in parts else "".join(map(str, parts))
 
+    def fill_in_known(self, text: str) -> str:
+        """Without the parts that are unknown."""
+        return _EXPRESSION.sub(lambda each: self.fill_in(each[0]) or "", text)
+
     def may_hold(self, condition: Any) -> bool:
         return not isinstance(condition, str) or _is_true(self._value(_EXPRESSION.sub(r"\1", condition))) is not False
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ci_eval.projects.declared.env_files import Files
-from ci_eval.toolchains.declared import text_of
+from ci_eval.toolchains.declared import file_text
 
 # These only find the project's environment, which a job's commands have already.
 LAUNCHER = r"(?:(?:uv|poetry|pipenv|pdm|hatch|rye) run(?: --(?:extra|group|with|python) \S+| --[\w=-]+)* )"
@@ -28,7 +28,7 @@ def called_by(command: str, files: Files, folder: str, depth: int = 0) -> Iterat
     """Itself, unless it calls a shell script or targets of `make`."""
 
     def text(path: str) -> str:
-        return text_of(files, posixpath.normpath(posixpath.join(folder, path)))
+        return file_text(files, posixpath.normpath(posixpath.join(folder, path)))
 
     inner: list[str] = []
     if (call := _SCRIPT_CALL.fullmatch(command)) and re.search(r"\bsh\b|bash", f"{call[1]} {text(call[1]):.30}"):

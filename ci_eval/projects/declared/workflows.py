@@ -14,7 +14,7 @@ from ci_eval.projects.declared.documents import listed, text_of, yaml_table
 from ci_eval.projects.declared.env_files import Files
 from ci_eval.projects.declared.expressions import Context
 from ci_eval.projects.declared.scripts import LAUNCHER, called_by, commands_of
-from ci_eval.toolchains.declared import table
+from ci_eval.toolchains.declared import WORKFLOW, table
 from ci_eval.toolchains.service_options import SQL_KINDS
 
 _BEFORE = rf"(?:\w+=\S* |{LAUNCHER}|npx |xvfb-run |(?:python[\d.]* -m )?coverage run(?: --\S+)* |python[\d.]* |-m )*"
@@ -77,7 +77,7 @@ class TestJob:
 
 
 def find_test_jobs(files: Files) -> Iterator[TestJob]:
-    for path in (each for each in files if re.fullmatch(r"\.github/workflows/[^/]+\.ya?ml", each)):
+    for path in filter(WORKFLOW.fullmatch, files):
         workflow = yaml_table(files[path])
         for name, job in table(workflow, "jobs").items():
             is_elsewhere = re.search("windows|macos", text_of(table(job).get("runs-on"))) or _OF_BROWSERS.search(name)
@@ -104,8 +104,7 @@ def _read_job(
         own, script = _variables(table(given, "env"), context), text_of(given.get("run"))
         written = text_of(given.get("working-directory", usual))
         folder = "" if "matrix." in written else context.fill_in(written) or ""
-        script = re.sub(r"\$\{\{.*?\}\}", lambda each: context.fill_in(each[0]) or "", script)
-        script = _leading_to_tests(script, files, folder)
+        script = _leading_to_tests(context.fill_in_known(script), files, folder)
         step = Step(name=text_of(given.get("name")), script=script, folder=folder, env=_known(own))
         containers += _started_by(given, step, context)
         for index, command in enumerate(step.commands):
@@ -163,7 +162,7 @@ def _container(name: str, given: Any, context: Context) -> Container:
     image = text_of(given) or text_of(table(given).get("image"))
     return Container(
         name=name,
-        image=context.fill_in(image) or "",
+        image=context.fill_in_known(image) or image,
         env=_known(_variables(table(given, "env"), context)),
         ports=[context.fill_in(text_of(each)) or "" for each in listed(table(given).get("ports"))],
     )
