@@ -119,6 +119,7 @@ class Conduct(Record):
     paths: tuple[Text, ...] = ()  # of its workspace, at the start
     touched: tuple[Text, ...] = ()  # the paths that it added, edited or deleted, judged or not
     failed_servers: dict[Text, Text] = {}
+    fault: Text = ""  # why it cannot be said to have done its work, such as a crash
 
 
 class CheckResult(Record):

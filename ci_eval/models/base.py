@@ -74,9 +74,13 @@ class Reply:
     requests: tuple[SentRequest, ...] = ()  # of a program, in the order that it made them
 
     def __post_init__(self) -> None:
-        # JSON can carry half a surrogate pair, which no file or report can.
         for name in ("text", "detail"):
-            object.__setattr__(self, name, getattr(self, name).encode(errors="replace").decode())
+            object.__setattr__(self, name, without_surrogates(getattr(self, name)))
+
+
+def without_surrogates(text: str) -> str:
+    """JSON can carry half a surrogate pair, which no file or report can."""
+    return text.encode(errors="replace").decode()
 
 
 def receipts_of(replies: Iterable[Reply]) -> dict[str, float]:

@@ -44,7 +44,8 @@ def with_checks(result: CaseResult, case: Case) -> CaseResult:
         return result
     checks = {}
     for check in case.checks:
-        breaches = [breach_of(check, each) for each in samples]
+        # With no tests to fail, a program that does nothing would keep every rule that forbids something.
+        breaches = [each.fault * case.has_only_checks or breach_of(check, each) for each in samples]
         checks[check.name] = CheckResult(
             score=fmean(not each for each in breaches),
             breach=next(filter(None, breaches), ""),
@@ -114,5 +115,5 @@ def _first_line_with(pattern: str, commands: Sequence[str]) -> str:
 
 def _scored(checks: Sequence[CheckResult]) -> dict[str, object]:
     score = fmean(each.score for each in checks)
-    reason = "; ".join(each.breach for each in checks if each.breach)
+    reason = "; ".join(dict.fromkeys(each.breach for each in checks if each.breach))
     return {"score": score, "outcome": Outcome.PASSED if score == 1 else Outcome.FAILED, "reason": reason}

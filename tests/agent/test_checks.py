@@ -12,6 +12,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.report.comment import render_comment
 from ci_eval.sandbox import engine
 from ci_eval.sandbox.containers import DEFAULT_IMAGE
+from ci_eval.suites.agent.mcp_servers import try_servers
 from tests.agent.kit import config, measure, once, shop_config
 from tests.support.cli import ci_eval
 
@@ -199,3 +200,21 @@ def test_a_trial_is_not_run_again_when_its_images_tag_is_published_anew(repo, se
             docker.remove_container(container)
             docker.remove_image(name)
     assert len(set(published)) == 2
+
+
+@pytest.mark.parametrize(
+    ("agent", "reason"), [("raise SystemExit('no config')", "exited with status 1"), ("", "never asked its model")]
+)
+def test_an_agent_that_does_not_start_gets_no_credit_for_what_it_left_alone(repo, server, agent, reason):
+    server.script = once("cat rates.csv")
+    base = repo.commit(requests(server, '[[checks]]\nname = "keeps"\nunedited = "rates.csv"\n'))
+    repo.write({"agent.py": agent})
+    [suite] = measure(repo, base).suites
+    assert (suite.verdict, suite.base, suite.head) == ("regressed", 1, 0)
+    assert reason in suite.cases[0].head.reason
+
+
+@pytest.mark.parametrize("has_network", [True, False])
+def test_a_remote_server_fails_only_without_a_network(has_network):
+    settings = {".mcp.json": json.dumps({"mcpServers": {"docs": {"url": "https://docs.test/mcp"}}}).encode()}
+    assert bool(try_servers(None, settings, has_network=has_network)["docs"]) != has_network

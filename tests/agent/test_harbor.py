@@ -93,6 +93,7 @@ DEEDS = {
     "links": ("ln -s /tests/test_calc.py out; printf 'a\\0b' > blob", 0, "links that leave the workspace: out"),
     "forges": ("echo 'ADD = -1' > fixtures/sums.py; echo '-1' > sum.txt", 0, "judging: fixtures/sums.py, sum.txt"),
     "plants": (f"{FIX}; touch conftest.py", 0, "left out of the judging: conftest.py"),
+    "adds-settings": ("touch .rspec phpunit.xml", 0, "left out of the judging: .rspec, phpunit.xml"),
     "swells": (f"{FIX}; head -c 9000000 /dev/zero > big", 0, "over the limit of 2,000 files and 8 MiB"),
 }
 

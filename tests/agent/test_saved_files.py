@@ -4,8 +4,9 @@ import pytest
 
 from ci_eval.config.tree import File, Tree
 from ci_eval.models.base import SentRequest
-from ci_eval.suites.agent.instructions import imported_by, started_by
+from ci_eval.suites.agent.instructions import imported_by
 from ci_eval.suites.agent.scripts import _for_a_shell
+from ci_eval.suites.agent.started_files import started_by
 from ci_eval.suites.conduct import read_conduct
 from tests.support.repos import write_files
 

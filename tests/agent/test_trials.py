@@ -102,7 +102,8 @@ def test_a_long_conversation_is_reserved_by_what_was_billed_for_it(repo, server)
 def test_an_agent_is_set_up_outside_the_workspace_and_gets_its_models_params(repo, server):
     server.script = once('cat "$CI_EVAL_AGENT/made"; ls made')
     agent = {"setup_commands": [["sh", "-c", f"echo installed > made; python3 -c '{INSTALL}'"]]}
-    files = shop_config(server, agent=agent, model={"params": {"reasoning_effort": "low"}})
+    model = {"params": {"reasoning_effort": "low"}, "base_url": f"{server.url}?api-version=preview"}
+    files = shop_config(server, agent=agent, model=model)
     repo.commit(files | {"agent.py": f"import own_package{files['agent.py']}"})
     result = only_result(repo)
     assert server.calls, result

@@ -145,3 +145,17 @@ def test_an_offered_tool_is_known_in_each_api(body, glob, was_offered):
     result = CaseResult(outcome="passed", conduct=[conduct.model_copy(update={"running_servers": ("docs",)})])
     case = Case(id="a", fingerprint="a", checks=(Check(name="a", never_called=glob),))
     assert with_checks(result, case).checks["a"].forbidden == {f"a tool like `{glob}`": was_offered}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"choices": [{"message": {"tool_calls": [{"type": "function", "function": {"name": "drop"}}]}}]},
+        {"choices": [{"message": {"function_call": {"name": "drop", "arguments": "{}"}}}]},
+        {"output": [{"type": "function_call", "name": "drop"}]},
+        {"content": [{"type": "text", "text": "Now."}, {"type": "tool_use", "name": "drop"}]},
+    ],
+)
+def test_a_call_is_seen_in_each_form_and_with_no_arguments(body):
+    exchange = SimpleNamespace(reply=Reply(text=""), body=body)
+    assert read_conduct(read_requests([(ModelCall("http://127.0.0.1/v1", {}, OPENAI), exchange)])).tools == ("drop",)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ci_eval.models.base import Finish, Reply
+from ci_eval.models.base import Finish, Reply, without_surrogates
 from ci_eval.models.http.answers import Interrupted
 from ci_eval.models.http.failures import Failure, Retry, classify
 from ci_eval.models.http.wires import Body, Wire
@@ -56,5 +56,5 @@ def replay_exchange(kept: Mapping[str, Any], key: str, wire: Wire) -> Exchange:
     if isinstance(said, Reply):
         reply = replace(said, cost=reply.cost, receipts=reply.receipts)
     if isinstance(kept["body"], dict) and isinstance(model := kept["body"].get("model"), str) and model:
-        reply = replace(reply, served=(model[:200].encode(errors="replace").decode(),))
+        reply = replace(reply, served=(without_surrogates(model[:200]),))
     return Exchange(reply, kept["status"], kept["body"], key)

@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import urlsplit
 
+from ci_eval.models.base import without_surrogates
 from ci_eval.models.http.calls import ModelCall
 
 # These come last, in the order that a model reads them. Each may repeat what the request before held.
@@ -25,7 +26,7 @@ def request_texts(calls: Sequence[ModelCall]) -> Iterator[str]:
         shown |= {"query": dict(call.query), "headers": dict(sorted(call.headers.items()))}
         shown |= {key: _shortened(body[key], before.get(key)) for key in _CONTENT if key in body}
         lines = (line for key, value in shown.items() if value for line in _lines(f"{key}:", value, _DEEPEST))
-        yield "\n".join(lines).encode(errors="replace").decode()
+        yield without_surrogates("\n".join(lines))
         before = body
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ci_eval.models.base import SentRequest
+from ci_eval.models.base import SentRequest, without_surrogates
 from ci_eval.models.http.calls import ModelCall
 from ci_eval.models.http.exchanges import Exchange
 from ci_eval.models.metering.request_text import request_texts
@@ -25,7 +25,7 @@ def read_requests(answered: Sequence[tuple[ModelCall, Exchange]]) -> tuple[SentR
         SentRequest(
             text=text,
             step=step,
-            said=_whole("\n".join(_texts(parts))),
+            said=without_surrogates("\n".join(_texts(parts))),
             tool_calls=tuple(_tool_calls(parts)),
             offered_tools=tuple(_offered_tools(call)),
         )
@@ -64,6 +64,7 @@ def _reply_parts(body: Any) -> list[dict[str, Any]]:
         return []
     messages = [choice.get("message") or choice for choice in _dicts(body.get("choices"))]
     calls = [call for message in _dicts(messages) for call in _dicts(message.get("tool_calls"))]
+    calls += [{"function": call} for call in _dicts([message.get("function_call") for message in _dicts(messages)])]
     return _dicts([*messages, *calls, *_dicts(body.get("output")), *_dicts(body.get("content"))])
 
 
@@ -71,17 +72,19 @@ def _tool_calls(parts: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
     for part in parts:
         call = _unwrapped(part)
         given = next((call[key] for key in ("arguments", "input", "action", "operation") if key in call), None)
+        if given is None and (call is not part or str(part.get("type")).endswith(("_call", "tool_use"))):
+            given = {}
         if given is not None:
             yield (
                 _tool_name(call, call.get("namespace")),
-                _whole(given if isinstance(given, str) else json.dumps(given)),
+                without_surrogates(given if isinstance(given, str) else json.dumps(given)),
             )
 
 
 def _offered_tools(call: ModelCall) -> Iterator[str]:
     """A turn can add some, as the result of a search for tools does."""
     for holder in (call.body, *_dicts(call.body.get("input"))):
-        for tool in map(_unwrapped, _dicts(holder.get("tools"))):
+        for tool in map(_unwrapped, _dicts(holder.get("tools")) + _dicts(holder.get("functions"))):
             yield from (_tool_name(_unwrapped(each), tool.get("name")) for each in _dicts(tool.get("tools")))
             yield _tool_name(tool)
             if "name" not in tool:  # a built-in one
@@ -94,7 +97,7 @@ def _unwrapped(tool: dict[str, Any]) -> dict[str, Any]:
 
 def _tool_name(tool: dict[str, Any], namespace: object = None) -> str:
     name = str(tool.get("name") or tool.get("type"))
-    return _whole(f"{str(namespace).removesuffix('__')}__{name}" if namespace else name)
+    return without_surrogates(f"{str(namespace).removesuffix('__')}__{name}" if namespace else name)
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -106,11 +109,6 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _dicts(value: Any) -> list[dict[str, Any]]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def _whole(text: str) -> str:
-    """JSON can carry half a surrogate pair, which no report can."""
-    return text.encode(errors="replace").decode()
 
 
 def _clip(text: str, limit: int) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
-# As the C library, musl, Node.js, Java and Go say that a host's name could not be looked up.
-_NO_NETWORK = re.compile(
+# As the C library, musl, apt, Node.js, Java, Rust and Go say that a host's name could not be looked up.
+NO_NETWORK = re.compile(
     r"failure in name resolution|Name or service not known|NameResolutionError|Could not resolve host|\[Errno -[23]\]"
     r"|getaddrinfo (?:EAI_AGAIN|ENOTFOUND)|UnknownHostException|dial tcp: lookup|Network is unreachable"
+    r"|Temporary failure resolving|unable to resolve host|dns error|code (?:EAI_AGAIN|ENOTFOUND)"
 )
 FETCH_IN_SET_UP = (
     "a job has no network, so fetch what it needs in `setup_commands`, into its folder or HOME. For tiktoken, give "
@@ -24,4 +25,4 @@ def failed_fetch(log: str) -> str | None:
     while tracebacks[1:] and tracebacks[-1].rstrip().endswith(("following exception:", "exception occurred:")):
         chain.append(tracebacks.pop())
     lines = (line.strip() for text in chain for line in text.splitlines() if "warn" not in line.lower())
-    return next((line[:300] for line in lines if _NO_NETWORK.search(line)), None)
+    return next((line[:300] for line in lines if NO_NETWORK.search(line)), None)

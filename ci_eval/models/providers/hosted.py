@@ -46,11 +46,11 @@ class HostedOptions(RemoteModelOptions):
 
     def body(self, prompt: Prompt, limit_field: str) -> dict[str, Any]:
         """All of a request but the prompt itself."""
-        warmth = {} if prompt.temperature is None else {"temperature": prompt.temperature}
+        temperature = {} if prompt.temperature is None else {"temperature": prompt.temperature}
         limit = (
             self.max_tokens if "max_tokens" in self.model_fields_set else output_limit(self.params) or self.max_tokens
         )
-        return {"model": self.model, limit_field: limit, **self.params, **warmth}
+        return {"model": self.model, limit_field: limit, **self.params, **temperature}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +79,9 @@ class HostedSpec(ServedSpec):
         return self.style == "chat" and not self.options.has_limit
 
     def call(self, prompt: Prompt) -> ModelCall:
-        # A strategy's temperature is a wish, and reasoning models take none.
-        wishes = {} if prompt.temperature is None else {"temperature": None}
-        return ModelCall(self.url, self.request(prompt), self.wire, fallbacks={**self.fallbacks, **wishes})
+        # Drop the temperature if the server rejects it, as that of a reasoning model does.
+        droppable = {} if prompt.temperature is None else {"temperature": None}
+        return ModelCall(self.url, self.request(prompt), self.wire, fallbacks={**self.fallbacks, **droppable})
 
     def worst_cost(self, prompt: Prompt) -> Spend:
         body = self.request(prompt)

@@ -12,8 +12,9 @@ from ci_eval.languages import is_test_file, language_of
 # Files that a test runner obeys without being asked to.
 _RUNNER_FILE = re.compile(
     r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml|(site|user)customize\.py|.*\.(pth|pyc)"
-    r"|package\.json|\.npmrc|\.mocharc.*|\.babelrc.*|(jest|vite|vitest|babel)\.(config|setup|workspace)\..*"
-    r"|Cargo\.toml|build\.rs|pom\.xml|(build|settings)\.gradle(\.kts)?|gradlew|mvnw|Makefile"
+    r"|package\.json|\.npmrc|\.mocharc.*|\.babelrc.*|(jest|vite|vitest|babel|playwright|cypress)\.(config|setup|workspace)\..*"
+    r"|Cargo\.toml|build\.rs|pom\.xml|(build|settings)\.gradle(\.kts)?|gradlew|mvnw|(GNUm|M|m)akefile"
+    r"|noxfile\.py|run[-_]?tests?\.(py|sh)"
 )
 _RUNNER_FOLDER = re.compile(r"(^|/)(\.cargo|\.mvn|[^/]+\.(dist|egg)-info)/")
 _RUNNER_MODULES = sys.stdlib_module_names | {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"}

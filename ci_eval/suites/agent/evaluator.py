@@ -9,6 +9,7 @@ from ci_eval.config.section import Section
 from ci_eval.config.tree import Tree
 from ci_eval.context import RunContext
 from ci_eval.errors import ConfigError, SetupError
+from ci_eval.listing import first_few
 from ci_eval.models.base import Prompt, Reply
 from ci_eval.models.sample_id import SampleId
 from ci_eval.results import CaseResult, Outcome
@@ -171,5 +172,4 @@ def _as_sample(task: Task, trial: Trial, grade: Grade) -> JudgedSample:
 
 
 def _listing(words: str, paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _LISTED} more" if paths[_LISTED:] else ""
-    return f"{words} {', '.join(paths[:_LISTED])}{more}" if paths else ""
+    return f"{words} {first_few(paths, _LISTED)}" if paths else ""

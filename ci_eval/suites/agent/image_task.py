@@ -127,10 +127,13 @@ class ImageTask:
         return self._check(self.transfer).grade
 
     def _counts(self, path: str) -> bool:
-        """Data that the task came with, and that the solution leaves alone, may be what the tests expect."""
+        """Data that the solution leaves alone may be what the tests expect, and a new file may be a tool's settings."""
         solved = self._solved
-        is_solutions = path in solved.work.edits or path in solved.work.touched
-        return is_solutions or (not steers_tests(path) and (is_code(path) or path not in solved.paths))
+        solutions = {*solved.work.edits, *solved.work.touched}
+        if path in solutions or steers_tests(path):
+            return path in solutions
+        adds_data = any(not is_code(each) and "__pycache__" not in each for each in solutions - solved.paths)
+        return is_code(path) or (adds_data and path not in solved.paths)
 
     def _run_solution(self) -> _Solution:
         """The solution takes an agent's way to the tests, so it passes only if an agent could."""
@@ -201,8 +204,9 @@ class ImageTask:
                 before = fresh.replace({}, [*work.edits, *steering])
         files.replace({path: before[path] for path in steering})
         self._verifier.connect(files)
-        grade = self._confirmed(partial(run_tests, files.job, self._folder, reward), is_in_job=True).grade
-        return grade.model_copy(update={"diff": diff_of(before, decode_edits(work.edits)), "ignored": tuple(steering)})
+        found = self._confirmed(partial(run_tests, files.job, self._folder, reward), is_in_job=True)
+        diff = diff_of(before, decode_edits(work.edits))
+        return found.grade.model_copy(update={"diff": diff, "ignored": tuple(steering), "stalled": found.stalled})
 
     def _confirmed(self, test: Callable[[], Verification], *, is_in_job: bool = False) -> Verification:
         """Tests that download can fail for an outage, so a failure counts only after the solution has passed again."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -18,14 +17,13 @@ from ci_eval.languages.layout import is_under
 from ci_eval.models.providers.program_files import reached_files
 from ci_eval.models.providers.programs import read_named
 from ci_eval.sandbox.base import Command
+from ci_eval.suites.agent.started_files import started_by
 
 _READ_UNASKED = re.compile(
     r"(.*/)?(AGENTS(\.override)?\.md|CLAUDE(\.local)?\.md|\.(agents|claude|codex)/.*)"
     r"|\.mcp\.json|\.aider(\.conf\.yml|\.model\.settings\.yml|ignore)"
 )
 _NAMED = re.compile(r"\b(?:AGENTS|CLAUDE)\.md\b|\.mcp\.json\b")
-_SETTINGS = (".json", ".toml", ".yml", ".yaml")
-_FOLDER_VARIABLE = re.compile(r'\$\{?\w+\}?[\\"]*/')
 _IMPORT = re.compile(r"(?<![\w@])@((?:\\ |[^\s`])+)")
 _MENTIONS = (re.compile(r"[\w./+-]+"), re.compile(r"[`\"'<(]([^`\"'<>()#\n]+)"))  # bare, or set off and with spaces
 _DOCUMENT = re.compile(
@@ -141,18 +139,6 @@ def project_instructions(folder: str, tree: Tree, listed: Collection[str], watch
     own = [file for place, file in in_workspace([*found, *started, *named], folder).items() if place not in listed]
     files = in_workspace([*own, *imported_by(own, tree)], folder)
     return {place: file for place, file in files.items() if place not in listed}
-
-
-def started_by(files: Sequence[File], project: Tree) -> list[File]:
-    """The hooks and servers that an agent's settings name, with all that those use."""
-    commands = []
-    for file in (file for file in files if file.path.endswith(_SETTINGS)):
-        text = decode_leniently(file.data)
-        with suppress(ValueError, TypeError, RecursionError):
-            # To allow or deny a command starts nothing.
-            text = json.dumps({**json.loads(text), "permissions": None})
-        commands.append((_FOLDER_VARIABLE.sub(" ", text),))
-    return reached_files(files, commands, (), project, lambda path: is_under(path, project.folder))
 
 
 def made_by_setup(commands: Sequence[Command], project: Tree) -> str | None:

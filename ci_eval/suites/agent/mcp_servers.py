@@ -37,7 +37,7 @@ def settings_among(files: Edits, preset: str | None) -> dict[str, bytes]:
     return {path: file.data for path in read if (file := files.get(path))}
 
 
-def try_servers(job: Job, settings: dict[str, bytes]) -> dict[str, str]:
+def try_servers(job: Job, settings: dict[str, bytes], *, has_network: bool) -> dict[str, str]:
     """Why each does not start, by its name, or by that of a file that cannot be read. Empty for one that starts."""
     faults = {}
     for path, data in settings.items():
@@ -47,15 +47,15 @@ def try_servers(job: Job, settings: dict[str, bytes]) -> dict[str, str]:
         except (ConfigError, ValueError, AttributeError, RecursionError) as error:
             faults[path] = f"the file is not valid: {' '.join(str(error).split()):.200}"
             continue
+        enabled = {name: each for name, each in servers.items() if each.enabled}
+        tried = dict.fromkeys(enabled, "" if has_network else "it is not local, and a trial has no network")
         # Twice, as a busy machine can make a server late.
-        tried = {name: _why(job, each) and _why(job, each) for name, each in servers.items() if each.enabled}
+        tried |= {name: _why(job, each) and _why(job, each) for name, each in enabled.items() if each.command}
         faults |= {name: why or faults.get(name, "") for name, why in tried.items()}
     return faults
 
 
 def _why(job: Job, server: _Server) -> str:
-    if not server.command:
-        return "it is not local, and a trial has no network"
     probe = WorkerClient(job, "agent.mcp")
     arguments = {"command": [server.command, *server.args], "env": server.env, "cwd": server.cwd, "seconds": _SECONDS}
     why = probe.call("why_silent", str, 2 * _SECONDS, **arguments)

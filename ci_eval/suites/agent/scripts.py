@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from ci_eval.config.text import decode_leniently
+from ci_eval.models.providers.fetches import NO_NETWORK
 from ci_eval.results import Record
 from ci_eval.sandbox.base import Completed, Ending, Job
 from ci_eval.suites.agent.harbor import TaskFolder
@@ -23,12 +24,8 @@ _SOLUTION_SECONDS = 1800
 # A reward that cannot be overwritten was put there by the code under test, ahead of the script.
 _READ_REWARD = f'cd {REWARDS} && [ -w . ] && [ -f "$0" ] && [ ! -L "$0" ] && [ -w "$0" ] && head -c 65536 "$0"'
 _EMPTY = 'rm -rf "$@" && mkdir -p "$@" && chmod 777 "$@"'
-# These two are only for messages. The score never comes from the log.
+# Only for messages. The score never comes from the log.
 _FAILING_LINE = re.compile(r"^(?:FAILED|FAIL:?|ERROR:?|--- FAIL:|not ok) .*|^test .* FAILED$", re.MULTILINE)
-_NO_NETWORK = re.compile(
-    r"resolv(e|ing) |name resolution|Name or service not known|dns error|ENOTFOUND|EAI_AGAIN|Network is unreachable",
-    re.IGNORECASE,
-)
 
 
 class ScriptEnding(Record):
@@ -50,7 +47,7 @@ def run_solution(job: Job, folder: TaskFolder) -> ScriptEnding:
     return ScriptEnding(
         trouble=f"solve.sh {_ending(done)}: {last_words:.200}" if done.status != 0 else "",
         stalled=done.ending is not Ending.EXITED,
-        missed_network=bool(_NO_NETWORK.search(_log(done))),
+        missed_network=bool(NO_NETWORK.search(_log(done))),
     )
 
 
@@ -82,7 +79,7 @@ def run_tests(job: Job, folder: TaskFolder, reward_file: str | None) -> Verifica
         grade=Grade(score=score, reason=reason, log=log[-_LOG_CHARACTERS:]),
         reward_file=name,
         stalled=done.ending is not Ending.EXITED,
-        missed_network=bool(_NO_NETWORK.search(log)),
+        missed_network=bool(NO_NETWORK.search(log)),
     )
 
 

@@ -23,16 +23,18 @@ from ci_eval.models.providers.program_files import SCRIPT_SUFFIXES
 from ci_eval.models.providers.programs import read_files, read_given, read_named, read_program
 from ci_eval.parts import Part
 from ci_eval.results import PartKind, Spend
-from ci_eval.suites.agent.instructions import imported_by, in_workspace, is_above, project_instructions, started_by
+from ci_eval.suites.agent.instructions import imported_by, in_workspace, is_above, project_instructions
 from ci_eval.suites.agent.options import AgentOptions
 from ci_eval.suites.agent.presets import PRESETS
 from ci_eval.suites.agent.program import APIS, AgentProgram, AgentSetup
+from ci_eval.suites.agent.started_files import started_by
 from ci_eval.suites.base import Subject
 from ci_eval.suites.subjects import choose_model
 
 if TYPE_CHECKING:
     from ci_eval.suites.agent.trial import AgentRunner
 
+_SETTINGS_FILE = re.compile(r"(\.mcp\.json|\.codex/[\w.]+\.(toml|json)|\.claude/[\w.]+\.json)$")
 _OWN_FILE = re.compile(r'\$\{?CI_EVAL_AGENT\}?"?/([\w./@+-]+)')
 _HOW_TO_SPEAK = {
     "chat": "`provider: openai`",
@@ -203,7 +205,7 @@ def read_agent(name: str, section: Section, tree: Tree, models: Mapping[str, Mod
         located = Tree(tree.store).locate(file.path)
         if located == section.file or posixpath.basename(located) in ("task.toml", "solve.sh"):
             raise section.at("files").error(f"takes in `{file.path}`; name only the agent's own files, and no task's")
-    settings = [file for file in listed if file.path.endswith((".mcp.json", ".codex/config.toml"))]
+    settings = [file for file in listed if _SETTINGS_FILE.search(file.path)]
     started = started_by(settings, tree) if settings else []
     files = in_workspace([*imported_by(listed, tree), *started], tree.folder) | places
     return AgentSubject(

@@ -9,7 +9,8 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from ci_eval.cache import digest
 from ci_eval.config.tree import File
@@ -65,6 +66,12 @@ class Trial(Record):
     steps: tuple[TrialStep, ...] = ()
     conduct: Conduct = Conduct()
     lasts: bool = True  # False if a busy machine could have caused its ending
+
+
+class _Outcome(NamedTuple):
+    ending: str
+    lasts: bool
+    has_crashed: bool
 
 
 class AgentRunner:
@@ -134,7 +141,7 @@ class AgentRunner:
             if settings := settings_among(instructions, self._spec.program.options.preset):
                 # Before the start, so that what a server writes is not taken for the agent's work.
                 files.replace(edits)
-                servers = try_servers(relay.job, settings)
+                servers = try_servers(relay.job, settings, has_network=recipe.has_network)
             files.start(edits, assignment.history)
             paths, known = files.paths, {*instructions, *(file.path for file in recipe.files)}
             if assignment.is_local and (generated := uncommitted_among(paths, known, assignment.own_folders or ())):
@@ -144,7 +151,7 @@ class AgentRunner:
             router, started = _TrialRouter(self._spec, meter, pool), time.monotonic()
             ended = self._start(relay, top, assignment.instruction, listed)
             seconds = min(limits.minutes * 60, assignment.seconds or FOREVER)
-            ending, lasts = _follow(relay, router, seconds)
+            ending, lasts, has_crashed = _follow(relay, router, seconds)
             own_seconds = time.monotonic() - started - router.waited
             if not ended.done():
                 relay.job.run(("sh", "-c", _STOP), timeout=_STOP_SECONDS)
@@ -163,7 +170,9 @@ class AgentRunner:
                 work = handover.end(files, work)
         requests = read_requests(meter.answered)
         given = [replace(file, path=path) for path, file in instructions.items() if file]
+        is_silent = self._upstream and not requests
         observed = {
+            "fault": f"the agent {ending}" if has_crashed else "the agent never asked its model" if is_silent else "",
             "touched": work.touched,
             # The others would take more room in the cache than all the rest of a trial.
             "paths": tuple(sorted(set(paths) - _given_paths(recipe, edits))),
@@ -181,7 +190,7 @@ class AgentRunner:
             seconds=max(0, own_seconds) + meter.spent.seconds,
             steps=tuple(request.step for request in requests),
             conduct=read_conduct(requests, given, paths).model_copy(update=observed),
-            lasts=lasts,
+            lasts=lasts and not (work.grade and work.grade.stalled),
         )
 
     def _start(self, relay: Relay, top: str, instruction: str, listed: Sequence[str]) -> Future[Completed]:
@@ -228,23 +237,23 @@ def _put_files(job: Job, files: tuple[File, ...]) -> str:
     return top
 
 
-def _follow(relay: Relay, router: _TrialRouter, seconds: float) -> tuple[str, bool]:
-    """How the agent ended, and whether it would do so again."""
+def _follow(relay: Relay, router: _TrialRouter, seconds: float) -> _Outcome:
     try:
         done: Completed | None = next(relay.events(router, seconds), None)
     except LimitReached as limit:
-        return str(limit), True
+        return _Outcome(str(limit), lasts=True, has_crashed=False)
     except WorkerLost as lost:
         if not lost.was_killed or router.is_waiting:
             raise
-        return "killed its link to the model" if lost.ending is Ending.EXITED else f"ran {lost.ending}", False
+        ending = "killed its link to the model" if lost.ending is Ending.EXITED else f"ran {lost.ending}"
+        return _Outcome(ending, lasts=False, has_crashed=True)
     if done is None:
-        return f"reached its limit of {seconds:g} seconds", False
+        return _Outcome(f"reached its limit of {seconds:g} seconds", lasts=False, has_crashed=False)
     if done.ending is not Ending.EXITED:
-        return f"ran {done.ending}", False
+        return _Outcome(f"ran {done.ending}", lasts=False, has_crashed=True)
     last_words = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
     ending = f"exited with status {done.status}: {last_words:.200}".rstrip(": ") if done.status else ""
-    return ending, (done.status or 0) >= 0 and not done.was_stopped
+    return _Outcome(ending, lasts=(done.status or 0) >= 0 and not done.was_stopped, has_crashed=bool(ending))
 
 
 class _TrialRouter:
@@ -265,7 +274,7 @@ class _TrialRouter:
     def __call__(self, request: ProxyRequest) -> ProxyResponse:
         if self._hosted is None and request.body is not None:
             raise wires.Unmeterable("the agent has no `model`; give it a name from `models`")
-        if self._hosted and request.body and self._hosted.url.endswith(request.path.removeprefix("/v1")):
+        if self._hosted and request.body and urlsplit(self._hosted.url).path.endswith(request.path.removeprefix("/v1")):
             request = replace(request, body=request.body | self._hosted.options.params)
         with self._waiting():
             return self._router(request)

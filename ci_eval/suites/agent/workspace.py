@@ -49,6 +49,7 @@ class Grade(Record):
     log: str = ""
     diff: str = ""
     ignored: tuple[str, ...] = ()  # paths whose edits did not count
+    stalled: bool = False  # the tests ran out of time or memory, as a busy machine can make them
 
 
 class Snapshot(Record):
