@@ -20,6 +20,10 @@ class NotFound(SetupError):
     pass
 
 
+class _Refused(Outage):
+    """Asking again at once will not help. A later run may, as hosts also answer so to too many requests."""
+
+
 @dataclass(frozen=True)
 class Download:
     data: bytes
@@ -34,10 +38,10 @@ def download(
     fix: str = "check the network and the address",
 ) -> Download:
     """A redirect to another host drops the `Authorization` header."""
-    from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+    from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
     retrying = Retrying(
-        retry=retry_if_exception_type(Outage),
+        retry=retry_if_exception(lambda error: type(error) is Outage),
         stop=stop_after_attempt(_ATTEMPTS),
         wait=wait_exponential(_FIRST_PAUSE_SECONDS),
         reraise=True,
@@ -63,7 +67,7 @@ def _attempt(url: str, headers: Mapping[str, str], ca_file: str | None, fix: str
             if (status := reply.status_code) in (404, 410):
                 raise NotFound(f"there is nothing at {shown} (HTTP {status}); {fix}")
             if not reply.is_success:
-                error = Outage if status == 429 or status >= 500 else SetupError
+                error = Outage if status == 429 or status >= 500 else _Refused
                 raise error(f"cannot download {shown} (HTTP {status}); {fix}")
             # Raw, since a server that calls a .tar.gz gzip-encoded would otherwise fail the hash check.
             for chunk in reply.iter_raw(2**16):

@@ -12,7 +12,9 @@ from ci_eval.config.section import Options
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LOOKS_LIKE_A_KEY = re.compile(r"^(?:hf|gsk)_[A-Za-z0-9]{30}|(?=[A-Za-z]*\d)[A-Za-z0-9]{24}")
-_HOLDS_A_SECRET = re.compile(r"auth(?:orization)?$|api-?key|secret|token$|subscription-key|cookie")
+_HOLDS_A_SECRET = re.compile(
+    r"auth(?:orization)?$|api[-_]?key|(?:functions|subscription|virtual|access)[-_]key|secret|token$|passw|cookie"
+)
 _OF_THE_CONNECTION = ("host", "content-length", "content-type", "transfer-encoding", "accept-encoding", "connection")
 
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -118,10 +119,13 @@ class Tree:
         return sorted({name for reading in _readings(pattern) for name in self.glob(reading)})
 
     def submodules(self, pattern: str) -> dict[str, bytes]:
-        """The commits of those below the glob's first folder, whose files no side has. By path from the root."""
-        start = self.locate(_split_glob(pattern)[0])
-        found = self.store.submodules().items()
-        return {path: commit for path, commit in found if not start or f"{path}/".startswith(f"{start}/")}
+        """The commits of those that the glob may reach into, whose files no side has. By path from the root."""
+        starts = {posixpath.join(self.locate(_split_glob(reading)[0]), "") for reading in _readings(pattern)}
+        return {
+            path: commit
+            for path, commit in self.store.submodules().items()
+            if any(f"{path}/".startswith(start) or start.startswith(f"{path}/") for start in starts)
+        }
 
     def walk(self, folder: str) -> Iterator[File]:
         """The files and links below a folder, with paths relative to it. Nothing of `.git` is among them."""
@@ -176,9 +180,13 @@ def _readings(glob: str) -> Iterator[str]:
 
 def matches_glob(path: str, glob: str) -> bool:
     """Whether it, or a folder above it, matches any reading of the glob."""
-    patterns = [_compile_glob(reading) for reading in _readings(posixpath.normpath(glob))]
     parts = path.split("/")
-    return any(each.fullmatch("/".join(parts[: end + 1])) for each in patterns for end in range(len(parts)))
+    return any(each.fullmatch("/".join(parts[: end + 1])) for each in _patterns(glob) for end in range(len(parts)))
+
+
+@cache
+def _patterns(glob: str) -> list[re.Pattern[str]]:
+    return [_compile_glob(reading) for reading in _readings(posixpath.normpath(glob))]
 
 
 def _split_glob(pattern: str) -> tuple[str, re.Pattern[str]]:

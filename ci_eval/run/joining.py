@@ -38,10 +38,11 @@ def join_shards(
     is_reference = merged.mode and merged.mode.reference
     if merged.cause or not any(report.shard for _, report in shards) or is_reference:
         return merged
-    is_compared = any(suite.delta is not None for suite in merged.suites)
+    # Without a base, or with nothing measured, one machine would know no more than the shards' reports say.
+    needs_rerun = merged.base is not None and any(suite.cases or suite.proposed for suite in merged.suites)
     try:
         configs, request = _same_work(merged, make_request(merged))
-        if not is_compared:
+        if not needs_rerun:
             return merged
         whole = _run_again(merged, [folder / SHARD_CACHE_FILE for folder, _ in shards], configs, request, progress)
     except CiEvalError as error:
@@ -49,7 +50,7 @@ def join_shards(
             cause = f"The shards' verdict is not of this checkout: {error}, or run the shards again."
             suites = tuple(overruled(suite, Verdict.UNMEASURED, cause) for suite in merged.suites)
             return merged.model_copy(update={"verdict": Verdict.UNMEASURED, "cause": cause, "suites": suites})
-        if not is_compared:
+        if all(suite.delta is None for suite in merged.suites):
             return merged
         note = f"The shards were judged on their first samples alone, which sees less than one machine does: {error}."
         columns = zip(merged.suites, *(report.suites for _, report in shards), strict=True)

@@ -94,6 +94,8 @@ def _report_of(found: Measurements | Final, run: Circumstances) -> SuiteReport:
     is_broken = missing is not None and missing.absence is Absence.BROKEN and not heading.is_candidate
     if is_broken and decision.verdict is Verdict.NO_BASELINE and (record := run.history().record_of(heading.base_name)):
         heading, gate, cases, decision = _against_record(record, heading, gate, cases, decision.cause)
+        if is_share and not has_base(cases):  # from its cases alone, the merge would take the suite for a new one
+            return unjudged(heading, decision.verdict, decision.cause)
     elif decision.verdict in (Verdict.PASSED, Verdict.INCONCLUSIVE) and (doubt := _doubt(found, run)):
         decision = Decision(Verdict.UNMEASURED, doubt)
     has_failed = decision.verdict is Verdict.UNMEASURED and any(case.errored for case in cases)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ci_eval.config.tree import File
-from ci_eval.errors import SetupError
+from ci_eval.errors import Outage
 from ci_eval.sources.limits import Allowance
 
 # RuntimeError is zipfile's word for an encrypted entry, and its subclass for an unknown compression.
@@ -37,7 +37,7 @@ def unpack(name: str, data: bytes) -> list[File]:
         files = [replace(file, path=file.path.removeprefix("./")) for file in read(data, Allowance(name))]
     except _DAMAGE as error:
         cause = str(error).partition("\n")[0].rstrip(":")
-        raise SetupError(f"the download of {name} is not a sound archive ({cause}); check the source") from error
+        raise Outage(f"the download of {name} is not a sound archive ({cause}); check the source") from error
     tops = {file.path.partition("/")[:2] for file in files}
     if len(tops) == 1 and (top := tops.pop())[1] and top[0] not in ("", ".."):
         return [replace(file, path=file.path.partition("/")[2]) for file in files]

@@ -13,7 +13,7 @@ from pydantic import AfterValidator
 
 from ci_eval.config.tree import File, Tree
 from ci_eval.download import NotFound, download
-from ci_eval.errors import SetupError
+from ci_eval.errors import Outage, SetupError
 from ci_eval.masking import without_logins
 from ci_eval.sandbox.index_settings import pip_options
 from ci_eval.sources.base import Access, SourceOptions
@@ -85,7 +85,7 @@ class PyPISource(SourceOptions):
         data = download(release.url, ca_file=ca_file).data
         for algorithm in release.digests.keys() & hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}:
             if hashlib.new(algorithm, data).hexdigest() != release.digests[algorithm].lower():
-                raise SetupError(f"{self.name} {self.version} does not have the hash that its index gives; try again")
+                raise Outage(f"{self.name} {self.version} does not have the hash that its index gives; try again")
         return data
 
 

@@ -143,6 +143,7 @@ def test_a_change_may_send_only_the_sign_in_and_the_headers_that_the_base_sends_
     ("more", "message"),
     [
         ({"headers": {"Authorization": "Bearer hunter2"}}, "holds a secret"),
+        ({"headers": {"x-functions-key": "hunter2"}}, "holds a secret"),
         ({"headers": {"Host": "a"}}, "not a header that can be set"),
         ({"headers": {"a": "b\nc"}}, "one line"),
         ({"sign_in": {"type": "bedrock", "role_arn": ROLE}}, "or a `region`"),

@@ -47,12 +47,13 @@ def test_the_few_replies_that_a_cache_lacks_cannot_hide_a_break(scenario):
     assert (report.exit_code, "as passes there" in report.suites[0].cause) == (3, True)
 
 
-def test_a_submodule_under_watch_counts_and_one_among_a_programs_files_is_refused(scenario):
+@pytest.mark.parametrize("glob", ["lib/**", "{app,lib}/**", "lib/inner/src/**", "lib/inner/server.py"])
+def test_a_submodule_under_watch_counts_and_one_among_a_programs_files_is_refused(scenario, glob):
     def pin(digit):
         (scenario.repo.root / "lib/inner").mkdir(parents=True, exist_ok=True)
         scenario.repo.git("update-index", "--add", "--cacheinfo", f"160000,{digit * 40},lib/inner")
 
-    scenario.start(1, files={"lib/own.py": ""}, suites={"csv": {"watch": ["lib/**"]}})
+    scenario.start(1, files={"lib/own.py": ""}, suites={"csv": {"watch": [glob]}})
     pin("1")
     scenario.base = scenario.repo.commit()
     pin("2")

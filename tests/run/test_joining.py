@@ -6,7 +6,7 @@ import pytest
 
 from ci_eval.results import read_report
 from tests.support.cli import ci_eval
-from tests.support.scenario import KEY, RIGHT, WRONG
+from tests.support.scenario import KEY, RIGHT, WRONG, cases
 
 
 @pytest.fixture
@@ -77,3 +77,16 @@ def test_shards_of_an_earlier_commit_do_not_pass_this_one(scenario, sharded, tmp
     scenario.edit(prompt).repo.commit()
     whole, _ = merge(scenario, tmp_path)
     assert (whole.exit_code, "other commits" in whole.cause) == (3, True)
+
+
+@pytest.mark.parametrize(("still_right", "verdict"), [(0, "unmeasured"), (1, "skipped")])
+def test_a_change_that_edits_every_case_gets_the_verdict_of_one_machine(
+    scenario, tmp_path, monkeypatch, still_right, verdict
+):
+    monkeypatch.setenv("TEST_KEY", KEY)
+    edited = cases(range(still_right), csv_full="a\n2\n") + cases(range(still_right, 8), expected_json_out=[7])
+    scenario.start().edit(cases=edited).repo.commit()
+    for n in (1, 2):
+        shard = ("--shard", f"{n}/2", "--out", tmp_path / f"shard-{n}", "--cache", tmp_path / f"cache-{n}")
+        ci_eval(scenario.repo.root, "run", "--base", scenario.base, *shard)
+    assert (scenario.run().verdict, merge(scenario, tmp_path)[0].verdict) == (verdict, verdict)

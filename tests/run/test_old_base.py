@@ -84,6 +84,8 @@ def test_a_successor_that_is_as_good_passes_unless_the_history_has_other_cases(s
     names = replace_retired(scenario, wrong=0)
     assert scenario.run(history=lambda: history_of(names)).verdict == "inconclusive"
     assert scenario.run(history=lambda: history_of(["other"])).verdict == "unmeasured"
+    shards = [scenario.run(history=lambda: history_of(["other"]), shard=Shard(index=n, count=2)) for n in (1, 2)]
+    assert merge_reports(shards).verdict == "unmeasured"
 
 
 def test_shards_and_a_plain_clone_use_the_history_too(scenario):

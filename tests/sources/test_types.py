@@ -7,7 +7,7 @@ import pytest
 
 from ci_eval.config.git import WORKFLOW_TOKEN
 from ci_eval.config.tree import File
-from ci_eval.errors import ConfigError, SetupError
+from ci_eval.errors import ConfigError, Outage, SetupError
 from tests.sources.origins import COMMIT, FILES, fetch, offer_git, offer_github, offer_pypi, parse, write
 from tests.support.repos import Repo
 
@@ -77,7 +77,7 @@ def test_github_gets_no_token_and_is_asked_again_after_an_outage(repo, site, tmp
     offered = offer_github(repo, site, FILES)
     site.pages[ARCHIVE] = [503, 503, 503, 403, b"<html>", 429, site.pages[ARCHIVE]]
     for complaint in ("HTTP 503", "HTTP 403", "not a sound archive"):
-        with pytest.raises(SetupError, match=complaint):
+        with pytest.raises(Outage, match=complaint):
             fetch(tmp_path, *offered)
     assert fetch(tmp_path, *offered).files == FILES
     assert set(site.requests) == {(ARCHIVE, None)}
@@ -91,7 +91,7 @@ def test_pypi_checks_the_hash_and_names_the_versions_that_there_are(repo, site, 
     with pytest.raises(SetupError, match="check the name"):
         fetch(tmp_path, source | {"name": "gadgets"}, environ)
     site.pages["/files/widgets-1.0.tar.gz"] += b"\0"
-    with pytest.raises(SetupError, match="hash"):
+    with pytest.raises(Outage, match="hash"):
         fetch(tmp_path, source, environ)
 
 

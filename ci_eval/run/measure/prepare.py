@@ -25,6 +25,7 @@ class ReadySuite:
     gating: CaseSet
     # The cases that the change adds or edits, on its own yardstick.
     proposed: CaseSet
+    edits_all: bool = False  # those are all that it has, in the other shards too
 
 
 def prepare(entries: Sequence[PlannedSuite], resources: OpenResources, request: RunRequest) -> list[ReadySuite | Final]:
@@ -119,7 +120,10 @@ def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> Re
     *_, own = _suites(entry)
     known = {case.id: case.fingerprint for case in cases}
     fresh = [case for case in resources.evaluator(own).cases if known.get(case.id) != case.fingerprint]
-    return ReadySuite(entry, gating, arrange(own, fresh, head))
+    keeps_one = any(
+        known.get(case.id) == case.fingerprint and not case.settled for case in resources.evaluator(own).cases
+    )
+    return ReadySuite(entry, gating, arrange(own, fresh, head), edits_all=not (keeps_one or request.cases))
 
 
 def _samples(entry: Runnable, cache: Cache) -> dict[SideName, SampleId]:

@@ -66,7 +66,7 @@ def _gathered(suite: ReadySuite, gating: GatingResults, proposal: SuiteRun, reso
         gating=gating,
         proposed=tuple(proposal.case_reports()),
         dropped=sum(case.id not in kept for case in suite.gating.evaluator.cases),
-        edits_all=len(suite.proposed.cases) == sum(not case.settled for case in suite.proposed.evaluator.cases),
+        edits_all=suite.edits_all,
         notes=tuple(suite.gating.evaluator.notes),
         revision=suite.gating.evaluator.revision,
         models=tuple(model.description for subject in subjects if (model := resources.responder(subject))),
