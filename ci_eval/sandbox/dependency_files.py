@@ -28,6 +28,8 @@ _NPM_SCRIPTS = re.compile(r"(pre|post)?(install|prepare|dependencies)|prepublish
 # One of these in a folder above may make the program a member of a workspace.
 _INHERITED = ("package.json", "pyproject.toml", "uv.toml")
 _ON_DISK = re.compile(rb'"(\.\.?/|~/|/)|(?<![\w-])(file|link|workspace|portal|patch):[^\s]|"link":\s*true')
+# A range or a tag, a package or `owner/repository`, or an address.
+_FROM_ELSEWHERE = re.compile(r"(?!.*\.(tgz|tar|gz)$)[^/]*(/[^/]*)?|(npm|https?|git(hub|lab|\+ssh|\+https?)?):.*")
 _GIT_HOOKS = ("husky", "husky install")  # they do nothing without a repository
 
 
@@ -116,6 +118,8 @@ def npm_files(files: Mapping[str, File]) -> set[str] | None:
     if any(script not in _GIT_HOOKS for script in scripts) or "workspaces" in manifest or b'"patched' in sources:
         return None
     if any(map(_NPM_SETTINGS.fullmatch, files)) or any(files[name].is_link for name in read):
+        return None
+    if not all(map(_FROM_ELSEWHERE.fullmatch, re.findall(r'": "([^"]*)"', sources.decode()))):
         return None
     locks = [files[name].data for name in _NPM_LOCKS if name in files]
     return None if any(map(_ON_DISK.search, (sources, *locks))) else read

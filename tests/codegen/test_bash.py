@@ -41,6 +41,9 @@ CASES = [
 FLAWED = {
     "calls `absent`": {"reference": "absent 2>/dev/null | wc -l"},
     "calls `lacking`": {"reference": "ls | xargs lacking; echo done"},
+    "calls `unknown`": {"reference": "find . -exec unknown {} \\; | wc -l"},
+    "calls `gone`": {"reference": "nice gone | wc -l"},
+    "calls `lost`": {"reference": "/usr/bin/lost | wc -l"},
     "does nothing passes": {"reference": "find . -name '*.none' -delete"},
     "only fails with status 1": {"reference": "cat missing.txt"},
     "when it is run again": {"reference": "date +%N"},

@@ -169,3 +169,10 @@ def test_the_suite_runs_once_its_cases_have_an_input(tmp_path):
     ran = ci_eval(tmp_path / "evals", "run", "--dry-run", "--json", "--sandbox", "process")
     asked = {(each["system"], each["text"]) for suite in json.loads(ran.out)["suites"] for each in suite["prompts"]}
     assert asked and asked <= {(SYSTEM, "Task: one"), (SYSTEM, "Task: two")}
+
+
+@pytest.mark.parametrize(("tag", "language"), [("postgres", "sql"), ("duckdb", "sql"), ("zsh", "bash")])
+def test_the_language_is_told_by_any_tag_that_a_suite_reads(tmp_path, tag, language):
+    row = {"messages": [message("user", "How many?"), message("assistant", f"```{tag}\nx\n```")]}
+    files, _, _ = imported(tmp_path, lines(row))
+    assert f"language: {language}" in files["ci-eval.yml"]

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,8 +20,11 @@ _SCRIPT = Path("solution.sh")
 _ON_MISSING = '() {{ echo "$1" >> {notes}; echo "bash: $1: command not found" >&2; return 127; }}'
 # How the programs that start other programs say the same.
 _NOT_FOUND = re.compile(
-    r"(?m)^(?:sh: \d+: (\S+): not found|(?:xargs|env|timeout|nohup): [^\n]*?([\w.+-]+)\W*: No such file)"
+    r"(?m)^(?:sh: \d+: (\S+): not found|\S+: line \d+: \S*/s?bin/(\S+): No such file"
+    r"|(?:xargs|env|timeout|nohup|nice|ionice|setsid|stdbuf|taskset|flock): [^\n]*?([\w.+-]+)\W*: No such file)"
 )
+# `find` says the same of a missing program and of a missing folder, so its programs are taken from the script.
+_STARTED_BY_FIND = re.compile(r"-(?:exec|ok)(?:dir)?\s+([\w.+-]+)(?=\s)")
 
 
 class SetupFailed(Exception):
@@ -35,10 +39,12 @@ def run_script(request: dict[str, Any], results: int) -> dict[str, Any]:
             env = os.environ | {
                 "BASH_FUNC_command_not_found_handle%%": _ON_MISSING.format(notes=shlex.quote(notes.name))
             }
+            started = _STARTED_BY_FIND.findall(_SCRIPT.read_text(errors="replace"))
             status = _run(request["input"], stdout=stdout, stderr=stderr, env=env)
             errors = _tail(stderr)
             os.write(2, errors.encode())
             missing = [*_tail(notes).split(), *("".join(names) for names in _NOT_FOUND.findall(errors))]
+            missing += [name for name in started if not shutil.which(name)]
             printed = contents(stdout)
         effects = Snapshot.take(_FOLDER, skip=_SCRIPT).since(before)
     except (SetupFailed, TooLarge) as error:

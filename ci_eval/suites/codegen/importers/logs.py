@@ -6,6 +6,7 @@ import json
 import keyword
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,16 @@ from ci_eval.suites.codegen.importers.logged_calls import LoggedCall, read_calls
 from ci_eval.suites.codegen.importers.promptfoo_models import convert_provider
 from ci_eval.suites.codegen.importers.suite_files import as_yaml, unused_name
 from ci_eval.suites.codegen.importers.tasks import unpacked_text
+from ci_eval.suites.codegen.languages import bash
+from ci_eval.suites.codegen.languages.sql import replies
 from ci_eval.suites.importing import Imported
 
-_LANGUAGES = {
+_LANGUAGES: dict[str, Collection[str]] = {
     "python": ("python", "py"),
     "javascript": ("javascript", "js"),
     "typescript": ("typescript", "ts"),
-    "sql": ("sql", "sqlite", "postgresql"),
-    "bash": ("bash", "sh", "shell"),
+    "sql": replies.FENCE_TAGS,
+    "bash": bash.FENCE_TAGS,
 }
 _TAKEN_NAMES = {*CaseEntry.model_fields, *keyword.kwlist, "language", "returns", "true", "false", "none", "self"}
 _LABEL = re.compile(r"(?:\b([a-z]\w*)[*\"']*[:=>]|#+ *([a-z]\w*)\n)[\s*\"'`]*(?:```\w*\s*)?\Z", re.IGNORECASE)

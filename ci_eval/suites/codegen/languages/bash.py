@@ -16,7 +16,7 @@ from ci_eval.suites.codegen.languages.script_effects import ScriptEffects, besid
 from ci_eval.suites.codegen.options import CodegenOptions
 from ci_eval.suites.codegen.program import find_script
 
-_TAGS = frozenset({"bash", "sh", "shell", "zsh", "console"})
+FENCE_TAGS = frozenset({"bash", "sh", "shell", "zsh", "console"})
 
 
 class ScriptInput(Options):
@@ -40,7 +40,7 @@ class BashCode(CodeLanguage):
     suite_keys = frozenset()
 
     def find_program(self, reply: str, task: CodegenCase, *, truncated: bool) -> str:
-        code = find_script(reply, _TAGS, _without_prose, lambda code: True)
+        code = find_script(reply, FENCE_TAGS, _without_prose, lambda code: True)
         if code and all(line.startswith("$ ") for line in code.strip().split("\n")):
             code = re.sub(r"(?m)^\$ ", "", code)
         if not (code and task.starter):

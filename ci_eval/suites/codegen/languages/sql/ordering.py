@@ -10,7 +10,7 @@ from typing import Any
 
 from ci_eval.suites.codegen.cases import Tie
 from ci_eval.suites.codegen.code_worker import CodeResult
-from ci_eval.suites.codegen.languages.sql.text import masked, outermost
+from ci_eval.suites.codegen.languages.sql.text import masked, outermost, unwrapped
 
 _ORDER_BY = re.compile(r"(?is)\border\s+by\b.*?(?P<window>\b(?:limit|offset|fetch)\b.*?)?[\s;]*\Z")
 _WINDOW = re.compile(
@@ -23,11 +23,12 @@ _PAST_THE_LIMIT = 1000
 
 def sorts(query: str) -> bool:
     """Whether it orders its own rows, and not only those of a subquery or a window."""
-    return bool(_ORDER_BY.search(outermost(query)))
+    return bool(_ORDER_BY.search(outermost(unwrapped(query))))
 
 
 def find_ties(query: str, rows: list[list[Any]], run: Callable[[Sequence[str]], list[CodeResult]]) -> tuple[Tie, ...]:
     """The query is run with its ties broken upwards and then downwards. Where that cannot be done, there are none."""
+    query = unwrapped(query)
     order = _ORDER_BY.search(outermost(query))
     window = order and _WINDOW.fullmatch(order["window"] or "")
     # With DISTINCT ON, the order also decides which rows there are.

@@ -10,7 +10,7 @@ from itertools import islice
 from ci_eval.suites.codegen.languages.sql.text import COMMENT, masked
 from ci_eval.suites.codegen.program import find_script
 
-_TAGS = frozenset(
+FENCE_TAGS = frozenset(
     {"sql", "sqlite", "sqlite3", "postgresql", "postgres", "pgsql", "psql", "duckdb", "mysql", "plsql", "tsql"}
 )
 _MAX_CANDIDATES = 200
@@ -52,7 +52,9 @@ class _Candidate:
 
 def find_query(reply: str) -> str:
     """Another kind of statement is given only if the reply has no query, so that it fails as what it is."""
-    query = find_script(reply, _TAGS, _query_in_prose, _is_query) or find_script(reply, _TAGS, _in_prose, _is_statement)
+    query = find_script(reply, FENCE_TAGS, _query_in_prose, _is_query) or find_script(
+        reply, FENCE_TAGS, _in_prose, _is_statement
+    )
     return _in_prose(query) + "\n" if _LABEL.match(query) else query
 
 
