@@ -116,4 +116,10 @@ def _run_again(
     for before, after in zip(merged.suites, whole.suites, strict=True):
         if after.verdict is Verdict.UNMEASURED and not after.cases and before.cases:
             raise CiEvalError(after.cause.rstrip("."))
+        if _count_proposed(after) < _count_proposed(before):
+            raise CiEvalError(f"the edited cases of `{after.name}` cannot be measured here; give this job the keys")
     return whole
+
+
+def _count_proposed(suite: SuiteReport) -> int:
+    return sum(bool(case.head and case.head.measured) for case in suite.proposed)

@@ -90,3 +90,5 @@ def test_a_change_that_edits_every_case_gets_the_verdict_of_one_machine(
         shard = ("--shard", f"{n}/2", "--out", tmp_path / f"shard-{n}", "--cache", tmp_path / f"cache-{n}")
         ci_eval(scenario.repo.root, "run", "--base", scenario.base, *shard)
     assert (scenario.run().verdict, merge(scenario, tmp_path)[0].verdict) == (verdict, verdict)
+    monkeypatch.delenv("TEST_KEY")
+    assert merge(scenario, tmp_path)[0].verdict == "unmeasured", "one shard's share scores 0, and nothing tells more"
