@@ -3,7 +3,7 @@
 python -m benchmarks.toolchain_speed PROJECT --test COMMAND [--slips] [--entry YAML] [--sample N] [--sandbox KIND]
 
 Holes are a seeded draw of the lines in functions. `ngram` answers them, and then seeded ones get the original until
-40% are exact. Few of the others build. With `--slips`, they are the original with one slip, so most need tests.
+40% are exact. Few of the others build. With `--slips`, they are the original with one slip, and more need tests.
 Set-up is left out of both sides; starting and ending the jobs is counted in both, and so is the entry's build command.
 """
 

@@ -119,10 +119,9 @@ def _ready(entry: Runnable, resources: OpenResources, request: RunRequest) -> Re
     )
     *_, own = _suites(entry)
     known = {case.id: case.fingerprint for case in cases}
-    fresh = [case for case in resources.evaluator(own).cases if known.get(case.id) != case.fingerprint]
-    keeps_one = any(
-        known.get(case.id) == case.fingerprint and not case.settled for case in resources.evaluator(own).cases
-    )
+    own_cases = resources.evaluator(own).cases
+    fresh = [case for case in own_cases if known.get(case.id) != case.fingerprint]
+    keeps_one = sum(not case.settled for case in fresh) < sum(not case.settled for case in own_cases)
     return ReadySuite(entry, gating, arrange(own, fresh, head), edits_all=not (keeps_one or request.cases))
 
 

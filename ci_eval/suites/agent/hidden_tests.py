@@ -73,11 +73,7 @@ def _without_unused_imports(data: bytes, language: Language) -> bytes:
     """Go refuses to build a file that has one."""
     for node in [each for each in walk(language.parse(data)) if each.type == "import_spec"][::-1]:
         alias, path = node.child_by_field_name("name"), node.child_by_field_name("path")
-        name = (
-            node_text(alias)
-            if alias
-            else re.sub(r"[./]v\d+$", "", node_text(path)[1:-1] if path else "").rpartition("/")[2]
-        )
+        name = node_text(alias) if alias else re.sub(r"[./]v\d+$", "", node_text(path)[1:-1]).rpartition("/")[2]
         if path and name.isidentifier() and not re.search(rb"\b%b\." % name.encode(), data[node.end_byte :]):
             data = data[: node.start_byte] + b"_ " + data[path.start_byte :]
     return data
@@ -100,4 +96,4 @@ def _class_of(node: Node) -> str:
     while outer and not outer.type.startswith("class_d"):
         outer = outer.parent
     name = outer.child_by_field_name("name") if outer else None
-    return node_text(name) if name else ""
+    return node_text(name)

@@ -42,6 +42,14 @@ class _Solution(ScriptEnding):
     changes_history: bool
     unused_dependencies: list[str]  # names of folders, in which an agent could only rig the tests
 
+    @cached_property
+    def changed(self) -> set[str]:
+        return {*self.work.edits, *self.work.touched}
+
+    @cached_property
+    def adds_data(self) -> bool:
+        return any(not is_code(each) and "__pycache__" not in each for each in self.changed - self.paths)
+
 
 class ImageTask:
     group = ""
@@ -129,11 +137,8 @@ class ImageTask:
     def _counts(self, path: str) -> bool:
         """Data that the solution leaves alone may be what the tests expect, and a new file may be a tool's settings."""
         solved = self._solved
-        solutions = {*solved.work.edits, *solved.work.touched}
-        if path in solutions or steers_tests(path):
-            return path in solutions
-        adds_data = any(not is_code(each) and "__pycache__" not in each for each in solutions - solved.paths)
-        return is_code(path) or (adds_data and path not in solved.paths)
+        is_harmless = is_code(path) or (solved.adds_data and path not in solved.paths)
+        return path in solved.changed or (is_harmless and not steers_tests(path))
 
     def _run_solution(self) -> _Solution:
         """The solution takes an agent's way to the tests, so it passes only if an agent could."""
