@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from statistics import fmean
 
-from ci_eval.gate import power
+from ci_eval.gate.decision import Gate
 from ci_eval.results import Record, Spend, SuiteReport
 
 _MOST_CASES = 1_000_000
@@ -30,21 +29,18 @@ class Calibration(Record):
     remedies: tuple[Remedy, ...]
 
 
-def calibrate_suite(suite: SuiteReport, level: float, target: float) -> Calibration:
+def calibrate_suite(suite: SuiteReport, gate: Gate, target: float) -> Calibration:
     """`suite` compares two draws of one subject, so every difference in it is chance."""
-    differences = [case.pair[1] - case.pair[0] for case in suite.cases if case.pair]
-    count, fall = len(differences), fmean([case.pair[0] for case in suite.cases if case.pair and case.pair[0]] or [1])
-    variance = fmean(each**2 for each in differences)
-    cost = suite.base_cost + suite.head_cost
+    count, cost = suite.measured, suite.base_cost + suite.head_cost
 
     def detectable(cases: int, samples: int) -> float | None:
-        return power.detectable_drop(cases, variance / samples, fall, level, suite.gate.margin)
+        return gate.detectable_drop(suite.cases, count=cases, samples=samples)
 
     def is_enough(cases: int, samples: int) -> bool:
         return (detectable(cases, samples) or 2) <= target
 
     ways = [
-        (bisect_left(range(_MOST_CASES), True, lo=1, key=lambda cases: is_enough(cases, 1)), 1),
+        (bisect_left(range(_MOST_CASES), True, lo=count, key=lambda cases: is_enough(cases, 1)), 1),
         (count, bisect_left(range(_MOST_SAMPLES), True, lo=1, key=lambda samples: is_enough(count, samples))),
     ]
     remedies = [

@@ -38,8 +38,8 @@ class SuiteGate(Gate):
             return Decision(Verdict.UNMEASURED, f"The check `{unmeasured[0].name}`: {unmeasured[0].cause}")
         return decision
 
-    def detectable_drop(self, cases: Sequence[CaseReport]) -> float | None:
-        return self._of_score(cases).detectable_drop(cases)
+    def detectable_drop(self, cases: Sequence[CaseReport], *, count: int = 0, samples: int = 1) -> float | None:
+        return self._of_score(cases).detectable_drop(cases, count=count, samples=samples)
 
     def check_reports(self, cases: Sequence[CaseReport]) -> tuple[CheckReport, ...]:
         reports = []
@@ -70,7 +70,7 @@ class SuiteGate(Gate):
         return tuple(reports)
 
     def _of_score(self, cases: Sequence[CaseReport]) -> Gate:
-        return Gate(self.rules, self.allowance / (2 if _names(cases) else 1), self.planned)
+        return Gate(self.rules, self.allowance / (2 if _names(cases) else 1), self.planned, self.left_out)
 
     def _of_checks(self, cases: Sequence[CaseReport]) -> dict[str, tuple[Gate, dict[int, CaseReport]]]:
         """For each check its gate, and by their positions its cases, with the check as their score."""

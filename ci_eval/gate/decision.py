@@ -49,6 +49,7 @@ class Gate:
     rules: GateRules
     allowance: float
     planned: int  # the cases that would run if nothing stopped them
+    left_out: int = 0  # those of them that turned out to be flawed, and so can never be measured
 
     @property
     def looks(self) -> list[int]:
@@ -109,21 +110,25 @@ class Gate:
             return Decision(Verdict.REGRESSED, cause)
         return Decision(Verdict.NO_BASELINE)
 
-    def detectable_drop(self, cases: Sequence[CaseReport]) -> float | None:
-        """A drop that this suite catches four times in five. None if even the loss of every point would not block."""
+    def detectable_drop(self, cases: Sequence[CaseReport], *, count: int = 0, samples: int = 1) -> float | None:
+        """A drop that this suite catches four times in five. None if even the loss of every point would not block.
+
+        `count` and `samples` ask it of a suite that had so many cases like these, and so many times their samples.
+        """
         paired = [case for case in cases if case.pair]
         scores = [case.pair[0] for case in paired if case.pair]
         if not any(scores):
             return None
         # A suite that stopped at a look would have gone on for a smaller drop.
-        count = self.planned if len(paired) in self.looks else len(paired)
+        count = count or (self.planned - self.left_out if len(paired) in self.looks else len(paired))
         fall = fmean(score for score in scores if score)
         if self.rules.rule == "strict":
             return min(fmean(scores), fall * -math.log(1 - power.POWER) / count)
-        level = self.allowance * _FLIPS_SHARE
-        variance = power.chance_variance(paired, fall)
-        drop = power.detectable_drop(count, variance, fall, level, self.rules.margin)
-        least = fmean(scores) * power.share_to_break(sum(map(bool, scores)) * count // len(scores), count, level)
+        level, tests_flips = self.allowance * _FLIPS_SHARE, self.rules.rule != "paired"
+        variance = power.chance_variance(paired, fall) / samples
+        drop = power.detectable_drop(count, variance, fall, level, self.rules.margin, tests_flips=tests_flips)
+        solved = sum(map(bool, scores)) * count // len(scores)
+        least = fmean(scores) * power.share_to_break(solved, count, level, tests_flips=tests_flips)
         lost = [case.model_copy(update={"head": _NOTHING, "redraws": ()}) for case in paired]
         can_block = self._would_block(lost) or count > len(paired)
         return min(max(drop or 1, least), fmean(scores)) if can_block else None
@@ -230,7 +235,7 @@ class Gate:
         }
 
     def _is_whole(self, paired: Sequence[CaseReport]) -> bool:
-        return len(paired) >= MIN_MEASURED * self.planned - TINY
+        return len(paired) >= MIN_MEASURED * (self.planned - self.left_out) - TINY
 
     @property
     def _breaks(self) -> BreakRules:

@@ -30,7 +30,9 @@ def over_growth(cases: Sequence[CaseReport], rules: GateRules, level: float) -> 
         before, after = fmean(base for base, _ in pairs), fmean(head for _, head in pairs)
         # One slow call or one long trial can move a mean, so those have to be over the limit case by case as well.
         is_noisy = name != "cost" or are_trials(cases)
-        is_steady = not is_noisy or sign_flip(base * (1 + limit) - head for base, head in pairs).rejects(level)
+        room = [base * (1 + limit) - head for base, head in pairs]
+        # With few cases the test can never be sure, even if all of them are over.
+        is_steady = not is_noisy or (len(room) > 1 and max(room) < 0) or sign_flip(room).rejects(level)
         if after > before * (1 + limit) + TINY and is_steady:
             growth = f"by {after / before - 1:.0%}" if before else "from nothing"
             return f"The {name} of a case grew {growth}, over the limit of {limit:.0%}."

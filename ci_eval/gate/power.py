@@ -34,7 +34,9 @@ def chance_variance(paired: Sequence[CaseReport], fall: float) -> float:
     return variance * (_LEFT_BY_FRESH_SAMPLES if varies else 1)
 
 
-def detectable_drop(count: int, variance: float, fall: float, level: float, margin: float) -> float | None:
+def detectable_drop(
+    count: int, variance: float, fall: float, level: float, margin: float, *, tests_flips: bool = True
+) -> float | None:
     """The smallest drop that the gate catches four times in five, by the normal approximation.
 
     It takes the drop that is hardest to prove: a few cases that each lose all their score, which is `fall`.
@@ -45,19 +47,20 @@ def detectable_drop(count: int, variance: float, fall: float, level: float, marg
 
     def is_caught(drop: float) -> bool:
         moved = variance + drop * max(fall, drop)
-        by_chance = min(moved, max(variance, _FLIPS_ALLOWED_FOR))
+        by_chance = min(moved, max(variance, _FLIPS_ALLOWED_FOR)) if tests_flips else moved
         needed = max(alarm * math.sqrt(by_chance / count), margin)
         return drop >= needed + power * math.sqrt(max(0.0, moved - drop**2) / count)
 
     return edge(is_caught, 1.0, 0.0)
 
 
-def share_to_break(solved: int, count: int, level: float) -> float:
+def share_to_break(solved: int, count: int, level: float, *, tests_flips: bool) -> float:
     """The chance with which each solved case must break, for enough to do so four times in five.
 
     With few cases the normal approximation promises more than this.
     """
     if solved >= _FEW:
         return 0.0
-    needed = next((breaks for breaks in range(1, solved) if chance_of(breaks, 0, count) <= level), solved)
+    chances = ((breaks, chance_of(breaks, 0, count) if tests_flips else 0.5**breaks) for breaks in range(1, solved))
+    needed = next((breaks for breaks, chance in chances if chance <= level), solved)
     return edge(lambda share: sum(binomial(n, solved, share) for n in range(needed, solved + 1)) >= POWER, 1.0, 0.0)

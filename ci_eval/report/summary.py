@@ -58,12 +58,12 @@ def _deciding(report: Report) -> list[SuiteReport]:
 def _inconclusive(report: Report, deciding: Sequence[SuiteReport]) -> str:
     worse = (Verdict.REGRESSED, Verdict.UNMEASURED)
     candidates = [suite for suite in report.suites if suite.cell and suite.cell.is_candidate]
-    if warned := [suite for suite in report.suites if suite.verdict in worse and suite not in candidates]:
-        state = "regressed" if warned[0].verdict is Verdict.REGRESSED else "is unmeasured"
-        return f"Nothing blocks, but the advisory suite `{warned[0].name}` {state}."
     if blocking := [suite for suite in deciding if suite.blocks]:
         margin = points(blocking[0].gate.margin)
         return f"Blocked as inconclusive: in {_names(blocking)} a drop of over {margin} is not ruled out."
+    if warned := [suite for suite in report.suites if suite.verdict in worse and suite not in candidates]:
+        state = "regressed" if warned[0].verdict is Verdict.REGRESSED else "is unmeasured"
+        return f"Nothing blocks, but the advisory suite `{warned[0].name}` {state}."
     if candidates:
         ruled_out = sum(suite.verdict is Verdict.REGRESSED for suite in candidates)
         return f"Nothing blocks; {ruled_out or 'none'} of {plural(len(candidates), 'candidate')} ruled out."
@@ -124,7 +124,8 @@ def remarks(report: Report, suite: SuiteReport) -> list[str]:
     if suite.delta is not None and suite.verdict is not Verdict.UNMEASURED and not report.shard:
         if suite.detectable_drop is not None:
             drop = points(suite.detectable_drop)
-            found.append(f"A real drop of {drop} would be blocked four times in five, and a smaller one less often.")
+            action = "reported" if suite.gate.advisory else "blocked"
+            found.append(f"A real drop of {drop} would be {action} four times in five, and a smaller one less often.")
             if suite.detectable_drop >= _LARGE_DROP and suite.verdict is not Verdict.REGRESSED:
                 found.append("Add cases to see smaller drops; `ci-eval calibrate` says how many.")
         elif suite.verdict is not Verdict.REGRESSED and not suite.checks:

@@ -40,13 +40,13 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
     sandbox = plan.trust.sandbox.kind
     notes = plan.notes
     found: Sequence[Measurements | Final] = [entry for entry in plan.entries if isinstance(entry, Final)]
-    spend, was_interrupted = Spend(), False
+    spend = Spend()
     if len(found) < len(plan.entries):
         with open_context(plan.cap, plan.trust, request, progress) as context, ExitStack() as stack:
             notes += () if context.sandbox.isolates else (NOT_ISOLATED.format(sandbox, "ran"),)
             found = measure(plan.entries, OpenResources(context, stack), request, progress)
-            spend, was_interrupted = context.budget.spent, is_interrupted(context.budget)
-            notes += (_INTERRUPTED,) if was_interrupted else ()
+            spend = context.budget.spent
+            notes += (_INTERRUPTED,) if is_interrupted(context.budget) else ()
             if request.shard and request.shard_cache:
                 context.cache.export_used(request.shard_cache)
             notes += (context.cache.warning,) if context.cache.warning else ()
@@ -55,7 +55,6 @@ def run_configs(configs: Configs, request: RunRequest, progress: Progress) -> Re
         selection=request.selection,
         uncommitted=configs.uncommitted,
         history=cache(lambda: history_at_hand(request, configs.config_path)),
-        was_interrupted=was_interrupted,
     )
     suites = reports_of(found, circumstances)
     report = Report(

@@ -23,6 +23,10 @@ from ci_eval.run.sharing import Sharing
 ONLY_THE_YARDSTICK = "Only what measures this suite changed, and that counts once merged."
 _PART_OF_A_RUN = "This is one shard's part; `ci-eval merge` gives the verdict."
 _NEW_CELL = MissingBase(Absence.NEW, "This cell of the grid is new.")
+_LACKS_SAMPLES = (
+    "The score fell, and the fresh samples that would tell why could not all be drawn; raise the budget if it was "
+    "spent, and run again."
+)
 _REMEASURED = "The provider may have changed since the base was cached, so the base was measured again."
 
 
@@ -33,7 +37,6 @@ class Circumstances:
     selection: CaseSelection
     uncommitted: Callable[[], Sequence[str]]  # the files that the change used and did not commit
     history: Callable[[], History]
-    was_interrupted: bool
 
 
 def reports_of(found: Sequence[Measurements | Final], run: Circumstances) -> tuple[SuiteReport, ...]:
@@ -96,7 +99,7 @@ def _report_of(found: Measurements | Final, run: Circumstances) -> SuiteReport:
         heading, gate, cases, decision = _against_record(record, heading, gate, cases, decision.cause)
         if is_share and not has_base(cases):  # from its cases alone, the merge would take the suite for a new one
             return unjudged(heading, decision.verdict, decision.cause)
-    elif decision.verdict in (Verdict.PASSED, Verdict.INCONCLUSIVE) and (doubt := _doubt(found, run)):
+    elif decision.verdict in (Verdict.PASSED, Verdict.INCONCLUSIVE) and (doubt := _doubt(found)):
         decision = Decision(Verdict.UNMEASURED, doubt)
     has_failed = decision.verdict is Verdict.UNMEASURED and any(case.errored for case in cases)
     if is_share and not has_failed and decision.verdict is not Verdict.NO_BASELINE:
@@ -126,13 +129,11 @@ def _decide(
     return gate, gate.decide(cases)
 
 
-def _doubt(found: Measurements, run: Circumstances) -> str | None:
+def _doubt(found: Measurements) -> str | None:
     """Why a comparison that found no regression is still not green."""
     if reason := found.gating.base_is_unchecked:
         return f"The base's replies are from an earlier run, and could not be checked against today's: {reason}."
-    if run.was_interrupted and found.gate.wants_redraw(found.gating.cases):
-        return "The score fell, and the run was interrupted before fresh samples could tell why; run it again."
-    return None
+    return _LACKS_SAMPLES if found.gate.wants_redraw(found.gating.cases) else None
 
 
 def _against_record(
@@ -157,11 +158,14 @@ def _with_pools(
             continue
         # One that stopped early did so for how its cases fell, so they are no fair sample.
         whole = {number: judged[number].cases for number in numbers if not judged[number].stopped_early}
-        decision = Pool.of(whole, [gates[number] for number in numbers]).decide()
-        if decision.verdict is Verdict.REGRESSED:
-            cause = f"{decision.cause} That is over the {len(whole)} suites that share this change, taken together."
-            for number in [number for number in whole if (judged[number].delta or 0) < 0] or whole:
-                judged[number] = overruled(judged[number], Verdict.REGRESSED, cause)
+        pool = Pool.of(whole, [gates[number] for number in numbers])
+        if (decision := pool.decide()).verdict is not Verdict.REGRESSED:
+            if not pool.wants_redraw() or any(judged[number].blocks for number in numbers):
+                continue
+            decision = Decision(Verdict.UNMEASURED, _LACKS_SAMPLES)
+        cause = f"{decision.cause} That is over the {len(whole)} suites that share this change, taken together."
+        for number in [number for number in whole if (judged[number].delta or 0) < 0] or whole:
+            judged[number] = overruled(judged[number], decision.verdict, cause)
     return tuple(judged)
 
 

@@ -93,6 +93,13 @@ def test_a_flawed_case_costs_no_call_and_hides_no_regression(scenario):
     assert (checked.exit_code, checked.suites[0].head) == (1, 0.8)
 
 
+def test_flawed_cases_do_not_turn_off_the_floor(scenario):
+    scenario.start(gate={"floor": 0.9}).edit(cases=[*cases(range(6), reference=RIGHT), *cases([6, 7], reference=WRONG)])
+    scenario.base = scenario.repo.commit()
+    [suite] = scenario.edit("break 1").run().suites
+    assert (suite.verdict, "under the floor" in suite.cause) == (Verdict.REGRESSED, True)
+
+
 def test_leaving_cases_out_never_makes_a_run_green(scenario):
     scenario.start().edit(cases=[*cases(range(20)), *cases([20], reference=WRONG, must_pass=True)])
     scenario.base = scenario.repo.commit()

@@ -2,6 +2,7 @@ import pytest
 
 from benchmarks.gate import Scenario, blocked, caught, collapses_blocked, covered_after_stopping, stated_drop_caught
 from ci_eval.gate.decision import Gate
+from ci_eval.gate.flips import binomial
 from ci_eval.gate.scores import allowance, worst_verdict
 from ci_eval.results import CaseReport, CaseResult, Change, GateRules, Outcome, Redraw, Spend, SuiteReport, Verdict
 from ci_eval.run.verdict import judge_stored
@@ -153,6 +154,20 @@ def test_one_slow_call_is_not_growth_in_latency():
     base = [Spend(seconds=1)] * 20
     assert decide(costing(base, [Spend(seconds=60), *base[1:]]), max_latency_growth=0.5).verdict == "inconclusive"
     assert decide(costing(base, [Spend(seconds=2)] * 20), max_latency_growth=0.5).verdict == "regressed"
+
+
+def test_a_limit_on_latency_holds_in_a_suite_too_small_for_the_paired_test():
+    base = [Spend(seconds=1)] * 3
+    assert decide(costing(base, [Spend(seconds=9)] * 3), max_latency_growth=0.5).verdict == "regressed"
+    assert decide(costing(base, [Spend(seconds=9), *base[1:]]), max_latency_growth=0.5).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("count", [6, 10, 20])
+@pytest.mark.parametrize("rule", ["auto", "paired"])
+def test_the_stated_drop_of_a_steady_suite_is_blocked_four_times_in_five(count, rule):
+    drop = gate_for(cases(_11=count), rule=rule).detectable_drop(cases(_11=count))
+    blocking = (n for n in range(count + 1) if decide(cases(_10=n, _11=count - n), rule=rule).verdict == "regressed")
+    assert sum(binomial(n, count, drop) for n in blocking) >= 0.79
 
 
 def test_a_suite_passes_early_only_if_no_later_case_could_block():

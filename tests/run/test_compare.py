@@ -2,7 +2,7 @@
 
 import pytest
 
-from ci_eval.results import Report, SuiteReport
+from ci_eval.results import CaseResult, Report, SuiteReport
 from ci_eval.run.compare import compare_reports
 from tests.support.reports import suite
 
@@ -43,3 +43,29 @@ def test_reports_of_skipped_suites_are_no_comparison():
     report = compare_reports(stored(empty("skipped")), stored(empty("skipped")))
     assert (report.verdict, report.suites[0].verdict) == ("unmeasured", "skipped")
     assert "hold no results" in report.cause
+
+
+def with_cases(suite, first, **fields):
+    """Those from `first` on get the fields."""
+    edited = (case.model_copy(update=fields) for case in suite.cases[first:])
+    return suite.model_copy(update={"cases": (*suite.cases[:first], *edited)})
+
+
+WHOLE = with_cases(measured(cases=20), 0, fingerprint="old")
+CUT = with_cases(WHOLE, 5, head=CaseResult(outcome="skipped")).model_copy(update={"stopped_early": True})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        (stored(WHOLE), stored(with_cases(WHOLE, 0, fingerprint="new")), "in another way"),
+        (stored(WHOLE), stored(CUT), "stopped early"),
+        (stored(CUT), stored(WHOLE), "stopped early"),
+        (Report(verdict="unmeasured", cause="The config is wrong."), stored(WHOLE), "The config is wrong."),
+        (stored(WHOLE).model_copy(update={"shard": (1, 4)}), stored(WHOLE), "ci-eval merge"),
+    ],
+)
+def test_reports_that_do_not_measure_the_same_whole_are_no_comparison(first, second, cause):
+    report = compare_reports(first, second)
+    assert report.verdict == "unmeasured"
+    assert cause in (report.cause or report.suites[0].cause)

@@ -47,6 +47,11 @@ def test_a_run_that_the_cap_stops_holds_fair_pairs_and_resumes(scenario):
     assert (scenario.run().verdict, len(scenario.server.calls)) == ("inconclusive", 40)
 
 
+def test_a_cap_that_leaves_no_room_for_fresh_samples_is_not_green(scenario):
+    [suite] = scenario.start(12, budget={"calls": 24}).edit("break 2").run().suites
+    assert (suite.verdict, suite.measured, "fresh samples" in suite.cause) == ("unmeasured", 12, True)
+
+
 def test_a_cap_starves_no_suite(scenario):
     other = scenario.suite | {"prompt": "other.j2"}
     scenario.start(20, files={"other.j2": "{{ name }} b"}, budget={"calls": 20}, suites={"other": other})

@@ -39,7 +39,7 @@ def measure(
     # Last, as what cannot block must not use up the budget of what can.
     proposals = [SuiteRun(run.name, each.proposed, run.gate, runner) for each, run in zip(suites, runs, strict=True)]
     execute(proposals, runner, progress)
-    measured = (_gathered(*each, resources) for each in zip(suites, results, proposals, strict=True))
+    measured = (_gathered(*each, resources) for each in zip(followed, results, proposals, strict=True))
     return [each if isinstance(each, Final) else next(measured) for each in prepared]
 
 
@@ -57,12 +57,15 @@ def _gate(suite: ReadySuite, sharing: Sharing, request: RunRequest) -> SuiteGate
     return SuiteGate(rules.model_copy(update=in_force), sharing.allowance(heading), len(suite.gating.cases))
 
 
-def _gathered(suite: ReadySuite, gating: GatingResults, proposal: SuiteRun, resources: OpenResources) -> Measurements:
+def _gathered(
+    settled: SettlingSuite, gating: GatingResults, proposal: SuiteRun, resources: OpenResources
+) -> Measurements:
+    suite = settled.suite
     kept = {case.id for case in suite.proposed.evaluator.cases}
     subjects = suite.gating.subjects.values() if isinstance(suite.planned, Compare) else ()
     return Measurements(
         planned=suite.planned,
-        gate=proposal.gate,
+        gate=settled.run.gate,
         gating=gating,
         proposed=tuple(proposal.case_reports()),
         dropped=sum(case.id not in kept for case in suite.gating.evaluator.cases),

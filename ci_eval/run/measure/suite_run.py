@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ci_eval.gate.checks import SuiteGate
@@ -37,7 +37,7 @@ class CaseSet:
 
 class SuiteRun:
     def __init__(self, name: str, case_set: CaseSet, gate: SuiteGate, runner: CaseRunner) -> None:
-        self.name, self.case_set, self.gate = name, case_set, gate
+        self.name, self.case_set, self._gate = name, case_set, gate
         self.stopped_after: int | None = None
         # The sides whose model is gone for good, with the provider's words.
         self.retired: dict[SideName, str] = {}
@@ -47,6 +47,14 @@ class SuiteRun:
         self._reviewed = self._pairs = 0
         self._request_diffs: dict[tuple[bool, int], RequestDiff] = {}
         self._lock = threading.Lock()
+
+    @property
+    def gate(self) -> SuiteGate:
+        """Some cases are found to be flawed only when they run."""
+        end = len(self.case_set.cases) if self.stopped_after is None else self.stopped_after
+        with self._lock:
+            skipped = {index for (_, index), result in self._results.items() if result.outcome is Outcome.SKIPPED}
+        return replace(self._gate, left_out=sum(index < end for index in skipped))
 
     @property
     def request_diff(self) -> RequestDiff | None:
@@ -109,7 +117,7 @@ class SuiteRun:
             self._pairs += is_pair
             if is_pair and self._pairs in self._looks:
                 so_far = [self._outcome(index) for index in range(self._reviewed)]
-                if self.gate.is_certain(so_far, [*map(_describe, self.case_set.cases), *self._settled_reports()]):
+                if self._gate.is_certain(so_far, [*map(_describe, self.case_set.cases), *self._settled_reports()]):
                     self.stopped_after = self._reviewed
 
     def _outcome(self, index: int) -> CaseReport:
