@@ -39,6 +39,18 @@ def test_a_change_that_is_not_checked_out_is_not_asked_of_the_bases_endpoint(sce
     assert (report.exit_code, len(calls), {case.base.score for case in report.suites[0].cases}) == (3, 8, {1})
 
 
+def test_a_new_suite_that_is_not_checked_out_is_not_asked_of_the_bases_endpoint(scenario):
+    added = scenario.suite | {"watch": ["server.py"]}
+    head = (
+        scenario.start(files={"server.py": "good"})
+        .edit(files={"server.py": "bad"}, suites={"new": added})
+        .repo.commit()
+    )
+    scenario.repo.git("checkout", "-q", scenario.base)
+    report, calls = scenario.calls_during(head=head)
+    assert (report.exit_code, calls) == (3, [])
+
+
 def test_the_few_replies_that_a_cache_lacks_cannot_hide_a_break(scenario):
     scenario.edit(gate={"rule": "strict"})
     watching(scenario, 20).run(base=None, cases=tuple(f"case-{n}" for n in range(1, 20)))
@@ -245,6 +257,12 @@ def test_a_repair_is_held_to_the_bases_gate(scenario, typo, loosening):
     assert scenario.run().exit_code == 1
 
 
+def test_a_repair_that_renames_a_suite_is_held_to_its_gate(scenario):
+    scenario.edit(suites={"csv": {"gate": {"floor": 0.9}}}).start(bugdet={})
+    scenario.edit("break 7", bugdet=None, suites={"csv": None, "tables": scenario.suite | {"renamed_from": "csv"}})
+    assert scenario.run().exit_code == 1
+
+
 @pytest.mark.parametrize("leaves_link", [False, True])
 def test_what_is_left_where_the_config_was_does_not_hide_its_move(scenario, leaves_link):
     root = scenario.start().repo.root
@@ -403,7 +421,7 @@ def test_code_that_was_killed_is_run_again(scenario, tmp_path):
 
 def test_no_diff_shows_a_watched_env_file_or_a_key_that_it_cuts(scenario):
     scenario.start(1, files={"server/a": ""}, suites={"csv": {"watch": ["server"]}})
-    scenario.edit(files={"server/.env": "PASSWORD=hunter2"})
+    scenario.edit(files=dict.fromkeys(("server/.env", "server/credentials.json"), "PASSWORD=hunter2"))
     for padding in range(0, 24, 6):
         text = scenario.edit("x" * padding + " ".join([KEY] * 600)).run().model_dump_json()
         assert ("server/.env" in text, "hunter2" in text, KEY[:16] in text) == (True, False, False)

@@ -99,7 +99,9 @@ def _lowest(result: CaseResult) -> float:
 
 
 def _today(run: SuiteRun) -> SampleId:
-    return run.case_set.samples["base"].today(fingerprint(run.case_set.subjects["head"].parts))
+    sample, change = run.case_set.samples["base"], fingerprint(run.case_set.subjects["head"].parts)
+    # Replies of an endpoint whose watched files have changed since are not today's.
+    return sample.today(digest(change, sample.watched) if sample.watched else change)
 
 
 def _without_variables(subject: Subject) -> str:

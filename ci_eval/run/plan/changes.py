@@ -11,6 +11,7 @@ from typing import Any
 
 from ci_eval.cache import digest, unordered_digest
 from ci_eval.config.section import Section
+from ci_eval.config.tree import Tree
 from ci_eval.listing import first_few
 from ci_eval.parts import Part
 from ci_eval.results import Change, PartKind
@@ -56,10 +57,12 @@ def find_edits(base: Sequence[Part], head: Sequence[Part]) -> list[Edit]:
     ]
 
 
-def describe(edit: Edit, suite: Section, model: Section) -> Change:
+def describe(edit: Edit, suite: Section, model: Section, tree: Tree) -> Change:
     """`suite` and `model` are the change's entries, and say where to point."""
     kind, before, after = edit.part.kind, _facts(edit.before), _facts(edit.after)
     old, new = (part.contents if part else {} for part in (edit.before, edit.after))
+    # A step of the workflow may have written a file of secrets among a server's or a program's files.
+    is_public = tree.store.is_tracked if kind in (PartKind.WATCH, PartKind.MODEL) else lambda path: True
     match kind:
         case PartKind.PROMPT:
             return _of_prompt(edit.before, edit.after)
@@ -72,10 +75,10 @@ def describe(edit: Edit, suite: Section, model: Section) -> Change:
             return Change(what=kind, summary=short_list(cases), diff=diff_texts(*texts))
         case PartKind.WATCH:
             paths = sorted(_differing(before["files"], after["files"]))
-            shown = ({path: side[path] for path in paths[:_SHOWN] if path in side} for side in (old, new))
-            return Change(what=kind, summary=short_list(paths), path=paths[0], diff=diff_contents(*shown))
+            old, new = ({path: side[path] for path in paths[:_SHOWN] if path in side} for side in (old, new))
+            return Change(what=kind, summary=short_list(paths), path=paths[0], diff=diff_contents(old, new, is_public))
     place = suite if kind is PartKind.SETTINGS else model
-    summary, diff = _contrast(before, after), diff_contents(old, new)
+    summary, diff = _contrast(before, after), diff_contents(old, new, is_public)
     return Change(what=kind, summary=summary, path=place.file, line=place.node.line, diff=diff)
 
 

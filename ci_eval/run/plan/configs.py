@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,6 +62,15 @@ class Configs:
         rules = common.rules(own)
         is_repair = self.base is not None or self.missing_base.absence is Absence.BROKEN
         return rules.model_copy(update={"advisory": False}) if is_repair else rules
+
+    def base_suite_names(self) -> Collection[str]:
+        """Also of a config that is invalid, as far as it can be read."""
+        if self.base:
+            return self.base.config.suites
+        match self.base_root and self.base_root.value:
+            case {"suites": dict(suites)}:
+                return suites
+        return ()
 
     def uncommitted(self) -> list[str]:
         """Of the files that the change has used so far, those that are not in its commit, as a workflow writes them.

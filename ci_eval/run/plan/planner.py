@@ -29,7 +29,7 @@ from ci_eval.run.plan.planned import (
     SuiteSide,
 )
 from ci_eval.run.plan.trust import trust_base
-from ci_eval.run.plan.watching import Watched, watch_sides
+from ci_eval.run.plan.watching import sample_alone, watch_sides
 from ci_eval.run.request import RunRequest
 from ci_eval.suites.base import Subject, Suite
 from ci_eval.suites.reference import KNOWN_GOOD, ReferenceSuite
@@ -66,10 +66,9 @@ def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunR
         raise ConfigError(f"{configs.config_path} has no suites; add one, as `ci-eval init` does")
     checkout = configs.checkout or head.config.tree
     unclaimed = dict(base.suites) if base else {}
+    base_names = configs.base_suite_names()
     for name, suite in head.suites.items():
-        is_renamed = (
-            base is not None and name not in base.config.suites and suite.options.renamed_from not in head.suites
-        )
+        is_renamed = bool(base_names) and name not in base_names and suite.options.renamed_from not in head.suites
         base_name = (is_renamed and suite.options.renamed_from) or name
         old = unclaimed.pop(base_name, None)
         entries: Iterator[PlannedSuite]
@@ -82,7 +81,7 @@ def _entries(configs: Configs, options: RootOptions, trust: Trust, request: RunR
                 yield Final(_heading(name, suite, None, options.gate.rules(GateOptions())), Verdict.UNMEASURED, cause)
                 continue
             missing, rules = _why_alone(configs, base_name), configs.gate_alone(base_name, suite.options.gate)
-            sample = replace(Watched.read(suite.options.watch, checkout).sample, draw=request.draw)
+            sample = replace(sample_alone(suite.options.watch, head.config.tree, checkout), draw=request.draw)
             entries = (
                 Alone(
                     replace(_heading(name, suite, each, rules), base_name=_title(base_name, each)),
@@ -132,7 +131,9 @@ def _compared(
         if edits or is_candidate or request.is_fresh or request.cases:
             suite = head.suites[name]
             model = head.models.get(after.model.name, suite) if after.model else suite
-            yield Compare(replace(heading, changes=tuple(describe(each, suite, model) for each in edits)), *pair, edits)
+            yield Compare(
+                replace(heading, changes=tuple(describe(each, suite, model, head.tree) for each in edits)), *pair, edits
+            )
         elif old.yardstick != new.yardstick:
             yield Propose(heading, *pair)
         else:

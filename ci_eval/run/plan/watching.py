@@ -37,6 +37,13 @@ class Watched:
         return cls(part, SampleId(watched=state, modes=digest(programs) if programs else ""))
 
 
+def sample_alone(globs: Sequence[str], head: Tree, checkout: Tree) -> SampleId:
+    """For a change with no base. The endpoint that runs is that of the `checkout`."""
+    own = Watched.read(globs, head)
+    running = own if checkout is head else Watched.read(globs, checkout)
+    return replace(own.sample, is_replay_only=own.part.fingerprint != running.part.fingerprint)
+
+
 def watch_sides(
     base_globs: Sequence[str], head_globs: Sequence[str], base: Tree, head: Tree, checkout: Tree
 ) -> tuple[tuple[Part, Part], tuple[SampleId, SampleId]]:

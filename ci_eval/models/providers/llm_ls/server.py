@@ -89,6 +89,7 @@ class ServerProgram:
 
     def _make(self, build: Recipe, context: RunContext) -> bytes:
         """Only the executable is taken, as the source may hold repositories with holes."""
+        context.pool.prepare(build)  # which tries again after a failure
         data: bytes | None = context.pool.use(
             build, lambda job: job, lambda job: job.get(self.label, max_bytes=MAX_BYTES), reuse=False
         )
