@@ -20,7 +20,7 @@ MASK = "***"
 # A shorter key is a placeholder such as "EMPTY", which may well stand in an answer.
 SHORTEST_KEY = 8
 _LOGIN = re.compile(r"(?<=://)([^/\s]*)@")
-_TELLING_PART = 16  # characters of a secret that no other text has by chance
+TELLING_PART = 16  # characters of a secret that no other text has by chance
 _REFERENCE = re.compile("\0([0-9a-f]+)\0")  # JSON has no bare NUL
 
 
@@ -57,9 +57,9 @@ class Secrets:
             if len(spelling) >= shortest:
                 text = text.replace(spelling, MASK)
         # A long text may have been cut in the middle of one.
-        for spelling in (each for each in self.spellings if len(each) > _TELLING_PART):
-            if spelling[:_TELLING_PART] in text or spelling[-_TELLING_PART:] in text:
-                sizes = range(len(spelling) - 1, _TELLING_PART - 1, -1)
+        for spelling in (each for each in self.spellings if len(each) > TELLING_PART):
+            if spelling[:TELLING_PART] in text or spelling[-TELLING_PART:] in text:
+                sizes = range(len(spelling) - 1, TELLING_PART - 1, -1)
                 for part in (part for size in sizes for part in (spelling[:size], spelling[-size:])):
                     text = text.replace(part, MASK)
         return text
@@ -67,7 +67,7 @@ class Secrets:
     def conceal(self, json_text: str) -> str:
         """For storage. A short secret may be a word, and to mask that in a test's name or in a reply would alter
         results. So it gives way to a reference, which `reveal` resolves where the secret is known."""
-        text = self.mask(json_text, _TELLING_PART)
+        text = self.mask(json_text, TELLING_PART)
         if present := [each for each in self._short_spellings if each in text]:
             return re.sub("|".join(map(re.escape, present)), lambda found: f"\0{self._references[found[0]]}\0", text)
         return text
@@ -81,7 +81,7 @@ class Secrets:
 
     @cached_property
     def _short_spellings(self) -> list[str]:
-        return [each for each in self.spellings if SHORTEST_KEY <= len(each) < _TELLING_PART]
+        return [each for each in self.spellings if SHORTEST_KEY <= len(each) < TELLING_PART]
 
     @cached_property
     def _references(self) -> dict[str, str]:

@@ -165,7 +165,7 @@ def test_listed_prices_follow_the_tier_and_the_size_of_the_prompt(rig):
         (MINI | {"price": "free"}, MINI | {"model": "gpt-4.1", "price": "free"}, 2, False),
         (MINI | {"price": "free"}, MINI | {"params": {"service_tier": "priority"}, "price": "free"}, 0.7, False),
         (PAID, LOCAL | {"price": "free", "params": {"service_tier": "priority"}}, 17.5, False),
-        (PAID, LOCAL | {"price": "free", "params": {"service_tier": "flex"}}, 3.5, False),
+        (PAID, LOCAL | {"price": "free", "params": {"service_tier": "flex"}}, 7, False),
         (PAID, LOCAL | {"price": "free", "params": {"speed": "fast", "route": "b"}}, 42, False),
         (PAID | {"params": {"service_tier": "flex"}}, LOCAL | {"price": "free"}, 14, False),
         (MINI | {"price": PAID["price"]}, MINI | {"params": {"service_tier": "priority"}}, 17.5, False),

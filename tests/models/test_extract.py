@@ -22,6 +22,7 @@ WRAPPINGS = [
     "````python\n{}````",
     "Here it is: ```python\n{}```",
     "Sure!\n\n```python\n{}",
+    "Here's my thought process:\n\n1. Read it.\n\n```python\n{}```",
     "```\n{}",
     "{}```\nThat parses the file.",
     "{}```",

@@ -34,6 +34,8 @@ def error(status, **fields):
         *map(Fail, (0, 408, 409, 429, 500, 529)),
         *(Fail(200, body) for body in ({}, [], b"<html>", b'{"choices": [', {"choices": []}, {"choices": None})),
         error(200, code=502),
+        error(502, message="upstream: too many tokens, try later"),
+        Fail(200, {"choices": [{"message": {"content": ""}, "finish_reason": None}], "usage": {"total_tokens": 20}}),
         Fail(200, {"choices": [{"text": "", "finish_reason": "error"}]}),
     ],
 )

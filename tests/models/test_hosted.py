@@ -144,6 +144,12 @@ def test_a_redirect_is_not_followed(rig, provider):
     assert not other.calls
 
 
+def test_a_key_that_is_a_word_stays_in_the_models_code(rig):
+    rig.environ["KEY"] = "placeholder"
+    model = rig.open(rig.hosted(rig.serve(Say("placeholder = 0"))))
+    assert model.complete(Prompt(text="a"), USUAL_SAMPLE).text == "placeholder = 0"
+
+
 def test_a_key_that_the_server_echoes_goes_no_further(rig):
     escaped = "".join(f"\\u{ord(letter):04x}" for letter in rig.key)
     answers = {

@@ -68,3 +68,8 @@ def test_new_words_are_known_by_the_status_and_the_sizes(error):
 )
 def test_other_numbers_are_no_sign_of_it(error):
     assert not is_overlong(400, error)
+
+
+@pytest.mark.parametrize("message", ["Daily token limit exceeded for this key", "Your account was flagged for review"])
+def test_a_fault_of_the_account_is_no_answer(message):
+    assert classify(403, {}, {"error": message}, REQUEST).finish is None

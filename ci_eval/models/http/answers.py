@@ -40,6 +40,13 @@ def read_choice(reply: Any) -> Answer:
             raise Interrupted(choice["native_finish_reason"])
         _finish(choice.get("finish_reason"))
     choice = reply["choices"][0]
+    text, finish = _chosen_answer(choice)
+    if not text and not choice.get("finish_reason") and not (choice.get("message") or {}).get("tool_calls"):
+        raise Interrupted("no text and no reason")
+    return text, finish
+
+
+def _chosen_answer(choice: Any) -> Answer:
     finish = _finish(choice.get("finish_reason"))
     if "text" in choice:
         return _text(choice["text"]), finish

@@ -19,7 +19,10 @@ from ci_eval.models.http.wires import LIMITS
 _LIMIT_CODE = re.compile(r"rate.?limit|too.?many.?requests|resource.?exhausted|throttl|slow.?down|^429$")
 _LIMIT_WORDS = re.compile(r"rate.?limit (?:reached|exceeded)|too many requests|tokens per min|please wait before")
 _OVER_THE_WHOLE_LIMIT = re.compile(r"limit (\d{1,12}), requested (\d{1,12})")
-_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|flagged|content filtering|content exists risk")
+_FILTERED = re.compile(
+    r"content_filter|content_policy|invalid_prompt|content filtering|content exists risk"
+    r"|(?:input|prompt|content|request|message)s? (?:\w+ ){0,2}flagged|flagged_input"
+)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit.balance|spend_limit|usage.limit|billing_")
 _BAD_KEY = re.compile(r"api.key not valid|api_key_invalid|(?:invalid|incorrect).api.key")
 _OTHER_API = re.compile(r"only supported in v1/responses|not a chat model|use the responses api")
@@ -32,6 +35,7 @@ _BAD_SETTING = re.compile(
 )
 _PROMPT_KEYS = {"model", "messages", "system", "prompt", "input", "inputs", "input_prefix", "input_suffix", "stream"}
 _PROMPT_KEYS |= {"instructions"}
+_OVERFLOW_STATUSES = (200, 400, 422, 500)
 _ECHOES = ("input", "failed_generation")
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|s|m|h)[a-z]* ?")
 _WAIT = re.compile(rf"(?:retry_?delay\W+|(?:retry|again) (?:in|after) )((?:{_SPAN.pattern})+)")
@@ -91,7 +95,7 @@ def classify(status: int, headers: Mapping[str, str], reply: Any, request: Mappi
         return Failure(message=said, retry=retry, wait=wait)
     # llama.cpp's words when all its slots together have filled the context. A prompt that is too long gets a 400.
     is_crowded = status >= 500 and "context size has been exceeded" in text
-    if status == 413 or (status not in (401, 503, 504) and not is_crowded and overflow.says_so(text)):
+    if status == 413 or (status in _OVERFLOW_STATUSES and not is_crowded and overflow.says_so(text)):
         return Failure(message=said, finish=Finish.PROMPT_TOO_LONG, billed=billed)
     if status in (400, 403) and _FILTERED.search(text):
         return Failure(message=said, finish=Finish.REFUSED, billed=True)

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from ci_eval.config.access import LOOPBACK
-from ci_eval.masking import Secrets
+from ci_eval.masking import SHORTEST_KEY, TELLING_PART, Secrets
 
 MAX_REPLY_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
@@ -70,9 +70,11 @@ class HttpTransport:
         except httpx2.HTTPError as error:
             raise NoReply(f"the connection broke ({self._redact(str(error))})", sent=True) from None
         text = response.content.decode(errors="replace")
+        # A shorter key may be a word of the model's code. The cache and the reports hide it on their own.
+        shortest = TELLING_PART if response.is_success else SHORTEST_KEY
         try:
             # Written out again so that no escape hides the key.
-            parsed = json.loads(self._redact(json.dumps(json.loads(text), ensure_ascii=False)))
+            parsed = json.loads(self._redact(json.dumps(json.loads(text), ensure_ascii=False), shortest))
         except (ValueError, RecursionError):
             parsed = self._redact(text)
         return Response(response.status_code, response.headers, parsed)
@@ -84,8 +86,8 @@ class HttpTransport:
     def close(self) -> None:
         self.client.close()
 
-    def _redact(self, text: str) -> str:
-        return Secrets.of(self._secrets.copy()).mask(text)
+    def _redact(self, text: str, shortest: int = SHORTEST_KEY) -> str:
+        return Secrets.of(self._secrets.copy()).mask(text, shortest)
 
 
 def _bound(response: httpx2.Response) -> None:

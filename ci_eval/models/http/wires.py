@@ -10,7 +10,7 @@ from typing import Any
 
 from ci_eval.errors import ProviderError
 from ci_eval.models.http import answers
-from ci_eval.models.pricing.usage import Usage, asks_long_cache
+from ci_eval.models.pricing.usage import Usage, asks_long_cache, field_of
 
 Body = Mapping[str, Any]
 
@@ -74,20 +74,16 @@ def worst_usage(body: Body, wire: Wire) -> Usage:
     for key in COPIES:
         copies *= max(_counts(body, (key,)), default=1)
     prompts = max([1, *(len(body[key]) for key in ("prompt", "inputs") if isinstance(body.get(key), list))])
-    built_in = sum(_field(tool, "type") not in _DESCRIBED_TOOLS for tool in tools)
-    has_schema = bool(body.get("output_format") or _field(body.get("output_config"), "format"))
+    built_in = sum(field_of(tool, "type") not in _DESCRIBED_TOOLS for tool in tools)
+    has_schema = bool(body.get("output_format") or field_of(body.get("output_config"), "format"))
     sent = _size(body) + prompts * _TEMPLATE_TOKENS + (bool(tools) + built_in + has_schema) * _TOOL_TOKENS
     # The provider writes a tool's definition out again wherever a turn refers to it.
     referred = [each.get("tool_name") or each.get("name") for each in nested if each.get("type") == "tool_reference"]
-    sent += sum(_size(tool) for name in referred for tool in tools if _field(tool, "name") == name)
+    sent += sum(_size(tool) for name in referred for tool in tools if field_of(tool, "name") == name)
     # A prediction's rejected tokens are billed as output, and some servers bill the prompt for each copy.
     made = limit + (_size(body["prediction"]) if "prediction" in body else 0)
     written = sent * copies * ('"cache_control":' in json.dumps(body) or asks_long_cache(body))
     return Usage(sent * copies, made * copies * prompts, cache_write=written, cache_write_1h=written)
-
-
-def _field(holder: Any, key: str) -> Any:
-    return holder.get(key) if isinstance(holder, dict) else None
 
 
 def _counts(body: Body, keys: tuple[str, ...]) -> Iterator[int]:

@@ -87,6 +87,7 @@ class GivenPrice:
     rates: Rates
     quoted: Tier = ()  # the tier that the rates are for
     tier: Tier = ()
+    is_served: bool = False  # a reply has named the tier
 
     @property
     def description(self) -> str:
@@ -99,14 +100,16 @@ class GivenPrice:
         return self.rates.most_usd(usage) * self._factor
 
     def at_tier(self, served: str) -> GivenPrice:
-        return replace(self, tier=_served_at(self.tier, served))
+        return replace(self, tier=_served_at(self.tier, served), is_served=True)
 
     def for_model(self, served: str) -> GivenPrice:
         return self
 
     @property
     def _factor(self) -> float:
-        return _factor_of(self.tier) / _factor_of(self.quoted)
+        """A server may ignore the request for a cheaper tier."""
+        factor = _factor_of(self.tier) / _factor_of(self.quoted)
+        return factor if self.is_served else max(1, factor)
 
 
 FREE = Rates(input=0, output=0)

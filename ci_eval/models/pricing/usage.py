@@ -18,7 +18,7 @@ class Usage:
 
 
 def asks_long_cache(request: Mapping[str, Any]) -> bool:
-    return _field(request.get("prompt_cache_options"), "ttl") not in (None, "30m")
+    return field_of(request.get("prompt_cache_options"), "ttl") not in (None, "30m")
 
 
 def billed_usage(request: Mapping[str, Any], reply: Any, *, generates: bool) -> Usage | None:
@@ -26,9 +26,9 @@ def billed_usage(request: Mapping[str, Any], reply: Any, *, generates: bool) -> 
     usage = read_usage(reply, generates=generates)
     if usage is None or not asks_long_cache(request):
         return usage
-    counts = _field(reply, "usage")
-    details = _field(counts, "input_tokens_details") or _field(counts, "prompt_tokens_details")
-    if _count(_field(details, "cache_write_tokens_details"), "ttl_12h_tokens") is not None:
+    counts = field_of(reply, "usage")
+    details = field_of(counts, "input_tokens_details") or field_of(counts, "prompt_tokens_details")
+    if _count(field_of(details, "cache_write_tokens_details"), "ttl_12h_tokens") is not None:
         return usage
     written = usage.input - usage.cache_read if _count(details, "cache_write_tokens") is None else usage.cache_write
     return replace(usage, cache_write=written, cache_write_1h=written)
@@ -36,10 +36,10 @@ def billed_usage(request: Mapping[str, Any], reply: Any, *, generates: bool) -> 
 
 def read_usage(reply: Any, *, generates: bool = True) -> Usage | None:
     """None unless the reply gives believable counts."""
-    usage, steps = _read_counts(reply, generates), _field(_field(reply, "usage"), "iterations")
+    usage, steps = _read_counts(reply, generates), field_of(field_of(reply, "usage"), "iterations")
     # Anthropic leaves its further calls, such as a compaction, out of the totals.
     for step in steps if isinstance(steps, list) else ():
-        if usage and _field(step, "type") not in ("message", "fallback_message"):
+        if usage and field_of(step, "type") not in ("message", "fallback_message"):
             if (more := _read_counts({"usage": step}, generates=True)) is None:
                 return None
             beyond_limit = replace(more, reasoning=more.output)
@@ -48,7 +48,7 @@ def read_usage(reply: Any, *, generates: bool = True) -> Usage | None:
 
 
 def _read_counts(reply: Any, generates: bool) -> Usage | None:
-    usage = _field(reply, "usage")
+    usage = field_of(reply, "usage")
     for holder, sent_key, made_key in (
         (usage, "prompt_tokens", "completion_tokens"),
         (usage, "input_tokens", "output_tokens"),
@@ -63,12 +63,12 @@ def _read_counts(reply: Any, generates: bool) -> Usage | None:
             sent += read + written  # Anthropic counts them apart
         # Some servers count reasoning only in the total.
         made = max(shown, (_count(holder, "total_tokens") or 0) - sent)
-        made_details = _field(holder, f"{made_key}_details")
+        made_details = field_of(holder, f"{made_key}_details")
         reasoning = _count(made_details, "reasoning_tokens") or _count(made_details, "thinking_tokens") or made - shown
         # Writes that Anthropic's format does not tell apart are taken for the costlier kind.
-        for_an_hour = written - (_count(_field(holder, "cache_creation"), "ephemeral_5m_input_tokens") or 0)
-        details = _field(holder, f"{sent_key}_details")
-        for_an_hour += _count(_field(details, "cache_write_tokens_details"), "ttl_12h_tokens") or 0
+        for_an_hour = written - (_count(field_of(holder, "cache_creation"), "ephemeral_5m_input_tokens") or 0)
+        details = field_of(holder, f"{sent_key}_details")
+        for_an_hour += _count(field_of(details, "cache_write_tokens_details"), "ttl_12h_tokens") or 0
         written = min(sent, written or _count(details, "cache_write_tokens") or 0)
         read = read or _count(details, "cached_tokens") or _count(holder, "prompt_cache_hit_tokens") or 0
         if sent:  # zeros are a server's way of not counting
@@ -79,28 +79,28 @@ def _read_counts(reply: Any, generates: bool) -> Usage | None:
 
 def stated_usd(reply: Any) -> float | None:
     """What a gateway says that it charged, with what the user's own account behind it was charged."""
-    usage = _field(reply, "usage")
+    usage = field_of(reply, "usage")
     cost = _dollars(usage, "cost")
-    if cost is None or not _field(usage, "is_byok"):
+    if cost is None or not field_of(usage, "is_byok"):
         return cost
-    behind = _dollars(_field(usage, "cost_details"), "upstream_inference_cost")
+    behind = _dollars(field_of(usage, "cost_details"), "upstream_inference_cost")
     return None if behind is None else cost + behind
 
 
 def served_tier(reply: Any) -> str | None:
-    tier = _field(reply, "service_tier")
+    tier = field_of(reply, "service_tier")
     return tier if isinstance(tier, str) else None
 
 
-def _field(holder: Any, key: str) -> Any:
+def field_of(holder: Any, key: str) -> Any:
     return holder.get(key) if isinstance(holder, dict) else None
 
 
 def _count(holder: Any, key: str) -> int | None:
-    value = _field(holder, key)
+    value = field_of(holder, key)
     return value if type(value) is int and 0 <= value < 10**12 else None
 
 
 def _dollars(holder: Any, key: str) -> float | None:
-    value = _field(holder, key)
+    value = field_of(holder, key)
     return float(value) if type(value) in (int, float) and 0 <= value < 10**6 else None

@@ -23,7 +23,6 @@ _KINDS = {
     "opens": (
         rf"<{_THOUGHT}>|\[THINK\]|◁think▷|<\|(?:START_THINKING|begin_of_thought|inner_prefix|think|content_thinking)\|>"
         rf"|{_TURN}<\|channel\|>(?:analysis|commentary)<\|message\|>|<\|channel>thought|<\|open\|>think<\|sep\|>"
-        r"|Here(?:'s| is) my thought process:|Here are my reasoning steps:"
     ),
     # It ends the reasoning or begins the answer. Either way, the opening mark may have been in the prompt.
     "closes": (
