@@ -157,7 +157,8 @@ class Cache:
         with self._guard:
             if (value := self.get(kind, old)) is not None and self.get(kind, new) is None:
                 self.put(kind, new, value)
-                self.remove(kind, old)
+                if self._path(kind, new).exists():  # not on a full disk
+                    self.remove(kind, old)
 
     @contextmanager
     def earlier_format(self, version: int) -> Iterator[Cache | None]:
@@ -232,6 +233,9 @@ class Cache:
                 f"the cache in {self.root} has format {found}, and this ci-eval reads up to {FORMAT_VERSION}; "
                 "upgrade ci-eval or give another folder with --cache"
             )
+        # Converting and pruning would take the user's own files for entries.
+        if (taken := next(self.root.glob("v[0-9]"), None)) and not marker.exists():
+            raise ConfigError(f"{taken} is no part of a ci-eval cache; give another folder with --cache")
         if found != FORMAT_VERSION:
             with suppress(OSError):
                 is_ours_alone = not self.root.exists() or not any(self.root.iterdir())

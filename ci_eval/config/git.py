@@ -11,7 +11,8 @@ from pathlib import Path
 from ci_eval.errors import ConfigError
 
 # Set by hooks and by `git rebase --exec`; they would point our commands at another repository.
-_LOCATING = frozenset({"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"})
+_LOCATING = {"GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"}
+_LOCATING |= {"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_SHALLOW_FILE", "GIT_GRAFT_FILE"}
 # The key of the workflow's own token in a run's environment. It is no variable's name, so no config can ask for it.
 WORKFLOW_TOKEN = "workflow token"
 # A token that may read private repositories on the same GitHub. Only git on the host gets it.

@@ -55,9 +55,11 @@ class Renderer:
     def _exchange(self, request: bytes) -> bytes:
         if self._child is None:
             command = [sys.executable, "-I", "-S", "-c", _START, *filter(os.path.isabs, sys.path), _PACKAGE_PARENT]
+            # It runs a change's templates, so it gets no key. Python itself may need to find its library.
+            env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH") if name in os.environ}
             # Its own session, so that Ctrl-C reaches only us.
             self._child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, start_new_session=True
             )
         assert self._child.stdin and self._child.stdout
         with suppress(BrokenPipeError):

@@ -75,9 +75,7 @@ class DockerSandbox:
         if recipe.build:
             return job_facts(recipe_digest(recipe, dockerfile.context_digest(recipe.build), name), self._options)
         if name not in self._image_ids:
-            # A new runner has the cache but no image, and needs none if the cache holds every result.
-            known = engine.find_image(self._api, name) or self._cache.get("image", digest(name)) or self._pull(name)
-            self._cache.put("image", digest(name), self._image_ids.setdefault(name, known))
+            self._image_ids.setdefault(name, self._remembered_image(name) or self._local_image(name))
         return job_facts(recipe_digest(recipe, self._image_ids[name]), self._options)
 
     def prepare(self, recipe: Recipe) -> Environment:
@@ -123,6 +121,22 @@ class DockerSandbox:
 
     def _base_name(self, recipe: Recipe) -> str:
         return containers.base_name(recipe, self._options, self._environ)
+
+    def _remembered_image(self, name: str) -> str | None:
+        """A new runner has the cache but no image, and needs none if the cache holds every result."""
+        known = self._cache.get("image", digest("id and digests", name))
+        if not known or engine.find_image(self._api, name):
+            return None
+        return str(known["id"]) if engine.published_digest(self._api, name) in (None, *known["digests"]) else None
+
+    def _local_image(self, name: str) -> str:
+        image = engine.find_image(self._api, name) or self._pull(name)
+        known = {"id": image, "digests": engine.digests_of(self._api, image)}
+        self._cache.put("image", digest("id and digests", name), known)
+        # The base's results would be from one image, and the change's from another.
+        if self._image_ids.get(name, image) != image:
+            raise SandboxError(f"the tag {name} moved to another image during the run; run again")
+        return image
 
     def _pull(self, name: str) -> str:
         with self._jobs.building(name):
@@ -174,9 +188,7 @@ class DockerSandbox:
         return name
 
     def _adapted(self, name: str) -> str:
-        base = engine.find_image(self._api, name) or self._pull(name)
-        self._cache.put("image", digest(name), base)
-        return self._extended(base, containers.adapting(f"the image {name}", containers.ADD_USER))
+        return self._extended(self._local_image(name), containers.adapting(f"the image {name}", containers.ADD_USER))
 
     def _extended(self, base: str, step: RootStep) -> str:
         image = f"ci-eval-base:{digest(base, step.identity)[:32]}"

@@ -122,6 +122,20 @@ def find_image(api: APIClient, name: str) -> str | None:
             return None
 
 
+def digests_of(api: APIClient, image: str) -> list[str]:
+    """Those under which registries have published a local image."""
+    with faults(f"read the image {image}"):
+        names = api.inspect_image(image)["RepoDigests"] or ()  # type: ignore[no-untyped-call]
+    return [name.partition("@")[2] for name in names]
+
+
+def published_digest(api: APIClient, name: str) -> str | None:
+    """What a pull would bring now. None if the registry does not say."""
+    with suppress(OSError):
+        return str(api.inspect_distribution(name)["Descriptor"]["digest"])  # type: ignore[no-untyped-call]
+    return None
+
+
 class Container:
     """A started container and its standard streams. When stdin closes its process ends, and the engine removes it."""
 

@@ -66,8 +66,6 @@ class IndexSettings:
         if owner == "proxy" and "@" in text and "://" not in text:
             text = f"http://{text}"  # a proxy may be written with no scheme
         bare, tokens = _bare(text), _tokens_in_paths(text)
-        for token in tokens:
-            bare = bare.replace(token, "withheld")
         if bare == text:
             return text
         self.secrets += (*logins_in(text), *tokens)
@@ -213,7 +211,10 @@ def _tokens_in_paths(text: str) -> list[str]:
 
 
 def _bare(text: str) -> str:
-    return _QUERY.sub(r"\1", without_logins(text))
+    bare = _QUERY.sub(r"\1", without_logins(text))
+    for token in _tokens_in_paths(text):
+        bare = bare.replace(token, "withheld")
+    return bare
 
 
 def _home(environ: Mapping[str, str]) -> Path:

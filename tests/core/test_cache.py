@@ -68,6 +68,12 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["3\n"]
 
 
+def test_a_folder_whose_own_files_could_pass_for_entries_is_refused(tmp_path):
+    (tmp_path / "v1").mkdir()
+    with pytest.raises(ConfigError, match="v1 is no part of a ci-eval cache"):
+        Cache(tmp_path)
+
+
 def test_a_folder_of_the_users_gets_no_gitignore(tmp_path):
     (tmp_path / "notes.txt").touch()
     Cache(tmp_path)

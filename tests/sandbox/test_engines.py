@@ -36,6 +36,17 @@ def test_a_context_leads_to_an_engine_over_tls_whose_stream_carries_both_ways_at
             assert list(threads.map(lambda data: job.run(["cat"], stdin=data, timeout=120).stdout, sent)) == sent
 
 
+def publish(api, name):
+    """Pushes a new image with the tag 1, and takes it out of the engine. Returns its id."""
+    with tarfile.open(fileobj=(layer := io.BytesIO()), mode="w") as archive:
+        archive.addfile(tarfile.TarInfo(secrets.token_hex(8)))
+    api.import_image_from_data(layer.getvalue(), name, "1")
+    image = engine.find_image(api, f"{name}:1")
+    assert "error" not in api.push(name, "1", auth_config={"username": "me", "password": "secret"})
+    api.remove_image(f"{name}:1")
+    return image
+
+
 @contextmanager
 def private_image(tmp_path):
     """Its name and its id. It is in a registry that wants a password, and not in the engine."""
@@ -53,14 +64,8 @@ def private_image(tmp_path):
         "serve",
         str(tmp_path / "registry.yml"),
     ]
-    with tarfile.open(fileobj=(layer := io.BytesIO()), mode="w") as archive:
-        archive.addfile(tarfile.TarInfo(secrets.token_hex(8)))
     with serving(command) as port, closing(engine.connect(os.environ)) as api:
-        name = f"127.0.0.1:{port}/own/image"
-        api.import_image_from_data(layer.getvalue(), name, "1")
-        image = engine.find_image(api, f"{name}:1")
-        assert "error" not in api.push(name, "1", auth_config={"username": "me", "password": "secret"})
-        api.remove_image(f"{name}:1")
+        image = publish(api, name := f"127.0.0.1:{port}/own/image")
         try:
             yield f"{name}:1", image
         finally:
@@ -83,3 +88,18 @@ def test_a_private_image_is_pulled_with_the_user_s_login_and_a_failed_pull_says_
         pull(name)
         with closing(engine.connect(os.environ)) as api:
             assert engine.find_image(api, name) == image
+
+
+def test_a_new_machine_pulls_a_remembered_image_only_if_its_tag_has_moved(tmp_path):
+    def fingerprint():
+        with make_context(tmp_path, "docker", environ={"DOCKER_CONFIG": str(tmp_path)}) as context:
+            return context.sandbox.fingerprint(Recipe(name="own", image=name))
+
+    with private_image(tmp_path) as (name, _), closing(engine.connect(os.environ)) as api:
+        auths = {name.partition("/")[0]: {"auth": base64.b64encode(b"me:secret").decode()}}
+        write_files(tmp_path, {"config.json": json.dumps({"auths": auths})})
+        first = fingerprint()
+        api.remove_image(name)
+        assert (fingerprint(), engine.find_image(api, name)) == (first, None)
+        publish(api, name.removesuffix(":1"))
+        assert fingerprint() != first

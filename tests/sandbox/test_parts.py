@@ -49,6 +49,14 @@ def test_only_index_settings_are_borrowed(tmp_path):
     assert list(settings.lasting_files.values()) == [b'source."own".registry = "sparse+http://127.0.0.1/"\n']
 
 
+def test_a_token_in_the_path_of_a_cargo_mirror_does_not_outlast_set_up(tmp_path):
+    write_files(
+        tmp_path, {".cargo/config.toml": '[source.own]\nregistry = "sparse+http://127.0.0.1/Xk3Jq9ZpL2mW8vRt/"'}
+    )
+    settings = borrow({"HOME": str(tmp_path)}, Layout("/job", ("/tmp",)), ("cargo",), sees_host=False)
+    assert [b"Xk3J" in b"".join(files.values()) for files in (settings.files, settings.lasting_files)] == [True, False]
+
+
 def test_removal_goes_to_any_depth_and_follows_no_link(tmp_path, monkeypatch):
     write_files(tmp_path, {"outside/file": "kept", "doomed/file": ""})
     monkeypatch.chdir(tmp_path / "doomed")

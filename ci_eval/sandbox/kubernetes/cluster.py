@@ -24,6 +24,8 @@ from ci_eval.sandbox.kubernetes.watch import PodStatus, PodWatch
 
 # How long a pod waits, while the run has no other that could make room.
 WAIT_SECONDS = 1800
+# Managed clusters add these to every pod: the API's address, a proxy and the time zone.
+_HARMLESS_VARIABLE = re.compile(r"KUBERNETES_(SERVICE|PORT)\w*|(?i:(https?|no)_proxy)|TZ")
 _LOOK_SECONDS, _NEW_WAIT_SECONDS = 0.5, 60
 _NO_ROOM_YET = re.compile(r"exceeded quota|status unknown for quota|serviceaccount \"default\" not found")
 _FIXES = {
@@ -162,10 +164,16 @@ def _refuse_additions(spec: Json, namespace: str) -> None:
     containers = [*spec["containers"], *spec.get("initContainers", ())]
     added = [f"the container {each['name']}" for each in containers if each["name"] not in (specs.MAIN, specs.LOADER)]
     added += [f"the volume {each['name']}" for each in spec.get("volumes", ()) if each["name"] != specs.VOLUME]
-    variables = (variable for each in containers for variable in (*each.get("env", ()), *each.get("envFrom", ())))
-    added += ["a secret" for each in variables if "secretRef" in each or "secretKeyRef" in each.get("valueFrom", ())]
+    added += ["variables from a secret or a ConfigMap" for each in containers if each.get("envFrom")]
+    variables = (variable for each in containers for variable in each.get("env", ()))
+    added += [f"the variable {each['name']}" for each in variables if not _is_harmless(each)]
     if added:
         raise SandboxError(
             f"the cluster added {added[0]} to a pod, where untrusted code could use it; turn that injection off for "
             f"the namespace {namespace}, or name another in `sandbox.namespace`"
         )
+
+
+def _is_harmless(variable: Json) -> bool:
+    is_plain = "valueFrom" not in variable and "@" not in variable.get("value", "")
+    return is_plain and bool(_HARMLESS_VARIABLE.fullmatch(variable["name"]))

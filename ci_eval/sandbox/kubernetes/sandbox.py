@@ -90,9 +90,7 @@ class KubernetesSandbox:
         name = self._base_name(recipe)
         if recipe.build:
             return job_facts(recipe_digest(recipe, dockerfile.context_digest(recipe.build), name), self._options)
-        # A run needs no pod if the cache holds every result.
-        known = self._once(f"id {name}", lambda: self._cache.get("image", _id_key(name)) or self._image(name).id)
-        return job_facts(recipe_digest(recipe, known), self._options)
+        return job_facts(recipe_digest(recipe, self._image(name).id), self._options)
 
     def prepare(self, recipe: Recipe) -> Environment:
         contents, env = self._own(recipe, recipe.build) if recipe.build else (self._plain(recipe), {})
@@ -169,7 +167,6 @@ class KubernetesSandbox:
                 image = survey(self._cluster, name, as_own_user=as_own_user)
                 # What a set-up compiled runs on one kind of processor.
                 self._cluster.node_labels.setdefault("kubernetes.io/arch", image.architecture)
-            self._cache.put("image", _id_key(name), image.id)
             return image
 
         return self._once(f"image {name} {as_own_user}", look)
@@ -308,10 +305,6 @@ class KubernetesSandbox:
         files["passwd"] = f"{image.passwd}\n{containers.PASSWD_LINE}\n".encode()
         files["group"] = f"{image.group}\n{containers.GROUP_LINE}\n".encode()
         return self._archives.of_files(File(path, data) for path, data in files.items())
-
-
-def _id_key(name: str) -> str:
-    return digest("kubernetes", name)
 
 
 SANDBOX = KubernetesSandbox
