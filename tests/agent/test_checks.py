@@ -172,12 +172,13 @@ def test_an_mcp_server_is_part_of_the_subject_and_is_named_if_it_does_not_start(
 def test_a_skills_evals_become_tasks_that_ask_whether_it_is_used(repo, server):
     asks = [
         {"id": 1, "prompt": 'Add "VAT".', "files": ["evals/files/rates.csv"], "expectations": ["It rounds"]},
-        {"id": 2, "prompt": "Tell a joke.", "should_trigger": False},
+        {"id": 2, "prompt": "Tell a joke.", "should_trigger": False, "tone": "dry"},
     ]
     evals = {"evals.json": "\ufeff" + json.dumps({"skill_name": "tax", "evals": asks}), "files/rates.csv": "7\n"}
     files = {path: text for path, text in requests(server, "").items() if not path.startswith("asks/")}
     repo.write(files | {f".agents/skills/tax/evals/{name}": text for name, text in evals.items()})
-    assert "Wrote 2 tasks" in ci_eval(repo.root, "import", "skill-evals", ".agents/skills/tax", "--out", "asks").out
+    said = ci_eval(repo.root, "import", "skill-evals", ".agents/skills/tax", "--out", "asks").out
+    assert "Wrote 2 tasks" in said and "not used: tone" in said
     assert (repo.root / "asks/tax-1/environment/evals/files/rates.csv").read_text() == "7\n"
     server.script = once(f"cat {SKILL}")
     scores = {case.id: case.head.score for case in measure(repo).suites[0].cases}

@@ -146,3 +146,10 @@ def test_the_example_blocks_when_a_rule_is_dropped(repo):
 def test_what_a_job_hands_back_must_be_edits_inside_the_workspace(edits):
     with pytest.raises(ValueError, match="edits"):
         Work(edits=edits)
+
+
+def test_a_task_whose_tests_are_in_an_image_is_not_judged_by_its_checks_alone(repo):
+    settings = "[verifier]\nenvironment_mode = 'separate'\n[verifier.environment]\ndocker_image = 'org/verifier:1'"
+    repo.write({"tasks/a/instruction.md": "Do it.", "tasks/a/environment/Dockerfile": "FROM a"})
+    repo.write({"tasks/a/task.toml": settings})
+    assert "has no solution/solve.sh" in read_task_folder("tasks/a", Tree.of_folder(repo.root)).obstacle

@@ -8,7 +8,9 @@ import pytest
 from ci_eval.config.schema import load_config
 from ci_eval.config.tree import Tree
 from ci_eval.run.plan.configs import read_side
+from ci_eval.suites.agent.harbor import read_task_folder
 from ci_eval.suites.agent.repository_task import split_tests
+from ci_eval.suites.agent.written import origin_of
 from tests.agent.kit import SHOP, config, measure, once, shop_config
 from tests.support.cli import ci_eval
 
@@ -33,6 +35,9 @@ def test_written_tasks_are_valid_and_can_be_solved(repo, server):
     repo.write(config(server, sandbox={"kind": "process"}))
     passed = [case.id for case in measure(repo).suites[0].cases if case.head.score]
     assert passed == [f"tasks/{task.name}"]
+    assert origin_of(read_task_folder(passed[0], Tree.of_folder(repo.root)))
+    repo.write({f"{passed[0]}/task.toml": (task / "task.toml").read_text() + "[agent]\ntimeout_sec = 120\n"})
+    assert not origin_of(read_task_folder(passed[0], Tree.of_folder(repo.root)))
 
 
 @pytest.mark.parametrize("after", ["", "fn late() {}\n"])

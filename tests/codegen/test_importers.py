@@ -14,6 +14,7 @@ from ci_eval.errors import ConfigError
 from ci_eval.models.base import Reply
 from ci_eval.results import read_report
 from ci_eval.suites.codegen.case_files import read_entries
+from ci_eval.suites.codegen.importers.promptfoo_models import convert_provider
 from ci_eval.suites.importing import import_file
 from tests.support.cli import ci_eval
 from tests.support.needs import need_program
@@ -254,3 +255,9 @@ def test_sql_benchmarks_bring_their_databases_and_their_own_rules(
     queries = ("SELECT * FROM t", "SELECT b, a FROM t", "SELECT a, b FROM t GROUP BY a", "SELECT a FROM t")
     assert [evaluator.judge("0", [Reply(text=query)]).score for query in queries] == scores
     assert (len(evaluator.cases), files["databases/shop/schema.sql"]) == (2, b"CREATE TABLE t (a, b);\n")
+
+
+@pytest.mark.parametrize(("key", "variable"), [("{{ env.VENDOR_KEY }}", "VENDOR_KEY"), ("sk-written-out", None)])
+def test_a_server_with_its_own_key_is_not_sent_the_vendors(key, variable):
+    entry, _ = convert_provider("openai:chat:llama", {"apiBaseUrl": "https://llm.example/v1", "apiKey": key})
+    assert entry.get("api_key_env") == variable

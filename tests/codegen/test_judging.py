@@ -135,6 +135,17 @@ def test_samples_are_averaged_and_give_pass_at_k(evaluator):
     assert result.reason.startswith("4 of 6 samples fail") and "return 1" in result.output
 
 
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [("date", "2024-01-31", "31/01/2024"), ("date-time", "2024-01-31T08:00:00Z", "2024-01-31T08:00:00")],
+)
+def test_a_schemas_format_is_checked(evaluator_of, name, right, wrong):
+    case = {"id": "one", "input": 1, "desired_schema": {"type": "string", "format": name, "minLength": 1}}
+    evaluator = evaluator_of([case], scorers=[{"type": "schema"}])
+    replies = [Reply(text=f"def execute(input):\n    return {text!r}") for text in (right, wrong)]
+    assert [evaluator.judge("one", [reply]).score for reply in replies] == [1, 0]
+
+
 def test_scorers_are_weighted(evaluator_of):
     case = {"id": "one", "args": [2, 3], "expected": {"sum": 5, "parts": [2, 3], "ratio": 0.667}}
     case["desired_schema"] = '{"properties": {"sum": {"type": "integer"}}}'

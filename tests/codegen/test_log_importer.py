@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from ci_eval.config.prompts import PromptTemplate
 from ci_eval.suites.codegen.case_files import read_entries
+from ci_eval.suites.codegen.importers.logged_calls import read_calls
 from ci_eval.suites.codegen.importers.logs import convert
 from tests.support.cli import ci_eval
 from tests.support.repos import write_files
@@ -176,3 +177,15 @@ def test_the_language_is_told_by_any_tag_that_a_suite_reads(tmp_path, tag, langu
     row = {"messages": [message("user", "How many?"), message("assistant", f"```{tag}\nx\n```")]}
     files, _, _ = imported(tmp_path, lines(row))
     assert f"language: {language}" in files["ci-eval.yml"]
+
+
+@pytest.mark.parametrize("joint", ["", "\n", ", "])
+@pytest.mark.parametrize("batch", [lambda row: row, lambda row: [row]])
+def test_rows_are_read_however_they_are_joined(joint, batch):
+    calls, skipped = read_calls(joint.join(json.dumps(batch(chat(question))) for question in "abc"))
+    assert ([call.question for call in calls], skipped) == (["a", "b", "c"], {})
+
+
+def test_a_later_turn_of_a_stored_conversation_is_no_case():
+    calls, skipped = read_calls(json.dumps({"model": "m", "input": "Now for May.", "previous_response_id": "resp_1"}))
+    assert (calls, ["several turns" in reason for reason in skipped]) == ([], [True])

@@ -130,7 +130,7 @@ class TaskFolder:
 
     @property
     def has_only_checks(self) -> bool:
-        return not (self.below("tests") or self.below("solution"))
+        return not (self.below("tests") or self.below("solution") or self.has_verifier_image)
 
     @property
     def has_verifier_image(self) -> bool:

@@ -16,16 +16,16 @@ from ci_eval.report.numbers import plural
 from ci_eval.suites.importing import Imported
 
 
-class _Request(BaseModel):
+class _Request(BaseModel, extra="allow"):
     id: int | str | None = None
     prompt: str = Field(pattern=r"\S", validation_alias=AliasChoices("prompt", "query"))
     files: list[str] = []
-    should_trigger: bool = True
+    should_trigger: bool = Field(True, validation_alias=AliasChoices("should_trigger", "shouldTrigger"))
     expected_output: str = ""
     expectations: list[object] = Field([], validation_alias=AliasChoices("expectations", "assertions"))
 
 
-class _Evals(BaseModel):
+class _Evals(BaseModel, extra="allow"):
     skill_name: str | None = None
     evals: list[_Request] = Field(min_length=1)
 
@@ -57,6 +57,8 @@ def convert(source: Path, out: Path) -> Imported:
             f"Only the use of the skill is checked. The expectations of {plural(described, 'eval')} are prose, and "
             "are kept under `metadata`; turn them into `checks` or a tests/test.sh."
         )
+    if unused := sorted({key for each in (evals, *evals.evals) for key in each.model_extra or ()}):
+        messages.append(f"These fields are not used: {', '.join(unused)}.")
     return Imported(files, messages)
 
 

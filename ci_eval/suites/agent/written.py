@@ -92,7 +92,9 @@ def files_of(task: RepositoryTask) -> list[File]:
 
 
 def origin_of(folder: TaskFolder) -> TaskOrigin | None:
-    """None unless ci-eval wrote it, and its scripts are unedited."""
+    """None unless ci-eval wrote it, and neither its scripts nor how it runs were edited."""
+    if folder.settings.model_fields_set - {"metadata", "checks"}:
+        return None
     given = folder.settings.metadata.get(_KEY)
     if not isinstance(given, dict) or given.get("scripts") != _scripts_digest(folder.files.values()):
         return None

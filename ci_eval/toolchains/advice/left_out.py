@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from ci_eval.listing import first_few
 from ci_eval.toolchains.advice import known_fix
 from ci_eval.toolchains.base import IntactRun, Project
 
@@ -28,10 +29,9 @@ def left_out_notes(project: Project, intact: IntactRun, *, most: int | None) -> 
     for tests, fault in ((intact.unloaded, "as they do not load even"), (intact.failing, "as failing")):
         groups = _by_reason(project, tests, intact.reasons)
         for group in groups[:most]:
-            named = group.tests[: most and _NAMED_TESTS]
-            more = f" and {len(group.tests) - len(named)} more" if group.tests != named else ""
+            named = first_few(group.tests, _NAMED_TESTS if most else len(group.tests))
             notes.append(
-                f"{project.name}: left out {fault} on the intact code: {', '.join(named)}{more} "
+                f"{project.name}: left out {fault} on the intact code: {named} "
                 f"({group.reason:.{_REASON_CHARACTERS}}){f'; {group.fix}' if group.fix else ''}."
             )
         if rest := sum(len(group.tests) for group in groups[len(groups[:most]) :]):

@@ -17,9 +17,11 @@ _TEXT_PARTS = ("text", "input_text", "output_text")
 _REASONING_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _WHOLE_ANSWERS = ("stop", "end_turn", "stop_sequence", "completed", None)
 _TEXT_KEYS = ("messages", "input", "prompt", "system", "instructions")
+_EARLIER_TURNS = ("previous_response_id", "conversation")  # which the server keeps
 _REPLY_KEYS = ("response", "output", "completion", "reply", "answer")
 # With any prefix that a logger gives its lines, such as the time.
-_ROW_START = re.compile(r"(?m)(?:\A\s*(?=\[\s*\{)|^[^\n{]*(?=\{))")
+_ROW_START = re.compile(r"(?m)^[^\n{]*?(?=\[\s*\{|\{)")
+_NEXT_ROW = re.compile(r"[ \t,]*(?=\[\s*\{|\{)")
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,15 @@ def read_calls(text: str) -> tuple[list[LoggedCall], Counter[str]]:
 
 def _rows(text: str, skipped: Counter[str]) -> Iterator[Row]:
     """A row may take several lines, as console exporters print it."""
-    decoder, position = json.JSONDecoder(parse_constant=lambda _: None), 0
-    while start := _ROW_START.search(text, position):
+    decoder, position, has_read = json.JSONDecoder(parse_constant=lambda _: None), 0, False
+    while start := (has_read and _NEXT_ROW.match(text, position)) or _ROW_START.search(text, position):
         try:
             value, position = decoder.raw_decode(text, start.end())
         except (ValueError, RecursionError):
             skipped["not valid JSON"] += 1
-            position = start.end() + 1
+            position, has_read = start.end() + 1, False
         else:
+            has_read = True
             yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict))
 
 
@@ -82,7 +85,7 @@ def _call(row: Row) -> LoggedCall:
     if unknown := [role for role, _ in turns if role not in _ROLES]:
         raise _Unusable(f"the role `{unknown[0]:.40}` is unknown; name it one of {', '.join(_ROLES)}")
     questions = [turn for turn in turns if turn[0] != "system"]
-    if [role for role, _ in questions] != ["user"]:
+    if [role for role, _ in questions] != ["user"] or any(map(request.get, _EARLIER_TURNS)):
         raise _Unusable("a conversation of several turns, and a case has one question")
     if any(text is None for _, text in turns):
         raise _Unusable("an image, a file or a tool's result in the request")

@@ -13,12 +13,13 @@ from typing import Any
 from ci_eval.cache import digest
 from ci_eval.errors import ConfigError
 from ci_eval.models.replies.fences import code_blocks
+from ci_eval.naming import unused_name
 from ci_eval.report.numbers import plural
 from ci_eval.suites.codegen.entry import CaseEntry
 from ci_eval.suites.codegen.importers.common_text import common_pieces, values_between
 from ci_eval.suites.codegen.importers.logged_calls import LoggedCall, read_calls
 from ci_eval.suites.codegen.importers.promptfoo_models import convert_provider
-from ci_eval.suites.codegen.importers.suite_files import as_yaml, unused_name
+from ci_eval.suites.codegen.importers.suite_files import as_yaml
 from ci_eval.suites.codegen.importers.tasks import unpacked_text
 from ci_eval.suites.codegen.languages import bash
 from ci_eval.suites.codegen.languages.sql import replies

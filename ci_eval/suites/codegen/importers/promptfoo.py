@@ -11,14 +11,15 @@ from typing import Any
 from ci_eval.config.document import read_yaml
 from ci_eval.config.prompts import PromptTemplate
 from ci_eval.errors import ConfigError
+from ci_eval.naming import unused_name
 from ci_eval.report.numbers import plural
 from ci_eval.suites.codegen.importers.promptfoo_files import (
     DATA,
     FILE,
     PROGRAM,
     as_jinja,
+    as_list,
     find_files,
-    listed,
     mapping,
     read_data,
     read_records,
@@ -26,7 +27,7 @@ from ci_eval.suites.codegen.importers.promptfoo_files import (
 )
 from ci_eval.suites.codegen.importers.promptfoo_models import convert_provider
 from ci_eval.suites.codegen.importers.promptfoo_tests import CaseConverter
-from ci_eval.suites.codegen.importers.suite_files import as_yaml, unused_name
+from ci_eval.suites.codegen.importers.suite_files import as_yaml
 from ci_eval.suites.importing import Imported
 
 _PROMPT_FILES = (".txt", ".md", ".j2", ".jinja", ".njk", ".prompt", ".csv", *DATA)
@@ -101,7 +102,7 @@ class _Reader:
         """Each with its system message."""
         found = []
         is_labelled = isinstance(given, dict) and not given.keys() & {"raw", "id"}
-        for each in list(given) if is_labelled else listed(given):
+        for each in list(given) if is_labelled else as_list(given):
             if isinstance(each, dict):
                 self.left_out += [f"`config` of the prompt {each.get('label') or each.get('id')}"] * ("config" in each)
                 each = each.get("raw") or each.get("id")
@@ -169,8 +170,8 @@ class _Reader:
         return [(texts[0] if texts[1:] else None, texts[-1])]
 
     def _providers(self, given: Any) -> Iterator[Any]:
-        for each in listed(given):
+        for each in as_list(given):
             if isinstance(each, str) and each.startswith(FILE) and each.endswith(DATA):
-                yield from (entry for path in find_files(each, self._folder) for entry in listed(read_data(path)))
+                yield from (entry for path in find_files(each, self._folder) for entry in as_list(read_data(path)))
             else:
                 yield each

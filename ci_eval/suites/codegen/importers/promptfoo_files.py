@@ -56,7 +56,7 @@ def read_records(path: Path, likely_columns: Collection[str]) -> list[dict[str, 
     return [named_cells(table.header, cells, row) for cells, row in table.rows]
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 

@@ -35,12 +35,17 @@ def convert_provider(name: str, config: dict[str, Any]) -> tuple[dict[str, Any] 
     if not (model := model or config.pop("model", "")):
         return None, []
     url, key = _COMPATIBLE.get(vendor, (None, f"{vendor.upper()}_API_KEY"))
+    if named := re.fullmatch(r"\{\{\s*env\.(\w+)\s*\}\}", str(config.get("apiKey"))):
+        del config["apiKey"]
+        config["apiKeyEnvar"] = named[1]
+    # Another server with a key of its own must not get the vendor's.
+    has_own_key = "apiBaseUrl" in config and ("apiKey" in config or config.get("apiKeyRequired") is False)
     entry = {
         "provider": "anthropic" if vendor == "anthropic" else "openai",
         "model": model,
         "api": _OPENAI_APIS.get(use) if vendor != "anthropic" and use != "chat" else None,
         "base_url": config.pop("apiBaseUrl", url),
-        "api_key_env": config.pop("apiKeyEnvar", key),
+        "api_key_env": config.pop("apiKeyEnvar", None if has_own_key else key),
         "max_tokens": next(iter([config.pop(each) for each in _LIMITS if each in config]), None),
     }
     # promptfoo fills in files and variables there, and we would send them as they stand.

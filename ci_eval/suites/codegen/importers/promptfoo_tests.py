@@ -12,19 +12,19 @@ from typing import Any
 
 from ci_eval.config.prompts import PromptTemplate
 from ci_eval.errors import ConfigError
+from ci_eval.naming import unused_name
 from ci_eval.suites.codegen.importers.promptfoo_files import (
     DATA,
     FILE,
     PROGRAM,
     as_jinja,
+    as_list,
     find_files,
-    listed,
     mapping,
     read_data,
     read_records,
     read_text,
 )
-from ci_eval.suites.codegen.importers.suite_files import unused_name
 
 _MAX_COMBINATIONS = 1000
 _MAX_ROUNDS = 5  # of variables inside variables, as in promptfoo
@@ -63,7 +63,7 @@ class CaseConverter:
         return list(cases.values())
 
     def _tests(self, given: Any) -> Iterator[dict[str, Any]]:
-        for each in listed(given):
+        for each in as_list(given):
             name = each.get("path") if isinstance(each, dict) else str(each)
             if name is None:
                 yield self._with_variables(each, self._folder)
@@ -75,13 +75,13 @@ class CaseConverter:
                         yield from map(_test_of, read_records(path, self._used))
                     else:
                         yield from (
-                            self._with_variables(test, path.parent) for test in listed(read_data(path, self._folder))
+                            self._with_variables(test, path.parent) for test in as_list(read_data(path, self._folder))
                         )
 
     def _with_variables(self, test: Any, folder: Path) -> dict[str, Any]:
         """A file of variables lies beside the test that names it."""
         variables: dict[str, Any] = {}
-        for each in listed(mapping(test).get("vars")):
+        for each in as_list(mapping(test).get("vars")):
             for found in map(read_data, find_files(each, folder)) if isinstance(each, str) else [each]:
                 variables |= mapping(found)
         return mapping(test) | {"vars": variables}
@@ -127,7 +127,7 @@ class CaseConverter:
         return variables
 
     def _name_the_rest(self, test: dict[str, Any], name: str) -> None:
-        for each in map(mapping, listed(test.get("assert"))):
+        for each in map(mapping, as_list(test.get("assert"))):
             value = json.dumps(
                 each.get("value", each.get("assert", each.get("threshold", each.get("$ref", "")))), ensure_ascii=False
             )

@@ -12,9 +12,9 @@ from typing import Any
 from ci_eval.config.section import Section
 from ci_eval.config.tree import MAX_FILE_BYTES
 from ci_eval.errors import ConfigError
+from ci_eval.naming import unused_name
 from ci_eval.report.numbers import plural
 from ci_eval.suites.codegen.entry import FILE_KEY
-from ci_eval.suites.codegen.importers.suite_files import unused_name
 from ci_eval.suites.codegen.importers.tasks import as_cases, read_tasks, text_of
 from ci_eval.suites.importing import Imported
 

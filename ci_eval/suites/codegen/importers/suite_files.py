@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
-from itertools import chain, count
 from typing import Any
 
 import yaml
-
-
-def unused_name(name: str, taken: Collection[str], separator: str = "-") -> str:
-    return next(each for each in chain([name], (f"{name}{separator}{n}" for n in count(2))) if each not in taken)
 
 
 def as_yaml(value: Any) -> str:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 from ci_eval.config import strict_json
@@ -16,10 +18,13 @@ from ci_eval.suites.codegen.runner import CodeRunner
 from ci_eval.suites.codegen.scorers.base import Scorer, ScorerOptions, need_input, read_file
 
 _SHOWN = 5
+# RFC 3339, which allows fewer forms than Python reads.
+_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.IGNORECASE)
 
 
 class SchemaOptions(ScorerOptions):
-    """Checks the output against a JSON Schema. A `$ref` must stay inside the schema."""
+    """Checks the output against a JSON Schema. A `$ref` must stay inside the schema. These values of `format` are
+    checked: `date`, `date-time`, `email`, `ipv4`, `ipv6` and `uuid`."""
 
     type: Literal["schema"]
     file: str | None = None
@@ -69,15 +74,23 @@ class Schema(Scorer):
         return attempt.mark_outputs(judge, partial=False)
 
     def _validator(self, task: CodegenCase) -> Any:
+        from jsonschema import FormatChecker
         from jsonschema.validators import Draft202012Validator, validator_for
         from referencing import Registry
 
+        # By name, as jsonschema's own list depends on what else is installed.
+        formats = FormatChecker(("date", "email", "ipv4", "ipv6", "uuid"))
+        formats.checks("date-time", ValueError)(_is_date_time)
         schema = self.basis(task)
         # With a registry of its own, a `$ref` is never fetched from the network.
-        return validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        return validator_for(schema, Draft202012Validator)(schema, registry=Registry(), format_checker=formats)
 
     def _place(self, task: CodegenCase) -> Section:
         return self.shared or task.place.at("desired_schema")
+
+
+def _is_date_time(value: object) -> bool:
+    return not isinstance(value, str) or bool(_DATE_TIME.fullmatch(value) and datetime.fromisoformat(value.upper()))
 
 
 def load(section: Section, tree: Tree) -> Schema:
