@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
@@ -33,9 +34,21 @@ def read_marks(data: bytes, file: str) -> dict[str, Mark]:
     return found
 
 
-def write_marks(marks: Mapping[str, Mark]) -> bytes:
-    lines = [f"version: {MARKS_VERSION}"]
+def write_marks(marks: Mapping[str, Mark], earlier: str = "") -> bytes:
+    """Keeps the comments of the `earlier` text: those above or beside an id stay with it, and the rest go first."""
+    above, beside, pending, lines = dict[str, list[str]](), dict[str, str](), list[str](), list[str]()
+    for line in earlier.splitlines():
+        code, sign, comment = line.partition("#")
+        if found := re.search(r"[0-9a-f]{12}", code):
+            above[found[0]], beside[found[0]], pending = pending, f"  #{comment}" * bool(sign), []
+            continue
+        pending += [sign + comment] * bool(sign)
+        if code.strip():
+            lines, pending = lines + pending, []
+    lines += [*pending, f"version: {MARKS_VERSION}"]
     for kind in ("confirmed", "dismissed"):
-        if ids := sorted(id for id, mark in marks.items() if mark == kind):
-            lines += [f"{kind}:", *(f'  - "{id}"' for id in ids)]
+        ids = sorted(id for id, mark in marks.items() if mark == kind)
+        lines += [f"{kind}:"] * bool(ids)
+        for id in ids:
+            lines += [*(f"  {comment}" for comment in above.get(id, ())), f'  - "{id}"{beside.get(id, "")}']
     return "\n".join([*lines, ""]).encode()

@@ -245,10 +245,18 @@ def test_a_test_that_depends_on_another_gets_mixed_results(session):
 
 
 def test_the_projects_own_tests_are_measured(session):
-    tests = session.existing().tests
-    assert [test.name for test in tests] == ["countsBoxes"]
-    assert [run.status for run in session.run(tests)] == [RunStatus.PASSED]
-    assert len(session.kills(tests, [each.id for each in session.module.mutants])[0]) >= 4
+    tests = sorted(session.existing().tests, key=lambda test: test.name)
+    assert [test.name for test in tests] == ["countsBoxes", "passesOnlyOnCleanFiles"]
+    assert [run.status for run in session.run(tests)] == [RunStatus.PASSED] * 2
+    mutants = [each.id for each in session.module.mutants]
+    assert len(session.kills(tests, mutants)[0]) >= 4
+    assert not any(session.kills(tests[1:], mutants))
+
+
+def test_the_search_writes_no_test_that_depends_on_the_machine_or_changes_it(target):
+    with target.session("shop.Store") as session:
+        suite = "".join(test.code for test in ask(session, None))
+    assert [call for call in ("shelves(", "clear(", "opened(", "/store") if call in suite] == ["shelves("]
 
 
 def test_a_class_that_cannot_be_loaded_says_why(target):

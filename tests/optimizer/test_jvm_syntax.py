@@ -56,6 +56,7 @@ def test_names_comments_and_layout_do_not_make_a_test_new():
     ("body", "expected"),
     [
         ("assertEquals(1, Parcel.boxes(1));", []),
+        ("assertNotNull(new Parcel());", ["tautology"]),
         ("Parcel.boxes(1);", ["no assertion"]),
         ("assertTrue(true); assertEquals(f(1), f(1));", ["tautology"]),
         ('assertEquals("Parcel@1b6d3586", parcel.toString());', ["address"]),

@@ -224,3 +224,9 @@ def test_the_stored_marks_load_and_a_newer_version_is_refused():
     assert write_marks(marks) == data
     with pytest.raises(ConfigError, match="upgrade ci-eval"):
         read_marks(b"version: 2\nother: 1", "f")
+
+
+def test_marking_a_bug_keeps_the_comments():
+    earlier = '# Ours.\nversion: 1\ndismissed:\n  # See the callers.\n  - "3f2a9c1b7d40"  # they check first\n'
+    marks = {"3f2a9c1b7d40": "dismissed", "ffffffffffff": "dismissed"}
+    assert write_marks(marks, earlier).decode() == earlier + '  - "ffffffffffff"\n'

@@ -36,6 +36,16 @@ FILES = {
     """,
     "parcels/mean.py": "def mean(values: list[int]) -> float:\n    return sum(values) / len(values)\n",
     "parcels/bare.py": "def f(x): return x\n",
+    "parcels/clears.py": """
+        import os, pathlib, shutil
+        CACHE, BUILD = os.path.expanduser("~/.cache/parcels"), pathlib.Path(__file__).with_name("build")
+        def clear_cache() -> bool:
+            return os.path.isdir(CACHE) and shutil.rmtree(CACHE) is None
+        def clear_build() -> bool:
+            return BUILD.exists() and shutil.rmtree(BUILD) is None
+        def clear_data() -> bool:
+            return os.path.exists("data") and shutil.rmtree("data") is None
+    """,
     "parcels/fatal.py": """
         import os
         def stop(code: int) -> int:
@@ -194,6 +204,12 @@ def test_code_may_read_a_clock_start_a_daemon_or_change_a_global_that_cannot_be_
     for unsteady in ("is_sunday(", "is_new()", ".year", ".seconds"):
         assert unsteady not in suite
     assert "flaky" not in result.counts
+
+
+def test_no_test_can_delete_a_folder_that_only_the_user_has(rig):
+    suite = "".join(rig.optimize("clears", iterations=3, strategy="b2").files.values())
+    assert "@isolated\ndef test_clear_data" in suite
+    assert "clear_cache(" not in suite and "clear_build(" not in suite
 
 
 def test_planted_bugs_are_reported_shrunk_and_kept_apart(rig):

@@ -14,6 +14,7 @@ from ci_eval.config.schema import Config, RootOptions, load_config
 from ci_eval.config.section import Section
 from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.errors import ConfigError
+from ci_eval.projects.declared.env_files import EXAMPLES, FOR_TESTS
 from ci_eval.testgen.marks import DEFAULT_FILE
 from ci_eval.testgen.options import GeneratorName, TargetOptions
 
@@ -27,7 +28,13 @@ class _WithoutClutter(FolderStore):
     out: str = ""
 
     def names(self, folder: str) -> list[str]:
-        names = super().names(folder)
+        # The root may lie above the project's repository, as it also holds the config and the policy.
+        clone = repository_root(self.root / folder) if (self.root / folder).is_dir() else None
+        if clone and clone.is_relative_to(self.root):
+            inner = "/".join((self.root / folder).relative_to(clone).parts)
+            names = [(clone / name).relative_to(self.root).as_posix() for name in FolderStore(clone).names(inner)]
+        else:
+            names = [name for name in super().names(folder) if not _may_hold_secrets(Path(name).name)]
         clutter = [name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
         clutter += [f"{self.out}/"] if self.out.startswith(f"{folder}/".lstrip("/")) else []
         # Or marking a bug would install the project anew.
@@ -79,6 +86,11 @@ def make_config(
         suites={"optimize": Section.from_value(suite, "the flags")},
         tree=tree,
     )
+
+
+def _may_hold_secrets(name: str) -> bool:
+    """Whatever the code reads can end up in a test."""
+    return name.startswith(".env") and name not in (*EXAMPLES, *FOR_TESTS)
 
 
 def _set_up_keys(config: Path, project: Path) -> dict[str, Any] | None:

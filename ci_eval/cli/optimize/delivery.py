@@ -8,11 +8,12 @@ from pathlib import Path
 
 from ci_eval.cli.optimize.changes import describe_changes, describe_unmeasured
 from ci_eval.cli.terminal import say, show_table
+from ci_eval.listing import first_few
 from ci_eval.report import summary
 from ci_eval.report.escape import one_line
 from ci_eval.results import CaseResult, Report, Verdict
 from ci_eval.run.outputs import write_outputs
-from ci_eval.suites.optimizer.output import BUGS_FOLDER, TESTS_FOLDER, write_tests
+from ci_eval.suites.optimizer.output import BESIDE_USERS_FILE, BUGS_FOLDER, TESTS_FOLDER, write_tests
 
 _METRICS = ("line_coverage", "branch_coverage", "mutation_score")
 
@@ -44,6 +45,8 @@ def deliver(report: Report, project: Path, out: Path, *, as_json: bool, changed:
     if any(name.startswith(BUGS_FOLDER) for name in written):
         mark = f"ci-eval optimize {shlex.quote(str(project))} --confirm ID"
         say(f"Tests that show them are in {out / BUGS_FOLDER}. Mark one with `{mark}` or `--dismiss ID`.")
+    if beside := [str(out / name) for name in written if name.endswith(BESIDE_USERS_FILE)]:
+        say(f"Files that you made or edited were kept. The new text of each is beside it: {first_few(beside, 10)}.")
     say(summary.spend_sentence(report))
     if report.verdict is Verdict.UNMEASURED:
         say(summary.headline(report))

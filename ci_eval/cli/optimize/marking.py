@@ -8,6 +8,7 @@ from pathlib import Path
 from ci_eval.cache import write_atomically
 from ci_eval.cli.optimize.config import project_folder
 from ci_eval.cli.terminal import say
+from ci_eval.config.text import decode
 from ci_eval.errors import ConfigError
 from ci_eval.testgen.marks import DEFAULT_FILE, ID_PATTERN, read_marks, write_marks
 
@@ -19,8 +20,9 @@ def mark_bugs(project: Path, confirmed: list[str], dismissed: list[str]) -> None
             raise ConfigError(f"{id!r:.40} is not the id of a suspected bug; give the 12 characters that a run printed")
         if id in confirmed and id in dismissed:
             raise ConfigError(f"{id} cannot be both confirmed and dismissed; choose one")
-    marks = read_marks(path.read_bytes(), str(path)) if path.is_file() else {}
+    earlier = path.read_bytes() if path.is_file() else write_marks({})
+    marks = read_marks(earlier, str(path))
     marks.update(dict.fromkeys(confirmed, "confirmed"))
     marks.update(dict.fromkeys(dismissed, "dismissed"))
-    write_atomically(path, write_marks(marks))
+    write_atomically(path, write_marks(marks, decode(earlier, str(path))))
     say(f"Marked in {path}; commit it, and later runs will remember.")

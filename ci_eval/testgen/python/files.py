@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ci_eval.naming import unused_name
 from ci_eval.testgen.python.trees import applies_itself, bound_by, parse
 from ci_eval.testgen.target import Module, Test
 
@@ -37,7 +38,7 @@ def lay_out(module: Module, tests: Sequence[Test]) -> tuple[dict[str, str], list
     files: list[_File] = []
     names: dict[str, None] = {}
     for test in tests:
-        name = next(each for n in range(1, len(tests) + 2) if (each := _numbered(test.name, n)) not in names)
+        name = unused_name(test.name, names, "_")
         names[name] = None
         meanings = _meanings(test)
         is_property = any("hypothesis" in each for each in test.preamble)
@@ -61,14 +62,11 @@ def lay_out(module: Module, tests: Sequence[Test]) -> tuple[dict[str, str], list
         file.tests.append((name, code))
     texts: dict[str, str] = {}
     for file in files:
-        stem = f"test_{module.name.replace('.', '_')}_{file.suffix}"
-        path = next(each for n in range(1, len(files) + 1) if (each := f"{_numbered(stem, n)}.py") not in texts)
-        texts[path] = _write(module, file)
+        # pytest imports files by name. Those of routes go first, as their fixtures may choose the database for all.
+        start = "test_0" if file.suffix == "routes" else "test"
+        stem = f"{start}_{module.name.replace('.', '_')}_{file.suffix}"
+        texts[unused_name(stem, texts, "_", ".py")] = _write(module, file)
     return texts, list(names)
-
-
-def _numbered(name: str, number: int) -> str:
-    return name if number == 1 else f"{name}_{number}"
 
 
 def _meanings(test: Test) -> dict[str, str]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ci_eval.naming import unused_name
 from ci_eval.testgen.python.trees import parse
 from ci_eval.testgen.target import Test
 
@@ -74,13 +75,13 @@ def join_classes(tests: Sequence[Test]) -> list[Test]:
         )
     joined = groups.pop("", [])
     for header, group in groups.items():
-        uses: Counter[str] = Counter()
-        methods = []
+        methods: dict[str, str] = {}
         for method in sorted(test.code.partition("\n")[2] for test in group):
-            uses[name := re.findall(r"def (\w+)", method)[0]] += 1
-            methods.append(method.replace(name, _numbered(name, uses[name]), 1))
+            name = re.findall(r"def (\w+)", method)[0]
+            unused = unused_name(name, methods, "_")
+            methods[unused] = method.replace(name, unused, 1)
         preamble = tuple(dict.fromkeys(each for test in group for each in test.preamble))
-        joined.append(replace(group[0], code=header + "\n" + "\n\n".join(methods), preamble=preamble))
+        joined.append(replace(group[0], code=header + "\n" + "\n\n".join(methods.values()), preamble=preamble))
     return joined
 
 
@@ -112,23 +113,19 @@ def _folded(group: list[_Shaped]) -> list[Test]:
     names: dict[tuple[str, ...], str] = {}
     for column in varying:
         wanted = first.names[columns.index(column)]
-        names[column] = next(name for n in range(1, 99) if (name := _numbered(wanted, n)) not in taken)
+        names[column] = unused_name(wanted, taken, "_")
         taken.add(names[column])
     body = re.sub(r"\b__(\d+)__\b", lambda blank: names.get(column := columns[int(blank[1])], column[0]), first.shape)
-    uses: Counter[str] = Counter()
-    rows = []
+    rows: dict[str, str] = {}
     for number, each in enumerate(group):
-        uses[case := each.test.recipe["case"] or "case"] += 1
+        case = unused_name(each.test.recipe["case"] or "case", rows, "_")
         values = ", ".join(column[number] for column in varying)
-        rows.append(f'        pytest.param({values}, id="{_numbered(case, uses[case])}"),')
+        rows[case] = f'        pytest.param({values}, id="{case}"),'
     name, listed = first.test.recipe["behaviour"], ", ".join(names.values())
-    header = ["@pytest.mark.parametrize(", f'    "{listed}",', "    [", *rows, "    ],", ")", f"def {name}({listed}):"]
+    header = ["@pytest.mark.parametrize(", f'    "{listed}",', "    [", *rows.values(), "    ],", ")"]
+    header += [f"def {name}({listed}):"]
     preamble = tuple(dict.fromkeys((*first.test.preamble, "import pytest")))
     return [replace(first.test, name=name, code="\n".join([*first.marks, *header, body]), preamble=preamble)]
-
-
-def _numbered(name: str, number: int) -> str:
-    return name if number == 1 else f"{name}_{number}"
 
 
 def _is_literal(node: ast.AST) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ...core.channel import MAX_MESSAGE_BYTES
 from ...core.processes import kill_descendants
+from ...core.restore import RestorePoint
 from ...core.rpc import serve
 from ...services.running import Services
 from .layout import CLASSPATH_FILE, TOOLS
@@ -82,20 +83,23 @@ class _Relay:
     def __init__(self) -> None:
         self._server: _Server | None = None
         self._opening: dict[str, Any] = {}
+        self._files: RestorePoint | None = None
         self._services = Services()
         self._services.start(waits=False)  # so that a JVM's variables say where they will be
         self._stop_services()
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Only the project's own tests get its services, and with set-up's data again for each test or mutant."""
-        if not (self._services and any(name.startswith("[") for name in request.get("tests", ()))):
+        """Only the project's own tests get its services, and set-up's data and files again for each test or mutant."""
+        if not any(name.startswith("[") for name in request.get("tests", ())):
             return self._relay(request)
+        self._files = self._files or RestorePoint([os.environ["CI_EVAL_ROOT"]])
         key, values = "mutants" if request["op"] == "kills" else "tests", []
-        reply: dict[str, Any] = {"cpu": 0.0}
+        reply: dict[str, Any] = {"cpu": self._server.cpu if self._server else 0.0}
         for each in request[key]:
             self._services.start(waits=False)
             reply = self._relay(request | {key: [each]})
             self._stop_services()
+            self._files.restore([self._server.pid] if self._server else [])
             if "died" in reply:
                 return reply
             values += reply["value"]

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NoReturn
@@ -41,6 +41,8 @@ _WATCHED = frozenset(_ACTS) | _LEAKS | _READS
 _PATHS = dict.fromkeys((*_READS, "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.truncate", "os.utime"), 1)
 _PATHS |= {"shutil.rmtree": 1, "os.chdir": 1, "sqlite3.connect": 1, "os.rename": 2, "os.link": 2, "os.symlink": 2}
 _PATH_TYPES = (str, bytes, os.PathLike)
+_PATH_MODULES = ("genericpath", "posixpath", "pathlib")
+_REMOVERS = frozenset(("rmtree", "remove", "unlink", "rmdir", "removedirs", "rename", "move"))
 _LOOPBACK = re.compile(r"'(127\.0\.0\.1|localhost|::1)'")
 _IN_MEMORY = re.compile(r"^(file:)?:memory:|[?&]mode=memory|^$")
 _LOG = re.compile(r"(\.log|/logs?/[^/]*)$")
@@ -104,6 +106,8 @@ class Guard:
         start = threading.Thread.start
         # A daemon, such as a watchdog, would outlive its call. Tests are later run with it, and must pass then too.
         threading.Thread.start = lambda thread: None if thread.daemon else start(thread)  # type: ignore[assignment,method-assign]
+        for name in ("stat", "lstat", "access"):  # they raise no audit event
+            setattr(os, name, self._watching(getattr(os, name)))
         self.mode = "call"
 
     def tidy(self) -> bool:
@@ -123,6 +127,27 @@ class Guard:
         """libcurl opens its connections where Python cannot see it. For good, so only in a fork."""
         if module := sys.modules.get("pycurl"):
             vars(module)["Curl"] = lambda: self.refuse("uses the network")
+
+    def _watching(self, look: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(path: Any, *arguments: Any, **options: Any) -> Any:
+            frame = sys._getframe(1)
+            while frame.f_back and frame.f_globals.get("__name__", "").startswith(_PATH_MODULES):
+                frame = frame.f_back
+            is_projects = frame.f_code.co_filename.startswith(self._package)
+            if self.mode == "call" and is_projects and isinstance(path, _PATH_TYPES):
+                self._check_look(os.fsdecode(path), may_remove=not _REMOVERS.isdisjoint(frame.f_code.co_names))
+            return look(path, *arguments, **options)
+
+        return watched
+
+    def _check_look(self, path: str, *, may_remove: bool) -> None:
+        """A path that is missing here may exist where the test is run, and the code may then change it."""
+        if "\0" in path:
+            return
+        if _lies_in(path, self._folder):
+            self.used_folder = True
+        elif not os.path.lexists(path) and (may_remove or not _is_missing_setting(path)):
+            self.refuse("depends on its surroundings")
 
     def _sleep(self, seconds: Any) -> None:
         if not self.allows_sleep:

@@ -173,8 +173,7 @@ def run_shuffled(folder: str, seed: int, seconds: float, flags: Sequence[str], *
         return passed
 
     *options, _ = (project_arguments if of_routes else bare_arguments)(folder)
-    # Those of routes are also imported first, with a conftest.py that may set variables for all the others.
-    files = sorted(Path(folder).glob("test_*.py"), key=lambda path: (not _is_of_routes(path), path))
+    files = sorted(Path(folder).glob("test_*.py"))
     return under_pytest([*options, *flags, *map(str, files)], run_all)
 
 

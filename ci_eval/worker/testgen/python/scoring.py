@@ -121,11 +121,12 @@ class MutantScorer:
                     continue
                 yield "running", number
                 seconds = _GRACE_SECONDS + _SLOWDOWN * profile.seconds
+                guard.blocked = ""
                 error = mutant.attempt(runnable, seconds)
                 guard.tidy()
                 if "node" not in specs[number]:
                     state.restore()
-                if error:
+                if error and not guard.blocked:  # what the guard stopped might have gone well
                     found.append(number)
                     yield "timed out" if isinstance(error, TimedOut) else "killed", number
                     if len(found) == self._wanted or isinstance(error, TimedOut | MemoryError):

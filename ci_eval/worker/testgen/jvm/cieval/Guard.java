@@ -7,6 +7,7 @@ import java.util.Set;
 import org.objectweb.asm.ClassReader;
 import org.objectweb.asm.ClassVisitor;
 import org.objectweb.asm.ClassWriter;
+import org.objectweb.asm.Handle;
 import org.objectweb.asm.Label;
 import org.objectweb.asm.MethodVisitor;
 import org.objectweb.asm.Opcodes;
@@ -49,6 +50,12 @@ final class Guard {
         Thread.interrupted();
         thread.setContextClassLoader(before);
         return new Outcome(thrown, steps);
+    }
+
+    /** Whether made-up calls end well and only compute. A test of any other could harm the machine that runs it. */
+    static boolean runsPurely(ClassLoader loader, long fuel, Work work) {
+        Hooks.hadEffect = false;
+        return run(loader, fuel, work).thrown() == null && !Hooks.hadEffect;
     }
 
     /** Interrupts work that only waits. Work that spins inside a library cannot be stopped, so that ends the JVM. */
@@ -138,7 +145,24 @@ final class Guard {
             } else if (owner.equals("java/lang/Runtime") && (name.equals("exit") || name.equals("halt"))) {
                 super.visitMethodInsn(Opcodes.INVOKESTATIC, HOOKS, "exit", "(Ljava/lang/Runtime;I)V", false);
             } else {
+                noteEffects(owner, name, type);
                 super.visitMethodInsn(opcode, owner, name, type, isInterface);
+            }
+        }
+
+        @Override
+        public void visitInvokeDynamicInsn(String name, String type, Handle bootstrap, Object... arguments) {
+            for (Object argument : arguments) {
+                if (argument instanceof Handle method) { // a reference, such as File::delete
+                    noteEffects(method.getOwner(), method.getName(), method.getDesc());
+                }
+            }
+            super.visitInvokeDynamicInsn(name, type, bootstrap, arguments);
+        }
+
+        private void noteEffects(String owner, String name, String type) {
+            if (Effects.mayHave(owner, name, type)) {
+                super.visitMethodInsn(Opcodes.INVOKESTATIC, HOOKS, "effect", "()V", false);
             }
         }
 

@@ -8,7 +8,7 @@ import java.util.concurrent.ConcurrentHashMap;
 public final class Hooks {
     static final Map<String, boolean[]> PROBES = new ConcurrentHashMap<>();
     static final Set<String> ENTERED = ConcurrentHashMap.newKeySet();
-    static volatile boolean halted;
+    static volatile boolean halted, hadEffect;
     static long fuel = Long.MAX_VALUE;
 
     /** An Error, so that ordinary handlers let it through. */
@@ -29,6 +29,10 @@ public final class Hooks {
 
     public static void enter(String method) {
         ENTERED.add(method);
+    }
+
+    public static void effect() {
+        hadEffect = true;
     }
 
     public static void exit(int status) {

@@ -54,6 +54,7 @@ final class Laws {
         Map<BitSet, Value> byPath = new LinkedHashMap<>();
         int[] evidence = {0};
         boolean[] holds = {true};
+        Hooks.hadEffect = false;
         for (int tried = 0; tried < effort && holds[0]; tried++, executions++) {
             Value input = inputs.draw(first.getGenericParameterTypes()[0], 0);
             subject.coverage.take();
@@ -67,7 +68,7 @@ final class Laws {
                 byPath.putIfAbsent(subject.coverage.take().probes(), input);
             });
         }
-        if (!holds[0] || evidence[0] < MIN_EVIDENCE) {
+        if (!holds[0] || Hooks.hadEffect || evidence[0] < MIN_EVIDENCE) {
             return List.of();
         }
         return byPath.keySet()

@@ -15,7 +15,9 @@ import java.util.regex.Pattern;
 final class Recording {
     private static final long FUEL = 30_000;
     private static final int MAX_TEXT = 200, MAX_ITEMS = 32, MAX_OBSERVERS = 8;
-    private static final Pattern ADDRESS = Pattern.compile("@[0-9a-f]{4,}|\\$\\$Lambda");
+    // Of an object, or of a folder of this job.
+    private static final Pattern ADDRESS = Pattern.compile("@[0-9a-f]{4,}|\\$\\$Lambda|"
+            + Pattern.quote(System.getProperty("user.dir")) + "|" + Pattern.quote(System.getenv("HOME")));
     private static final Pattern ASSERTION = Pattern.compile("assert|try ");
     private static final ClassValue<List<Method>> OBSERVERS = new ClassValue<>() {
         @Override
@@ -26,7 +28,7 @@ final class Recording {
 
     final Scenario scenario;
     final Source source;
-    /** False if the inputs could not be built, or the code did not end. */
+    /** False if the inputs could not be built, or the code did not end, or it did more than compute. */
     final boolean isComplete;
     Throwable thrown;
     Object result;
@@ -40,7 +42,7 @@ final class Recording {
         this.scenario = scenario;
         this.world = world;
         source = new Source(subject);
-        isComplete = Guard.run(world, FUEL, this::play).thrown() == null;
+        isComplete = Guard.runsPurely(world, FUEL, this::play);
     }
 
     boolean isWorthKeeping() {

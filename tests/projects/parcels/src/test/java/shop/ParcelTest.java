@@ -2,6 +2,9 @@ package shop;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -10,5 +13,11 @@ class ParcelTest {
     @CsvSource({"12, 1", "13, 2"})
     void countsBoxes(int items, int boxes) {
         assertEquals(boxes, Parcel.boxes(items));
+    }
+
+    @Test
+    void passesOnlyOnCleanFiles() throws Exception {
+        Files.createFile(Paths.get("target/made"));
+        Parcel.boxes(12);
     }
 }

@@ -1,0 +1,22 @@
+package shop;
+
+import java.io.File;
+import java.time.LocalDate;
+
+public class Store {
+    public static boolean clear(String name) {
+        return new File(name).delete();
+    }
+
+    public static LocalDate opened() {
+        return LocalDate.now();
+    }
+
+    public static String folder() {
+        return System.getProperty("user.dir") + "/store";
+    }
+
+    public static int shelves(int boxes) {
+        return boxes / 8;
+    }
+}
