@@ -24,7 +24,7 @@ from ci_eval.toolchains.service_options import Script, ServiceEntry, ServiceOpti
 from ci_eval.worker.core.changes import FileChanges
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
-JUDGE_VERSION = 7
+JUDGE_VERSION = 8
 
 
 def _language_names() -> list[str]:

@@ -10,6 +10,7 @@ from ci_eval.languages.layout import is_aside, is_under
 from ci_eval.sandbox.base import OWN_FOLDER, Recipe, titled
 from ci_eval.toolchains.base import IntactRun, Project
 from ci_eval.toolchains.declared import file_text
+from ci_eval.toolchains.external.builder import Builder
 from ci_eval.toolchains.external.toolchain import ExternalToolchain
 from ci_eval.toolchains.runtimes import with_runtime
 from ci_eval.toolchains.version_files import pins
@@ -70,12 +71,15 @@ class Go(ExternalToolchain):
     def shortcuts_to_verify(self, project: Project, learned: Any) -> dict[str, Any]:
         return {"cached": True}
 
-    def coverage_shortcuts(self, intact: IntactRun) -> dict[str, Any]:
+    def with_coverage(self, project: Project, intact: IntactRun, builder: Builder) -> IntactRun:
         """A test that fails may do so by a panic, after which its package reports no coverage."""
         failing, passing = (
             {test.partition(" > ")[2].partition("/")[0] for test in tests} for tests in (intact.failing, intact.passing)
         )
-        return {"coverage": True, "skipped": sorted(filter(str.isidentifier, failing - passing))}
+        skipped = sorted(filter(str.isidentifier, failing - passing))
+        outcome = builder.run({}, shortcuts={"coverage": True, "skipped": skipped})
+        lines = outcome.learned if outcome.learned and outcome.passed.issuperset(intact.passing) else {}
+        return intact.model_copy(update={"unreached": {path: frozenset(each) for path, each in lines.items()}})
 
 
 def _least_version(project: Project) -> tuple[Version, str]:

@@ -13,9 +13,12 @@ class Jest(NodeToolchain):
     runner = "jest"
 
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
-        # ts-jest checks types while it transforms, so a cached file would miss a change to a type that it uses.
+        return {"learned": learned, "cache": self.transforms_files_apart(project)}
+
+    def transforms_files_apart(self, project: Project) -> bool:
+        """ts-jest checks types while it transforms, so a file depends on the types that it uses."""
         manifests = (data for path, data in project.contents.items() if path.endswith("package.json"))
-        return {"cache": not any(b"ts-jest" in data or b"jest-preset-angular" in data for data in manifests)}
+        return not any(b"ts-jest" in data or b"jest-preset-angular" in data for data in manifests)
 
 
 TOOLCHAIN = Jest()

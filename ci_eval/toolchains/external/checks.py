@@ -16,6 +16,7 @@ _COMPILER = re.compile(
 )
 _TEST_OF_TYPES = re.compile(rf"{_START}(?:tsd|tstyche)(?= |$)")
 _VITEST_TYPES = re.compile(r"\bvitest\b.* (?:--)?typecheck\b")
+_VITEST_CHECK = "vitest run --typecheck.only"
 _CHECKING_SCRIPT = re.compile(r"type|check|lint|tsc|test")
 
 
@@ -32,12 +33,17 @@ def checks_of(workspace: Workspace, runner: str) -> list[tuple[Package, str]]:
             commands = ["tsc --noEmit"]
         steps = _steps(package, filter(_CHECKING_SCRIPT.search, package.scripts))
         commands += filter(_TEST_OF_TYPES.match, steps)
-        commands += ["vitest run --typecheck.only"] * any(map(_VITEST_TYPES.search, steps))
+        commands += [_VITEST_CHECK] * any(map(_VITEST_TYPES.search, steps))
         if package.folder in tested:
             commands += package.steps_after_runner()
             commands = [each for each in commands if each not in package.kept_steps(runner)]
         found += [(package, each) for each in dict.fromkeys(commands)]
     return found
+
+
+def kind_of(check: str) -> str:
+    """The program, if the check does no more than have tsc look for errors."""
+    return "vitest" if check == _VITEST_CHECK else "tsc" if re.fullmatch(r"tsc( [\w./=-]+)*", check) else ""
 
 
 def _compilers(package: Package) -> list[str]:

@@ -70,12 +70,18 @@ class ImportGraph:
         texts = (self._text(path), changed.decode(errors="replace"))
         if self._shares_state or any(_GLOBAL_TYPES.search(text) or not _EXPORTS.search(text) for text in texts):
             return None
-        for test in tests:
-            if test not in self._reaches:
-                self._reaches[test] = self._closure([test, *self._for_all])
-        if not any(path in self._reaches[test] for test in tests):
+        if not any(path in self._reach(test) for test in tests):
             return None  # it may be loaded in a way that is not known here
-        return sorted(test for test in tests if {path, _ANYTHING} & self._reaches[test])
+        return sorted(test for test in tests if {path, _ANYTHING} & self._reach(test))
+
+    def followed(self, tests: Collection[str]) -> list[str]:
+        """The test files whose imports can all be followed."""
+        return [] if self._shares_state else [test for test in tests if _ANYTHING not in self._reach(test)]
+
+    def _reach(self, test: str) -> set[str]:
+        if test not in self._reaches:
+            self._reaches[test] = self._closure([test, *self._for_all])
+        return self._reaches[test]
 
     def _closure(self, start: Iterable[str]) -> set[str]:
         found, pending = set(), list(start)

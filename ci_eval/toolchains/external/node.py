@@ -5,7 +5,8 @@ from __future__ import annotations
 import posixpath
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from ci_eval.sandbox.base import Command, Recipe
@@ -14,7 +15,9 @@ from ci_eval.toolchains.advice import set_up_diagnosis
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project
 from ci_eval.toolchains.declared import table, texts
 from ci_eval.toolchains.external import installers
-from ci_eval.toolchains.external.checks import checks_of
+from ci_eval.toolchains.external.builder import Builder
+from ci_eval.toolchains.external.checks import checks_of, kind_of
+from ci_eval.toolchains.external.function_coverage import FunctionCoverage, file_of, measure_coverage
 from ci_eval.toolchains.external.imports import ImportGraph
 from ci_eval.toolchains.external.layers import again_with_code, early_commands
 from ci_eval.toolchains.external.scripts import Package, in_folder, test_command, tested_packages
@@ -33,6 +36,8 @@ NODE = Runtime(
     oldest=(16,),
     long_lived=range(0, 100, 2),
 )
+# With fewer files of tests, the run that records their coverage costs more than it saves.
+_FILES_WORTH_CHOOSING = 4
 _JOB_ENV = {
     "CI": "true",  # no watching, and no snapshot is written
     "NO_COLOR": "1",
@@ -87,7 +92,7 @@ class NodeToolchain(ExternalToolchain):
         checks = [] if project.options.build else checks_of(workspace, self.runner)
         return {
             "builds": [step(each, name, installers.run_script(each, name)) for each, name in workspace.builds()],
-            "checks": [step(each, command, in_folder(each, command)) for each, command in checks],
+            "checks": [step(each, name, in_folder(each, name)) | {"kind": kind_of(name)} for each, name in checks],
             "module": "node",
             "runner": self.runner,
             "command": self._command(project),
@@ -95,16 +100,39 @@ class NodeToolchain(ExternalToolchain):
             "env": _JOB_ENV | self.env,
         }
 
+    def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
+        return {"learned": learned}
+
+    def transforms_files_apart(self, project: Project) -> bool:
+        """Whether a file of tests compiles the same, whatever the files that it imports hold."""
+        return True
+
+    def with_coverage(self, project: Project, intact: IntactRun, builder: Builder) -> IntactRun:
+        if not intact.has_shortcuts or project.options.services or not self.transforms_files_apart(project):
+            return intact
+        files = set(map(file_of, intact.passing))
+        with self._guard:
+            followed = self._graph(project).followed(files)
+        sources = {path: project.contents[path] for path in self.sources(project)}
+        if len(followed) < _FILES_WORTH_CHOOSING or not (found := measure_coverage(builder, intact, sources, followed)):
+            return intact
+        seen = sources.items() if len(found.steady) == len(files) else ()
+        unreached = {path: found.unreached_lines(path, source) for path, source in seen}
+        return intact.model_copy(update={"unreached": unreached, "data": intact.data | {"coverage": asdict(found)}})
+
     def shortcuts(self, project: Project, intact: IntactRun, edit: FileEdit) -> Shortcuts:
-        file_of = {test: test.partition(" > ")[0] for test in intact.passing}
-        files = set(file_of.values())
+        files = set(map(file_of, intact.passing))
         with self._guard:
             related = self._graph(project).related(files, edit.path, edit.after)
-        shortcuts = dict(self.shortcuts_to_verify(project, None))
+        shortcuts = dict(self.shortcuts_to_verify(project, intact.data["learned"]))
+        coverage = intact.data.get("coverage")
+        if related and coverage and (selection := FunctionCoverage(**coverage).select(edit, related)):
+            related, shortcuts["loads_only"] = selection.files, selection.loads_only
         if related is None or len(related) == len(files):
             return Shortcuts(shortcuts)
         unrelated = files.difference(related)
-        return Shortcuts(shortcuts | {"files": related}, frozenset(t for t in file_of if file_of[t] in unrelated))
+        unaffected = frozenset(test for test in intact.passing if file_of(test) in unrelated)
+        return Shortcuts(shortcuts | {"files": related}, unaffected)
 
     def _command(self, project: Project) -> Command:
         options = project.options

@@ -71,9 +71,9 @@ class ExternalToolchain(ABC):
         """Those that must give the intact project its usual results, or else none is ever taken."""
         return {}
 
-    def coverage_shortcuts(self, intact: IntactRun) -> Mapping[str, Any]:
-        """Those with which its driver learns `IntactRun.unreached`, if it can."""
-        return {}
+    def with_coverage(self, project: Project, intact: IntactRun, builder: Builder) -> IntactRun:
+        """Adds what a further run shows of the code that the tests reach, if its runner can tell."""
+        return intact
 
     def sources(self, project: Project) -> Sequence[str]:
         def is_source(path: str) -> bool:
@@ -107,8 +107,8 @@ class ExternalSession:
                 return self._sound(Shortcuts(toolchain.shortcuts_to_verify(project, learned))).for_worker
 
             intact = measure(self.builder, project, toolchain.sources(project), folders, shortcuts, on_progress)
-            has_shortcuts = intact.has_shortcuts and toolchain.has_shortcuts
-            return intact.model_copy(update={"has_shortcuts": has_shortcuts, "unreached": self._unreached(intact)})
+            intact = intact.model_copy(update={"has_shortcuts": intact.has_shortcuts and toolchain.has_shortcuts})
+            return toolchain.with_coverage(project, intact, self.builder)
         except CodeFault as fault:
             advice = "raise the limits under `sandbox`, or leave out the test that does it"
             raise SetupError(f"{project.name} cannot be tested intact: {fault}; {advice}", fault.log) from fault
@@ -157,13 +157,6 @@ class ExternalSession:
 
     def close(self) -> None:
         self.builder.close()
-
-    def _unreached(self, intact: IntactRun) -> dict[str, frozenset[int]]:
-        if not (shortcuts := self.toolchain.coverage_shortcuts(intact)):
-            return {}
-        outcome = self.builder.run({}, shortcuts=shortcuts)
-        lines = outcome.learned if outcome.learned and outcome.passed.issuperset(intact.passing) else {}
-        return {path: frozenset(each) for path, each in lines.items()}
 
     def _sound(self, shortcuts: Shortcuts) -> Shortcuts:
         if not self.project.options.services:

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-import select
 import shutil
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..external.build import Build, ShortcutFailed
+from ..external.warm_process import WarmProcess
 from .maven_plan import tool
 
 _SOURCES = Path(__file__).with_name("java")
 _QUICK_START = ("-XX:TieredStopAtLevel=1", "-Xshare:auto")
-# Past this, Maven decides instead, so a busy machine changes no verdict.
-_COMPILE_SECONDS = 120
 _TEST_NAME = re.compile(r"([^(\[{\s]*)(?:\(.*?\)|\{.*?\})?((?:\[\d+\])*)")
 
 
@@ -32,13 +29,14 @@ class Direct:
     def __init__(self, plan: Mapping[str, Any]) -> None:
         self._plan = plan
         self._classes = f"{os.environ['CI_EVAL_SCRATCH']}/drivers"
-        self._compiler: subprocess.Popen[bytes] | None = None
+        options = [*_QUICK_START, "-XX:+UseSerialGC", "-Xmx512m", "-Xss16m"]
+        self._compiler = WarmProcess([tool("java"), *options, "-cp", self._classes, "Compiler"])
         self._outputs: dict[str, str] = {}  # from where a build's classes were put, to where they belong
         os.makedirs(self._classes, exist_ok=True)
 
     @property
     def pids(self) -> list[int]:
-        return [self._compiler.pid] if self._compiler else []
+        return self._compiler.pids
 
     @property
     def can_test(self) -> bool:
@@ -93,36 +91,15 @@ class Direct:
 
     def _javac(self, build: Build, arguments: list[str]) -> bool:
         log = Path(build.folder, "javac.log")
-        answer = b""
-        try:
-            compiler = self._compiler = self._compiler or self._start()
-            assert compiler.stdin and compiler.stdout
-            compiler.stdin.write("\0".join([str(log), *arguments]).encode() + b"\n")
-            if select.select([compiler.stdout], [], [], _COMPILE_SECONDS)[0]:
-                answer = compiler.stdout.read(1)
-        except (OSError, subprocess.SubprocessError):
-            pass
-        if answer not in (b"0", b"1"):  # javac's statuses for success, and for errors in the source
-            self._compiler = None  # no longer spared, so it ends with the build
-            raise ShortcutFailed
-        build.log = _read(log)
-        return answer == b"0"
-
-    def _start(self) -> subprocess.Popen[bytes]:
         if not Path(self._classes, "Compiler.class").exists():
             command = [tool("javac"), "-J-XX:TieredStopAtLevel=1", "-d", self._classes, str(_SOURCES / "Compiler.java")]
-            subprocess.run(command, check=True, capture_output=True, timeout=_COMPILE_SECONDS)
-        command = [
-            tool("java"),
-            *_QUICK_START,
-            "-XX:+UseSerialGC",
-            "-Xmx512m",
-            "-Xss16m",
-            "-cp",
-            self._classes,
-            "Compiler",
-        ]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+            build.run("compiler build", command)
+        status = self._compiler.ask("\0".join([str(log), *arguments]))
+        if status not in (0, 1):  # javac's for success, and for errors in the source
+            self._compiler.stop()
+            raise ShortcutFailed
+        build.log = _read(log)
+        return not status
 
 
 def _read(path: Path) -> str:

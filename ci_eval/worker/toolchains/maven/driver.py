@@ -10,6 +10,7 @@ from typing import Any
 
 from ...core.trees import remove
 from ..external.build import Build, BuildBroken, plain
+from ..external.job_paths import for_this_job
 from ..external.reports import read_cases
 from . import maven_plan
 from .direct import Direct, record_test
@@ -35,7 +36,7 @@ class MavenDriver:
 
     def test(self, build: Build) -> None:
         if plan := build.shortcuts.get("learned"):
-            self._direct = self._direct or Direct(maven_plan.localise(plan))
+            self._direct = self._direct or Direct(for_this_job(plan))
             self._direct.compile(build)
             if build.shortcuts.get("bodies_only") and self._direct.can_test:
                 build.run_build_command(self.warm_processes())

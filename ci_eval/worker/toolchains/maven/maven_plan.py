@@ -10,11 +10,12 @@ import shutil
 import sys
 import time
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from ..external.build import write_script
+from ..external.job_paths import for_any_job
 
 # These plugins, or goals of plugins, neither judge a method's body nor alter a class,
 # so the tests give the same without them.
@@ -75,16 +76,7 @@ def read(folder: str, goals: Collection[tuple[str, str]]) -> dict[str, Any]:
     for fork in forks if is_plain else ():
         inherited = os.environ.items()
         fork["env"] = {name: value for name, value in fork["env"].items() if (name, value) not in inherited}
-    text = json.dumps({"compilations": list(filter(None, compilations)), "forks": forks if is_plain else []})
-    return json.loads(text.replace(_top(), "${TOP}"))  # type: ignore[no-any-return]
-
-
-def localise(plan: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(json.loads(json.dumps(plan).replace("${TOP}", _top())))
-
-
-def _top() -> str:
-    return json.dumps(os.path.dirname(os.environ["CI_EVAL_ROOT"]) + "/")[1:-1]
+    return dict(for_any_job({"compilations": list(filter(None, compilations)), "forks": forks if is_plain else []}))
 
 
 def _compilation(arguments: list[str]) -> dict[str, Any] | None:

@@ -1,48 +1,40 @@
-"""The project's own parser of TypeScript, kept running, as loading it takes far longer than parsing a file."""
+"""The project's own TypeScript, kept running: its parser, and its checker of types."""
 
 from __future__ import annotations
 
 import json
-import select
-import subprocess
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-_SCRIPT = Path(__file__).with_name("node_syntax.cjs")
-# Past this, the runner and the check of types decide instead.
-_SECONDS = 120
+from ..external.warm_process import WarmProcess
+
+_FOLDER = Path(__file__).parent
 
 
-class TypeScriptParser:
+@dataclass(frozen=True)
+class Diagnostic:
+    code: str
+    file: str  # absolute, or empty
+    text: str  # as tsc prints it
+
+
+class WarmTypeScript:
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._parser = WarmProcess(["node", str(_FOLDER / "node_syntax.cjs")])
+        self.checker = WarmProcess(["node", "--max-old-space-size=768", str(_FOLDER / "node_types.cjs")])
 
     @property
     def pids(self) -> list[int]:
-        return [self._process.pid] if self._process else []
+        return self._parser.pids + self.checker.pids
 
-    def first_error(self, path: str, intact: bytes) -> str:
+    def syntax_error(self, path: str, intact: bytes) -> str:
         """Empty if the file parses, or if the project has no parser that accepts its intact text."""
-        request = json.dumps([f"./{path}", intact.decode(errors="replace")]).encode() + b"\n"
-        for _ in range(2):  # an earlier answer may have ended the process
-            with suppress(OSError, ValueError):
-                return self._ask(request)
-            self._stop()
-        return ""
+        return str(self._parser.ask(json.dumps([f"./{path}", intact.decode(errors="replace")])) or "")
 
-    def _ask(self, request: bytes) -> str:
-        process = self._process = self._process or subprocess.Popen(
-            ["node", str(_SCRIPT)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        assert process.stdin and process.stdout
-        process.stdin.write(request)
-        process.stdin.flush()
-        if not select.select([process.stdout], [], [], _SECONDS)[0]:
-            raise TimeoutError
-        return str(json.loads(process.stdout.readline()))
-
-    def _stop(self) -> None:
-        if self._process:
-            with suppress(OSError), self._process:
-                self._process.kill()
-        self._process = None
+    def type_errors(self, calls: Sequence[Any], originals: Mapping[str, bytes]) -> list[Diagnostic] | None:
+        """What those calls of tsc would report now. None if only they can tell."""
+        intact = {str(Path(path).resolve()): data.decode("utf-8-sig", "replace") for path, data in originals.items()}
+        found = self.checker.ask(json.dumps([calls, intact]))
+        return None if found is None else [Diagnostic(**each) for each in found]

@@ -7,7 +7,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import javax.tools.ToolProvider;
 
-/** A javac that stays warm. A request is a line: a log's path and the arguments, parted by NUL. The reply is a digit. */
+/** A javac that stays warm. A request is a line: a log's path and the arguments, parted by NUL. The reply is a number. */
 public class Compiler {
     public static void main(String[] unused) throws Exception {
         BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -19,7 +19,7 @@ public class Compiler {
             try (OutputStream log = new FileOutputStream(words[0])) {
                 status = ToolProvider.getSystemJavaCompiler().run(null, log, log, Arrays.copyOfRange(words, 1, words.length));
             }
-            replies.print(status);
+            replies.println(status);
             replies.flush();
         }
     }
