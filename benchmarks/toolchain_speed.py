@@ -1,6 +1,7 @@
 """How much faster ci-eval judges holes than testbed's loop does, in a Go, Rust, TypeScript or Maven project.
 
 python -m benchmarks.toolchain_speed PROJECT --test COMMAND [--slips] [--entry YAML] [--sample N] [--sandbox KIND]
+python -m benchmarks.toolchain_speed PROJECT --slips     # with no command, against --exhaustive
 
 Holes are a seeded draw of the lines in functions. `ngram` answers them, and then seeded ones get the original until
 40% are exact. Few of the others build. With `--slips`, they are the original with one slip, and more need tests.
@@ -18,6 +19,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -173,13 +175,28 @@ def measure(trial, sample):
     yield "Load", f"{os.getloadavg()[1]:.1f}"
 
 
+def compare_with_exhaustive(trial):
+    trial.judge([])
+    ours, quick = trial.judge(trial.tasks)
+    trial.context = replace(trial.context, options=replace(trial.context.options, exhaustive=True))
+    theirs, slow = trial.judge(trial.tasks)
+    yield "Against --exhaustive", f"{describe(theirs, ours)}; {ours} against {theirs}"
+    differing = [
+        (task, quick[task].reason, each.reason)
+        for task, each in slow.items()
+        if (each.passed, each.tests_passed) != (quick[task].passed, quick[task].tests_passed)
+    ]
+    yield "Verdicts and counts", f"{len(slow) - len(differing)} of {len(slow)} the same {differing or ''}"
+    yield "Routes", dict(Counter(each.route for each in quick.values()))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("project", type=lambda text: Path(text).resolve(), help="a folder whose tests all pass")
     parser.add_argument(
         "--entry", type=yaml.safe_load, default={}, help="a repository's keys, such as '{runner: jest}'"
     )
-    parser.add_argument("--test", required=True, help="what runs the whole suite, such as 'cargo test --offline'")
+    parser.add_argument("--test", default="", help="what runs the whole suite, such as 'cargo test --offline'")
     parser.add_argument("--holes", type=int, default=50)
     parser.add_argument("--slips", action="store_true", help="answer with slips, and not with `ngram`")
     parser.add_argument("--sample", type=int, help="time the baseline on so many answers that build, and that do not")
@@ -192,7 +209,7 @@ def main():
         with closing(make_sandbox(SandboxOptions(kind=given.sandbox), cache, os.environ)) as sandbox:
             shared = {"budget": Budget(Cap()), "cache": cache, "sandbox": sandbox, "environ": os.environ}
             trial = Trial(given, RunContext(**shared, options=RunOptions(jobs=given.jobs)))
-            for row in measure(trial, given.sample):
+            for row in measure(trial, given.sample) if given.test else compare_with_exhaustive(trial):
                 print("| {} | {} |".format(*row), flush=True)
 
 
