@@ -73,6 +73,10 @@ class Judge:
         return self._own_disagreement or self._context.cache.get("disagreement", self.key)
 
     @property
+    def _is_exhaustive(self) -> bool:
+        return self._context.options.exhaustive or bool(self._disagreement)
+
+    @property
     def notes(self) -> list[str]:
         return self.describe(most_reasons=_LISTED_REASONS)
 
@@ -102,7 +106,7 @@ class Judge:
         Each `rerun` names a further run of the tests, which shares nothing with the others.
         """
         options, changes = self._context.options, self._real(changes)
-        exhaustive = options.exhaustive or bool(self._disagreement)
+        exhaustive = self._is_exhaustive
         finding = self._judge(changes, fail_fast=fail_fast, exhaustive=exhaustive, fresh=options.full_logs, rerun=rerun)
         if rerun or exhaustive or not recheck or not changes:
             return finding
@@ -124,8 +128,7 @@ class Judge:
         return self._judge(rewritten, fail_fast=fail_fast, exhaustive=True, fresh=self._context.options.full_logs)
 
     def passes(self, changes: FileChanges) -> bool:
-        exhaustive = self._context.options.exhaustive or bool(self._disagreement)
-        return self._judge(self._real(changes), fail_fast=True, exhaustive=exhaustive).judgement.passed
+        return self._judge(self._real(changes), fail_fast=True, exhaustive=self._is_exhaustive).judgement.passed
 
     def probe(self, changes: FileChanges) -> Judgement:
         """For choosing cases. Always by the shortcuts, so that an exhaustive run has the same cases to compare."""
@@ -216,7 +219,7 @@ class Judge:
                 return
             before = self.intact
             with self._context.pool.lease(self._recipe, self._open) as session:
-                holds = session.judge(before, {}, exhaustive=True, fail_fast=True).passed
+                holds = session.judge(before, {}, exhaustive=self._is_exhaustive, fail_fast=True).passed
             if not holds:
                 stored = self._run_intact()
                 self._moved = sorted(set(before.passing) - set(stored["passing"]))

@@ -103,6 +103,9 @@ class NodeToolchain(ExternalToolchain):
     def shortcuts_to_verify(self, project: Project, learned: Any) -> Mapping[str, Any]:
         return {"learned": learned}
 
+    def shortcuts_when_intact(self, learned: Any) -> Mapping[str, Any]:
+        return {"learned": learned}
+
     def transforms_files_apart(self, project: Project) -> bool:
         """Whether a file of tests compiles the same, whatever the files that it imports hold."""
         return True

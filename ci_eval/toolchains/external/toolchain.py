@@ -71,6 +71,10 @@ class ExternalToolchain(ABC):
         """Those that must give the intact project its usual results, or else none is ever taken."""
         return {}
 
+    def shortcuts_when_intact(self, learned: Any) -> Mapping[str, Any]:
+        """Those that still show whether the intact project passes on this machine."""
+        return {}
+
     def with_coverage(self, project: Project, intact: IntactRun, builder: Builder) -> IntactRun:
         """Adds what a further run shows of the code that the tests reach, if its runner can tell."""
         return intact
@@ -127,6 +131,8 @@ class ExternalSession:
         stops_early = fail_fast and not (exhaustive or intact.failing or intact.unloaded)
         if edit and not exhaustive and intact.has_shortcuts:
             shortcuts = self.toolchain.shortcuts(self.project, intact, edit)
+        elif not changes and not exhaustive and intact.has_shortcuts:
+            shortcuts = Shortcuts(self.toolchain.shortcuts_when_intact(intact.data["learned"]))
         elif not exhaustive and intact.has_shortcuts and self.toolchain.has_shortcuts_for_any_change:
             shortcuts = Shortcuts(self.toolchain.shortcuts_to_verify(self.project, intact.data["learned"]))
         shortcuts = self._sound(shortcuts)

@@ -55,7 +55,9 @@ class Checks:
 
     def _type_errors(self, step: Step, build: Build) -> list[Diagnostic] | None:
         calls = (build.shortcuts.get("learned") or {}).get(step["name"])
-        return self._typescript.type_errors(for_this_job(calls), build.originals) if calls and build.originals else None
+        if not calls or build.originals.keys() != set(build.changed):
+            return None
+        return self._typescript.type_errors(for_this_job(calls), build.originals)
 
     def _passes(self, step: Step, build: Build) -> bool:
         errors: set[str] = set()

@@ -23,6 +23,7 @@ class NodeDriver:
         self._cache = f"{os.environ['CI_EVAL_SCRATCH']}/transforms"
         self._typescript = WarmTypeScript()
         self._checks = Checks(settings["checks"], self._typescript)
+        self._lacked_memory = False
 
     def kept_folders(self) -> list[str]:
         return []
@@ -32,15 +33,18 @@ class NodeDriver:
 
     def test(self, build: Build) -> None:
         checker, kills = self._typescript.checker, oom_kills()
+        is_retry, self._lacked_memory = self._lacked_memory, False
         if not build.shortcuts:
             checker.stop()
         try:
             self._test(build)
         finally:
             # The intact code was tested without the checker, so the tests may need the memory that it holds.
-            if checker.pids and oom_kills() > kills:
-                checker.stop(for_good=True)
+            if oom_kills() > kills and checker.pids:
+                self._lacked_memory = True
                 raise ShortcutFailed
+            if is_retry and oom_kills() == kills:
+                checker.stop(for_good=True)
 
     def _test(self, build: Build) -> None:
         self._check_syntax(build)
