@@ -21,9 +21,10 @@ from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import LexicalEmbedder
 from ci_eval.testgen.loop import LoopPlan, optimize_package
 from ci_eval.testgen.options import Settings, TargetOptions
+from ci_eval.testgen.python.files import lay_out
 from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
-from ci_eval.testgen.target import open_target
+from ci_eval.testgen.target import Test, open_target
 from ci_eval.worker.testgen.python import rerunning
 from ci_eval.worker.testgen.python.machine import job_folder
 from ci_eval.worker.testgen.python.search import scenario_recorder
@@ -658,8 +659,10 @@ def test_a_crash_in_a_special_method_of_a_listed_class_is_a_suspected_bug(tmp_pa
 
 
 def test_a_rerun_imports_the_tests_of_routes_before_the_others():
-    files = {
-        "test_a_generated.py": "import os\nKEY = os.getenv('KEY')\ndef test_unset(): assert not KEY\n",
-        "test_a_routes.py": "import os\nos.environ['KEY'] = 'x'\ndef test_route(): pass\n",
-    }
+    plain = Test(
+        name="test_unset", code="def test_unset(): assert not KEY", preamble=("import os", "KEY = os.getenv('K')")
+    )
+    preamble = ("import os", "os.environ['K'] = 'x'")
+    route = Test(name="test_route", code="def test_route(): pass", preamble=preamble, kind="routes")
+    files, _ = lay_out(SimpleNamespace(name="a"), [plain, route])
     assert rerunning.rerun(files, [], 0) == {"test_route": True, "test_unset": False}

@@ -37,10 +37,12 @@ FILES = {
     "parcels/mean.py": "def mean(values: list[int]) -> float:\n    return sum(values) / len(values)\n",
     "parcels/bare.py": "def f(x): return x\n",
     "parcels/clears.py": """
-        import os, pathlib, shutil
+        import glob, os, pathlib, shutil
         CACHE, BUILD = os.path.expanduser("~/.cache/parcels"), pathlib.Path(__file__).with_name("build")
         def clear_cache() -> bool:
             return os.path.isdir(CACHE) and shutil.rmtree(CACHE) is None
+        def clear_each() -> int:
+            return len([os.remove(path) for path in glob.glob(CACHE + "/*")])
         def clear_build() -> bool:
             return BUILD.exists() and shutil.rmtree(BUILD) is None
         def clear_data() -> bool:
@@ -209,7 +211,7 @@ def test_code_may_read_a_clock_start_a_daemon_or_change_a_global_that_cannot_be_
 def test_no_test_can_delete_a_folder_that_only_the_user_has(rig):
     suite = "".join(rig.optimize("clears", iterations=3, strategy="b2").files.values())
     assert "@isolated\ndef test_clear_data" in suite
-    assert "clear_cache(" not in suite and "clear_build(" not in suite
+    assert not [name for name in ("cache", "each", "build") if f"clear_{name}(" in suite]
 
 
 def test_planted_bugs_are_reported_shrunk_and_kept_apart(rig):

@@ -30,11 +30,10 @@ class _WithoutClutter(FolderStore):
     def names(self, folder: str) -> list[str]:
         # The root may lie above the project's repository, as it also holds the config and the policy.
         clone = repository_root(self.root / folder) if (self.root / folder).is_dir() else None
-        if clone and clone.is_relative_to(self.root):
-            inner = "/".join((self.root / folder).relative_to(clone).parts)
-            names = [(clone / name).relative_to(self.root).as_posix() for name in FolderStore(clone).names(inner)]
-        else:
-            names = [name for name in super().names(folder) if not _may_hold_secrets(Path(name).name)]
+        store = FolderStore(clone if clone and clone.is_relative_to(self.root) else self.root)
+        found = store.names("/".join((self.root / folder).relative_to(store.root).parts))
+        public = (name for name in found if not _may_hold_secrets(Path(name).name) or store.is_tracked(name))
+        names = [(store.root / name).relative_to(self.root).as_posix() for name in public]
         clutter = [name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
         clutter += [f"{self.out}/"] if self.out.startswith(f"{folder}/".lstrip("/")) else []
         # Or marking a bug would install the project anew.

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import asyncio
 import io
+import linecache
 import os
+import pathlib
 import re
 import sys
 import tempfile
@@ -42,7 +44,8 @@ _PATHS = dict.fromkeys((*_READS, "os.remove", "os.mkdir", "os.rmdir", "os.chmod"
 _PATHS |= {"shutil.rmtree": 1, "os.chdir": 1, "sqlite3.connect": 1, "os.rename": 2, "os.link": 2, "os.symlink": 2}
 _PATH_TYPES = (str, bytes, os.PathLike)
 _PATH_MODULES = ("genericpath", "posixpath", "pathlib")
-_REMOVERS = frozenset(("rmtree", "remove", "unlink", "rmdir", "removedirs", "rename", "move"))
+_SETTINGS_FILE = re.compile(r"(rc|config|\.(toml|ini|cfg|conf|json|ya?ml))$")
+_REMOVES = re.compile(r"\b(rmtree|unlink|os\.(remove|rename|replace)|shutil\.move)\(")
 _LOOPBACK = re.compile(r"'(127\.0\.0\.1|localhost|::1)'")
 _IN_MEMORY = re.compile(r"^(file:)?:memory:|[?&]mode=memory|^$")
 _LOG = re.compile(r"(\.log|/logs?/[^/]*)$")
@@ -108,6 +111,8 @@ class Guard:
         threading.Thread.start = lambda thread: None if thread.daemon else start(thread)  # type: ignore[assignment,method-assign]
         for name in ("stat", "lstat", "access"):  # they raise no audit event
             setattr(os, name, self._watching(getattr(os, name)))
+        if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 took the function at import
+            accessor.stat = staticmethod(os.stat)
         self.mode = "call"
 
     def tidy(self) -> bool:
@@ -135,19 +140,21 @@ class Guard:
                 frame = frame.f_back
             is_projects = frame.f_code.co_filename.startswith(self._package)
             if self.mode == "call" and is_projects and isinstance(path, _PATH_TYPES):
-                self._check_look(os.fsdecode(path), may_remove=not _REMOVERS.isdisjoint(frame.f_code.co_names))
+                self._check_look(os.fsdecode(path), frame.f_code.co_filename)
             return look(path, *arguments, **options)
 
         return watched
 
-    def _check_look(self, path: str, *, may_remove: bool) -> None:
+    def _check_look(self, path: str, module_file: str) -> None:
         """A path that is missing here may exist where the test is run, and the code may then change it."""
         if "\0" in path:
             return
         if _lies_in(path, self._folder):
             self.used_folder = True
-        elif not os.path.lexists(path) and (may_remove or not _is_missing_setting(path)):
-            self.refuse("depends on its surroundings")
+        elif not os.path.lexists(path):
+            is_setting = _is_missing_setting(path) and _SETTINGS_FILE.search(path)
+            if not is_setting or any(map(_REMOVES.search, linecache.getlines(module_file))):
+                self.refuse("depends on its surroundings")
 
     def _sleep(self, seconds: Any) -> None:
         if not self.allows_sleep:
@@ -204,7 +211,7 @@ class Guard:
         is_inside = all(_lies_in(each, self._folder) for each in paths) if paths else self.used_folder
         if event in _PATHS and self._folder and is_inside:
             self.used_folder = True
-        elif what or event in _LEAKS or not (paths and _is_missing_setting(paths[0])):
+        elif what or event != "open" or not (paths and _is_missing_setting(paths[0])):
             self.refuse(what or "depends on its surroundings")
 
     def _check_request(self, event: str, what: str, paths: list[str], arguments: tuple[Any, ...]) -> None:

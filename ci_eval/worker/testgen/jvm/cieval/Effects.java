@@ -11,22 +11,26 @@ final class Effects {
             "java/lang/(?!System\\.|Runtime\\.|Process).*",
             "java/lang/System\\.(arraycopy|identityHashCode|lineSeparator|getProperty|nanoTime|getLogger)\\(.*",
             "java/util/(?!prefs/|logging/\\w+Handler|zip/ZipFile|jar/JarFile).*",
-            "java/io/(?!File|RandomAccessFile|Console|Print\\w+\\.<init>\\(Ljava/(lang/String|io/File);).*",
+            "java/io/(?!File|RandomAccessFile|Console).*",
             "java/io/File\\.(<init>|getName|getPath|getParent|getParentFile|toPath|toString)\\(.*",
             "java/nio/(\\w+|charset/\\w+|file/Paths?)\\..*",
             "java/net/(URI|URLEncoder|URLDecoder|IDN)\\..*",
             "java/(math|text|time|security|beans)/.*",
             "java/sql/(Date|Time|Timestamp)\\..*",
             "javax/(crypto|xml|annotation|validation|inject)/.*"));
-    private static final Pattern CLOCK = Pattern.compile(
-            "java/time/\\w+\\.(now\\((Ljava/time/ZoneId;)?\\)|system).*"
-            + "|java/util/(Date|GregorianCalendar)\\.<init>\\(\\)V|java/util/\\w*Calendar\\.getInstance.*");
+    // Among those, what reads the clock, and what is given a file or a file's name.
+    private static final Pattern EXCEPT = Pattern.compile(String.join("|",
+            "java/time/\\w+\\.(now\\((Ljava/time/ZoneId;)?\\)|system).*",
+            "java/util/(Date|GregorianCalendar)\\.<init>\\(\\)V|java/util/\\w*Calendar\\.getInstance.*",
+            "(?!java/io/File\\.|java/nio/file/Paths?\\.).*\\(.*Ljava/(io/File|nio/file/Path);.*\\).*",
+            ".*/(Print\\w+|Formatter|StreamResult)\\.<init>\\(Ljava/lang/String;.*"));
 
     private Effects() {}
 
     /** What a library does is not seen. */
     static boolean mayHave(String owner, String name, String descriptor) {
         String method = owner + "." + name + descriptor;
-        return JDK.matcher(owner).matches() && (!HARMLESS.matcher(method).matches() || CLOCK.matcher(method).matches());
+        return JDK.matcher(owner).matches()
+                && (!HARMLESS.matcher(method).matches() || EXCEPT.matcher(method).matches());
     }
 }

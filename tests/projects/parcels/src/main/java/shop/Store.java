@@ -8,6 +8,11 @@ public class Store {
         return new File(name).delete();
     }
 
+    public static boolean save() throws java.io.IOException {
+        new java.util.Formatter("target/saved").close();
+        return true;
+    }
+
     public static LocalDate opened() {
         return LocalDate.now();
     }
