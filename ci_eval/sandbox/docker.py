@@ -50,9 +50,13 @@ class DockerSandbox:
         self._volumes: set[str] = set()
         self._image_ids: dict[str, str] = {}
 
-    def check(self) -> None:
+    @functools.cached_property
+    def _engine_facts(self) -> dict[str, Any]:
         with engine.faults("describe itself"):
-            facts = self._api.info()
+            return dict(self._api.info())
+
+    def check(self) -> None:
+        facts = self._engine_facts
         if facts.get("OSType") != "linux":
             raise SandboxError("the Docker engine runs Windows containers; switch it to Linux containers")
         if lacking := [limit for limit in ("MemoryLimit", "PidsLimit") if facts.get(limit) is False]:
@@ -122,9 +126,13 @@ class DockerSandbox:
     def _base_name(self, recipe: Recipe) -> str:
         return containers.base_name(recipe, self._options, self._environ)
 
+    def _image_key(self, name: str) -> str:
+        """One published image has another id on another processor, or in another kind of store."""
+        return digest(name, self._engine_facts["Architecture"], self._engine_facts["Driver"])
+
     def _remembered_image(self, name: str) -> str | None:
         """A new runner has the cache but no image, and needs none if the cache holds every result."""
-        known = self._cache.get("image", digest("id and digests", name))
+        known = self._cache.get("image", self._image_key(name))
         if not known or engine.find_image(self._api, name):
             return None
         return str(known["id"]) if engine.published_digest(self._api, name) in (None, *known["digests"]) else None
@@ -132,7 +140,7 @@ class DockerSandbox:
     def _local_image(self, name: str) -> str:
         image = engine.find_image(self._api, name) or self._pull(name)
         known = {"id": image, "digests": engine.digests_of(self._api, image)}
-        self._cache.put("image", digest("id and digests", name), known)
+        self._cache.put("image", self._image_key(name), known)
         # The base's results would be from one image, and the change's from another.
         if self._image_ids.get(name, image) != image:
             raise SandboxError(f"the tag {name} moved to another image during the run; run again")

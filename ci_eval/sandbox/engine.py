@@ -131,7 +131,9 @@ def digests_of(api: APIClient, image: str) -> list[str]:
 
 def published_digest(api: APIClient, name: str) -> str | None:
     """What a pull would bring now. None if the registry does not say."""
-    with suppress(OSError):
+    from docker.errors import DockerException
+
+    with suppress(OSError, DockerException):
         return str(api.inspect_distribution(name)["Descriptor"]["digest"])  # type: ignore[no-untyped-call]
     return None
 

@@ -61,8 +61,8 @@ def describe(edit: Edit, suite: Section, model: Section, tree: Tree) -> Change:
     """`suite` and `model` are the change's entries, and say where to point."""
     kind, before, after = edit.part.kind, _facts(edit.before), _facts(edit.after)
     old, new = (part.contents if part else {} for part in (edit.before, edit.after))
-    # A step of the workflow may have written a file of secrets among a server's or a program's files.
-    is_public = tree.store.is_tracked if kind in (PartKind.WATCH, PartKind.MODEL) else lambda path: True
+    # A step of the workflow may have written a file of secrets among a server's, an app's or an agent's files.
+    is_public = tree.store.is_tracked if kind in (PartKind.WATCH, PartKind.MODEL, PartKind.AGENT) else lambda path: True
     match kind:
         case PartKind.PROMPT:
             return _of_prompt(edit.before, edit.after)
