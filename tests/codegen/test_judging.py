@@ -142,7 +142,7 @@ def test_samples_are_averaged_and_give_pass_at_k(evaluator):
 def test_a_schemas_format_is_checked(evaluator_of, name, right, wrong):
     case = {"id": "one", "input": 1, "desired_schema": {"type": "string", "format": name, "minLength": 1}}
     evaluator = evaluator_of([case], scorers=[{"type": "schema"}])
-    replies = [Reply(text=f"def execute(input):\n    return {text!r}") for text in (right, wrong)]
+    replies = [Reply(text=program(f"return {{'result': json.dumps({text!r})}}")) for text in (right, wrong)]
     assert [evaluator.judge("one", [reply]).score for reply in replies] == [1, 0]
 
 
