@@ -54,10 +54,8 @@ def _unedited(out: Path) -> set[str]:
 
 def _place(placed: dict[str, bytes], files: Mapping[str, Any], folder: str, tag: str) -> None:
     for name, text in files.items():
-        path, data = (
-            PurePosixPath(folder, name.removeprefix(f"{TESTS_FOLDER}/")),
-            text.encode(errors="backslashreplace"),
-        )
+        data = text.encode(errors="backslashreplace")
+        path = PurePosixPath(folder, name.removeprefix(f"{TESTS_FOLDER}/"))
         # pytest refuses two files of one name.
         path = path.with_stem(f"{path.stem}_{tag}") if tag and path.suffix == ".py" else path
         # The modules `app.user_api` and `app.user.api` give their files one name.

@@ -125,10 +125,9 @@ def _calls_anything(root: Node) -> bool:
 def _is_tautology(call: Node) -> bool:
     arguments = _arguments(call)
     is_same = len(arguments) > 1 and node_text(arguments[0]) == node_text(arguments[1])
-    is_new = field(call, "name") == "assertNotNull" and [each.type for each in arguments] == [
-        "object_creation_expression"
-    ]
-    return field(call, "name") != "fail" and (is_new or is_same or not any(map(_calls_anything, arguments)))
+    name, kinds = field(call, "name"), [each.type for each in arguments]
+    is_new = name == "assertNotNull" and kinds == ["object_creation_expression"]
+    return name != "fail" and (is_new or is_same or not any(map(_calls_anything, arguments)))
 
 
 def _inputs(root: Node) -> list[Node]:

@@ -15,6 +15,10 @@ from ci_eval.worker.core.changes import FileChanges, encode_changes
 _BACKSTOP_SECONDS = 4 * 3600
 
 
+def file_of(test: str) -> str:
+    return test.partition(" > ")[0]
+
+
 class BuildResult(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from ci_eval.languages import language_of
 from ci_eval.syntax_nodes import node_text, walk
 from ci_eval.toolchains.base import FileEdit, IntactRun
-from ci_eval.toolchains.external.builder import Builder
+from ci_eval.toolchains.external.builder import Builder, file_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -56,10 +56,6 @@ class FunctionCoverage:
         return frozenset(line for body in bodies for line in range(body.start_point[0] + 2, body.end_point[0] + 1))
 
 
-def file_of(test: str) -> str:
-    return test.partition(" > ")[0]
-
-
 def measure_coverage(
     builder: Builder, intact: IntactRun, sources: Mapping[str, bytes], followed: Collection[str]
 ) -> FunctionCoverage | None:
@@ -69,8 +65,8 @@ def measure_coverage(
     # Under the probe "", two files of tests shared their modules, so each may depend on what the other called.
     if not outcome.learned or "" in outcome.learned:
         return None
-    unsteady = set(map(file_of, {*intact.passing, *intact.failing, *intact.flaky} - outcome.passed))
-    unsteady |= set(map(file_of, (*intact.failing, *intact.flaky)))
+    lost = set(intact.passing) - outcome.passed
+    unsteady = set(map(file_of, (*lost, *intact.failing, *intact.flaky)))
     sizes = Counter(map(file_of, intact.passing))
     steady = sorted((file for file in followed if file not in unsteady), key=lambda file: (sizes[file], file))
     return FunctionCoverage(outcome.learned, steady)

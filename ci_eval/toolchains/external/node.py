@@ -15,9 +15,9 @@ from ci_eval.toolchains.advice import set_up_diagnosis
 from ci_eval.toolchains.base import FileEdit, IntactRun, Project
 from ci_eval.toolchains.declared import table, texts
 from ci_eval.toolchains.external import installers
-from ci_eval.toolchains.external.builder import Builder
+from ci_eval.toolchains.external.builder import Builder, file_of
 from ci_eval.toolchains.external.checks import checks_of, kind_of
-from ci_eval.toolchains.external.function_coverage import FunctionCoverage, file_of, measure_coverage
+from ci_eval.toolchains.external.function_coverage import FunctionCoverage, measure_coverage
 from ci_eval.toolchains.external.imports import ImportGraph
 from ci_eval.toolchains.external.layers import again_with_code, early_commands
 from ci_eval.toolchains.external.scripts import Package, in_folder, test_command, tested_packages

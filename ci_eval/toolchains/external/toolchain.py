@@ -15,7 +15,7 @@ from ci_eval.sandbox.base import Command, Job, Recipe
 from ci_eval.sandbox.worker_client import CodeFault
 from ci_eval.toolchains.advice import set_up_diagnosis
 from ci_eval.toolchains.base import FileEdit, IntactRun, Judgement, Project, judge_broken, judge_tests
-from ci_eval.toolchains.external.builder import Builder
+from ci_eval.toolchains.external.builder import Builder, file_of
 from ci_eval.toolchains.external.intact import measure
 from ci_eval.toolchains.external.syntax import is_same_code
 from ci_eval.worker.core.changes import FileChanges
@@ -146,7 +146,7 @@ class ExternalSession:
             decisive=intact.passing if fail_fast and intact.data["checks"] else (),
         )
         outcome = run(shortcuts={**for_worker, "stop_early": True} if stops_early else for_worker)
-        counted = (name for test in intact.passing for name in (test, test.partition(" > ")[0]))
+        counted = (name for test in intact.passing for name in (test, file_of(test)))
         is_cut_short = stops_early and outcome.failed and not outcome.passed.issuperset(intact.passing)
         if is_cut_short and outcome.failed.keys().isdisjoint(counted):
             outcome = run(shortcuts=for_worker)  # what stopped it does not count, as a flaky test does not
@@ -172,4 +172,4 @@ class ExternalSession:
 
 def _why(test: str, failed: Mapping[str, str]) -> str:
     """A file that does not load is recorded under its path."""
-    return failed.get(test, failed.get(test.partition(" > ")[0], "it did not run to its end"))
+    return failed.get(test, failed.get(file_of(test), "it did not run to its end"))
