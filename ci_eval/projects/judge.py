@@ -222,7 +222,7 @@ class Judge:
                 holds = session.judge(before, {}, exhaustive=self._is_exhaustive, fail_fast=True).passed
             if not holds:
                 stored = self._run_intact()
-                self._moved = sorted(set(before.passing) - set(stored["passing"]))
+                self._moved = sorted(before.required - IntactRun.model_validate(stored).required)
                 if self._moved:
                     self._context.cache.put("reference", self._identity, stored)
                     self._open = partial(
@@ -235,7 +235,7 @@ class Judge:
     def _adopt(self, stored: dict[str, Any]) -> None:
         self.intact = IntactRun.model_validate(stored)
         # All that a judgement depends on, besides the changes.
-        self.key = digest(self._identity, sorted(self.intact.passing))
+        self.key = digest(self._identity, sorted(self.intact.required))
 
     def _run_intact(self) -> dict[str, Any]:
         with self._context.pool.lease(self._recipe, self._open) as session:

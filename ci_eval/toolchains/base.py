@@ -24,7 +24,7 @@ from ci_eval.toolchains.service_options import Script, ServiceEntry, ServiceOpti
 from ci_eval.worker.core.changes import FileChanges
 
 # Part of the key of every cached reference and judgement. Raise it when a toolchain would now give another one.
-JUDGE_VERSION = 8
+JUDGE_VERSION = 9
 
 
 def _language_names() -> list[str]:
@@ -194,6 +194,7 @@ class IntactRun(_Stored):
     """What the intact project does."""
 
     passing: tuple[str, ...]  # the fixed denominator; never empty
+    checks: tuple[str, ...] = ()  # the project's own that pass, such as one of types, which an answer must pass too
     failing: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()  # passed in some runs only, so left out of `passing`
     unloaded: tuple[str, ...] = ()  # files of tests that do not load
@@ -206,6 +207,11 @@ class IntactRun(_Stored):
     notes: tuple[str, ...] = ()  # sentences for the report
     warnings: tuple[str, ...] = ()  # those that come before all else, as on a version that could not be had
     data: dict[str, Any] = {}  # JSON that only its toolchain reads
+
+    @property
+    def required(self) -> set[str]:
+        """The tests and checks that decide an answer."""
+        return {*self.passing, *self.checks}
 
 
 class Judgement(_Stored):

@@ -97,6 +97,7 @@ def measure(
     typical = runs[1][0] if ignores_layout else first  # the first also pays for cold caches
     return IntactRun(
         passing=tuple(sorted(passing)),
+        checks=tuple(first.checks),
         failing=tuple(sorted(first.failed.keys() - flaky - set(first.unloaded))),
         unloaded=first.unloaded,
         reasons=first.failed,
@@ -107,7 +108,6 @@ def measure(
         notes=tuple(notes),
         data={
             "ignores_layout": ignores_layout and bool(sources),
-            "checks": first.checks,
             "learned": first.learned,
             "limits": _limits([outcome for each in runs for outcome in each]),
         },

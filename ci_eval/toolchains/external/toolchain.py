@@ -142,8 +142,8 @@ class ExternalSession:
             changes,
             limits=intact.data["limits"],
             is_edit=edit is not None,
-            checks=intact.data["checks"],
-            decisive=intact.passing if fail_fast and intact.data["checks"] else (),
+            checks=intact.checks,
+            decisive=intact.passing if fail_fast and intact.checks else (),
         )
         outcome = run(shortcuts={**for_worker, "stop_early": True} if stops_early else for_worker)
         counted = (name for test in intact.passing for name in (test, file_of(test)))

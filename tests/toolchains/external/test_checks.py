@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from ci_eval.config.tree import File
+from ci_eval.projects.judge import Judge
 from ci_eval.toolchains.base import Project, ProjectOptions
 from ci_eval.toolchains.external.checks import checks_of
 from ci_eval.toolchains.external.workspace import Workspace
@@ -117,3 +118,24 @@ def test_a_change_rebuilds_its_member_and_those_that_use_it_in_order():
     workspace = Workspace(encoded(files | {"package.json": {"workspaces": ["*"]}, "a/lib/a.js": "committed"}))
     builds = {each.folder: workspace.unrelated_to(each) for each, _ in workspace.builds()}
     assert list(builds.items()) == [("d", ["a", "b", "c"]), ("b", ["a", "d"]), ("a", ["d"])]
+
+
+def test_a_check_that_now_fails_on_the_intact_code_blames_no_answer(tmp_path):
+    need_program("npm")
+    moved = tmp_path / "new-release"
+    files = {
+        "package.json": {"scripts": {"test": "node --test && node smoke.js"}},
+        "smoke.js": f"process.exit(+require('fs').existsSync({str(moved)!r}));",
+        "src/index.js": "exports.twice = (a) => a * 2;",
+        "test/a.test.js": NODE_TEST.format("require('../src').twice(2), 4"),
+    }
+    project = Project(name="sample", files=tuple(File(path, data) for path, data in encoded(files).items()))
+    with make_context(tmp_path, jobs=1) as context:
+        earlier = Judge(project, find_toolchain(project), context)
+        assert earlier.intact.checks == ("`node smoke.js`",)
+        moved.touch()
+        judge = Judge(project, find_toolchain(project), context)
+        assert judge.passes({"src/index.js": b"exports.twice = (a) => a + a;"})
+        assert not judge.passes({"src/index.js": b"exports.twice = (a) => a;"})
+    assert judge.key != earlier.key
+    assert any("`node smoke.js` passed on the intact code in an earlier run" in note for note in judge.notes)

@@ -23,9 +23,10 @@ _VITEST = "/vitest/vitest.mjs"
 
 
 def reached(steps: Sequence[Step], build: Build) -> Iterator[Step]:
+    """With no change, it is the intact code that is in question, and so every step is."""
     for step in steps:
         unrelated = tuple(f"{folder}/" for folder in step["unrelated"])
-        if build.checks is None or not all(path.startswith(unrelated) for path in build.changed):
+        if build.checks is None or not build.changed or not all(path.startswith(unrelated) for path in build.changed):
             yield step
 
 
