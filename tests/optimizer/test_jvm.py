@@ -256,7 +256,8 @@ def test_the_projects_own_tests_are_measured(session):
 def test_the_search_writes_no_test_that_depends_on_the_machine_or_changes_it(target):
     with target.session("shop.Store") as session:
         suite = "".join(test.code for test in ask(session, None))
-    assert [call for call in ("shelves(", "clear(", "save(", "opened(", "/store") if call in suite] == ["shelves("]
+    calls = ("shelves(", "kind(", "clear(", "discard(", "save(", "opened(", "/store")
+    assert [call for call in calls if call in suite] == ["shelves(", "kind("]
 
 
 def test_a_class_that_cannot_be_loaded_says_why(target):

@@ -7,7 +7,6 @@ import java.util.Set;
 import org.objectweb.asm.ClassReader;
 import org.objectweb.asm.ClassVisitor;
 import org.objectweb.asm.ClassWriter;
-import org.objectweb.asm.Handle;
 import org.objectweb.asm.Label;
 import org.objectweb.asm.MethodVisitor;
 import org.objectweb.asm.Opcodes;
@@ -21,7 +20,7 @@ final class Guard {
     /** {@code thrown} is null if all went well. */
     record Outcome(Throwable thrown, long steps) {}
 
-    private static final String HOOKS = "cieval/Hooks";
+    static final String HOOKS = "cieval/Hooks";
     private static final long POLL_MILLIS = 250, BLOCKED_POLLS = 12, BUSY_NANOS = 10_000_000_000L;
     private static volatile Work current;
 
@@ -93,8 +92,8 @@ final class Guard {
         new ClassReader(bytes).accept(new ClassVisitor(Opcodes.ASM9, writer) {
             @Override
             public MethodVisitor visitMethod(int access, String name, String type, String generic, String[] thrown) {
-                return new Counting(
-                        super.visitMethod(access, name, type, generic, thrown), traced ? name + type : null);
+                MethodVisitor next = super.visitMethod(access, name, type, generic, thrown);
+                return new Counting(new Effects(next, false), traced ? name + type : null);
             }
         }, 0);
         return writer.toByteArray();
@@ -145,24 +144,7 @@ final class Guard {
             } else if (owner.equals("java/lang/Runtime") && (name.equals("exit") || name.equals("halt"))) {
                 super.visitMethodInsn(Opcodes.INVOKESTATIC, HOOKS, "exit", "(Ljava/lang/Runtime;I)V", false);
             } else {
-                noteEffects(owner, name, type);
                 super.visitMethodInsn(opcode, owner, name, type, isInterface);
-            }
-        }
-
-        @Override
-        public void visitInvokeDynamicInsn(String name, String type, Handle bootstrap, Object... arguments) {
-            for (Object argument : arguments) {
-                if (argument instanceof Handle method) { // a reference, such as File::delete
-                    noteEffects(method.getOwner(), method.getName(), method.getDesc());
-                }
-            }
-            super.visitInvokeDynamicInsn(name, type, bootstrap, arguments);
-        }
-
-        private void noteEffects(String owner, String name, String type) {
-            if (Effects.mayHave(owner, name, type)) {
-                super.visitMethodInsn(Opcodes.INVOKESTATIC, HOOKS, "effect", "()V", false);
             }
         }
 

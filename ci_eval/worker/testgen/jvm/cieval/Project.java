@@ -4,7 +4,6 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.reflect.Executable;
 import java.net.URL;
-import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -16,10 +15,6 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** A built project. Its libraries are loaded once; its own classes are loaded anew for each {@link World}. */
 final class Project {
-    // Tests run on our JUnit, since a launcher must match its engine and most projects declare none.
-    private static final List<String> SHARED =
-            List.of("org.junit.jupiter.", "org.junit.platform.", "org.opentest4j.", "org.apiguardian.", "cieval.Hooks");
-
     final List<String> classpath;
     final Path compiledTests;
     /** New tests are in JUnit 4 if the project's build has that, and not JUnit 5. */
@@ -39,13 +34,7 @@ final class Project {
                 folders.add(Path.of(entry));
             }
         }
-        libraries = new URLClassLoader(urls.toArray(URL[] ::new), ClassLoader.getPlatformClassLoader()) {
-            @Override
-            protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
-                boolean isShared = SHARED.stream().anyMatch(name::startsWith);
-                return isShared ? Project.class.getClassLoader().loadClass(name) : super.loadClass(name, resolve);
-            }
-        };
+        libraries = new Libraries(urls);
         hasJUnit4 = libraries.getResource("org/junit/runner/JUnitCore.class") != null;
         writesJUnit4 = hasJUnit4 && libraries.getResource("org/junit/jupiter/api/Test.class") == null;
     }

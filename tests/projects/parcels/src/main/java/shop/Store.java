@@ -2,10 +2,20 @@ package shop;
 
 import java.io.File;
 import java.time.LocalDate;
+import org.apache.commons.io.FileUtils;
+import org.apache.commons.io.FilenameUtils;
 
 public class Store {
     public static boolean clear(String name) {
         return new File(name).delete();
+    }
+
+    public static boolean discard(String name) {
+        return FileUtils.deleteQuietly(new File(name));
+    }
+
+    public static String kind(String name) {
+        return FilenameUtils.getExtension(name);
     }
 
     public static boolean save() throws java.io.IOException {
