@@ -20,6 +20,11 @@ FILES = {
         if TYPE_CHECKING:
             from accounts import Clerk
 
+        type Clerks = list[Clerk]
+
+        def first[T: Clerk](clerks: Clerks, spare: T):
+            return clerks or spare
+
         class Till:
             clerk: Clerk
 

@@ -47,6 +47,31 @@ FILES = {
             return BUILD.exists() and shutil.rmtree(BUILD) is None
         def clear_data() -> bool:
             return os.path.exists("data") and shutil.rmtree("data") is None
+        def clear_uploads() -> int:
+            return len([path.unlink() for path in BUILD.parent.glob("*.upload")])
+        def reset(name: str) -> bool:
+            return shutil.rmtree("cache", ignore_errors=True) is None
+        def is_named(name: str) -> bool:
+            return name is not None
+    """,
+    "calendar_library.py": "import datetime\ndef now(): return datetime.datetime.now()\n",
+    "parcels/unusual.py": """
+        import time, calendar_library
+        memos = []
+        class Base:
+            @classmethod
+            @property
+            def name(cls):
+                raise NotImplementedError
+        def add_memo(text: str) -> int:
+            memos.append(text)
+            return len(memos)
+        def year_by_library() -> int:
+            return calendar_library.now().year
+        def year_as_text() -> str:
+            return time.strftime("%Y")
+        def first_year() -> int:
+            return calendar_library.now() and time.gmtime(0).tm_year
     """,
     "parcels/fatal.py": """
         import os
@@ -211,7 +236,16 @@ def test_code_may_read_a_clock_start_a_daemon_or_change_a_global_that_cannot_be_
 def test_no_test_can_delete_a_folder_that_only_the_user_has(rig):
     suite = "".join(rig.optimize("clears", iterations=3, strategy="b2").files.values())
     assert "@isolated\ndef test_clear_data" in suite
-    assert not [name for name in ("cache", "each", "build") if f"clear_{name}(" in suite]
+    assert not [name for name in ("cache", "each", "build", "uploads") if f"clear_{name}(" in suite]
+    with rig.target.session("parcels.clears") as session:
+        requests = (Request(kind="property", seed=0, size=1, effort=20, focus=each) for each in ("is_named", "reset"))
+        assert [len(session.generate(each).tests) for each in requests] == [1, 0]
+
+
+def test_a_librarys_date_is_not_asserted_and_a_list_of_memos_is_put_back(rig):
+    suite = "".join(rig.optimize("unusual", iterations=3, strategy="b2").files.values())
+    assert "first_year() == 1970" in suite and "def fresh_memos" in suite
+    assert "year_by_library() ==" not in suite and "year_as_text() ==" not in suite
 
 
 def test_planted_bugs_are_reported_shrunk_and_kept_apart(rig):

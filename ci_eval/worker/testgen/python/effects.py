@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -44,6 +45,7 @@ _PATHS = dict.fromkeys((*_READS, "os.remove", "os.mkdir", "os.rmdir", "os.chmod"
 _PATHS |= {"shutil.rmtree": 1, "os.chdir": 1, "sqlite3.connect": 1, "os.rename": 2, "os.link": 2, "os.symlink": 2}
 _PATH_TYPES = (str, bytes, os.PathLike)
 _PATH_MODULES = ("genericpath", "posixpath", "pathlib")
+_FINDERS_OF_MODULES = ("importlib", "_frozen_importlib", "pkgutil")
 _SETTINGS_FILE = re.compile(r"(rc|config|\.(toml|ini|cfg|conf|json|ya?ml))$")
 _REMOVES = re.compile(r"\b(rmtree|unlink|os\.(remove|rename|replace)|shutil\.move)\(")
 _LOOPBACK = re.compile(r"'(127\.0\.0\.1|localhost|::1)'")
@@ -63,7 +65,7 @@ class Guard:
         self.used_folder = False  # since `tidy`
         self.has_made_file = False  # in an import
         self.may_make_files = True
-        self._job = os.path.dirname(root)
+        self._root, self._job = root, os.path.dirname(root)
         self._made_folders: list[str] | None = None  # in `keeping_folders`
         self._folder = ""  # where a call may read and write
         self._temporary = os.path.realpath(tempfile.gettempdir())
@@ -206,6 +208,8 @@ class Guard:
 
     def _check_call(self, event: str, what: str, paths: list[str]) -> None:
         if event in _READS and not what and paths and self._is_readable(event, paths[0]):
+            if event != "open" and self._lists_projects_folder(paths[0]):
+                self.refuse("depends on its surroundings")
             return
         # With no path, it is a descriptor that was opened in the folder, or the working folder itself.
         is_inside = all(_lies_in(each, self._folder) for each in paths) if paths else self.used_folder
@@ -222,6 +226,17 @@ class Guard:
         is_local = event in ("socket.connect", "socket.getaddrinfo") and _LOOPBACK.search(repr(arguments[:2]))
         if not (self.mode == "request" and (event == "sqlite3.connect" or (is_local and VARIABLE in os.environ))):
             self.refuse(what or "opens a database")
+
+    def _lists_projects_folder(self, path: str) -> bool:
+        """It may hold more files where the test is run, such as uploads, and the code may then change those."""
+        if not _lies_in(path, self._root) or _lies_in(path, sys.prefix) or _lies_in(path, self._folder):
+            return False
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_globals.get("__name__", "").startswith(_FINDERS_OF_MODULES):
+                return False
+            if frame.f_code.co_filename.startswith(self._package):
+                return True
+        return False
 
     def _is_readable(self, event: str, path: str) -> bool:
         """A late import, or a search for plugins, lists the folders of `sys.path` themselves."""

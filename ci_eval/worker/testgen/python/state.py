@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -23,6 +24,7 @@ _MAX_DEPTH = 3
 _GROUP = 16
 _TAKES_ANY = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _ABSENT = object()
+_CACHE = re.compile("cache|memo(?!s|ry)", re.IGNORECASE)
 
 # A module's name and the dotted path of something in it.
 Place = tuple[str, str]
@@ -69,7 +71,11 @@ class State:
         """Whether one of the modules' context variables has another value here than after import."""
         return any(variable.get(_ABSENT) is not value for variable, value in self._context.items())
 
-    def is_filled_on_demand(self, place: Place) -> bool:
+    def lasting(self, changed: Iterable[Place]) -> set[Place]:
+        """Those that another test could see, and that so need a fixture."""
+        return {place for place in changed if not (is_cache(place) or self._is_filled_on_demand(place))}
+
+    def _is_filled_on_demand(self, place: Place) -> bool:
         """Whether it is private and starts out empty, as a cache or a shared instance does."""
         name = place[1].rpartition(".")[2]
         value = self._saved_beside(place).get(name)
@@ -132,6 +138,10 @@ class State:
             with suppress(ValueError):
                 for held in (*(value.__defaults__ or ()), *(cell.cell_contents for cell in value.__closure__ or ())):
                     self._watch(held, (place[0], "cache"), depth + 1)
+
+
+def is_cache(place: Place) -> bool:
+    return bool(_CACHE.search(place[1]))
 
 
 def _fix_owner(owner: Any, live: Any, saved: dict[str, Any], place: Place) -> list[Place]:

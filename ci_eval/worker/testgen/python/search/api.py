@@ -98,7 +98,8 @@ class Api:
             if (member.startswith("_") and member not in OPERATORS) or not is_inspectable(value):
                 continue
             if isinstance(value, staticmethod | classmethod):
-                entry = None if private else self._add(key, f"{key}(", getattr(cls, member), text)
+                is_offered = not private and callable(value.__func__)  # a class may have a property too
+                entry = self._add(key, f"{key}(", getattr(cls, member), text) if is_offered else None
                 if entry and isinstance(value, classmethod):
                     self.makers[name].append(entry)
             elif isinstance(value, property | functools.cached_property):

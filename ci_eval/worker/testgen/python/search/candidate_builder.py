@@ -119,7 +119,7 @@ class CandidateBuilder:
         """With only the changes to the package's state that need a fixture; None if it breaks other tests."""
         runner, state, bystanders = self._runner, self._analysis.api.subject.state, self._memory.bystanders
         test = runner.runnable(lines)
-        lasting = {place for place in trial.changed if not state.is_filled_on_demand(place)}
+        lasting = state.lasting(trial.changed)
         others = [runner.runnable([Line(text)]) for text in bystanders]
 
         def run_under_fixtures() -> None:

@@ -63,11 +63,14 @@ def from_hint(hint: Any, scope: dict[str, Any], names: Names, depth: int = 0) ->
         return inner(_evaluate(hint, scope))
     if hint is None:
         return NONE
-    if isinstance(hint, typing.TypeVar):
-        return union([inner(each) for each in hint.__constraints__ or filter(None, [hint.__bound__])])
-    for wrapper in ("__supertype__", "__value__"):  # NewType, and the `type` statement
-        if not isinstance(hint, type) and hasattr(hint, wrapper):
-            return inner(getattr(hint, wrapper))
+    try:
+        if isinstance(hint, typing.TypeVar):
+            return union([inner(each) for each in hint.__constraints__ or filter(None, [hint.__bound__])])
+        for wrapper in ("__supertype__", "__value__"):  # NewType, and the `type` statement
+            if not isinstance(hint, type) and hasattr(hint, wrapper):
+                return inner(getattr(hint, wrapper))
+    except Exception:  # a bound or an alias is worked out only now, and may name what only type checkers import
+        return ANY
     origin, parts = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         return union([inner(part) for part in parts])

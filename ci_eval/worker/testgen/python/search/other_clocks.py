@@ -11,6 +11,8 @@ from types import ModuleType
 from typing import Any
 
 _NAMES = ("time", "monotonic", "perf_counter")
+# Those of the module `time` that take the present unless they are given another moment.
+AT_A_MOMENT = ("localtime", "gmtime", "ctime", "asctime", "strftime")
 # A clock's first reading, and its step to the next. One jumps by days. The others stand still, from 2001 to 2099, and
 # between them fall on every day of the week, in every month and in every second hour of the day.
 PACES = ((1e9, 200_003.7), *((1e9 + number * (3_257 * 86_400 + 7_207.25), 0.0) for number in range(12)))
@@ -18,10 +20,11 @@ PACES = ((1e9, 200_003.7), *((1e9 + number * (3_257 * 86_400 + 7_207.25), 0.0) f
 
 @contextmanager
 def other_clock(modules: Iterable[ModuleType], start: float, step: float) -> Iterator[None]:
-    """In the globals of these modules alone, so libraries and our own limits keep the real one."""
+    """In the globals of these modules alone, so other libraries and our own limits keep the real one."""
     read = itertools.count(start, step).__next__
     clocks: dict[str, Any] = dict.fromkeys(_NAMES, read)
     clocks |= dict.fromkeys((f"{name}_ns" for name in _NAMES), lambda: int(read() * 1e9))
+    clocks |= _at_moments(read)
     others: dict[int, Any] = {}
     for module, members in ((time, clocks), (datetime, _calendars(read))):
         others[id(module)] = copy = ModuleType(module.__name__)
@@ -35,6 +38,16 @@ def other_clock(modules: Iterable[ModuleType], start: float, step: float) -> Ite
     finally:
         for space, name, real in replaced:
             space[name] = real
+
+
+def _at_moments(read: Callable[[], float]) -> dict[str, Any]:
+    def in_seconds(real: Callable[[float], Any]) -> Callable[..., Any]:
+        return lambda seconds=None: real(read() if seconds is None else seconds)
+
+    return {name: in_seconds(getattr(time, name)) for name in ("localtime", "gmtime", "ctime")} | {
+        "asctime": lambda moment=None: time.asctime(moment or time.localtime(read())),
+        "strftime": lambda form, moment=None: time.strftime(form, moment or time.localtime(read())),
+    }
 
 
 def _calendars(read: Callable[[], float]) -> dict[str, type]:

@@ -134,8 +134,11 @@ def _check(law: Law, generator: InputGenerator, runner: ScenarioRunner, count: i
             return False
         return runner.passes(runner.runnable([*lines(inputs)[:-1], Line(f"assert not ({law.claim})")]))
 
-    broken = None
+    # A law is tried on any input, and its test has no folder or state of its own.
+    broken, runner.had_effect = None, False
     for number in range(count):
+        if runner.had_effect:
+            return None
         inputs = Expr("tuple", None, tuple(law.domain.draw(generator.values) for _ in law.variables))
         runner.executions += 1
         if runner.passes(runner.runnable(lines(inputs))):
@@ -149,6 +152,8 @@ def _check(law: Law, generator: InputGenerator, runner: ScenarioRunner, count: i
         if not breaks(broken):
             return None
         broken = shrink(scenario(broken), api, lambda each: breaks(each.args[0]), 200, fully=True).args[0]
+        if runner.had_effect:
+            return None
         code = "\n    ".join([f"def {name}():", *(line.text for line in lines(broken))])
         return {"name": name, "code": code, "preamble": api.names.imports(code), "suspect": short_hash(law.name)}
     if not any(
@@ -156,7 +161,7 @@ def _check(law: Law, generator: InputGenerator, runner: ScenarioRunner, count: i
     ):
         return None
     examples = _telling(held, [runner.arcs(runner.runnable(lines(each))) or set() for each in held[:40]])
-    if not examples or not runner.is_steady(runner.runnable(lines(examples[0]))):
+    if not examples or not runner.is_steady(runner.runnable(lines(examples[0]))) or runner.had_effect:
         return None
     written = [
         ", ".join(f"{n}={api.write(arg)}" for n, arg in zip(law.variables, each.args, strict=True)) for each in examples

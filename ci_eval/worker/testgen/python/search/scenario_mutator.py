@@ -18,6 +18,8 @@ from .search_memory import KeptScenario
 _MAX_STEPS = 6
 _MAX_HINTS = 24
 _SCALARS = (str, int, float, bytes)
+# A larger number is no float, and one far larger cannot be written as text.
+_MAX_BITS = 1000
 
 
 class Hint(NamedTuple):
@@ -35,6 +37,8 @@ def hints_from(comparisons: Sequence[Comparison], names: Names, offset: int) -> 
 
 def _hints(comparison: Comparison, names: Names, offset: int) -> Iterator[Hint]:
     _, kind, left, right = comparison
+    if any(type(each) is int and each.bit_length() > _MAX_BITS for each in (left, right)):
+        return
     if kind == "lookup" and type(left) is not re.Pattern:
         left, right = right, left
     if type(left) is re.Pattern:

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from ..limits import TimedOut, attempt
@@ -20,7 +20,7 @@ from ..state import Place
 from ..tracing import Arc, Trace
 from .assertions import Line
 from .expressions import Expr
-from .other_clocks import PACES, other_clock
+from .other_clocks import AT_A_MOMENT, PACES, other_clock
 from .scenario_recorder import Recording, ScenarioRecorder, compiled
 from .static_analysis import StaticAnalysis
 
@@ -33,7 +33,11 @@ _SECONDS = 0.5
 _WALL_SECONDS, _MAX_WAITS = 2, 2
 # Many packages note their folder without depending on it. Tests are run again in another, which shows if they do.
 _CHANCE = frozenset(("random", "getrandbits", "urandom"))
-_CLOCKS = frozenset(("time", "time_ns", "monotonic", "perf_counter", "now", "utcnow", "today", "localtime", "getpid"))
+# Libraries read these to time themselves. A result that holds one differs from run to run, and so is dropped.
+_CLOCKS = frozenset(("time", "time_ns", "monotonic", "perf_counter", "getpid"))
+# A result that rests on the date stays the same all day, so these count in a library too.
+_CALENDARS = frozenset(("now", "utcnow", "today"))
+_MAY_READ_THE_DATE = ("logging", other_clock.__module__)
 
 
 @dataclass
@@ -54,6 +58,8 @@ class ScenarioRunner:
         self._subject = subject = analysis.api.subject
         self._marker = marker
         self._seconds = 0.0
+        self._date_readers: set[ModuleType] = set()
+        self.had_effect = False  # set when a test is refused, uses its folder or leaves state behind
         self._blocks.install()
         subject.guard.allows_sleep = False
         subject.guard.confine_to(folder)
@@ -95,9 +101,10 @@ class ScenarioRunner:
         return lambda: exec(program, dict(self._api.names.namespace))
 
     def passes(self, test: Callable[[], object]) -> bool:
+        guard, state = self._subject.guard, self._subject.state
+        guard.blocked = ""
         error = attempt(test, _SECONDS)
-        self._subject.guard.tidy()
-        self._subject.state.restore()
+        self.had_effect |= any([guard.blocked, guard.tidy(), state.lasting(state.restore())])
         return error is None
 
     def arcs(self, test: Callable[[], object]) -> set[Arc] | None:
@@ -181,7 +188,7 @@ class ScenarioRunner:
         return [line for line in lines if line not in failing]
 
     def _at_other_time(self, test: Callable[[], object], pace: tuple[float, float]) -> None:
-        with other_clock(self._subject.project, *pace):
+        with other_clock({*self._subject.project, *self._date_readers}, *pace):
             test()
 
     def _unsteady_calls(self, test: Callable[[], object]) -> set[str] | None:
@@ -189,11 +196,18 @@ class ScenarioRunner:
         read = set()
 
         def watch(frame: FrameType, event: str, called: Any) -> None:
-            if event == "c_call" and (
-                (called.__name__ in _CHANCE and not _draws_name(frame))
-                or (called.__name__ in _CLOCKS and frame.f_code.co_filename.startswith(self._subject.package))
+            if event != "c_call":
+                return
+            name = called.__name__
+            if name in _CALENDARS or (name in AT_A_MOMENT and called.__module__ == "time"):
+                reader = frame.f_globals.get("__name__", "")
+                if not reader.startswith(_MAY_READ_THE_DATE):
+                    read.add(name)
+                    self._date_readers.update([sys.modules[reader]] if reader in sys.modules else [])
+            elif (name in _CHANCE and not _draws_name(frame)) or (
+                name in _CLOCKS and frame.f_code.co_filename.startswith(self._subject.package)
             ):
-                read.add(called.__name__)
+                read.add(name)
 
         def watched() -> None:
             sys.setprofile(watch)

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..state import Place, State
+from ..state import Place, State, is_cache
 from .api import Api
 from .assertions import Line
 from .expressions import Expr, write_literal
@@ -61,7 +61,7 @@ def write_test(api: Api, trial: ScenarioRun, lines: Sequence[Line]) -> dict[str,
 def fresh_state_fixtures(state: State, changed: Iterable[Place], *, autouse: bool = False) -> dict[str, str]:
     """The source of each, by its name."""
     found: dict[str, str] = {}
-    for module, dotted in sorted(each for each in changed if not re.search("cache|memo", each[1], re.I)):
+    for module, dotted in sorted(each for each in changed if not is_cache(each)):
         *owners, name = dotted.split(".")
         label = "fresh_" + snake_case(dotted.replace("._", "_").replace(".", "_"))
         label += f"_of_{_as_words(module)}" * (label in found)
