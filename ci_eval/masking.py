@@ -21,6 +21,13 @@ MASK = "***"
 SHORTEST_KEY = 8
 _LOGIN = re.compile(r"(?<=://)([^/\s]*)@")
 TELLING_PART = 16  # characters of a secret that no other text has by chance
+_ENV_FILE = re.compile(r"(^|/)\.env[^/]*$|\.env$")
+_KEY_FILE = re.compile(
+    r"(^|/)(\.(npmrc|netrc|pypirc|git-credentials)|id_(rsa|ecdsa|ed25519)|[^/]*key[^/]*\.pem|[^/]*\.(key|p12|pfx)"
+    r"|[^/]*(cred(ential)?s|secrets?|service[_-]account)\b[^/]*\.(json|ya?ml|toml|ini))$",
+    re.IGNORECASE,
+)
+_AMONG_TESTS = re.compile(r"(^|/)(tests?|fixtures|testdata)/")
 _REFERENCE = re.compile("\0([0-9a-f]+)\0")  # JSON has no bare NUL
 
 
@@ -100,3 +107,8 @@ class Secrets:
         if isinstance(value, list | tuple):
             return list(map(self._mask_value, value))
         return self.mask(value) if type(value) is str else value
+
+
+def may_hold_secrets(path: str) -> bool:
+    """By its name. The keys that lie among tests are made for them."""
+    return bool(_ENV_FILE.search(path) or (_KEY_FILE.search(path) and not _AMONG_TESTS.search(path)))

@@ -371,9 +371,10 @@ def test_an_app_gets_a_file_however_its_path_is_written(scenario, code, entry, p
     assert change.summary == f"file {path} edited"
 
 
-def test_a_machines_env_file_in_a_listed_folder_reaches_no_job_or_report(scenario):
+def test_a_machines_secrets_in_a_listed_folder_reach_no_job_or_report(scenario):
     scenario.start(1, files={"app/a.txt": ""}, models=app("grep -r PASSWORD app", files=["app"]))
-    report = scenario.edit("other", files={"app/.env": "PASSWORD=hunter2"}).run()
+    names = (".env", "prod.env", ".npmrc", "gha-creds-1f.json", "credentials.json", "server.key")
+    report = scenario.edit("other", files={f"app/{name}": "PASSWORD=hunter2" for name in names}).run()
     assert "hunter2" not in report.model_dump_json()
 
 

@@ -14,6 +14,7 @@ from ci_eval.config.schema import Config, RootOptions, load_config
 from ci_eval.config.section import Section
 from ci_eval.config.tree import FolderStore, Tree
 from ci_eval.errors import ConfigError
+from ci_eval.masking import may_hold_secrets
 from ci_eval.projects.declared.env_files import EXAMPLES, FOR_TESTS
 from ci_eval.testgen.marks import DEFAULT_FILE
 from ci_eval.testgen.options import GeneratorName, TargetOptions
@@ -32,7 +33,7 @@ class _WithoutClutter(FolderStore):
         clone = repository_root(self.root / folder) if (self.root / folder).is_dir() else None
         store = FolderStore(clone if clone and clone.is_relative_to(self.root) else self.root)
         found = store.names("/".join((self.root / folder).relative_to(store.root).parts))
-        public = (name for name in found if not _may_hold_secrets(Path(name).name) or store.is_tracked(name))
+        public = (name for name in found if not _is_private(name) or store.is_tracked(name))
         names = [(store.root / name).relative_to(self.root).as_posix() for name in public]
         clutter = [name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
         clutter += [f"{self.out}/"] if self.out.startswith(f"{folder}/".lstrip("/")) else []
@@ -87,9 +88,9 @@ def make_config(
     )
 
 
-def _may_hold_secrets(name: str) -> bool:
+def _is_private(path: str) -> bool:
     """Whatever the code reads can end up in a test."""
-    return name.startswith(".env") and name not in (*EXAMPLES, *FOR_TESTS)
+    return may_hold_secrets(path) and Path(path).name not in (*EXAMPLES, *FOR_TESTS)
 
 
 def _set_up_keys(config: Path, project: Path) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ from pathlib import PurePosixPath
 from ci_eval.config.text import decode_leniently
 from ci_eval.config.tree import File, Tree, with_contents
 from ci_eval.errors import ConfigError
+from ci_eval.masking import may_hold_secrets
 from ci_eval.sandbox.base import Command
 
 SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".rb", ".php", ".sh", ".bash")
@@ -56,13 +57,14 @@ def reached_files(
 class _Finder:
     def __init__(self, tree: Tree, search_path: Sequence[str], may_be_named: Callable[[str], bool]) -> None:
         self._root, self._folder, self._may_be_named = Tree(tree.store), tree.folder, may_be_named
-        self._tracked = set(tree.store.names(""))
+        store = tree.store
+        self._tracked = {path for path in store.names("") if not may_hold_secrets(path) or store.is_tracked(path)}
         self._names = {part for path in self._tracked for part in path.split("/")}
         self._folders = {parent.as_posix() for path in self._tracked for parent in PurePosixPath(path).parents}
         self._places = [tree.folder, *(_joined(tree.folder, each) for each in ("src", *search_path)), "", "src"]
 
     def load(self, path: str) -> File | None:
-        """None unless git knows it, so that nothing which lies only on this machine gets into a job."""
+        """None if git ignores it, as such a file lies only on this machine."""
         if posixpath.basename(path) in self._names:
             with suppress(ConfigError):
                 if (located := self._root.locate(path)) in self._tracked:

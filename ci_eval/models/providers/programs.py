@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pydantic import BeforeValidator, Field
 from ci_eval.config.section import Section
 from ci_eval.config.tree import File, Tree, with_contents
 from ci_eval.errors import ConfigError
+from ci_eval.masking import may_hold_secrets
 from ci_eval.models.providers.program_files import reached_files
 from ci_eval.sandbox.base import Command, Recipe
 
@@ -88,7 +88,7 @@ def _matches(pattern: str, tree: Tree) -> list[str]:
 
 def _is_private(file: File, tree: Tree) -> bool:
     """One that lies in a listed folder of this machine alone, and by its name holds secrets."""
-    return posixpath.basename(file.path).startswith(".env") and not tree.store.is_tracked(file.path)
+    return may_hold_secrets(file.path) and not tree.store.is_tracked(file.path)
 
 
 def read_given(patterns: Sequence[str], commands: Sequence[Command], entry: Section, tree: Tree) -> tuple[File, ...]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import difflib
-import posixpath
 from collections.abc import Callable, Collection, Mapping
 
+from ci_eval.masking import may_hold_secrets
 from ci_eval.spooled import Contents
 
 _MAX_CHARACTERS = 6000
@@ -20,7 +20,7 @@ def diff_texts(before: Mapping[str, str], after: Mapping[str, str], hidden: Coll
     for name in names[:_MAX_FILES]:
         old, new = (side.get(name, "").splitlines() for side in (before, after))
         is_readable = "\0" not in before.get(name, "") + after.get(name, "") and len(old) + len(new) <= 2 * _MAX_LINES
-        holds_secrets = name in hidden or posixpath.basename(name).startswith(".env")
+        holds_secrets = name in hidden or may_hold_secrets(name)
         is_readable = is_readable and not holds_secrets
         lines += [
             f"--- {name}",
