@@ -21,6 +21,8 @@ class RunOptions:
     exhaustive: bool = False
     # Keep each case's whole log, and run it even if its result is cached.
     full_logs: bool = False
+    # Tests are wanted, and no score: a run goes on without a model that fails or reaches the cap.
+    may_lose_model: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,7 +28,8 @@ def show_dry_run(request: RunRequest, *, as_json: bool) -> int:
             say("--")
         if suite.runs:
             say(f"  worst case: {_cost(suite.worst)}\n")
-    worst = sum((suite.worst for suite in plan.suites), Spend())
+    bounds = [suite.worst for suite in plan.suites if suite.worst is not None]
+    worst = sum(bounds, Spend()) if len(bounds) == len(plan.suites) else None
     say(f"Worst case in all, before failed calls and fresh samples: {_cost(worst)}")
     limits = ", ".join(
         dollars(limit) if unit == "usd" else plural(limit, unit.removesuffix("s"))
@@ -38,5 +39,7 @@ def show_dry_run(request: RunRequest, *, as_json: bool) -> int:
     return 0
 
 
-def _cost(spend: Spend) -> str:
+def _cost(spend: Spend | None) -> str:
+    if spend is None:
+        return "all that the cap allows, as a suite with `minutes` and no `iterations` makes any number of calls"
     return f"{dollars(spend.usd)}, {plural(spend.tokens, 'token')}, {plural(spend.calls, 'call')}"

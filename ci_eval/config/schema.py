@@ -230,6 +230,11 @@ class SuiteOptions(Options):
     def wanted_network(self) -> Network:
         return "none"
 
+    @property
+    def limits_calls(self) -> bool:
+        """Whether a case makes no more than a known number of calls."""
+        return True
+
     def measures(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"seed", "checks", *self.MEASURING})
 

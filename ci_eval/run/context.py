@@ -59,6 +59,7 @@ def open_context(cap: Cap, trust: Trust, request: RunRequest, progress: Progress
                     or (sandbox.cluster_share.default_jobs if sandbox.cluster_share else _usable_cores()),
                     exhaustive=request.exhaustive,
                     full_logs=bool(request.cases),
+                    may_lose_model=request.may_lose_model,
                 ),
                 trust=trust,
                 announce=announce,

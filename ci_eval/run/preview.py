@@ -29,8 +29,8 @@ class SuitePreview(Record):
     why: str
     changes: tuple[Change, ...]
     cases: int = 0
-    # With nothing cached, every reply at its limit, and no failed call or fresh sample.
-    worst: Spend = Spend()
+    # With nothing cached, every reply at its limit, and no failed call or fresh sample. None if only the cap bounds it.
+    worst: Spend | None = Spend()
     prompts: tuple[ShownPrompt, ...] = ()
 
 
@@ -71,6 +71,6 @@ def _of_suite(suite: ReadySuite, request: RunRequest) -> SuitePreview:
         why=planned.missing_base.cause if isinstance(planned, Alone) else why,
         changes=planned.heading.changes,
         cases=len(suite.gating.cases) + len(suite.proposed.cases),
-        worst=worst,
+        worst=worst if planned.head.suite.options.limits_calls else None,
         prompts=tuple(shown),
     )

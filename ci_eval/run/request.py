@@ -31,6 +31,7 @@ class RunRequest:
     jobs: int | None = None
     exhaustive: bool = False
     use_reference: bool = False
+    may_lose_model: bool = False  # as in `RunOptions`
     shard: Shard | None = None
     shard_cache: Path | None = None  # where a shard leaves the entries that it used, for the job that joins them
     already_spent: Spend = field(default_factory=Spend)  # by the shards, out of the same cap

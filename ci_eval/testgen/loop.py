@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from ci_eval.context import RunContext
+from ci_eval.errors import BudgetExhausted, ProviderError
 from ci_eval.results import Spend
 from ci_eval.testgen.budget import LoopBudget, LoopLimits
 from ci_eval.testgen.embedding import Embedder
@@ -86,6 +87,7 @@ class LoopPlan:
     changed: Mapping[str, Collection[int]] | None = None  # by path, the only lines to aim at
     is_brief: bool = False  # one of a hundred or more, each on a function
     scores_model: bool = False  # `LoopResult.scored` is then what the model's tests add to the project's own
+    may_lose_model: bool = False  # as in `RunOptions`
 
 
 def optimize(target: Target, plan: LoopPlan, embedder: Embedder, context: RunContext) -> LoopResult:
@@ -133,6 +135,7 @@ class _Loop:
         self._inspiration: list[Test] = []
         self._searches = any(not each.uses_model for each in self._generators) and plan.strategy.keep is Keep.GATED
         self._stalls: Counter[str] = Counter()  # batches of the search in a row that reached nothing, by function
+        self._model_fault = ""  # why it is asked no more
         self._curve: list[Step] = []
         self._pool_sizes: list[int] = []  # after each step
         self._scorer = Scorer()
@@ -188,6 +191,8 @@ class _Loop:
                 return reached[0]
             if self._model_generator and self._model_generator.is_out_of_money:
                 return "money"
+            if self._model_fault and not self._searches:
+                return "no model"
             if self._is_routes_turn():
                 self._step(replace(self._sweep(), generator="routes", fuzz_budget=_ROUTE_STEPS))
             elif patience and barren >= patience:
@@ -252,6 +257,7 @@ class _Loop:
             return focus
         has_stalled = self._stalls[focus.id] >= _STALLED_BATCHES or self._loop_budget.spent >= _STALLED_SHARE
         valid = {"model": has_stalled or not self._searches, "repair": self._model_generator.can_repair(focus.id)}
+        valid = dict.fromkeys(valid, False) if self._model_fault else valid
         return replace(
             focus, generators=frozenset(each.name for each in self._generators if valid.get(each.name, True))
         )
@@ -318,9 +324,15 @@ class _Loop:
         pool, module, loop_budget = self._pool, self._pool.module, self._loop_budget
         parents = tuple(pool.members[int(number)].test for number in action.parents)
         if action.generator in _CALLS and (model := self._model_generator):
-            with self._context.pool.waiting():
-                is_repair = action.generator == "repair"
-                tests = model.repair(action) if is_repair else model.ask(action, parents[0] if parents else None)
+            try:
+                with self._context.pool.waiting():
+                    is_repair = action.generator == "repair"
+                    tests = model.repair(action) if is_repair else model.ask(action, parents[0] if parents else None)
+            except (BudgetExhausted, ProviderError) as error:
+                if not self._plan.may_lose_model:
+                    raise
+                self._model_fault = f"From batch {loop_budget.iterations + 1} on, the model was not asked: {error}."
+                return ()
             self._inspiration += tests
             return tests
         seconds = loop_budget.seconds_for_batch(is_sweep=not action.focus)
@@ -389,7 +401,7 @@ class _Loop:
                 _described(each, module) | {"killed": each.id in final.killed, "untried": self._why_untried(each)}
                 for each in missed
             ),
-            notes=tuple(candidate_filter.notes),
+            notes=(*candidate_filter.notes, *filter(None, [self._model_fault])),
             exchanges=tuple(self._model_generator.exchanges) if self._model_generator else (),
             spend=self._loop_budget.spend,
             receipts=self._model_generator.receipts if self._model_generator else {},

@@ -23,6 +23,7 @@ _MAX_LINES_SHOWN = 12
 _MAX_TESTS_ASKED = 6
 _MAX_DEFINITIONS, _MAX_DEFINITION_LINES = 2500, 25
 _MAX_REPAIRS, _MAX_FAILURES_SHOWN = 2, 4
+_UNSTEADY = re.compile(r"(?<= at )0x[0-9a-f]{6,}|(?<=\w@)[0-9a-f]{5,8}\b|(?<![\w./-])[\w./-]*/(tmp\w{8}|pytest-\d+)\b")
 _REQUEST = re.compile(r"^\W*NEED:\s*(.+)$", re.MULTILINE)
 
 
@@ -98,7 +99,7 @@ class ModelGenerator:
     def note_failures(self, focus: str, failed: Sequence[tuple[Test, Run]]) -> None:
         """Of the tests in the last reply."""
         dialogue = self._dialogues[focus]
-        failures = (f"{test.name} fails with {run.error}\n{run.place}".strip() for test, run in failed)
+        failures = (f"{test.name} fails with {_steady(run.error)}\n{run.place}".strip() for test, run in failed)
         if failed and dialogue.repairs < _MAX_REPAIRS and self._model_config.spec.style != "completion":
             self._dialogues[focus] = replace(dialogue, failures=tuple(dict.fromkeys(failures))[:_MAX_FAILURES_SHOWN])
 
@@ -146,11 +147,16 @@ class ModelGenerator:
                 f"{line - module.offset}: {lines[line - 1].strip()}" for line in shown if line <= len(lines)
             ),
             "mutant": random.Random(action.seed).choice(survivors).diff if survivors else "",
-            "error": self.errors.get(action.focus, ""),
+            "error": _steady(self.errors.get(action.focus, "")),
             "example": example.code if example else "",
             "hints": list(action.hints),
             "count": min(action.batch_size, _MAX_TESTS_ASKED),
         }
+
+
+def _steady(error: str) -> str:
+    """Without addresses and temporary folders. They differ in each run, so its reply would be paid for again."""
+    return _UNSTEADY.sub("…", error)
 
 
 def _continued(prompt: Prompt, reply: str, text: str) -> Prompt:

@@ -1,9 +1,11 @@
 """The `parcels` project as a target, run by this interpreter so that nothing is installed."""
 
+import itertools
 import shutil
 from contextlib import contextmanager
 
 from ci_eval.config.tree import Tree
+from ci_eval.sandbox.base import JobLost
 from ci_eval.sources import fetch_source
 from ci_eval.testgen.budget import LoopLimits
 from ci_eval.testgen.embedding import LexicalEmbedder
@@ -61,3 +63,16 @@ def open_rig(folder, files=None, **fields):
             repository.source, Tree.of_folder(folder), context.cache, context.environ, context.trust
         )
         yield Rig(project, open_target(snapshot, repository, context), context)
+
+
+def lost_once(work, times_before=0):
+    """As if the cluster took its job just before it ended."""
+    calls = itertools.count()
+
+    def wrapped(*arguments):
+        result = work(*arguments)
+        if next(calls) == times_before:
+            raise JobLost("the pod was evicted")
+        return result
+
+    return wrapped

@@ -14,13 +14,14 @@ from ci_eval.config.tree import Tree
 from ci_eval.errors import ConfigError
 from ci_eval.report.curves import suite_charts
 from ci_eval.run.engine import run
+from ci_eval.run.preview import preview
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sandbox.process import ProcessSandbox
 from ci_eval.suites.optimizer.suite import load
-from ci_eval.testgen import embedding
+from ci_eval.testgen import embedding, loop
 from ci_eval.testgen.marks import read_marks, write_marks
 from ci_eval.testgen.strategies.saved import policy_json
-from tests.optimizer.python_kit import LABELS, REPOSITORY, copy_project
+from tests.optimizer.python_kit import LABELS, REPOSITORY, copy_project, lost_once
 from tests.support.needs import PROJECT
 
 pytestmark = pytest.mark.slow
@@ -91,6 +92,42 @@ def test_neither_the_search_nor_the_projects_tests_cover_for_the_model_and_a_rer
 
     monkeypatch.setattr(ProcessSandbox, "start", lambda *_: pytest.fail("a job was started"))
     assert run(request, Progress()).suites[0].cases == suite.cases
+
+
+def test_a_change_that_asks_no_model_is_not_compared_with_the_models_score(repo, tmp_path):
+    request = silenced(repo, tmp_path, {"parcels/sums.py": SUMS}, "*.sums", TESTS_OF_SUMS)
+    config = json.loads(request.config.read_text())
+    config["suites"]["tests"]["generators"] = ["routes"]
+    repo.commit({"ci-eval.yml": json.dumps(config)})
+    (suite,) = run(request, Progress()).suites
+    assert (suite.verdict, "scored_tests: all" in suite.cause) == ("unmeasured", True)
+
+
+@pytest.mark.parametrize("strategy", ["random", "b0"])
+def test_tests_are_still_written_when_the_model_reaches_the_cap(repo, tmp_path, strategy):
+    keys = {"scope": "package", "scored_tests": "all", "generators": ["model", "unit"], "strategy": strategy}
+    request = silenced(repo, tmp_path, {"parcels/sums.py": SUMS}, "*.sums", TESTS_OF_SUMS, iterations=12, **keys)
+    config = json.loads(request.config.read_text()) | {"budget": {"calls": 1}}
+    config["suites"]["tests"]["patience"] = 0
+    repo.commit({"ci-eval.yml": json.dumps(config), "p.j2": "Test {{ function }}"})
+    report = run(replace(request, base=None, may_lose_model=True), Progress())
+    (suite,) = report.suites
+    assert report.spend.calls == 1 and suite.cases[0].head.details["tests"]
+    assert any("the model was not asked: the next call does not fit" in note for note in suite.notes)
+    assert run(replace(request, base=None, cache=tmp_path / "other"), Progress()).verdict == "unmeasured"
+
+
+def test_a_timed_suite_states_no_worst_case(repo, tmp_path):
+    request = silenced(repo, tmp_path, {"parcels/sums.py": SUMS}, "*.sums", TESTS_OF_SUMS, minutes=1)
+    assert [each.worst for each in preview(request, Progress()).suites] == [None]
+
+
+def test_a_package_is_run_again_when_its_pod_is_lost(repo, tmp_path, monkeypatch):
+    request = silenced(
+        repo, tmp_path, {"parcels/sums.py": SUMS}, "*.sums", TESTS_OF_SUMS, scope="package", iterations=1
+    )
+    monkeypatch.setattr(loop, "optimize_package", lost_once(loop.optimize_package))
+    assert run(replace(request, base=None), Progress()).suites[0].cases[0].head.measured
 
 
 def test_a_cached_side_has_the_embedder_of_the_side_that_runs(repo, tmp_path, monkeypatch):

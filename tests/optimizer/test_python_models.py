@@ -174,6 +174,12 @@ def test_a_failing_test_goes_back_with_its_error_twice_at_most(rig):
     assert len(third.history) == 4
 
 
+def test_no_address_or_temporary_folder_gets_into_a_prompt(rig):
+    model = Scripted("def test_x(tmp_path):\n    assert price('packet', {}[object(), str(tmp_path)])\n", "")
+    prompt_only(rig, model, generators=("model", "repair"), strategy="b3", iterations=2)
+    assert "KeyError: (<object object at …>, '…" in model.prompts[1].text
+
+
 def test_a_fixture_that_applies_itself_serves_its_own_reply_alone(rig):
     reply = """
 @pytest.fixture(autouse=True)

@@ -79,7 +79,13 @@ def command(
         out,
     )
     request = RunRequest(
-        config=config, environ=os.environ, sandbox=sandbox, cache=cache, jobs=jobs, exhaustive=exhaustive
+        config=config,
+        environ=os.environ,
+        sandbox=sandbox,
+        cache=cache,
+        jobs=jobs,
+        exhaustive=exhaustive,
+        may_lose_model=bool(model),
     )
     flags.claim_out(out)
     try:

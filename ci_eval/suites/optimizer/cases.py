@@ -33,7 +33,11 @@ def find_aims(options: OptimizerOptions, target: Target, modules: Sequence[str],
 
     def survey(module: str) -> Any:
         key = digest(target.identity, module, options.lines)
-        return context.cache.fetch("optimizer-functions", key, lambda: _survey(target, module, options.lines))
+        try:
+            functions = context.cache.fetch("optimizer-survey", key, lambda: _survey(target, module, options.lines))
+        except Unusable as error:  # not stored, as the machine may be the cause
+            return {"functions": {}, "refusal": str(error)}
+        return {"functions": functions, "refusal": ""}
 
     found = dict(zip(modules, in_order(survey, modules, context.options.jobs, budget=context.budget), strict=True))
     count = sum(len(each["functions"]) for each in found.values())
@@ -55,19 +59,15 @@ def find_aims(options: OptimizerOptions, target: Target, modules: Sequence[str],
     }
 
 
-def _survey(target: Target, name: str, lines: Mapping[str, Sequence[int]] | None) -> dict[str, Any]:
+def _survey(target: Target, name: str, lines: Mapping[str, Sequence[int]] | None) -> dict[str, list[int]]:
     """The lines of each function that has a mutant to kill."""
-    try:
-        with target.session(name) as session:
-            module = session.module if lines is None else session.module.within(lines)
-    except Unusable as error:
-        return {"functions": {}, "refusal": str(error)}
+    with target.session(name) as session:
+        module = session.module if lines is None else session.module.within(lines)
     wanted = None if lines is None else set(lines[module.path])
     killable = {each.line for each in module.mutants if not each.at_import}
     spans = {each.name: range(each.first_line, each.last_line + 1) for each in module.functions}
-    functions = {
+    return {
         function: [line for line in span if wanted is None or line in wanted]
         for function, span in spans.items()
         if not killable.isdisjoint(span)
     }
-    return {"functions": functions, "refusal": ""}

@@ -30,12 +30,12 @@ from ci_eval.testgen.marks import Mark
 from ci_eval.testgen.options import Settings
 from ci_eval.testgen.prompting import ModelConfig, blank_variables
 from ci_eval.testgen.result import LoopResult
-from ci_eval.testgen.strategies import PLAIN_SEARCH, make_strategy
+from ci_eval.testgen.strategies import make_strategy
 from ci_eval.testgen.strategies.base import Tuning
 from ci_eval.testgen.target import PackageTarget, Unusable, open_target
 
 # Part of the key of every cached run. Raise it when the loop or a strategy would now give another result.
-LOOP_VERSION = 6
+LOOP_VERSION = 7
 _MAX_OUTPUT = 20_000
 _MEAN_OR_POOLED = "The report's score and curves are means over the cases, while its metrics pool all their mutants."
 
@@ -143,13 +143,16 @@ class OptimizerEvaluator:
             return {name: result.model_dump(mode="json") for name, result in results.items()}
 
         def obtain() -> Any:
-            if not limits.replays or context.options.full_logs:
+            if not limits.replays or context.options.full_logs or context.options.may_lose_model:
                 return compute()
             # By the embedder that loads here, or a cached side could have had another than the one that runs now.
             return cache.fetch("optimizer", key(self._open_embedder().identity), compute)
 
-        stored = self._once(key(""), obtain) if self._is_shared else obtain()
-        if subject.model and not _asks_model(subject):
+        try:
+            stored = self._once(key(""), obtain) if self._is_shared else obtain()
+        except Unusable as error:  # not stored, as the machine may be the cause
+            return self._noted(_skipped(str(error)))
+        if subject.model and not subject.asks_model:
             self._notes[f"The model `{subject.model.name}` is never asked, so the score is that of the search."] = None
         return self._noted(CaseResult.model_validate(stored[aim.module]))
 
@@ -161,7 +164,7 @@ class OptimizerEvaluator:
         own: Future[Any] = Future()
         if (shared := self._shared_runs.setdefault(key, own)) is own:
             try:
-                own.set_result(obtain())
+                own.set_result(self._context.pool.again_if_lost(obtain))
             except BaseException as error:
                 own.set_exception(error)
         return shared.result()
@@ -222,16 +225,14 @@ class OptimizerEvaluator:
             existing_tests=self._options.repository.existing_tests,
             reruns=self._options.reruns,
             dismissed=frozenset(self._dismissed),
-            scores_model=self._options.scored_tests == "model" and _asks_model(subject),
+            scores_model=self._options.scored_tests == "model" and subject.asks_model,
+            may_lose_model=self._context.options.may_lose_model,
         )
         target, embedder = self._target, self._open_embedder()
-        try:
-            if self._is_shared and isinstance(target, PackageTarget):
-                results, left_out = optimize_package(target, modules, plan, embedder, self._context)
-            else:
-                results, left_out = [optimize(target, plan, embedder, self._context)], {}
-        except Unusable as error:
-            results, left_out = [], dict.fromkeys(modules, str(error))
+        if self._is_shared and isinstance(target, PackageTarget):
+            results, left_out = optimize_package(target, modules, plan, embedder, self._context)
+        else:
+            results, left_out = [optimize(target, plan, embedder, self._context)], {}
         policy = {"strategy": settings.strategy, "learned": plan.strategy.learned()}
         skipped = {name: _skipped(reason) for name, reason in left_out.items()}
         return skipped | {result.module: _as_case(result, policy, plan.scores_model) for result in results}
@@ -249,11 +250,6 @@ class OptimizerEvaluator:
         bugs = [bug | {"status": self._marks.get(bug["id"], "suspected")} for bug in details["bugs"]]
         self._bugs.update((bug["id"], bug["status"]) for bug in bugs)
         return result.model_copy(update={"details": details | {"bugs": bugs}})
-
-
-def _asks_model(subject: OptimizerSubject) -> bool:
-    is_allowed = "model" in (subject.settings["generators"] or ["model"])
-    return bool(subject.model) and is_allowed and subject.settings["strategy"] != PLAIN_SEARCH
 
 
 def _describe_left_out(names: set[str], why: str) -> str:

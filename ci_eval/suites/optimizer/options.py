@@ -53,3 +53,7 @@ class OptimizerOptions(SuiteOptions, Settings):
         {"repository", "scope", "scored_tests", "lines", "seeds", "iterations", "minutes", "reruns", "embedding"}
     )
     NAMING = frozenset({"model", "prompts", "policy", "bugs"})
+
+    @property
+    def limits_calls(self) -> bool:
+        return not (self.model and self.minutes and not self.iterations)

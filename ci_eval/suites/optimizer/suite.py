@@ -70,9 +70,10 @@ def load(section: Section, tree: Tree, models: Mapping[str, ModelSpec]) -> Optim
         prompts = _templates(options, tree, spec)
     except ConfigError as error:
         raise section.at(key).error(str(error)) from error
-    return OptimizerSuite(
-        options, (OptimizerSubject(model=spec, prompts=prompts, settings=settings),), tree, models, marks
+    subject = OptimizerSubject(
+        model=spec, prompts=prompts, settings=settings, scores_only_models_tests=options.scored_tests == "model"
     )
+    return OptimizerSuite(options, (subject,), tree, models, marks)
 
 
 def _with_defaults(options: OptimizerOptions, tree: Tree) -> OptimizerOptions:
