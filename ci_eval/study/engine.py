@@ -22,6 +22,7 @@ from ci_eval.run.plan.trust import trust_own
 from ci_eval.run.request import Progress, RunRequest
 from ci_eval.sources import Snapshot, fetch_source
 from ci_eval.sources.local import LocalSource
+from ci_eval.study.analysis import BASELINES
 from ci_eval.study.design import Design
 from ci_eval.study.journal import Journal
 from ci_eval.study.paying import SpendRecorder, cap_left
@@ -90,6 +91,7 @@ def run_study(
             planned=len(keys),
             similarity=runner.embedder.name,
             spend=journal.paid,
+            spend_by_start=journal.paid_by_start,
             notes=(*_notes(design, weights), *runner.notes),
             runs=tuple(runs),
         )
@@ -118,7 +120,12 @@ def _work(
     tasks: Sequence[StudyTask], runner: StudyRunner, journal: Journal, recorder: SpendRecorder, context: RunContext
 ) -> str:
     def is_done(task: StudyTask) -> bool:
-        return all(run.key in journal.runs and journal.runs[run.key].status != "failed" for run in task.blanks)
+        """The pilot may choose other weights once its failed runs are done. Only a baseline ignores them."""
+        runs = [journal.runs.get(blank.key) for blank in task.blanks]
+        return all(
+            run and run.status != "failed" and (task.strategy in BASELINES or run.weights == task.weights)
+            for run in runs
+        )
 
     def carry_out(task: StudyTask) -> str:
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import threading
+import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ class Journal:
         path = out / JOURNAL_FILE
         self.runs: dict[tuple[object, ...], StudyRun] = {}
         self.paid = Spend()
+        self.paid_by_start: dict[str, Spend] = {}
+        self._start = ""
         self._lock = threading.Lock()
         self._file = path.open("a+b", buffering=0)
         try:
@@ -59,7 +62,7 @@ class Journal:
                     )
             with suppress(ValueError, TypeError, AttributeError):
                 self._apply(entry)
-        self._append({"schema": STUDY_SCHEMA, "design": design})
+        self._append({"schema": STUDY_SCHEMA, "design": design, "start": uuid.uuid4().hex})
 
     def _append(self, entry: dict[str, Any]) -> None:
         with self._lock:
@@ -68,4 +71,6 @@ class Journal:
 
     def _apply(self, entry: dict[str, Any]) -> None:
         self.runs |= {run.key: run for run in map(StudyRun.model_validate, entry.get("runs", ()))}
-        self.paid += Spend(**entry.get("paid", {}))
+        self.paid += (paid := Spend(**entry.get("paid", {})))
+        self._start = entry.get("start", self._start)
+        self.paid_by_start[self._start] = self.paid_by_start.get(self._start, Spend()) + paid

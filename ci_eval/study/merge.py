@@ -39,10 +39,14 @@ def merge_studies(folders: Sequence[Path], out: Path) -> Study:
             "The shards' pilots chose different weights. Run `--phase pilot` once and copy its folder to each."
         )
     widest = max(shards, key=lambda shard: shard.planned)
-    spend = sum((shard.spend for shard in shards), Spend())
-    study = widest.model_copy(
-        update={"runs": tuple(runs.values()), "spend": spend, "notes": tuple(dict.fromkeys(notes))}
-    )
+    # What has no id was paid under format 1, and is taken for the shard's own.
+    starts = {
+        start or f"shard {number}": paid
+        for number, shard in enumerate(shards)
+        for start, paid in (shard.spend_by_start or {"": shard.spend}).items()
+    }
+    found = {"runs": tuple(runs.values()), "spend": sum(starts.values(), Spend()), "spend_by_start": {}}
+    study = widest.model_copy(update=found | {"notes": tuple(dict.fromkeys(notes))})
     write_study(study, out)
     return study
 

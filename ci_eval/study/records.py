@@ -73,6 +73,8 @@ class Study(_Record):
     planned: int  # how many entries `runs` has once the study is complete
     similarity: str = ""
     spend: Spend = Spend()
+    # By an id of each start of the command. Shards that began from copies of one folder share the first.
+    spend_by_start: dict[str, Spend] = {}
     notes: tuple[str, ...] = ()
     runs: tuple[StudyRun, ...]
 

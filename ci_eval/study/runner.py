@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,7 +25,7 @@ from ci_eval.testgen.options import Settings, Weights
 from ci_eval.testgen.prompting import ModelConfig, blank_variables, built_in_templates
 from ci_eval.testgen.result import LoopResult
 from ci_eval.testgen.strategies import NEEDS_MODEL, make_strategy
-from ci_eval.testgen.strategies.base import Tuning
+from ci_eval.testgen.strategies.base import Strategy, Tuning
 from ci_eval.testgen.target import PackageTarget, Target, Unusable, open_target
 
 Learned = Mapping[str, Any] | None
@@ -131,8 +131,8 @@ class StudyRunner:
             # A policy in training goes on from module to module; one under test starts each from the same place.
             start = latest if repository in task.learn_on else learned
             tuning = Tuning(seed=task.seed, frozen_knobs=task.variant == FROZEN_KNOBS, learned=start)
-            plan = LoopPlan(
-                strategy=make_strategy("random" if task.variant == RANDOM_KNOBS else task.strategy, tuning),
+            make_plan = partial(
+                LoopPlan,
                 limits=_share(task.budgets[-1], len(opened.groups)),
                 settings=Settings(
                     reward=Weights(**task.weights), generators=options.generators, patience=options.patience
@@ -144,9 +144,22 @@ class StudyRunner:
                 dismissed=frozenset(id for id, mark in self._design.marks.items() if mark == "dismissed"),
                 minimises=False,
             )
-            results.append(self._context.pool.again_if_lost(partial(self._run, opened, modules, plan)))
-            latest = plan.strategy.learned()
+            strategy = "random" if task.variant == RANDOM_KNOBS else task.strategy
+            attempt = partial(self._attempt, opened, modules, make_plan, partial(make_strategy, strategy, tuning))
+            result, latest = self._context.pool.again_if_lost(attempt)
+            results.append(result)
         return results, latest
+
+    def _attempt(
+        self,
+        opened: _OpenRepository,
+        modules: list[str],
+        make_plan: Callable[..., LoopPlan],
+        new_strategy: Callable[[], Strategy],
+    ) -> tuple[LoopResult, Learned]:
+        """With a strategy of its own, as one that has seen half a run would leave that half out."""
+        plan = make_plan(strategy=new_strategy())
+        return self._run(opened, modules, plan), plan.strategy.learned()
 
     def _run(self, opened: _OpenRepository, modules: list[str], plan: LoopPlan) -> LoopResult:
         target = opened.target

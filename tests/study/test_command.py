@@ -10,6 +10,8 @@ import pytest
 import yaml
 
 from ci_eval.cli.app import main
+from ci_eval.study import runner
+from tests.optimizer.python_kit import lost_once
 from tests.support.needs import OWN_PYTEST
 from tests.support.repos import write_files
 
@@ -103,6 +105,22 @@ def test_one_cap_holds_over_every_resumption(tmp_path, capsys):
     assert "raise `cap.calls`" in capsys.readouterr().err
     code, result = study(variant(tmp_path, cap={"calls": 4}), tmp_path / "out")
     assert (code, result["spend"]["calls"], len(result["runs"])) == (0, 4, 2)
+
+
+def test_shards_that_began_from_one_folder_count_what_it_had_paid_once(tmp_path):
+    assert study(variant(tmp_path, cap={"calls": 2}), tmp_path / "1")[1]["spend"]["calls"] == 2
+    shutil.copytree(tmp_path / "1", tmp_path / "2")
+    assert study(variant(tmp_path), tmp_path / "2")[1]["spend"]["calls"] == 4
+    assert ci_eval("merge", tmp_path / "1", tmp_path / "2", "--out", tmp_path / "whole") == 0
+    assert json.loads((tmp_path / "whole/study.json").read_text())["spend"]["calls"] == 4
+
+
+def test_a_run_whose_pod_is_lost_gives_the_same_result(tmp_path, monkeypatch):
+    file = variant(tmp_path, seeds=1)
+    _, usual = study(file, tmp_path / "usual")
+    monkeypatch.setattr(runner, "optimize", lost_once(runner.optimize, times_before=1))  # the first only warms up
+    _, lost = study(file, tmp_path / "lost")
+    assert scores(lost) == scores(usual)
 
 
 def test_it_resumes_after_a_kill(tmp_path):
