@@ -207,9 +207,9 @@ class Planner:
         return make_plan(Configs(base=base, head=head, config_path="ci-eval.yml"), request)
 
     def role(self, base, head):
-        """The subject's keys start a comparison. The yardstick's alter the measuring, once they are the base's."""
+        """The subject's keys start a comparison, or block. The yardstick's alter the measuring, once merged."""
         before, proposed, merged = self.plan(base, base), self.plan(base, head), self.plan(head, head)
-        if any(entry.heading.changes for entry in proposed.entries):
+        if any(each.heading.changes or getattr(each, "verdict", None) == "unmeasured" for each in proposed.entries):
             return "subject"
         return "yardstick" if measuring(before) == measuring(proposed) != measuring(merged) else None
 

@@ -308,12 +308,14 @@ ODD = {
     "recipes/__init__.py": "from recipes.api import fill, has_plugins, kind_of, read, run, typed, where\n",
     "recipes/api.py": """
         import os
+        import pkgutil
         import sys
         from recipes import kinds
         from recipes.notes import Note
 
         def has_plugins():
-            return "plugins.txt" in os.listdir(os.path.dirname(os.path.dirname(__file__)))
+            root = os.path.dirname(os.path.dirname(__file__))
+            return "plugins" in [each.name for each in pkgutil.iter_modules([root])]
 
         def read(text: str):
             return [Note(word) for word in text.split()]
