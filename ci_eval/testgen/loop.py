@@ -136,6 +136,7 @@ class _Loop:
         self._searches = any(not each.uses_model for each in self._generators) and plan.strategy.keep is Keep.GATED
         self._stalls: Counter[str] = Counter()  # batches of the search in a row that reached nothing, by function
         self._model_fault = ""  # why it is asked no more
+        self._lost_batches: Counter[str] = Counter()  # by generator
         self._curve: list[Step] = []
         self._pool_sizes: list[int] = []  # after each step
         self._scorer = Scorer()
@@ -357,6 +358,7 @@ class _Loop:
         if request.kind in ("unit", "fuzz"):
             self._inspiration.clear()
         loop_budget.executions += batch.executions
+        self._lost_batches.update([action.generator] * batch.is_lost)
         room = action.batch_size - len(batch.tests)
         return [*batch.tests, *(self._target.syntax.breed(parents, action.seed, room) if parents and room > 0 else ())]
 
@@ -372,6 +374,10 @@ class _Loop:
             [each for each in module.mutants if each.id not in own]
             if module.is_narrowed and self._plan.existing_tests
             else []
+        )
+        lost = (
+            f"The generator `{name}` lost {count} of its batches, as the process that ran the code crashed or hung."
+            for name, count in self._lost_batches.items()
         )
         scored = self._scorer.score(module, self._scored_tests)
         progress = self._scorer.progress(module, self._pool.members, self._pool_sizes[:-1])
@@ -401,7 +407,7 @@ class _Loop:
                 _described(each, module) | {"killed": each.id in final.killed, "untried": self._why_untried(each)}
                 for each in missed
             ),
-            notes=(*candidate_filter.notes, *filter(None, [self._model_fault])),
+            notes=(*candidate_filter.notes, *lost, *filter(None, [self._model_fault])),
             exchanges=tuple(self._model_generator.exchanges) if self._model_generator else (),
             spend=self._loop_budget.spend,
             receipts=self._model_generator.receipts if self._model_generator else {},

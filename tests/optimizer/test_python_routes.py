@@ -366,6 +366,35 @@ def test_django_signs_in_makes_rows_and_fills_in_forms(search):
     assert all(text.count("class TestRoutes") == 1 for each in results for text in each.files.values())
 
 
+PHOTOS = """\
+    import os, pathlib
+    from flask import Flask
+    app, HERE = Flask(__name__), pathlib.Path(__file__).parent
+
+    @app.post("/purge")
+    def purge():
+        return {"count": len([each.unlink() for each in HERE.glob("*.jpg")])}
+
+    @app.post("/unset")
+    def unset():
+        return {"was_set": os.path.exists(HERE / "logo.png") and not os.remove(HERE / "logo.png")}
+
+    @app.get("/health")
+    def health():
+        return {"is_installed": HERE.exists()}
+    """
+
+
+def test_no_request_can_delete_files_that_only_the_user_has(search):
+    _, suite = search("photos", {"photos/__init__.py": PHOTOS})
+    assert [path for path in ("/purge", "/unset", "/health") if path in suite] == ["/health"]
+
+
+def test_a_request_that_ends_the_process_is_reported(search):
+    (result,), _ = search("halts", {"halts/__init__.py": PHOTOS.replace("HERE.exists()", "os._exit(1)")})
+    assert any("`routes` lost 1 of its batches" in note for note in result.notes)
+
+
 UPLOADS = {
     "uploads/__init__.py": """\
         import os

@@ -82,7 +82,7 @@ class JavaSession:
         try:
             found = self._jvm.ask("generate", search=search | {"documented": self._documented})
         except JvmDied:
-            return Batch(tests=(), executions=request.effort)
+            return Batch(tests=(), executions=request.effort, is_lost=True)
         return Batch(tests=tuple(_test(each, request) for each in found["tests"]), executions=found["executions"])
 
     def run(self, tests: Sequence[Test]) -> Sequence[Run]:

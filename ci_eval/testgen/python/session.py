@@ -80,7 +80,7 @@ class PythonSession:
             )
             for each in found["tests"]
         )
-        return Batch(tests=tuple(tests), executions=found["executions"])
+        return Batch(tests=tuple(tests), executions=found["executions"], is_lost=found.get("is_lost", False))
 
     def run(self, tests: Sequence[Test]) -> Sequence[Run]:
         results = self._worker.ask("run", list[dict[str, Any]], tests=list(map(_spec, tests)))

@@ -38,16 +38,17 @@ _ACTS = {
 # Harmless at import, but a test that does one of these depends on its surroundings or alters them.
 _LEAKS = frozenset(("os.chdir", "os.putenv", "os.unsetenv", "_thread.start_new_thread", "sqlite3.connect"))
 _NEW_PROGRAMS = frozenset(("os.system", "os.posix_spawn", "subprocess.Popen"))
-_READS = frozenset(("open", "os.listdir", "os.scandir"))
+_LISTS = frozenset(("os.listdir", "os.scandir"))
+_READS = _LISTS | {"open"}
 _WATCHED = frozenset(_ACTS) | _LEAKS | _READS
 # How many of an event's first arguments are paths.
 _PATHS = dict.fromkeys((*_READS, "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.truncate", "os.utime"), 1)
 _PATHS |= {"shutil.rmtree": 1, "os.chdir": 1, "sqlite3.connect": 1, "os.rename": 2, "os.link": 2, "os.symlink": 2}
 _PATH_TYPES = (str, bytes, os.PathLike)
-_PATH_MODULES = ("genericpath", "posixpath", "pathlib")
+_PATH_MODULES = re.compile(r"(genericpath|posixpath|pathlib|os|glob|django\.core\.files\.storage)(\.|$)")
 _FINDERS_OF_MODULES = ("importlib", "_frozen_importlib", "pkgutil")
 _SETTINGS_FILE = re.compile(r"(rc|config|\.(toml|ini|cfg|conf|json|ya?ml))$")
-_REMOVES = re.compile(r"\b(rmtree|unlink|os\.(remove|rename|replace)|shutil\.move)\(")
+_REMOVES = re.compile(r"\b(rmtree|unlink|os\.(remove|rename|replace)|shutil\.move|\w*delete\w*|remove_\w+)\(")
 _LOOPBACK = re.compile(r"'(127\.0\.0\.1|localhost|::1)'")
 _IN_MEMORY = re.compile(r"^(file:)?:memory:|[?&]mode=memory|^$")
 _LOG = re.compile(r"(\.log|/logs?/[^/]*)$")
@@ -107,14 +108,10 @@ class Guard:
         """From now on calls run in this empty folder, and may change what it holds. For good, so only in a fork."""
         tempfile.tempdir = self._folder = os.path.realpath(folder)
         os.chdir(folder)
-        self.refuse_native_clients()
+        self.watch_unaudited_calls()
         start = threading.Thread.start
         # A daemon, such as a watchdog, would outlive its call. Tests are later run with it, and must pass then too.
         threading.Thread.start = lambda thread: None if thread.daemon else start(thread)  # type: ignore[assignment,method-assign]
-        for name in ("stat", "lstat", "access"):  # they raise no audit event
-            setattr(os, name, self._watching(getattr(os, name)))
-        if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 took the function at import
-            accessor.stat = staticmethod(os.stat)
         self.mode = "call"
 
     def tidy(self) -> bool:
@@ -130,22 +127,36 @@ class Guard:
         self.mode = mode
         return True
 
-    def refuse_native_clients(self) -> None:
-        """libcurl opens its connections where Python cannot see it. For good, so only in a fork."""
+    def watch_unaudited_calls(self) -> None:
+        """libcurl's connections and a look at a path raise no audit event. For good, so only in a fork."""
         if module := sys.modules.get("pycurl"):
             vars(module)["Curl"] = lambda: self.refuse("uses the network")
+        for name in ("stat", "lstat", "access"):
+            setattr(os, name, self._watching(getattr(os, name)))
+        if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 took the function at import
+            accessor.stat = staticmethod(os.stat)
 
     def _watching(self, look: Callable[..., Any]) -> Callable[..., Any]:
         def watched(path: Any, *arguments: Any, **options: Any) -> Any:
-            frame = sys._getframe(1)
-            while frame.f_back and frame.f_globals.get("__name__", "").startswith(_PATH_MODULES):
-                frame = frame.f_back
-            is_projects = frame.f_code.co_filename.startswith(self._package)
-            if self.mode == "call" and is_projects and isinstance(path, _PATH_TYPES):
-                self._check_look(os.fsdecode(path), frame.f_code.co_filename)
+            if self.mode and isinstance(path, _PATH_TYPES) and (asker := self._asking_file(sys._getframe(1))):
+                if self.mode == "call":
+                    self._check_look(os.fsdecode(path), asker)
+                elif not os.path.lexists(path):
+                    self._check_requests_look(os.fsdecode(path), asker)
             return look(path, *arguments, **options)
 
         return watched
+
+    def _asking_file(self, frame: FrameType) -> str:
+        """The project's file that asks about a path. Empty if a library asks for its own sake."""
+        while frame.f_back and _PATH_MODULES.match(frame.f_globals.get("__name__", "")):
+            frame = frame.f_back
+        return frame.f_code.co_filename if frame.f_code.co_filename.startswith(self._package) else ""
+
+    def _check_requests_look(self, path: str, module_file: str) -> None:
+        """What is missing or empty here may hold a developer's uploads, of which the test's database knows nothing."""
+        if "\0" not in path and _may_remove(module_file) and not _lies_in(path, self._temporary):
+            self.refuse("depends on its surroundings")
 
     def _check_look(self, path: str, module_file: str) -> None:
         """A path that is missing here may exist where the test is run, and the code may then change it."""
@@ -155,7 +166,7 @@ class Guard:
             self.used_folder = True
         elif not os.path.lexists(path):
             is_setting = _is_missing_setting(path) and _SETTINGS_FILE.search(path)
-            if not is_setting or any(map(_REMOVES.search, linecache.getlines(module_file))):
+            if not is_setting or _may_remove(module_file):
                 self.refuse("depends on its surroundings")
 
     def _sleep(self, seconds: Any) -> None:
@@ -192,6 +203,8 @@ class Guard:
             self._check_call(event, what, paths)
         elif what or event == "sqlite3.connect":
             self._check_request(event, what, paths, arguments)
+        elif event in _LISTS and paths and (asker := self._asking_file(sys._getframe(1))):
+            self._check_requests_look(paths[0], asker)
 
     def _only_adds(self, event: str, paths: list[str], arguments: tuple[Any, ...]) -> bool:
         """As an application does when it starts: it makes its folders, opens its log, and stores a new secret key."""
@@ -208,7 +221,7 @@ class Guard:
 
     def _check_call(self, event: str, what: str, paths: list[str]) -> None:
         if event in _READS and not what and paths and self._is_readable(event, paths[0]):
-            if event != "open" and self._lists_projects_folder(paths[0]):
+            if event in _LISTS and self._lists_projects_folder(paths[0]):
                 self.refuse("depends on its surroundings")
             return
         # With no path, it is a descriptor that was opened in the folder, or the working folder itself.
@@ -245,6 +258,10 @@ class Guard:
 
 def _lies_in(path: str, folder: str) -> bool:
     return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
+
+
+def _may_remove(module_file: str) -> bool:
+    return any(map(_REMOVES.search, linecache.getlines(module_file)))
 
 
 def _is_missing_setting(path: str) -> bool:

@@ -37,7 +37,7 @@ class RouteBatches:
         with tempfile.TemporaryDirectory() as folder:
             result = in_child(lambda: self._in_session(folder, {**request, "reads_tests": self._reads_tests}, deadline))
         if not result:
-            return {"tests": [], "executions": 0}
+            return {"tests": [], "executions": 0, "is_lost": True}
         self._memory, batch = result
         return batch
 
@@ -50,7 +50,7 @@ class RouteBatches:
             subject.find_live_functions()
             analysis.blocks.install()
             subject.guard.allows_sleep = False
-            subject.guard.refuse_native_clients()
+            subject.guard.watch_unaudited_calls()
             goals = Goals(analysis, self._memory[1], request, random.Random(request["seed"]))
             runner = EpisodeRunner(subject, self.setups, items)
             found = RouteSearch(analysis, self._memory[0], runner, goals, self._test_modules, request, deadline)

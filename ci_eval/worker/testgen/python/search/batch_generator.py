@@ -47,7 +47,7 @@ class BatchGenerator:
                 if not any(marker[:]):
                     raise RuntimeError("the search died before it ran any of the project's code")
                 self._memory.banned.add(marker[:].decode(errors="replace").strip())
-        return {"tests": [], "executions": request["effort"]}
+        return {"tests": [], "executions": request["effort"], "is_lost": True}
 
     def _preload(self, modules: list[str]) -> None:
         """The libraries that a package imports late, or each fork would import them again."""
