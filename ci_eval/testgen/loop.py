@@ -136,7 +136,7 @@ class _Loop:
         self._searches = any(not each.uses_model for each in self._generators) and plan.strategy.keep is Keep.GATED
         self._stalls: Counter[str] = Counter()  # batches of the search in a row that reached nothing, by function
         self._model_fault = ""  # why it is asked no more
-        self._lost_batches: Counter[str] = Counter()  # by generator
+        self._lost_batches: Counter[tuple[str, str]] = Counter()  # by generator and fault
         self._curve: list[Step] = []
         self._pool_sizes: list[int] = []  # after each step
         self._scorer = Scorer()
@@ -358,7 +358,8 @@ class _Loop:
         if request.kind in ("unit", "fuzz"):
             self._inspiration.clear()
         loop_budget.executions += batch.executions
-        self._lost_batches.update([action.generator] * batch.is_lost)
+        if batch.fault:
+            self._lost_batches[action.generator, batch.fault] += 1
         room = action.batch_size - len(batch.tests)
         return [*batch.tests, *(self._target.syntax.breed(parents, action.seed, room) if parents and room > 0 else ())]
 
@@ -376,8 +377,8 @@ class _Loop:
             else []
         )
         lost = (
-            f"The generator `{name}` lost {count} of its batches, as the process that ran the code crashed or hung."
-            for name, count in self._lost_batches.items()
+            f"The generator `{name}` lost {count} of its batches, as {fault}."
+            for (name, fault), count in self._lost_batches.items()
         )
         scored = self._scorer.score(module, self._scored_tests)
         progress = self._scorer.progress(module, self._pool.members, self._pool_sizes[:-1])

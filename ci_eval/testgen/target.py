@@ -198,7 +198,10 @@ class Request:
 class Batch:
     tests: tuple[Test, ...]  # one that shows a suspected bug is shrunk, and fails as CRASHED when run
     executions: int = 0  # inputs tried, which is its cost in a run bounded by iterations
-    is_lost: bool = False  # the process that made it crashed or hung
+    fault: str = ""  # why it is empty, if something failed; it follows "as"
+
+
+PROCESS_DIED = "the process that ran the code crashed or hung"
 
 
 class ModuleSession(Protocol):

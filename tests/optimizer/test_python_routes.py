@@ -395,6 +395,32 @@ def test_a_request_that_ends_the_process_is_reported(search):
     assert any("`routes` lost 1 of its batches" in note for note in result.notes)
 
 
+STORED = """\
+    import sqlite3, flask
+
+    def create_app():
+        sqlite3.connect("real.db")
+        app = flask.Flask(__name__)
+        app.get("/", endpoint="home")(lambda: "home")
+        return app
+    """
+CLIENT = "import pytest\n{}\n\n@pytest.fixture\ndef client():\n    return {}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "conftest", "cause"),
+    [
+        ("unimportable", CLIENT.format("import not_installed", None), "No module named 'not_installed'"),
+        ("failing", CLIENT.format("", "1 / 0"), "ZeroDivisionError"),
+        ("clientless", CLIENT.format("", None), "the application opens a database"),
+    ],
+)
+def test_a_note_says_why_no_route_was_tested(search, name, conftest, cause):
+    (result,), _ = search(name, {f"{name}/__init__.py": STORED, "tests/conftest.py": conftest})
+    (note,) = [each for each in result.notes if "no test client works" in each]
+    assert cause in note
+
+
 UPLOADS = {
     "uploads/__init__.py": """\
         import os

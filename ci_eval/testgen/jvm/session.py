@@ -14,7 +14,18 @@ from ci_eval.testgen.jvm.classes import JavaClass
 from ci_eval.testgen.jvm.client import JvmClient, JvmDied, ask_each
 from ci_eval.testgen.jvm.files import JUNIT_4, class_source
 from ci_eval.testgen.jvm.syntax import with_expected
-from ci_eval.testgen.target import Batch, Module, Mutant, OwnTests, Request, Run, RunStatus, Test, Unusable
+from ci_eval.testgen.target import (
+    PROCESS_DIED,
+    Batch,
+    Module,
+    Mutant,
+    OwnTests,
+    Request,
+    Run,
+    RunStatus,
+    Test,
+    Unusable,
+)
 
 _MAX_REPAIRS = 6
 _SKIPPED = "JUnit skipped it"
@@ -82,7 +93,7 @@ class JavaSession:
         try:
             found = self._jvm.ask("generate", search=search | {"documented": self._documented})
         except JvmDied:
-            return Batch(tests=(), executions=request.effort, is_lost=True)
+            return Batch(tests=(), executions=request.effort, fault=PROCESS_DIED)
         return Batch(tests=tuple(_test(each, request) for each in found["tests"]), executions=found["executions"])
 
     def run(self, tests: Sequence[Test]) -> Sequence[Run]:

@@ -15,7 +15,7 @@ from ci_eval.languages.layout import is_under
 from ci_eval.testgen.python.files import lay_out, standalone
 from ci_eval.testgen.python.trees import applies_itself, parse
 from ci_eval.testgen.python.workers import ModuleWorker
-from ci_eval.testgen.target import Batch, OwnTests, Request, Run, RunStatus, Test
+from ci_eval.testgen.target import PROCESS_DIED, Batch, OwnTests, Request, Run, RunStatus, Test
 from ci_eval.toolchains.advice import likely_fix
 from ci_eval.toolchains.base import Project
 
@@ -80,7 +80,10 @@ class PythonSession:
             )
             for each in found["tests"]
         )
-        return Batch(tests=tuple(tests), executions=found["executions"], is_lost=found.get("is_lost", False))
+        fault = PROCESS_DIED if found.get("is_lost") else ""
+        if cause := found.get("why_no_client"):
+            fault = f"no test client works ({cause}); fix that, or give your tests a `client` fixture"
+        return Batch(tests=tuple(tests), executions=found["executions"], fault=fault)
 
     def run(self, tests: Sequence[Test]) -> Sequence[Run]:
         results = self._worker.ask("run", list[dict[str, Any]], tests=list(map(_spec, tests)))

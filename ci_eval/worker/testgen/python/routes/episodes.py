@@ -26,14 +26,20 @@ from .route_table import dialect_of
 _SECONDS, _FIRST_SECONDS = 10, 90
 
 
+class NoClient(Exception):
+    """The fixtures work, but none of them is a test client."""
+
+
 class Episode:
     """One run of a test's body."""
 
     def __init__(self, subject: CodeUnderTest, setup: ClientSetup, scope: Mapping[str, Any]) -> None:
         self.setup = setup
         self.scope = dict(scope)
-        clients = ((source, each) for source, each in _attributes_too(scope).items() if dialect_of(each))
-        self.client_source, self.client = next(clients)
+        clients = [(source, each) for source, each in _attributes_too(scope).items() if dialect_of(each)]
+        if not clients:
+            raise NoClient
+        self.client_source, self.client = clients[0]
         self.dialect = dialect_of(self.client)
         self._guard = subject.guard
         self._imported: dict[str, Any] = {}

@@ -55,7 +55,7 @@ class RouteBatches:
             runner = EpisodeRunner(subject, self.setups, items)
             found = RouteSearch(analysis, self._memory[0], runner, goals, self._test_modules, request, deadline)
             found.run()
-            return {"tests": found.tests, "executions": found.executions}
+            return {"tests": found.tests, "executions": found.executions, "why_no_client": found.why_no_client}
 
         self._start_services()
         write_probes(self.setups, folder)

@@ -12,7 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..failures import examine
+from ..effects import Blocked
+from ..failures import describe, examine
+from ..harness import collection_errors
 from ..search.assertions import Observer
 from ..search.expressions import write_literal
 from ..search.goals import Goals
@@ -21,7 +23,7 @@ from ..search.search_memory import keep_some
 from ..search.static_analysis import StaticAnalysis
 from .client_setups import DJANGO_TEST_CASE, ClientSetup
 from .database_writes import WriteWatcher
-from .episodes import Episode, EpisodeRunner
+from .episodes import Episode, EpisodeRunner, NoClient
 from .field_values import AtHand, accounts_in, objects_in, values_at_hand, values_by_keyword, values_of_rows
 from .fields import Field, ValidationWatcher, looked_up_in
 from .finds import Finds
@@ -63,6 +65,7 @@ class RouteSearch:
         deadline: float | None,
     ) -> None:
         self.tests: list[dict[str, Any]] = []
+        self.why_no_client = ""
         self._analysis, self._memory, self._runner, self._goals = analysis, memory, runner, goals
         self._subject, self._request = analysis.api.subject, request
         self._rng = random.Random(request["seed"])
@@ -114,10 +117,16 @@ class RouteSearch:
         async def list_routes(episode: Episode) -> None:
             memory.routes[episode.setup] = routes_behind(episode.client)
 
+        faults = list(collection_errors.values())
         for setup in self._runner.setups:
-            is_ours = not setup.is_projects or setup == DJANGO_TEST_CASE
-            if not (is_ours and memory.starts) and not self._runner.play(setup, list_routes) and memory.routes[setup]:
+            if memory.starts and (not setup.is_projects or setup == DJANGO_TEST_CASE):
+                continue
+            error = self._runner.play(setup, list_routes)
+            if not error and memory.routes[setup]:
                 memory.starts.append(Start(setup))
+            elif error and not isinstance(error, NoClient):
+                faults.append(f"the application {error}" if isinstance(error, Blocked) else describe(error))
+        self.why_no_client = faults[0] if faults and not memory.starts else ""
 
     def _explore(self, start: Start) -> None:
         async def script(episode: Episode) -> None:
