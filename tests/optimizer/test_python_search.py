@@ -54,6 +54,15 @@ FILES = {
         def is_named(name: str) -> bool:
             return name is not None
     """,
+    "parcels/descriptors.py": """
+        import os
+        def number_of_input() -> int:
+            with open("made", "w"), open(0, closefd=False) as file:
+                return file.fileno()
+        def append_to_own() -> int:
+            with os.fdopen(os.open("made", os.O_CREAT | os.O_WRONLY), "a") as file:
+                return file.write("ab")
+    """,
     "calendar_library.py": "import datetime\ndef now(): return datetime.datetime.now()\n",
     "parcels/unusual.py": """
         import time, calendar_library
@@ -240,6 +249,11 @@ def test_no_test_can_delete_a_folder_that_only_the_user_has(rig):
     with rig.target.session("parcels.clears") as session:
         requests = (Request(kind="property", seed=0, size=1, effort=20, focus=each) for each in ("is_named", "reset"))
         assert [len(session.generate(each).tests) for each in requests] == [1, 0]
+
+
+def test_a_test_opens_by_number_only_a_file_that_it_made(rig):
+    suite = "".join(rig.optimize("descriptors", iterations=3, strategy="b2").files.values())
+    assert "append_to_own() == 2" in suite and "number_of_input(" not in suite
 
 
 def test_a_librarys_date_is_not_asserted_and_a_list_of_memos_is_put_back(rig):

@@ -200,7 +200,9 @@ class Guard:
             if what and is_projects_doing(self._package) and not self._only_adds(event, paths, arguments):
                 self.refuse(what)
         elif self.mode == "call":
-            self._check_call(event, what, paths)
+            # `open` also takes a number, and in another process that may be the test runner's own output.
+            descriptors = [f"/proc/self/fd/{each}" for each in arguments[:1] if isinstance(each, int)]
+            self._check_call(event, what, paths or descriptors)
         elif what or event == "sqlite3.connect":
             self._check_request(event, what, paths, arguments)
         elif event in _LISTS and paths and (asker := self._asking_file(sys._getframe(1))):
@@ -224,7 +226,7 @@ class Guard:
             if event in _LISTS and self._lists_projects_folder(paths[0]):
                 self.refuse("depends on its surroundings")
             return
-        # With no path, it is a descriptor that was opened in the folder, or the working folder itself.
+        # With no path, it is the working folder itself.
         is_inside = all(_lies_in(each, self._folder) for each in paths) if paths else self.used_folder
         if event in _PATHS and self._folder and is_inside:
             self.used_folder = True

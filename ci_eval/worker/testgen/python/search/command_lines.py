@@ -65,6 +65,13 @@ class Commands:
         is_command = first.form == "call" and any(first.value == each.key for each in self.entries)
         return first.args[0] if is_command and first.args[0].form == "list" else None
 
+    def has_other_than_text(self, tried: Expr) -> bool:
+        """A mutation may put a number among a command's arguments, which no shell can."""
+        arguments = self.arguments_of(tried)
+        return bool(
+            arguments and any(each.form == "literal" and type(each.value) is not str for each in arguments.args)
+        )
+
     def unattended(self, tried: Expr) -> Expr | None:
         """A command with the switches that it lacks, if there are any."""
         arguments = self.arguments_of(tried)

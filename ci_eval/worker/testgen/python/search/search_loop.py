@@ -130,6 +130,8 @@ class SearchLoop:
         if mark in memory.tried or example.scenario.args[-1].value in memory.banned:
             return 0
         memory.tried.add(mark)
+        if self._analysis.commands.has_other_than_text(example.scenario):
+            return 0
         if not (trial := runner.play(example.scenario, brief=True)):
             other = self._way_round(example.scenario) if runner.refusal else None
             return self._try(Example(other), aim) if other else 0
