@@ -14,6 +14,7 @@ from ci_eval.testgen.target import Module, Test
 
 # Each has already passed in three set-ups, and costs a hundred times what another test does.
 ROUTE_RERUNS = 2
+_TOO_MANY_FOR_CHANCE = 3
 
 
 def finish(candidate_filter: CandidateFilter, reruns: int, seed: int, *, minimises: bool = True) -> KeptTests:
@@ -102,6 +103,11 @@ def _flaky(
         # Where one test is flaky, others were often lucky: the order of a set of two holds in every second run.
         again = candidate_filter.session.rerun(steady, 1 if of_routes else 2 * reruns, seed + 1)
         steady = [each for each, results in zip(steady, again, strict=True) if all(results)]
+    if len(kept) >= _TOO_MANY_FOR_CHANCE and not steady:
+        candidate_filter.notes.append(
+            f"{len(kept)} tests passed once, but none passed when run again in a new process, so they were dropped. "
+            "If the project needs one value of a variable such as `TZ`, `USER` or `HOSTNAME`, set it in `env`."
+        )
     wavering = [each for each, results in zip(suspects, passes[len(kept) :], strict=True) if any(results)]
     for suspect in wavering:
         del candidate_filter.suspects[suspect.run.trace]

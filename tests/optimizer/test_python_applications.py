@@ -235,6 +235,13 @@ FILES = {
         def hour(): return datetime.datetime.fromtimestamp(0).hour + 1
         def system(): return platform.platform().split("-")
     """,
+    "parcels/homebound.py": """\
+        import os
+        assert os.environ.get("HOSTNAME") != "elsewhere"
+        def one(): return 1
+        def two(): return 2
+        def three(): return 3
+    """,
 }
 
 
@@ -261,6 +268,12 @@ def test_no_test_asserts_a_fact_about_the_machine(rig):
     assert set(re.findall(r"(?m)^def test_([a-z]+)", suite)) == {"agent"}, suite
     assert '["size"] == ' in suite
     assert platform.release() not in suite
+
+
+def test_a_note_says_when_no_test_outlasts_its_rerun(rig):
+    result = rig.optimize("homebound", iterations=3, strategy="b2", reruns=1, settings=Settings(generators=["unit"]))
+    assert not result.files
+    assert any("3 tests passed once, but none passed" in note for note in result.notes)
 
 
 def test_a_rerun_keeps_a_test_that_compares_with_the_machine_it_runs_on(rig):

@@ -232,7 +232,9 @@ DJANGO = {
         execute_from_command_line(sys.argv)
         """,
     "conf.py": """\
+        import os
         SECRET_KEY, ROOT_URLCONF = "x", "shop.views"
+        TIME_ZONE = os.getenv("TZ", "UTC") if os.path.isdir("/usr/share/zoneinfo") else "UTC"
         DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "live.db"}}
         INSTALLED_APPS = ["shop", *(f"django.contrib.{each}" for each in ("auth", "contenttypes", "sessions"))]
         MIDDLEWARE = [

@@ -25,7 +25,8 @@ _OTHER_VARIABLES = {
     "HOSTNAME": "elsewhere",
     "COLUMNS": "131",
     "LINES": "47",
-    "TZ": "XYZ-5:45",
+    # Settings often take their zone from it, and need a name. With no table of zones, only an offset has any effect.
+    "TZ": "Asia/Kathmandu" if os.path.exists("/usr/share/zoneinfo/Asia/Kathmandu") else "XYZ-5:45",
 }
 _SIGNING_KEY = re.compile(r"SECRET(_KEY)?$|SALT$|SIGNING_KEY$")
 _TEXTS = {
