@@ -26,9 +26,9 @@ SETTINGS = "DJANGO_SETTINGS_MODULE"
 NOT_COUNTED = "*/tests/*,*/tests.py,*/test.py,*/test_*.py,*/conftest.py,*/migrations/*,*/alembic/*"
 
 
-def django_runner(variables, work):
+def django_runner(project, variables, work):
     """The variables that the usual set-up would give a Django project, so that no network is needed."""
-    if SETTINGS not in variables:
+    if SETTINGS not in variables or not (project / "manage.py").exists():
         return {}
     (work / f"{PLUGIN}.py").write_bytes((files("ci_eval.worker.toolchains.pytest") / "django_runner.py").read_bytes())
     return runner_variables({"manage.py": b""}, None) | {"PYTHONPATH": str(work)}
@@ -75,7 +75,7 @@ def main():
     variables = dict(each.split("=", 1) for each in options.env)
     source = {"type": "local", "path": f"../{project.name}"}
     repository = {"source": source, "runner_command": options.python, "setup_commands": [], "services": []}
-    repository["env"] = [f"{name}={value}" for name, value in (variables | django_runner(variables, work)).items()]
+    repository["env"] = [f"{name}={value}" for name, value in (variables | django_runner(project, variables, work)).items()]
     config = {"version": 1, "suites": {"tests": {"kind": "optimizer", "repository": repository}}}
     (work / "ci-eval.yml").write_text(json.dumps(config))
     out = project / "ci-eval-out"
