@@ -75,7 +75,9 @@ def main():
     variables = dict(each.split("=", 1) for each in options.env)
     source = {"type": "local", "path": f"../{project.name}"}
     repository = {"source": source, "runner_command": options.python, "setup_commands": [], "services": []}
-    repository["env"] = [f"{name}={value}" for name, value in (variables | django_runner(project, variables, work)).items()]
+    repository["env"] = [
+        f"{name}={value}" for name, value in (variables | django_runner(project, variables, work)).items()
+    ]
     config = {"version": 1, "suites": {"tests": {"kind": "optimizer", "repository": repository}}}
     (work / "ci-eval.yml").write_text(json.dumps(config))
     out = project / "ci-eval-out"
