@@ -18,6 +18,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -262,6 +263,7 @@ def _lies_in(path: str, folder: str) -> bool:
     return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
 
 
+@cache
 def _may_remove(module_file: str) -> bool:
     return any(map(_REMOVES.search, linecache.getlines(module_file)))
 
